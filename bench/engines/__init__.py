@@ -1,0 +1,60 @@
+"""The engines under test. Each module here has `version()` and `variants(case)`.
+
+Every engine takes and returns float32 arrays in PyTorch's axis order, so quantizing the input and
+changing its layout are part of its time. Where the best settings depend on the network or the CPU,
+an engine offers several variants: all are timed, and its fastest counts.
+"""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+
+from bench import BenchError
+from bench.case import Array, Case
+from bench.compile_cost import CompileCost
+
+Run = Callable[[Array], Array]
+
+
+class NotInt8Error(BenchError):
+    """A variant would run convolutions or linear layers in float."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(f"runs {count} of its layers in float")
+
+
+@dataclass(frozen=True)
+class Variant:
+    settings: str
+    start: Callable[[int], Run]
+    """Readies the model for a thread count, or raises `NotInt8Error`."""
+    compile_cost: CompileCost | None = None
+
+
+@dataclass(frozen=True)
+class Engine:
+    title: str
+    module: str
+    peer: bool = False
+    """An int8 rival. Its kernels may saturate, so it gets a looser error limit."""
+    from_pypi: bool = False
+
+    def version(self) -> str:
+        return str(self._load().version())
+
+    def variants(self, case: Case) -> list[Variant]:
+        return list(self._load().variants(case))
+
+    def _load(self) -> ModuleType:
+        return importlib.import_module(f"{__name__}.{self.module}")
+
+
+QTENSOR = Engine("qtensor", "ours")
+ENGINES = {
+    "float": Engine("PyTorch float", "torch_float"),
+    "pytorch": Engine("PyTorch int8", "torch_int8", peer=True),
+    "onnxruntime": Engine("ONNX Runtime", "onnx_runtime", peer=True, from_pypi=True),
+    "openvino": Engine("OpenVINO", "open_vino", peer=True, from_pypi=True),
+    "qtensor": QTENSOR,
+}
