@@ -38,8 +38,9 @@ def measure(source: Path, output: Path, shape: Sequence[int], target: str) -> Co
 
 def _compile(source: str, output: str, shape: list[int], target: str) -> CompileCost:
     # Imported here so that the other engines can run without a qtensor build.
-    import qtensor as qt
     import torch
+
+    import qtensor as qt
 
     model, example = torch.jit.load(source), torch.zeros(shape)
     start = time.perf_counter()

@@ -126,5 +126,5 @@ def _recording_failure(result: Result, who: str) -> Iterator[None]:
         yield
     except BenchError as error:
         result.failures.append(f"{who}: {error}")
-    except Exception as error:  # noqa: BLE001 (the engines share no exception type)
+    except Exception as error:
         result.failures.append(f"{who}: {type(error).__name__}: {error}")

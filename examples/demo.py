@@ -11,7 +11,6 @@ from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
-import qtensor as qt
 import timm
 import torch
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -24,6 +23,8 @@ from timm.data.transforms_factory import create_transform
 from torch import Tensor, nn
 from torch.ao.quantization import get_default_qconfig_mapping, quantize_fx
 from torchvision import transforms
+
+import qtensor as qt
 
 MODEL = "timm/resnet18.a1_in1k"
 PHOTOS = Path(str(files("skimage.data")))  # These ship inside scikit-image.

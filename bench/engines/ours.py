@@ -4,9 +4,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import qtensor as qt
 import torch
 
+import qtensor as qt
 from bench import compile_cost
 from bench.case import Case
 from bench.engines import Run, Variant

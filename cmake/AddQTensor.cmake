@@ -1,0 +1,68 @@
+# Two copies of MLIR in one process break type identity, so everything links the
+# shared libraries and nothing links MLIR's static components.
+add_library(QTensorUpstream INTERFACE)
+target_link_libraries(QTensorUpstream INTERFACE MLIR LLVM)
+
+# One precompiled header of upstream MLIR serves every target that uses MLIR.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
+add_library(QTensorPrecompiled STATIC ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # Without a timestamp the header is reproducible, so ccache can keep it.
+  target_compile_options(QTensorPrecompiled PRIVATE
+    "SHELL:-Xclang -fno-pch-timestamp")
+
+  get_target_property(mlir_library MLIR LOCATION)
+  execute_process(COMMAND ${CMAKE_READELF} -p .comment ${mlir_library}
+    OUTPUT_VARIABLE mlir_compilers COMMAND_ERROR_IS_FATAL ANY)
+  if(NOT mlir_compilers MATCHES "clang version")
+    target_precompile_headers(QTensorPrecompiled PRIVATE
+      ${PROJECT_SOURCE_DIR}/cmake/GCCTypeIDs.h)
+  endif()
+endif()
+target_precompile_headers(QTensorPrecompiled PRIVATE
+  ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
+
+# Stands for every header that TableGen writes.
+add_custom_target(qtensor-headers)
+
+# Generates the files in ARGN, given as pairs of an output and a generator flag,
+# from the TableGen file `source`.
+function(qtensor_tablegen source)
+  set(LLVM_TARGET_DEFINITIONS ${source})
+  while(ARGN)
+    list(POP_FRONT ARGN output flags)
+    separate_arguments(flags)
+    mlir_tablegen(${output} ${flags})
+  endwhile()
+  file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR}/include
+    ${CMAKE_CURRENT_SOURCE_DIR}/${source})
+  string(MAKE_C_IDENTIFIER ${name} name)
+  add_public_tablegen_target(${name})
+  add_dependencies(qtensor-headers ${name})
+endfunction()
+
+# Lets `target` use MLIR and our generated headers.
+function(qtensor_use_mlir target)
+  target_link_libraries(${target} PRIVATE QTensorUpstream)
+  target_precompile_headers(${target} REUSE_FROM QTensorPrecompiled)
+  add_dependencies(${target} qtensor-headers)
+endfunction()
+
+# add_qtensor_library(name sources... [LINK libraries...])
+function(add_qtensor_library name)
+  cmake_parse_arguments(ARG "" "" LINK ${ARGN})
+  add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  qtensor_use_mlir(${name})
+endfunction()
+
+# add_qtensor_tool(name sources... [LINK libraries...])
+function(add_qtensor_tool name)
+  cmake_parse_arguments(ARG "" "" LINK ${ARGN})
+  add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE ${ARG_LINK})
+  # The precompiled header is built with -fPIC, and -fPIE would not match it.
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  target_compile_options(${name} PRIVATE -fPIC)
+  qtensor_use_mlir(${name})
+endfunction()

@@ -1,0 +1,127 @@
+/*===- Runtime.h - Run compiled qtensor models --------------------*- C -*-===*\
+|*                                                                            *|
+|* A model is immutable, and any number of threads may use it. A context      *|
+|* holds the scratch memory of one caller. A pool holds threads, and may      *|
+|* serve many contexts, whose runs then take turns. Destroy contexts before   *|
+|* their model and their pool.                                                *|
+|*                                                                            *|
+|* No function aborts. One that fails returns a status and leaves a message.  *|
+|*                                                                            *|
+\*===----------------------------------------------------------------------===*/
+
+#ifndef QTENSOR_C_RUNTIME_H
+#define QTENSOR_C_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-*, performance-enum-size,
+ * readability-identifier-naming) */
+
+#define QT_API __attribute__((visibility("default")))
+
+#define QT_MAX_RANK 12
+
+typedef enum qt_status {
+  QT_OK = 0,
+  /** An argument is null, or a tensor does not match the signature. */
+  QT_INVALID_ARGUMENT = 1,
+  /** The file cannot be read. */
+  QT_IO_ERROR = 2,
+  /** The file is not a model, or is truncated or damaged. */
+  QT_BAD_MODEL = 3,
+  /** The model needs a newer runtime, or features that this CPU lacks. */
+  QT_UNSUPPORTED = 4,
+  /** There is not enough memory, or a thread cannot be started. */
+  QT_OUT_OF_RESOURCES = 5
+} qt_status;
+
+typedef enum qt_dtype { QT_FLOAT32 = 0 } qt_dtype;
+
+typedef struct qt_model qt_model;
+typedef struct qt_pool qt_pool;
+typedef struct qt_context qt_context;
+
+/** A dense, row-major tensor in the caller's memory. */
+typedef struct qt_tensor {
+  void *data;
+  qt_dtype dtype;
+  int32_t rank;
+  int64_t shape[QT_MAX_RANK];
+} qt_tensor;
+
+typedef struct qt_axis_info {
+  /** Null if the axis has no name. It lives as long as the model. */
+  const char *name;
+  /** The size, or if `is_dynamic`, the largest size. */
+  int64_t size;
+  int32_t is_dynamic;
+} qt_axis_info;
+
+typedef struct qt_tensor_info {
+  qt_dtype dtype;
+  int32_t rank;
+  qt_axis_info axes[QT_MAX_RANK];
+} qt_tensor_info;
+
+/** Returns the message of this thread's last failure. */
+QT_API const char *qt_last_error(void);
+
+/** Loads a `.qtm` file. It holds machine code, so it must be one you trust. */
+QT_API qt_status qt_model_load(const char *path, qt_model **model);
+/** Likewise, from a copy of `size` bytes at `data`. */
+QT_API qt_status qt_model_load_from_memory(const void *data, size_t size,
+                                           qt_model **model);
+QT_API void qt_model_destroy(qt_model *model);
+
+/** Returns the bytes of the file, which live as long as the model. */
+QT_API const void *qt_model_bytes(const qt_model *model, size_t *size);
+/** Returns the target that was chosen for this machine, such as "cpu:avx2". */
+QT_API const char *qt_model_target(const qt_model *model);
+/** Returns how the outputs nest, as JSON, or null for a lone tensor. */
+QT_API const char *qt_model_result_tree(const qt_model *model);
+
+QT_API size_t qt_model_num_inputs(const qt_model *model);
+QT_API size_t qt_model_num_outputs(const qt_model *model);
+QT_API qt_status qt_model_input_info(const qt_model *model, size_t index,
+                                     qt_tensor_info *info);
+QT_API qt_status qt_model_output_info(const qt_model *model, size_t index,
+                                      qt_tensor_info *info);
+
+/** Sets the dtype, rank and shape of `outputs` from those of `inputs`. */
+QT_API qt_status qt_model_infer_outputs(const qt_model *model,
+                                        const qt_tensor *inputs,
+                                        size_t num_inputs, qt_tensor *outputs,
+                                        size_t num_outputs);
+
+/** `threads` counts the caller's own. Zero is one for each available CPU. */
+QT_API qt_status qt_pool_create(int32_t threads, qt_pool **pool);
+QT_API int32_t qt_pool_threads(const qt_pool *pool);
+QT_API void qt_pool_destroy(qt_pool *pool);
+
+/** With a null `pool`, runs use the caller's thread alone. */
+QT_API qt_status qt_context_create(const qt_model *model, qt_pool *pool,
+                                   qt_context **context);
+QT_API void qt_context_destroy(qt_context *context);
+
+/**
+ * Computes `outputs`, which must have the shapes that `qt_model_infer_outputs`
+ * gives, and overlap neither the inputs nor each other. This allocates only if
+ * the inputs are larger than any that the context has seen.
+ */
+QT_API qt_status qt_context_run(qt_context *context, const qt_tensor *inputs,
+                                size_t num_inputs, const qt_tensor *outputs,
+                                size_t num_outputs);
+
+/* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming)
+ */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* QTENSOR_C_RUNTIME_H */

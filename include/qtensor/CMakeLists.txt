@@ -1,0 +1,6 @@
+add_subdirectory(Codegen)
+add_subdirectory(Conversion)
+add_subdirectory(Dialect/Exec)
+add_subdirectory(Dialect/QTensor/IR)
+add_subdirectory(Dialect/QTensor/Transforms)
+add_subdirectory(Runtime)

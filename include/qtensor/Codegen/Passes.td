@@ -1,0 +1,95 @@
+//===- Passes.td - Passes from linalg to machine code ------*- tablegen -*-===//
+
+#ifndef QTENSOR_CODEGEN_PASSES_TD
+#define QTENSOR_CODEGEN_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class TargetPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let options = [
+    Option<"target", "target", "std::string", [{"cpu"}],
+           "The target, such as cpu:generic, cpu:avx2 or cpu:avx512vnni">
+  ];
+}
+
+//===----------------------------------------------------------------------===//
+// Steps that back ends share
+//===----------------------------------------------------------------------===//
+
+def FuseElementwisePass
+    : Pass<"qtensor-fuse-elementwise", "::mlir::func::FuncOp"> {
+  let summary = "Merge chains of elementwise linalg ops into epilogues";
+  let description = [{
+    Uses upstream's elementwise fusion, but never repeats work, never moves work
+    into a reduction's loop, and keeps each reduction an epilogue of its own, so
+    that no accumulator has to go through memory.
+  }];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect"];
+}
+
+def FormKernelsPass : TargetPass<"qtensor-form-kernels"> {
+  let summary = "Split a linalg function into kernels, and lay out its tensors";
+  let description = [{
+    Replaces the module's one function with a `qtexec.schedule` and its kernels.
+    A kernel is a reduction with its first value and its epilogue, or an
+    elementwise op.
+
+    Each tensor between kernels gets a view of a buffer. The axis that a
+    contraction sums over comes innermost, in the element type that the target's
+    dot instruction reads. Producers write straight into the padded or joined
+    buffer that their consumers read, and slices and most reshapes are views.
+  }];
+  let dependentDialects = ["::mlir::qtensor::exec::ExecDialect"];
+}
+
+def PlanArenaPass : Pass<"qtensor-plan-arena", "::mlir::ModuleOp"> {
+  let summary = "Let buffers that are never live together share memory";
+  let description = [{
+    Places the largest buffers first, each in the tightest gap among those that
+    are live with it, and records the result as the `above` operands of each
+    `qtexec.alloc`.
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// CPU
+//===----------------------------------------------------------------------===//
+
+def GenerateCPUKernelsPass : TargetPass<"qtensor-generate-cpu-kernels"> {
+  let summary = "Turn each kernel into loops over register tiles";
+  let description = [{
+    Chooses a tile for each store of a kernel, repacks the constants in the
+    order that the tiles read them, and emits the loops, the reduction and the
+    epilogue on vectors. A kernel's buffers are then followed by the schedule's
+    run-time sizes, a thread index and a thread count.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
+  ];
+}
+
+def SelectCPUInstructionsPass : TargetPass<"qtensor-select-cpu-instructions"> {
+  let summary = "Lower dots, rounding and fused multiply-adds for a target";
+  let description = [{
+    Uses the target's own instruction where it has one, and otherwise plain
+    arithmetic that gives the same bits. No kernel calls a library.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::math::MathDialect", "::mlir::vector::VectorDialect"
+  ];
+}
+
+def AddCPUEntryPointsPass
+    : Pass<"qtensor-add-cpu-entry-points", "::mlir::ModuleOp"> {
+  let summary = "Give each kernel the signature that the runtime calls";
+  let description = [{
+    Runs once kernels are in the LLVM dialect. The signature is
+
+        void kernel(void *const *buffers, const int64_t *sizes,
+                    int64_t thread, int64_t threads)
+  }];
+}
+
+#endif // QTENSOR_CODEGEN_PASSES_TD

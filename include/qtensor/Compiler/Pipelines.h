@@ -1,0 +1,32 @@
+//===- Pipelines.h - The compiler's stages ----------------------*- C++ -*-===//
+
+#ifndef QTENSOR_COMPILER_PIPELINES_H
+#define QTENSOR_COMPILER_PIPELINES_H
+
+#include "mlir/IR/DialectRegistry.h"
+#include "mlir/Pass/PassManager.h"
+
+namespace mlir::qtensor {
+
+/// The forms that a model goes through, in order.
+enum class Stage : uint8_t { Imported, Checked, Integer, Linalg, Target };
+
+/// Registers the dialects that appear in any stage, and no others.
+void registerDialects(DialectRegistry &registry);
+
+/// Registers our passes and pipelines, and the upstream passes that they use.
+void registerPassesAndPipelines();
+
+/// Adds the passes from `Imported` to `last`, or to `Linalg` if that is
+/// earlier.
+void buildFrontEnd(OpPassManager &pm, Stage last, bool strict);
+
+/// Adds the passes from `Linalg` to `Target`: a schedule, and vector kernels.
+void buildCPUBackEnd(OpPassManager &pm, StringRef target);
+
+/// Adds the passes that take the kernels on from there to the LLVM dialect.
+void buildCPULowering(OpPassManager &pm, StringRef target);
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_COMPILER_PIPELINES_H

@@ -1,0 +1,198 @@
+//===- ExecOps.td - The qtexec dialect ---------------------*- tablegen -*-===//
+
+#ifndef QTENSOR_EXEC_OPS_TD
+#define QTENSOR_EXEC_OPS_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Exec_Dialect : Dialect {
+  let name = "qtexec";
+  let cppNamespace = "::mlir::qtensor::exec";
+  let summary = "A schedule of kernels over flat buffers";
+  let description = [{
+    The form of a program between linalg and a `.qtm` file, for every back end.
+    It is internal: unlike `qtensor`, it may change with any release.
+
+    A schedule launches kernels, which are functions of byte buffers. Until its
+    loops are generated, a kernel loads tensors from strided views of those
+    buffers, computes on them with linalg, and stores the results. Layouts,
+    padding, slices and concats are all just views.
+  }];
+  let dependentDialects = ["::mlir::qtensor::QTensorDialect"];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Attributes and types
+//===----------------------------------------------------------------------===//
+
+def Exec_SizeAttr : AttrDef<Exec_Dialect, "Size"> {
+  let mnemonic = "size";
+  let summary = "a static or symbolic size";
+  let parameters = (ins "::mlir::qtensor::Size":$value);
+  let assemblyFormat = "`<` custom<Size>($value) `>`";
+}
+
+def Exec_ViewAttr : AttrDef<Exec_Dialect, "View"> {
+  let mnemonic = "view";
+  let summary = "where the elements of a tensor lie in a buffer";
+  let description = [{
+    Offsets and strides count elements of `storageType`, which may be a wider
+    integer than the tensor's; it then holds the elements zero-extended. The
+    offset is the sum of its terms.
+
+    ```mlir
+    #qtexec.view<i16, [?batch(8), 64, 56, 56], strides [215296, 1, 3712, 64],
+                 offset [3776]>
+    ```
+  }];
+  let parameters = (ins
+    "::mlir::Type":$storageType,
+    ArrayRefParameter<"::mlir::qtensor::Size">:$sizes,
+    ArrayRefParameter<"::mlir::qtensor::Size">:$strides,
+    OptionalArrayRefParameter<"::mlir::qtensor::Size">:$offset);
+  let assemblyFormat = [{
+    `<` $storageType `,` custom<Sizes>($sizes) `,` `strides`
+    custom<Sizes>($strides) (`,` `offset` custom<Sizes>($offset)^)? `>`
+  }];
+  let genVerifyDecl = 1;
+
+  let extraClassDeclaration = [{
+    /// Returns a dense view whose axes are in row-major order, except that
+    /// `innerAxis` comes last.
+    static ViewAttr getDense(::mlir::Type storageType,
+                             ::llvm::ArrayRef<Size> sizes,
+                             std::optional<int64_t> innerAxis = std::nullopt);
+
+    /// Returns the part of `sizes` that begins at `starts`. Empty `steps` are 1.
+    ViewAttr slice(::llvm::ArrayRef<int64_t> starts,
+                   ::llvm::ArrayRef<Size> sizes,
+                   ::llvm::ArrayRef<int64_t> steps = {}) const;
+
+    /// Returns the same elements under new sizes, or null if strides cannot
+    /// express that.
+    ViewAttr reshape(::llvm::ArrayRef<Size> sizes) const;
+  }];
+}
+
+def Exec_Buffer
+    : Type<CPred<"$_self == ::mlir::qtensor::exec::getBufferType("
+                 "$_self.getContext())">, "a buffer of bytes">,
+      BuildableType<
+          "::mlir::qtensor::exec::getBufferType($_builder.getContext())">;
+
+class Exec_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Exec_Dialect, mnemonic, traits>;
+
+//===----------------------------------------------------------------------===//
+// The schedule
+//===----------------------------------------------------------------------===//
+
+def Exec_ScheduleOp
+    : Exec_Op<"schedule", [IsolatedFromAbove, NoTerminator, SingleBlock]> {
+  let summary = "the buffers of a program, and its launches in order";
+  let arguments = (ins OptionalAttr<StrAttr>:$result_tree);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "attr-dict-with-keyword $region";
+
+  let extraClassDeclaration = [{
+    /// Returns the run-time sizes, in the order that kernels are given them.
+    ::llvm::SmallVector<SymbolAttr> getSymbols();
+  }];
+}
+
+class Exec_BufferOp<string mnemonic, list<Trait> traits = []>
+    : Exec_Op<mnemonic, traits # [HasParent<"ScheduleOp">]> {
+  let results = (outs Exec_Buffer:$buffer);
+}
+
+class Exec_SignatureOp<string mnemonic> : Exec_BufferOp<mnemonic> {
+  let summary = "the caller's next " # mnemonic # ", dense and row-major";
+  let arguments = (ins
+    TypeAttrBase<"::mlir::qtensor::QTensorType", "a tensor type">:$tensor_type);
+  let assemblyFormat = "$tensor_type attr-dict";
+}
+
+def Exec_InputOp : Exec_SignatureOp<"input">;
+def Exec_OutputOp : Exec_SignatureOp<"output">;
+
+def Exec_ConstantOp : Exec_BufferOp<"constant", [Pure]> {
+  let summary = "constant data, dense and row-major";
+  let arguments = (ins ElementsAttr:$value);
+  let assemblyFormat = "$value attr-dict";
+  let hasVerifier = 1;
+}
+
+def Exec_AllocOp : Exec_BufferOp<"alloc"> {
+  let summary = "a buffer in the arena";
+  let description = [{
+    The buffer starts where the highest of those that it is `above` ends. Unlike
+    fixed offsets, that order is right, and tight, for any run-time sizes.
+  }];
+  let arguments = (ins Exec_SizeAttr:$bytes, Variadic<Exec_Buffer>:$above);
+  let assemblyFormat = "$bytes (`above` `(` $above^ `)`)? attr-dict";
+}
+
+def Exec_LaunchOp : Exec_Op<"launch", [
+    HasParent<"ScheduleOp">,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "runs a kernel on every thread, and waits for all of them";
+  let arguments = (ins FlatSymbolRefAttr:$kernel,
+                       Variadic<Exec_Buffer>:$buffers);
+  let assemblyFormat = "$kernel `(` $buffers `)` attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// Kernels
+//===----------------------------------------------------------------------===//
+
+def Exec_LoadOp : Exec_Op<"load"> {
+  let summary = "reads a tensor from a view of a buffer";
+  let arguments = (ins Arg<Exec_Buffer, "", [MemRead]>:$buffer,
+                       Exec_ViewAttr:$view);
+  let results = (outs AnyRankedTensor:$tensor);
+  let assemblyFormat = "$buffer $view attr-dict `->` type($tensor)";
+  let hasVerifier = 1;
+}
+
+def Exec_StoreOp : Exec_Op<"store"> {
+  let summary = "writes a tensor to a view of a buffer";
+  let description = "A kernel never loads an element that it stores.";
+  let arguments = (ins AnyRankedTensor:$tensor,
+                       Arg<Exec_Buffer, "", [MemWrite]>:$buffer,
+                       Exec_ViewAttr:$view);
+  let assemblyFormat =
+      "$tensor `:` type($tensor) `to` $buffer $view attr-dict";
+  let hasVerifier = 1;
+}
+
+def Exec_SizeOp : Exec_Op<"size", [Pure]> {
+  let summary = "the value of a symbolic size";
+  let arguments = (ins Exec_SizeAttr:$size);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$size attr-dict";
+}
+
+def Exec_DotOp : Exec_Op<"dot", [
+    Pure, AllTypesMatch<["lhs", "rhs"]>, AllTypesMatch<["sums", "result"]>]> {
+  let summary = "adds a short dot product to each 32-bit lane";
+  let description = [{
+    Each lane of `sums` gains the products of the elements in the same 32 bits
+    of `lhs` and `rhs`: two pairs of signed words, or four pairs of bytes that
+    are unsigned in `lhs` and signed in `rhs`. Sums wrap, and never saturate.
+  }];
+  let arguments = (ins FixedVectorOfRankAndType<[1], [I8, I16]>:$lhs,
+                       FixedVectorOfRankAndType<[1], [I8, I16]>:$rhs,
+                       FixedVectorOfRankAndType<[1], [I32]>:$sums);
+  let results = (outs FixedVectorOfRankAndType<[1], [I32]>:$result);
+  let assemblyFormat =
+      "$lhs `,` $rhs `,` $sums attr-dict `:` type($lhs) `into` type($sums)";
+  let hasVerifier = 1;
+}
+
+#endif // QTENSOR_EXEC_OPS_TD

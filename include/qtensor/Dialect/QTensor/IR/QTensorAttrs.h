@@ -1,0 +1,39 @@
+//===- QTensorAttrs.h - Attributes of the qtensor dialect -------*- C++ -*-===//
+
+#ifndef QTENSOR_DIALECT_QTENSOR_IR_QTENSORATTRS_H
+#define QTENSOR_DIALECT_QTENSOR_IR_QTENSORATTRS_H
+
+#include "qtensor/Dialect/QTensor/IR/Size.h"
+#include "qtensor/Support/NDArray.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/Dialect.h"
+
+#include "qtensor/Dialect/QTensor/IR/QTensorDialect.h.inc"
+#include "qtensor/Dialect/QTensor/IR/QTensorEnums.h.inc"
+
+namespace mlir::qtensor {
+
+struct Grid;
+
+/// One factor of an eps: a step for each index along `axis`, or a single step.
+struct EpsFactor {
+  std::optional<int64_t> axis;
+  DenseF64ArrayAttr steps;
+
+  bool operator==(const EpsFactor &) const = default;
+  // NOLINTNEXTLINE(readability-identifier-naming)
+  friend llvm::hash_code hash_value(const EpsFactor &factor) {
+    return llvm::hash_combine(factor.axis, factor.steps);
+  }
+};
+
+/// Prints the shortest float literal that reads back as `step`.
+void printStep(raw_ostream &os, double step);
+
+} // namespace mlir::qtensor
+
+#define GET_ATTRDEF_CLASSES
+#include "qtensor/Dialect/QTensor/IR/QTensorAttrs.h.inc"
+
+#endif // QTENSOR_DIALECT_QTENSOR_IR_QTENSORATTRS_H

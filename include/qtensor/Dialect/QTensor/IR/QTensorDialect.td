@@ -1,0 +1,47 @@
+//===- QTensorDialect.td - The qtensor dialect -------------*- tablegen -*-===//
+
+#ifndef QTENSOR_DIALECT_TD
+#define QTENSOR_DIALECT_TD
+
+include "mlir/IR/DialectBase.td"
+
+def QTensor_Dialect : Dialect {
+  let name = "qtensor";
+  let cppNamespace = "::mlir::qtensor";
+  let summary = "Tensors that know their quantization step and their axes";
+  let description = [{
+    A quantized value is `eps * n`, for a step `eps` and a whole number `n`.
+    This dialect keeps the step and the range of `n` in the tensor type, so that
+    a network can be checked, and turned into integer code, before it runs.
+
+    One set of ops serves two levels. An imported network works on `f32`
+    tensors, some of which lie on a grid. After `qtensor-integerize` those hold
+    integer codes. The element type says how a value is stored, not what it is.
+  }];
+
+  let hasConstantMaterializer = 1;
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+
+  let extraClassDeclaration = [{
+    /// The version that bytecode is written with. Any change that old files
+    /// would be misread by raises it, and adds an upgrade step.
+    static constexpr uint64_t kBytecodeVersion = 1;
+
+    /// On a function: how its flat results nest, as JSON whose leaves are
+    /// result numbers and whose nodes are {"tuple" | "list" | "dict": ...}.
+    static constexpr ::llvm::StringLiteral kResultTreeAttrName =
+        "qtensor.result_tree";
+    /// On a function argument or result of builtin tensor type: a dictionary
+    /// for each axis, which keeps the name and the symbols that the type lost.
+    static constexpr ::llvm::StringLiteral kAxesAttrName = "qtensor.axes";
+
+  private:
+    void registerAttributes();
+    void registerTypes();
+
+  public:
+  }];
+}
+
+#endif // QTENSOR_DIALECT_TD

@@ -1,0 +1,55 @@
+//===- QTensorOps.h - Ops of the qtensor dialect ----------------*- C++ -*-===//
+
+#ifndef QTENSOR_DIALECT_QTENSOR_IR_QTENSOROPS_H
+#define QTENSOR_DIALECT_QTENSOR_IR_QTENSOROPS_H
+
+#include "qtensor/Dialect/QTensor/IR/DimRule.h"
+#include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/OpDefinition.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace mlir::qtensor {
+
+namespace detail {
+LogicalResult verifyInferredAxes(Operation *op);
+LogicalResult verifySameStorage(Operation *op);
+LogicalResult verifyAllRealsOrAllCodes(Operation *op);
+} // namespace detail
+
+template <typename ConcreteType>
+struct OperandEpsMustAgree
+    : OpTrait::TraitBase<ConcreteType, OperandEpsMustAgree> {};
+
+template <typename ConcreteType>
+struct SameStorage : OpTrait::TraitBase<ConcreteType, SameStorage> {
+  static LogicalResult verifyTrait(Operation *op) {
+    return detail::verifySameStorage(op);
+  }
+};
+
+template <typename ConcreteType>
+struct AllRealsOrAllCodes
+    : OpTrait::TraitBase<ConcreteType, AllRealsOrAllCodes> {
+  static LogicalResult verifyTrait(Operation *op) {
+    return detail::verifyAllRealsOrAllCodes(op);
+  }
+};
+
+} // namespace mlir::qtensor
+
+#include "qtensor/Dialect/QTensor/IR/QTensorInterfaces.h.inc"
+
+#define GET_OP_CLASSES
+#include "qtensor/Dialect/QTensor/IR/QTensorOps.h.inc"
+
+namespace mlir::qtensor {
+
+/// Returns the stored elements of `value`, if it is a constant.
+std::optional<NDArray> getConstantElements(Value value);
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_DIALECT_QTENSOR_IR_QTENSOROPS_H

@@ -1,0 +1,93 @@
+//===- Size.h - Static and symbolic sizes -----------------------*- C++ -*-===//
+
+#ifndef QTENSOR_DIALECT_QTENSOR_IR_SIZE_H
+#define QTENSOR_DIALECT_QTENSOR_IR_SIZE_H
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/OpImplementation.h"
+
+namespace mlir::qtensor {
+
+class SymbolAttr;
+
+/// A number times any run-time symbols, such as `49 * ?batch(64)`. The form is
+/// closed under the products and exact quotients that reshapes and strides
+/// need, and it is canonical: equal sizes compare equal.
+class Size {
+public:
+  Size(int64_t value = 1) : factor(value) {}
+  explicit Size(SymbolAttr symbol);
+
+  bool isStatic() const { return !symbols; }
+  int64_t getStatic() const {
+    assert(isStatic() && "the size is symbolic");
+    return factor;
+  }
+  /// Returns the value, or `ShapedType::kDynamic` if it is symbolic.
+  int64_t getStaticOrDynamic() const;
+
+  int64_t getFactor() const { return factor; }
+  SmallVector<SymbolAttr, 2> getSymbols() const;
+  /// Returns the symbol that this size is, if it is no more than that.
+  SymbolAttr asSymbol() const;
+
+  int64_t evaluate(function_ref<int64_t(SymbolAttr)> getValue) const;
+  int64_t getUpperBound() const;
+
+  /// The factor saturates, so that a limit check after the fact is sound.
+  Size operator*(Size rhs) const;
+  /// Returns the quotient, if it is whole for all values of the symbols.
+  std::optional<Size> divide(Size divisor) const;
+
+  bool operator==(const Size &) const = default;
+  // NOLINTNEXTLINE(readability-identifier-naming)
+  friend llvm::hash_code hash_value(Size size) {
+    return llvm::hash_combine(size.factor, size.symbols);
+  }
+
+private:
+  Size(int64_t factor, ArrayRef<SymbolAttr> symbols);
+
+  int64_t factor;
+  /// Sorted by name, or null if there are none.
+  ArrayAttr symbols;
+};
+
+/// One axis of a tensor. The name may be null.
+struct Axis {
+  Size size;
+  StringAttr name = {};
+
+  bool operator==(const Axis &) const = default;
+  // NOLINTNEXTLINE(readability-identifier-naming)
+  friend llvm::hash_code hash_value(Axis axis) {
+    return llvm::hash_combine(axis.size, axis.name);
+  }
+};
+
+/// Adds `term` to a sum of sizes, no two of which have the same symbols.
+void addToSum(SmallVectorImpl<Size> &sum, Size term);
+
+Size getProduct(ArrayRef<Size> sizes);
+SmallVector<Size> getRowMajorStrides(ArrayRef<Size> sizes);
+SmallVector<Axis> getUnnamedAxes(ArrayRef<int64_t> shape);
+
+/// Writes an axis with builtin attributes alone, for IR that must be readable
+/// without this dialect, and reads it back.
+DictionaryAttr encodeAxis(MLIRContext *context, Axis axis);
+std::optional<Axis> decodeAxis(Attribute attr);
+
+std::string formatAxes(ArrayRef<Axis> axes);
+raw_ostream &operator<<(raw_ostream &os, Size size);
+Diagnostic &operator<<(Diagnostic &diag, Size size);
+Diagnostic &operator<<(Diagnostic &diag, ArrayRef<Axis> axes);
+
+ParseResult parseSize(AsmParser &parser, Size &size);
+void printSize(AsmPrinter &printer, Size size);
+/// The syntax is `[name: size, size, ...]`.
+ParseResult parseAxes(AsmParser &parser, SmallVectorImpl<Axis> &axes);
+void printAxes(AsmPrinter &printer, ArrayRef<Axis> axes);
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_DIALECT_QTENSOR_IR_SIZE_H

@@ -1,0 +1,50 @@
+//===- Passes.td - Passes over the qtensor dialect ---------*- tablegen -*-===//
+
+#ifndef QTENSOR_TRANSFORMS_PASSES_TD
+#define QTENSOR_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def PropagateEpsPass : Pass<"qtensor-propagate-eps", "::mlir::func::FuncOp"> {
+  let summary = "Infer the eps, zero point and range of every tensor";
+  let description = [{
+    Applies each op's eps law, in order, to every result whose eps has not been
+    inferred. Declared grids are kept, for `qtensor-check-eps` to judge.
+    Afterwards every tensor has a grid or is marked `no_eps`.
+  }];
+}
+
+def CheckEpsPass : Pass<"qtensor-check-eps", "::mlir::func::FuncOp"> {
+  let summary = "Report where eps is contradicted or lost";
+  let description = [{
+    Runs after `qtensor-propagate-eps`, and reports every problem in one run:
+
+    - A declared grid that the op's law does not give is an error.
+    - Adding or joining tensors of different eps, with no quantizer after it, is
+      a warning with a note at the origin of each eps.
+    - A convolution or matmul that has quantized weights but must stay in float
+      is a warning.
+
+    `strict` makes the warnings errors, and also rejects any other convolution
+    or matmul whose weights stay in float.
+  }];
+  let options = [
+    Option<"strict", "strict", "bool", /*default=*/"false",
+           "Reject lost eps, and weights left in float">
+  ];
+}
+
+def IntegerizePass : Pass<"qtensor-integerize", "::mlir::func::FuncOp"> {
+  let summary = "Compute on integer codes wherever values lie on a grid";
+  let description = [{
+    Runs after `qtensor-propagate-eps`. Weights become integer constants, and
+    contractions, pools and moves work on codes, in the narrowest type that
+    their range fits. Everything between an accumulator and the next quantizer
+    (bias, batch norm, sums of different eps, clamps) folds into one
+    `qtensor.rescale`, which uses `f64` if `f32` could be off by 0.001 of a step.
+
+    Afterwards no float tensor has a grid. The signature keeps its element types.
+  }];
+}
+
+#endif // QTENSOR_TRANSFORMS_PASSES_TD

@@ -1,0 +1,29 @@
+//===- Signature.h - The inputs that a model is imported for ----*- C++ -*-===//
+
+#ifndef QTENSOR_IMPORT_SIGNATURE_H
+#define QTENSOR_IMPORT_SIGNATURE_H
+
+#include "mlir/IR/Location.h"
+#include "mlir/IR/Types.h"
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace mlir::qtensor {
+
+/// The f32 inputs of a model, as the user describes them.
+struct Signature {
+  std::vector<std::vector<int64_t>> shapes;
+  /// Empty, or the names of each input's axes, where "" is no name.
+  std::vector<std::vector<std::string>> names;
+  /// The axes whose size is chosen at run time, each with its bound.
+  std::map<std::string, int64_t> dynamic;
+
+  /// Returns the type of each input, or emits an error at `loc`.
+  FailureOr<SmallVector<Type>> getTypes(Location loc) const;
+};
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_IMPORT_SIGNATURE_H

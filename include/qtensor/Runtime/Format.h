@@ -1,0 +1,59 @@
+//===- Format.h - The layout of a .qtm file ---------------------*- C++ -*-===//
+//
+// A file is a `Header`, a flatbuffer of the `Program` in Program.fbs, and from
+// the next multiple of `kAlignment` on, a data section of code and constants.
+// Numbers are little-endian.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QTENSOR_RUNTIME_FORMAT_H
+#define QTENSOR_RUNTIME_FORMAT_H
+
+#include "qtensor/Runtime/Program_generated.h"
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace qtm {
+
+/// Like PNG's, this shows up a transfer that rewrote line ends or high bits.
+constexpr std::array<char, 8> kMagic{'\x89', 'Q',  'T',    'M',
+                                     '\r',   '\n', '\x1a', '\n'};
+constexpr uint64_t kVersion = 1;
+
+/// Of every extent, and of every buffer in the arena.
+constexpr uint64_t kAlignment = 64;
+
+/// A kernel may read, and ignore, this much beyond a buffer in the arena.
+constexpr uint64_t kArenaOverread = 64;
+
+struct Header {
+  std::array<char, 8> magic;
+  uint64_t version;
+  uint64_t fileSize;
+  /// Covers everything after itself.
+  uint64_t checksum;
+  uint64_t programSize;
+};
+
+constexpr uint64_t alignUp(uint64_t size) {
+  return (size + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+constexpr uint64_t getDataOffset(uint64_t programSize) {
+  return alignUp(sizeof(Header) + programSize);
+}
+
+inline uint64_t computeChecksum(std::string_view file) {
+  file.remove_prefix(offsetof(Header, programSize));
+  return XXH3_64bits(file.data(), file.size());
+}
+
+} // namespace qtm
+
+#endif // QTENSOR_RUNTIME_FORMAT_H

@@ -1,0 +1,80 @@
+//===- Packing.cpp - Lay constants out as tiles read them -----------------===//
+
+#include "Packing.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+/// Returns the offset of each iteration of `loops`, in row-major order.
+static SmallVector<int64_t> getOffsets(const LoopNest &nest,
+                                       const Access &access,
+                                       ArrayRef<unsigned> loops) {
+  SmallVector<int64_t> offsets{0};
+  for (unsigned loop : loops) {
+    SmallVector<int64_t> finer;
+    for (int64_t offset : offsets)
+      for (int64_t index : llvm::seq(nest.sizes[loop].getStatic()))
+        finer.push_back(offset + index * access.strides[loop].getStatic());
+    offsets = std::move(finer);
+  }
+  return offsets;
+}
+
+/// The layout is `[outer loops][block][inner loops][step][lane][depth]`. Only a
+/// dot's weights have more than one step, or any depth.
+PackedConstant qtensor::packConstant(const LoopNest &nest, const Tiling &tiling,
+                                     unsigned index) {
+  const Access &access = nest.accesses[index];
+  const DotPlan *dot =
+      tiling.dot && tiling.dot->weights == index ? &*tiling.dot : nullptr;
+  bool hasLanes = tiling.laneLoop && access.dependsOn(*tiling.laneLoop);
+
+  SmallVector<unsigned> outerLoops, innerLoops;
+  for (unsigned loop : nest.getParallelLoops())
+    if (loop != tiling.laneLoop && access.dependsOn(loop))
+      outerLoops.push_back(loop);
+  for (unsigned loop : nest.getReductionLoops())
+    if (dot ? llvm::is_contained(dot->tapLoops, loop) : access.dependsOn(loop))
+      innerLoops.push_back(loop);
+  SmallVector<int64_t> outer = getOffsets(nest, access, outerLoops);
+  SmallVector<int64_t> inner = getOffsets(nest, access, innerLoops);
+  SmallVector<int64_t> run =
+      getOffsets(nest, access, dot ? dot->runLoops : ArrayRef<unsigned>());
+
+  int64_t blocks = hasLanes ? tiling.numBlocks : 1;
+  int64_t lanes = hasLanes ? tiling.lanes : 1;
+  int64_t laneCount = hasLanes ? nest.sizes[*tiling.laneLoop].getStatic() : 1;
+  int64_t laneStride =
+      hasLanes ? access.strides[*tiling.laneLoop].getStatic() : 0;
+  int64_t depth = dot ? dot->getDepth() : 1;
+  NDArray packed({std::ssize(outer), blocks, std::ssize(inner),
+                  dot ? dot->numSteps : 1, dot ? tiling.paddedLanes : lanes,
+                  depth});
+
+  NDArray source = NDArray::fromAttr(access.constant);
+  int64_t base = access.offset.empty() ? 0 : access.offset.front().getStatic();
+  double *next = packed.getValues().data();
+  forEachIndex(packed.getShape(), [&](ArrayRef<int64_t> at) {
+    int64_t lane = std::min(at[1] * lanes, laneCount - lanes) + at[4];
+    int64_t position = at[3] * depth + at[5];
+    if (at[4] < lanes && position < std::ssize(run))
+      *next = source.getValues()[base + outer[at[0]] + inner[at[2]] +
+                                 run[position] + lane * laneStride];
+    ++next;
+  });
+
+  PackedConstant result{packed.toAttr(access.storageType),
+                        SmallVector<Size>(nest.sizes.size(), 0)};
+  if (hasLanes)
+    result.strides[*tiling.laneLoop] = 1;
+  Size stride = ShapedType::getNumElements(packed.getShape().take_back(3));
+  auto assignStrides = [&](ArrayRef<unsigned> loops) {
+    for (unsigned loop : llvm::reverse(loops))
+      result.strides[loop] = std::exchange(stride, stride * nest.sizes[loop]);
+  };
+  assignStrides(innerLoops);
+  result.blockStride = hasLanes ? stride.getStatic() : 0;
+  stride = stride * blocks;
+  assignStrides(outerLoops);
+  return result;
+}

@@ -1,0 +1,26 @@
+//===- Packing.h - Lay constants out as tiles read them ---------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_CODEGEN_CPU_PACKING_H
+#define QTENSOR_LIB_CODEGEN_CPU_PACKING_H
+
+#include "Tiling.h"
+
+namespace mlir::qtensor {
+
+/// A constant in which each block has its own copy of its lanes, adjacent and
+/// in the order of use. So a tile reads its weights as one forward stream.
+struct PackedConstant {
+  ElementsAttr value;
+  /// For each loop. That of the lane loop is 1 or 0, and counts within a block.
+  /// Those of a dot's run are 0, since its steps follow one another.
+  SmallVector<Size> strides;
+  int64_t blockStride = 0;
+};
+
+/// Packs the constant that access number `index` reads.
+PackedConstant packConstant(const LoopNest &nest, const Tiling &tiling,
+                            unsigned index);
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_CODEGEN_CPU_PACKING_H

@@ -1,0 +1,318 @@
+//===- TileEmitter.cpp - Emit the code of one register tile ---------------===//
+//
+// Each row is emitted by itself. What rows share, such as a vector of weights,
+// comes out as equal ops, which CSE then merges.
+//
+//===----------------------------------------------------------------------===//
+
+#include "TileEmitter.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+/// The innermost loop of a plain reduction is unrolled up to this size.
+constexpr int64_t kMaxUnrolledTaps = 7;
+
+namespace {
+
+/// One vector for each row.
+using Rows = SmallVector<Value>;
+
+class TileEmitter {
+public:
+  TileEmitter(IndexBuilder &builder, const LoopNest &nest, const Tiling &tiling,
+              ArrayRef<Operand> operands, ArrayRef<Point> rows, Value block);
+
+  void emit();
+
+private:
+  VectorType getVectorType(Type element) const {
+    return VectorType::get({tiling.lanes}, element);
+  }
+  Size getLaneStride(const Operand &operand) const {
+    return tiling.laneLoop ? operand.strides[*tiling.laneLoop] : 0;
+  }
+
+  Value getAddress(const Operand &operand, size_t row, Index extra = {},
+                   Size extraStride = 1);
+  Value load(const Operand &operand, size_t row);
+  void store(Value vector, const Operand &operand, size_t row);
+
+  Value splat(Value scalar);
+  Value applyBody(linalg::LinalgOp op, ArrayRef<Value> arguments);
+  Value evaluate(const Expression &expression, size_t row);
+
+  Rows emitLoops(ArrayRef<unsigned> loops, const Rows &sums, bool unrollLast,
+                 function_ref<Rows(const Rows &)> body);
+  Rows emitReduction(const Expression &reduction);
+  Rows emitDots(const DotPlan &dot, const Rows &first);
+  Rows emitDotStep(const DotPlan &dot, Index step, const Rows &sums);
+  Value resize(Value vector, int64_t lanes);
+
+  IndexBuilder &b;
+  const LoopNest &nest;
+  const Tiling &tiling;
+  ArrayRef<Operand> operands;
+  SmallVector<Point> points;
+  Value block;
+  Rows reduced;
+};
+
+} // namespace
+
+TileEmitter::TileEmitter(IndexBuilder &builder, const LoopNest &nest,
+                         const Tiling &tiling, ArrayRef<Operand> operands,
+                         ArrayRef<Point> rows, Value block)
+    : b(builder), nest(nest), tiling(tiling), operands(operands), points(rows),
+      block(block) {
+  if (!tiling.laneLoop)
+    return;
+  int64_t laneCount = nest.sizes[*tiling.laneLoop].getStatic();
+  Value firstLane = b.mul(block, b.size(tiling.lanes));
+  if (laneCount % tiling.lanes != 0)
+    firstLane = b.min(firstLane, b.size(laneCount - tiling.lanes));
+  for (Point &point : points)
+    point[*tiling.laneLoop] = {firstLane};
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+/// Returns the address of a row's first lane, plus `extra * extraStride`.
+Value TileEmitter::getAddress(const Operand &operand, size_t row, Index extra,
+                              Size extraStride) {
+  Value address = b.mul(block, b.size(operand.blockStride.value_or(0)));
+  SmallVector<Size> constants = operand.offset;
+  auto addTerm = [&](Index index, Size stride) {
+    if (index.variable && stride != 0)
+      address = b.add(address, b.mul(index.variable, b.size(stride)));
+    addToSum(constants, stride * index.constant);
+  };
+  for (auto [loop, index, stride] :
+       llvm::enumerate(points[row], operand.strides))
+    if (loop != tiling.laneLoop || !operand.blockStride)
+      addTerm(index, stride);
+  addTerm(extra, extraStride);
+  for (Size constant : constants)
+    address = b.add(address, b.size(constant));
+  return address;
+}
+
+Value TileEmitter::load(const Operand &operand, size_t row) {
+  VectorType type = getVectorType(getElementTypeOrSelf(operand.memory));
+  Size stride = getLaneStride(operand);
+  Value vector;
+  if (stride == 1) {
+    vector = vector::LoadOp::create(b, type, operand.memory,
+                                    getAddress(operand, row));
+  } else {
+    SmallVector<Value> lanes;
+    for (int64_t lane : llvm::seq(stride == 0 ? 1 : tiling.lanes))
+      lanes.push_back(memref::LoadOp::create(
+          b, operand.memory, getAddress(operand, row, {{}, lane}, stride)));
+    vector = stride == 0
+                 ? splat(lanes.front())
+                 : vector::FromElementsOp::create(b, type, lanes).getResult();
+  }
+  if (type.getElementType() == operand.elementType)
+    return vector;
+  return arith::TruncIOp::create(b, getVectorType(operand.elementType), vector,
+                                 arith::IntegerOverflowFlags::nuw);
+}
+
+void TileEmitter::store(Value vector, const Operand &operand, size_t row) {
+  VectorType type = getVectorType(getElementTypeOrSelf(operand.memory));
+  if (type != vector.getType())
+    vector = arith::ExtUIOp::create(b, type, vector);
+  Size stride = getLaneStride(operand);
+  if (stride == 1) {
+    vector::StoreOp::create(b, vector, operand.memory,
+                            getAddress(operand, row));
+    return;
+  }
+  for (int64_t lane : llvm::seq(tiling.lanes)) {
+    Value element = vector::ExtractOp::create(b, vector, lane);
+    memref::StoreOp::create(b, element, operand.memory,
+                            getAddress(operand, row, {{}, lane}, stride));
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Elementwise code
+//===----------------------------------------------------------------------===//
+
+Value TileEmitter::splat(Value scalar) {
+  return b.createOrFold<vector::BroadcastOp>(getVectorType(scalar.getType()),
+                                             scalar);
+}
+
+/// Emits the body of `op` with vectors in place of its scalars.
+Value TileEmitter::applyBody(linalg::LinalgOp op, ArrayRef<Value> arguments) {
+  IRMapping vectors;
+  vectors.map(op.getBlock()->getArguments(), arguments);
+  auto getVector = [&](Value scalar) {
+    if (vectors.contains(scalar))
+      return vectors.lookup(scalar);
+    return splat(b.clone(*scalar.getDefiningOp())->getResult(0));
+  };
+  for (Operation &inner : op.getBlock()->without_terminator()) {
+    if (matchPattern(&inner, m_Constant()))
+      continue;
+    Rows inputs = llvm::map_to_vector(inner.getOperands(), getVector);
+    Operation *copy = b.clone(inner);
+    copy->setOperands(inputs);
+    Value result = copy->getResult(0);
+    result.setType(getVectorType(result.getType()));
+    vectors.map(inner.getResult(0), result);
+  }
+  return getVector(op.getBlock()->getTerminator()->getOperand(0));
+}
+
+/// Returns null for an operand that nothing reads.
+Value TileEmitter::evaluate(const Expression &expression, size_t row) {
+  if (expression.access)
+    return load(operands[*expression.access], row);
+  if (expression.scalar)
+    return splat(b.clone(*expression.scalar.getDefiningOp())->getResult(0));
+  if (!expression.op)
+    return {};
+  if (expression.isReduction())
+    return reduced[row];
+  return applyBody(
+      expression.op,
+      llvm::map_to_vector(expression.operands, [&](const Expression &operand) {
+        return evaluate(operand, row);
+      }));
+}
+
+//===----------------------------------------------------------------------===//
+// Reductions
+//===----------------------------------------------------------------------===//
+
+Rows TileEmitter::emitLoops(ArrayRef<unsigned> loops, const Rows &sums,
+                            bool unrollLast,
+                            function_ref<Rows(const Rows &)> body) {
+  if (loops.empty())
+    return body(sums);
+  auto iterate = [&](Index index, const Rows &carried) {
+    for (Point &point : points)
+      point[loops.front()] = index;
+    Rows next = emitLoops(loops.drop_front(), carried, unrollLast, body);
+    for (Point &point : points)
+      point[loops.front()] = {};
+    return next;
+  };
+  Size size = nest.sizes[loops.front()];
+  if (unrollLast && loops.size() == 1 && size.isStatic() &&
+      size.getStatic() <= kMaxUnrolledTaps) {
+    Rows carried = sums;
+    for (int64_t index : llvm::seq(size.getStatic()))
+      carried = iterate({{}, index}, carried);
+    return carried;
+  }
+  return b.loop(b.size(0), b.size(size), 1, sums,
+                [&](Value index, ValueRange carried) {
+                  return iterate({index}, carried);
+                });
+}
+
+/// Drops the last lanes of `vector`, or repeats its last lane.
+Value TileEmitter::resize(Value vector, int64_t lanes) {
+  int64_t last = cast<VectorType>(vector.getType()).getNumElements() - 1;
+  SmallVector<int64_t> mask = llvm::map_to_vector(
+      llvm::seq(lanes), [&](int64_t lane) { return std::min(lane, last); });
+  return b.createOrFold<vector::ShuffleOp>(vector, vector, mask);
+}
+
+Rows TileEmitter::emitDotStep(const DotPlan &dot, Index step,
+                              const Rows &sums) {
+  int64_t depth = dot.getDepth(), width = tiling.paddedLanes * depth;
+  auto factorsType = VectorType::get({width}, dot.factorType);
+  const Operand &weights = operands[dot.weights];
+  // Weights stay narrow in memory, since each is loaded once for many rows.
+  Value rhs = vector::LoadOp::create(b, factorsType.clone(weights.elementType),
+                                     weights.memory,
+                                     getAddress(weights, 0, step, width));
+  if (rhs.getType() != factorsType)
+    rhs = arith::ExtSIOp::create(b, factorsType, rhs);
+
+  const Operand &activation = operands[dot.activation];
+  Rows next;
+  for (auto [row, sum] : llvm::enumerate(sums)) {
+    Value adjacent = vector::LoadOp::create(
+        b, VectorType::get({depth}, dot.factorType), activation.memory,
+        getAddress(activation, row, step, depth));
+    Value lane = vector::BitCastOp::create(
+        b, VectorType::get({1}, b.getI32Type()), adjacent);
+    Value lhs = vector::BitCastOp::create(
+        b, factorsType,
+        vector::BroadcastOp::create(b, sum.getType(),
+                                    vector::ExtractOp::create(b, lane, 0)));
+    next.push_back(exec::DotOp::create(b, lhs, rhs, sum));
+  }
+  return next;
+}
+
+Rows TileEmitter::emitDots(const DotPlan &dot, const Rows &first) {
+  auto resizeAll = [&](const Rows &rows, int64_t lanes) {
+    return llvm::map_to_vector(rows,
+                               [&](Value row) { return resize(row, lanes); });
+  };
+  auto emitSteps = [&](Value step, ValueRange carried) {
+    Rows sums = carried;
+    for (int64_t ahead : llvm::seq(dot.unrollFactor))
+      sums = emitDotStep(dot, {step, ahead}, sums);
+    return sums;
+  };
+  auto emitRun = [&](const Rows &sums) {
+    return b.loop(b.size(0), b.size(dot.numSteps), dot.unrollFactor, sums,
+                  emitSteps);
+  };
+  return resizeAll(emitLoops(dot.tapLoops, resizeAll(first, tiling.paddedLanes),
+                             /*unrollLast=*/false, emitRun),
+                   tiling.lanes);
+}
+
+Rows TileEmitter::emitReduction(const Expression &reduction) {
+  Rows first;
+  for (size_t row : llvm::seq(points.size()))
+    first.push_back(evaluate(reduction.operands.back(), row));
+  if (tiling.dot)
+    return emitDots(*tiling.dot, first);
+
+  auto emitStep = [&](const Rows &sums) {
+    Rows next;
+    for (auto [row, sum] : llvm::enumerate(sums)) {
+      SmallVector<Value> arguments;
+      for (const Expression &input : llvm::drop_end(reduction.operands))
+        arguments.push_back(evaluate(input, row));
+      arguments.push_back(sum);
+      next.push_back(applyBody(reduction.op, arguments));
+    }
+    return next;
+  };
+  return emitLoops(llvm::to_vector(nest.getReductionLoops()), first,
+                   /*unrollLast=*/true, emitStep);
+}
+
+void TileEmitter::emit() {
+  if (const Expression *reduction = nest.value.findReduction())
+    reduced = emitReduction(*reduction);
+  // With no store between them, the rows can share the epilogue's loads.
+  Rows results;
+  for (size_t row : llvm::seq(points.size()))
+    results.push_back(evaluate(nest.value, row));
+  for (auto [row, result] : llvm::enumerate(results))
+    store(result, operands.front(), row);
+}
+
+void qtensor::emitTile(IndexBuilder &builder, const LoopNest &nest,
+                       const Tiling &tiling, ArrayRef<Operand> operands,
+                       ArrayRef<Point> rows, Value block) {
+  TileEmitter(builder, nest, tiling, operands, rows, block).emit();
+}

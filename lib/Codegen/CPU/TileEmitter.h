@@ -1,0 +1,39 @@
+//===- TileEmitter.h - Emit the code of one register tile -------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_CODEGEN_CPU_TILEEMITTER_H
+#define QTENSOR_LIB_CODEGEN_CPU_TILEEMITTER_H
+
+#include "../IndexBuilder.h"
+#include "Tiling.h"
+
+namespace mlir::qtensor {
+
+/// The value of a loop's index. The constant part is kept apart, so that it
+/// ends up in an instruction's displacement, and costs no register.
+struct Index {
+  Value variable = {};
+  int64_t constant = 0;
+};
+
+/// An index for each loop of a nest.
+using Point = SmallVector<Index>;
+
+/// The memory that an access goes to, once constants have been packed.
+struct Operand {
+  /// A flat memref of the storage type.
+  Value memory;
+  Type elementType;
+  SmallVector<Size> offset;
+  SmallVector<Size> strides;
+  /// For a packed constant, whose lanes are counted from the start of a block.
+  std::optional<int64_t> blockStride;
+};
+
+/// Emits the tile in `block` whose rows are at `rows`: its reduction, with the
+/// sums in registers, then its epilogue and its stores.
+void emitTile(IndexBuilder &builder, const LoopNest &nest, const Tiling &tiling,
+              ArrayRef<Operand> operands, ArrayRef<Point> rows, Value block);
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_CODEGEN_CPU_TILEEMITTER_H

@@ -1,0 +1,253 @@
+//===- Tiling.cpp - Choose the register tile of a loop nest ---------------===//
+//
+// Costs are rough counts of vector instructions. They only have to rank a few
+// candidates, and depend on nothing but the nest's sizes and strides.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tiling.h"
+
+#include "../Contraction.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+using llvm::divideCeilSigned;
+
+/// What one thread can keep in a second-level cache, beside what it streams.
+constexpr int64_t kCacheBytes = 192 << 10;
+/// More rows than this would run out of registers for their addresses.
+constexpr int64_t kMaxRows = 8;
+/// Fewer tiles of rows than this would not share out evenly among threads.
+constexpr int64_t kMinParallelTiles = 32;
+
+static double toCost(int64_t count) { return static_cast<double>(count); }
+
+/// Tiles are chosen for the smallest run-time sizes, where waste shows most.
+static int64_t getTypicalValue(Size size) { return size.getFactor(); }
+
+/// Returns the accesses that `reduction` reads in each of its steps.
+static SmallVector<unsigned> getStepAccesses(const Expression *reduction) {
+  SmallVector<unsigned> accesses;
+  if (reduction)
+    for (const Expression &input : llvm::drop_end(reduction->operands))
+      if (input.access)
+        accesses.push_back(*input.access);
+  return accesses;
+}
+
+//===----------------------------------------------------------------------===//
+// Dots
+//===----------------------------------------------------------------------===//
+
+static std::optional<DotPlan> planDot(const LoopNest &nest,
+                                      const Target &target) {
+  const Expression *reduction = nest.value.findReduction();
+  SmallVector<unsigned> inputs = getStepAccesses(reduction);
+  if (inputs.size() != 2)
+    return std::nullopt;
+  auto generic =
+      dyn_cast<linalg::GenericOp>(static_cast<Operation *>(reduction->op));
+  auto isConstant = [&](Value input) {
+    unsigned position = input == generic.getInputs()[1] ? 1 : 0;
+    return static_cast<bool>(nest.accesses[inputs[position]].constant);
+  };
+  std::optional<Contraction> contraction =
+      generic ? Contraction::match(generic, isConstant, target) : std::nullopt;
+  if (!contraction || !contraction->dotType)
+    return std::nullopt;
+
+  DotPlan dot{inputs[contraction->activation],
+              inputs[contraction->weights],
+              contraction->dotType,
+              /*runLoops=*/{},
+              llvm::to_vector(nest.getReductionLoops()),
+              /*numSteps=*/0,
+              /*unrollFactor=*/1};
+  const Access &activation = nest.accesses[dot.activation];
+  if (activation.storageType != dot.factorType ||
+      !nest.getTripCount(dot.tapLoops).isStatic())
+    return std::nullopt;
+
+  // Integer sums are exact in any order, so the run is as long as strides
+  // allow.
+  while (true) {
+    auto *next = llvm::find_if(dot.tapLoops, [&](unsigned loop) {
+      return activation.strides[loop] == nest.getTripCount(dot.runLoops);
+    });
+    if (next == dot.tapLoops.end())
+      break;
+    dot.runLoops.insert(dot.runLoops.begin(), *next);
+    dot.tapLoops.erase(next);
+  }
+  dot.numSteps = divideCeilSigned(nest.getTripCount(dot.runLoops).getStatic(),
+                                  dot.getDepth());
+  for (int64_t factor : {2, 3, 4})
+    if (dot.numSteps % factor == 0)
+      dot.unrollFactor = factor;
+  return dot;
+}
+
+/// A dot's lanes differ in their weights, and share their activations.
+static std::optional<unsigned> findDotLaneLoop(const LoopNest &nest,
+                                               const DotPlan &dot) {
+  for (unsigned loop : llvm::reverse(nest.getParallelLoops()))
+    if (nest.accesses[dot.weights].dependsOn(loop) &&
+        !nest.accesses[dot.activation].dependsOn(loop) &&
+        nest.sizes[loop].isStatic())
+      return loop;
+  return std::nullopt;
+}
+
+//===----------------------------------------------------------------------===//
+// The shape of a tile
+//===----------------------------------------------------------------------===//
+
+/// Returns the loop whose lanes need the fewest loads and stores per element.
+static std::optional<unsigned> chooseLaneLoop(const LoopNest &nest,
+                                              int64_t vectorLanes) {
+  SmallVector<unsigned> stepAccesses =
+      getStepAccesses(nest.value.findReduction());
+  int64_t steps = getTypicalValue(nest.getTripCount(nest.getReductionLoops()));
+  std::optional<unsigned> best;
+  double bestCost = HUGE_VAL;
+  for (unsigned loop : llvm::reverse(nest.getParallelLoops())) {
+    if (!nest.sizes[loop].isStatic())
+      continue;
+    int64_t lanes = std::min(nest.sizes[loop].getStatic(), vectorLanes);
+    double cost = 0;
+    for (auto [index, access] : llvm::enumerate(nest.accesses)) {
+      // Constants get repacked. Other strides take a scalar move for each lane.
+      bool isWhole = access.constant || !access.dependsOn(loop) ||
+                     access.strides[loop] == 1;
+      cost += toCost(llvm::is_contained(stepAccesses, index) ? steps : 1) *
+              (isWhole ? 2 / toCost(lanes) : 1 + 2 / toCost(lanes));
+    }
+    if (cost < bestCost) {
+      best = loop;
+      bestCost = cost;
+    }
+  }
+  return best;
+}
+
+static int64_t countRowTiles(const LoopNest &nest, const Tiling &tiling) {
+  int64_t all = getTypicalValue(nest.getTripCount(tiling.rowLoops));
+  if (tiling.rowsWrap || tiling.rowLoops.empty())
+    return divideCeilSigned(all, tiling.rows);
+  int64_t last = getTypicalValue(nest.sizes[tiling.rowLoops.back()]);
+  return all / last * divideCeilSigned(last, tiling.rows);
+}
+
+static double estimateCost(const LoopNest &nest, const Tiling &tiling,
+                           int64_t vectors, const Target &target) {
+  constexpr double kOperandCost = 0.5, kEpilogueCost = 4, kAddressCost = 4;
+  double sums = toCost(tiling.rows * vectors);
+  double steps =
+      tiling.dot ? toCost(nest.getTripCount(tiling.dot->tapLoops).getStatic() *
+                          tiling.dot->numSteps)
+                 : toCost(getTypicalValue(
+                       nest.getTripCount(nest.getReductionLoops())));
+  double step = std::max(sums + kOperandCost * toCost(tiling.rows + vectors),
+                         toCost(target.minAccumulators));
+  double tile = steps * step + kEpilogueCost * sums +
+                kAddressCost * toCost(tiling.rowsWrap ? tiling.rows : 1);
+  int64_t tiles = countRowTiles(nest, tiling);
+  // A batch with few rows is cheap either way, so also weigh the largest.
+  if (Size rows = nest.getTripCount(tiling.rowLoops);
+      tiling.rowsWrap && !rows.isStatic() && rows.getFactor() < kMaxRows)
+    return tile * toCost(tiling.numBlocks) *
+           toCost(divideCeilSigned(rows.getUpperBound(), tiling.rows)) *
+           toCost(rows.getFactor()) / toCost(rows.getUpperBound());
+  return tile * toCost(tiles * tiling.numBlocks);
+}
+
+static void chooseShape(const LoopNest &nest, Tiling &tiling,
+                        int64_t vectorLanes, const Target &target) {
+  int64_t laneCount =
+      tiling.laneLoop ? nest.sizes[*tiling.laneLoop].getStatic() : 1;
+  Size lastRowLoop =
+      tiling.rowLoops.empty() ? 1 : nest.sizes[tiling.rowLoops.back()];
+  // Without a reduction, rows have nothing to share.
+  int64_t maxRows =
+      nest.value.findReduction() && !tiling.rowLoops.empty() ? kMaxRows : 1;
+
+  Tiling candidate = tiling;
+  double bestCost = HUGE_VAL;
+  for (int64_t vectors : {1, 2, 4}) {
+    candidate.paddedLanes = vectors * vectorLanes;
+    candidate.lanes = std::min(candidate.paddedLanes, laneCount);
+    candidate.numBlocks = divideCeilSigned(laneCount, candidate.lanes);
+    for (int64_t rows = 1;
+         rows <= maxRows && rows * vectors <= target.maxAccumulators; ++rows) {
+      for (bool rowsWrap : {false, true}) {
+        if (!rowsWrap && rows > 1 &&
+            (!lastRowLoop.isStatic() || rows > lastRowLoop.getStatic()))
+          continue;
+        candidate.rows = rows;
+        candidate.rowsWrap = rowsWrap;
+        double cost = estimateCost(nest, candidate, vectors, target);
+        if (cost < bestCost) {
+          tiling = candidate;
+          bestCost = cost;
+        }
+      }
+    }
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// The order of tiles
+//===----------------------------------------------------------------------===//
+
+static void chooseOrder(const LoopNest &nest, Tiling &tiling) {
+  int64_t weightBytes = 0, rowBytes = 1;
+  for (unsigned index : getStepAccesses(nest.value.findReduction())) {
+    const Access &access = nest.accesses[index];
+    int64_t width = getByteWidth(access.storageType);
+    if (access.constant)
+      weightBytes += access.constant.getNumElements() * width;
+    else if (!tiling.rowLoops.empty())
+      rowBytes +=
+          getTypicalValue(access.strides[tiling.rowLoops.back()]) * width;
+  }
+  int64_t tiles = countRowTiles(nest, tiling);
+  if (weightBytes <= kCacheBytes && tiles >= kMinParallelTiles)
+    return;
+  int64_t most = std::max<int64_t>(kCacheBytes / (rowBytes * tiling.rows), 1);
+  // Equal chunks keep the last from reading all weights for a few rows.
+  tiling.tilesPerChunk =
+      tiles > most ? divideCeilSigned(tiles, divideCeilSigned(tiles, most))
+                   : most;
+}
+
+Tiling Tiling::choose(const LoopNest &nest, const Target &target) {
+  const Expression *reduction = nest.value.findReduction();
+  int64_t laneBytes =
+      reduction
+          ? getByteWidth(getElementTypeOrSelf(reduction->op->getResult(0)))
+          : 4;
+  int64_t vectorLanes = target.vectorBytes / laneBytes;
+
+  Tiling tiling;
+  tiling.dot = planDot(nest, target);
+  if (tiling.dot)
+    tiling.laneLoop = findDotLaneLoop(nest, *tiling.dot);
+  if (!tiling.laneLoop) {
+    tiling.dot.reset();
+    tiling.laneLoop = chooseLaneLoop(nest, vectorLanes);
+  }
+
+  for (unsigned loop : nest.getParallelLoops()) {
+    bool changesWeights =
+        llvm::any_of(getStepAccesses(reduction), [&](unsigned index) {
+          const Access &access = nest.accesses[index];
+          return access.constant && access.dependsOn(loop);
+        });
+    if (loop != tiling.laneLoop)
+      (changesWeights ? tiling.groupLoops : tiling.rowLoops).push_back(loop);
+  }
+  chooseShape(nest, tiling, vectorLanes, target);
+  chooseOrder(nest, tiling);
+  return tiling;
+}

@@ -1,0 +1,63 @@
+//===- Tiling.h - Choose the register tile of a loop nest -------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_CODEGEN_CPU_TILING_H
+#define QTENSOR_LIB_CODEGEN_CPU_TILING_H
+
+#include "../LoopNest.h"
+#include "qtensor/Codegen/Target.h"
+
+namespace mlir::qtensor {
+
+/// How a reduction runs on the dot instruction. One step broadcasts `depth`
+/// adjacent activations to all lanes, and multiplies each lane's own weights.
+struct DotPlan {
+  /// Indices of accesses.
+  unsigned activation;
+  unsigned weights;
+  IntegerType factorType;
+  /// The reduction loops that walk adjacent activations together, outermost
+  /// first. In channels-last order they are a row of taps, and the channels.
+  SmallVector<unsigned> runLoops;
+  /// The other reduction loops.
+  SmallVector<unsigned> tapLoops;
+  /// The steps that cover one run. Weights past its end are zero, so the last
+  /// step may read a few bytes beyond the activations.
+  int64_t numSteps;
+  int64_t unrollFactor;
+
+  int64_t getDepth() const { return 32 / factorType.getWidth(); }
+};
+
+/// A tile is `rows` vectors of `lanes` results. No tile is partial: the last
+/// one along a loop moves back over its neighbour, and stores some results
+/// again. So one body serves all sizes, with no masks and no tail loops.
+struct Tiling {
+  /// The loop that lanes run along, unless no parallel loop is static.
+  std::optional<unsigned> laneLoop;
+  int64_t lanes = 1;
+  /// `lanes`, rounded up to the whole registers that a dot works on.
+  int64_t paddedLanes = 1;
+  /// The number of tiles along `laneLoop`.
+  int64_t numBlocks = 1;
+
+  /// The other parallel loops that the weights depend on.
+  SmallVector<unsigned> groupLoops;
+  /// The rest. The rows of a tile differ in these, and share their weights.
+  SmallVector<unsigned> rowLoops;
+  int64_t rows = 1;
+  /// Whether a tile's rows may wrap around the last of `rowLoops`. That wastes
+  /// less of a short loop, but each row then needs an address of its own.
+  bool rowsWrap = false;
+
+  /// If this is zero, each tile of rows visits all blocks in turn. Otherwise
+  /// each block visits this many tiles of rows, and its weights stay in cache.
+  int64_t tilesPerChunk = 0;
+
+  std::optional<DotPlan> dot;
+
+  static Tiling choose(const LoopNest &nest, const Target &target);
+};
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_CODEGEN_CPU_TILING_H

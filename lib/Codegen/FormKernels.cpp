@@ -1,0 +1,399 @@
+//===- FormKernels.cpp - Split a function into kernels over buffers -------===//
+
+#include "KernelBuilder.h"
+#include "Layouts.h"
+#include "SymbolicShapes.h"
+#include "qtensor/Codegen/Passes.h"
+#include "qtensor/Support/EntryFunction.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::qtensor {
+#define GEN_PASS_DEF_FORMKERNELSPASS
+#include "qtensor/Codegen/Passes.h.inc"
+} // namespace mlir::qtensor
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+using exec::ViewAttr;
+using linalg::GenericOp;
+
+//===----------------------------------------------------------------------===//
+// What goes into a kernel
+//===----------------------------------------------------------------------===//
+
+static bool isReshape(Operation *op) {
+  return isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+                         tensor::CastOp>(op);
+}
+
+/// Whether the kernel of the user computes `use` itself, and does not load it.
+static bool isComputedInUser(OpOperand &use) {
+  auto producer = use.get().getDefiningOp<GenericOp>();
+  auto user = dyn_cast<GenericOp>(use.getOwner());
+  if (!producer || !user)
+    return false;
+  // A fill or a broadcast gives a reduction its first value.
+  if (user.isDpsInit(&use))
+    return producer.getNumReductionLoops() == 0 &&
+           llvm::hasSingleElement(*producer.getBody());
+  // An elementwise op is the epilogue of the first reduction that it reads.
+  auto isSoleUseOfReduction = [&](OpOperand *input) {
+    auto reduction = input->get().getDefiningOp<GenericOp>();
+    if (!reduction || reduction.getNumReductionLoops() == 0 ||
+        !input->get().hasOneUse())
+      return false;
+    return readsEachElementOnce(user, input);
+  };
+  SmallVector<OpOperand *> inputs = user.getDpsInputOperands();
+  auto *first = llvm::find_if(inputs, isSoleUseOfReduction);
+  return user.getNumReductionLoops() == 0 && first != inputs.end() &&
+         *first == &use;
+}
+
+/// Whether `use` needs its tensor in memory, and not just for its sizes.
+static bool isLoaded(OpOperand &use) {
+  if (auto generic = dyn_cast<GenericOp>(use.getOwner()))
+    return generic.payloadUsesValueFromOperand(&use) && !isComputedInUser(use);
+  return !isa<tensor::DimOp>(use.getOwner());
+}
+
+/// Returns where operand `part` of a pad or a concat begins in the result.
+static SmallVector<int64_t> getStarts(OpOperand &part) {
+  if (auto pad = dyn_cast<tensor::PadOp>(part.getOwner()))
+    return llvm::to_vector(pad.getStaticLow());
+  auto concat = cast<tensor::ConcatOp>(part.getOwner());
+  SmallVector<int64_t> starts(concat.getRank(), 0);
+  for (Value earlier : concat.getInputs().take_front(part.getOperandNumber()))
+    starts[concat.getDim()] +=
+        cast<ShapedType>(earlier.getType()).getDimSize(concat.getDim());
+  return starts;
+}
+
+static LogicalResult verifySupported(func::FuncOp function) {
+  for (Operation &op : function.front()) {
+    Attribute value;
+    if (matchPattern(&op, m_Constant(&value)) && isa<ElementsAttr>(value) &&
+        failed(NDArray::verifyAttr(cast<ElementsAttr>(value),
+                                   [&] { return op.emitOpError(); })))
+      return failure();
+    auto generic = dyn_cast<GenericOp>(op);
+    if (!generic)
+      continue;
+    SetVector<Value> scalars;
+    getUsedValuesDefinedAbove(generic.getRegion(), scalars);
+    for (Value input : generic.getInputs())
+      if (!isa<RankedTensorType>(input.getType()))
+        scalars.insert(input);
+    if (!llvm::all_of(scalars, [](Value scalar) {
+          return scalar.getType().isIntOrFloat() &&
+                 matchPattern(scalar, m_Constant());
+        }))
+      return op.emitOpError("may only use scalars that are constants");
+  }
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Placing tensors and emitting kernels
+//===----------------------------------------------------------------------===//
+
+namespace {
+
+class ScheduleBuilder {
+public:
+  ScheduleBuilder(func::FuncOp function, const SymbolicShapes &shapes,
+                  const Target &target)
+      : function(function), shapes(shapes), layouts(function, target),
+        builder(function.getLoc(), function) {}
+
+  void run();
+
+private:
+  void declareSignature();
+  KernelBuilder &startKernel();
+
+  Placement allocate(Type storageType, ArrayRef<Size> sizes,
+                     std::optional<int64_t> innerAxis);
+  Placement getPlacement(Value tensor);
+  Placement chooseDestination(Value tensor);
+  Placement getPart(OpOperand &part);
+  std::optional<Placement> findOutputFor(Value tensor);
+  Placement placeReshape(Operation *reshape);
+
+  void emitGeneric(GenericOp op);
+  Value cloneInto(KernelBuilder &kernel, GenericOp op,
+                  const DenseMap<OpOperand *, Placement> &sources);
+  void placeSources(GenericOp op, DenseMap<OpOperand *, Placement> &sources);
+  void emitCopies(MutableArrayRef<OpOperand> tensors,
+                  function_ref<Placement(OpOperand &)> getDestination);
+  void emitBorder(tensor::PadOp pad);
+
+  func::FuncOp function;
+  const SymbolicShapes &shapes;
+  Layouts layouts;
+  ImplicitLocOpBuilder builder;
+  exec::ScheduleOp schedule;
+  DenseMap<Value, Placement> placements;
+  SmallVector<Placement> outputs;
+  std::optional<KernelBuilder> lastKernel;
+  unsigned numKernels = 0;
+};
+
+} // namespace
+
+void ScheduleBuilder::declareSignature() {
+  StringRef axesName = QTensorDialect::kAxesAttrName;
+  auto dense = [&](Value buffer, Value tensor) {
+    return Placement{buffer, ViewAttr::getDense(getElementTypeOrSelf(tensor),
+                                                shapes.getSizes(tensor))};
+  };
+  for (auto [index, argument] : llvm::enumerate(function.getArguments())) {
+    QTensorType type = shapes.getSignatureType(
+        argument, function.getArgAttrOfType<ArrayAttr>(index, axesName));
+    placements[argument] =
+        dense(exec::InputOp::create(builder, TypeAttr::get(type)), argument);
+  }
+  for (auto [index, result] :
+       llvm::enumerate(function.front().getTerminator()->getOperands())) {
+    QTensorType type = shapes.getSignatureType(
+        result, function.getResultAttrOfType<ArrayAttr>(index, axesName));
+    outputs.push_back(
+        dense(exec::OutputOp::create(builder, TypeAttr::get(type)), result));
+  }
+}
+
+KernelBuilder &ScheduleBuilder::startKernel() {
+  return lastKernel.emplace(schedule, builder.getLoc(),
+                            "kernel_" + std::to_string(numKernels++));
+}
+
+Placement ScheduleBuilder::allocate(Type storageType, ArrayRef<Size> sizes,
+                                    std::optional<int64_t> innerAxis) {
+  auto bytes = builder.getAttr<exec::SizeAttr>(getProduct(sizes) *
+                                               getByteWidth(storageType));
+  return {exec::AllocOp::create(builder, bytes, /*above=*/ValueRange()),
+          ViewAttr::getDense(storageType, sizes, innerAxis)};
+}
+
+/// Returns where `tensor` is or will be, and decides that on the first call.
+Placement ScheduleBuilder::getPlacement(Value tensor) {
+  if (auto found = placements.find(tensor); found != placements.end())
+    return found->second;
+  ArrayRef<Size> sizes = shapes.getSizes(tensor);
+  Operation *op = tensor.getDefiningOp();
+  Placement placement;
+  if (ElementsAttr value; matchPattern(op, m_Constant(&value))) {
+    placement = {exec::ConstantOp::create(builder, value),
+                 ViewAttr::getDense(value.getElementType(), sizes)};
+  } else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
+    placement = getPlacement(slice.getSource());
+    placement.view = placement.view.slice(slice.getStaticOffsets(), sizes,
+                                          slice.getStaticStrides());
+  } else {
+    placement = isReshape(op) ? placeReshape(op) : chooseDestination(tensor);
+  }
+  return placements[tensor] = placement;
+}
+
+/// Returns the part of a pad's or a concat's result that `part` fills.
+Placement ScheduleBuilder::getPart(OpOperand &part) {
+  Placement whole = getPlacement(part.getOwner()->getResult(0));
+  return {whole.buffer,
+          whole.view.slice(getStarts(part), shapes.getSizes(part.get()))};
+}
+
+/// Returns the output buffer that `tensor` is returned in, perhaps reshaped.
+std::optional<Placement> ScheduleBuilder::findOutputFor(Value tensor) {
+  for (OpOperand &use : tensor.getUses()) {
+    std::optional<Placement> output;
+    if (isa<func::ReturnOp>(use.getOwner()))
+      output = outputs[use.getOperandNumber()];
+    else if (isReshape(use.getOwner()))
+      output = findOutputFor(use.getOwner()->getResult(0));
+    if (output)
+      return Placement{output->buffer,
+                       output->view.reshape(shapes.getSizes(tensor))};
+  }
+  return std::nullopt;
+}
+
+/// Has `tensor` written where one of its users would otherwise copy it to.
+Placement ScheduleBuilder::chooseDestination(Value tensor) {
+  OpOperand *firstPart = nullptr;
+  for (OpOperand &use : tensor.getUses())
+    if (isa<tensor::PadOp, tensor::ConcatOp>(use.getOwner()) &&
+        (!firstPart || use.getOwner()->isBeforeInBlock(firstPart->getOwner())))
+      firstPart = &use;
+  if (firstPart)
+    return getPart(*firstPart);
+  if (std::optional<Placement> output = findOutputFor(tensor))
+    return *output;
+  return allocate(layouts.getStorageType(tensor), shapes.getSizes(tensor),
+                  layouts.getInnerAxis(tensor));
+}
+
+Placement ScheduleBuilder::placeReshape(Operation *reshape) {
+  // A chain of reshapes can be a view even though a link of it cannot.
+  Value result = reshape->getResult(0), source = reshape->getOperand(0);
+  while (isReshape(source.getDefiningOp()))
+    source = source.getDefiningOp()->getOperand(0);
+  Placement from = getPlacement(source);
+  ArrayRef<Size> sizes = shapes.getSizes(result);
+  if (ViewAttr view = from.view.reshape(sizes))
+    return {from.buffer, view};
+  Placement to = allocate(layouts.getStorageType(result), sizes, std::nullopt);
+  startKernel().copy(from,
+                     {to.buffer, to.view.reshape(shapes.getSizes(source))},
+                     getElementTypeOrSelf(result));
+  return to;
+}
+
+/// Finds where the kernel of `op` loads each operand from. An activation that a
+/// dot instruction could not read where it is gets copied first.
+void ScheduleBuilder::placeSources(GenericOp op,
+                                   DenseMap<OpOperand *, Placement> &sources) {
+  for (OpOperand &use : op->getOpOperands()) {
+    if (isComputedInUser(use))
+      placeSources(use.get().getDefiningOp<GenericOp>(), sources);
+    else if (isLoaded(use) && isa<RankedTensorType>(use.get().getType()))
+      sources[&use] = getPlacement(use.get());
+  }
+  std::optional<Contraction> contraction = layouts.matchContraction(op);
+  if (!contraction || !contraction->dotType)
+    return;
+  OpOperand &use = op->getOpOperand(contraction->activation);
+  Placement &source = sources[&use];
+  std::optional<int64_t> axis = contraction->activationAxis;
+  if (source.view.getStorageType() == contraction->dotType &&
+      (!axis || source.view.getStrides()[*axis] == 1))
+    return;
+  Placement copy = allocate(contraction->dotType, source.view.getSizes(), axis);
+  startKernel().copy(source, copy, getElementTypeOrSelf(use.get()));
+  source = copy;
+}
+
+Value ScheduleBuilder::cloneInto(
+    KernelBuilder &kernel, GenericOp op,
+    const DenseMap<OpOperand *, Placement> &sources) {
+  SmallVector<Value> operands;
+  for (OpOperand &use : op->getOpOperands()) {
+    Value value = use.get();
+    auto type = dyn_cast<RankedTensorType>(value.getType());
+    if (!type)
+      value = kernel.cloneConstant(value);
+    else if (isComputedInUser(use))
+      value = cloneInto(kernel, value.getDefiningOp<GenericOp>(), sources);
+    else if (isLoaded(use))
+      value = kernel.load(sources.at(&use), type);
+    else
+      value = kernel.createEmpty(type, shapes.getSizes(value));
+    operands.push_back(value);
+  }
+  return kernel.clone(op, operands);
+}
+
+void ScheduleBuilder::emitGeneric(GenericOp op) {
+  Value result = op.getResult(0);
+  if (llvm::none_of(result.getUses(), isLoaded))
+    return;
+  DenseMap<OpOperand *, Placement> sources;
+  placeSources(op, sources);
+  Placement destination = getPlacement(result);
+  KernelBuilder &kernel = startKernel();
+  kernel.store(cloneInto(kernel, op, sources), destination);
+}
+
+/// Copies, in one kernel, those of `tensors` that are not in place already.
+void ScheduleBuilder::emitCopies(
+    MutableArrayRef<OpOperand> tensors,
+    function_ref<Placement(OpOperand &)> getDestination) {
+  auto isSameMemory = [](Placement lhs, Placement rhs) {
+    // Reshaping a view to its own sizes drops the strides that do not matter.
+    ArrayRef<Size> sizes = lhs.view.getSizes();
+    return lhs.buffer == rhs.buffer &&
+           lhs.view.reshape(sizes) == rhs.view.reshape(sizes);
+  };
+  SmallVector<OpOperand *> misplaced;
+  for (OpOperand &use : tensors)
+    if (!isSameMemory(getPlacement(use.get()), getDestination(use)))
+      misplaced.push_back(&use);
+  if (!misplaced.empty())
+    startKernel();
+  for (OpOperand *use : misplaced)
+    lastKernel->copy(getPlacement(use->get()), getDestination(*use),
+                     getElementTypeOrSelf(use->get()));
+}
+
+/// The arena reuses memory, so a border is refilled on every run. That joins
+/// the kernel before, which saves a barrier.
+void ScheduleBuilder::emitBorder(tensor::PadOp pad) {
+  Placement rest = getPlacement(pad);
+  KernelBuilder &kernel = lastKernel ? *lastKernel : startKernel();
+  for (auto [axis, low, high] :
+       llvm::enumerate(pad.getStaticLow(), pad.getStaticHigh())) {
+    if (low == 0 && high == 0)
+      continue;
+    auto cut = [&](int64_t start, int64_t count) {
+      SmallVector<int64_t> starts(pad.getResultType().getRank(), 0);
+      SmallVector<Size> sizes(rest.view.getSizes());
+      starts[axis] = start;
+      sizes[axis] = count;
+      return Placement{rest.buffer, rest.view.slice(starts, sizes)};
+    };
+    int64_t inner = rest.view.getSizes()[axis].getStatic() - low - high;
+    if (low != 0)
+      kernel.fill(cut(0, low), pad.getConstantPaddingValue());
+    if (high != 0)
+      kernel.fill(cut(low + inner, high), pad.getConstantPaddingValue());
+    rest = cut(low, inner);
+  }
+}
+
+void ScheduleBuilder::run() {
+  schedule = exec::ScheduleOp::create(
+      builder,
+      function->getAttrOfType<StringAttr>(QTensorDialect::kResultTreeAttrName));
+  builder.setInsertionPointToEnd(&schedule.getRegion().emplaceBlock());
+  declareSignature();
+
+  auto toPart = [&](OpOperand &part) { return getPart(part); };
+  for (Operation &op : function.front()) {
+    builder.setLoc(op.getLoc());
+    TypeSwitch<Operation *>(&op)
+        .Case([&](GenericOp generic) { emitGeneric(generic); })
+        .Case([&](tensor::ConcatOp) { emitCopies(op.getOpOperands(), toPart); })
+        .Case([&](tensor::PadOp pad) {
+          emitCopies(pad.getSourceMutable(), toPart);
+          emitBorder(pad);
+        })
+        .Case([&](func::ReturnOp) {
+          emitCopies(op.getOpOperands(), [&](OpOperand &result) {
+            return outputs[result.getOperandNumber()];
+          });
+        });
+  }
+}
+
+namespace {
+struct FormKernels final : qtensor::impl::FormKernelsPassBase<FormKernels> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    func::FuncOp function = getEntryFunction(module);
+    const Target *machine = Target::lookUp(target, module.getLoc());
+    if (!function || !machine)
+      return signalPassFailure();
+    FailureOr<SymbolicShapes> shapes = SymbolicShapes::compute(function);
+    if (failed(shapes) || failed(verifySupported(function)))
+      return signalPassFailure();
+    ScheduleBuilder(function, *shapes, *machine).run();
+    function.erase();
+  }
+};
+} // namespace

@@ -1,0 +1,52 @@
+//===- FuseElementwise.cpp - Merge elementwise ops into epilogues ---------===//
+
+#include "Contraction.h"
+#include "qtensor/Codegen/Passes.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+namespace mlir::qtensor {
+#define GEN_PASS_DEF_FUSEELEMENTWISEPASS
+#include "qtensor/Codegen/Passes.h.inc"
+} // namespace mlir::qtensor
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+/// Whether `op` reads the result of a reduction that could keep its sums in
+/// registers for it.
+static bool isEpilogue(linalg::GenericOp op) {
+  return llvm::any_of(op.getInputs(), [](Value input) {
+    auto producer = input.getDefiningOp<linalg::GenericOp>();
+    return producer && producer.getNumReductionLoops() != 0 &&
+           input.hasOneUse();
+  });
+}
+
+static bool shouldFuse(OpOperand *operand) {
+  auto producer = operand->get().getDefiningOp<linalg::GenericOp>();
+  auto consumer = dyn_cast<linalg::GenericOp>(operand->getOwner());
+  if (!producer || !consumer || consumer.getNumReductionLoops() != 0 ||
+      !producer->hasOneUse() || !readsEachElementOnce(consumer, operand))
+    return false;
+  return !isEpilogue(producer) || !isEpilogue(consumer);
+}
+
+namespace {
+struct FuseElementwise final
+    : qtensor::impl::FuseElementwisePassBase<FuseElementwise> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    linalg::populateLinalgNamedOpsGeneralizationPatterns(patterns);
+    linalg::populateElementwiseOpsFusionPatterns(patterns, shouldFuse);
+    // Going from the top, a chain is whole before it meets another.
+    if (failed(applyPatternsGreedily(
+            getOperation(), std::move(patterns),
+            GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(
+                GreedyRewriteConfig::kNoLimit))))
+      signalPassFailure();
+  }
+};
+} // namespace

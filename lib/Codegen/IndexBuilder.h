@@ -1,0 +1,64 @@
+//===- IndexBuilder.h - Index arithmetic and loops in a kernel --*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_CODEGEN_INDEXBUILDER_H
+#define QTENSOR_LIB_CODEGEN_INDEXBUILDER_H
+
+#include "qtensor/Dialect/QTensor/IR/QTensorAttrs.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::qtensor {
+
+/// Builds arithmetic on indices, which are never negative, and loops over them.
+class IndexBuilder : public ImplicitLocOpBuilder {
+public:
+  IndexBuilder(Location loc, Block *block, DenseMap<SymbolAttr, Value> symbols)
+      : ImplicitLocOpBuilder(loc, block, block->end()),
+        symbols(std::move(symbols)) {}
+
+  Value size(Size size) {
+    Value product = create<arith::ConstantIndexOp>(size.getFactor());
+    for (SymbolAttr symbol : size.getSymbols())
+      product = mul(symbols.at(symbol), product);
+    return product;
+  }
+
+  Value add(Value a, Value b) { return createOrFold<arith::AddIOp>(a, b); }
+  Value sub(Value a, Value b) { return createOrFold<arith::SubIOp>(a, b); }
+  Value mul(Value a, Value b) { return createOrFold<arith::MulIOp>(a, b); }
+  Value div(Value a, Value b) { return createOrFold<arith::DivUIOp>(a, b); }
+  Value rem(Value a, Value b) { return createOrFold<arith::RemUIOp>(a, b); }
+  Value min(Value a, Value b) { return createOrFold<arith::MinUIOp>(a, b); }
+  Value ceilDiv(Value a, int64_t b) {
+    return div(add(a, size(b - 1)), size(b));
+  }
+
+  /// Emits a loop from `begin` up to `end`, and returns what it carries.
+  SmallVector<Value>
+  loop(Value begin, Value end, int64_t step, ValueRange carried,
+       function_ref<SmallVector<Value>(Value index, ValueRange carried)> body) {
+    auto op = scf::ForOp::create(
+        *this, begin, end, size(step), carried,
+        [&](OpBuilder &nested, Location, Value index, ValueRange arguments) {
+          InsertionGuard guard(*this);
+          setInsertionPointToEnd(nested.getInsertionBlock());
+          scf::YieldOp::create(*this, body(index, arguments));
+        });
+    return op.getResults();
+  }
+
+  void loop(Value begin, Value end, function_ref<void(Value index)> body) {
+    loop(begin, end, 1, {}, [&](Value index, ValueRange) {
+      body(index);
+      return SmallVector<Value>();
+    });
+  }
+
+private:
+  DenseMap<SymbolAttr, Value> symbols;
+};
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_CODEGEN_INDEXBUILDER_H

@@ -1,0 +1,92 @@
+//===- Layouts.cpp - Choose how each tensor is stored ---------------------===//
+
+#include "Layouts.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+/// Returns the axis of `to` that corresponds to `axis` of `from`, where each is
+/// an operand of `op` or its result.
+static std::optional<int64_t> translateAxis(Operation *op, Value from, Value to,
+                                            std::optional<int64_t> axis) {
+  if (!axis || !isa<RankedTensorType>(from.getType()) ||
+      !isa<RankedTensorType>(to.getType()))
+    return std::nullopt;
+  if (isa<tensor::PadOp, tensor::ConcatOp, tensor::ExtractSliceOp>(op))
+    return axis;
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  if (!generic)
+    return std::nullopt;
+  auto getMap = [&](Value value) {
+    if (auto result = dyn_cast<OpResult>(value);
+        result && result.getOwner() == op)
+      return generic.getIndexingMapMatchingResult(result);
+    return generic.getMatchingIndexingMap(
+        llvm::find_if(op->getOpOperands(),
+                      [&](OpOperand &use) { return use.get() == value; }));
+  };
+  AffineExpr index = getMap(from).getResult(*axis);
+  if (!isa<AffineDimExpr>(index))
+    return std::nullopt;
+  return getMap(to).getResultPosition(index);
+}
+
+Layouts::Layouts(func::FuncOp function, const Target &target) : target(target) {
+  // A reader's wish counts for more, since it reads each element many times.
+  auto givesTensor = [](Operation &op) {
+    return op.getNumResults() == 1 &&
+           isa<RankedTensorType>(op.getResult(0).getType());
+  };
+  for (Operation &op : llvm::reverse(function.front()))
+    if (givesTensor(op))
+      propagateToOperands(&op);
+  for (Operation &op : function.front())
+    if (givesTensor(op))
+      propagateToResult(&op);
+}
+
+std::optional<Contraction> Layouts::matchContraction(Operation *op) const {
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  if (!generic)
+    return std::nullopt;
+  return Contraction::match(
+      generic, [](Value value) { return matchPattern(value, m_Constant()); },
+      target);
+}
+
+void Layouts::offerInnerAxis(Value tensor, std::optional<int64_t> axis) {
+  // Inputs and constants have the layout that they come in.
+  if (axis && !isa<BlockArgument>(tensor) &&
+      !matchPattern(tensor, m_Constant()))
+    innerAxes.try_emplace(tensor, axis);
+}
+
+void Layouts::propagateToOperands(Operation *op) {
+  if (std::optional<Contraction> contraction = matchContraction(op)) {
+    Value activation = op->getOperand(contraction->activation);
+    offerInnerAxis(activation, contraction->activationAxis);
+    if (contraction->dotType)
+      storageTypes.try_emplace(activation, contraction->dotType);
+    return;
+  }
+  Value result = op->getResult(0);
+  for (Value operand : op->getOperands()) {
+    offerInnerAxis(operand,
+                   translateAxis(op, result, operand, getInnerAxis(result)));
+    // Every op but a generic is a view, and shares its operand's buffer.
+    if (!isa<linalg::GenericOp>(op) && storageTypes.contains(result))
+      storageTypes.try_emplace(operand, getStorageType(result));
+  }
+}
+
+void Layouts::propagateToResult(Operation *op) {
+  Value result = op->getResult(0);
+  if (std::optional<Contraction> contraction = matchContraction(op))
+    offerInnerAxis(result, contraction->resultAxis);
+  for (Value operand : op->getOperands())
+    offerInnerAxis(result,
+                   translateAxis(op, operand, result, getInnerAxis(operand)));
+}

@@ -1,0 +1,41 @@
+//===- Layouts.h - Choose how each tensor is stored -------------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_CODEGEN_LAYOUTS_H
+#define QTENSOR_LIB_CODEGEN_LAYOUTS_H
+
+#include "Contraction.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::qtensor {
+
+/// Chooses, for each tensor of a linalg function, its innermost axis and the
+/// type that stores it. Contractions state what they want, and the ops around
+/// them follow, which is how a convolutional network comes out channels-last.
+class Layouts {
+public:
+  Layouts(func::FuncOp function, const Target &target);
+
+  /// Returns nothing for row-major order.
+  std::optional<int64_t> getInnerAxis(Value tensor) const {
+    return innerAxes.lookup(tensor);
+  }
+  Type getStorageType(Value tensor) const {
+    return storageTypes.lookup_or(tensor, getElementTypeOrSelf(tensor));
+  }
+
+  std::optional<Contraction> matchContraction(Operation *op) const;
+
+private:
+  void offerInnerAxis(Value tensor, std::optional<int64_t> axis);
+  void propagateToOperands(Operation *op);
+  void propagateToResult(Operation *op);
+
+  const Target &target;
+  DenseMap<Value, std::optional<int64_t>> innerAxes;
+  DenseMap<Value, Type> storageTypes;
+};
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_CODEGEN_LAYOUTS_H

@@ -1,0 +1,287 @@
+//===- LoopNest.cpp - One store of a kernel, as strided loops -------------===//
+
+#include "LoopNest.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+const Expression *Expression::findReduction() const {
+  if (isReduction())
+    return this;
+  for (const Expression &operand : operands)
+    if (const Expression *found = operand.findReduction())
+      return found;
+  return nullptr;
+}
+
+namespace {
+
+using Indices = SmallVector<AffineExpr>;
+
+class NestBuilder {
+public:
+  NestBuilder(exec::StoreOp store,
+              function_ref<ElementsAttr(Value)> getConstant)
+      : store(store), getConstant(getConstant) {}
+
+  FailureOr<LoopNest> build();
+
+private:
+  struct Loop {
+    Size size;
+    bool isReduction;
+  };
+  /// An access whose indices have not been turned into strides yet.
+  struct IndexedAccess {
+    Value buffer;
+    Type elementType;
+    exec::ViewAttr view;
+    Indices indices;
+  };
+
+  AffineExpr addLoop(Size size, bool isReduction) {
+    loops.push_back({size, isReduction});
+    return getAffineDimExpr(loops.size() - 1, store.getContext());
+  }
+
+  FailureOr<Expression> visit(Value value, const Indices &indices);
+  FailureOr<Expression> visit(linalg::LinalgOp op, const Indices &indices);
+  void splitGroupedLoops();
+  FailureOr<Access> linearize(const IndexedAccess &indexed);
+  void orderLoops(LoopNest &nest);
+
+  exec::StoreOp store;
+  function_ref<ElementsAttr(Value)> getConstant;
+  SmallVector<Loop> loops;
+  SmallVector<IndexedAccess, 0> accesses;
+};
+
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// From ops to indices
+//===----------------------------------------------------------------------===//
+
+static std::optional<Size> getLoopSize(linalg::LinalgOp op, unsigned loop) {
+  int64_t size = op.getStaticLoopRanges()[loop];
+  if (!ShapedType::isDynamic(size))
+    return size;
+  SmallVector<std::pair<Value, unsigned>> axes;
+  op.mapIterationSpaceDimToAllOperandDims(loop, axes);
+  for (auto [operand, axis] : axes)
+    if (auto load = operand.getDefiningOp<exec::LoadOp>())
+      return load.getView().getSizes()[axis];
+  return std::nullopt;
+}
+
+static bool hasElementwiseBody(linalg::LinalgOp op) {
+  return llvm::all_of(op.getBlock()->without_terminator(),
+                      [](Operation &inner) {
+                        return inner.getNumResults() == 1 &&
+                               inner.getResult(0).getType().isIntOrFloat() &&
+                               (OpTrait::hasElementwiseMappableTraits(&inner) ||
+                                matchPattern(&inner, m_Constant()));
+                      });
+}
+
+FailureOr<Expression> NestBuilder::visit(linalg::LinalgOp op,
+                                         const Indices &indices) {
+  AffineMap resultMap = op.getIndexingMapsArray().back();
+  bool hasReduction =
+      llvm::any_of(loops, [](Loop loop) { return loop.isReduction; });
+  if (op->getNumResults() != 1 || !resultMap.isProjectedPermutation() ||
+      resultMap.getNumResults() != op.getNumParallelLoops() ||
+      !hasElementwiseBody(op) ||
+      (op.getNumReductionLoops() != 0 &&
+       (hasReduction ||
+        !op.payloadUsesValueFromOperand(op.getDpsInitOperand(0)))))
+    return op->emitOpError("cannot be turned into a loop nest");
+
+  Indices own(op.getNumLoops());
+  for (auto [axis, index] : llvm::enumerate(indices))
+    own[resultMap.getDimPosition(axis)] = index;
+  for (auto [loop, index] : llvm::enumerate(own)) {
+    if (index)
+      continue;
+    std::optional<Size> size = getLoopSize(op, loop);
+    if (!size)
+      return op->emitOpError("reduces over a size that no operand gives");
+    index = addLoop(*size, /*isReduction=*/true);
+  }
+
+  Expression result;
+  result.op = op;
+  for (OpOperand &use : op->getOpOperands()) {
+    Expression &operand = result.operands.emplace_back();
+    if (!op.payloadUsesValueFromOperand(&use))
+      continue;
+    Indices composed = llvm::map_to_vector(
+        op.getMatchingIndexingMap(&use).getResults(),
+        [&](AffineExpr index) { return index.replaceDims(own); });
+    FailureOr<Expression> visited = visit(use.get(), composed);
+    if (failed(visited))
+      return failure();
+    operand = std::move(*visited);
+  }
+  return result;
+}
+
+FailureOr<Expression> NestBuilder::visit(Value value, const Indices &indices) {
+  Expression result;
+  if (auto op = value.getDefiningOp<linalg::LinalgOp>())
+    return visit(op, indices);
+  if (auto load = value.getDefiningOp<exec::LoadOp>()) {
+    result.access = accesses.size();
+    accesses.push_back({load.getBuffer(), getElementTypeOrSelf(value),
+                        load.getView(), indices});
+  } else if (value.getType().isIntOrFloat() &&
+             matchPattern(value, m_Constant())) {
+    result.scalar = value;
+  } else {
+    return emitError(value.getLoc(), "a kernel may only compute on loads, "
+                                     "linalg ops and constant scalars");
+  }
+  return result;
+}
+
+/// Splits each loop `i` that is used as `i floordiv k` into the group and the
+/// position within it, which makes a grouped convolution linear.
+void NestBuilder::splitGroupedLoops() {
+  SetVector<AffineExpr> quotients;
+  for (const IndexedAccess &access : accesses)
+    for (AffineExpr index : access.indices)
+      index.walk([&](AffineExpr part) {
+        if (part.getKind() == AffineExprKind::FloorDiv)
+          quotients.insert(part);
+      });
+
+  for (AffineExpr quotient : quotients) {
+    auto binary = cast<AffineBinaryOpExpr>(quotient);
+    auto dim = dyn_cast<AffineDimExpr>(binary.getLHS());
+    auto divisor = dyn_cast<AffineConstantExpr>(binary.getRHS());
+    if (!dim || !divisor || divisor.getValue() < 1)
+      continue;
+    Loop whole = loops[dim.getPosition()];
+    std::optional<Size> numGroups = whole.size.divide(divisor.getValue());
+    if (!numGroups || whole.isReduction)
+      continue;
+    loops[dim.getPosition()].size = divisor.getValue();
+    AffineExpr group = addLoop(*numGroups, /*isReduction=*/false);
+    DenseMap<AffineExpr, AffineExpr> replacements{{quotient, group},
+                                                  {dim, group * divisor + dim}};
+    for (IndexedAccess &access : accesses)
+      for (AffineExpr &index : access.indices)
+        index = index.replace(replacements);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// From indices to strides
+//===----------------------------------------------------------------------===//
+
+/// Adds `index * stride` to the address of `access`, if that stays linear.
+static bool addToAddress(Access &access, AffineExpr index, Size stride) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(index)) {
+    addToSum(access.offset, stride * constant.getValue());
+    return true;
+  }
+  if (auto dim = dyn_cast<AffineDimExpr>(index)) {
+    Size &total = access.strides[dim.getPosition()];
+    SmallVector<Size> sum;
+    addToSum(sum, total);
+    addToSum(sum, stride);
+    total = sum.empty() ? 0 : sum.front();
+    return sum.size() <= 1;
+  }
+  auto binary = dyn_cast<AffineBinaryOpExpr>(index);
+  if (index.getKind() == AffineExprKind::Add)
+    return addToAddress(access, binary.getLHS(), stride) &&
+           addToAddress(access, binary.getRHS(), stride);
+  auto factor = index.getKind() == AffineExprKind::Mul
+                    ? dyn_cast<AffineConstantExpr>(binary.getRHS())
+                    : nullptr;
+  return factor &&
+         addToAddress(access, binary.getLHS(), stride * factor.getValue());
+}
+
+FailureOr<Access> NestBuilder::linearize(const IndexedAccess &indexed) {
+  Access access{indexed.buffer,
+                indexed.elementType,
+                indexed.view.getStorageType(),
+                llvm::to_vector(indexed.view.getOffset()),
+                SmallVector<Size>(loops.size(), 0),
+                getConstant(indexed.buffer)};
+  for (auto [index, stride] :
+       llvm::zip_equal(indexed.indices, indexed.view.getStrides()))
+    if (!addToAddress(access, index, stride))
+      return store.emitOpError("needs indices that are linear in the loops");
+  return access;
+}
+
+void NestBuilder::orderLoops(LoopNest &nest) {
+  SmallVector<int64_t> order;
+  llvm::copy_if(llvm::seq(std::ssize(loops)), std::back_inserter(order),
+                [&](int64_t loop) { return loops[loop].size != 1; });
+  std::ranges::stable_sort(order, std::greater<>(), [&](int64_t loop) {
+    return loops[loop].isReduction
+               ? -1
+               : nest.getOutput().strides[loop].getUpperBound();
+  });
+
+  SmallVector<int64_t> kept;
+  auto continuesLast = [&](int64_t inner) {
+    Loop outer = loops[kept.back()];
+    return outer.isReduction == loops[inner].isReduction &&
+           outer.size.isStatic() && loops[inner].size.isStatic() &&
+           llvm::all_of(nest.accesses, [&](const Access &access) {
+             return access.strides[kept.back()] ==
+                    access.strides[inner] * loops[inner].size;
+           });
+  };
+  for (int64_t loop : order) {
+    if (!kept.empty() && continuesLast(loop))
+      loops[loop].size = loops[loop].size * loops[kept.pop_back_val()].size;
+    kept.push_back(loop);
+  }
+
+  for (int64_t loop : kept) {
+    nest.sizes.push_back(loops[loop].size);
+    nest.numParallelLoops += !loops[loop].isReduction;
+  }
+  for (Access &access : nest.accesses)
+    access.strides = llvm::map_to_vector(
+        kept, [&](int64_t loop) { return access.strides[loop]; });
+}
+
+FailureOr<LoopNest> NestBuilder::build() {
+  Indices indices;
+  for (Size size : store.getView().getSizes())
+    indices.push_back(addLoop(size, /*isReduction=*/false));
+  accesses.push_back({store.getBuffer(),
+                      getElementTypeOrSelf(store.getTensor()), store.getView(),
+                      indices});
+  FailureOr<Expression> value = visit(store.getTensor(), indices);
+  if (failed(value))
+    return failure();
+  splitGroupedLoops();
+
+  LoopNest nest;
+  nest.value = std::move(*value);
+  for (const IndexedAccess &indexed : accesses) {
+    FailureOr<Access> access = linearize(indexed);
+    if (failed(access))
+      return failure();
+    nest.accesses.push_back(std::move(*access));
+  }
+  orderLoops(nest);
+  return nest;
+}
+
+FailureOr<LoopNest>
+LoopNest::build(exec::StoreOp store,
+                function_ref<ElementsAttr(Value)> getConstant) {
+  return NestBuilder(store, getConstant).build();
+}

@@ -1,0 +1,79 @@
+//===- LoopNest.h - One store of a kernel, as strided loops -----*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_CODEGEN_LOOPNEST_H
+#define QTENSOR_LIB_CODEGEN_LOOPNEST_H
+
+#include "qtensor/Dialect/Exec/ExecOps.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+namespace mlir::qtensor {
+
+/// A read or a write whose address is linear in the loop indices.
+struct Access {
+  /// The kernel's argument.
+  Value buffer;
+  Type elementType;
+  Type storageType;
+  /// Like the strides, in elements of `storageType`. It is the sum of these.
+  SmallVector<Size> offset;
+  /// One for each loop.
+  SmallVector<Size> strides;
+  /// The buffer's contents, if it is a constant.
+  ElementsAttr constant;
+
+  bool dependsOn(unsigned loop) const { return strides[loop] != 0; }
+};
+
+/// How one element is computed: it is loaded, is a constant scalar, or is the
+/// body of `op` applied to `operands`. An operand that the body does not read
+/// is none of these. A reduction's last operand is its first value.
+struct Expression {
+  std::optional<unsigned> access;
+  Value scalar;
+  linalg::LinalgOp op;
+  std::vector<Expression> operands;
+
+  bool isReduction() const {
+    return op && linalg::LinalgOp(op).getNumReductionLoops() != 0;
+  }
+  /// Returns the reduction in this expression, of which there is one at most.
+  const Expression *findReduction() const;
+};
+
+/// A `qtexec.store` and the linalg ops that feed it, in one iteration space.
+/// Indexing maps and views are composed into strides, so that what follows
+/// needs to know nothing of windows, groups, layouts or broadcasts.
+///
+/// Parallel loops come first, ordered by the output's strides. The reductions
+/// keep their order, which decides how float sums round. No loop has size 1,
+/// and loops that all accesses walk as one are merged.
+struct LoopNest {
+  SmallVector<Size> sizes;
+  unsigned numParallelLoops = 0;
+  /// The first is the output.
+  SmallVector<Access, 0> accesses;
+  Expression value;
+
+  /// `getConstant` returns the contents of a buffer, or null.
+  static FailureOr<LoopNest>
+  build(exec::StoreOp store, function_ref<ElementsAttr(Value)> getConstant);
+
+  const Access &getOutput() const { return accesses.front(); }
+  auto getParallelLoops() const { return llvm::seq(numParallelLoops); }
+  auto getReductionLoops() const {
+    return llvm::seq<unsigned>(numParallelLoops, sizes.size());
+  }
+  /// Returns the number of iterations of `loops` together.
+  template <typename Loops>
+  Size getTripCount(const Loops &loops) const {
+    Size count;
+    for (unsigned loop : loops)
+      count = count * sizes[loop];
+    return count;
+  }
+};
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_CODEGEN_LOOPNEST_H

@@ -1,0 +1,92 @@
+//===- PlanArena.cpp - Let buffers share memory ---------------------------===//
+
+#include "qtensor/Codegen/Passes.h"
+#include "qtensor/Dialect/Exec/ExecOps.h"
+
+namespace mlir::qtensor {
+#define GEN_PASS_DEF_PLANARENAPASS
+#include "qtensor/Codegen/Passes.h.inc"
+} // namespace mlir::qtensor
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+namespace {
+struct Buffer {
+  exec::AllocOp op;
+  /// The size when every symbol is at its bound.
+  int64_t bytes;
+  int64_t firstLaunch;
+  int64_t lastLaunch;
+  int64_t offset = 0;
+
+  bool isLiveWith(const Buffer &other) const {
+    return firstLaunch <= other.lastLaunch && other.firstLaunch <= lastLaunch;
+  }
+};
+} // namespace
+
+static SmallVector<Buffer> findLifetimes(exec::ScheduleOp schedule) {
+  llvm::MapVector<Operation *, Buffer, DenseMap<Operation *, unsigned>> buffers;
+  for (auto [index, launch] :
+       llvm::enumerate(schedule.getOps<exec::LaunchOp>())) {
+    auto now = static_cast<int64_t>(index);
+    for (Value operand : launch.getBuffers()) {
+      if (auto alloc = operand.getDefiningOp<exec::AllocOp>()) {
+        Buffer fresh{alloc, alloc.getBytes().getValue().getUpperBound(), now,
+                     now};
+        buffers.insert({alloc, fresh}).first->second.lastLaunch = now;
+      }
+    }
+  }
+  return llvm::to_vector(llvm::make_second_range(buffers));
+}
+
+/// Returns the offset of the tightest gap that `buffer` fits in, among those of
+/// `placed`, which is sorted by offset, that are live with it.
+static int64_t findGap(const Buffer &buffer, ArrayRef<Buffer> placed) {
+  std::optional<int64_t> best;
+  int64_t bestSize = INT64_MAX, end = 0;
+  for (const Buffer &other : placed) {
+    if (!buffer.isLiveWith(other))
+      continue;
+    int64_t gap = other.offset - end;
+    if (gap >= buffer.bytes && gap < bestSize) {
+      best = end;
+      bestSize = gap;
+    }
+    end = std::max(end, other.offset + other.bytes);
+  }
+  return best.value_or(end);
+}
+
+namespace {
+struct PlanArena final : qtensor::impl::PlanArenaPassBase<PlanArena> {
+  void runOnOperation() override {
+    exec::ScheduleOp schedule = exec::getSchedule(getOperation());
+    if (!schedule)
+      return signalPassFailure();
+
+    SmallVector<Buffer> buffers = findLifetimes(schedule), placed;
+    std::ranges::stable_sort(buffers, std::greater<>(), &Buffer::bytes);
+    for (Buffer &buffer : buffers) {
+      buffer.offset = findGap(buffer, placed);
+      placed.insert(
+          std::ranges::upper_bound(placed, buffer.offset, {}, &Buffer::offset),
+          buffer);
+    }
+
+    // In address order, each buffer comes after those that it is above.
+    Block *body = schedule.getBody();
+    for (size_t index : llvm::reverse(llvm::seq(placed.size()))) {
+      Buffer &buffer = placed[index];
+      SmallVector<Value> below;
+      for (Buffer &other : MutableArrayRef(placed).take_front(index))
+        if (buffer.isLiveWith(other))
+          below.push_back(other.op);
+      buffer.op.getAboveMutable().assign(below);
+      buffer.op->moveBefore(body, body->begin());
+    }
+  }
+};
+} // namespace

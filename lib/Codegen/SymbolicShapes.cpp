@@ -1,0 +1,180 @@
+//===- SymbolicShapes.cpp - The size behind each `?` ----------------------===//
+
+#include "SymbolicShapes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+using MaybeShape = std::optional<SmallVector<Size>>;
+
+std::optional<Size> SymbolicShapes::resolve(OpFoldResult size) const {
+  if (std::optional<int64_t> constant = getConstantIntValue(size))
+    return *constant;
+  auto value = cast<Value>(size);
+  if (auto dim = value.getDefiningOp<tensor::DimOp>()) {
+    std::optional<int64_t> axis = dim.getConstantIndex();
+    ArrayRef<Size> sizes = getSizes(dim.getSource());
+    if (axis && 0 <= *axis && *axis < std::ssize(sizes))
+      return sizes[*axis];
+  } else if (auto product = value.getDefiningOp<arith::MulIOp>()) {
+    if (MaybeShape factors = resolve({product.getLhs(), product.getRhs()}))
+      return getProduct(*factors);
+  }
+  return std::nullopt;
+}
+
+MaybeShape SymbolicShapes::resolve(ArrayRef<OpFoldResult> sizes) const {
+  SmallVector<Size> resolved;
+  for (OpFoldResult size : sizes) {
+    std::optional<Size> one = resolve(size);
+    if (!one)
+      return std::nullopt;
+    resolved.push_back(*one);
+  }
+  return resolved;
+}
+
+/// Returns nothing for an op, or a form of one, that the back ends do not know.
+MaybeShape SymbolicShapes::inferShape(Operation *op) const {
+  auto copyOf = [&](Value tensor) { return llvm::to_vector(getSizes(tensor)); };
+  auto isStatic = [](ArrayRef<int64_t> values) {
+    return llvm::all_of(values, [](int64_t value) { return value >= 0; });
+  };
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  return TypeSwitch<Operation *, MaybeShape>(op)
+      .Case(
+          [&](arith::ConstantOp) { return SmallVector<Size>(type.getShape()); })
+      .Case([&](linalg::GenericOp generic) {
+        return copyOf(generic.getOutputs().front());
+      })
+      .Case(
+          [&](tensor::EmptyOp empty) { return resolve(empty.getMixedSizes()); })
+      .Case([&](tensor::CastOp cast) { return copyOf(cast.getSource()); })
+      .Case([&](tensor::ExpandShapeOp expand) {
+        return resolve(expand.getMixedOutputShape());
+      })
+      .Case([&](tensor::CollapseShapeOp collapse) {
+        ArrayRef<Size> source = getSizes(collapse.getSrc());
+        return llvm::map_to_vector(
+            collapse.getReassociationIndices(), [&](ArrayRef<int64_t> group) {
+              return getProduct(source.slice(group.front(), group.size()));
+            });
+      })
+      .Case([&](tensor::ExtractSliceOp slice) -> MaybeShape {
+        if (slice.getSourceType().getRank() != type.getRank() ||
+            !isStatic(slice.getStaticOffsets()) ||
+            !isStatic(slice.getStaticStrides()))
+          return std::nullopt;
+        return resolve(slice.getMixedSizes());
+      })
+      .Case([&](tensor::PadOp pad) -> MaybeShape {
+        Value fill = pad.getConstantPaddingValue();
+        if (!fill || !matchPattern(fill, m_Constant()) ||
+            !isStatic(pad.getStaticLow()) || !isStatic(pad.getStaticHigh()))
+          return std::nullopt;
+        SmallVector<Size> sizes = copyOf(pad.getSource());
+        for (auto [size, low, high] :
+             llvm::zip_equal(sizes, pad.getStaticLow(), pad.getStaticHigh())) {
+          if (size.isStatic())
+            size = size.getStatic() + low + high;
+          else if (low != 0 || high != 0)
+            return std::nullopt;
+        }
+        return sizes;
+      })
+      .Case([&](tensor::ConcatOp concat) -> MaybeShape {
+        int64_t total = 0;
+        for (Value input : concat.getInputs()) {
+          Size size = getSizes(input)[concat.getDim()];
+          if (!size.isStatic())
+            return std::nullopt;
+          total += size.getStatic();
+        }
+        SmallVector<Size> sizes = copyOf(concat.getInputs().front());
+        sizes[concat.getDim()] = total;
+        return sizes;
+      })
+      .Default([](Operation *) { return std::nullopt; });
+}
+
+static std::optional<Axis> getEncodedAxis(ArrayAttr encoded, size_t index) {
+  if (!encoded || index >= encoded.size())
+    return std::nullopt;
+  return decodeAxis(encoded[index]);
+}
+
+LogicalResult SymbolicShapes::visitArgument(BlockArgument argument,
+                                            ArrayAttr encoded) {
+  SmallVector<Size> &sizes = shapes[argument];
+  auto type = cast<RankedTensorType>(argument.getType());
+  for (auto [index, dim] : llvm::enumerate(type.getShape())) {
+    std::optional<Axis> axis = getEncodedAxis(encoded, index);
+    if (!ShapedType::isDynamic(dim))
+      sizes.push_back(dim);
+    else if (axis && axis->size.asSymbol())
+      sizes.push_back(axis->size);
+    else
+      return emitError(argument.getLoc())
+             << "axis " << index << " of input " << argument.getArgNumber()
+             << " is dynamic, but '" << QTensorDialect::kAxesAttrName
+             << "' gives it no symbol";
+  }
+  return success();
+}
+
+/// Holds `sizes` to the limits of the qtensor dialect.
+static LogicalResult verifySizes(Location loc, ArrayRef<Size> sizes) {
+  SmallVector<Axis> axes =
+      llvm::map_to_vector(sizes, [](Size size) { return Axis{size}; });
+  return QTensorType::verify([&] { return emitError(loc); }, axes,
+                             Float32Type::get(loc.getContext()), Grid());
+}
+
+FailureOr<SymbolicShapes> SymbolicShapes::compute(func::FuncOp function) {
+  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
+                                            function.getResultTypes()))
+    if (!isa<RankedTensorType>(type) || !getElementTypeOrSelf(type).isF32())
+      return emitError(function.getLoc())
+             << "inputs and results must be tensors of f32, but one is "
+             << type;
+
+  SymbolicShapes result;
+  for (BlockArgument argument : function.getArguments()) {
+    auto encoded = function.getArgAttrOfType<ArrayAttr>(
+        argument.getArgNumber(), QTensorDialect::kAxesAttrName);
+    if (failed(result.visitArgument(argument, encoded)) ||
+        failed(verifySizes(argument.getLoc(), result.getSizes(argument))))
+      return failure();
+  }
+  for (Operation &op : function.front().without_terminator()) {
+    bool givesTensor = op.getNumResults() == 1 &&
+                       isa<RankedTensorType>(op.getResult(0).getType());
+    if (!givesTensor &&
+        isa<arith::ConstantOp, arith::MulIOp, tensor::DimOp>(op))
+      continue;
+    MaybeShape sizes = givesTensor ? result.inferShape(&op) : std::nullopt;
+    if (!sizes)
+      return op.emitOpError("is not supported, in this form, by the back ends");
+    if (failed(verifySizes(op.getLoc(), *sizes)))
+      return failure();
+    result.shapes[op.getResult(0)] = *sizes;
+  }
+  return result;
+}
+
+QTensorType SymbolicShapes::getSignatureType(Value tensor,
+                                             ArrayAttr encoded) const {
+  SmallVector<Axis> axes;
+  for (auto [index, size] : llvm::enumerate(getSizes(tensor))) {
+    StringAttr name = getEncodedAxis(encoded, index).value_or(Axis()).name;
+    bool isTaken =
+        llvm::any_of(axes, [&](Axis axis) { return axis.name == name; });
+    axes.push_back({size, isTaken ? nullptr : name});
+  }
+  return QTensorType::get(axes, getElementTypeOrSelf(tensor));
+}

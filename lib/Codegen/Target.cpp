@@ -1,0 +1,71 @@
+//===- Target.cpp - What code generation knows about a machine ------------===//
+
+#include "qtensor/Codegen/Target.h"
+
+#include "mlir/IR/Diagnostics.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/TargetParser/Host.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+constexpr StringRef kAVX2Features[] = {"avx2", "fma"};
+constexpr StringRef kVNNIFeatures[] = {
+    "avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"};
+
+// AVX2 has a dot of bytes too, but it saturates, and so is not exact.
+constexpr Target kTargets[] = {
+    {.name = "cpu:generic",
+     .features = {},
+     .dotInstructions = DotInstructions::Portable,
+     .hasByteDot = false,
+     .vectorBytes = 16,
+     .minAccumulators = 4,
+     .maxAccumulators = 8},
+    {.name = "cpu:avx2",
+     .features = kAVX2Features,
+     .dotInstructions = DotInstructions::AVX2,
+     .hasByteDot = false,
+     .vectorBytes = 32,
+     .minAccumulators = 6,
+     .maxAccumulators = 10},
+    {.name = "cpu:avx512vnni",
+     .features = kVNNIFeatures,
+     .dotInstructions = DotInstructions::AVX512VNNI,
+     .hasByteDot = true,
+     .vectorBytes = 64,
+     .minAccumulators = 10,
+     .maxAccumulators = 24},
+};
+
+/// VNNI's layouts, packing and tiles on portable instructions, so that tests
+/// can run them on any machine.
+constexpr Target kEmulatedVNNI = [] {
+  Target target = kTargets[2];
+  target.name = "cpu:avx512vnni-emulated";
+  target.features = {};
+  target.dotInstructions = DotInstructions::Portable;
+  return target;
+}();
+
+bool Target::runsOnHost() const {
+  static const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
+  return llvm::all_of(features,
+                      [](StringRef feature) { return host.lookup(feature); });
+}
+
+ArrayRef<Target> Target::getAll() { return kTargets; }
+
+const Target *Target::lookUp(StringRef name, Location loc) {
+  if (name == kEmulatedVNNI.name)
+    return &kEmulatedVNNI;
+  for (const Target &target : llvm::reverse(kTargets))
+    if (name == "cpu" ? target.runsOnHost() : name == target.name)
+      return &target;
+  InFlightDiagnostic diag = emitError(loc)
+                            << "there is no target '" << name
+                            << "' to generate code for; choose from cpu";
+  for (const Target &target : kTargets)
+    diag << ", " << target.name;
+  return nullptr;
+}

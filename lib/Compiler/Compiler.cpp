@@ -1,0 +1,98 @@
+//===- Compiler.cpp - From a model to a .qtm file -------------------------===//
+
+#include "qtensor/Compiler/Compiler.h"
+
+#include "ModelWriter.h"
+#include "qtensor/Codegen/CPU/MachineCode.h"
+#include "qtensor/Support/EntryFunction.h"
+#include "qtensor/Support/FloatEnvironment.h"
+
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+std::unique_ptr<MLIRContext> qtensor::createContext() {
+  DialectRegistry registry;
+  registerDialects(registry);
+  return std::make_unique<MLIRContext>(registry,
+                                       MLIRContext::Threading::DISABLED);
+}
+
+OwningOpRef<ModuleOp> qtensor::parseModel(llvm::MemoryBufferRef source,
+                                          MLIRContext &context) {
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(source), SMLoc());
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  return module && getEntryFunction(*module) ? std::move(module) : nullptr;
+}
+
+/// Returns the distinct targets in `options`, the best first.
+static FailureOr<SmallVector<const Target *>>
+getTargets(const CompileOptions &options, Location loc) {
+  SmallVector<const Target *> targets;
+  for (const std::string &name : options.targets) {
+    const Target *target = Target::lookUp(name, loc);
+    if (!target)
+      return failure();
+    if (!llvm::is_contained(targets, target))
+      targets.push_back(target);
+  }
+  if (targets.empty())
+    return emitError(loc, "there must be at least one target");
+  std::ranges::stable_sort(targets, std::greater<>(), [](const Target *target) {
+    return target->features.size();
+  });
+  return targets;
+}
+
+LogicalResult qtensor::lowerTo(ModuleOp module, Stage stage,
+                               const CompileOptions &options) {
+  DefaultFloatEnvironment environment;
+  PassManager pm(module.getContext());
+  buildFrontEnd(pm, stage, options.strict);
+  if (stage == Stage::Target) {
+    auto targets = getTargets(options, module.getLoc());
+    if (failed(targets))
+      return failure();
+    buildCPUBackEnd(pm, targets->front()->name);
+  }
+  return pm.run(module);
+}
+
+static LogicalResult lowerLinalgToLLVM(ModuleOp module, const Target &target) {
+  PassManager pm(module.getContext());
+  buildCPUBackEnd(pm, target.name);
+  buildCPULowering(pm, target.name);
+  return pm.run(module);
+}
+
+FailureOr<std::string> qtensor::compile(ModuleOp module,
+                                        const CompileOptions &options) {
+  DefaultFloatEnvironment environment;
+  auto targets = getTargets(options, module.getLoc());
+  if (failed(targets) || failed(lowerTo(module, Stage::Linalg, options)))
+    return failure();
+  SmallVector<OwningOpRef<ModuleOp>> copies;
+  SmallVector<CompiledVariant> variants;
+  for (const Target *target : *targets) {
+    ModuleOp copy = *copies.emplace_back(module.clone());
+    if (failed(lowerLinalgToLLVM(copy, *target)))
+      return failure();
+    FailureOr<std::string> code = emitSharedLibrary(copy, *target);
+    if (failed(code))
+      return failure();
+    variants.push_back({target, exec::getSchedule(copy), std::move(*code)});
+  }
+  return writeModel(variants);
+}
+
+FailureOr<std::string>
+qtensor::compileToAssembly(ModuleOp module, const CompileOptions &options) {
+  auto targets = getTargets(options, module.getLoc());
+  if (failed(targets) || failed(lowerTo(module, Stage::Linalg, options)) ||
+      failed(lowerLinalgToLLVM(module, *targets->front())))
+    return failure();
+  return emitAssembly(module, *targets->front());
+}

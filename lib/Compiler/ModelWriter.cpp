@@ -1,0 +1,149 @@
+//===- ModelWriter.cpp - Write a .qtm file --------------------------------===//
+
+#include "ModelWriter.h"
+
+#include "qtensor/Runtime/Format.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+using flatbuffers::Offset;
+
+namespace {
+class ModelWriter {
+public:
+  explicit ModelWriter(exec::ScheduleOp schedule)
+      : signature(schedule), symbols(schedule.getSymbols()) {}
+
+  std::string write(MutableArrayRef<CompiledVariant> variants);
+
+private:
+  /// Returns room for `size` bytes in the data section.
+  qtm::Extent reserve(size_t size);
+  qtm::Extent writeConstant(ElementsAttr value);
+  Offset<qtm::Size> writeSize(Size size);
+  template <typename OpTy>
+  std::vector<Offset<qtm::Tensor>> writeTensors();
+  Offset<qtm::Variant> writeVariant(CompiledVariant &variant);
+
+  exec::ScheduleOp signature;
+  SmallVector<SymbolAttr> symbols;
+  flatbuffers::FlatBufferBuilder program;
+  std::string data;
+};
+} // namespace
+
+qtm::Extent ModelWriter::reserve(size_t size) {
+  qtm::Extent extent(qtm::alignUp(data.size()), size);
+  data.resize(extent.offset() + size);
+  return extent;
+}
+
+qtm::Extent ModelWriter::writeConstant(ElementsAttr value) {
+  Type type = value.getElementType();
+  qtm::Extent extent = reserve(value.getNumElements() * getByteWidth(type));
+  NDArray::fromAttr(value).toBytes(type, &data[extent.offset()]);
+  return extent;
+}
+
+Offset<qtm::Size> ModelWriter::writeSize(Size size) {
+  std::vector<uint32_t> indices;
+  for (SymbolAttr symbol : size.getSymbols())
+    indices.push_back(llvm::find(symbols, symbol) - symbols.begin());
+  return qtm::CreateSizeDirect(program, size.getFactor(), &indices);
+}
+
+template <typename OpTy>
+std::vector<Offset<qtm::Tensor>> ModelWriter::writeTensors() {
+  std::vector<Offset<qtm::Tensor>> tensors;
+  for (OpTy op : signature.getOps<OpTy>()) {
+    std::vector<Offset<qtm::Axis>> axes;
+    for (Axis axis : op.getTensorType().getAxes())
+      axes.push_back(
+          qtm::CreateAxisDirect(program, axis.name ? axis.name.data() : nullptr,
+                                writeSize(axis.size)));
+    tensors.push_back(
+        qtm::CreateTensorDirect(program, qtm::ElementType::Float32, &axes));
+  }
+  return tensors;
+}
+
+Offset<qtm::Variant> ModelWriter::writeVariant(CompiledVariant &variant) {
+  std::vector<qtm::Extent> constants;
+  std::vector<Offset<qtm::ArenaBuffer>> arena;
+  std::vector<Offset<qtm::Launch>> launches;
+  DenseMap<Value, qtm::Buffer> buffers;
+  std::map<qtm::Space, uint32_t> counts;
+  auto declare = [&](Value buffer, qtm::Space space) {
+    buffers[buffer] = {space, counts[space]++};
+  };
+
+  for (Operation &op : *variant.schedule.getBody()) {
+    TypeSwitch<Operation *>(&op)
+        .Case([&](exec::InputOp input) { declare(input, qtm::Space::Input); })
+        .Case(
+            [&](exec::OutputOp output) { declare(output, qtm::Space::Output); })
+        .Case([&](exec::ConstantOp constant) {
+          declare(constant, qtm::Space::Constant);
+          constants.push_back(writeConstant(constant.getValue()));
+        })
+        .Case([&](exec::AllocOp alloc) {
+          declare(alloc, qtm::Space::Arena);
+          std::vector<uint32_t> above;
+          for (Value below : alloc.getAbove())
+            above.push_back(buffers.at(below).index());
+          arena.push_back(qtm::CreateArenaBufferDirect(
+              program, writeSize(alloc.getBytes().getValue()), &above));
+        })
+        .Case([&](exec::LaunchOp launch) {
+          std::vector<qtm::Buffer> arguments;
+          for (Value buffer : launch.getBuffers())
+            arguments.push_back(buffers.at(buffer));
+          launches.push_back(qtm::CreateLaunchDirect(
+              program, launch.getKernel().str().c_str(), &arguments));
+        });
+  }
+
+  std::vector<Offset<flatbuffers::String>> features;
+  for (StringRef feature : variant.target->features)
+    features.push_back(program.CreateString(feature.str()));
+  qtm::Extent code = reserve(variant.code.size());
+  data.replace(code.offset(), code.size(), variant.code);
+  return qtm::CreateVariantDirect(program, variant.target->name.str().c_str(),
+                                  &features, &code, &constants, &arena,
+                                  &launches);
+}
+
+std::string ModelWriter::write(MutableArrayRef<CompiledVariant> variants) {
+  std::vector<Offset<qtm::Symbol>> symbolTables;
+  for (SymbolAttr symbol : symbols)
+    symbolTables.push_back(qtm::CreateSymbolDirect(
+        program, symbol.getName().data(), symbol.getBound()));
+  auto inputs = writeTensors<exec::InputOp>();
+  auto outputs = writeTensors<exec::OutputOp>();
+  std::vector<Offset<qtm::Variant>> variantTables;
+  for (CompiledVariant &variant : variants)
+    variantTables.push_back(writeVariant(variant));
+  StringAttr tree = signature.getResultTreeAttr();
+  program.Finish(
+      qtm::CreateProgramDirect(program, &symbolTables, &inputs, &outputs,
+                               tree ? tree.data() : nullptr, &variantTables));
+
+  std::string file(qtm::getDataOffset(program.GetSize()), '\0');
+  std::copy_n(program.GetBufferPointer(), program.GetSize(),
+              &file[sizeof(qtm::Header)]);
+  file += data;
+  qtm::Header header{qtm::kMagic, qtm::kVersion, file.size(), /*checksum=*/0,
+                     program.GetSize()};
+  // The checksum covers the end of the header, so that is written twice.
+  std::memcpy(file.data(), &header, sizeof(header));
+  header.checksum = qtm::computeChecksum(file);
+  std::memcpy(file.data(), &header, sizeof(header));
+  return file;
+}
+
+std::string qtensor::writeModel(MutableArrayRef<CompiledVariant> variants) {
+  return ModelWriter(variants.front().schedule).write(variants);
+}

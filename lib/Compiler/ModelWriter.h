@@ -1,0 +1,23 @@
+//===- ModelWriter.h - Write a .qtm file ------------------------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_COMPILER_MODELWRITER_H
+#define QTENSOR_LIB_COMPILER_MODELWRITER_H
+
+#include "qtensor/Codegen/Target.h"
+#include "qtensor/Dialect/Exec/ExecOps.h"
+
+namespace mlir::qtensor {
+
+/// A program as compiled for one target.
+struct CompiledVariant {
+  const Target *target;
+  exec::ScheduleOp schedule;
+  std::string code;
+};
+
+/// Returns the file that holds `variants` of one program, the best first.
+std::string writeModel(MutableArrayRef<CompiledVariant> variants);
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_COMPILER_MODELWRITER_H

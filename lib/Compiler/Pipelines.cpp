@@ -1,0 +1,117 @@
+//===- Pipelines.cpp - The compiler's stages ------------------------------===//
+
+#include "qtensor/Compiler/Pipelines.h"
+
+#include "qtensor/Codegen/Passes.h"
+#include "qtensor/Conversion/Passes.h"
+#include "qtensor/Dialect/Exec/ExecOps.h"
+#include "qtensor/Dialect/QTensor/Transforms/Passes.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/Transforms/Passes.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+void qtensor::buildFrontEnd(OpPassManager &pm, Stage last, bool strict) {
+  OpPassManager &functions = pm.nest<func::FuncOp>();
+  if (last >= Stage::Checked) {
+    functions.addPass(createPropagateEpsPass());
+    functions.addPass(createCheckEpsPass({strict}));
+  }
+  if (last >= Stage::Integer) {
+    functions.addPass(createIntegerizePass());
+    functions.addPass(createCSEPass());
+  }
+  if (last >= Stage::Linalg) {
+    functions.addPass(createConvertQTensorToLinalgPass());
+    functions.addPass(createCSEPass());
+  }
+}
+
+void qtensor::buildCPUBackEnd(OpPassManager &pm, StringRef target) {
+  pm.addNestedPass<func::FuncOp>(createFuseElementwisePass());
+  pm.addPass(createFormKernelsPass({target.str()}));
+  pm.addPass(createPlanArenaPass());
+  pm.addPass(createGenerateCPUKernelsPass({target.str()}));
+  pm.addNestedPass<func::FuncOp>(createCSEPass());
+  pm.addPass(func::createDuplicateFunctionEliminationPass());
+}
+
+void qtensor::buildCPULowering(OpPassManager &pm, StringRef target) {
+  pm.addPass(createSelectCPUInstructionsPass({target.str()}));
+  pm.addPass(createConvertVectorToLLVMPass());
+  pm.addPass(createSCFToControlFlowPass());
+  pm.addPass(createConvertMathToLLVMPass());
+  pm.addPass(createFinalizeMemRefToLLVMConversionPass());
+  pm.addPass(createConvertFuncToLLVMPass());
+  pm.addPass(createArithToLLVMConversionPass());
+  pm.addPass(createConvertControlFlowToLLVMPass());
+  pm.addPass(createUBToLLVMConversionPass());
+  pm.addPass(createReconcileUnrealizedCastsPass());
+  pm.addPass(createAddCPUEntryPointsPass());
+}
+
+void qtensor::registerDialects(DialectRegistry &registry) {
+  registry.insert<QTensorDialect, exec::ExecDialect, arith::ArithDialect,
+                  func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
+                  math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
+                  tensor::TensorDialect, vector::VectorDialect>();
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+}
+
+namespace {
+struct ToLinalgOptions : PassPipelineOptions<ToLinalgOptions> {
+  Option<bool> strict{*this, "strict", llvm::cl::desc("See qtensor-check-eps")};
+};
+
+struct ToCPUOptions : PassPipelineOptions<ToCPUOptions> {
+  Option<std::string> target{*this, "target", llvm::cl::init("cpu"),
+                             llvm::cl::desc("The CPU target")};
+  Option<bool> toLLVM{*this, "to-llvm", llvm::cl::init(true),
+                      llvm::cl::desc("Go on from vectors to the LLVM dialect")};
+};
+} // namespace
+
+void qtensor::registerPassesAndPipelines() {
+  registerQTensorPasses();
+  registerConversionPasses();
+  registerCodegenPasses();
+  registerCanonicalizerPass();
+  registerCSEPass();
+  func::registerDuplicateFunctionEliminationPass();
+
+  PassPipelineRegistration<ToLinalgOptions>(
+      "qtensor-to-linalg", "Check, integerize and lower qtensor ops to linalg",
+      [](OpPassManager &pm, const ToLinalgOptions &options) {
+        buildFrontEnd(pm, Stage::Linalg, options.strict);
+      });
+  PassPipelineRegistration<ToCPUOptions>(
+      "qtensor-to-cpu", "Lower qtensor or linalg ops to a schedule of kernels",
+      [](OpPassManager &pm, const ToCPUOptions &options) {
+        buildFrontEnd(pm, Stage::Linalg, /*strict=*/false);
+        buildCPUBackEnd(pm, options.target);
+        if (options.toLLVM)
+          buildCPULowering(pm, options.target);
+      });
+}

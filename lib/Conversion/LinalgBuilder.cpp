@@ -1,0 +1,111 @@
+//===- LinalgBuilder.cpp - What the lowerings to linalg share -------------===//
+
+#include "LinalgBuilder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+RankedTensorType qtensor::toBuiltinType(QTensorType type) {
+  Type element = type.getElementType();
+  if (type.hasCodes())
+    element =
+        IntegerType::get(type.getContext(), element.getIntOrFloatBitWidth());
+  return RankedTensorType::get(type.getShape(), element);
+}
+
+static Value emitSymbol(ImplicitLocOpBuilder &builder, func::FuncOp function,
+                        SymbolAttr symbol) {
+  for (BlockArgument argument : function.getArguments()) {
+    auto axes = function.getArgAttrOfType<ArrayAttr>(
+        argument.getArgNumber(), QTensorDialect::kAxesAttrName);
+    for (auto [index, axis] : llvm::enumerate(axes))
+      if (decodeAxis(axis)->size == Size(symbol))
+        return tensor::DimOp::create(builder, argument,
+                                     static_cast<int64_t>(index));
+  }
+  llvm_unreachable("every symbol is the size of an argument's axis");
+}
+
+OpFoldResult LinalgBuilder::emitSize(Size size) {
+  if (size.isStatic())
+    return getIndexAttr(size.getStatic());
+  Value product = create<arith::ConstantIndexOp>(size.getFactor());
+  for (SymbolAttr symbol : size.getSymbols())
+    product = createOrFold<arith::MulIOp>(
+        emitSymbol(*this, op->getParentOfType<func::FuncOp>(), symbol),
+        product);
+  return product;
+}
+
+SmallVector<OpFoldResult> LinalgBuilder::emitSizes(ArrayRef<Size> sizes) {
+  return llvm::map_to_vector(sizes, [&](Size size) { return emitSize(size); });
+}
+
+Value LinalgBuilder::emitScalar(Type type, double value) {
+  if (isa<FloatType>(type))
+    return arith::ConstantOp::create(*this, getFloatAttr(type, value));
+  APInt bits(type.getIntOrFloatBitWidth(), static_cast<int64_t>(value),
+             /*isSigned=*/true, /*implicitTrunc=*/true);
+  return arith::ConstantOp::create(*this, getIntegerAttr(type, bits));
+}
+
+Value LinalgBuilder::emitConstant(const NDArray &values, Type elementType) {
+  return arith::ConstantOp::create(*this,
+                                   cast<TypedAttr>(values.toAttr(elementType)));
+}
+
+Value LinalgBuilder::emitEmptyResult() {
+  QTensorType type = getTensorType(op->getResult(0));
+  return tensor::EmptyOp::create(*this, emitSizes(type.getSizes()),
+                                 toBuiltinType(type).getElementType());
+}
+
+Value LinalgBuilder::emitGeneric(ValueRange inputs,
+                                 ArrayRef<AffineMap> inputMaps, Value init,
+                                 function_ref<Value(ValueRange)> body) {
+  unsigned numLoops = inputMaps.front().getNumDims();
+  unsigned rank = cast<RankedTensorType>(init.getType()).getRank();
+  SmallVector<AffineMap> maps(inputMaps);
+  maps.push_back(getMultiDimIdentityMap(numLoops).getSliceMap(0, rank));
+  SmallVector<utils::IteratorType> iterators(rank,
+                                             utils::IteratorType::parallel);
+  iterators.resize(numLoops, utils::IteratorType::reduction);
+
+  auto generic = linalg::GenericOp::create(
+      *this, init.getType(), inputs, init, maps, iterators,
+      [&](OpBuilder &nested, Location, ValueRange elements) {
+        InsertionGuard guard(*this);
+        setInsertionPointToEnd(nested.getInsertionBlock());
+        linalg::YieldOp::create(*this, body(elements));
+      });
+  return generic.getResult(0);
+}
+
+AffineMap LinalgBuilder::getBroadcastMap(Value tensor) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  SmallVector<AffineExpr> indices;
+  for (auto [axis, size] : llvm::enumerate(type.getShape()))
+    indices.push_back(size == 1 ? getAffineConstantExpr(0)
+                                : getAffineDimExpr(axis));
+  return AffineMap::get(type.getRank(), 0, indices, getContext());
+}
+
+Value LinalgBuilder::emitCodeCast(Value code, QTensorType type, Type to) {
+  return convertScalarToDtype(*this, getLoc(), code, to,
+                              type.getElementType().isUnsignedInteger());
+}
+
+Value LinalgBuilder::emitCount(Value code, QTensorType type, Type to) {
+  Value wide = emitCodeCast(code, type, to);
+  int64_t zeroPoint = type.getGrid().zeroPoint;
+  if (zeroPoint == 0)
+    return wide;
+  return arith::SubIOp::create(*this, wide,
+                               emitScalar(to, static_cast<double>(zeroPoint)));
+}

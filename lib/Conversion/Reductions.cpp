@@ -1,0 +1,171 @@
+//===- Reductions.cpp - Lower contractions and pools to linalg ------------===//
+//
+// Integer sums wrap, which is harmless: the range in the result's type proves
+// that the final value fits.
+//
+//===----------------------------------------------------------------------===//
+
+#include "LinalgBuilder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+/// Returns what a tensor of `type` stores for the value zero.
+static double getStoredZero(QTensorType type) {
+  return type.hasCodes() ? static_cast<double>(type.getGrid().zeroPoint) : 0;
+}
+
+static Value emitPadded(LinalgBuilder &b, Value input, const DimRule &rule,
+                        double fill) {
+  if (!rule.isPadded())
+    return input;
+  MLIRContext *context = b.getContext();
+  return tensor::PadOp::create(b, /*resultType=*/Type(), input,
+                               getAsIndexOpFoldResult(context, rule.padLow),
+                               getAsIndexOpFoldResult(context, rule.padHigh),
+                               b.emitScalar(getElementTypeOrSelf(input), fill));
+}
+
+static Value emitFilledResult(LinalgBuilder &b, double fill) {
+  Value empty = b.emitEmptyResult();
+  Value scalar = b.emitScalar(getElementTypeOrSelf(empty), fill);
+  return linalg::FillOp::create(b, scalar, empty).getResult(0);
+}
+
+//===----------------------------------------------------------------------===//
+// Contractions
+//===----------------------------------------------------------------------===//
+
+/// Returns the operand of a contraction that holds constant, centred weights.
+static std::optional<unsigned> findWeights(Operation *op, const DimRule &rule) {
+  for (unsigned operand : {1, 0}) {
+    Value value = op->getOperand(operand);
+    if (value.getDefiningOp<ConstantOp>() && getGrid(value).zeroPoint == 0 &&
+        rule.operandMaps[operand].isProjectedPermutation() &&
+        !(operand == 0 && rule.isPadded()))
+      return operand;
+  }
+  return std::nullopt;
+}
+
+/// Sums `weights` over the reduction loops, to broadcast over the result.
+static NDArray sumOverReductions(const NDArray &weights, AffineMap map,
+                                 size_t resultRank) {
+  SmallVector<int64_t> shape(map.getNumDims(), 1);
+  SmallVector<unsigned> loops;
+  for (auto [axis, size] : llvm::enumerate(weights.getShape()))
+    shape[loops.emplace_back(map.getDimPosition(axis))] = size;
+
+  NDArray sums(ArrayRef(shape).take_front(resultRank));
+  SmallVector<int64_t> loopIndex(shape.size(), 0);
+  const double *weight = weights.getValues().data();
+  forEachIndex(weights.getShape(), [&](ArrayRef<int64_t> index) {
+    for (auto [loop, position] : llvm::zip(loops, index))
+      loopIndex[loop] = position;
+    sums.at(loopIndex) += *weight++;
+  });
+  return sums;
+}
+
+template <typename OpTy>
+static Value lowerContraction(LinalgBuilder &b, OpTy op,
+                              typename OpTy::Adaptor adaptor) {
+  DimRule rule = *op.getDimRule();
+  QTensorType type = op.getType();
+  Type sumType = toBuiltinType(type).getElementType();
+  std::array types{getTensorType(op->getOperand(0)),
+                   getTensorType(op->getOperand(1))};
+  Value lhs =
+      emitPadded(b, adaptor.getOperands()[0], rule, getStoredZero(types[0]));
+
+  // sum((q - z) * w) is sum(q * w) - z * sum(w), whose last term is a constant.
+  std::optional<unsigned> weights =
+      type.hasCodes() ? findWeights(op, rule) : std::nullopt;
+  double inputZero = weights ? getStoredZero(types[1 - *weights]) : 0;
+  Value init;
+  if (weights && inputZero != 0) {
+    NDArray sums =
+        sumOverReductions(*getConstantElements(op->getOperand(*weights)),
+                          rule.operandMaps[*weights], type.getRank());
+    Value first = b.emitConstant(sums.map([&](double sum) {
+      return getStoredZero(type) - inputZero * sum;
+    }),
+                                 sumType);
+    init = b.emitGeneric(first, b.getBroadcastMap(first), b.emitEmptyResult(),
+                         [](ValueRange elements) { return elements[0]; });
+  } else {
+    init = emitFilledResult(b, getStoredZero(type));
+  }
+
+  auto body = [&](ValueRange elements) -> Value {
+    if (!type.hasCodes())
+      return math::FmaOp::create(b, elements[0], elements[1], elements[2]);
+    auto getFactor = [&](unsigned operand) {
+      return weights
+                 ? b.emitCodeCast(elements[operand], types[operand], sumType)
+                 : b.emitCount(elements[operand], types[operand], sumType);
+    };
+    Value left = getFactor(0), right = getFactor(1);
+    return arith::AddIOp::create(b, elements[2],
+                                 arith::MulIOp::create(b, left, right));
+  };
+  return b.emitGeneric({lhs, adaptor.getOperands()[1]}, rule.operandMaps, init,
+                       body);
+}
+
+//===----------------------------------------------------------------------===//
+// Pools
+//===----------------------------------------------------------------------===//
+
+static Value emitMax(LinalgBuilder &b, QTensorType type, Value lhs, Value rhs) {
+  if (!type.hasCodes())
+    return arith::MaximumFOp::create(b, lhs, rhs);
+  if (type.getElementType().isUnsignedInteger())
+    return arith::MaxUIOp::create(b, lhs, rhs);
+  return arith::MaxSIOp::create(b, lhs, rhs);
+}
+
+static Value lowerPool(LinalgBuilder &b, PoolOp op, PoolOp::Adaptor adaptor) {
+  DimRule rule = *op.getDimRule();
+  QTensorType type = op.getType(), inputType = op.getInput().getType();
+  bool isMax = op.getKind() == PoolKind::Max;
+  double padding = getStoredZero(inputType);
+  double first =
+      getStoredZero(type) -
+      padding * static_cast<double>(ShapedType::getNumElements(op.getWindow()));
+  if (isMax)
+    first = padding =
+        type.hasCodes() ? static_cast<double>(type.getGrid().getCodeRange().low)
+                        : -HUGE_VAL;
+
+  // As in linalg's own pools, an unread operand gives the window's size.
+  Value window = tensor::EmptyOp::create(b, op.getWindow(), b.getF32Type());
+  AffineMap windowMap = AffineMap::getMinorIdentityMap(
+      rule.getNumLoops(), op.getWindow().size(), b.getContext());
+  Value input = emitPadded(b, adaptor.getInput(), rule, padding);
+  return b.emitGeneric(
+      {input, window}, {rule.operandMaps[0], windowMap},
+      emitFilledResult(b, first), [&](ValueRange elements) -> Value {
+        Value x = elements[0], soFar = elements[2];
+        if (isMax)
+          return emitMax(b, type, soFar, x);
+        if (!type.hasCodes())
+          return arith::AddFOp::create(b, soFar, x);
+        return arith::AddIOp::create(
+            b, soFar, b.emitCodeCast(x, inputType, soFar.getType()));
+      });
+}
+
+void qtensor::populateReductionPatterns(const TypeConverter &converter,
+                                        RewritePatternSet &patterns) {
+  patterns.add<LowerOp<ConvOp, lowerContraction<ConvOp>>,
+               LowerOp<ContractOp, lowerContraction<ContractOp>>,
+               LowerOp<PoolOp, lowerPool>>(converter, patterns.getContext());
+}

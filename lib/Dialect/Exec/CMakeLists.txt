@@ -1,0 +1,1 @@
+add_qtensor_library(QTensorExecDialect ExecOps.cpp View.cpp LINK QTensorDialect)

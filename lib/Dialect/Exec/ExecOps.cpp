@@ -1,0 +1,113 @@
+//===- ExecOps.cpp - The qtexec dialect -----------------------------------===//
+
+#include "qtensor/Dialect/Exec/ExecOps.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+using namespace mlir::qtensor::exec;
+
+static ParseResult parseSizes(AsmParser &parser, SmallVector<Size> &sizes) {
+  return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+    return parseSize(parser, sizes.emplace_back());
+  });
+}
+
+static void printSizes(AsmPrinter &printer, ArrayRef<Size> sizes) {
+  printer << '[';
+  llvm::interleaveComma(sizes, printer.getStream());
+  printer << ']';
+}
+
+#include "qtensor/Dialect/Exec/ExecDialect.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "qtensor/Dialect/Exec/ExecAttrs.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "qtensor/Dialect/Exec/ExecOps.cpp.inc"
+
+void ExecDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "qtensor/Dialect/Exec/ExecAttrs.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "qtensor/Dialect/Exec/ExecOps.cpp.inc"
+      >();
+}
+
+MemRefType exec::getBufferType(MLIRContext *context) {
+  return MemRefType::get({ShapedType::kDynamic}, IntegerType::get(context, 8));
+}
+
+//===----------------------------------------------------------------------===//
+// The schedule
+//===----------------------------------------------------------------------===//
+
+ScheduleOp exec::getSchedule(ModuleOp module) {
+  auto schedules = module.getOps<ScheduleOp>();
+  if (llvm::hasSingleElement(schedules))
+    return *schedules.begin();
+  emitError(module.getLoc(),
+            "expected one qtexec.schedule; run qtensor-form-kernels first");
+  return nullptr;
+}
+
+SmallVector<SymbolAttr> ScheduleOp::getSymbols() {
+  SetVector<SymbolAttr, SmallVector<SymbolAttr>> symbols;
+  for (InputOp input : getOps<InputOp>())
+    symbols.insert_range(input.getTensorType().getNumElements().getSymbols());
+  return symbols.takeVector();
+}
+
+LogicalResult exec::ConstantOp::verify() {
+  return NDArray::verifyAttr(getValue(), [&] { return emitOpError(); });
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  if (!symbolTable.lookupNearestSymbolFrom<FunctionOpInterface>(
+          *this, getKernelAttr()))
+    return emitOpError() << "refers to " << getKernelAttr()
+                         << ", which is not a function";
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Kernels
+//===----------------------------------------------------------------------===//
+
+static LogicalResult verifyView(Operation *op, RankedTensorType type,
+                                ViewAttr view) {
+  Type element = type.getElementType(), storage = view.getStorageType();
+  bool isWidened = element.isInteger() && storage.isInteger() &&
+                   getByteWidth(element) < getByteWidth(storage);
+  if ((element != storage && !isWidened) ||
+      !llvm::equal(type.getShape(), view.getSizes(),
+                   [](int64_t dim, Size size) {
+                     return ShapedType::isDynamic(dim) || size == dim;
+                   }))
+    return op->emitOpError() << "has a view that cannot hold a " << type;
+  return success();
+}
+
+LogicalResult LoadOp::verify() {
+  return verifyView(*this, getTensor().getType(), getView());
+}
+
+LogicalResult StoreOp::verify() {
+  return verifyView(*this, getTensor().getType(), getView());
+}
+
+LogicalResult DotOp::verify() {
+  VectorType factors = getLhs().getType();
+  if (factors.getNumElements() * factors.getElementTypeBitWidth() !=
+      getSums().getType().getNumElements() * 32)
+    return emitOpError("needs factors and sums of the same width in bits");
+  return success();
+}

@@ -1,0 +1,312 @@
+//===- DimRules.cpp - The dimension rule of each op -----------------------===//
+
+#include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+bool DimRule::isPadded() const {
+  return llvm::any_of(llvm::concat<const int64_t>(padLow, padHigh),
+                      [](int64_t amount) { return amount != 0; });
+}
+
+std::optional<unsigned> DimRule::getLoop(unsigned operand, int64_t axis) const {
+  auto dim = dyn_cast<AffineDimExpr>(operandMaps[operand].getResult(axis));
+  bool isShifted =
+      operand == 0 && !padLow.empty() && (padLow[axis] || padHigh[axis]);
+  if (!dim || isShifted)
+    return std::nullopt;
+  return dim.getPosition();
+}
+
+/// Gives `axes[index]` the name `name`, unless it has one or that one is taken.
+static void offerName(MutableArrayRef<Axis> axes, size_t index,
+                      StringAttr name) {
+  if (!axes[index].name &&
+      llvm::none_of(axes, [&](Axis axis) { return axis.name == name; }))
+    axes[index].name = name;
+}
+
+//===----------------------------------------------------------------------===//
+// Elementwise ops
+//===----------------------------------------------------------------------===//
+
+FailureOr<DimRule> qtensor::getBroadcastRule(Operation *op) {
+  MLIRContext *context = op->getContext();
+  DimRule rule;
+  rule.resultAxes.resize(getTensorType(op->getOperand(0)).getRank());
+  for (Value operand : op->getOperands()) {
+    ArrayRef<Axis> axes = getTensorType(operand).getAxes();
+    auto broadcasts = [](Axis lhs, Axis rhs) {
+      return lhs.size == rhs.size || lhs.size == 1 || rhs.size == 1;
+    };
+    if (!llvm::equal(axes, rule.resultAxes, broadcasts))
+      return op->emitOpError() << "cannot broadcast shape "
+                               << ArrayRef(rule.resultAxes) << " with " << axes;
+    for (auto [index, axis] : llvm::enumerate(axes)) {
+      if (axis.size != 1)
+        rule.resultAxes[index].size = axis.size;
+      offerName(rule.resultAxes, index, axis.name);
+    }
+  }
+
+  for (Value operand : op->getOperands()) {
+    SmallVector<AffineExpr> indices;
+    for (auto [index, axis] : llvm::enumerate(getTensorType(operand).getAxes()))
+      indices.push_back(axis.size == rule.resultAxes[index].size
+                            ? getAffineDimExpr(index, context)
+                            : getAffineConstantExpr(0, context));
+    rule.operandMaps.push_back(
+        AffineMap::get(rule.getNumLoops(), 0, indices, context));
+  }
+  return rule;
+}
+
+//===----------------------------------------------------------------------===//
+// Windows
+//===----------------------------------------------------------------------===//
+
+template <typename OpTy>
+static LogicalResult verifyWindow(OpTy op, ArrayRef<int64_t> window) {
+  // Far beyond any real window, and small enough that no product overflows.
+  constexpr int64_t kMaxValue = int64_t{1} << 30;
+  auto verify = [&](StringRef what, ArrayRef<int64_t> values,
+                    int64_t least) -> LogicalResult {
+    if (values.size() != window.size())
+      return op.emitOpError() << "needs one " << what << " for each of "
+                              << window.size() << " axes";
+    for (int64_t value : values)
+      if (value < least || value > kMaxValue)
+        return op.emitOpError() << "needs a " << what << " from " << least
+                                << " to " << kMaxValue << ", but got " << value;
+    return success();
+  };
+  return failure(failed(verify("window size", window, 1)) ||
+                 failed(verify("stride", op.getStrides(), 1)) ||
+                 failed(verify("dilation", op.getDilations(), 1)) ||
+                 failed(verify("padding", op.getPadLow(), 0)) ||
+                 failed(verify("padding", op.getPadHigh(), 0)));
+}
+
+/// Returns the loops of `window` sliding over the last axes of `op`'s input,
+/// with a reduction loop for each of its axes, and appends the input's indices
+/// to `indices`. The maps are left to the caller.
+template <typename OpTy>
+static FailureOr<DimRule> getWindowLoops(OpTy op, ArrayRef<int64_t> window,
+                                         SmallVectorImpl<AffineExpr> &indices) {
+  QTensorType input = op.getInput().getType();
+  int64_t rank = input.getRank();
+  int64_t firstAxis = rank - std::ssize(window);
+  if (firstAxis < 0)
+    return op.emitOpError() << "has a window of " << window.size()
+                            << " axes, but the shape is " << input.getAxes();
+  if (failed(verifyWindow(op, window)))
+    return failure();
+
+  DimRule rule;
+  llvm::append_range(rule.resultAxes, input.getAxes());
+  rule.padLow.assign(firstAxis, 0);
+  rule.padHigh.assign(firstAxis, 0);
+  llvm::append_range(rule.padLow, op.getPadLow());
+  llvm::append_range(rule.padHigh, op.getPadHigh());
+  for (int64_t axis = 0; axis < rank; ++axis)
+    indices.push_back(getAffineDimExpr(axis, op.getContext()));
+
+  for (auto [index, taps, stride, dilation] :
+       llvm::enumerate(window, op.getStrides(), op.getDilations())) {
+    size_t axis = firstAxis + index;
+    rule.reductionSizes.push_back(taps);
+    int64_t padding = rule.padLow[axis] + rule.padHigh[axis];
+    if (taps == 1 && stride == 1 && padding == 0)
+      continue;
+    Size &size = rule.resultAxes[axis].size;
+    if (!size.isStatic())
+      return op.emitOpError()
+             << "cannot slide a window along the run-time size " << size;
+    int64_t extent = (taps - 1) * dilation + 1;
+    int64_t padded = size.getStatic() + padding;
+    if (extent > padded)
+      return op.emitOpError()
+             << "has a window of extent " << extent << ", but axis " << axis
+             << " has only " << padded << " positions, padding included";
+    size = (padded - extent) / stride + 1;
+    indices[axis] = indices[axis] * stride +
+                    getAffineDimExpr(rank + index, op.getContext()) * dilation;
+  }
+  return rule;
+}
+
+FailureOr<DimRule> PoolOp::getDimRule() {
+  SmallVector<AffineExpr> indices;
+  FailureOr<DimRule> rule = getWindowLoops(*this, getWindow(), indices);
+  if (succeeded(rule))
+    rule->operandMaps = {
+        AffineMap::get(rule->getNumLoops(), 0, indices, getContext())};
+  return rule;
+}
+
+FailureOr<DimRule> ConvOp::getDimRule() {
+  QTensorType input = getInput().getType(), weight = getWeight().getType();
+  int64_t rank = input.getRank();
+  if (rank < 2 || weight.getRank() != rank ||
+      !weight.getNumElements().isStatic())
+    return emitOpError() << "needs an input and a static weight of one rank, "
+                            "but their shapes are "
+                         << input.getAxes() << " and " << weight.getAxes();
+  SmallVector<int64_t> weightShape = weight.getShape();
+  int64_t outputs = weightShape[0], groupChannels = weightShape[1];
+  int64_t groups = getGroups();
+  if (groups < 1 || outputs % groups != 0)
+    return emitOpError() << "cannot split " << outputs << " outputs into "
+                         << groups << " groups";
+  if (input.getSize(1) != Size(groups) * groupChannels)
+    return emitOpError() << "expects " << Size(groups) * groupChannels
+                         << " input channels, but the input's shape is "
+                         << input.getAxes();
+
+  SmallVector<AffineExpr> indices;
+  FailureOr<DimRule> rule =
+      getWindowLoops(*this, ArrayRef(weightShape).drop_front(2), indices);
+  if (failed(rule))
+    return failure();
+  rule->resultAxes[1].size = outputs;
+  rule->reductionSizes.push_back(groupChannels);
+
+  MLIRContext *context = getContext();
+  unsigned numLoops = rule->getNumLoops();
+  AffineExpr output = getAffineDimExpr(1, context);
+  AffineExpr channel = getAffineDimExpr(numLoops - 1, context);
+  AffineExpr group = output.floorDiv(outputs / groups);
+  if (groups == 1)
+    indices[1] = channel;
+  else if (groupChannels == 1)
+    indices[1] = group;
+  else
+    indices[1] = group * groupChannels + channel;
+
+  SmallVector<AffineExpr> weightIndices{output, channel};
+  for (int64_t tap = rank; tap < numLoops - 1; ++tap)
+    weightIndices.push_back(getAffineDimExpr(tap, context));
+  rule->operandMaps = {AffineMap::get(numLoops, 0, indices, context),
+                       AffineMap::get(numLoops, 0, weightIndices, context)};
+  return rule;
+}
+
+//===----------------------------------------------------------------------===//
+// Contraction
+//===----------------------------------------------------------------------===//
+
+static bool areDistinctLetters(StringRef letters) {
+  return llvm::all_of(letters, [&](char letter) {
+    return llvm::isAlpha(letter) && letters.count(letter) == 1;
+  });
+}
+
+FailureOr<DimRule> ContractOp::getDimRule() {
+  auto [operandLetters, result] = getEquation().split("->");
+  auto [lhs, rhs] = operandLetters.split(',');
+  std::string loops = result.str();
+  llvm::copy_if(lhs, std::back_inserter(loops), [&](char letter) {
+    return rhs.contains(letter) && !result.contains(letter);
+  });
+  auto covers = [](StringRef all, StringRef some) {
+    return some.find_first_not_of(all) == StringRef::npos;
+  };
+  if (!getEquation().contains("->") || !areDistinctLetters(lhs) ||
+      !areDistinctLetters(rhs) || !areDistinctLetters(result) ||
+      !covers(operandLetters, result) || !covers(loops, lhs) ||
+      !covers(loops, rhs))
+    return emitOpError() << "has a malformed equation " << getEquationAttr();
+
+  DimRule rule;
+  SmallVector<Axis> axes(loops.size(), Axis{0});
+  for (auto [operand, letters] :
+       llvm::zip_equal(getOperands(), std::array{lhs, rhs})) {
+    QTensorType type = getTensorType(operand);
+    if (type.getRank() != std::ssize(letters))
+      return emitOpError() << "has letters \"" << letters
+                           << "\" for an operand of shape " << type.getAxes();
+    SmallVector<unsigned> positions;
+    for (auto [letter, axis] : llvm::zip_equal(letters, type.getAxes())) {
+      size_t loop = positions.emplace_back(loops.find(letter));
+      if (axes[loop].size != 0 && axes[loop].size != axis.size)
+        return emitOpError() << "needs equal sizes for '" << letter << "' in "
+                             << getEquationAttr() << ", but the shapes are "
+                             << getLhs().getType().getAxes() << " and "
+                             << getRhs().getType().getAxes();
+      axes[loop].size = axis.size;
+      offerName(axes, loop, axis.name);
+    }
+    rule.operandMaps.push_back(AffineMap::getMultiDimMapWithTargets(
+        loops.size(), positions, getContext()));
+  }
+  llvm::append_range(rule.resultAxes, ArrayRef(axes).take_front(result.size()));
+  for (Axis axis : ArrayRef(axes).drop_front(result.size()))
+    rule.reductionSizes.push_back(axis.size);
+  return rule;
+}
+
+//===----------------------------------------------------------------------===//
+// Movement
+//===----------------------------------------------------------------------===//
+
+FailureOr<DimRule> TransposeOp::getDimRule() {
+  ArrayRef<Axis> axes = getInput().getType().getAxes();
+  ArrayRef<int64_t> permutation = getPermutation();
+  if (!std::ranges::is_permutation(
+          permutation, llvm::to_vector(llvm::seq(std::ssize(axes)))))
+    return emitOpError() << "needs a permutation of " << axes.size() << " axes";
+  DimRule rule;
+  rule.resultAxes = applyPermutation(axes, permutation);
+  SmallVector<unsigned> loops(
+      ArrayRef<int64_t>(invertPermutationVector(permutation)));
+  rule.operandMaps = {
+      AffineMap::getMultiDimMapWithTargets(axes.size(), loops, getContext())};
+  return rule;
+}
+
+/// Checks that `op` can cut or join `value` along `axis`.
+static LogicalResult verifyStaticAxis(Operation *op, Value value,
+                                      int64_t axis) {
+  QTensorType type = getTensorType(value);
+  if (axis >= type.getRank() || !type.getSize(axis).isStatic())
+    return op->emitOpError() << "needs a static size along axis " << axis
+                             << ", but the shape is " << type.getAxes();
+  return success();
+}
+
+FailureOr<SmallVector<Axis>> SliceOp::inferAxes() {
+  if (failed(verifyStaticAxis(*this, getInput(), getAxis())))
+    return failure();
+  SmallVector<Axis> axes(getInput().getType().getAxes());
+  int64_t size = axes[getAxis()].size.getStatic();
+  if (getStart() >= size ||
+      getCount() - 1 > (size - 1 - getStart()) / getStep())
+    return emitOpError() << "reads past the end of an axis of size " << size;
+  axes[getAxis()].size = getCount();
+  return axes;
+}
+
+FailureOr<SmallVector<Axis>> ConcatOp::inferAxes() {
+  if (getInputs().empty())
+    return emitOpError("needs at least one input");
+  ArrayRef<Axis> first = getTensorType(getInputs().front()).getAxes();
+  SmallVector<Axis> axes(first);
+  int64_t total = 0;
+  for (Value input : getInputs()) {
+    if (failed(verifyStaticAxis(*this, input, getAxis())))
+      return failure();
+    QTensorType type = getTensorType(input);
+    total += type.getSize(getAxis()).getStatic();
+    axes[getAxis()].size = type.getSize(getAxis());
+    if (!llvm::equal(axes, type.getAxes(),
+                     [](Axis lhs, Axis rhs) { return lhs.size == rhs.size; }))
+      return emitOpError() << "cannot join shapes " << first << " and "
+                           << type.getAxes() << " along axis " << getAxis();
+  }
+  axes[getAxis()].size = total;
+  return axes;
+}

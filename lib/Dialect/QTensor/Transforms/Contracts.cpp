@@ -1,0 +1,67 @@
+//===- Contracts.cpp - What passes require of a function ------------------===//
+
+#include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+#include "qtensor/Dialect/QTensor/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+bool qtensor::hasQTensors(func::FuncOp function) {
+  return llvm::any_of(llvm::concat<const Type>(function.getArgumentTypes(),
+                                               function.getResultTypes()),
+                      llvm::IsaPred<QTensorType>);
+}
+
+/// Checks that a caller can tell each symbol's value from an argument's shape.
+/// Ops cannot make up symbols, so those of the arguments are all that there
+/// are.
+static LogicalResult verifySymbols(func::FuncOp function) {
+  DenseMap<StringAttr, SymbolAttr> byName;
+  for (Value argument : function.getArguments()) {
+    for (Size size : getTensorType(argument).getSizes()) {
+      if (size.isStatic())
+        continue;
+      SymbolAttr symbol = size.asSymbol();
+      if (!symbol)
+        return emitError(argument.getLoc())
+               << "the size of an argument must be a number or one symbol, but "
+                  "is "
+               << size;
+      if (byName.try_emplace(symbol.getName(), symbol).first->second != symbol)
+        return emitError(argument.getLoc())
+               << "symbol " << symbol.getName() << " has two bounds";
+    }
+  }
+  return success();
+}
+
+LogicalResult qtensor::verifyStraightLine(func::FuncOp function) {
+  if (!function.getBody().hasOneBlock())
+    return function.emitOpError("must have a body of one block");
+  if (!llvm::all_of(function.getArgumentTypes(), llvm::IsaPred<QTensorType>))
+    return function.emitOpError("must take only qtensor tensors");
+  for (Operation &op : function.front())
+    if (!isa_and_present<QTensorDialect>(op.getDialect()) &&
+        !isa<func::ReturnOp>(op))
+      return op.emitOpError("cannot be mixed with qtensor ops");
+  return verifySymbols(function);
+}
+
+LogicalResult qtensor::verifyEpsInferred(func::FuncOp function) {
+  if (failed(verifyStraightLine(function)))
+    return failure();
+  for (Operation &op : function.front())
+    for (Value value : llvm::concat<Value>(ValueRange(op.getOperands()),
+                                           ValueRange(op.getResults())))
+      if (!getGrid(value).isInferred)
+        return emitError(value.getLoc(), "the eps of this tensor has not been "
+                                         "inferred; run qtensor-propagate-eps");
+  return success();
+}
+
+void qtensor::refreshSignature(func::FuncOp function) {
+  Block &body = function.front();
+  function.setType(FunctionType::get(function.getContext(),
+                                     body.getArgumentTypes(),
+                                     body.getTerminator()->getOperandTypes()));
+}

@@ -1,0 +1,167 @@
+//===- Emitter.cpp - Build qtensor ops the way PyTorch means them ---------===//
+
+#include "Emitter.h"
+
+#include "mlir/IR/Verifier.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+using namespace mlir::qtensor::aten;
+
+Value Emitter::fail(const Twine &message) {
+  emitError() << message;
+  return {};
+}
+
+std::optional<int64_t> Emitter::wrapAxis(int64_t axis, int64_t rank) {
+  if (-rank <= axis && axis < rank)
+    return axis < 0 ? axis + rank : axis;
+  emitError() << "axis " << axis << " is out of range for " << rank << " axes";
+  return std::nullopt;
+}
+
+Ints Emitter::perAxis(const Ints &values, size_t count) {
+  return values.size() == 1 ? Ints(count, values.front()) : values;
+}
+
+QTensorType Emitter::getType(ArrayRef<Axis> axes) {
+  return QTensorType::getChecked([&] { return emitError(); }, getContext(),
+                                 axes, Type(builder.getF32Type()), Grid());
+}
+
+Value Emitter::verifyOrErase(Operation *op) {
+  if (succeeded(verify(op)))
+    return op->getResult(0);
+  op->erase();
+  return {};
+}
+
+Value Emitter::inferType(InferAxesOpInterface op) {
+  FailureOr<SmallVector<Axis>> axes = op.inferAxes();
+  QTensorType type = succeeded(axes) ? getType(*axes) : nullptr;
+  if (!type) {
+    op->erase();
+    return {};
+  }
+  op->getResult(0).setType(type);
+  return verifyOrErase(op);
+}
+
+//===----------------------------------------------------------------------===//
+// Constants and arithmetic
+//===----------------------------------------------------------------------===//
+
+Value Emitter::constant(const NDArray &values) {
+  if (!getType(getUnnamedAxes(values.getShape())))
+    return {};
+  return ConstantOp::create(builder, values, builder.getF32Type());
+}
+
+Value Emitter::quantizedConstant(const NDArray &counts, EpsAttr eps) {
+  if (!getType(getUnnamedAxes(counts.getShape())))
+    return {};
+  auto [low, high] = counts.getBounds();
+  Interval range{static_cast<int64_t>(low), static_cast<int64_t>(high)};
+  Value codes =
+      ConstantOp::create(builder, counts, range.getSignedType(getContext()),
+                         Grid::get(eps, range));
+  return create<DequantizeOp>(codes);
+}
+
+Value Emitter::quantize(Value input, QuantizerAttr quantizer) {
+  return input && quantizer ? create<QuantizeOp>(input, quantizer) : Value();
+}
+
+Value Emitter::clamp(Value input, std::optional<double> min,
+                     std::optional<double> max) {
+  // PyTorch applies the upper bound last, so it wins if the two cross.
+  if (min && max)
+    min = std::min(*min, *max);
+  auto toAttr = [&](std::optional<double> bound) {
+    return bound ? builder.getF32FloatAttr(static_cast<float>(*bound))
+                 : FloatAttr();
+  };
+  return input ? create<ClampOp>(input, toAttr(min), toAttr(max)) : Value();
+}
+
+Value Emitter::conv(Value input, Value weight, const WindowSteps &steps,
+                    int64_t groups) {
+  if (!input || !weight)
+    return {};
+  return create<ConvOp>(input, weight, steps.strides, steps.dilations,
+                        steps.padLow, steps.padHigh, groups);
+}
+
+Value Emitter::contract(StringRef equation, Value lhs, Value rhs) {
+  return lhs && rhs ? create<ContractOp>(equation, lhs, rhs) : Value();
+}
+
+Value Emitter::pool(PoolKind kind, Value input, ArrayRef<int64_t> window,
+                    const WindowSteps &steps) {
+  if (!input)
+    return {};
+  return create<PoolOp>(kind, input, window, steps.strides, steps.dilations,
+                        steps.padLow, steps.padHigh);
+}
+
+//===----------------------------------------------------------------------===//
+// Movement
+//===----------------------------------------------------------------------===//
+
+/// Returns axes of `sizes`, with the names of those of `input` that a reshape
+/// leaves whole: they have the same size, and as many elements before them.
+static SmallVector<Axis> carryNames(QTensorType input, ArrayRef<Size> sizes) {
+  SmallVector<Axis> unclaimed(input.getAxes());
+  SmallVector<Size> inputSizes = input.getSizes();
+  SmallVector<Axis> axes;
+  for (auto [index, size] : llvm::enumerate(sizes)) {
+    Axis &axis = axes.emplace_back(Axis{size});
+    for (auto [inputIndex, inputAxis] : llvm::enumerate(unclaimed))
+      if (!axis.name && inputAxis.size == size &&
+          getProduct(ArrayRef(inputSizes).take_front(inputIndex)) ==
+              getProduct(sizes.take_front(index)))
+        std::swap(axis.name, inputAxis.name);
+  }
+  return axes;
+}
+
+Value Emitter::reshape(Value input, ArrayRef<Size> sizes) {
+  if (!input || ArrayRef<Size>(getTensorType(input).getSizes()) == sizes)
+    return input;
+  QTensorType type = getType(carryNames(getTensorType(input), sizes));
+  return type ? verifyOrErase(ReshapeOp::create(builder, type, input))
+              : Value();
+}
+
+Value Emitter::unsqueeze(Value input, int64_t axis, int64_t count) {
+  if (!input)
+    return {};
+  SmallVector<Size> sizes = getTensorType(input).getSizes();
+  sizes.insert(sizes.begin() + axis, count, 1);
+  return reshape(input, sizes);
+}
+
+Value Emitter::squeeze(Value input, ArrayRef<int64_t> axes) {
+  if (!input)
+    return {};
+  SmallVector<Size> sizes;
+  for (auto [index, axis] : llvm::enumerate(getTensorType(input).getAxes()))
+    if (!llvm::is_contained(axes, static_cast<int64_t>(index)))
+      sizes.push_back(axis.size);
+  return reshape(input, sizes);
+}
+
+Value Emitter::transpose(Value input, ArrayRef<int64_t> permutation) {
+  return input ? create<TransposeOp>(input, permutation) : Value();
+}
+
+Value Emitter::slice(Value input, int64_t axis, int64_t start, int64_t count,
+                     int64_t step) {
+  return input ? create<SliceOp>(input, axis, start, count, step) : Value();
+}
+
+Value Emitter::concat(ArrayRef<Value> inputs, int64_t axis) {
+  if (llvm::is_contained(inputs, Value()))
+    return {};
+  return create<ConcatOp>(inputs, axis);
+}

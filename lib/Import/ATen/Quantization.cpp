@@ -1,0 +1,316 @@
+//===- Quantization.cpp - Converters of torch.ao's ops --------------------===//
+//
+// A tensor of quantized dtype is imported as the reals that it stands for. So a
+// converted layer is its float layer and a quantizer, and a model gives the
+// same kind of IR whether it is fake-quantized, converted or a reference model.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Converter.h"
+#include "qtensor/Import/Importer.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::qtensor;
+using namespace mlir::qtensor::aten;
+
+bool aten::isQuantizer(StringRef name) {
+  return name.starts_with("aten::quantize_per_") ||
+         name.starts_with("aten::fake_quantize_") ||
+         name == "aten::fused_moving_avg_obs_fake_quant";
+}
+
+//===----------------------------------------------------------------------===//
+// Quantizers
+//===----------------------------------------------------------------------===//
+
+static QuantizerAttr getQuantizer(Emitter &e, Formula formula,
+                                  const NDArray &scales,
+                                  const NDArray &zeroPoints,
+                                  std::optional<int64_t> axis, Interval codes) {
+  if (!llvm::all_of(zeroPoints.getValues(), [](double zeroPoint) {
+        return zeroPoint == std::floor(zeroPoint) &&
+               std::abs(zeroPoint) <= Interval::kLimit;
+      })) {
+    e.fail("a quantizer's zero points must be whole numbers");
+    return {};
+  }
+  MLIRContext *context = e.getContext();
+  return QuantizerAttr::getChecked(
+      [&] { return e.emitError(); }, context, formula, axis,
+      DenseF32ArrayAttr::get(context, SmallVector<float>(scales.getValues())),
+      DenseI64ArrayAttr::get(context, Ints(zeroPoints.getValues())), codes.low,
+      codes.high);
+}
+
+QuantizerAttr aten::getDtypeQuantizer(Emitter &e, Formula formula,
+                                      const NDArray &scales,
+                                      const NDArray &zeroPoints,
+                                      std::optional<int64_t> axis,
+                                      int64_t dtype) {
+  if (dtype != kQInt8Dtype && dtype != kQUInt8Dtype) {
+    e.fail("of the quantized dtypes, only qint8 and quint8 are supported");
+    return {};
+  }
+  return getQuantizer(e, formula, scales, zeroPoints, axis,
+                      dtype == kQInt8Dtype ? Interval{-128, 127}
+                                           : Interval{0, 255});
+}
+
+static Value fakeQuantize(Emitter &e, Value input, const NDArray &scale,
+                          const NDArray &zeroPoint, int64_t minCode,
+                          int64_t maxCode) {
+  return e.quantize(input,
+                    getQuantizer(e, Formula::RoundThenShift, scale, zeroPoint,
+                                 std::nullopt, {minCode, maxCode}));
+}
+
+static Value fakeQuantizePerChannel(Emitter &e, Value input,
+                                    const NDArray &scales,
+                                    const NDArray &zeroPoints, int64_t dim,
+                                    int64_t minCode, int64_t maxCode) {
+  std::optional<int64_t> axis = e.wrapAxis(dim, getTensorType(input).getRank());
+  if (!axis)
+    return {};
+  return e.quantize(input, getQuantizer(e, Formula::RoundThenShift, scales,
+                                        zeroPoints, axis, {minCode, maxCode}));
+}
+
+/// The reader has refreshed `scales` and `zeroPoints` from the observed range.
+static Value fusedFakeQuantize(Emitter &e, Value input, bool isObserving,
+                               bool isQuantizing, const NDArray &observedMin,
+                               Ignored /*observedMax*/, const NDArray &scales,
+                               const NDArray &zeroPoints,
+                               Ignored /*averagingConstant*/, int64_t minCode,
+                               int64_t maxCode, int64_t dim,
+                               bool isPerChannel) {
+  if (isObserving)
+    return e.fail(kObserverIsOnMessage);
+  if (!isQuantizing)
+    return input;
+  if (observedMin.size() == 0 || !observedMin.isFinite())
+    return e.fail("this quantizer's observer has never seen data; calibrate or "
+                  "train the model first");
+  if (isPerChannel)
+    return fakeQuantizePerChannel(e, input, scales, zeroPoints, dim, minCode,
+                                  maxCode);
+  return fakeQuantize(e, input, scales, zeroPoints, minCode, maxCode);
+}
+
+static Quantized quantize(Emitter &e, Value input, const NDArray &scale,
+                          const NDArray &zeroPoint, int64_t dtype) {
+  QuantizerAttr quantizer = getDtypeQuantizer(
+      e, Formula::FusedShiftThenRound, scale, zeroPoint, std::nullopt, dtype);
+  return {e.quantize(input, quantizer), quantizer};
+}
+
+static Quantized quantizePerChannel(Emitter &e, Value input,
+                                    const NDArray &scales,
+                                    const NDArray &zeroPoints, int64_t axis,
+                                    int64_t dtype) {
+  QuantizerAttr quantizer = getDtypeQuantizer(e, Formula::ShiftThenRound,
+                                              scales, zeroPoints, axis, dtype);
+  return {e.quantize(input, quantizer), quantizer};
+}
+
+static Value dequantize(Emitter &, Value input) { return input; }
+
+static Argument scaleOf(Emitter &, const Quantized &input) {
+  return static_cast<double>(input.quantizer.getScales()[0]);
+}
+
+static Argument zeroPointOf(Emitter &, const Quantized &input) {
+  return input.quantizer.getZeroPoints()[0];
+}
+
+//===----------------------------------------------------------------------===//
+// Converted layers
+//===----------------------------------------------------------------------===//
+
+Quantized aten::requantizeLike(Emitter &e, Value value, QuantizerAttr like) {
+  auto quantizer = QuantizerAttr::get(
+      e.getContext(), Formula::RoundThenShift, like.getAxis(), like.getScales(),
+      like.getZeroPoints(), like.getMinCode(), like.getMaxCode());
+  return {e.quantize(value, quantizer), quantizer};
+}
+
+/// Ends a layer: gives `value` the dtype of `input`, on a new grid.
+template <bool HasRelu>
+static Quantized requantize(Emitter &e, Value value, const Quantized &input,
+                            double scale, int64_t zeroPoint) {
+  QuantizerAttr quantizer = getQuantizer(
+      e, Formula::RoundThenShift, NDArray({}, scale),
+      NDArray({}, static_cast<double>(zeroPoint)), std::nullopt,
+      {input.quantizer.getMinCode(), input.quantizer.getMaxCode()});
+  return {e.quantize(HasRelu ? e.relu(value) : value, quantizer), quantizer};
+}
+
+namespace mlir::qtensor::aten {
+namespace {
+struct PackedLinear {
+  Value weight;
+  std::optional<Value> bias;
+};
+
+struct PackedConv : PackedLinear {
+  Ints strides;
+  Ints padding;
+  Ints dilations;
+  int64_t groups = 1;
+};
+
+bool unpack(Emitter &e, const Argument &argument, PackedLinear &packed) {
+  const auto *list = argument.getIf<Sequence>();
+  return list && unpackAll(e, list->elements, packed.weight, packed.bias);
+}
+
+bool unpack(Emitter &e, const Argument &argument, PackedConv &packed) {
+  const auto *list = argument.getIf<Sequence>();
+  return list && unpackAll(e, list->elements, packed.weight, packed.bias,
+                           packed.strides, packed.padding, packed.dilations,
+                           packed.groups);
+}
+} // namespace
+} // namespace mlir::qtensor::aten
+
+template <bool HasRelu>
+static Quantized conv(Emitter &e, const Quantized &input,
+                      const PackedConv &packed, double scale,
+                      int64_t zeroPoint) {
+  Value result = emitConvolution(e, input.value, packed.weight, packed.bias,
+                                 packed.strides, packed.padding,
+                                 packed.dilations, packed.groups);
+  return requantize<HasRelu>(e, result, input, scale, zeroPoint);
+}
+
+/// PyTorch packs a 1-D convolution as a 2-D one of height 1.
+template <bool HasRelu>
+static Quantized conv1d(Emitter &e, const Quantized &input, PackedConv packed,
+                        double scale, int64_t zeroPoint) {
+  packed.weight = e.squeeze(packed.weight, 2);
+  if (!packed.weight)
+    return {};
+  for (Ints *values : {&packed.strides, &packed.padding, &packed.dilations})
+    *values = {values->back()};
+  return conv<HasRelu>(e, input, packed, scale, zeroPoint);
+}
+
+template <bool HasRelu>
+static Quantized linear(Emitter &e, const Quantized &input,
+                        const PackedLinear &packed, double scale,
+                        int64_t zeroPoint) {
+  return requantize<HasRelu>(
+      e, emitLinear(e, input.value, packed.weight, packed.bias), input, scale,
+      zeroPoint);
+}
+
+static Quantized matmul(Emitter &e, const Quantized &lhs, const Quantized &rhs,
+                        double scale, int64_t zeroPoint) {
+  return requantize<false>(e, emitMatmul(e, lhs.value, rhs.value), lhs, scale,
+                           zeroPoint);
+}
+
+template <bool HasRelu>
+static Quantized batchNorm(Emitter &e, const Quantized &input,
+                           const std::optional<NDArray> &gamma,
+                           const std::optional<NDArray> &beta,
+                           const NDArray &mean, const NDArray &variance,
+                           double epsilon, double scale, int64_t zeroPoint) {
+  return requantize<HasRelu>(
+      e, emitBatchNorm(e, input.value, gamma, beta, mean, variance, epsilon),
+      input, scale, zeroPoint);
+}
+
+template <bool HasRelu>
+static Quantized add(Emitter &e, const Quantized &lhs, const Quantized &rhs,
+                     double scale, int64_t zeroPoint) {
+  return requantize<HasRelu>(e, e.add(lhs.value, rhs.value), lhs, scale,
+                             zeroPoint);
+}
+
+template <bool HasRelu>
+static Quantized mul(Emitter &e, const Quantized &lhs, const Quantized &rhs,
+                     double scale, int64_t zeroPoint) {
+  return requantize<HasRelu>(e, e.mul(lhs.value, rhs.value), lhs, scale,
+                             zeroPoint);
+}
+
+/// PyTorch rounds the scalar to the input's grid and moves the zero point. If
+/// that would leave the codes, it widens the step instead.
+template <bool HasRelu>
+static Quantized addScalar(Emitter &e, const Quantized &input, double scalar) {
+  QuantizerAttr quantizer = input.quantizer;
+  double scale = quantizer.getScales()[0];
+  double steps = std::nearbyint(scalar / scale);
+  double moved = static_cast<double>(quantizer.getZeroPoints()[0]) - steps;
+  auto low = static_cast<double>(quantizer.getMinCode());
+  auto high = static_cast<double>(quantizer.getMaxCode());
+  if (!std::isfinite(moved))
+    return {e.fail("cannot add a non-finite scalar to a quantized tensor"), {}};
+  double span = std::max(high, moved) - std::min(low, moved);
+  return requantize<HasRelu>(
+      e, e.add(input.value, e.scalar(steps * scale)), input,
+      span / (high - low) * scale,
+      static_cast<int64_t>(std::clamp(moved, low, high)));
+}
+
+/// PyTorch scales the step, and mirrors the codes for a negative scalar.
+template <bool HasRelu>
+static Quantized mulScalar(Emitter &e, const Quantized &input, double scalar) {
+  QuantizerAttr quantizer = input.quantizer;
+  double scale = quantizer.getScales()[0] * std::abs(scalar);
+  int64_t zeroPoint = quantizer.getZeroPoints()[0];
+  if (scalar < 0)
+    zeroPoint = quantizer.getMinCode() + quantizer.getMaxCode() - zeroPoint;
+  Value product = e.mul(input.value, e.scalar(scalar));
+  return scalar == 0 ? requantize<HasRelu>(e, product, input, 1, 0)
+                     : requantize<HasRelu>(e, product, input, scale, zeroPoint);
+}
+
+template <bool HasRelu>
+static Quantized cat(Emitter &e, const SmallVector<Quantized> &inputs,
+                     int64_t dim, std::optional<double> scale,
+                     std::optional<int64_t> zeroPoint) {
+  Value joined = emitCat(
+      e, llvm::map_to_vector(inputs, [](Quantized part) { return part.value; }),
+      dim);
+  if (!joined)
+    return {};
+  const Quantized &first = inputs.front();
+  return requantize<HasRelu>(
+      e, joined, first, scale.value_or(first.quantizer.getScales()[0]),
+      zeroPoint.value_or(first.quantizer.getZeroPoints()[0]));
+}
+
+template <bool HasRelu>
+static void addLayers(ConverterTable &table) {
+  auto name = [](StringRef base) {
+    return ("quantized::" + base + (HasRelu ? "_relu" : "")).str();
+  };
+  table.add({name("conv1d")}, conv1d<HasRelu>);
+  table.add({name("conv2d"), name("conv3d")}, conv<HasRelu>);
+  table.add({name("linear")}, linear<HasRelu>);
+  table.add({name("batch_norm"), name("batch_norm1d"), name("batch_norm2d"),
+             name("batch_norm3d")},
+            batchNorm<HasRelu>);
+  table.add({name("add")}, add<HasRelu>);
+  table.add({name("add"), name("add_scalar")}, addScalar<HasRelu>);
+  table.add({name("mul")}, mul<HasRelu>);
+  table.add({name("mul"), name("mul_scalar")}, mulScalar<HasRelu>);
+  table.add({name("cat")}, cat<HasRelu>);
+}
+
+void aten::addQuantizationConverters(ConverterTable &table) {
+  table.add({"aten::fake_quantize_per_tensor_affine"}, fakeQuantize);
+  table.add({"aten::fake_quantize_per_channel_affine"}, fakeQuantizePerChannel);
+  table.add({"aten::fused_moving_avg_obs_fake_quant"}, fusedFakeQuantize);
+  table.add({"aten::quantize_per_tensor"}, quantize);
+  table.add({"aten::quantize_per_channel"}, quantizePerChannel);
+  table.add({"aten::dequantize"}, dequantize);
+  table.add({"aten::q_scale"}, scaleOf);
+  table.add({"aten::q_zero_point"}, zeroPointOf);
+  table.add({"quantized::matmul"}, matmul);
+  addLayers<false>(table);
+  addLayers<true>(table);
+}

@@ -1,0 +1,318 @@
+//===- Shapes.cpp - Converters of views, joins and size arithmetic --------===//
+
+#include "Converter.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+using namespace mlir::qtensor::aten;
+
+static int64_t getRank(Value value) { return getTensorType(value).getRank(); }
+
+//===----------------------------------------------------------------------===//
+// Sizes
+//===----------------------------------------------------------------------===//
+
+static Argument sizeOfAxis(Emitter &e, Value input, int64_t dim) {
+  std::optional<int64_t> axis = e.wrapAxis(dim, getRank(input));
+  return axis ? pack(getTensorType(input).getSize(*axis)) : Poison();
+}
+
+static Argument allSizes(Emitter &, Value input) {
+  Sequence list;
+  for (Size size : getTensorType(input).getSizes())
+    list.elements.push_back(pack(size));
+  return list;
+}
+
+static Argument length(Emitter &e, Value input) {
+  return sizeOfAxis(e, input, 0);
+}
+
+static Size numAxes(Emitter &, Value input) { return getRank(input); }
+
+static Size numElements(Emitter &, Value input) {
+  return getTensorType(input).getNumElements();
+}
+
+static Size sameSize(Emitter &, Size size) { return size; }
+
+static Size multiplySizes(Emitter &, Size lhs, Size rhs) { return lhs * rhs; }
+
+static Argument divideSizes(Emitter &e, Size lhs, Size rhs) {
+  if (std::optional<Size> quotient = lhs.divide(rhs))
+    return pack(*quotient);
+  e.emitError() << "the run-time size " << lhs
+                << " is not always a multiple of " << rhs;
+  return Poison();
+}
+
+static Argument divideSizesWithMode(Emitter &e, Size lhs, Size rhs,
+                                    StringRef /*roundingMode*/) {
+  return divideSizes(e, lhs, rhs);
+}
+
+static Argument dtypeOf(Emitter &e, const Argument &input) {
+  if (Quantized quantized; unpack(e, input, quantized))
+    return quantized.quantizer.getMinCode() < 0 ? kQInt8Dtype : kQUInt8Dtype;
+  return kFloat32Dtype;
+}
+
+//===----------------------------------------------------------------------===//
+// Reshapes
+//===----------------------------------------------------------------------===//
+
+static Value reshape(Emitter &e, Value input, SmallVector<Size> sizes) {
+  if (auto *open = llvm::find(sizes, Size(-1)); open != sizes.end()) {
+    *open = 1;
+    QTensorType type = getTensorType(input);
+    std::optional<Size> rest = type.getNumElements().divide(getProduct(sizes));
+    if (!rest) {
+      e.emitError() << "cannot split shape " << type.getAxes()
+                    << " into rows of " << getProduct(sizes) << " elements";
+      return {};
+    }
+    *open = *rest;
+  }
+  return e.reshape(input, sizes);
+}
+
+static Value flatten(Emitter &e, Value input, int64_t startDim,
+                     int64_t endDim) {
+  if (getRank(input) == 0)
+    return e.unsqueeze(input, 0);
+  std::optional<int64_t> first = e.wrapAxis(startDim, getRank(input));
+  std::optional<int64_t> last = e.wrapAxis(endDim, getRank(input));
+  if (!first || !last)
+    return {};
+  if (*first > *last)
+    return e.fail("flatten needs start_dim to come before end_dim");
+  SmallVector<Size> sizes = getTensorType(input).getSizes();
+  sizes[*first] = getProduct(ArrayRef(sizes).slice(*first, *last - *first + 1));
+  sizes.erase(sizes.begin() + *first + 1, sizes.begin() + *last + 1);
+  return e.reshape(input, sizes);
+}
+
+static Value unflatten(Emitter &e, Value input, int64_t dim,
+                       const SmallVector<Size> &parts) {
+  std::optional<int64_t> axis = e.wrapAxis(dim, getRank(input));
+  if (!axis)
+    return {};
+  SmallVector<Size> sizes = getTensorType(input).getSizes();
+  sizes.insert(sizes.erase(sizes.begin() + *axis), parts.begin(), parts.end());
+  return reshape(e, input, sizes);
+}
+
+static Value squeeze(Emitter &e, Value input, const std::optional<Ints> &dims) {
+  Ints axes;
+  for (int64_t dim :
+       dims.value_or(llvm::to_vector(llvm::seq(getRank(input))))) {
+    std::optional<int64_t> axis = e.wrapAxis(dim, getRank(input));
+    if (!axis)
+      return {};
+    Size size = getTensorType(input).getSize(*axis);
+    if (!size.isStatic() && size.getFactor() == 1) {
+      e.emitError() << "squeeze would drop the run-time size " << size
+                    << " only when it is 1; name the axes to squeeze";
+      return {};
+    }
+    if (size == 1)
+      axes.push_back(*axis);
+  }
+  return e.squeeze(input, axes);
+}
+
+static Value unsqueeze(Emitter &e, Value input, int64_t dim) {
+  std::optional<int64_t> axis = e.wrapAxis(dim, getRank(input) + 1);
+  return axis ? e.unsqueeze(input, *axis) : Value();
+}
+
+static Value sameValues(Emitter &, Value input) { return input; }
+
+static Argument sameTensor(Emitter &, const Argument &input) { return input; }
+
+static Value toDtype(Emitter &e, Value input, std::optional<int64_t> dtype) {
+  if (dtype.value_or(kFloat32Dtype) != kFloat32Dtype)
+    return e.fail("unsupported op 'aten::to' with a dtype other than float32");
+  return input;
+}
+
+static Value toDeviceAndDtype(Emitter &e, Value input, Ignored /*device*/,
+                              int64_t dtype) {
+  return toDtype(e, input, dtype);
+}
+
+//===----------------------------------------------------------------------===//
+// Permutations
+//===----------------------------------------------------------------------===//
+
+static Value permute(Emitter &e, Value input, Ints dims) {
+  for (int64_t &dim : dims)
+    dim += dim < 0 ? getRank(input) : 0;
+  return e.transpose(input, dims);
+}
+
+static Value transpose(Emitter &e, Value input, int64_t firstDim,
+                       int64_t secondDim) {
+  std::optional<int64_t> first = e.wrapAxis(firstDim, getRank(input));
+  std::optional<int64_t> second = e.wrapAxis(secondDim, getRank(input));
+  if (!first || !second)
+    return {};
+  Ints permutation = llvm::to_vector(llvm::seq(getRank(input)));
+  std::swap(permutation[*first], permutation[*second]);
+  return e.transpose(input, permutation);
+}
+
+static Value reverseAxes(Emitter &e, Value input) {
+  return e.transpose(input,
+                     llvm::to_vector(llvm::reverse(llvm::seq(getRank(input)))));
+}
+
+//===----------------------------------------------------------------------===//
+// Cuts and joins
+//===----------------------------------------------------------------------===//
+
+namespace {
+struct StaticAxis {
+  int64_t index;
+  int64_t size;
+};
+} // namespace
+
+static std::optional<StaticAxis> getAxisToCut(Emitter &e, Value input,
+                                              int64_t dim) {
+  std::optional<int64_t> axis = e.wrapAxis(dim, getRank(input));
+  if (!axis)
+    return std::nullopt;
+  Size size = getTensorType(input).getSize(*axis);
+  if (size.isStatic())
+    return StaticAxis{*axis, size.getStatic()};
+  e.emitError() << "cannot cut along the run-time size " << size;
+  return std::nullopt;
+}
+
+static Value slice(Emitter &e, Value input, int64_t dim,
+                   std::optional<int64_t> start, std::optional<int64_t> end,
+                   int64_t step) {
+  // A trace spells `x[:]` with the largest integer as its end.
+  if (start.value_or(0) == 0 && end.value_or(INT64_MAX) == INT64_MAX &&
+      step == 1)
+    return input;
+  std::optional<StaticAxis> axis = getAxisToCut(e, input, dim);
+  if (!axis)
+    return {};
+  auto resolve = [&](int64_t position) {
+    return std::clamp<int64_t>(position < 0 ? position + axis->size : position,
+                               0, axis->size);
+  };
+  int64_t first = resolve(start.value_or(0));
+  int64_t span = resolve(end.value_or(axis->size)) - first;
+  if (span < 1 || step < 1)
+    return e.fail("a slice must not be empty, and needs a positive step");
+  return e.slice(input, axis->index, first, llvm::divideCeilSigned(span, step),
+                 step);
+}
+
+static Value narrow(Emitter &e, Value input, int64_t dim, int64_t start,
+                    int64_t count) {
+  std::optional<StaticAxis> axis = getAxisToCut(e, input, dim);
+  if (!axis)
+    return {};
+  return e.slice(input, axis->index, start < 0 ? start + axis->size : start,
+                 count);
+}
+
+static Value selectIndex(Emitter &e, Value input, int64_t dim, int64_t index) {
+  return e.squeeze(narrow(e, input, dim, index, 1),
+                   dim < 0 ? dim + getRank(input) : dim);
+}
+
+static SmallVector<Value> splitWithSizes(Emitter &e, Value input,
+                                         const Ints &counts, int64_t dim) {
+  SmallVector<Value> parts;
+  int64_t start = 0;
+  for (int64_t count : counts) {
+    if (!parts.emplace_back(narrow(e, input, dim, start, count)))
+      break;
+    start += count;
+  }
+  return parts;
+}
+
+static SmallVector<Value> split(Emitter &e, Value input, int64_t count,
+                                int64_t dim) {
+  std::optional<StaticAxis> axis = getAxisToCut(e, input, dim);
+  if (!axis)
+    return {};
+  if (count < 1)
+    return {e.fail("a split needs a positive size")};
+  Ints counts(axis->size / count, count);
+  if (axis->size % count != 0)
+    counts.push_back(axis->size % count);
+  return splitWithSizes(e, input, counts, dim);
+}
+
+static SmallVector<Value> chunk(Emitter &e, Value input, int64_t numChunks,
+                                int64_t dim) {
+  std::optional<StaticAxis> axis = getAxisToCut(e, input, dim);
+  if (!axis)
+    return {};
+  if (numChunks < 1)
+    return {e.fail("chunk needs a positive number of chunks")};
+  return split(e, input, llvm::divideCeilSigned(axis->size, numChunks), dim);
+}
+
+Value aten::emitCat(Emitter &e, const SmallVector<Value> &inputs, int64_t dim) {
+  if (inputs.empty())
+    return e.fail("cat needs at least one tensor");
+  std::optional<int64_t> axis = e.wrapAxis(dim, getRank(inputs.front()));
+  return axis ? e.concat(inputs, *axis) : Value();
+}
+
+static Value stack(Emitter &e, SmallVector<Value> inputs, int64_t dim) {
+  for (Value &input : inputs) {
+    input = unsqueeze(e, input, dim);
+    if (!input)
+      return {};
+  }
+  return emitCat(e, inputs, dim);
+}
+
+void aten::addShapeConverters(ConverterTable &table) {
+  table.add({"aten::size"}, sizeOfAxis);
+  table.add({"aten::size", "prim::shape"}, allSizes);
+  table.add({"aten::len"}, length);
+  table.add({"aten::dim"}, numAxes);
+  table.add({"aten::numel"}, numElements);
+  table.add({"prim::dtype"}, dtypeOf);
+  table.add({"prim::NumToTensor", "aten::Int", "aten::IntImplicit"}, sameSize);
+  table.add({"aten::mul"}, multiplySizes);
+  table.add({"aten::floor_divide", "aten::floordiv"}, divideSizes);
+  table.add({"aten::div"}, divideSizesWithMode);
+
+  constexpr ResultKind kView = ResultKind::View;
+  table.add({"aten::view", "aten::reshape", "aten::_unsafe_view"}, reshape,
+            kView);
+  table.add({"aten::flatten"}, flatten, kView);
+  table.add({"aten::unflatten"}, unflatten, kView);
+  table.add({"aten::squeeze"}, squeeze, kView);
+  table.add({"aten::unsqueeze"}, unsqueeze, kView);
+  table.add({"aten::contiguous"}, sameValues, kView);
+  table.add({"aten::clone"}, sameValues, ResultKind::Selected);
+  table.add({"aten::alias", "aten::detach"}, sameTensor);
+  table.add({"aten::to"}, toDtype, kView);
+  table.add({"aten::to"}, toDeviceAndDtype, kView);
+
+  table.add({"aten::permute"}, permute, kView);
+  table.add({"aten::transpose"}, transpose, kView);
+  table.add({"aten::t", "aten::numpy_T"}, reverseAxes, kView);
+
+  table.add({"aten::slice"}, slice, kView);
+  table.add({"aten::narrow"}, narrow, kView);
+  table.add({"aten::select"}, selectIndex, kView);
+  table.add({"aten::split"}, split, kView);
+  table.add({"aten::split", "aten::split_with_sizes"}, splitWithSizes, kView);
+  table.add({"aten::chunk"}, chunk, kView);
+  table.add({"aten::cat", "aten::concat", "aten::concatenate"}, emitCat,
+            ResultKind::Rounded);
+  table.add({"aten::stack"}, stack, ResultKind::Rounded);
+}

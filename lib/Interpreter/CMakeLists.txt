@@ -1,0 +1,2 @@
+add_qtensor_library(QTensorInterpreter Interpreter.cpp Ops.cpp
+  LINK QTensorDialect)

@@ -1,0 +1,289 @@
+//===- Ops.cpp - The meaning of each qtensor op ---------------------------===//
+//
+// Plain loops, which share no indexing code with the lowerings that they check.
+// Elements are doubles. On codes, double arithmetic is exact. On reals, every
+// step is rounded to f32.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Ops.h"
+
+#include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+using Index = ArrayRef<int64_t>;
+using Shape = ArrayRef<int64_t>;
+using Operands = ArrayRef<const NDArray *>;
+
+static float toF32(double value) { return static_cast<float>(value); }
+
+/// Returns the array of `shape` whose elements `fn` gives.
+static NDArray tabulate(Shape shape, function_ref<double(Index)> fn) {
+  NDArray result(shape);
+  forEachIndex(shape, [&](Index index) { result.at(index) = fn(index); });
+  return result;
+}
+
+namespace {
+/// The arithmetic of an op: exact if its result has codes, and f32 otherwise.
+class Arithmetic {
+public:
+  explicit Arithmetic(Value result) : exact(getTensorType(result).hasCodes()) {}
+
+  double add(double a, double b) const {
+    return exact ? a + b : toF32(a) + toF32(b);
+  }
+  double multiply(double a, double b) const {
+    // Adding zero drops the sign of a zero, which an integer does not have.
+    return exact ? a * b + 0.0 : toF32(a) * toF32(b);
+  }
+  double multiplyAdd(double a, double b, double c) const {
+    return exact ? a * b + c : std::fma(toF32(a), toF32(b), toF32(c));
+  }
+
+private:
+  bool exact;
+};
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Constants and quantizers
+//===----------------------------------------------------------------------===//
+
+/// Returns the f32 values of `counts` steps of `eps`.
+static NDArray dequantize(const NDArray &counts, EpsAttr eps) {
+  return (counts * eps.getSteps(counts.getRank())).map(toF32);
+}
+
+static NDArray evaluate(ConstantOp op, Operands, Shape) {
+  NDArray stored = NDArray::fromAttr(op.getValue());
+  if (!op.getType().hasCodes())
+    return stored;
+  auto zeroPoint = static_cast<double>(getGrid(op).zeroPoint);
+  return stored.map([&](double code) { return code - zeroPoint; });
+}
+
+static NDArray evaluate(QuantizeOp op, Operands operands, Shape) {
+  NDArray counts = op.getQuantizer().quantize(*operands[0]);
+  return op.getType().hasCodes()
+             ? counts
+             : dequantize(counts, op.getQuantizer().getGrid().eps);
+}
+
+static NDArray evaluate(DequantizeOp op, Operands operands, Shape) {
+  return dequantize(*operands[0], getGrid(op.getInput()).eps);
+}
+
+static NDArray evaluate(RescaleOp op, Operands operands, Shape shape) {
+  size_t numTerms = op.getInputs().size();
+  bool isF32 = op.getSumType().isF32();
+  bool hasCodes = op.getType().hasCodes();
+  Interval bounds = getGrid(op).range.shiftBy(op.getShift());
+  auto low = static_cast<double>(bounds.low);
+  auto high = static_cast<double>(bounds.high);
+  int64_t shift = op.getShift();
+
+  return tabulate(shape, [&](Index index) -> double {
+    double sum = operands.back()->at(index);
+    for (size_t term = 0; term < numTerms; ++term) {
+      double n = operands[term]->at(index);
+      double multiplier = operands[numTerms + term]->at(index);
+      sum = isF32 ? std::fma(toF32(n), toF32(multiplier), toF32(sum))
+                  : n * multiplier + sum;
+    }
+    if (!hasCodes)
+      return toF32(sum);
+    double clamped = sum > low ? std::min(sum, high) : low;
+    return static_cast<double>(std::llrint(clamped) - shift);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Elementwise arithmetic
+//===----------------------------------------------------------------------===//
+
+static NDArray evaluate(AddOp, Operands operands, Shape) {
+  return NDArray::zip(*operands[0], *operands[1],
+                      [](double a, double b) { return toF32(a) + toF32(b); });
+}
+
+static NDArray evaluate(MulOp op, Operands operands, Shape) {
+  Arithmetic arithmetic(op);
+  return NDArray::zip(*operands[0], *operands[1], [&](double a, double b) {
+    return arithmetic.multiply(a, b);
+  });
+}
+
+static NDArray evaluate(DivOp, Operands operands, Shape) {
+  return NDArray::zip(*operands[0], *operands[1],
+                      [](double a, double b) { return toF32(a) / toF32(b); });
+}
+
+static NDArray evaluate(ClampOp op, Operands operands, Shape) {
+  auto [min, max] = op.getBounds();
+  return operands[0]->map([&](double x) { return std::clamp(x, min, max); });
+}
+
+//===----------------------------------------------------------------------===//
+// Windows and contractions
+//===----------------------------------------------------------------------===//
+
+/// Returns what one tap of `op`'s window sees at each of `positions`: `input`
+/// where the tap falls inside it, and `padding` elsewhere.
+template <typename OpTy>
+static NDArray readTap(OpTy op, const NDArray &input, Shape positions,
+                       Index tap, double padding) {
+  size_t firstAxis = input.getRank() - tap.size();
+  ArrayRef<int64_t> strides = op.getStrides(), dilations = op.getDilations(),
+                    padLow = op.getPadLow();
+  SmallVector<int64_t> shape(input.getShape().take_front(firstAxis));
+  llvm::append_range(shape, positions);
+  SmallVector<int64_t> source;
+  return tabulate(shape, [&](Index index) {
+    source.assign(index.begin(), index.end());
+    for (size_t i = 0; i < tap.size(); ++i) {
+      int64_t &position = source[firstAxis + i];
+      position = position * strides[i] + tap[i] * dilations[i] - padLow[i];
+      if (position < 0 || position >= input.getShape()[firstAxis + i])
+        return padding;
+    }
+    return input.at(source);
+  });
+}
+
+static NDArray evaluate(ConvOp op, Operands operands, Shape shape) {
+  const NDArray &input = *operands[0], &weight = *operands[1];
+  Arithmetic arithmetic(op);
+  int64_t batches = shape[0], outputs = shape[1];
+  int64_t channels = input.getShape()[1], groupChannels = weight.getShape()[1];
+  int64_t groupOutputs = outputs / op.getGroups();
+  Shape positions = shape.drop_front(2);
+  int64_t planeSize = ShapedType::getNumElements(positions);
+
+  NDArray result(shape);
+  forEachIndex(weight.getShape().drop_front(2), [&](Index tap) {
+    NDArray seen = readTap(op, input, positions, tap, /*padding=*/0);
+    SmallVector<int64_t> weightIndex{0, 0};
+    llvm::append_range(weightIndex, tap);
+    forEachIndex({batches, outputs, groupChannels}, [&](Index index) {
+      int64_t batch = index[0], output = index[1];
+      int64_t channel = output / groupOutputs * groupChannels + index[2];
+      llvm::copy(index.drop_front(), weightIndex.begin());
+      double w = weight.at(weightIndex);
+      const double *x =
+          &seen.getValues()[(batch * channels + channel) * planeSize];
+      double *y = &result.getValues()[(batch * outputs + output) * planeSize];
+      for (int64_t position = 0; position < planeSize; ++position)
+        y[position] = arithmetic.multiplyAdd(x[position], w, y[position]);
+    });
+  });
+  return result;
+}
+
+/// The IEEE 754 maximum: NaN wins, and +0 is above -0.
+static double maximum(double a, double b) {
+  if (std::isnan(a) || (a == b && std::signbit(b)))
+    return a;
+  return a > b ? a : b;
+}
+
+static NDArray evaluate(PoolOp op, Operands operands, Shape shape) {
+  Arithmetic arithmetic(op);
+  bool isMax = op.getKind() == PoolKind::Max;
+  double neutral = 0;
+  if (isMax)
+    neutral = op.getType().hasCodes()
+                  ? static_cast<double>(getGrid(op).range.low)
+                  : -HUGE_VAL;
+
+  NDArray result(shape, neutral);
+  forEachIndex(op.getWindow(), [&](Index tap) {
+    NDArray seen =
+        readTap(op, *operands[0], shape.take_back(tap.size()), tap, neutral);
+    result = NDArray::zip(result, seen, [&](double soFar, double x) {
+      return isMax ? maximum(soFar, x) : arithmetic.add(soFar, x);
+    });
+  });
+  return result;
+}
+
+static NDArray evaluate(ContractOp op, Operands operands, Shape shape) {
+  const NDArray &lhs = *operands[0], &rhs = *operands[1];
+  Arithmetic arithmetic(op);
+  auto [operandLetters, resultLetters] = op.getEquation().split("->");
+  auto [lhsLetters, rhsLetters] = operandLetters.split(',');
+
+  // One loop for each letter: the result's, then those that are summed over.
+  std::string letters = resultLetters.str();
+  SmallVector<int64_t> loops(shape);
+  for (auto [letter, size] : llvm::zip_equal(lhsLetters, lhs.getShape())) {
+    if (!resultLetters.contains(letter)) {
+      letters += letter;
+      loops.push_back(size);
+    }
+  }
+
+  NDArray result(shape);
+  SmallVector<int64_t> scratch;
+  forEachIndex(loops, [&](Index index) {
+    auto read = [&](const NDArray &operand, StringRef itsLetters) {
+      scratch.clear();
+      for (char letter : itsLetters)
+        scratch.push_back(index[letters.find(letter)]);
+      return operand.at(scratch);
+    };
+    double &sum = result.at(index.take_front(shape.size()));
+    sum = arithmetic.multiplyAdd(read(lhs, lhsLetters), read(rhs, rhsLetters),
+                                 sum);
+  });
+  return result;
+}
+
+//===----------------------------------------------------------------------===//
+// Movement
+//===----------------------------------------------------------------------===//
+
+static NDArray evaluate(ReshapeOp, Operands operands, Shape shape) {
+  return operands[0]->reshape(shape);
+}
+
+static NDArray evaluate(TransposeOp op, Operands operands, Shape) {
+  return operands[0]->transpose(op.getPermutation());
+}
+
+static NDArray evaluate(SliceOp op, Operands operands, Shape shape) {
+  return tabulate(shape, [&](Index index) {
+    SmallVector<int64_t> source(index);
+    source[op.getAxis()] = op.getStart() + index[op.getAxis()] * op.getStep();
+    return operands[0]->at(source);
+  });
+}
+
+static NDArray evaluate(ConcatOp op, Operands operands, Shape shape) {
+  int64_t axis = op.getAxis(), start = 0;
+  NDArray result(shape);
+  for (const NDArray *part : operands) {
+    forEachIndex(part->getShape(), [&](Index index) {
+      SmallVector<int64_t> target(index);
+      target[axis] += start;
+      result.at(target) = part->at(index);
+    });
+    start += part->getShape()[axis];
+  }
+  return result;
+}
+
+NDArray qtensor::evaluateOp(Operation *op, Operands operands, Shape shape) {
+  // Listing the dialect's own ops makes a missing definition a build error.
+  return TypeSwitch<Operation *, NDArray>(op)
+      .Case<
+#define GET_OP_LIST
+#include "qtensor/Dialect/QTensor/IR/QTensorOps.cpp.inc"
+          >([&](auto concrete) { return evaluate(concrete, operands, shape); });
+}

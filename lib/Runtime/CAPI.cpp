@@ -1,0 +1,151 @@
+//===- CAPI.cpp - The runtime's C interface -------------------------------===//
+
+#include "Context.h"
+#include "Error.h"
+
+#include <algorithm>
+
+using namespace qtensor;
+using namespace qtensor::runtime;
+
+// NOLINTBEGIN(readability-identifier-naming)
+
+struct qt_model : Model {
+  using Model::Model;
+};
+struct qt_pool : ThreadPool {
+  using ThreadPool::ThreadPool;
+};
+struct qt_context : Context {
+  using Context::Context;
+};
+
+/// A fixed buffer, so that reporting a lack of memory needs none.
+static thread_local std::array<char, 1024> lastError;
+
+static qt_status fail(qt_status status, std::string_view message) {
+  lastError[message.copy(lastError.data(), lastError.size() - 1)] = '\0';
+  return status;
+}
+
+/// Runs `body` unless a pointer that it needs is null, and catches all errors.
+template <typename Body>
+static qt_status guard(bool hasPointers, Body body) {
+  if (!hasPointers)
+    return fail(QT_INVALID_ARGUMENT, "a required pointer is null");
+  try {
+    body();
+    return QT_OK;
+  } catch (const Error &error) {
+    return fail(error.getStatus(), error.what());
+  } catch (const std::exception &error) {
+    return fail(QT_OUT_OF_RESOURCES, error.what());
+  }
+}
+
+const char *qt_last_error() { return lastError.data(); }
+
+//===----------------------------------------------------------------------===//
+// Models
+//===----------------------------------------------------------------------===//
+
+qt_status qt_model_load(const char *path, qt_model **model) {
+  return guard(path && model,
+               [&] { *model = new qt_model(Model::readFile(path)); });
+}
+
+qt_status qt_model_load_from_memory(const void *data, size_t size,
+                                    qt_model **model) {
+  return guard(data && model, [&] {
+    Memory copy(size);
+    std::copy_n(static_cast<const char *>(data), size, copy.data());
+    *model = new qt_model(std::move(copy));
+  });
+}
+
+void qt_model_destroy(qt_model *model) { delete model; }
+
+const void *qt_model_bytes(const qt_model *model, size_t *size) {
+  *size = model->getBytes().size();
+  return model->getBytes().data();
+}
+
+const char *qt_model_target(const qt_model *model) {
+  return model->getVariant().target()->c_str();
+}
+
+const char *qt_model_result_tree(const qt_model *model) {
+  const flatbuffers::String *tree = model->getProgram().result_tree();
+  return tree ? tree->c_str() : nullptr;
+}
+
+size_t qt_model_num_inputs(const qt_model *model) {
+  return model->getProgram().inputs()->size();
+}
+
+size_t qt_model_num_outputs(const qt_model *model) {
+  return model->getProgram().outputs()->size();
+}
+
+static qt_status getInfo(const qt_model *model, bool isInput, size_t index,
+                         qt_tensor_info *info) {
+  return guard(model && info, [&] {
+    const qtm::Program &program = model->getProgram();
+    const auto &tensors = isInput ? *program.inputs() : *program.outputs();
+    if (index >= tensors.size())
+      throw Error(QT_INVALID_ARGUMENT, "the model has no {} {}",
+                  isInput ? "input" : "output", index);
+    *info = getTensorInfo(program, *tensors.Get(index));
+  });
+}
+
+qt_status qt_model_input_info(const qt_model *model, size_t index,
+                              qt_tensor_info *info) {
+  return getInfo(model, /*isInput=*/true, index, info);
+}
+
+qt_status qt_model_output_info(const qt_model *model, size_t index,
+                               qt_tensor_info *info) {
+  return getInfo(model, /*isInput=*/false, index, info);
+}
+
+qt_status qt_model_infer_outputs(const qt_model *model, const qt_tensor *inputs,
+                                 size_t num_inputs, qt_tensor *outputs,
+                                 size_t num_outputs) {
+  return guard(model && (inputs || !num_inputs) && (outputs || !num_outputs),
+               [&] {
+                 RunSizes sizes(model->getProgram());
+                 sizes.bind({inputs, num_inputs});
+                 sizes.inferOutputs({outputs, num_outputs});
+               });
+}
+
+//===----------------------------------------------------------------------===//
+// Pools and contexts
+//===----------------------------------------------------------------------===//
+
+qt_status qt_pool_create(int32_t threads, qt_pool **pool) {
+  return guard(pool, [&] { *pool = new qt_pool(threads); });
+}
+
+int32_t qt_pool_threads(const qt_pool *pool) { return pool->size(); }
+
+void qt_pool_destroy(qt_pool *pool) { delete pool; }
+
+qt_status qt_context_create(const qt_model *model, qt_pool *pool,
+                            qt_context **context) {
+  return guard(model && context,
+               [&] { *context = new qt_context(*model, pool); });
+}
+
+void qt_context_destroy(qt_context *context) { delete context; }
+
+qt_status qt_context_run(qt_context *context, const qt_tensor *inputs,
+                         size_t num_inputs, const qt_tensor *outputs,
+                         size_t num_outputs) {
+  return guard(
+      context && (inputs || !num_inputs) && (outputs || !num_outputs),
+      [&] { context->run({inputs, num_inputs}, {outputs, num_outputs}); });
+}
+
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,49 @@
+//===- KernelLibrary.cpp - Load CPU kernels from memory -------------------===//
+
+#include "KernelLibrary.h"
+
+#include "Error.h"
+
+#include <cstring>
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+using namespace qtensor;
+using namespace qtensor::runtime;
+
+bool runtime::hostHasFeature(std::string_view feature) {
+  // The builtin takes only literals.
+#define QT_HAS(name) (feature == (name) && __builtin_cpu_supports(name))
+  return QT_HAS("avx2") || QT_HAS("fma") || QT_HAS("avx512f") ||
+         QT_HAS("avx512bw") || QT_HAS("avx512dq") || QT_HAS("avx512vl") ||
+         QT_HAS("avx512vnni");
+#undef QT_HAS
+}
+
+KernelLibrary::KernelLibrary(std::string_view image)
+    : file(memfd_create("qtensor-kernels", MFD_CLOEXEC)) {
+  bool isWritten =
+      file >= 0 && write(file, image.data(), image.size()) == std::ssize(image);
+  if (isWritten)
+    handle = dlopen(std::format("/proc/self/fd/{}", file).c_str(),
+                    RTLD_NOW | RTLD_LOCAL);
+  if (handle)
+    return;
+  std::string cause = isWritten ? dlerror() : std::strerror(errno);
+  close(file);
+  throw Error(isWritten ? QT_BAD_MODEL : QT_OUT_OF_RESOURCES,
+              "cannot load the model's kernels: {}", cause);
+}
+
+KernelLibrary::~KernelLibrary() {
+  dlclose(handle);
+  close(file);
+}
+
+Kernel KernelLibrary::lookUp(const char *name) const {
+  void *function = dlsym(handle, name);
+  if (!function)
+    throw Error(QT_BAD_MODEL, "the model has no kernel '{}'", name);
+  return reinterpret_cast<Kernel>(function);
+}

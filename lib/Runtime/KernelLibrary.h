@@ -1,0 +1,36 @@
+//===- KernelLibrary.h - Load CPU kernels from memory -----------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_RUNTIME_KERNELLIBRARY_H
+#define QTENSOR_LIB_RUNTIME_KERNELLIBRARY_H
+
+#include <cstdint>
+#include <string_view>
+
+namespace qtensor::runtime {
+
+using Kernel = void (*)(void *const *buffers, const int64_t *sizes,
+                        int64_t thread, int64_t threads);
+
+/// Whether the CPU and the OS support the feature of this name.
+bool hostHasFeature(std::string_view feature);
+
+/// A shared library that the system's loader has mapped from an anonymous file.
+class KernelLibrary {
+public:
+  explicit KernelLibrary(std::string_view image);
+  KernelLibrary(const KernelLibrary &) = delete;
+  KernelLibrary &operator=(const KernelLibrary &) = delete;
+  ~KernelLibrary();
+
+  Kernel lookUp(const char *name) const;
+
+private:
+  /// The loader knows a library by its path, which has this descriptor in it.
+  /// So the file stays open, or the next library would be taken for this one.
+  int file;
+  void *handle = nullptr;
+};
+
+} // namespace qtensor::runtime
+
+#endif // QTENSOR_LIB_RUNTIME_KERNELLIBRARY_H

@@ -1,0 +1,141 @@
+//===- Model.cpp - A loaded and checked .qtm file -------------------------===//
+
+#include "Model.h"
+
+#include "Error.h"
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+using namespace qtensor;
+using namespace qtensor::runtime;
+
+Memory Model::readFile(const char *path) {
+  std::error_code error;
+  auto size = std::filesystem::file_size(path, error);
+  if (error)
+    throw Error(QT_IO_ERROR, "cannot read '{}': {}", path, error.message());
+  Memory contents(size);
+  if (!std::ifstream(path, std::ios::binary)
+           .read(contents.data(), static_cast<std::streamsize>(size)))
+    throw Error(QT_IO_ERROR, "cannot read '{}': {}", path,
+                std::strerror(errno));
+  return contents;
+}
+
+Model::Model(Memory contents) : file(std::move(contents)) {
+  readHeader();
+  chooseVariant();
+  verifyIndices();
+  library.emplace(getData(*variant->code()));
+  for (const qtm::Launch *launch : *variant->launches())
+    kernels.push_back(library->lookUp(launch->kernel()->c_str()));
+}
+
+static void require(bool condition, const char *what) {
+  if (!condition)
+    throw Error(QT_BAD_MODEL, "the model is damaged: {}", what);
+}
+
+void Model::readHeader() {
+  std::string_view bytes = file.view();
+  std::string_view magic(qtm::kMagic.data(), qtm::kMagic.size());
+  if (!magic.starts_with(bytes.substr(0, magic.size())))
+    throw Error(QT_BAD_MODEL, "this is not a .qtm file");
+  qtm::Header header;
+  if (bytes.size() < sizeof(header))
+    throw Error(QT_BAD_MODEL, "the model is truncated: it has only {} bytes",
+                bytes.size());
+  std::memcpy(&header, bytes.data(), sizeof(header));
+  if (header.version > qtm::kVersion)
+    throw Error(QT_UNSUPPORTED,
+                "the model has format version {}, which is newer than {}; "
+                "upgrade qtensor to run it",
+                header.version, qtm::kVersion);
+  if (bytes.size() < header.fileSize)
+    throw Error(QT_BAD_MODEL, "the model is truncated: it has {} of {} bytes",
+                bytes.size(), header.fileSize);
+  require(header.version == qtm::kVersion, "it has no format version");
+  require(bytes.size() == header.fileSize, "it is longer than its header says");
+  require(header.checksum == qtm::computeChecksum(bytes),
+          "its checksum does not match");
+
+  require(header.programSize < FLATBUFFERS_MAX_BUFFER_SIZE &&
+              qtm::getDataOffset(header.programSize) <= bytes.size(),
+          "its program does not fit in it");
+  const auto *start =
+      reinterpret_cast<const uint8_t *>(bytes.data() + sizeof(header));
+  flatbuffers::Verifier verifier(start, header.programSize);
+  require(qtm::VerifyProgramBuffer(verifier), "its program is malformed");
+  program = qtm::GetProgram(start);
+  data = bytes.substr(qtm::getDataOffset(header.programSize));
+}
+
+void Model::chooseVariant() {
+  require(program->variants()->size() != 0, "it has no code");
+  std::string needs;
+  for (const qtm::Variant *candidate : *program->variants()) {
+    std::string missing;
+    for (const flatbuffers::String *feature : *candidate->features())
+      if (!hostHasFeature(feature->string_view()))
+        missing += " " + feature->str();
+    if (missing.empty()) {
+      variant = candidate;
+      return;
+    }
+    needs += std::format("; {} needs{}", candidate->target()->str(), missing);
+  }
+  throw Error(QT_UNSUPPORTED,
+              "this CPU lacks features that the model was compiled for{}",
+              needs);
+}
+
+void Model::verifyIndices() const {
+  auto verifySize = [&](const qtm::Size *size) {
+    int64_t largest = size->factor();
+    for (uint32_t index : *size->symbols())
+      require(
+          index < program->symbols()->size() &&
+              !__builtin_mul_overflow(
+                  largest, program->symbols()->Get(index)->bound(), &largest),
+          "a size has a bad symbol");
+    require(0 <= largest && largest < int64_t{1} << 44, "a size is too large");
+  };
+  for (const auto *tensors : {program->inputs(), program->outputs()}) {
+    for (const qtm::Tensor *tensor : *tensors) {
+      require(tensor->axes()->size() <= QT_MAX_RANK &&
+                  tensor->element_type() == qtm::ElementType::Float32,
+              "a tensor has a bad type");
+      for (const qtm::Axis *axis : *tensor->axes())
+        verifySize(axis->size());
+    }
+  }
+
+  auto verifyExtent = [&](const qtm::Extent *extent) {
+    require(extent->offset() <= data.size() &&
+                extent->size() <= data.size() - extent->offset(),
+            "some of its data lies outside it");
+  };
+  verifyExtent(variant->code());
+  std::for_each(variant->constants()->begin(), variant->constants()->end(),
+                verifyExtent);
+
+  for (uint32_t index = 0; index < variant->arena()->size(); ++index) {
+    const qtm::ArenaBuffer *buffer = variant->arena()->Get(index);
+    verifySize(buffer->bytes());
+    for (uint32_t below : *buffer->above())
+      require(below < index, "its arena is out of order");
+  }
+
+  std::array counts{program->inputs()->size(), program->outputs()->size(),
+                    variant->constants()->size(), variant->arena()->size()};
+  for (const qtm::Launch *launch : *variant->launches()) {
+    for (const qtm::Buffer *buffer : *launch->buffers()) {
+      auto space = static_cast<size_t>(buffer->space());
+      require(space < counts.size() && buffer->index() < counts[space],
+              "a launch names a buffer that does not exist");
+    }
+  }
+}

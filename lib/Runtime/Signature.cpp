@@ -1,0 +1,123 @@
+//===- Signature.cpp - Match tensors against a signature ------------------===//
+
+#include "Signature.h"
+
+#include "Error.h"
+
+#include <algorithm>
+#include <utility>
+
+using namespace qtensor;
+using namespace qtensor::runtime;
+
+constexpr int64_t kUnbound = -1;
+
+qt_tensor_info runtime::getTensorInfo(const qtm::Program &program,
+                                      const qtm::Tensor &tensor) {
+  qt_tensor_info info{};
+  info.dtype = QT_FLOAT32;
+  for (const qtm::Axis *axis : *tensor.axes()) {
+    qt_axis_info &own = info.axes[info.rank++];
+    own.name = axis->name() ? axis->name()->c_str() : nullptr;
+    own.size = axis->size()->factor();
+    for (uint32_t symbol : *axis->size()->symbols()) {
+      own.size *= program.symbols()->Get(symbol)->bound();
+      own.is_dynamic = 1;
+    }
+  }
+  return info;
+}
+
+static std::string describe(const qt_tensor &tensor) {
+  std::string text;
+  for (int32_t axis = 0; axis < std::min(tensor.rank, QT_MAX_RANK); ++axis)
+    text += std::format("{}{}", axis ? ", " : "", tensor.shape[axis]);
+  return "[" + text + "]";
+}
+
+static std::string describe(const qt_tensor_info &info) {
+  std::string text;
+  for (const qt_axis_info &axis : std::span(info.axes, info.rank))
+    text += std::format("{}{}{}{}{}", text.empty() ? "" : ", ",
+                        axis.name ? axis.name : "", axis.name ? ": " : "",
+                        axis.is_dynamic ? "up to " : "", axis.size);
+  return "[" + text + "]";
+}
+
+static void verifyCount(const char *what, size_t expected, size_t actual) {
+  if (expected != actual)
+    throw Error(QT_INVALID_ARGUMENT, "the model has {} {}, but got {}",
+                expected, what, actual);
+}
+
+void RunSizes::bind(std::span<const qt_tensor> inputs) {
+  verifyCount("inputs", program.inputs()->size(), inputs.size());
+  std::ranges::fill(values, kUnbound);
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const qt_tensor &input = inputs[index];
+    const qtm::Tensor &declared = *program.inputs()->Get(index);
+    if (input.dtype != QT_FLOAT32)
+      throw Error(QT_INVALID_ARGUMENT, "input {} must be float32", index);
+
+    qt_tensor_info info = getTensorInfo(program, declared);
+    auto fits = [](const qt_axis_info &axis, int64_t size) {
+      return axis.is_dynamic ? 0 <= size && size <= axis.size
+                             : size == axis.size;
+    };
+    if (input.rank != info.rank ||
+        !std::equal(info.axes, info.axes + info.rank, input.shape, fits))
+      throw Error(QT_INVALID_ARGUMENT,
+                  "input {} has shape {}, but the model was compiled for {}",
+                  index, describe(input), describe(info));
+
+    for (int32_t axis = 0; axis < info.rank; ++axis)
+      for (uint32_t symbol : *declared.axes()->Get(axis)->size()->symbols())
+        bindSymbol(symbol, input.shape[axis], index);
+  }
+}
+
+void RunSizes::bindSymbol(uint32_t symbol, int64_t size, size_t input) {
+  int64_t earlier = std::exchange(values[symbol], size);
+  if (earlier != kUnbound && earlier != size)
+    throw Error(QT_INVALID_ARGUMENT,
+                "axis '{}' has size {} in input {}, but size {} before it",
+                program.symbols()->Get(symbol)->name()->str(), size, input,
+                earlier);
+}
+
+int64_t RunSizes::evaluate(const qtm::Size &size) const {
+  int64_t product = size.factor();
+  for (uint32_t symbol : *size.symbols())
+    product *= values[symbol];
+  return product;
+}
+
+qt_tensor RunSizes::inferOutput(size_t index) const {
+  qt_tensor output{};
+  output.dtype = QT_FLOAT32;
+  for (const qtm::Axis *axis : *program.outputs()->Get(index)->axes())
+    output.shape[output.rank++] = evaluate(*axis->size());
+  return output;
+}
+
+void RunSizes::inferOutputs(std::span<qt_tensor> outputs) const {
+  verifyCount("outputs", program.outputs()->size(), outputs.size());
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    qt_tensor output = inferOutput(index);
+    output.data = outputs[index].data;
+    outputs[index] = output;
+  }
+}
+
+void RunSizes::verifyOutputs(std::span<const qt_tensor> outputs) const {
+  verifyCount("outputs", program.outputs()->size(), outputs.size());
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const qt_tensor &given = outputs[index];
+    qt_tensor expected = inferOutput(index);
+    if (given.dtype != expected.dtype || given.rank != expected.rank ||
+        !std::equal(given.shape, given.shape + given.rank, expected.shape))
+      throw Error(QT_INVALID_ARGUMENT,
+                  "output {} must be float32 of shape {}, but has shape {}",
+                  index, describe(expected), describe(given));
+  }
+}

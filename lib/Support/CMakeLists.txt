@@ -1,0 +1,1 @@
+add_qtensor_library(QTensorSupport DiagnosticCollector.cpp NDArray.cpp)

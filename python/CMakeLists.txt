@@ -1,0 +1,23 @@
+# The package is assembled in the build tree, from links to its sources and
+# three extension modules, so that running a model loads neither of the others.
+set(package ${PROJECT_BINARY_DIR}/python/qtensor)
+file(MAKE_DIRECTORY ${package})
+foreach(source
+    __init__.py _arrays.py _capture.py _compile.py _errors.py _model.py
+    _results.py _source.py py.typed)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/qtensor/${source}
+    ${package}/${source} SYMBOLIC)
+endforeach()
+
+function(add_qtensor_extension name source)
+  nanobind_add_module(${name} NB_STATIC NB_SUPPRESS_WARNINGS NOSTRIP NOMINSIZE
+    PROTECT_STACK NB_DOMAIN qtensor bindings/${source})
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+add_qtensor_extension(_runtime Runtime.cpp QTensorRuntime)
+add_qtensor_extension(_compiler Compiler.cpp QTensorCompiler QTensorInterpreter)
+add_qtensor_extension(_torchscript TorchScript.cpp QTensorTorchScript)
+qtensor_use_mlir(_compiler)
+qtensor_use_mlir(_torchscript)

@@ -1,0 +1,116 @@
+"""`qtensor.compile`. PyTorch and the compiler are imported only once they are needed."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ._arrays import Array
+from ._errors import CompileError, CompileWarning
+from ._model import CompiledModel, Engine, check_threads, open_executable
+
+if TYPE_CHECKING:
+    from ._capture import AxisNames
+    from ._compiler import Module
+
+# The stage that each reference target interprets.
+_REFERENCE_STAGES = {"reference": "integer", "reference:checked": "checked"}
+
+
+class _Interpreter:
+    def __init__(self, module: Module, target: str) -> None:
+        if not module.is_interpretable:
+            raise CompileError(
+                "error: the reference interpreter runs qtensor ops with float32 inputs and results"
+            )
+        self._module = module
+        self.target = target
+        self.result_tree = module.result_tree
+
+    def run(self, inputs: Sequence[Array], /) -> list[Array]:
+        return self._module.run(inputs)
+
+    def to_bytes(self) -> bytes:
+        raise ValueError("a reference model cannot be saved; compile it for a CPU target")
+
+
+def _to_mlir(
+    model: Any,
+    example_inputs: Sequence[Any] | None,
+    names: AxisNames | None,
+    dynamic: Mapping[str, int] | None,
+) -> tuple[bytes, str]:
+    """Returns the model as MLIR, and what to call it in messages."""
+    path = Path(model) if isinstance(model, str | os.PathLike) else None
+    if path is not None and path.suffix in (".mlir", ".mlirbc"):
+        if names is not None or dynamic is not None:
+            raise ValueError("an MLIR file gives its own names and dynamic sizes")
+        return path.read_bytes(), str(path)
+
+    if example_inputs is None:
+        raise TypeError("compile() needs example_inputs for anything but an MLIR file")
+    if not isinstance(example_inputs, tuple | list):
+        example_inputs = (example_inputs,)
+
+    from . import _capture
+
+    if path is not None:
+        archive = _capture.Archive(path.read_bytes(), str(path))
+    else:
+        archive = _capture.to_archive(model, example_inputs)
+    return _capture.import_archive(archive, example_inputs, names, dynamic), archive.name
+
+
+def compile(
+    model: Any,
+    example_inputs: Sequence[Any] | None = None,
+    *,
+    target: str | Sequence[str] = "cpu",
+    threads: int | None = None,
+    strict: bool = False,
+    names: AxisNames | None = None,
+    dynamic: Mapping[str, int] | None = None,
+) -> CompiledModel:
+    """Compiles a quantized model, and leaves the model itself unchanged.
+
+    Args:
+        model: A module, a function, a ScriptModule, or the path of a .pt or .mlir file.
+        example_inputs: A tuple of float32 tensors or arrays, whose shapes the result takes.
+        target: "cpu" for this machine, "cpu:generic", "cpu:avx2", "cpu:avx512vnni", or a list
+            of those, from which the best is picked at load. "reference" is the interpreter.
+        threads: The number of threads to run on. The default is one for each CPU.
+        strict: Whether a lost eps, or any weights that are left in float, are an error.
+        names: For each input, the names of its axes. Any of them may be None.
+        dynamic: The named axes whose size is chosen at run time, each with its bound.
+
+    Raises:
+        CompileError: With every problem found, and the source line of each.
+    """
+    from ._source import Source
+
+    check_threads(threads)
+    targets = [target] if isinstance(target, str) else list(target)
+    reference_stage = _REFERENCE_STAGES.get(target) if isinstance(target, str) else None
+    contents, name = _to_mlir(model, example_inputs, names, dynamic)
+    source = Source(contents, name, ["cpu"] if reference_stage else targets, strict)
+
+    engine: Engine
+    if reference_stage:
+        module = source.lowered(reference_stage)
+        engine = _Interpreter(module, targets[0])
+    else:
+        module = source.parsed()
+        engine = open_executable(module.compile(), threads)
+    for message in module.warnings:
+        warnings.warn(message, CompileWarning, stacklevel=2)
+    return CompiledModel(engine, source)
+
+
+def available_targets() -> list[str]:
+    """Returns the CPU targets that this machine can run, the slowest first."""
+    from . import _compiler
+
+    return _compiler.available_targets()

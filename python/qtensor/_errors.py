@@ -1,0 +1,13 @@
+"""The exceptions and warnings of the package."""
+
+
+class CompileError(Exception):
+    """A model cannot be compiled. The message lists every problem, each with its source line."""
+
+
+class CompileWarning(UserWarning):
+    """A model compiles, but loses an eps or leaves quantized weights in float."""
+
+
+class LoadError(Exception):
+    """A .qtm file is damaged, or needs a newer qtensor or a CPU feature that is missing."""

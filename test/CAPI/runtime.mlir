@@ -1,0 +1,32 @@
+// RUN: qt-compile %s -o %t.qtm
+// RUN: qt-capi-test %t.qtm | FileCheck %s
+
+!x = !qtensor.tensor<[batch: ?batch(4), 2], f32>
+
+func.func @main(%x: !x) -> !x {
+  %q = qtensor.quantize %x by <round_then_shift, scale [0.5], zero_point [3], codes [0, 255]> : (!x) -> !x
+  %y = qtensor.add %q, %q : (!x, !x) -> !x
+  return %y : !x
+}
+
+// CHECK:      missing: 2 cannot read 'no such file.qtm'
+// CHECK-NEXT: null: 1 a required pointer is null
+// CHECK-NEXT: load: 0 ok
+// CHECK-NEXT: truncated: 3 the model is truncated
+// CHECK-NEXT: from memory: 0 ok
+// CHECK-NEXT: info: 0 ok
+// CHECK-NEXT: batch 4 1
+// CHECK-NEXT: no such output: 1 the model has no output 1
+// CHECK-NEXT: bad pool: 1 the number of threads must be from 1
+
+// Two models share one pool, and a third context has none.
+// CHECK-NEXT: run: 0 ok
+// CHECK-NEXT: {{^}}1;2;{{$}}
+// CHECK-NEXT: run: 0 ok
+// CHECK-NEXT: {{^}}1;2;3;4;5;6;7;8;{{$}}
+// CHECK-NEXT: run: 0 ok
+// CHECK-NEXT: {{^}}1;2;3;4;5;6;{{$}}
+
+// CHECK-NEXT: run: 1 input 0 has shape [5, 2], but the model was compiled for [batch: up to 4, 2]
+// CHECK:      small output: 1 output 0 must be float32 of shape [1, 2], but has shape [1, 1]
+// CHECK-NEXT: no data: 1 the data of output 0 is null

@@ -1,0 +1,34 @@
+// RUN: qt-opt %s --qtensor-select-cpu-instructions=target=cpu:avx512vnni | FileCheck %s --check-prefixes=CHECK,VNNI
+// RUN: qt-opt %s --qtensor-select-cpu-instructions=target=cpu:avx2 | FileCheck %s --check-prefixes=CHECK,AVX2
+// RUN: qt-opt %s --qtensor-select-cpu-instructions=target=cpu:generic | FileCheck %s --check-prefixes=CHECK,GENERIC
+
+// CHECK-LABEL: @bytes(%arg0: vector<64xi8>, %arg1: vector<64xi8>, %arg2
+// VNNI-DAG:    %[[UNSIGNED:.*]] = vector.bitcast %arg0
+// VNNI-DAG:    %[[SIGNED:.*]] = vector.bitcast %arg1
+// VNNI:        "llvm.x86.avx512.vpdpbusd.512"(%arg2, %[[UNSIGNED]], %[[SIGNED]])
+// GENERIC:     arith.extui
+// GENERIC:     arith.extsi
+func.func @bytes(%x: vector<64xi8>, %w: vector<64xi8>, %sums: vector<16xi32>) -> vector<16xi32> {
+  %0 = qtexec.dot %x, %w, %sums : vector<64xi8> into vector<16xi32>
+  return %0 : vector<16xi32>
+}
+
+// CHECK-LABEL:  @words
+// VNNI:         "llvm.x86.avx512.vpdpwssd.512"
+// AVX2-COUNT-2: "llvm.x86.avx2.pmadd.wd"
+// GENERIC-NOT:  llvm.x86
+func.func @words(%x: vector<32xi16>, %w: vector<32xi16>, %sums: vector<16xi32>) -> vector<16xi32> {
+  %0 = qtexec.dot %x, %w, %sums : vector<32xi16> into vector<16xi32>
+  return %0 : vector<16xi32>
+}
+
+// CHECK-LABEL: @requantize
+// AVX2:        math.fma
+// GENERIC-NOT: math.fma
+// CHECK:       llvm.intr.lrint
+func.func @requantize(%x: vector<8xf32>) -> vector<8xi32> {
+  %0 = math.fma %x, %x, %x : vector<8xf32>
+  %1 = math.roundeven %0 : vector<8xf32>
+  %2 = arith.fptosi %1 : vector<8xf32> to vector<8xi32>
+  return %2 : vector<8xi32>
+}

@@ -1,0 +1,52 @@
+// RUN: qt-opt %s --split-input-file --qtensor-to-linalg --qtensor-fuse-elementwise --qtensor-form-kernels \
+// RUN:   --mlir-print-local-scope --verify-diagnostics | FileCheck %s
+
+!x = !qtensor.tensor<[?n(4), 6], f32>
+!half = !qtensor.tensor<[?n(4), 3], f32>
+
+// Slices are read in place, and the parts of a concat are written in place,
+// here straight into the reshaped output.
+// CHECK:      qtexec.load {{.*}} <f32, [?n(4), 3], strides [6, 2], offset [1]>
+// CHECK:      qtexec.store {{.*}} <f32, [?n(4), 3], strides [6, 1]>
+// CHECK:      qtexec.store {{.*}} <f32, [?n(4), 3], strides [6, 1], offset [3]>
+// CHECK:      qtexec.schedule
+// CHECK-NEXT:   %[[X:.*]] = qtexec.input
+// CHECK-NEXT:   %[[Y:.*]] = qtexec.output !qtensor.tensor<[6 * ?n(4)], f32>
+// CHECK-NEXT:   qtexec.launch @kernel_0(%[[X]], %[[Y]])
+// CHECK-NEXT:   qtexec.launch @kernel_1(%[[X]], %[[Y]])
+// CHECK-NEXT: }
+func.func @views(%x: !x) -> !qtensor.tensor<[6 * ?n(4)], f32> {
+  %odd = qtensor.slice %x axis 1 start 1 count 3 step 2 : (!x) -> !half
+  %0 = qtensor.clamp %odd min 0.0 : (!half) -> !half
+  %1 = qtensor.clamp %odd max 0.0 : (!half) -> !half
+  %2 = qtensor.concat %0, %1 axis 1 : (!half, !half) -> !x
+  %3 = qtensor.reshape %2 : (!x) -> !qtensor.tensor<[6 * ?n(4)], f32>
+  return %3 : !qtensor.tensor<[6 * ?n(4)], f32>
+}
+
+// -----
+// Upstream's named ops are recognized by their maps like any other.
+// CHECK:      arith.mulf
+// CHECK:      qtexec.schedule
+// CHECK:        qtexec.launch
+// CHECK-NEXT: }
+func.func @named(%a: tensor<4x8xf32>, %b: tensor<8x4xf32>) -> tensor<4x4xf32> {
+  %zero = arith.constant 0.0 : f32
+  %empty = tensor.empty() : tensor<4x4xf32>
+  %init = linalg.fill ins(%zero : f32) outs(%empty : tensor<4x4xf32>) -> tensor<4x4xf32>
+  %0 = linalg.matmul ins(%a, %b : tensor<4x8xf32>, tensor<8x4xf32>) outs(%init : tensor<4x4xf32>) -> tensor<4x4xf32>
+  return %0 : tensor<4x4xf32>
+}
+
+// -----
+// expected-error @+1 {{axis 0 of input 0 is dynamic, but 'qtensor.axes' gives it no symbol}}
+func.func @unbounded(%x: tensor<?xf32>) -> tensor<?xf32> {
+  return %x : tensor<?xf32>
+}
+
+// -----
+func.func @unknown(%x: tensor<4xf32>, %y: tensor<2xf32>) -> tensor<4xf32> {
+  // expected-error @+1 {{is not supported, in this form, by the back ends}}
+  %0 = tensor.insert_slice %y into %x[0] [2] [1] : tensor<2xf32> into tensor<4xf32>
+  return %0 : tensor<4xf32>
+}

@@ -1,0 +1,30 @@
+"""Settings and fixtures shared by the execution suite."""
+
+import pytest
+import torch
+
+pytest.register_assert_rewrite("support")
+
+# Warnings from PyTorch about things that the tests do on purpose.
+PYTORCH_NOTICES = (
+    r"ignore:`torch\.jit\.\w+` is deprecated",
+    r"ignore:torch\.ao\.quantization is deprecated",
+    r"ignore:torch\.quantize_per_tensor.*deprecated",
+    r"ignore:Please use quant_min and quant_max",
+    r"ignore:TypedStorage is deprecated",
+    r"ignore:Using padding='same' with even kernel lengths",
+    r"ignore:All inputs of this cat operator must share",
+    r"ignore:The TorchScript type system doesn't support instance-level annotations",
+    r"ignore::torch.jit.TracerWarning",
+)
+
+
+def pytest_configure(config):
+    for notice in PYTORCH_NOTICES:
+        config.addinivalue_line("filterwarnings", notice)
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    """Makes every test draw the same numbers, whichever tests ran before it."""
+    torch.manual_seed(0)

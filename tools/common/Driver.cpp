@@ -1,0 +1,46 @@
+//===- Driver.cpp - What qt-translate and qt-compile share ----------------===//
+
+#include "Driver.h"
+
+#include "qtensor/Support/DiagnosticCollector.h"
+
+#include "mlir/Support/FileUtilities.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+static int fail(const Twine &message) {
+  llvm::WithColor::error() << message << '\n';
+  return EXIT_FAILURE;
+}
+
+// The output path is a copy, since running lld resets every command-line
+// option.
+int qtensor::transformFile(
+    MLIRContext &context, StringRef inputPath,
+    std::string outputPath, // NOLINT(performance-unnecessary-value-param)
+    function_ref<FailureOr<std::string>(llvm::MemoryBufferRef)> transform) {
+  std::string message;
+  std::unique_ptr<llvm::MemoryBuffer> input =
+      openInputFile(inputPath, &message);
+  if (!input)
+    return fail(message);
+
+  DiagnosticCollector diagnostics(context);
+  FailureOr<std::string> output = transform(*input);
+  if (std::string text = diagnostics.getText(); !text.empty())
+    llvm::errs() << text << '\n';
+  if (failed(output))
+    return EXIT_FAILURE;
+
+  // This writes a temporary file, and renames it once it is whole.
+  if (llvm::Error error = llvm::writeToOutput(outputPath, [&](raw_ostream &os) {
+        os << *output;
+        return llvm::Error::success();
+      }))
+    return fail("cannot write " + toString(std::move(error)));
+  return EXIT_SUCCESS;
+}

@@ -1,0 +1,71 @@
+//===- qt-compile.cpp - Compile a model to a .qtm file --------------------===//
+
+#include "Driver.h"
+#include "InputOptions.h"
+#include "qtensor/Compiler/Compiler.h"
+#include "qtensor/Import/TorchScript.h"
+
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Path.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+namespace cl = llvm::cl;
+
+static OwningOpRef<ModuleOp> readModel(llvm::MemoryBufferRef file,
+                                       const InputOptions &inputOptions,
+                                       MLIRContext &context) {
+  StringRef extension = llvm::sys::path::extension(file.getBufferIdentifier());
+  if (extension == ".mlir" || extension == ".mlirbc") {
+    if (inputOptions.isEmpty())
+      return parseModel(file, context);
+    emitError(UnknownLoc::get(&context),
+              "an MLIR file gives its own input types, so --input, --names and "
+              "--dynamic do not apply");
+    return nullptr;
+  }
+  FailureOr<Signature> signature = inputOptions.getSignature(context);
+  if (failed(signature))
+    return nullptr;
+  declarePythonOps();
+  return importTorchScript(file, *signature, context);
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  cl::OptionCategory category("qt-compile options");
+  cl::opt<std::string> inputPath(cl::Positional, cl::Required,
+                                 cl::cat(category),
+                                 cl::desc("<model.pt or model.mlir>"));
+  cl::opt<std::string> outputPath("o", cl::Required, cl::cat(category),
+                                  cl::value_desc("file"),
+                                  cl::desc("Where to write the .qtm file"));
+  cl::list<std::string> targets(
+      "target", cl::CommaSeparated, cl::cat(category),
+      cl::desc("cpu (this machine, the default), cpu:generic, cpu:avx2 or "
+               "cpu:avx512vnni; with several, the best is picked at load"));
+  cl::opt<bool> strict(
+      "strict", cl::cat(category),
+      cl::desc("Reject lost eps, and any weights that are left in float"));
+  cl::opt<bool> emitAssembly(
+      "emit-assembly", cl::cat(category),
+      cl::desc("Write the assembly of the kernels in place of a .qtm file"));
+  InputOptions inputOptions(category);
+  cl::HideUnrelatedOptions(category);
+  cl::ParseCommandLineOptions(argc, argv, "Compiles a quantized model\n");
+
+  CompileOptions options;
+  options.strict = strict;
+  if (!targets.empty())
+    options.targets = targets;
+  std::unique_ptr<MLIRContext> context = createContext();
+  auto run = [&](llvm::MemoryBufferRef file) -> FailureOr<std::string> {
+    OwningOpRef<ModuleOp> module = readModel(file, inputOptions, *context);
+    if (!module)
+      return failure();
+    return emitAssembly ? compileToAssembly(*module, options)
+                        : compile(*module, options);
+  };
+  return transformFile(*context, inputPath, outputPath, run);
+}

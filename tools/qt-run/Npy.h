@@ -1,0 +1,27 @@
+//===- Npy.h - Read and write NumPy's .npy files ----------------*- C++ -*-===//
+
+#ifndef QTENSOR_TOOLS_QT_RUN_NPY_H
+#define QTENSOR_TOOLS_QT_RUN_NPY_H
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace qtensor {
+
+/// A row-major array of float32.
+struct Array {
+  explicit Array(std::vector<int64_t> shape);
+
+  std::vector<int64_t> shape;
+  std::vector<float> values;
+};
+
+/// Reads float32 of either byte order and either axis order. Both functions
+/// throw `std::runtime_error`.
+Array readNpy(const std::string &path);
+void writeNpy(const std::string &path, const Array &array);
+
+} // namespace qtensor
+
+#endif // QTENSOR_TOOLS_QT_RUN_NPY_H

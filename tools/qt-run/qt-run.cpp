@@ -1,0 +1,210 @@
+//===- qt-run.cpp - Run, time or describe a .qtm file ---------------------===//
+
+#include "Npy.h"
+#include "qtensor-c/Runtime.h"
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <format>
+#include <getopt.h>
+#include <iostream>
+#include <memory>
+#include <random>
+#include <span>
+
+using namespace qtensor;
+
+constexpr std::string_view kUsage =
+    R"(usage: qt-run MODEL.qtm [OPTION...]
+
+  --input FILE.npy   an input; once for each
+  --output FILE.npy  where to write an output; once for each
+  --threads N        the number of threads (default: one for each CPU)
+  --bench            time the model, on random inputs unless some are given
+  --info             print the model's target and signature
+)";
+
+namespace {
+struct Options {
+  std::string modelPath;
+  std::vector<std::string> inputPaths;
+  std::vector<std::string> outputPaths;
+  int32_t threads = 0;
+  bool bench = false;
+  bool info = false;
+  bool help = false;
+};
+
+template <typename T>
+using Owner = std::unique_ptr<T, void (*)(T *)>;
+} // namespace
+
+static void check(qt_status status) {
+  if (status != QT_OK)
+    throw std::runtime_error(qt_last_error());
+}
+
+static int32_t parseThreads(std::string_view text) {
+  int32_t threads = 0;
+  if (std::from_chars(text.begin(), text.end(), threads).ptr != text.end() ||
+      threads < 1)
+    throw std::runtime_error(
+        std::format("--threads must be a positive number, but is '{}'", text));
+  return threads;
+}
+
+static Options parseOptions(int argc, char **argv) {
+  const option flags[] = {{"input", required_argument, nullptr, 'i'},
+                          {"output", required_argument, nullptr, 'o'},
+                          {"threads", required_argument, nullptr, 't'},
+                          {"bench", no_argument, nullptr, 'b'},
+                          {"info", no_argument, nullptr, 'n'},
+                          {"help", no_argument, nullptr, 'h'},
+                          {}};
+  Options options;
+  for (int flag; (flag = getopt_long(argc, argv, "h", flags, nullptr)) != -1;) {
+    if (flag == 'i')
+      options.inputPaths.emplace_back(optarg);
+    else if (flag == 'o')
+      options.outputPaths.emplace_back(optarg);
+    else if (flag == 't')
+      options.threads = parseThreads(optarg);
+    else if (flag == '?')
+      throw std::runtime_error("see qt-run --help");
+    options.bench |= flag == 'b';
+    options.info |= flag == 'n';
+    options.help |= flag == 'h';
+  }
+  if (optind + 1 == argc)
+    options.modelPath = argv[optind];
+  else if (!options.help)
+    throw std::runtime_error("expected one model file; see qt-run --help");
+  return options;
+}
+
+static void printTensors(const qt_model *model, const char *what, size_t count,
+                         decltype(qt_model_input_info) getInfo) {
+  for (size_t index = 0; index < count; ++index) {
+    qt_tensor_info info;
+    check(getInfo(model, index, &info));
+    std::cout << std::format("{} {}: float32 [", what, index);
+    for (const qt_axis_info &axis : std::span(info.axes, info.rank))
+      std::cout << (&axis == info.axes ? "" : ", ")
+                << (axis.name ? std::format("{}: ", axis.name) : "")
+                << (axis.is_dynamic ? "up to " : "") << axis.size;
+    std::cout << "]\n";
+  }
+}
+
+/// Returns inputs of the model's shapes, with size 1 for each dynamic axis.
+static std::vector<Array> makeRandomInputs(const qt_model *model) {
+  std::mt19937 generator;
+  std::normal_distribution<float> normal;
+  std::vector<Array> inputs;
+  for (size_t index = 0; index < qt_model_num_inputs(model); ++index) {
+    qt_tensor_info info;
+    check(qt_model_input_info(model, index, &info));
+    std::vector<int64_t> shape;
+    for (const qt_axis_info &axis : std::span(info.axes, info.rank))
+      shape.push_back(axis.is_dynamic ? 1 : axis.size);
+    std::ranges::generate(inputs.emplace_back(shape).values,
+                          [&] { return normal(generator); });
+  }
+  return inputs;
+}
+
+static std::vector<qt_tensor> viewAll(std::vector<Array> &arrays) {
+  std::vector<qt_tensor> tensors;
+  for (Array &array : arrays) {
+    if (array.shape.size() > QT_MAX_RANK)
+      throw std::runtime_error("an input has too many axes");
+    qt_tensor &tensor = tensors.emplace_back();
+    tensor.data = array.values.data();
+    tensor.dtype = QT_FLOAT32;
+    tensor.rank = static_cast<int32_t>(array.shape.size());
+    std::ranges::copy(array.shape, tensor.shape);
+  }
+  return tensors;
+}
+
+template <typename Run>
+static void benchmark(Run run, int32_t threads) {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::chrono::seconds kDuration(2);
+  constexpr size_t kMinRuns = 5;
+  std::vector<std::chrono::duration<double, std::milli>> times;
+  for (auto end = Clock::now() + kDuration;
+       times.size() < kMinRuns || Clock::now() < end;) {
+    auto start = Clock::now();
+    run();
+    times.emplace_back(Clock::now() - start);
+  }
+  std::ranges::sort(times);
+  std::cout << std::format(
+      "median {:.3f} ms, best {:.3f} ms, over {} runs on {} threads\n",
+      times[times.size() / 2].count(), times.front().count(), times.size(),
+      threads);
+}
+
+static void runModel(const qt_model *model, const Options &options) {
+  size_t numOutputs = qt_model_num_outputs(model);
+  if (options.outputPaths.size() != numOutputs &&
+      !(options.bench && options.outputPaths.empty()))
+    throw std::runtime_error(
+        std::format("the model has {} outputs, but --output was given {} times",
+                    numOutputs, options.outputPaths.size()));
+
+  std::vector<Array> inputs, outputs;
+  std::ranges::transform(options.inputPaths, std::back_inserter(inputs),
+                         readNpy);
+  if (options.bench && inputs.empty())
+    inputs = makeRandomInputs(model);
+  std::vector<qt_tensor> in = viewAll(inputs), out(numOutputs);
+  check(qt_model_infer_outputs(model, in.data(), in.size(), out.data(),
+                               out.size()));
+  for (const qt_tensor &tensor : out)
+    outputs.emplace_back(std::vector(tensor.shape, tensor.shape + tensor.rank));
+  out = viewAll(outputs);
+
+  qt_pool *newPool = nullptr;
+  check(qt_pool_create(options.threads, &newPool));
+  Owner<qt_pool> pool(newPool, qt_pool_destroy);
+  qt_context *newContext = nullptr;
+  check(qt_context_create(model, pool.get(), &newContext));
+  Owner<qt_context> context(newContext, qt_context_destroy);
+
+  auto run = [&] {
+    check(qt_context_run(context.get(), in.data(), in.size(), out.data(),
+                         out.size()));
+  };
+  run();
+  if (options.bench)
+    benchmark(run, qt_pool_threads(pool.get()));
+  for (size_t index = 0; index < options.outputPaths.size(); ++index)
+    writeNpy(options.outputPaths[index], outputs[index]);
+}
+
+int main(int argc, char **argv) try {
+  Options options = parseOptions(argc, argv);
+  if (options.help) {
+    std::cout << kUsage;
+    return EXIT_SUCCESS;
+  }
+  qt_model *loaded = nullptr;
+  check(qt_model_load(options.modelPath.c_str(), &loaded));
+  Owner<qt_model> model(loaded, qt_model_destroy);
+  if (options.info) {
+    std::cout << "target: " << qt_model_target(loaded) << '\n';
+    printTensors(loaded, "input", qt_model_num_inputs(loaded),
+                 qt_model_input_info);
+    printTensors(loaded, "output", qt_model_num_outputs(loaded),
+                 qt_model_output_info);
+  }
+  if (!options.info || options.bench || !options.inputPaths.empty())
+    runModel(loaded, options);
+  return EXIT_SUCCESS;
+} catch (const std::exception &error) {
+  std::cerr << "qt-run: error: " << error.what() << '\n';
+  return EXIT_FAILURE;
+}

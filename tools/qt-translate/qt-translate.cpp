@@ -1,0 +1,51 @@
+//===- qt-translate.cpp - Import a model as MLIR --------------------------===//
+
+#include "Driver.h"
+#include "InputOptions.h"
+#include "qtensor/Import/TorchScript.h"
+
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "llvm/Support/InitLLVM.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+namespace cl = llvm::cl;
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  cl::OptionCategory category("qt-translate options");
+  cl::opt<std::string> inputPath(cl::Positional, cl::Required,
+                                 cl::cat(category), cl::desc("<model>"));
+  cl::opt<bool> isTorchScript("import-torchscript", cl::Required,
+                              cl::cat(category),
+                              cl::desc("Read what torch.jit.save wrote"));
+  cl::opt<std::string> outputPath("o", cl::init("-"), cl::cat(category),
+                                  cl::value_desc("file"),
+                                  cl::desc("Where to write the MLIR"));
+  cl::opt<bool> emitBytecode("emit-bytecode", cl::cat(category),
+                             cl::desc("Write bytecode in place of text"));
+  InputOptions inputOptions(category);
+  cl::HideUnrelatedOptions(category);
+  cl::ParseCommandLineOptions(argc, argv, "Imports a model as qtensor MLIR\n");
+
+  declarePythonOps();
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  auto translate = [&](llvm::MemoryBufferRef file) -> FailureOr<std::string> {
+    FailureOr<Signature> signature = inputOptions.getSignature(context);
+    if (failed(signature))
+      return failure();
+    OwningOpRef<ModuleOp> module = importTorchScript(file, *signature, context);
+    if (!module)
+      return failure();
+    std::string output;
+    llvm::raw_string_ostream os(output);
+    // Locations are kept, so that later errors point at the Python source.
+    if (!emitBytecode)
+      module->print(os, OpPrintingFlags().enableDebugInfo());
+    else if (failed(writeBytecodeToFile(*module, os)))
+      return failure();
+    return output;
+  };
+  return transformFile(context, inputPath, outputPath, translate);
+}
