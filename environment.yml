@@ -28,6 +28,7 @@ dependencies:
   # Tests and linters
   - lit
   - pytest
+  - pytest-xdist
   - hypothesis
   - clang-tools=21.1.8
   - ruff

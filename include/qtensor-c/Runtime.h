@@ -19,9 +19,6 @@
 extern "C" {
 #endif
 
-/* NOLINTBEGIN(modernize-*, performance-enum-size,
- * readability-identifier-naming) */
-
 #define QT_API __attribute__((visibility("default")))
 
 #define QT_MAX_RANK 12
@@ -116,9 +113,6 @@ QT_API void qt_context_destroy(qt_context *context);
 QT_API qt_status qt_context_run(qt_context *context, const qt_tensor *inputs,
                                 size_t num_inputs, const qt_tensor *outputs,
                                 size_t num_outputs);
-
-/* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming)
- */
 
 #ifdef __cplusplus
 }

@@ -34,25 +34,23 @@ public:
     return div(add(a, size(b - 1)), size(b));
   }
 
-  /// Emits a loop from `begin` up to `end`, and returns what it carries.
-  SmallVector<Value>
-  loop(Value begin, Value end, int64_t step, ValueRange carried,
-       function_ref<SmallVector<Value>(Value index, ValueRange carried)> body) {
-    auto op = scf::ForOp::create(
-        *this, begin, end, size(step), carried,
-        [&](OpBuilder &nested, Location, Value index, ValueRange arguments) {
-          InsertionGuard guard(*this);
-          setInsertionPointToEnd(nested.getInsertionBlock());
-          scf::YieldOp::create(*this, body(index, arguments));
-        });
-    return op.getResults();
+  void loop(Value begin, Value end, function_ref<void(Value index)> body) {
+    auto op = scf::ForOp::create(*this, begin, end, size(1));
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(op.getBody());
+    body(op.getInductionVar());
   }
 
-  void loop(Value begin, Value end, function_ref<void(Value index)> body) {
-    loop(begin, end, 1, {}, [&](Value index, ValueRange) {
-      body(index);
-      return SmallVector<Value>();
-    });
+  /// Emits a loop of `count` iterations, and returns what it carries.
+  SmallVector<Value>
+  loop(Value count, ValueRange carried,
+       function_ref<SmallVector<Value>(Value index, ValueRange carried)> body) {
+    auto op = scf::ForOp::create(*this, size(0), count, size(1), carried);
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(op.getBody());
+    scf::YieldOp::create(*this,
+                         body(op.getInductionVar(), op.getRegionIterArgs()));
+    return op.getResults();
   }
 
 private:

@@ -12,6 +12,7 @@ add_qtensor_library(QTensorImport
 
 # LibTorch's headers are slow to compile, so few files include them.
 add_qtensor_library(QTensorTorchScript
+  TorchScript/Archive.cpp
   TorchScript/Reader.cpp
   TorchScript/SourceLines.cpp
   TorchScript/Values.cpp

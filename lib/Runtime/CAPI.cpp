@@ -8,8 +8,6 @@
 using namespace qtensor;
 using namespace qtensor::runtime;
 
-// NOLINTBEGIN(readability-identifier-naming)
-
 struct qt_model : Model {
   using Model::Model;
 };
@@ -147,5 +145,3 @@ qt_status qt_context_run(qt_context *context, const qt_tensor *inputs,
       context && (inputs || !num_inputs) && (outputs || !num_outputs),
       [&] { context->run({inputs, num_inputs}, {outputs, num_outputs}); });
 }
-
-// NOLINTEND(readability-identifier-naming)

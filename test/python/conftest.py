@@ -20,6 +20,8 @@ PYTORCH_NOTICES = (
 
 
 def pytest_configure(config):
+    # There is a test process for each core already.
+    torch.set_num_threads(1)
     for notice in PYTORCH_NOTICES:
         config.addinivalue_line("filterwarnings", notice)
 

@@ -135,3 +135,13 @@ def test_denormals_survive_a_caller_that_flushes_them():
     finally:
         torch.set_flush_denormal(False)
     assert_same_bits(actual, expected)
+
+
+@pytest.mark.parametrize("sign", [1.0, -1.0])
+def test_multiply_add_rounds_once(sign):
+    """The product lies halfway between two floats, and the addend is too small for float64."""
+    factor, tiny = 1 + 2.0**-12, 2.0**-60
+    x = sign * torch.tensor([[tiny, factor], [-tiny, factor]])
+    weight = torch.tensor([[1.0, factor]])
+    expected = sign * torch.tensor([[1 + 2.0**-11 + 2.0**-23], [1 + 2.0**-11]])
+    assert_same_bits(run_everywhere(lambda x: F.linear(x, weight), x), expected)

@@ -134,6 +134,26 @@ static LogicalResult fuseRoundIntoConvert(arith::FPToSIOp op,
   return success();
 }
 
+/// A fused epilogue narrows each code and widens it again, which LLVM would do
+/// with packs and unpacks once it has lost sight of the flag.
+static LogicalResult skipLosslessNarrowing(arith::ExtUIOp op,
+                                           PatternRewriter &rewriter) {
+  constexpr auto kFits = arith::IntegerOverflowFlags::nuw;
+  auto narrow = op.getIn().getDefiningOp<arith::TruncIOp>();
+  if (!narrow || !bitEnumContainsAll(narrow.getOverflowFlags(), kFits))
+    return failure();
+  Value wide = narrow.getIn();
+  int64_t from = getByteWidth(getElementTypeOrSelf(wide));
+  int64_t to = getByteWidth(getElementTypeOrSelf(op));
+  if (from == to)
+    rewriter.replaceOp(op, wide);
+  else if (from < to)
+    rewriter.replaceOpWithNewOp<arith::ExtUIOp>(op, op.getType(), wide);
+  else
+    rewriter.replaceOpWithNewOp<arith::TruncIOp>(op, op.getType(), wide, kFits);
+  return success();
+}
+
 /// Adding and subtracting the first float that has no fraction rounds to even.
 static LogicalResult expandRoundEven(math::RoundEvenOp op,
                                      PatternRewriter &rewriter) {
@@ -208,7 +228,9 @@ struct SelectCPUInstructions final
     if (!machine)
       return signalPassFailure();
     RewritePatternSet native(&getContext()), emulated(&getContext());
-    native.add<LowerDot>(&getContext(), *machine).add(fuseRoundIntoConvert);
+    native.add<LowerDot>(&getContext(), *machine)
+        .add(fuseRoundIntoConvert)
+        .add(skipLosslessNarrowing);
     // Every CPU with a fused multiply-add can also round a vector.
     if (!machine->hasFeature("fma"))
       emulated.add(expandFma).add(expandRoundEven);

@@ -215,10 +215,9 @@ Rows TileEmitter::emitLoops(ArrayRef<unsigned> loops, const Rows &sums,
       carried = iterate({{}, index}, carried);
     return carried;
   }
-  return b.loop(b.size(0), b.size(size), 1, sums,
-                [&](Value index, ValueRange carried) {
-                  return iterate({index}, carried);
-                });
+  return b.loop(b.size(size), sums, [&](Value index, ValueRange carried) {
+    return iterate({index}, carried);
+  });
 }
 
 /// Drops the last lanes of `vector`, or repeats its last lane.
@@ -263,15 +262,13 @@ Rows TileEmitter::emitDots(const DotPlan &dot, const Rows &first) {
     return llvm::map_to_vector(rows,
                                [&](Value row) { return resize(row, lanes); });
   };
-  auto emitSteps = [&](Value step, ValueRange carried) {
-    Rows sums = carried;
-    for (int64_t ahead : llvm::seq(dot.unrollFactor))
-      sums = emitDotStep(dot, {step, ahead}, sums);
-    return sums;
-  };
+  // Steps are not unrolled. LLVM would regroup the additions of neighbouring
+  // ones, for which a full tile has no registers to spare.
   auto emitRun = [&](const Rows &sums) {
-    return b.loop(b.size(0), b.size(dot.numSteps), dot.unrollFactor, sums,
-                  emitSteps);
+    return b.loop(b.size(dot.numSteps), sums,
+                  [&](Value step, ValueRange carried) {
+                    return emitDotStep(dot, {step}, carried);
+                  });
   };
   return resizeAll(emitLoops(dot.tapLoops, resizeAll(first, tiling.paddedLanes),
                              /*unrollLast=*/false, emitRun),

@@ -62,8 +62,7 @@ static std::optional<DotPlan> planDot(const LoopNest &nest,
               contraction->dotType,
               /*runLoops=*/{},
               llvm::to_vector(nest.getReductionLoops()),
-              /*numSteps=*/0,
-              /*unrollFactor=*/1};
+              /*numSteps=*/0};
   const Access &activation = nest.accesses[dot.activation];
   if (activation.storageType != dot.factorType ||
       !nest.getTripCount(dot.tapLoops).isStatic())
@@ -82,9 +81,6 @@ static std::optional<DotPlan> planDot(const LoopNest &nest,
   }
   dot.numSteps = divideCeilSigned(nest.getTripCount(dot.runLoops).getStatic(),
                                   dot.getDepth());
-  for (int64_t factor : {2, 3, 4})
-    if (dot.numSteps % factor == 0)
-      dot.unrollFactor = factor;
   return dot;
 }
 

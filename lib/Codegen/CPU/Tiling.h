@@ -23,7 +23,6 @@ struct DotPlan {
   /// The steps that cover one run. Weights past its end are zero, so the last
   /// step may read a few bytes beyond the activations.
   int64_t numSteps;
-  int64_t unrollFactor;
 
   int64_t getDepth() const { return 32 / factorType.getWidth(); }
 };

@@ -7,18 +7,14 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Reader.h"
+
 #include "SourceLines.h"
 #include "Values.h"
-#include "qtensor/Import/TorchScript.h"
-#include "qtensor/Support/FloatEnvironment.h"
 
 #include "llvm/ADT/StringSet.h"
 
-#include <caffe2/serialize/in_memory_adapter.h>
-#include <caffe2/serialize/inline_container.h>
 #include <torch/csrc/jit/api/function_impl.h>
-#include <torch/csrc/jit/serialization/import.h>
-#include <torch/library.h>
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -66,7 +62,7 @@ static IValue buildDict(const c10::DictType &type, const Stack &keysAndValues) {
   return dict;
 }
 
-static std::string getMessage(const std::exception &exception) {
+std::string aten::getMessage(const std::exception &exception) {
   const auto *error = dynamic_cast<const c10::Error *>(&exception);
   return StringRef(error ? error->what_without_backtrace() : exception.what())
       .trim()
@@ -388,105 +384,11 @@ Stack Reader::import(jit::Node *node, Stack inputs) {
   return numResults == 1 ? Stack{result} : result.toListRef().vec();
 }
 
-//===----------------------------------------------------------------------===//
-// Archives
-//===----------------------------------------------------------------------===//
-
-static std::optional<jit::Module> loadModule(llvm::MemoryBufferRef archive,
-                                             Location loc) {
-  auto bytes = std::make_shared<caffe2::serialize::MemoryReadAdapter>(
-      archive.getBufferStart(), archive.getBufferSize());
-  try {
-    if (!caffe2::serialize::PyTorchStreamReader(bytes).hasRecord(
-            "constants.pkl")) {
-      emitError(loc)
-          << "this file holds a state dict or another pickled "
-             "object, not a TorchScript model; build the model, load "
-             "the weights into it, and save it with torch.jit.save";
-      return std::nullopt;
-    }
-  } catch (const std::exception &) {
-    emitError(loc) << "this file is not a whole TorchScript archive: it is "
-                      "truncated, or torch.jit.save did not write it";
-    return std::nullopt;
-  }
-  try {
-    return jit::load(bytes, c10::Device(c10::kCPU));
-  } catch (const std::exception &exception) {
-    emitError(loc) << "PyTorch cannot load this model: "
-                   << getMessage(exception);
-    return std::nullopt;
-  }
-}
-
-/// Returns the arguments of `forward`: the module, `inputs`, and defaults.
-static std::optional<Stack> bindArguments(const jit::Module &module,
-                                          const jit::Function &forward,
-                                          ArrayRef<Argument> inputs,
-                                          Location loc) {
-  Stack arguments{module._ivalue()};
-  llvm::append_range(arguments, llvm::map_range(inputs, aten::toIValue));
-  ArrayRef<c10::Argument> parameters = forward.getSchema().arguments();
-  for (auto [index, parameter] :
-       llvm::drop_begin(llvm::enumerate(parameters))) {
-    if (index == arguments.size() && parameter.default_value()) {
-      arguments.push_back(*parameter.default_value());
-    } else if (index < arguments.size() &&
-               !c10::TensorType::get()->isSubtypeOf(*parameter.type())) {
-      emitError(loc) << "inputs must be tensors, but '" << parameter.name()
-                     << "' is a " << parameter.type()->str();
-      return std::nullopt;
-    }
-  }
-  if (arguments.size() == parameters.size())
-    return arguments;
-  emitError(loc) << "the model takes " << parameters.size() - 1
-                 << " inputs, but " << inputs.size() << " were given";
-  return std::nullopt;
-}
-
-OwningOpRef<ModuleOp> qtensor::importTorchScript(llvm::MemoryBufferRef archive,
-                                                 const Signature &signature,
-                                                 MLIRContext &context) {
-  Location loc =
-      FileLineColLoc::get(&context, archive.getBufferIdentifier(), 0, 0);
-  FailureOr<SmallVector<Type>> inputTypes = signature.getTypes(loc);
-  std::optional<jit::Module> module = loadModule(archive, loc);
-  if (failed(inputTypes) || !module)
-    return nullptr;
-  jit::Function *forward = module->type()->findMethod("forward");
-  if (!forward) {
-    emitError(loc) << "the model has no forward method";
-    return nullptr;
-  }
-
-  DefaultFloatEnvironment environment;
-  Importer importer(loc, *inputTypes);
-  std::optional<Stack> arguments =
-      bindArguments(*module, *forward, importer.getInputs(), loc);
-  if (!arguments)
-    return nullptr;
+Argument aten::readForward(const jit::Module &module, Stack arguments,
+                           Importer &importer, Location fileLoc) {
   c10::NoGradGuard noGrad;
-  Stack results = Reader(*module, importer, loc).call(*forward, *arguments);
-  return importer.finish(toArgument(results.front(), importer, loc));
-}
-
-void qtensor::declarePythonOps() {
-  static torch::Library library = [] {
-    torch::Library ops(torch::Library::FRAGMENT, "quantized_decomposed",
-                       std::nullopt, __FILE__, __LINE__);
-    ops.def("quantize_per_tensor.tensor(Tensor input, Tensor scale, Tensor "
-            "zero_point, int quant_min, int quant_max, ScalarType dtype) -> "
-            "Tensor");
-    ops.def("quantize_per_channel(Tensor input, Tensor scales, Tensor "
-            "zero_points, int axis, int quant_min, int quant_max, ScalarType "
-            "dtype) -> Tensor");
-    ops.def("dequantize_per_tensor.tensor(Tensor input, Tensor scale, Tensor "
-            "zero_point, int quant_min, int quant_max, ScalarType dtype, *, "
-            "ScalarType? out_dtype=None) -> Tensor");
-    ops.def("dequantize_per_channel(Tensor input, Tensor scales, Tensor? "
-            "zero_points, int axis, int quant_min, int quant_max, ScalarType "
-            "dtype, *, ScalarType? out_dtype=None) -> Tensor");
-    return ops;
-  }();
+  Stack results =
+      Reader(module, importer, fileLoc)
+          .call(module.type()->getMethod("forward"), std::move(arguments));
+  return toArgument(results.front(), importer, fileLoc);
 }

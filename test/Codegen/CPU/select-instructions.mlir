@@ -22,6 +22,18 @@ func.func @words(%x: vector<32xi16>, %w: vector<32xi16>, %sums: vector<16xi32>) 
   return %0 : vector<16xi32>
 }
 
+// CHECK-LABEL: @narrow_and_widen
+// CHECK-NEXT:  %[[LOSSY:.*]] = arith.trunci %arg0 :
+// CHECK-NEXT:  %[[WIDE:.*]] = arith.extui %[[LOSSY]]
+// CHECK-NEXT:  return %arg0, %[[WIDE]]
+func.func @narrow_and_widen(%x: vector<8xi32>) -> (vector<8xi32>, vector<8xi32>) {
+  %0 = arith.trunci %x overflow<nuw> : vector<8xi32> to vector<8xi8>
+  %1 = arith.extui %0 : vector<8xi8> to vector<8xi32>
+  %2 = arith.trunci %x : vector<8xi32> to vector<8xi8>
+  %3 = arith.extui %2 : vector<8xi8> to vector<8xi32>
+  return %1, %3 : vector<8xi32>, vector<8xi32>
+}
+
 // CHECK-LABEL: @requantize
 // AVX2:        math.fma
 // GENERIC-NOT: math.fma

@@ -12,6 +12,9 @@ from support.oracle import Oracle
 # VNNI's tiles and packing with a portable dot product, so that every machine tests them.
 EMULATED_VNNI = "cpu:avx512vnni-emulated"
 CPU_TARGETS = (*qt.available_targets(), EMULATED_VNNI)
+if "cpu:avx512vnni" not in CPU_TARGETS:
+    # The real instructions cannot run here, but they must still compile.
+    CPU_TARGETS = (*CPU_TARGETS[:-1], ("cpu:avx512vnni", EMULATED_VNNI))
 
 
 def assert_same_bits(actual, expected, where="the result"):

@@ -66,7 +66,6 @@ struct Grid {
   Interval getCodeRange() const { return range.shiftBy(zeroPoint); }
 
   bool operator==(const Grid &) const = default;
-  // NOLINTNEXTLINE(readability-identifier-naming)
   friend llvm::hash_code hash_value(const Grid &grid) {
     return llvm::hash_combine(grid.isInferred, grid.eps, grid.zeroPoint,
                               grid.range.low, grid.range.high);

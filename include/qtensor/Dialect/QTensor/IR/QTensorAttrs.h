@@ -22,7 +22,6 @@ struct EpsFactor {
   DenseF64ArrayAttr steps;
 
   bool operator==(const EpsFactor &) const = default;
-  // NOLINTNEXTLINE(readability-identifier-naming)
   friend llvm::hash_code hash_value(const EpsFactor &factor) {
     return llvm::hash_combine(factor.axis, factor.steps);
   }

@@ -40,7 +40,6 @@ public:
   std::optional<Size> divide(Size divisor) const;
 
   bool operator==(const Size &) const = default;
-  // NOLINTNEXTLINE(readability-identifier-naming)
   friend llvm::hash_code hash_value(Size size) {
     return llvm::hash_combine(size.factor, size.symbols);
   }
@@ -59,7 +58,6 @@ struct Axis {
   StringAttr name = {};
 
   bool operator==(const Axis &) const = default;
-  // NOLINTNEXTLINE(readability-identifier-naming)
   friend llvm::hash_code hash_value(Axis axis) {
     return llvm::hash_combine(axis.size, axis.name);
   }
