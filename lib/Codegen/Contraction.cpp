@@ -81,7 +81,7 @@ Contraction::match(linalg::GenericOp op, function_ref<bool(Value)> isConstant,
     return std::nullopt;
   };
 
-  Contraction result{activation, weights, {}, {}, {}};
+  Contraction result{activation, weights, {}, {}, {}, {}};
   llvm::SmallSet<int64_t, 4> keptAxes;
   for (int64_t axis : llvm::seq(maps.back().getNumResults())) {
     unsigned loop = maps.back().getDimPosition(axis);
@@ -101,8 +101,11 @@ Contraction::match(linalg::GenericOp op, function_ref<bool(Value)> isConstant,
   op.getReductionDims(reductionLoops);
   for (unsigned loop : reductionLoops) {
     std::optional<int64_t> own = findActivationAxis(loop);
-    if (own && sizes[loop] > 1 && !keptAxes.contains(*own))
+    if (own && sizes[loop] > 1 && !keptAxes.contains(*own)) {
       result.activationAxis = own;
+      result.weightsAxis = maps[weights].getResultPosition(
+          getAffineDimExpr(loop, op.getContext()));
+    }
   }
   if (result.resultAxis)
     result.dotType =

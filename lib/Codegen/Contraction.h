@@ -20,6 +20,8 @@ struct Contraction {
   /// The axis of the activation that is best innermost: the one that is summed
   /// over or, in a depthwise convolution, the one that matches `resultAxis`.
   std::optional<int64_t> activationAxis;
+  /// The axis of the weights that is summed over along with `activationAxis`.
+  std::optional<int64_t> weightsAxis;
   /// The type in which the target's dot instruction reads both factors. It is
   /// null if the op does not broadcast narrow integers over `resultAxis`.
   IntegerType dotType;
@@ -28,6 +30,12 @@ struct Contraction {
                                           function_ref<bool(Value)> isConstant,
                                           const Target &target);
 };
+
+/// Whether unsigned bytes times these two weights can add up to more than an
+/// i16 holds.
+inline bool canSaturate(double first, double second) {
+  return std::abs(first + second) > 128;
+}
 
 /// Whether `op` reads no element of `operand` twice, as a broadcast would.
 bool readsEachElementOnce(linalg::GenericOp op, OpOperand *operand);

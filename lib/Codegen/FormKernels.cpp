@@ -263,7 +263,7 @@ void ScheduleBuilder::placeSources(GenericOp op,
     else if (isLoaded(use) && isa<RankedTensorType>(use.get().getType()))
       sources[&use] = getPlacement(use.get());
   }
-  std::optional<Contraction> contraction = layouts.matchContraction(op);
+  std::optional<Contraction> contraction = layouts.getContraction(op);
   if (!contraction || !contraction->dotType)
     return;
   OpOperand &use = op->getOpOperand(contraction->activation);

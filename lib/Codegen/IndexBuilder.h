@@ -41,11 +41,11 @@ public:
     body(op.getInductionVar());
   }
 
-  /// Emits a loop of `count` iterations, and returns what it carries.
+  /// Emits a loop that carries values, and returns their last ones.
   SmallVector<Value>
-  loop(Value count, ValueRange carried,
+  loop(Value begin, Value end, ValueRange carried,
        function_ref<SmallVector<Value>(Value index, ValueRange carried)> body) {
-    auto op = scf::ForOp::create(*this, size(0), count, size(1), carried);
+    auto op = scf::ForOp::create(*this, begin, end, size(1), carried);
     InsertionGuard guard(*this);
     setInsertionPointToStart(op.getBody());
     scf::YieldOp::create(*this,

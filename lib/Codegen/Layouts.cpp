@@ -2,6 +2,8 @@
 
 #include "Layouts.h"
 
+#include "qtensor/Support/NDArray.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -34,7 +36,9 @@ static std::optional<int64_t> translateAxis(Operation *op, Value from, Value to,
   return getMap(to).getResultPosition(index);
 }
 
-Layouts::Layouts(func::FuncOp function, const Target &target) : target(target) {
+Layouts::Layouts(func::FuncOp function, const Target &target) {
+  for (auto generic : function.getOps<linalg::GenericOp>())
+    recordContraction(generic, target);
   // A reader's wish counts for more, since it reads each element many times.
   auto givesTensor = [](Operation &op) {
     return op.getNumResults() == 1 &&
@@ -48,13 +52,36 @@ Layouts::Layouts(func::FuncOp function, const Target &target) : target(target) {
       propagateToResult(&op);
 }
 
-std::optional<Contraction> Layouts::matchContraction(Operation *op) const {
-  auto generic = dyn_cast<linalg::GenericOp>(op);
-  if (!generic)
-    return std::nullopt;
-  return Contraction::match(
-      generic, [](Value value) { return matchPattern(value, m_Constant()); },
+/// A dot of bytes that saturates needs an extra step wherever one of a tile's
+/// pairs of weights could make it. With more such pairs than about 1 in 100,
+/// widening to words is faster.
+static bool saturatesOften(ElementsAttr value, std::optional<int64_t> axis) {
+  constexpr int64_t kRarity = 100;
+  NDArray weights = NDArray::fromAttr(value);
+  int64_t stride =
+      axis
+          ? ShapedType::getNumElements(weights.getShape().drop_front(*axis + 1))
+          : 1;
+  ArrayRef<double> all = weights.getValues();
+  int64_t count = 0;
+  for (auto [first, second] : llvm::zip(all, all.drop_front(stride)))
+    count += canSaturate(first, second);
+  return count * kRarity > weights.size();
+}
+
+void Layouts::recordContraction(linalg::GenericOp op, const Target &target) {
+  std::optional<Contraction> contraction = Contraction::match(
+      op, [](Value value) { return matchPattern(value, m_Constant()); },
       target);
+  if (!contraction)
+    return;
+  ElementsAttr weights;
+  if (target.byteDotSaturates && contraction->dotType &&
+      matchPattern(op->getOperand(contraction->weights),
+                   m_Constant(&weights)) &&
+      saturatesOften(weights, contraction->weightsAxis))
+    contraction->dotType = IntegerType::get(op.getContext(), 16);
+  contractions[op] = contraction;
 }
 
 void Layouts::offerInnerAxis(Value tensor, std::optional<int64_t> axis) {
@@ -65,7 +92,7 @@ void Layouts::offerInnerAxis(Value tensor, std::optional<int64_t> axis) {
 }
 
 void Layouts::propagateToOperands(Operation *op) {
-  if (std::optional<Contraction> contraction = matchContraction(op)) {
+  if (std::optional<Contraction> contraction = getContraction(op)) {
     Value activation = op->getOperand(contraction->activation);
     offerInnerAxis(activation, contraction->activationAxis);
     if (contraction->dotType)
@@ -84,7 +111,7 @@ void Layouts::propagateToOperands(Operation *op) {
 
 void Layouts::propagateToResult(Operation *op) {
   Value result = op->getResult(0);
-  if (std::optional<Contraction> contraction = matchContraction(op))
+  if (std::optional<Contraction> contraction = getContraction(op))
     offerInnerAxis(result, contraction->resultAxis);
   for (Value operand : op->getOperands())
     offerInnerAxis(result,

@@ -24,14 +24,17 @@ public:
     return storageTypes.lookup_or(tensor, getElementTypeOrSelf(tensor));
   }
 
-  std::optional<Contraction> matchContraction(Operation *op) const;
+  std::optional<Contraction> getContraction(Operation *op) const {
+    return contractions.lookup(op);
+  }
 
 private:
+  void recordContraction(linalg::GenericOp op, const Target &target);
   void offerInnerAxis(Value tensor, std::optional<int64_t> axis);
   void propagateToOperands(Operation *op);
   void propagateToResult(Operation *op);
 
-  const Target &target;
+  DenseMap<Operation *, std::optional<Contraction>> contractions;
   DenseMap<Value, std::optional<int64_t>> innerAxes;
   DenseMap<Value, Type> storageTypes;
 };

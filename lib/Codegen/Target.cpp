@@ -13,7 +13,6 @@ constexpr StringRef kAVX2Features[] = {"avx2", "fma"};
 constexpr StringRef kVNNIFeatures[] = {
     "avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"};
 
-// AVX2 has a dot of bytes too, but it saturates, and so is not exact.
 constexpr Target kTargets[] = {
     {.name = "cpu:generic",
      .features = {},
@@ -25,7 +24,8 @@ constexpr Target kTargets[] = {
     {.name = "cpu:avx2",
      .features = kAVX2Features,
      .dotInstructions = DotInstructions::AVX2,
-     .hasByteDot = false,
+     .hasByteDot = true,
+     .byteDotSaturates = true,
      .vectorBytes = 32,
      .minAccumulators = 6,
      .maxAccumulators = 10},

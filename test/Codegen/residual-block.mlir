@@ -3,7 +3,7 @@
 // RUN: qt-opt %s --qtensor-to-linalg --qtensor-fuse-elementwise --qtensor-form-kernels=target=cpu:avx2 \
 // RUN:   --mlir-print-local-scope | FileCheck %s --check-prefix=KERNELS
 // RUN: qt-opt %s --qtensor-to-cpu='target=cpu:avx2 to-llvm=false' | FileCheck %s --check-prefix=TILES
-// RUN: qt-compile %s --target cpu:avx2 --emit-assembly -o - | FileCheck %s --check-prefix=AVX2 --implicit-check-not=vpmaddubsw --implicit-check-not=call
+// RUN: qt-compile %s --target cpu:avx2 --emit-assembly -o - | FileCheck %s --check-prefix=AVX2 --implicit-check-not=call
 // RUN: qt-compile %s --target cpu:avx512vnni --emit-assembly -o - | FileCheck %s --check-prefix=VNNI --implicit-check-not=call
 // RUN: qt-compile %s --target cpu:generic --emit-assembly -o - | FileCheck %s --check-prefix=GENERIC --implicit-check-not=ymm --implicit-check-not=call
 
@@ -31,30 +31,30 @@ func.func @main(%x: !x) -> !x {
   return %6 : !x
 }
 
-// The quantizer writes channels-last words into the padded buffer, and fills
+// The quantizer writes channels-last bytes into the padded buffer, and fills
 // the four sides of its border.
 // KERNELS:         func.func @kernel_0
-// KERNELS:           qtexec.store {{.*}} <i16, [?n(4), 64, 10, 10], strides [9216, 1, 768, 64], offset [832]>
+// KERNELS:           qtexec.store {{.*}} <i8, [?n(4), 64, 10, 10], strides [9216, 1, 768, 64], offset [832]>
 // KERNELS-COUNT-4:   linalg.fill
 // The second convolution reads its residual from that same buffer.
 // KERNELS:         qtexec.schedule
-// KERNELS:           %[[A:.*]] = qtexec.alloc <18432 * ?n(4)>
+// KERNELS:           %[[A:.*]] = qtexec.alloc <9216 * ?n(4)>
 // KERNELS-NEXT:      qtexec.launch @kernel_0(%{{.*}}, %[[A]])
-// KERNELS:           %[[B:.*]] = qtexec.alloc <18432 * ?n(4)>
+// KERNELS:           %[[B:.*]] = qtexec.alloc <9216 * ?n(4)>
 // KERNELS-NEXT:      qtexec.launch @kernel_1(%[[A]], {{.*}}, %[[B]])
 // KERNELS-NOT:       qtexec.alloc
 // KERNELS:           qtexec.launch @kernel_2(%[[B]], {{.*}}, %[[A]], %{{.*}})
 // KERNELS-NEXT:    }
 
-// A row of three taps is one run of 96 steps, over a tile of 5 x 16 sums.
+// A row of three taps is one run of 48 steps, over a tile of 5 x 16 sums.
 // TILES:       func.func @kernel_1
 // TILES:         scf.for {{.*}} to %c3{{.*}} iter_args
-// TILES:           scf.for {{.*}} to %c96{{.*}} -> (vector<16xi32>, vector<16xi32>, vector<16xi32>, vector<16xi32>, vector<16xi32>) {
-// TILES:             qtexec.dot {{.*}} : vector<32xi16> into vector<16xi32>
-// TILES:       qtexec.constant {{.*}} : tensor<1x4x3x96x16x2xi8>
+// TILES:           scf.for {{.*}} to %c48{{.*}} -> (vector<16xi32>, vector<16xi32>, vector<16xi32>, vector<16xi32>, vector<16xi32>) {
+// TILES:             qtexec.dot {{.*}} pairs_fit : vector<64xi8> into vector<16xi32>
+// TILES:       qtexec.constant {{.*}} : tensor<1x4x3x48x16x4xi8>
 
 // AVX2-LABEL: kernel_1:
-// AVX2:       vpmaddwd {{.*}}%ymm
+// AVX2:       vpmaddubsw {{.*}}%ymm
 
 // The activations are the unsigned operand, which is the second in this syntax.
 // VNNI-LABEL: kernel_1:

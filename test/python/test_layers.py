@@ -142,6 +142,33 @@ def test_accumulators_are_exact(weight_shape, input_shape, attributes):
     assert torch.equal(actual.double(), layer.exact(source.exact(codes)))
 
 
+@pytest.mark.parametrize(
+    ("weight_shape", "input_shape", "attributes"),
+    [
+        ((37, 255), (7, 255), {}),
+        ((19, 27, 3, 3), (2, 27, 5, 9), {"padding": 1}),
+        ((40, 12, 3, 2), (2, 24, 9, 8), {"padding": 2, "dilation": 2, "groups": 2}),
+        ((65, 3, 7, 7), (1, 3, 17, 15), {"padding": 3, "stride": 2}),
+    ],
+    ids=["linear", "conv", "grouped", "stem"],
+)
+@pytest.mark.parametrize("pair", [(64, 64), (64, 65), (-64, -65), (127, 127), (-128, -128)])
+def test_rare_large_pairs_do_not_saturate(weight_shape, input_shape, attributes, pair):
+    # As in a trained layer, few neighbouring weights are both large. AVX2 then multiplies bytes.
+    weights = torch.randint(-20, 21, weight_shape)
+    for _ in range(weights.numel() // 400):
+        output, channel, *tap = (torch.randint(size, ()).item() for size in weight_shape)
+        first = min(channel, weight_shape[1] - 2)
+        weights[(output, slice(first, first + 2), *tap)] = torch.tensor(pair)
+    source = Grid(1 / 8, 77)
+    layer = Contraction(weights, 1 / 64, **attributes)
+    codes = source.random_codes(*input_shape)
+    codes[torch.rand(input_shape) < 0.7] = 255
+    model, x = layer.module("qat", source, None), source.values(codes)
+    assert "pairs_fit" in qt.compile(model, (x,), target=("cpu:avx2", "cpu:generic")).mlir("target")
+    assert torch.equal(run_everywhere(model, x).double(), layer.exact(source.exact(codes)))
+
+
 def test_16_bit_result():
     source = Grid(0.0213, 101)
     layer = Contraction(torch.randint(-128, 128, (33, 70)), 0.0071, bias=torch.randn(33))

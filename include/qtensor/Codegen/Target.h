@@ -17,6 +17,8 @@ struct Target {
   DotInstructions dotInstructions;
   /// Whether to multiply four pairs of bytes per lane, and not two of words.
   bool hasByteDot;
+  /// Whether that is exact only while each two adjacent products fit in an i16.
+  bool byteDotSaturates = false;
   int64_t vectorBytes;
   /// A tile needs this many vectors of sums to hide the latency of one step.
   int64_t minAccumulators;

@@ -21,7 +21,7 @@ namespace {
 class NestEmitter {
 public:
   NestEmitter(IndexBuilder &builder, const LoopNest &nest, const Tiling &tiling,
-              ArrayRef<Operand> operands, Value thread, Value numThreads)
+              const TileOperands &operands, Value thread, Value numThreads)
       : b(builder), nest(nest), tiling(tiling), operands(operands),
         thread(thread), numThreads(numThreads) {}
 
@@ -36,7 +36,7 @@ private:
   IndexBuilder &b;
   const LoopNest &nest;
   const Tiling &tiling;
-  ArrayRef<Operand> operands;
+  const TileOperands &operands;
   Value thread;
   Value numThreads;
 };
@@ -173,26 +173,34 @@ static LogicalResult generateKernel(func::FuncOp kernel, exec::LaunchOp launch,
   };
 
   OpBuilder scheduleBuilder(launch);
+  auto pass = [&](ElementsAttr value) {
+    return viewAs(exec::ConstantOp::create(scheduleBuilder, loc, value),
+                  value.getElementType());
+  };
+  auto passPacked = [&](const PackedConstant &packed, Type elementType) {
+    return Operand{pass(packed.value), elementType, /*offset=*/{},
+                   packed.strides, packed.blockStride};
+  };
+
   for (exec::StoreOp store : tensorBody.getOps<exec::StoreOp>()) {
     FailureOr<LoopNest> nest = LoopNest::build(store, getConstant);
     if (failed(nest))
       return failure();
     Tiling tiling = Tiling::choose(*nest, target);
-    SmallVector<Operand, 0> operands;
+    TileOperands operands;
+    std::optional<ExtraSteps> extra;
     for (auto [index, access] : llvm::enumerate(nest->accesses)) {
-      if (!access.constant) {
-        operands.push_back(
+      if (access.constant)
+        operands.accesses.push_back(passPacked(
+            packConstant(*nest, tiling, index, extra), access.elementType));
+      else
+        operands.accesses.push_back(
             {viewAs(getPassed(access.buffer), access.storageType),
              access.elementType, access.offset, access.strides, std::nullopt});
-        continue;
-      }
-      PackedConstant packed = packConstant(*nest, tiling, index);
-      Value buffer =
-          exec::ConstantOp::create(scheduleBuilder, loc, packed.value);
-      operands.push_back({viewAs(buffer, access.storageType),
-                          access.elementType,
-                          /*offset=*/{}, packed.strides, packed.blockStride});
     }
+    if (extra)
+      operands.extraSteps = {passPacked(extra->firsts, b.getI64Type()),
+                             pass(extra->offsets), pass(extra->weights)};
     NestEmitter(b, *nest, tiling, operands, thread, numThreads).emit();
   }
   func::ReturnOp::create(b);

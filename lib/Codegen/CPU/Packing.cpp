@@ -2,6 +2,8 @@
 
 #include "Packing.h"
 
+#include "../Contraction.h"
+
 using namespace mlir;
 using namespace mlir::qtensor;
 
@@ -20,10 +22,48 @@ static SmallVector<int64_t> getOffsets(const LoopNest &nest,
   return offsets;
 }
 
+static ElementsAttr getVectorAttr(ArrayRef<double> values, Type type) {
+  return NDArray::alongAxis(1, 0, values).toAttr(type);
+}
+
+/// Moves one weight of each pair that could saturate out of `packed`. The
+/// strides of `firsts` are left to the caller.
+static std::optional<ExtraSteps>
+splitPairs(NDArray &packed, const LoopNest &nest, const DotPlan &dot) {
+  SmallVector<int64_t> taps =
+      getOffsets(nest, nest.accesses[dot.activation], dot.tapLoops);
+  int64_t width = ShapedType::getNumElements(packed.getShape().take_back(2));
+  std::vector<double> firsts, offsets, weights;
+  double *step = packed.getValues().data();
+  forEachIndex(packed.getShape().drop_back(2), [&](ArrayRef<int64_t> at) {
+    if (at[2] == 0 && at[3] == 0)
+      firsts.push_back(static_cast<double>(offsets.size()));
+    size_t extra = weights.size();
+    for (int64_t second = 1; second < width; second += 2) {
+      if (canSaturate(step[second - 1], step[second])) {
+        weights.resize(extra + width);
+        weights[extra + second] = std::exchange(step[second], 0);
+      }
+    }
+    if (weights.size() != extra)
+      offsets.push_back(
+          static_cast<double>(taps[at[2]] + at[3] * dot.getDepth()));
+    step += width;
+  });
+  if (offsets.empty())
+    return std::nullopt;
+  firsts.push_back(static_cast<double>(offsets.size()));
+  Type i64 = IntegerType::get(dot.factorType.getContext(), 64);
+  return ExtraSteps{{getVectorAttr(firsts, i64), {}, /*blockStride=*/1},
+                    getVectorAttr(offsets, i64),
+                    getVectorAttr(weights, dot.factorType)};
+}
+
 /// The layout is `[outer loops][block][inner loops][step][lane][depth]`. Only a
 /// dot's weights have more than one step, or any depth.
 PackedConstant qtensor::packConstant(const LoopNest &nest, const Tiling &tiling,
-                                     unsigned index) {
+                                     unsigned index,
+                                     std::optional<ExtraSteps> &extraSteps) {
   const Access &access = nest.accesses[index];
   const DotPlan *dot =
       tiling.dot && tiling.dot->weights == index ? &*tiling.dot : nullptr;
@@ -63,6 +103,10 @@ PackedConstant qtensor::packConstant(const LoopNest &nest, const Tiling &tiling,
     ++next;
   });
 
+  bool splitsPairs = dot && dot->splitsPairs;
+  if (splitsPairs)
+    extraSteps = splitPairs(packed, nest, *dot);
+
   PackedConstant result{packed.toAttr(access.storageType),
                         SmallVector<Size>(nest.sizes.size(), 0)};
   if (hasLanes)
@@ -76,5 +120,12 @@ PackedConstant qtensor::packConstant(const LoopNest &nest, const Tiling &tiling,
   result.blockStride = hasLanes ? stride.getStatic() : 0;
   stride = stride * blocks;
   assignStrides(outerLoops);
+
+  if (splitsPairs && extraSteps) {
+    extraSteps->firsts.strides.assign(nest.sizes.size(), 0);
+    for (unsigned loop : outerLoops)
+      extraSteps->firsts.strides[loop] =
+          result.strides[loop].getStatic() / result.blockStride;
+  }
   return result;
 }

@@ -17,9 +17,21 @@ struct PackedConstant {
   int64_t blockStride = 0;
 };
 
-/// Packs the constant that access number `index` reads.
+/// The steps of a dot that hold the second weight of each pair that could
+/// saturate. A panel, the weights of one block, has a few in any places.
+struct ExtraSteps {
+  /// The number of each panel's first extra step. The next entry is its end.
+  PackedConstant firsts;
+  /// For each step, where its activations are, counted from a row's first.
+  ElementsAttr offsets;
+  ElementsAttr weights;
+};
+
+/// Packs the constant that access number `index` reads. If that takes extra
+/// steps, it sets `extraSteps`.
 PackedConstant packConstant(const LoopNest &nest, const Tiling &tiling,
-                            unsigned index);
+                            unsigned index,
+                            std::optional<ExtraSteps> &extraSteps);
 
 } // namespace mlir::qtensor
 

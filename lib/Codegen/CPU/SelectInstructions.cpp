@@ -62,7 +62,7 @@ static Value callIntrinsic(ImplicitLocOpBuilder &b, StringRef name, Type type,
 
 /// Emits a dot that fills one register of `target`.
 static Value emitNativeDot(ImplicitLocOpBuilder &b, Value lhs, Value rhs,
-                           Value sums, const Target &target) {
+                           Value sums, bool pairsFit, const Target &target) {
   Type type = sums.getType();
   bool hasBytes = getVectorType(lhs).getElementType().isInteger(8);
   if (target.dotInstructions == DotInstructions::AVX512VNNI) {
@@ -74,19 +74,26 @@ static Value emitNativeDot(ImplicitLocOpBuilder &b, Value lhs, Value rhs,
                                   : "llvm.x86.avx512.vpdpwssd.512",
                          type, {sums, left, right});
   }
-  if (target.dotInstructions == DotInstructions::AVX2 && !hasBytes)
-    return arith::AddIOp::create(
-        b, sums, callIntrinsic(b, "llvm.x86.avx2.pmadd.wd", type, {lhs, rhs}));
-  return emitPortableDot(b, lhs, rhs, sums);
+  if (target.dotInstructions != DotInstructions::AVX2 ||
+      (hasBytes && !pairsFit))
+    return emitPortableDot(b, lhs, rhs, sums);
+  if (hasBytes) {
+    // This adds adjacent products into words, which ones then add into lanes.
+    Type words = VectorType::get({target.vectorBytes / 2}, b.getI16Type());
+    lhs = callIntrinsic(b, "llvm.x86.avx2.pmadd.ub.sw", words, {lhs, rhs});
+    rhs = createScalarOrSplatConstant(b, b.getLoc(), words, 1);
+  }
+  return arith::AddIOp::create(
+      b, sums, callIntrinsic(b, "llvm.x86.avx2.pmadd.wd", type, {lhs, rhs}));
 }
 
 /// Halves a dot until each part fills one register.
 static Value emitDot(ImplicitLocOpBuilder &b, Value lhs, Value rhs, Value sums,
-                     const Target &target) {
+                     bool pairsFit, const Target &target) {
   int64_t lanes = getVectorType(sums).getNumElements();
   int64_t nativeLanes = target.vectorBytes / 4;
   if (lanes == nativeLanes)
-    return emitNativeDot(b, lhs, rhs, sums, target);
+    return emitNativeDot(b, lhs, rhs, sums, pairsFit, target);
   if (lanes % (2 * nativeLanes) != 0)
     return emitPortableDot(b, lhs, rhs, sums);
   auto emitHalf = [&](int64_t half) {
@@ -95,7 +102,7 @@ static Value emitDot(ImplicitLocOpBuilder &b, Value lhs, Value rhs, Value sums,
       return takeLanes(b, vector, half * count, count);
     };
     std::array parts{take(lhs), take(rhs), take(sums)};
-    return emitDot(b, parts[0], parts[1], parts[2], target);
+    return emitDot(b, parts[0], parts[1], parts[2], pairsFit, target);
   };
   Value low = emitHalf(0), high = emitHalf(1);
   return vector::ShuffleOp::create(b, low, high,
@@ -110,8 +117,8 @@ struct LowerDot final : OpRewritePattern<exec::DotOp> {
   LogicalResult matchAndRewrite(exec::DotOp op,
                                 PatternRewriter &rewriter) const override {
     ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-    rewriter.replaceOp(
-        op, emitDot(b, op.getLhs(), op.getRhs(), op.getSums(), target));
+    rewriter.replaceOp(op, emitDot(b, op.getLhs(), op.getRhs(), op.getSums(),
+                                   op.getPairsFit(), target));
     return success();
   }
 

@@ -25,7 +25,7 @@ using Rows = SmallVector<Value>;
 class TileEmitter {
 public:
   TileEmitter(IndexBuilder &builder, const LoopNest &nest, const Tiling &tiling,
-              ArrayRef<Operand> operands, ArrayRef<Point> rows, Value block);
+              const TileOperands &operands, ArrayRef<Point> rows, Value block);
 
   void emit();
 
@@ -50,13 +50,15 @@ private:
                  function_ref<Rows(const Rows &)> body);
   Rows emitReduction(const Expression &reduction);
   Rows emitDots(const DotPlan &dot, const Rows &first);
-  Rows emitDotStep(const DotPlan &dot, Index step, const Rows &sums);
+  Rows emitDotStep(const DotPlan &dot, Value weights, Value weightsAddress,
+                   Value activationOffset, const Rows &sums);
+  Rows emitExtraSteps(const DotPlan &dot, const Rows &sums);
   Value resize(Value vector, int64_t lanes);
 
   IndexBuilder &b;
   const LoopNest &nest;
   const Tiling &tiling;
-  ArrayRef<Operand> operands;
+  const TileOperands &operands;
   SmallVector<Point> points;
   Value block;
   Rows reduced;
@@ -65,7 +67,7 @@ private:
 } // namespace
 
 TileEmitter::TileEmitter(IndexBuilder &builder, const LoopNest &nest,
-                         const Tiling &tiling, ArrayRef<Operand> operands,
+                         const Tiling &tiling, const TileOperands &operands,
                          ArrayRef<Point> rows, Value block)
     : b(builder), nest(nest), tiling(tiling), operands(operands), points(rows),
       block(block) {
@@ -176,7 +178,7 @@ Value TileEmitter::applyBody(linalg::LinalgOp op, ArrayRef<Value> arguments) {
 /// Returns null for an operand that nothing reads.
 Value TileEmitter::evaluate(const Expression &expression, size_t row) {
   if (expression.access)
-    return load(operands[*expression.access], row);
+    return load(operands.accesses[*expression.access], row);
   if (expression.scalar)
     return splat(b.clone(*expression.scalar.getDefiningOp())->getResult(0));
   if (!expression.op)
@@ -215,9 +217,10 @@ Rows TileEmitter::emitLoops(ArrayRef<unsigned> loops, const Rows &sums,
       carried = iterate({{}, index}, carried);
     return carried;
   }
-  return b.loop(b.size(size), sums, [&](Value index, ValueRange carried) {
-    return iterate({index}, carried);
-  });
+  return b.loop(b.size(0), b.size(size), sums,
+                [&](Value index, ValueRange carried) {
+                  return iterate({index}, carried);
+                });
 }
 
 /// Drops the last lanes of `vector`, or repeats its last lane.
@@ -228,33 +231,50 @@ Value TileEmitter::resize(Value vector, int64_t lanes) {
   return b.createOrFold<vector::ShuffleOp>(vector, vector, mask);
 }
 
-Rows TileEmitter::emitDotStep(const DotPlan &dot, Index step,
+Rows TileEmitter::emitDotStep(const DotPlan &dot, Value weights,
+                              Value weightsAddress, Value activationOffset,
                               const Rows &sums) {
-  int64_t depth = dot.getDepth(), width = tiling.paddedLanes * depth;
-  auto factorsType = VectorType::get({width}, dot.factorType);
-  const Operand &weights = operands[dot.weights];
+  int64_t depth = dot.getDepth();
+  auto factorsType =
+      VectorType::get({tiling.paddedLanes * depth}, dot.factorType);
   // Weights stay narrow in memory, since each is loaded once for many rows.
-  Value rhs = vector::LoadOp::create(b, factorsType.clone(weights.elementType),
-                                     weights.memory,
-                                     getAddress(weights, 0, step, width));
+  Value rhs = vector::LoadOp::create(
+      b, factorsType.clone(getElementTypeOrSelf(weights)), weights,
+      weightsAddress);
   if (rhs.getType() != factorsType)
     rhs = arith::ExtSIOp::create(b, factorsType, rhs);
 
-  const Operand &activation = operands[dot.activation];
+  const Operand &activation = operands.accesses[dot.activation];
   Rows next;
   for (auto [row, sum] : llvm::enumerate(sums)) {
     Value adjacent = vector::LoadOp::create(
         b, VectorType::get({depth}, dot.factorType), activation.memory,
-        getAddress(activation, row, step, depth));
+        getAddress(activation, row, {activationOffset}));
     Value lane = vector::BitCastOp::create(
         b, VectorType::get({1}, b.getI32Type()), adjacent);
     Value lhs = vector::BitCastOp::create(
         b, factorsType,
         vector::BroadcastOp::create(b, sum.getType(),
                                     vector::ExtractOp::create(b, lane, 0)));
-    next.push_back(exec::DotOp::create(b, lhs, rhs, sum));
+    next.push_back(exec::DotOp::create(b, lhs, rhs, sum, dot.splitsPairs));
   }
   return next;
+}
+
+Rows TileEmitter::emitExtraSteps(const DotPlan &dot, const Rows &sums) {
+  const TileOperands::Extra &extra = *operands.extraSteps;
+  auto loadIndex = [&](Value table, Value position) -> Value {
+    return arith::IndexCastOp::create(
+        b, b.getIndexType(), memref::LoadOp::create(b, table, position));
+  };
+  Value begin = loadIndex(extra.firsts.memory, getAddress(extra.firsts, 0));
+  Value end =
+      loadIndex(extra.firsts.memory, getAddress(extra.firsts, 0, {{}, 1}));
+  return b.loop(begin, end, sums, [&](Value step, ValueRange carried) {
+    Value address = b.mul(step, b.size(tiling.paddedLanes * dot.getDepth()));
+    return emitDotStep(dot, extra.weights, address,
+                       loadIndex(extra.offsets, step), carried);
+  });
 }
 
 Rows TileEmitter::emitDots(const DotPlan &dot, const Rows &first) {
@@ -262,17 +282,23 @@ Rows TileEmitter::emitDots(const DotPlan &dot, const Rows &first) {
     return llvm::map_to_vector(rows,
                                [&](Value row) { return resize(row, lanes); });
   };
+  const Operand &weights = operands.accesses[dot.weights];
+  auto emitStep = [&](Value step, ValueRange carried) {
+    Value address =
+        getAddress(weights, 0, {step}, tiling.paddedLanes * dot.getDepth());
+    return emitDotStep(dot, weights.memory, address,
+                       b.mul(step, b.size(dot.getDepth())), carried);
+  };
   // Steps are not unrolled. LLVM would regroup the additions of neighbouring
   // ones, for which a full tile has no registers to spare.
   auto emitRun = [&](const Rows &sums) {
-    return b.loop(b.size(dot.numSteps), sums,
-                  [&](Value step, ValueRange carried) {
-                    return emitDotStep(dot, {step}, carried);
-                  });
+    return b.loop(b.size(0), b.size(dot.numSteps), sums, emitStep);
   };
-  return resizeAll(emitLoops(dot.tapLoops, resizeAll(first, tiling.paddedLanes),
-                             /*unrollLast=*/false, emitRun),
-                   tiling.lanes);
+  Rows sums = emitLoops(dot.tapLoops, resizeAll(first, tiling.paddedLanes),
+                        /*unrollLast=*/false, emitRun);
+  if (operands.extraSteps)
+    sums = emitExtraSteps(dot, sums);
+  return resizeAll(sums, tiling.lanes);
 }
 
 Rows TileEmitter::emitReduction(const Expression &reduction) {
@@ -305,11 +331,11 @@ void TileEmitter::emit() {
   for (size_t row : llvm::seq(points.size()))
     results.push_back(evaluate(nest.value, row));
   for (auto [row, result] : llvm::enumerate(results))
-    store(result, operands.front(), row);
+    store(result, operands.accesses.front(), row);
 }
 
 void qtensor::emitTile(IndexBuilder &builder, const LoopNest &nest,
-                       const Tiling &tiling, ArrayRef<Operand> operands,
+                       const Tiling &tiling, const TileOperands &operands,
                        ArrayRef<Point> rows, Value block) {
   TileEmitter(builder, nest, tiling, operands, rows, block).emit();
 }

@@ -29,10 +29,23 @@ struct Operand {
   std::optional<int64_t> blockStride;
 };
 
+struct TileOperands {
+  /// One for each access of the nest.
+  SmallVector<Operand, 0> accesses;
+
+  /// The memory of a dot's `ExtraSteps`.
+  struct Extra {
+    Operand firsts;
+    Value offsets;
+    Value weights;
+  };
+  std::optional<Extra> extraSteps;
+};
+
 /// Emits the tile in `block` whose rows are at `rows`: its reduction, with the
 /// sums in registers, then its epilogue and its stores.
 void emitTile(IndexBuilder &builder, const LoopNest &nest, const Tiling &tiling,
-              ArrayRef<Operand> operands, ArrayRef<Point> rows, Value block);
+              const TileOperands &operands, ArrayRef<Point> rows, Value block);
 
 } // namespace mlir::qtensor
 

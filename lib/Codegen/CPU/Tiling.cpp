@@ -57,15 +57,21 @@ static std::optional<DotPlan> planDot(const LoopNest &nest,
   if (!contraction || !contraction->dotType)
     return std::nullopt;
 
+  // Words serve wherever bytes do, and the layout has chosen between them.
+  const Access &activation = nest.accesses[inputs[contraction->activation]];
+  auto factorType = cast<IntegerType>(activation.storageType);
   DotPlan dot{inputs[contraction->activation],
               inputs[contraction->weights],
-              contraction->dotType,
+              factorType,
               /*runLoops=*/{},
               llvm::to_vector(nest.getReductionLoops()),
-              /*numSteps=*/0};
-  const Access &activation = nest.accesses[dot.activation];
-  if (activation.storageType != dot.factorType ||
-      !nest.getTripCount(dot.tapLoops).isStatic())
+              /*numSteps=*/0,
+              target.byteDotSaturates && factorType.isInteger(8)};
+  auto isStatic = [&](unsigned loop) {
+    return nest.sizes[loop].isStatic() && activation.strides[loop].isStatic();
+  };
+  if ((factorType != contraction->dotType && !factorType.isInteger(16)) ||
+      !llvm::all_of(dot.tapLoops, isStatic))
     return std::nullopt;
 
   // Integer sums are exact in any order, so the run is as long as strides

@@ -23,6 +23,8 @@ struct DotPlan {
   /// The steps that cover one run. Weights past its end are zero, so the last
   /// step may read a few bytes beyond the activations.
   int64_t numSteps;
+  /// Whether pairs of weights that could saturate have to be kept apart.
+  bool splitsPairs;
 
   int64_t getDepth() const { return 32 / factorType.getWidth(); }
 };

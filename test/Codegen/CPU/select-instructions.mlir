@@ -6,6 +6,7 @@
 // VNNI-DAG:    %[[UNSIGNED:.*]] = vector.bitcast %arg0
 // VNNI-DAG:    %[[SIGNED:.*]] = vector.bitcast %arg1
 // VNNI:        "llvm.x86.avx512.vpdpbusd.512"(%arg2, %[[UNSIGNED]], %[[SIGNED]])
+// AVX2-NOT:    llvm.x86
 // GENERIC:     arith.extui
 // GENERIC:     arith.extsi
 func.func @bytes(%x: vector<64xi8>, %w: vector<64xi8>, %sums: vector<16xi32>) -> vector<16xi32> {

@@ -185,13 +185,19 @@ def Exec_DotOp : Exec_Op<"dot", [
     Each lane of `sums` gains the products of the elements in the same 32 bits
     of `lhs` and `rhs`: two pairs of signed words, or four pairs of bytes that
     are unsigned in `lhs` and signed in `rhs`. Sums wrap, and never saturate.
+
+    `pairs_fit` promises that each two adjacent products of bytes add up to an
+    i16, which lets a target use an instruction that would saturate otherwise.
   }];
   let arguments = (ins FixedVectorOfRankAndType<[1], [I8, I16]>:$lhs,
                        FixedVectorOfRankAndType<[1], [I8, I16]>:$rhs,
-                       FixedVectorOfRankAndType<[1], [I32]>:$sums);
+                       FixedVectorOfRankAndType<[1], [I32]>:$sums,
+                       UnitAttr:$pairs_fit);
   let results = (outs FixedVectorOfRankAndType<[1], [I32]>:$result);
-  let assemblyFormat =
-      "$lhs `,` $rhs `,` $sums attr-dict `:` type($lhs) `into` type($sums)";
+  let assemblyFormat = [{
+    $lhs `,` $rhs `,` $sums (`pairs_fit` $pairs_fit^)? attr-dict `:` type($lhs)
+    `into` type($sums)
+  }];
   let hasVerifier = 1;
 }
 
