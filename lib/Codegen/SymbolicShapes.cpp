@@ -46,6 +46,10 @@ MaybeShape SymbolicShapes::inferShape(Operation *op) const {
     return llvm::all_of(values, [](int64_t value) { return value >= 0; });
   };
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  Type element = type.getElementType();
+  if (!element.isIntOrFloat() ||
+      !llvm::is_contained({8U, 16U, 32U, 64U}, element.getIntOrFloatBitWidth()))
+    return std::nullopt;
   return TypeSwitch<Operation *, MaybeShape>(op)
       .Case(
           [&](arith::ConstantOp) { return SmallVector<Size>(type.getShape()); })

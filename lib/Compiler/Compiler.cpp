@@ -23,7 +23,12 @@ std::unique_ptr<MLIRContext> qtensor::createContext() {
 OwningOpRef<ModuleOp> qtensor::parseModel(llvm::MemoryBufferRef source,
                                           MLIRContext &context) {
   llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(source), SMLoc());
+  // Some editors put a byte order mark in front of UTF-8 text.
+  StringRef contents = source.getBuffer();
+  contents.consume_front("\xEF\xBB\xBF");
+  sources.AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBuffer(contents, source.getBufferIdentifier()),
+      SMLoc());
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
   return module && getEntryFunction(*module) ? std::move(module) : nullptr;
 }

@@ -118,6 +118,10 @@ def import_archive(
         [""] * len(shape) if own is None else [axis or "" for axis in own]
         for own, shape in zip(names or [None] * len(shapes), shapes, strict=True)
     ]
+    if not all(isinstance(axis, str) for own in spelled for axis in own):
+        raise TypeError(f"an axis name must be a string or None, but names is {names!r}")
+    if not all(isinstance(k, str) and isinstance(v, int) for k, v in (dynamic or {}).items()):
+        raise TypeError(f"dynamic must map axis names to integers, but is {dynamic!r}")
     return _torchscript.import_archive(
         archive.contents,
         os.fsencode(archive.name),

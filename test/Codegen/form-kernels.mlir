@@ -50,3 +50,10 @@ func.func @unknown(%x: tensor<4xf32>, %y: tensor<2xf32>) -> tensor<4xf32> {
   %0 = tensor.insert_slice %y into %x[0] [2] [1] : tensor<2xf32> into tensor<4xf32>
   return %0 : tensor<4xf32>
 }
+
+// -----
+func.func @bits(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @+1 {{is not supported, in this form, by the back ends}}
+  %0 = tensor.empty() : tensor<4xi1>
+  return %x : tensor<4xf32>
+}

@@ -1,6 +1,20 @@
 """Settings and fixtures shared by the execution suite."""
 
+import os
+from pathlib import Path
+
 import pytest
+
+# PyTorch makes the test models and is an oracle, and its last bits depend on the kernels that it
+# picks. These must be set before it is imported, and do not affect qtensor.
+if "avx512f" in Path("/proc/cpuinfo").read_text():
+    os.environ.update(
+        ATEN_CPU_CAPABILITY="avx2",
+        FBGEMM_ENABLE_INSTRUCTIONS="AVX2",
+        MKL_ENABLE_INSTRUCTIONS="AVX2",
+        ONEDNN_MAX_CPU_ISA="AVX2",
+    )
+
 import torch
 
 pytest.register_assert_rewrite("support")

@@ -73,6 +73,12 @@ def test_printed_stage_compiles_to_the_same_bits(case, stage, tmp_path):
     assert_same_bits(qt.compile(path)(case.x), case.y)
 
 
+def test_mlir_as_windows_editors_save_it(case, tmp_path):
+    path = tmp_path / "model.mlir"
+    path.write_text(case.fast.mlir("imported"), encoding="utf-8-sig", newline="\r\n")
+    assert_same_bits(qt.compile(path)(case.x), case.y)
+
+
 def test_stages_descend_from_the_dialect_to_linalg(case):
     stages = ("imported", "checked", "integer", "linalg", "target")
     texts = {stage: case.fast.mlir(stage) for stage in stages}

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import zipfile
 
 import numpy as np
 import pytest
@@ -240,3 +241,30 @@ def test_damaged_header_and_newer_version(executable, load_error):
 )
 def test_file_that_is_no_executable(contents, load_error):
     assert "qtm" in load_error(contents)
+
+
+def test_damaged_source_lines(tmp_path):
+    x = torch.rand(2, 3)
+    torch.jit.save(trace(nn.ReLU(), x), tmp_path / "whole.pt")
+    with (
+        zipfile.ZipFile(tmp_path / "whole.pt") as whole,
+        zipfile.ZipFile(tmp_path / "damaged.pt", "w") as damaged,
+    ):
+        for name in whole.namelist():
+            damaged.writestr(name, b"\x80\x02\xff" if "debug_pkl" in name else whole.read(name))
+    with pytest.raises(qt.CompileError, match="damaged"):
+        qt.compile(tmp_path / "damaged.pt", (x,))
+
+
+def test_integer_result_is_not_passed_off_as_float():
+    with pytest.raises(qt.CompileError, match="must return float32"):
+        qt.compile(lambda x: (x, torch.arange(3)), (torch.rand(2),))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"names": [(1,)]}, "axis name"), ({"names": [("n",)], "dynamic": {"n": 2.5}}, "integers")],
+)
+def test_names_and_bounds_of_the_wrong_type(options, cause):
+    with pytest.raises(TypeError, match=cause):
+        qt.compile(torch.relu, (torch.rand(2),), **options)

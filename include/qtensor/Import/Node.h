@@ -31,6 +31,7 @@ struct Constant {
   std::shared_ptr<const NDArray> values;
   /// Whether arithmetic with it would take an f32 tensor to a wider type.
   bool widensResult = false;
+  bool isFloat32 = true;
 };
 
 /// Stands for the result of a node that failed. Whatever depends on it is

@@ -33,7 +33,8 @@ static std::string describe(const Argument &argument) {
   if (const auto *opaque = argument.getIf<Opaque>())
     return opaque->description;
   if (const auto *constant = argument.getIf<Constant>())
-    return constant->widensResult ? "a float64 tensor" : "a constant tensor";
+    return constant->isFloat32 ? "a constant tensor"
+                               : "a constant tensor that is not float32";
   if (const auto *tensor = argument.getIf<TensorRef>())
     return (*tensor)->quantizer ? "a quantized tensor" : "a tensor";
   if (const auto *sequence = argument.getIf<Sequence>())
@@ -195,7 +196,9 @@ OwningOpRef<ModuleOp> Importer::finish(const Argument &result) {
   Emitter emitter(loc, &function.front());
   SmallVector<Value> results;
   forEachLeaf(result, [&](const Argument &leaf) {
-    bool isTensor = leaf.getIf<TensorRef>() || leaf.getIf<Constant>();
+    const auto *constant = leaf.getIf<Constant>();
+    bool isTensor =
+        constant ? constant->isFloat32 : leaf.getIf<TensorRef>() != nullptr;
     if (!isTensor || !unpack(emitter, leaf, results.emplace_back()))
       emitError(loc) << "the model must return float32 tensors, but returns "
                      << describe(leaf);

@@ -25,9 +25,9 @@ static std::optional<jit::Module> loadModule(llvm::MemoryBufferRef archive,
     if (!caffe2::serialize::PyTorchStreamReader(bytes).hasRecord(
             "constants.pkl")) {
       emitError(loc)
-          << "this file holds a state dict or another pickled "
-             "object, not a TorchScript model; build the model, load "
-             "the weights into it, and save it with torch.jit.save";
+          << "this file holds a state dict, a pickled module or an exported "
+             "program, not a TorchScript model; build the model, load the "
+             "weights into it, trace it, and save it with torch.jit.save";
       return std::nullopt;
     }
   } catch (const std::exception &) {
@@ -96,7 +96,13 @@ OwningOpRef<ModuleOp> qtensor::importTorchScript(llvm::MemoryBufferRef archive,
       bindArguments(*module, *forward, importer.getInputs(), loc);
   if (!arguments)
     return nullptr;
-  return importer.finish(readForward(*module, *arguments, importer, loc));
+  try {
+    return importer.finish(readForward(*module, *arguments, importer, loc));
+  } catch (const std::exception &exception) {
+    // LibTorch reads some records, such as source lines, only on demand.
+    emitError(loc) << "this file is damaged: " << getMessage(exception);
+    return nullptr;
+  }
 }
 
 void qtensor::declarePythonOps() {

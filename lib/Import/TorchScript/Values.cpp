@@ -79,7 +79,8 @@ static Argument fromTensor(const at::Tensor &tensor, Importer &importer,
     return Opaque{"a complex tensor"};
   if (!tensor.is_quantized())
     return Constant{std::make_shared<NDArray>(toArray(tensor)),
-                    tensor.scalar_type() == at::kDouble && tensor.dim() > 0};
+                    tensor.scalar_type() == at::kDouble && tensor.dim() > 0,
+                    tensor.scalar_type() == at::kFloat};
 
   NDArray codes = toArray(tensor.int_repr());
   auto dtype = static_cast<int64_t>(tensor.scalar_type());
