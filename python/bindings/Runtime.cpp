@@ -91,6 +91,7 @@ private:
 
 } // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares it.
 NB_MODULE(_runtime, module) {
   nb::class_<Executable>(module, "Executable")
       .def(nb::init<const nb::bytes &, int32_t>())
