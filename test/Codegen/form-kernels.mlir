@@ -52,8 +52,9 @@ func.func @unknown(%x: tensor<4xf32>, %y: tensor<2xf32>) -> tensor<4xf32> {
 }
 
 // -----
-func.func @bits(%x: tensor<4xf32>) -> tensor<4xf32> {
+func.func @bits(%x: tensor<2xf32>, %y: tensor<2xf32>) -> tensor<2xf32> {
   // expected-error @+1 {{is not supported, in this form, by the back ends}}
-  %0 = tensor.empty() : tensor<4xi1>
-  return %x : tensor<4xf32>
+  %mask = arith.constant dense<[true, false]> : tensor<2xi1>
+  %0 = linalg.select ins(%mask, %x, %y : tensor<2xi1>, tensor<2xf32>, tensor<2xf32>) outs(%x : tensor<2xf32>) -> tensor<2xf32>
+  return %0 : tensor<2xf32>
 }
