@@ -91,7 +91,7 @@ private:
 
 } // namespace
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares it.
+// NOLINTBEGIN(performance-unnecessary-value-param): the macro declares it.
 NB_MODULE(_runtime, module) {
   nb::class_<Executable>(module, "Executable")
       .def(nb::init<const nb::bytes &, int32_t>())
@@ -100,3 +100,4 @@ NB_MODULE(_runtime, module) {
       .def_prop_ro("target", &Executable::getTarget)
       .def_prop_ro("result_tree", &Executable::getResultTree);
 }
+// NOLINTEND(performance-unnecessary-value-param)
