@@ -30,6 +30,7 @@ dependencies:
   - pytest
   - pytest-xdist
   - hypothesis
+  - scikit-learn
   - clang-tools=21.1.8
   - ruff
   - mypy

@@ -8,10 +8,11 @@ from collections.abc import Callable
 import torch
 from rich.console import Console
 
-from bench import BenchError, networks, peers, report
+from bench import BenchError, networks, report
 from bench.case import Case
 from bench.engines import ENGINES, Engine
 from bench.measure import Result, measure
+from utils import pypi
 
 
 def main() -> int:
@@ -23,7 +24,7 @@ def main() -> int:
     progress = _progress()
     if any(engine.from_pypi for engine in engines):
         progress("loading the peers (the first run installs them)")
-        peers.activate()
+        _activate_peers()
     versions = {engine: _version(engine) for engine in engines}
     results = [_run(name, engines, options, progress) for name in options.networks]
     progress("")
@@ -39,6 +40,14 @@ def _run(
     return measure(
         case, engines, options.threads, options.rounds, lambda step: progress(f"{name}: {step}")
     )
+
+
+def _activate_peers() -> None:
+    try:
+        pypi.activate(pypi.PEERS)
+    except pypi.InstallError as error:
+        hint = "To run without the peers, pass --engines float pytorch qtensor."
+        raise BenchError(f"{error}\n{hint}") from error
 
 
 def _version(engine: Engine) -> str:

@@ -17,7 +17,7 @@ from torch.ao.quantization import quantize_fx
 
 from bench import BUILD, SOURCE
 from bench.networks import Network
-from bench.peers import REQUIREMENTS
+from utils.pypi import PEERS
 
 Array = NDArray[np.float32]
 
@@ -91,6 +91,6 @@ class Case:
         digest = hashlib.sha256(f"{self.batch} {torch.__version__}".encode())
         for tensor in (self.network.calibration, *self.network.model.state_dict().values()):
             digest.update(tensor.numpy().tobytes())
-        for file in (REQUIREMENTS, *sorted(SOURCE.glob("engines/*.py"))):
+        for file in (PEERS, *sorted(SOURCE.glob("engines/*.py"))):
             digest.update(file.read_bytes())
         return BUILD / "bench-cache" / f"{self.network.name}-{digest.hexdigest()[:12]}"

@@ -5,6 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from utils import pypi
+
+pypi.activate(pypi.FRONT_ENDS)
+
 # PyTorch makes the test models and is an oracle, and its last bits depend on the kernels that it
 # picks. These must be set before it is imported, and do not affect qtensor.
 if "avx512f" in Path("/proc/cpuinfo").read_text():

@@ -1,0 +1,1 @@
+"""Scripts that serve the repository, and are no part of the package."""
