@@ -47,7 +47,7 @@ def _installed(requirements: Path) -> Path:
 
 def _install(requirements: Path, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    options = ["--quiet", "--no-deps", "--no-compile", f"--target={folder}"]
+    options = ["--quiet", "--no-deps", f"--target={folder}"]
     pip = subprocess.run(
         [sys.executable, "-m", "pip", "install", *options, f"--requirement={requirements}"],
         capture_output=True,
