@@ -6,12 +6,16 @@ import json
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 TIDY_STAMPS = BUILD / "tidy-stamps"
+
+# An entry of the compile database.
+Entry = dict[str, str]
 
 
 def succeeds(*command: str | Path) -> bool:
@@ -27,8 +31,8 @@ def find_sources(*patterns: str) -> list[Path]:
     return [ROOT / name for name in names if (ROOT / name).exists()]
 
 
-def tidy(entry: dict[str, str]) -> bool:
-    """Runs clang-tidy on one entry of the compile database, unless it has passed as it is."""
+def find_stamp(entry: Entry) -> Path:
+    """Returns the file that exists if `entry` has passed clang-tidy as it is."""
     target = os.path.relpath(BUILD / entry["output"], BUILD)
     included = [
         BUILD / line.strip() for line in output_of("ninja", "-C", BUILD, "-t", "deps", target)
@@ -37,26 +41,51 @@ def tidy(entry: dict[str, str]) -> bool:
     for path in [ROOT / ".clang-tidy", Path(entry["file"]), *included]:
         if path.is_file() and not path.is_relative_to(sys.prefix):
             digest.update(path.read_bytes())
-    stamp = TIDY_STAMPS / digest.hexdigest()
-    if stamp.exists():
-        return True
+    return TIDY_STAMPS / digest.hexdigest()
+
+
+def tidy(files: list[str]) -> bool:
+    """Runs clang-tidy on files that have the same flags, as one translation unit.
+
+    Nine tenths of a run on one file go into walking upstream's headers, which a batch does once.
+    Files that do not compile together, as when two define one static name, are split in halves.
+    """
+    *others, last = files
+    includes = [f"--extra-arg=-include{file}" for file in others]
     result = subprocess.run(
-        ["clang-tidy", "--quiet", "-p", BUILD, entry["file"]], capture_output=True, text=True
+        ["clang-tidy", "--quiet", "-p", BUILD, *includes, last], capture_output=True, text=True
     )
-    if result.returncode != 0:
-        print(result.stdout, result.stderr, flush=True)
+    if result.returncode == 0:
+        return True
+    if others and "[clang-diagnostic-error]" in result.stdout:
+        print(f"clang-tidy: splitting {len(files)} files in {Path(last).parent}", flush=True)
+        middle = len(files) // 2
+        return all([tidy(files[:middle]), tidy(files[middle:])])
+    print(result.stdout, result.stderr, flush=True)
+    return False
+
+
+def tidy_and_stamp(stamps: dict[str, Path]) -> bool:
+    if not tidy(list(stamps)):
         return False
-    stamp.touch()
+    for stamp in stamps.values():
+        stamp.touch()
     return True
 
 
 def tidy_all(sources: list[Path]) -> bool:
-    database = json.loads((BUILD / "compile_commands.json").read_text())
-    entries = [entry for entry in database if Path(entry["file"]) in sources]
-    print(f"clang-tidy: {len(entries)} files", flush=True)
+    """Checks the sources that have not yet passed, in a batch for each directory and flags."""
+    batches: dict[tuple[Path, str], dict[str, Path]] = defaultdict(dict)
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        file = Path(entry["file"])
+        if file in sources and not (stamp := find_stamp(entry)).exists():
+            flags, _, _ = entry["command"].partition(" -o ")
+            batches[file.parent, flags][entry["file"]] = stamp
+    largest_first = sorted(batches.values(), key=len, reverse=True)
+    print(f"clang-tidy: {sum(map(len, largest_first))} files to check", flush=True)
     TIDY_STAMPS.mkdir(exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return all(list(pool.map(tidy, entries)))
+        return all(list(pool.map(tidy_and_stamp, largest_first)))
 
 
 def main() -> int:
