@@ -8,15 +8,9 @@ from torch import nn
 import qtensor as qt
 from support.grids import STATES
 from support.models import Attention, Branches, Classifier, Shuffle, quantized, settle_batch_norms
-from support.running import Everywhere, assert_same_bits, interpret
+from support.running import Everywhere, assert_same_bits, batched, interpret
 
 BOUND = 8
-
-
-def batched(*examples):
-    """The options that make the first axis of every input the dynamic batch."""
-    names = [("batch",) + (None,) * (x.dim() - 1) for x in examples]
-    return {"names": names, "dynamic": {"batch": BOUND}}
 
 
 def check_every_size(model, example, **options):
@@ -24,7 +18,7 @@ def check_every_size(model, example, **options):
     rows = torch.randn(BOUND, *example.shape[1:])
     single = qt.compile(model, (rows[:1],), target="reference", **options)
     expected = torch.cat([single(row[None]) for row in rows])
-    fast = Everywhere(model, (example,), **batched(example), **options)
+    fast = Everywhere(model, (example,), **batched(example, bound=BOUND), **options)
     # Sizes go both up and down, since the arena follows them.
     for size in (3, BOUND, 0, 1, 7, 2):
         assert_same_bits(fast(rows[:size]), expected[:size], f"the batch of {size}")
@@ -78,7 +72,7 @@ def test_batch_may_move_to_another_axis():
         return F.relu(x.transpose(0, 1)) * 2
 
     example = torch.randn(2, 5)
-    fast = Everywhere(model, (example,), **batched(example))
+    fast = Everywhere(model, (example,), **batched(example, bound=BOUND))
     for size in (0, 1, 5, BOUND):
         x = torch.randn(size, 5)
         assert_same_bits(fast(x), model(x))

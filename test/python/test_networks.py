@@ -33,7 +33,7 @@ def check_network(model, x, targets):
     result = run_everywhere(trace(model, x), x, targets=targets, strict=True)
 
     oracle = Oracle(model, (x,))
-    tapped_result, taps = interpret(oracle.tapped, x, strict=True)
+    tapped_result, taps = interpret(trace(oracle.tapped, x), x, strict=True)
     oracle.check((x,), (tapped_result, taps))
     assert_same_bits(tapped_result, result)
 
@@ -47,8 +47,9 @@ def check_network(model, x, targets):
     ("name", "backend"), [("resnet18", "qnnpack"), ("resnet50", "x86"), ("mobilenet_v2", "x86")]
 )
 def test_network(name, backend, state):
-    # The emulated target costs a compile, and differs between states only as the others do.
-    targets = CPU_TARGETS if state == "qat" else qt.available_targets()
+    # The emulated target is slow to compile, and differs between states only as the others do.
+    # ResNet-18 meets it at full size.
+    targets = CPU_TARGETS if state == "qat" and name != "resnet18" else qt.available_targets()
     result = check_network(in_state(prepared(name, backend, 64), state), images(2, 64), targets)
     assert (result[0] != result[1]).float().mean() > 0.5
 

@@ -39,9 +39,15 @@ class Grid:
         scale = (most - least) / (high - low) or 1.0
         return cls(0.97 * scale, low - round(least / scale), low, high)
 
+    def parameters(self, rank):
+        """The step and the zero point, in a form that broadcasts against a tensor of `rank`."""
+        return self.scale, self.zero_point
+
     def exact(self, codes):
         """The real values of `codes`, which float64 holds without rounding."""
-        return (torch.as_tensor(codes).double() - self.zero_point) * self.scale
+        codes = torch.as_tensor(codes)
+        scale, zero_point = self.parameters(codes.dim())
+        return (codes.double() - zero_point) * scale
 
     def values(self, codes):
         """The dequantized float32 values of `codes`."""
@@ -50,7 +56,8 @@ class Grid:
     def codes(self, values):
         """The codes of dequantized `values`, which must lie on the grid."""
         assert values.dtype == torch.float32
-        codes = (values.double() / self.scale).round().long() + self.zero_point
+        scale, zero_point = self.parameters(values.dim())
+        codes = (values.double() / scale).round().long() + zero_point
         assert torch.equal(self.values(codes), values), f"values are not on {self}"
         return codes
 
@@ -68,12 +75,31 @@ class Grid:
         return quantized if state == "converted" else quantized.dequantize()
 
 
+class ChannelGrid(Grid):
+    """A fake quantizer's grid, with a step and a zero point for each index along `axis`."""
+
+    def __init__(self, scales, zero_points, axis, low=0, high=255):
+        self.scale, self.zero_point = scales.float(), zero_points.int()
+        self.axis, self.low, self.high = axis, low, high
+
+    def parameters(self, rank):
+        shape = [-1 if axis == self.axis else 1 for axis in range(rank)]
+        return self.scale.double().reshape(shape), self.zero_point.reshape(shape)
+
+    def quantize(self, x, state):
+        assert state == "qat"
+        return torch.fake_quantize_per_channel_affine(
+            x, self.scale, self.zero_point, self.axis, self.low, self.high
+        )
+
+
 def assert_faithful(actual, exact, grid, where="the result"):
     """Checks that `actual` is `exact` rounded to `grid`, either way within MARGIN of a tie."""
     assert exact.dtype == torch.float64
     assert actual.shape == exact.shape, f"{where} has the wrong shape"
     codes = grid.codes(actual)
-    steps = exact / grid.scale + grid.zero_point
+    scale, zero_point = grid.parameters(exact.dim())
+    steps = exact / scale + zero_point
     least = (steps - 0.5 - MARGIN).ceil().clamp(grid.low, grid.high)
     most = (steps + 0.5 + MARGIN).floor().clamp(grid.low, grid.high)
     wrong = (~((least <= codes) & (codes <= most))).nonzero()

@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -29,9 +30,9 @@ def assert_same_bits(actual, expected, where="the result"):
         for index, value in enumerate(expected):
             assert_same_bits(actual[index], value, f"{where}[{index}]")
     else:
-        assert actual.dtype == expected.dtype == torch.float32, f"{where} has the wrong dtype"
+        assert actual.dtype == expected.dtype, f"{where} has the wrong dtype"
         assert actual.shape == expected.shape, f"{where} has the wrong shape"
-        same = actual.view(torch.int32) == expected.view(torch.int32)
+        same = _bits(actual) == _bits(expected)
         wrong = (~(same | (actual.isnan() & expected.isnan()))).nonzero()
         if len(wrong):
             first = tuple(wrong[0].tolist())
@@ -39,6 +40,12 @@ def assert_same_bits(actual, expected, where="the result"):
                 f"{where} differs in {len(wrong)} of {expected.numel()} elements: "
                 f"at {first} it is {actual[first].item()!r}, not {expected[first].item()!r}"
             )
+
+
+def _bits(tensor):
+    # A bool is a byte, which a faulty kernel could set to something other than 0 or 1.
+    integers = {torch.float32: torch.int32, torch.bool: torch.uint8}
+    return tensor.view(integers.get(tensor.dtype, tensor.dtype))
 
 
 class Everywhere:
@@ -51,9 +58,12 @@ class Everywhere:
         self.interpreter = qt.compile(model, inputs, target="reference", **options)
         self.executables = {}
         with tempfile.TemporaryDirectory() as directory:
+            # No stage up to this one depends on the target, so the model is captured only once.
+            source = Path(directory, "integer.mlir")
+            source.write_text(self.interpreter.mlir("integer"))
             for index, target in enumerate(targets):
                 path = Path(directory, f"{index}.qtm")
-                qt.compile(model, inputs, target=target, **options).save(path)
+                qt.compile(source, target=target).save(path)
                 for threads in (1, 2):
                     self.executables[target, threads] = qt.load(path, threads=threads)
 
@@ -74,6 +84,12 @@ def interpret(model, *inputs, **options):
     return qt.compile(model, inputs, target="reference", **options)(*inputs)
 
 
+def batched(*examples, bound=8):
+    """The options that make the first axis of every input a dynamic batch."""
+    names = [("batch",) + (None,) * (x.dim() - 1) for x in examples]
+    return {"names": names, "dynamic": {"batch": bound}}
+
+
 def faithful_result(graph_module, *inputs, target="reference"):
     """The result of an FX model, after checking each of its layers against the oracle."""
     oracle = Oracle(graph_module, inputs)
@@ -83,8 +99,17 @@ def faithful_result(graph_module, *inputs, target="reference"):
 
 
 def trace(model, *inputs):
-    with torch.no_grad():
-        return torch.jit.trace(model, inputs, check_trace=False)
+    # Each traced op records the Python stack, and a new thread's is far shorter than pytest's.
+    with ThreadPoolExecutor(1) as pool:
+        tracer = torch.no_grad()(torch.jit.trace)
+        return pool.submit(tracer, model, inputs, check_trace=False).result()
+
+
+def capture(model, route, *inputs):
+    """`model` as it is ("live"), "traced" or "scripted"."""
+    if route == "live":
+        return model
+    return trace(model, *inputs) if route == "traced" else torch.jit.script(model)
 
 
 def run_tool(*command, status=0):
