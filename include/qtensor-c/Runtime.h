@@ -37,7 +37,16 @@ typedef enum qt_status {
   QT_OUT_OF_RESOURCES = 5
 } qt_status;
 
-typedef enum qt_dtype { QT_FLOAT32 = 0 } qt_dtype;
+typedef enum qt_dtype {
+  QT_FLOAT32 = 0,
+  QT_UINT8 = 1,
+  QT_INT8 = 2,
+  QT_INT16 = 3,
+  QT_INT32 = 4,
+  QT_INT64 = 5,
+  /** A byte that holds 0 or 1. */
+  QT_BOOL = 6
+} qt_dtype;
 
 typedef struct qt_model qt_model;
 typedef struct qt_pool qt_pool;
@@ -45,6 +54,7 @@ typedef struct qt_context qt_context;
 
 /** A dense, row-major tensor in the caller's memory. */
 typedef struct qt_tensor {
+  /** Aligned to the size of an element. */
   void *data;
   qt_dtype dtype;
   int32_t rank;
@@ -68,6 +78,11 @@ typedef struct qt_tensor_info {
 /** Returns the message of this thread's last failure. */
 QT_API const char *qt_last_error(void);
 
+/** Returns NumPy's name for `dtype`, or null if there is no such dtype. */
+QT_API const char *qt_dtype_name(qt_dtype dtype);
+/** Returns the bytes in an element, or 0 if there is no such dtype. */
+QT_API size_t qt_dtype_size(qt_dtype dtype);
+
 /** Loads a `.qtm` file. It holds machine code, so it must be one you trust. */
 QT_API qt_status qt_model_load(const char *path, qt_model **model);
 /** Likewise, from a copy of `size` bytes at `data`. */
@@ -79,6 +94,8 @@ QT_API void qt_model_destroy(qt_model *model);
 QT_API const void *qt_model_bytes(const qt_model *model, size_t *size);
 /** Returns the target that was chosen for this machine, such as "cpu:avx2". */
 QT_API const char *qt_model_target(const qt_model *model);
+/** Returns how the inputs nest, as JSON, or null if they do not. */
+QT_API const char *qt_model_input_tree(const qt_model *model);
 /** Returns how the outputs nest, as JSON, or null for a lone tensor. */
 QT_API const char *qt_model_result_tree(const qt_model *model);
 
@@ -88,6 +105,14 @@ QT_API qt_status qt_model_input_info(const qt_model *model, size_t index,
                                      qt_tensor_info *info);
 QT_API qt_status qt_model_output_info(const qt_model *model, size_t index,
                                       qt_tensor_info *info);
+
+/** Returns how many kernels a run launches. */
+QT_API size_t qt_model_num_launches(const qt_model *model);
+/**
+ * Returns the path of the source model's module that a launch computes, such as
+ * "layer1.0.conv1": empty if that is unknown, null if there is no such launch.
+ */
+QT_API const char *qt_model_launch_module(const qt_model *model, size_t index);
 
 /** Sets the dtype, rank and shape of `outputs` from those of `inputs`. */
 QT_API qt_status qt_model_infer_outputs(const qt_model *model,
@@ -106,13 +131,20 @@ QT_API qt_status qt_context_create(const qt_model *model, qt_pool *pool,
 QT_API void qt_context_destroy(qt_context *context);
 
 /**
- * Computes `outputs`, which must have the shapes that `qt_model_infer_outputs`
- * gives, and overlap neither the inputs nor each other. This allocates only if
- * the inputs are larger than any that the context has seen.
+ * Computes `outputs`, which must be as `qt_model_infer_outputs` describes them,
+ * and overlap neither the inputs nor each other. This allocates only if the
+ * inputs are larger than any that the context has seen.
  */
 QT_API qt_status qt_context_run(qt_context *context, const qt_tensor *inputs,
                                 size_t num_inputs, const qt_tensor *outputs,
                                 size_t num_outputs);
+
+/** Like `qt_context_run`, and stores the time of each launch in `seconds`. */
+QT_API qt_status qt_context_profile(qt_context *context,
+                                    const qt_tensor *inputs, size_t num_inputs,
+                                    const qt_tensor *outputs,
+                                    size_t num_outputs, double *seconds,
+                                    size_t num_launches);
 
 #ifdef __cplusplus
 }

@@ -1,6 +1,7 @@
 //===- CAPI.cpp - The runtime's C interface -------------------------------===//
 
 #include "Context.h"
+#include "Dtype.h"
 #include "Error.h"
 
 #include <algorithm>
@@ -43,6 +44,10 @@ static qt_status guard(bool hasPointers, Body body) {
 
 const char *qt_last_error() { return lastError.data(); }
 
+const char *qt_dtype_name(qt_dtype dtype) { return getDtypeInfo(dtype).name; }
+
+size_t qt_dtype_size(qt_dtype dtype) { return getDtypeInfo(dtype).size; }
+
 //===----------------------------------------------------------------------===//
 // Models
 //===----------------------------------------------------------------------===//
@@ -70,6 +75,11 @@ const void *qt_model_bytes(const qt_model *model, size_t *size) {
 
 const char *qt_model_target(const qt_model *model) {
   return model->getVariant().target()->c_str();
+}
+
+const char *qt_model_input_tree(const qt_model *model) {
+  const flatbuffers::String *tree = model->getProgram().input_tree();
+  return tree ? tree->c_str() : nullptr;
 }
 
 const char *qt_model_result_tree(const qt_model *model) {
@@ -105,6 +115,17 @@ qt_status qt_model_input_info(const qt_model *model, size_t index,
 qt_status qt_model_output_info(const qt_model *model, size_t index,
                                qt_tensor_info *info) {
   return getInfo(model, /*isInput=*/false, index, info);
+}
+
+size_t qt_model_num_launches(const qt_model *model) {
+  return model->getVariant().launches()->size();
+}
+
+const char *qt_model_launch_module(const qt_model *model, size_t index) {
+  const auto &launches = *model->getVariant().launches();
+  if (index >= launches.size())
+    return nullptr;
+  return flatbuffers::GetCstring(launches.Get(index)->module_());
 }
 
 qt_status qt_model_infer_outputs(const qt_model *model, const qt_tensor *inputs,
@@ -144,4 +165,16 @@ qt_status qt_context_run(qt_context *context, const qt_tensor *inputs,
   return guard(
       context && (inputs || !num_inputs) && (outputs || !num_outputs),
       [&] { context->run({inputs, num_inputs}, {outputs, num_outputs}); });
+}
+
+qt_status qt_context_profile(qt_context *context, const qt_tensor *inputs,
+                             size_t num_inputs, const qt_tensor *outputs,
+                             size_t num_outputs, double *seconds,
+                             size_t num_launches) {
+  return guard(context && (inputs || !num_inputs) &&
+                   (outputs || !num_outputs) && (seconds || !num_launches),
+               [&] {
+                 context->profile({inputs, num_inputs}, {outputs, num_outputs},
+                                  {seconds, num_launches});
+               });
 }

@@ -106,7 +106,7 @@ void Model::verifyIndices() const {
   for (const auto *tensors : {program->inputs(), program->outputs()}) {
     for (const qtm::Tensor *tensor : *tensors) {
       require(tensor->axes()->size() <= QT_MAX_RANK &&
-                  tensor->element_type() == qtm::ElementType::Float32,
+                  tensor->element_type() <= qtm::ElementType::MAX,
               "a tensor has a bad type");
       for (const qtm::Axis *axis : *tensor->axes())
         verifySize(axis->size());
@@ -131,7 +131,13 @@ void Model::verifyIndices() const {
 
   std::array counts{program->inputs()->size(), program->outputs()->size(),
                     variant->constants()->size(), variant->arena()->size()};
-  for (const qtm::Launch *launch : *variant->launches()) {
+  for (uint32_t index = 0; index < variant->launches()->size(); ++index) {
+    const qtm::Launch *launch = variant->launches()->Get(index);
+    if (const qtm::Loop *loop = launch->loop())
+      require(index < loop->end() &&
+                  loop->end() <= variant->launches()->size() &&
+                  loop->flag() < variant->arena()->size(),
+              "a loop lies outside its schedule");
     for (const qtm::Buffer *buffer : *launch->buffers()) {
       auto space = static_cast<size_t>(buffer->space());
       require(space < counts.size() && buffer->index() < counts[space],

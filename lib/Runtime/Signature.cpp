@@ -2,6 +2,7 @@
 
 #include "Signature.h"
 
+#include "Dtype.h"
 #include "Error.h"
 
 #include <algorithm>
@@ -15,7 +16,7 @@ constexpr int64_t kUnbound = -1;
 qt_tensor_info runtime::getTensorInfo(const qtm::Program &program,
                                       const qtm::Tensor &tensor) {
   qt_tensor_info info{};
-  info.dtype = QT_FLOAT32;
+  info.dtype = getDtype(tensor);
   for (const qtm::Axis *axis : *tensor.axes()) {
     qt_axis_info &own = info.axes[info.rank++];
     own.name = axis->name() ? axis->name()->c_str() : nullptr;
@@ -26,6 +27,11 @@ qt_tensor_info runtime::getTensorInfo(const qtm::Program &program,
     }
   }
   return info;
+}
+
+static std::string describe(qt_dtype dtype) {
+  const char *name = getDtypeInfo(dtype).name;
+  return name ? name : std::format("unknown dtype {}", static_cast<int>(dtype));
 }
 
 static std::string describe(const qt_tensor &tensor) {
@@ -50,16 +56,22 @@ static void verifyCount(const char *what, size_t expected, size_t actual) {
                 expected, what, actual);
 }
 
+static void verifyDtype(const char *what, size_t index, qt_dtype expected,
+                        qt_dtype actual) {
+  if (expected != actual)
+    throw Error(QT_INVALID_ARGUMENT, "{} {} must be {}, but is {}", what, index,
+                describe(expected), describe(actual));
+}
+
 void RunSizes::bind(std::span<const qt_tensor> inputs) {
   verifyCount("inputs", program.inputs()->size(), inputs.size());
   std::ranges::fill(values, kUnbound);
   for (size_t index = 0; index < inputs.size(); ++index) {
     const qt_tensor &input = inputs[index];
     const qtm::Tensor &declared = *program.inputs()->Get(index);
-    if (input.dtype != QT_FLOAT32)
-      throw Error(QT_INVALID_ARGUMENT, "input {} must be float32", index);
-
     qt_tensor_info info = getTensorInfo(program, declared);
+    verifyDtype("input", index, info.dtype, input.dtype);
+
     auto fits = [](const qt_axis_info &axis, int64_t size) {
       return axis.is_dynamic ? 0 <= size && size <= axis.size
                              : size == axis.size;
@@ -93,9 +105,10 @@ int64_t RunSizes::evaluate(const qtm::Size &size) const {
 }
 
 qt_tensor RunSizes::inferOutput(size_t index) const {
+  const qtm::Tensor &declared = *program.outputs()->Get(index);
   qt_tensor output{};
-  output.dtype = QT_FLOAT32;
-  for (const qtm::Axis *axis : *program.outputs()->Get(index)->axes())
+  output.dtype = getDtype(declared);
+  for (const qtm::Axis *axis : *declared.axes())
     output.shape[output.rank++] = evaluate(*axis->size());
   return output;
 }
@@ -114,10 +127,12 @@ void RunSizes::verifyOutputs(std::span<const qt_tensor> outputs) const {
   for (size_t index = 0; index < outputs.size(); ++index) {
     const qt_tensor &given = outputs[index];
     qt_tensor expected = inferOutput(index);
-    if (given.dtype != expected.dtype || given.rank != expected.rank ||
+    verifyDtype("output", index, expected.dtype, given.dtype);
+    if (given.rank != expected.rank ||
         !std::equal(given.shape, given.shape + given.rank, expected.shape))
       throw Error(QT_INVALID_ARGUMENT,
-                  "output {} must be float32 of shape {}, but has shape {}",
-                  index, describe(expected), describe(given));
+                  "output {} must be {} of shape {}, but has shape {}", index,
+                  describe(expected.dtype), describe(expected),
+                  describe(given));
   }
 }

@@ -3,7 +3,10 @@
 #include "qtensor-c/Runtime.h"
 #include "Common.h"
 
+#include <nanobind/stl/pair.h>
+
 #include <algorithm>
+#include <format>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -21,6 +24,10 @@ static void check(qt_status status) {
     raiseError("LoadError", qt_last_error());
 }
 
+static std::optional<std::string> copyUnlessNull(const char *text) {
+  return text ? std::optional<std::string>(text) : std::nullopt;
+}
+
 namespace {
 
 template <typename T>
@@ -34,6 +41,12 @@ Owner<T> own(void (*destroy)(T *), Create create, Args... arguments) {
   return {object, destroy};
 }
 
+/// The tensors of one run, and the arrays that own its outputs.
+struct Call {
+  std::vector<qt_tensor> inputs, outputs;
+  std::vector<OutputArray> results;
+};
+
 class Executable {
 public:
   Executable(const nb::bytes &file, int32_t threads)
@@ -41,32 +54,31 @@ public:
                   file.size())),
         pool(own(qt_pool_destroy, qt_pool_create, threads)),
         context(own(qt_context_destroy, qt_context_create, model.get(),
-                    pool.get())) {}
+                    pool.get())) {
+    for (size_t index = 0; index < qt_model_num_inputs(model.get()); ++index) {
+      qt_tensor_info info;
+      check(qt_model_input_info(model.get(), index, &info));
+      inputDtypes.push_back(info.dtype);
+    }
+  }
 
   std::vector<OutputArray> run(const std::vector<InputArray> &arrays) {
-    std::vector<qt_tensor> inputs, outputs(qt_model_num_outputs(model.get()));
-    for (const InputArray &array : arrays) {
-      if (array.ndim() > QT_MAX_RANK)
-        throw nb::value_error("an input has too many axes");
-      qt_tensor &input = inputs.emplace_back();
-      input.data = const_cast<float *>(array.data());
-      input.dtype = QT_FLOAT32;
-      input.rank = static_cast<int32_t>(array.ndim());
-      std::copy_n(array.shape_ptr(), array.ndim(), input.shape);
-    }
-    check(qt_model_infer_outputs(model.get(), inputs.data(), inputs.size(),
-                                 outputs.data(), outputs.size()));
-    std::vector<OutputArray> results;
-    for (qt_tensor &output : outputs) {
-      results.push_back(allocateArray(std::span(output.shape, output.rank)));
-      output.data = results.back().data();
-    }
-    check(withoutGIL([&] {
-      std::lock_guard lock(contextMutex);
-      return qt_context_run(context.get(), inputs.data(), inputs.size(),
-                            outputs.data(), outputs.size());
-    }));
-    return results;
+    Call call = prepare(arrays);
+    execute(qt_context_run, call);
+    return std::move(call.results);
+  }
+
+  /// Runs the model once, and returns each launch's module path and seconds.
+  std::vector<std::pair<const char *, double>>
+  profile(const std::vector<InputArray> &arrays) {
+    std::vector<double> seconds(qt_model_num_launches(model.get()));
+    execute(qt_context_profile, prepare(arrays), seconds.data(),
+            seconds.size());
+    std::vector<std::pair<const char *, double>> launches;
+    for (size_t index = 0; index < seconds.size(); ++index)
+      launches.emplace_back(qt_model_launch_module(model.get(), index),
+                            seconds[index]);
+    return launches;
   }
 
   nb::bytes getBytes() const {
@@ -77,16 +89,74 @@ public:
 
   const char *getTarget() const { return qt_model_target(model.get()); }
 
+  std::vector<const char *> getInputDtypes() const {
+    std::vector<const char *> names(inputDtypes.size());
+    std::ranges::transform(inputDtypes, names.begin(), qt_dtype_name);
+    return names;
+  }
+
+  std::optional<std::string> getInputTree() const {
+    return copyUnlessNull(qt_model_input_tree(model.get()));
+  }
+
   std::optional<std::string> getResultTree() const {
-    const char *tree = qt_model_result_tree(model.get());
-    return tree ? std::optional<std::string>(tree) : std::nullopt;
+    return copyUnlessNull(qt_model_result_tree(model.get()));
   }
 
 private:
+  qt_tensor viewInput(const InputArray &array, size_t index) const {
+    if (array.ndim() > QT_MAX_RANK)
+      throw nb::value_error("an input has too many axes");
+    qt_tensor input{};
+    input.data = const_cast<void *>(array.data());
+    input.dtype = inputDtypes[index];
+    input.rank = static_cast<int32_t>(array.ndim());
+    std::copy_n(array.shape_ptr(), array.ndim(), input.shape);
+
+    // The C API cannot check this, since most of NumPy's dtypes are not its
+    // own.
+    std::string actual = getDtypeName(array.dtype());
+    if (actual != qt_dtype_name(input.dtype))
+      throw nb::type_error(std::format("input {} must be {}, but is {}", index,
+                                       qt_dtype_name(input.dtype), actual)
+                               .c_str());
+    return input;
+  }
+
+  Call prepare(const std::vector<InputArray> &arrays) const {
+    Call call;
+    // The C API refuses a wrong count before it looks at any tensor.
+    call.inputs.resize(arrays.size());
+    if (arrays.size() == inputDtypes.size())
+      for (size_t index = 0; index < arrays.size(); ++index)
+        call.inputs[index] = viewInput(arrays[index], index);
+    call.outputs.resize(qt_model_num_outputs(model.get()));
+    check(qt_model_infer_outputs(model.get(), call.inputs.data(),
+                                 call.inputs.size(), call.outputs.data(),
+                                 call.outputs.size()));
+    for (qt_tensor &output : call.outputs) {
+      call.results.push_back(allocateArray(std::span(output.shape, output.rank),
+                                           qt_dtype_name(output.dtype)));
+      output.data = call.results.back().data();
+    }
+    return call;
+  }
+
+  /// Calls `qt_context_run`, or a function like it that also takes `rest`.
+  template <typename Run, typename... Args>
+  void execute(Run function, const Call &call, Args... rest) {
+    check(withoutGIL([&] {
+      std::lock_guard lock(contextMutex);
+      return function(context.get(), call.inputs.data(), call.inputs.size(),
+                      call.outputs.data(), call.outputs.size(), rest...);
+    }));
+  }
+
   Owner<qt_model> model;
   Owner<qt_pool> pool;
   Owner<qt_context> context;
   std::mutex contextMutex;
+  std::vector<qt_dtype> inputDtypes;
 };
 
 } // namespace
@@ -96,8 +166,11 @@ NB_MODULE(_runtime, module) {
   nb::class_<Executable>(module, "Executable")
       .def(nb::init<const nb::bytes &, int32_t>())
       .def("run", &Executable::run)
+      .def("profile", &Executable::profile)
       .def("to_bytes", &Executable::getBytes)
       .def_prop_ro("target", &Executable::getTarget)
+      .def_prop_ro("input_dtypes", &Executable::getInputDtypes)
+      .def_prop_ro("input_tree", &Executable::getInputTree)
       .def_prop_ro("result_tree", &Executable::getResultTree);
 }
 // NOLINTEND(performance-unnecessary-value-param)

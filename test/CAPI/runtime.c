@@ -3,6 +3,7 @@
 #include "qtensor-c/Runtime.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 static void report(const char *what, qt_status status) {
   printf("%s: %d %s\n", what, status, status == QT_OK ? "ok" : qt_last_error());
@@ -21,6 +22,54 @@ static void run(const qt_model *model, qt_context *context, int64_t batch) {
   printf("\n");
 }
 
+static void describeDtypes(void) {
+  for (int dtype = QT_FLOAT32; dtype <= QT_BOOL + 1; ++dtype) {
+    const char *name = qt_dtype_name((qt_dtype)dtype);
+    printf("%s %zu;", name ? name : "none", qt_dtype_size((qt_dtype)dtype));
+  }
+  printf("\n");
+}
+
+static void passBadTensors(qt_context *context) {
+  float x[3] = {0}, y[2] = {0};
+  qt_tensor input = {x, QT_FLOAT32, 2, {1, 2}};
+  qt_tensor output = {y, QT_FLOAT32, 2, {1, 2}};
+
+  qt_tensor bad = {y, QT_FLOAT32, 2, {1, 1}};
+  report("small output", qt_context_run(context, &input, 1, &bad, 1));
+  bad = (qt_tensor){NULL, QT_FLOAT32, 2, {1, 2}};
+  report("no data", qt_context_run(context, &input, 1, &bad, 1));
+  bad = (qt_tensor){y, QT_INT32, 2, {1, 2}};
+  report("output dtype", qt_context_run(context, &input, 1, &bad, 1));
+  bad = (qt_tensor){x, QT_UINT8, 2, {1, 2}};
+  report("input dtype", qt_context_run(context, &bad, 1, &output, 1));
+  bad = (qt_tensor){x, (qt_dtype)(QT_BOOL + 1), 2, {1, 2}};
+  report("no such dtype", qt_context_run(context, &bad, 1, &output, 1));
+  bad = (qt_tensor){(char *)x + 2, QT_FLOAT32, 2, {1, 2}};
+  report("misaligned", qt_context_run(context, &bad, 1, &output, 1));
+}
+
+static void profile(const qt_model *model, qt_context *context) {
+  float x[2] = {0.5F, 1}, y[2] = {0};
+  qt_tensor input = {x, QT_FLOAT32, 2, {1, 2}};
+  qt_tensor output = {y, QT_FLOAT32, 2, {1, 2}};
+  size_t count = qt_model_num_launches(model);
+  double *seconds = malloc(count * sizeof(double));
+  for (size_t i = 0; i < count; ++i)
+    seconds[i] = -1;
+
+  report("few times", qt_context_profile(context, &input, 1, &output, 1,
+                                         seconds, count - 1));
+  report("profile",
+         qt_context_profile(context, &input, 1, &output, 1, seconds, count));
+  printf("%g;%g;\n", y[0], y[1]);
+  for (size_t i = 0; i < count; ++i)
+    printf("'%s' %s;", qt_model_launch_module(model, i),
+           seconds[i] >= 0 ? "timed" : "missed");
+  printf("%s\n", qt_model_launch_module(model, count) ? "more" : "end");
+  free(seconds);
+}
+
 int main(int argc, char **argv) {
   qt_model *model = NULL, *copy = NULL;
   report("missing", qt_model_load("no such file.qtm", &model));
@@ -37,6 +86,8 @@ int main(int argc, char **argv) {
   printf("%s %d %d\n", info.axes[0].name, (int)info.axes[0].size,
          info.axes[0].is_dynamic);
   report("no such output", qt_model_output_info(model, 1, &info));
+  printf("%s\n", qt_model_input_tree(model) ? "nested" : "flat");
+  describeDtypes();
 
   qt_pool *pool = NULL;
   qt_context *first = NULL, *second = NULL, *alone = NULL;
@@ -50,12 +101,9 @@ int main(int argc, char **argv) {
   run(model, alone, 3);
   run(model, first, 5);
 
-  float x[2] = {0};
-  qt_tensor input = {x, QT_FLOAT32, 2, {1, 2}};
-  qt_tensor output = {x, QT_FLOAT32, 2, {1, 1}};
-  report("small output", qt_context_run(first, &input, 1, &output, 1));
-  output = (qt_tensor){NULL, QT_FLOAT32, 2, {1, 2}};
-  report("no data", qt_context_run(first, &input, 1, &output, 1));
+  passBadTensors(first);
+  profile(model, first);
+  profile(model, alone);
 
   qt_context_destroy(first);
   qt_context_destroy(second);

@@ -3,7 +3,7 @@
 #include "Npy.h"
 
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <cstring>
 #include <format>
 #include <fstream>
@@ -19,16 +19,20 @@ constexpr std::string_view kMagic = "\x93NUMPY"sv;
 /// NumPy refuses longer headers too.
 constexpr size_t kMaxHeaderSize = 10'000;
 
-static int64_t countElements(const std::vector<int64_t> &shape) {
-  int64_t count = 1;
+/// The header's code for each `qt_dtype`, less the mark of its byte order.
+constexpr std::array<std::string_view, QT_BOOL + 1> kTypeCodes{
+    "f4", "u1", "i1", "i2", "i4", "i8", "b1"};
+
+static size_t countBytes(qt_dtype dtype, const std::vector<int64_t> &shape) {
+  size_t count = qt_dtype_size(dtype);
   for (int64_t size : shape)
     if (__builtin_mul_overflow(count, size, &count))
       throw std::runtime_error("an array has too many elements");
   return count;
 }
 
-Array::Array(std::vector<int64_t> sizes)
-    : shape(std::move(sizes)), values(countElements(shape)) {}
+Array::Array(qt_dtype dtype, std::vector<int64_t> sizes)
+    : dtype(dtype), shape(std::move(sizes)), bytes(countBytes(dtype, shape)) {}
 
 /// Splits `file` into the header's text and the data.
 static std::pair<std::string, std::string_view>
@@ -52,35 +56,55 @@ static std::string findField(const std::string &header, const char *pattern) {
   return match[1];
 }
 
+static qt_dtype parseDtype(std::string_view description) {
+  std::string_view code = description;
+  if (code.find_first_of("<>|=") == 0)
+    code.remove_prefix(1);
+  std::string names;
+  for (size_t index = 0; index < kTypeCodes.size(); ++index) {
+    auto dtype = static_cast<qt_dtype>(index);
+    if (code == kTypeCodes[index])
+      return dtype;
+    names += std::format("{}{}", index ? ", " : "", qt_dtype_name(dtype));
+  }
+  throw std::runtime_error(std::format(
+      "its dtype is '{}', but must be one of {}; convert it with astype()",
+      description, names));
+}
+
+/// Returns the column-major position of the element at row-major `position`.
+static size_t toFortranOrder(size_t position,
+                             const std::vector<int64_t> &shape) {
+  size_t result = 0;
+  // Taking the digits from the last reverses the order of the axes.
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    result = result * shape[axis] + position % shape[axis];
+    position /= shape[axis];
+  }
+  return result;
+}
+
 static Array parseNpy(std::string_view file) {
   auto [header, data] = splitNpy(file);
-  std::string dtype = findField(header, R"('descr':\s*'([^']*)')");
-  if (dtype != "<f4" && dtype != ">f4")
-    throw std::runtime_error(std::format(
-        "it must hold float32, but its dtype is '{}'; convert it with "
-        "astype('float32')",
-        dtype));
+  std::string description = findField(header, R"('descr':\s*'([^']*)')");
+  qt_dtype dtype = parseDtype(description);
+  bool isBigEndian = description.starts_with('>');
   bool isFortran = findField(header, R"('fortran_order':\s*(\w+))") == "True";
   std::string sizes = findField(header, R"('shape':\s*\(([\d,\s]*)\))");
   std::ranges::replace(sizes, ',', ' ');
   std::istringstream sizeStream(sizes);
   std::vector<int64_t> shape(std::istream_iterator<int64_t>(sizeStream), {});
-  if (!sizeStream.eof() || data.size() % sizeof(float) != 0 ||
-      std::cmp_not_equal(data.size() / sizeof(float), countElements(shape)))
+  if (!sizeStream.eof() || data.size() != countBytes(dtype, shape))
     throw std::runtime_error("it is truncated, or longer than its shape says");
 
-  Array array(shape);
-  for (size_t flat = 0; flat < array.values.size(); ++flat) {
-    size_t source = isFortran ? 0 : flat;
-    // Taking the digits of `flat` from the last reverses the order of the axes.
-    for (size_t rest = flat, axis = shape.size(); isFortran && axis-- > 0;) {
-      source = source * shape[axis] + rest % shape[axis];
-      rest /= shape[axis];
-    }
-    uint32_t bits = 0;
-    std::memcpy(&bits, &data[source * sizeof(float)], sizeof(float));
-    array.values[flat] =
-        std::bit_cast<float>(dtype == ">f4" ? __builtin_bswap32(bits) : bits);
+  Array array(dtype, shape);
+  size_t width = qt_dtype_size(dtype);
+  for (size_t position = 0; position < data.size() / width; ++position) {
+    size_t source = isFortran ? toFortranOrder(position, shape) : position;
+    char *element = &array.bytes[position * width];
+    data.copy(element, width, source * width);
+    if (isBigEndian)
+      std::reverse(element, element + width);
   }
   return array;
 }
@@ -98,7 +122,9 @@ Array qtensor::readNpy(const std::string &path) {
 }
 
 void qtensor::writeNpy(const std::string &path, const Array &array) {
-  std::string header = "{'descr': '<f4', 'fortran_order': False, 'shape': (";
+  std::string header =
+      std::format("{{'descr': '<{}', 'fortran_order': False, 'shape': (",
+                  kTypeCodes[array.dtype]);
   for (int64_t size : array.shape)
     header += std::format("{}, ", size);
   header += ")}";
@@ -111,8 +137,7 @@ void qtensor::writeNpy(const std::string &path, const Array &array) {
   std::ofstream file(path, std::ios::binary);
   file << kMagic << "\x01\x00"sv << static_cast<char>(header.size() % 256)
        << static_cast<char>(header.size() / 256) << header
-       << std::string_view(reinterpret_cast<const char *>(array.values.data()),
-                           array.values.size() * sizeof(float));
+       << std::string_view(array.bytes.data(), array.bytes.size());
   if (!file.flush())
     throw std::runtime_error(
         std::format("cannot write '{}': {}", path, std::strerror(errno)));

@@ -3,22 +3,26 @@
 #ifndef QTENSOR_TOOLS_QT_RUN_NPY_H
 #define QTENSOR_TOOLS_QT_RUN_NPY_H
 
+#include "qtensor-c/Runtime.h"
+
 #include <cstdint>
 #include <string>
 #include <vector>
 
 namespace qtensor {
 
-/// A row-major array of float32.
+/// A row-major array.
 struct Array {
-  explicit Array(std::vector<int64_t> shape);
+  /// Makes an array of zeros.
+  Array(qt_dtype dtype, std::vector<int64_t> shape);
 
+  qt_dtype dtype;
   std::vector<int64_t> shape;
-  std::vector<float> values;
+  std::vector<char> bytes;
 };
 
-/// Reads float32 of either byte order and either axis order. Both functions
-/// throw `std::runtime_error`.
+/// Reads any `qt_dtype`, of either byte order and either axis order. Both
+/// functions throw `std::runtime_error`.
 Array readNpy(const std::string &path);
 void writeNpy(const std::string &path, const Array &array);
 

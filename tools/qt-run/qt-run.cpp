@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
+#include <cstring>
 #include <format>
 #include <getopt.h>
 #include <iostream>
@@ -88,7 +89,8 @@ static void printTensors(const qt_model *model, const char *what, size_t count,
   for (size_t index = 0; index < count; ++index) {
     qt_tensor_info info;
     check(getInfo(model, index, &info));
-    std::cout << std::format("{} {}: float32 [", what, index);
+    std::cout << std::format("{} {}: {} [", what, index,
+                             qt_dtype_name(info.dtype));
     for (const qt_axis_info &axis : std::span(info.axes, info.rank))
       std::cout << (&axis == info.axes ? "" : ", ")
                 << (axis.name ? std::format("{}: ", axis.name) : "")
@@ -97,10 +99,24 @@ static void printTensors(const qt_model *model, const char *what, size_t count,
   }
 }
 
+/// Draws normal floats, or integers from the whole range of the dtype.
+static void randomize(Array &array, std::mt19937 &generator) {
+  if (array.dtype != QT_FLOAT32) {
+    std::uniform_int_distribution byte(0, array.dtype == QT_BOOL ? 1 : 255);
+    std::ranges::generate(array.bytes,
+                          [&] { return static_cast<char>(byte(generator)); });
+    return;
+  }
+  std::normal_distribution<float> normal;
+  for (size_t start = 0; start < array.bytes.size(); start += sizeof(float)) {
+    float value = normal(generator);
+    std::memcpy(&array.bytes[start], &value, sizeof(value));
+  }
+}
+
 /// Returns inputs of the model's shapes, with size 1 for each dynamic axis.
 static std::vector<Array> makeRandomInputs(const qt_model *model) {
   std::mt19937 generator;
-  std::normal_distribution<float> normal;
   std::vector<Array> inputs;
   for (size_t index = 0; index < qt_model_num_inputs(model); ++index) {
     qt_tensor_info info;
@@ -108,8 +124,7 @@ static std::vector<Array> makeRandomInputs(const qt_model *model) {
     std::vector<int64_t> shape;
     for (const qt_axis_info &axis : std::span(info.axes, info.rank))
       shape.push_back(axis.is_dynamic ? 1 : axis.size);
-    std::ranges::generate(inputs.emplace_back(shape).values,
-                          [&] { return normal(generator); });
+    randomize(inputs.emplace_back(info.dtype, shape), generator);
   }
   return inputs;
 }
@@ -120,8 +135,8 @@ static std::vector<qt_tensor> viewAll(std::vector<Array> &arrays) {
     if (array.shape.size() > QT_MAX_RANK)
       throw std::runtime_error("an input has too many axes");
     qt_tensor &tensor = tensors.emplace_back();
-    tensor.data = array.values.data();
-    tensor.dtype = QT_FLOAT32;
+    tensor.data = array.bytes.data();
+    tensor.dtype = array.dtype;
     tensor.rank = static_cast<int32_t>(array.shape.size());
     std::ranges::copy(array.shape, tensor.shape);
   }
@@ -164,7 +179,8 @@ static void runModel(const qt_model *model, const Options &options) {
   check(qt_model_infer_outputs(model, in.data(), in.size(), out.data(),
                                out.size()));
   for (const qt_tensor &tensor : out)
-    outputs.emplace_back(std::vector(tensor.shape, tensor.shape + tensor.rank));
+    outputs.emplace_back(tensor.dtype,
+                         std::vector(tensor.shape, tensor.shape + tensor.rank));
   out = viewAll(outputs);
 
   qt_pool *newPool = nullptr;
