@@ -4,9 +4,11 @@
 #include "Layouts.h"
 #include "SymbolicShapes.h"
 #include "qtensor/Codegen/Passes.h"
+#include "qtensor/Dialect/QTensor/IR/Dtype.h"
 #include "qtensor/Support/EntryFunction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -45,7 +47,7 @@ static bool isComputedInUser(OpOperand &use) {
   auto isSoleUseOfReduction = [&](OpOperand *input) {
     auto reduction = input->get().getDefiningOp<GenericOp>();
     if (!reduction || reduction.getNumReductionLoops() == 0 ||
-        !input->get().hasOneUse())
+        !input->get().hasOneUse() || reduction->getBlock() != user->getBlock())
       return false;
     return readsEachElementOnce(user, input);
   };
@@ -74,8 +76,11 @@ static SmallVector<int64_t> getStarts(OpOperand &part) {
   return starts;
 }
 
-static LogicalResult verifySupported(func::FuncOp function) {
-  for (Operation &op : function.front()) {
+static LogicalResult verifySupported(Block &block) {
+  for (Operation &op : block) {
+    if (auto loop = dyn_cast<scf::WhileOp>(op);
+        loop && failed(verifySupported(*loop.getAfterBody())))
+      return failure();
     Attribute value;
     if (matchPattern(&op, m_Constant(&value)) && isa<ElementsAttr>(value) &&
         failed(NDArray::verifyAttr(cast<ElementsAttr>(value),
@@ -86,11 +91,13 @@ static LogicalResult verifySupported(func::FuncOp function) {
       continue;
     SetVector<Value> scalars;
     getUsedValuesDefinedAbove(generic.getRegion(), scalars);
+    for (auto gather : generic.getBody()->getOps<tensor::ExtractOp>())
+      scalars.remove(gather.getTensor());
     for (Value input : generic.getInputs())
       if (!isa<RankedTensorType>(input.getType()))
         scalars.insert(input);
     if (!llvm::all_of(scalars, [](Value scalar) {
-          return scalar.getType().isIntOrFloat() &&
+          return scalar.getType().isIntOrIndexOrFloat() &&
                  matchPattern(scalar, m_Constant());
         }))
       return op.emitOpError("may only use scalars that are constants");
@@ -114,6 +121,8 @@ public:
   void run();
 
 private:
+  template <typename OpTy>
+  Placement declare(Value tensor, DictionaryAttr attrs);
   void declareSignature();
   KernelBuilder &startKernel();
 
@@ -132,6 +141,8 @@ private:
   void emitCopies(MutableArrayRef<OpOperand> tensors,
                   function_ref<Placement(OpOperand &)> getDestination);
   void emitBorder(tensor::PadOp pad);
+  void emitLoop(scf::WhileOp loop);
+  void emitBlock(Block &block);
 
   func::FuncOp function;
   const SymbolicShapes &shapes;
@@ -146,29 +157,30 @@ private:
 
 } // namespace
 
+template <typename OpTy>
+Placement ScheduleBuilder::declare(Value tensor, DictionaryAttr attrs) {
+  Type element = getElementTypeOrSelf(tensor);
+  QTensorType type = shapes.getSignatureType(
+      tensor,
+      attrs ? attrs.getAs<ArrayAttr>(QTensorDialect::kAxesAttrName) : nullptr);
+  TypeAttr dtype =
+      element.isF32() ? nullptr : TypeAttr::get(getDtype(element, attrs));
+  return {OpTy::create(builder, TypeAttr::get(type), dtype),
+          ViewAttr::getDense(element, shapes.getSizes(tensor))};
+}
+
 void ScheduleBuilder::declareSignature() {
-  StringRef axesName = QTensorDialect::kAxesAttrName;
-  auto dense = [&](Value buffer, Value tensor) {
-    return Placement{buffer, ViewAttr::getDense(getElementTypeOrSelf(tensor),
-                                                shapes.getSizes(tensor))};
-  };
-  for (auto [index, argument] : llvm::enumerate(function.getArguments())) {
-    QTensorType type = shapes.getSignatureType(
-        argument, function.getArgAttrOfType<ArrayAttr>(index, axesName));
+  for (auto [index, argument] : llvm::enumerate(function.getArguments()))
     placements[argument] =
-        dense(exec::InputOp::create(builder, TypeAttr::get(type)), argument);
-  }
+        declare<exec::InputOp>(argument, function.getArgAttrDict(index));
   for (auto [index, result] :
-       llvm::enumerate(function.front().getTerminator()->getOperands())) {
-    QTensorType type = shapes.getSignatureType(
-        result, function.getResultAttrOfType<ArrayAttr>(index, axesName));
+       llvm::enumerate(function.front().getTerminator()->getOperands()))
     outputs.push_back(
-        dense(exec::OutputOp::create(builder, TypeAttr::get(type)), result));
-  }
+        declare<exec::OutputOp>(result, function.getResultAttrDict(index)));
 }
 
 KernelBuilder &ScheduleBuilder::startKernel() {
-  return lastKernel.emplace(schedule, builder.getLoc(),
+  return lastKernel.emplace(schedule, builder.getBlock(), builder.getLoc(),
                             "kernel_" + std::to_string(numKernels++));
 }
 
@@ -227,6 +239,7 @@ Placement ScheduleBuilder::chooseDestination(Value tensor) {
   OpOperand *firstPart = nullptr;
   for (OpOperand &use : tensor.getUses())
     if (isa<tensor::PadOp, tensor::ConcatOp>(use.getOwner()) &&
+        use.getOwner()->getBlock() == tensor.getParentBlock() &&
         (!firstPart || use.getOwner()->isBeforeInBlock(firstPart->getOwner())))
       firstPart = &use;
   if (firstPart)
@@ -263,13 +276,17 @@ void ScheduleBuilder::placeSources(GenericOp op,
     else if (isLoaded(use) && isa<RankedTensorType>(use.get().getType()))
       sources[&use] = getPlacement(use.get());
   }
+  for (auto gather : op.getBody()->getOps<tensor::ExtractOp>())
+    sources[&gather.getTensorMutable()] = getPlacement(gather.getTensor());
   std::optional<Contraction> contraction = layouts.getContraction(op);
   if (!contraction || !contraction->dotType)
     return;
   OpOperand &use = op->getOpOperand(contraction->activation);
   Placement &source = sources[&use];
   std::optional<int64_t> axis = contraction->activationAxis;
+  // A dot may read a little past the end, which only the arena allows for.
   if (source.view.getStorageType() == contraction->dotType &&
+      source.buffer.getDefiningOp<exec::AllocOp>() &&
       (!axis || source.view.getStrides()[*axis] == 1))
     return;
   Placement copy = allocate(contraction->dotType, source.view.getSizes(), axis);
@@ -294,13 +311,22 @@ Value ScheduleBuilder::cloneInto(
       value = kernel.createEmpty(type, shapes.getSizes(value));
     operands.push_back(value);
   }
-  return kernel.clone(op, operands);
+  IRMapping gathered;
+  for (auto gather : op.getBody()->getOps<tensor::ExtractOp>())
+    gathered.map(gather.getTensor(),
+                 kernel.load(sources.at(&gather.getTensorMutable()),
+                             gather.getTensor().getType()));
+  return kernel.clone(op, operands, gathered);
 }
 
 void ScheduleBuilder::emitGeneric(GenericOp op) {
   Value result = op.getResult(0);
   if (llvm::none_of(result.getUses(), isLoaded))
     return;
+  // A kernel's time is that of its reduction, and is reported under its name.
+  for (OpOperand *input : op.getDpsInputOperands())
+    if (isComputedInUser(*input))
+      builder.setLoc(input->get().getLoc());
   DenseMap<OpOperand *, Placement> sources;
   placeSources(op, sources);
   Placement destination = getPlacement(result);
@@ -354,18 +380,59 @@ void ScheduleBuilder::emitBorder(tensor::PadOp pad) {
   }
 }
 
-void ScheduleBuilder::run() {
-  schedule = exec::ScheduleOp::create(
-      builder,
-      function->getAttrOfType<StringAttr>(QTensorDialect::kResultTreeAttrName));
-  builder.setInsertionPointToEnd(&schedule.getRegion().emplaceBlock());
-  declareSignature();
+/// Each carried tensor has one buffer, which the end of a round copies to.
+void ScheduleBuilder::emitLoop(scf::WhileOp loop) {
+  auto allocateLike = [&](Value tensor) {
+    return allocate(getElementTypeOrSelf(tensor), shapes.getSizes(tensor),
+                    layouts.getInnerAxis(tensor));
+  };
+  SmallVector<Placement> state;
+  for (auto [argument, result] :
+       llvm::zip_equal(loop.getAfterArguments(), loop.getResults()))
+    for (Placement own = state.emplace_back(allocateLike(result));
+         Value tensor : {Value(argument), Value(result)})
+      placements[tensor] = own;
+  auto toState = [&](OpOperand &use) { return state[use.getOperandNumber()]; };
+  emitCopies(loop->getOpOperands(), toState);
+  // Placing a tensor may copy it, which must happen even if no round does.
+  visitUsedValuesDefinedAbove(loop.getAfter(), [&](OpOperand *use) {
+    if (isa<RankedTensorType>(use->get().getType()) && isLoaded(*use))
+      getPlacement(use->get());
+  });
 
+  auto repeat = exec::LoopOp::create(builder, state.front().buffer);
+  builder.setInsertionPointToEnd(&repeat.getRegion().emplaceBlock());
+  lastKernel.reset();
+  emitBlock(*loop.getAfterBody());
+  // A next value that is a view of a carried one must be saved from the copies.
+  MutableArrayRef<OpOperand> next = loop.getYieldOp()->getOpOperands();
+  SmallVector<Placement> sources;
+  for (OpOperand &use : next) {
+    Placement source = getPlacement(use.get());
+    sources.push_back(source);
+    if (source != toState(use) && llvm::any_of(state, [&](Placement carried) {
+          return carried.buffer == source.buffer;
+        })) {
+      sources.back() = allocateLike(use.get());
+      startKernel().copy(source, sources.back(),
+                         getElementTypeOrSelf(use.get()));
+    }
+  }
+  startKernel();
+  for (auto [use, source] : llvm::zip_equal(next, sources))
+    if (source != toState(use) || use.getOperandNumber() == 0)
+      lastKernel->copy(source, toState(use), getElementTypeOrSelf(use.get()));
+  builder.setInsertionPointAfter(repeat);
+  lastKernel.reset();
+}
+
+void ScheduleBuilder::emitBlock(Block &block) {
   auto toPart = [&](OpOperand &part) { return getPart(part); };
-  for (Operation &op : function.front()) {
+  for (Operation &op : block) {
     builder.setLoc(op.getLoc());
     TypeSwitch<Operation *>(&op)
         .Case([&](GenericOp generic) { emitGeneric(generic); })
+        .Case([&](scf::WhileOp loop) { emitLoop(loop); })
         .Case([&](tensor::ConcatOp) { emitCopies(op.getOpOperands(), toPart); })
         .Case([&](tensor::PadOp pad) {
           emitCopies(pad.getSourceMutable(), toPart);
@@ -379,6 +446,16 @@ void ScheduleBuilder::run() {
   }
 }
 
+void ScheduleBuilder::run() {
+  schedule = exec::ScheduleOp::create(
+      builder,
+      function->getAttrOfType<StringAttr>(QTensorDialect::kInputTreeAttrName),
+      function->getAttrOfType<StringAttr>(QTensorDialect::kResultTreeAttrName));
+  builder.setInsertionPointToEnd(&schedule.getRegion().emplaceBlock());
+  declareSignature();
+  emitBlock(function.front());
+}
+
 namespace {
 struct FormKernels final : qtensor::impl::FormKernelsPassBase<FormKernels> {
   using Base::Base;
@@ -390,7 +467,7 @@ struct FormKernels final : qtensor::impl::FormKernelsPassBase<FormKernels> {
     if (!function || !machine)
       return signalPassFailure();
     FailureOr<SymbolicShapes> shapes = SymbolicShapes::compute(function);
-    if (failed(shapes) || failed(verifySupported(function)))
+    if (failed(shapes) || failed(verifySupported(function.front())))
       return signalPassFailure();
     ScheduleBuilder(function, *shapes, *machine).run();
     function.erase();

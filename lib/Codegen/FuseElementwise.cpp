@@ -29,7 +29,8 @@ static bool shouldFuse(OpOperand *operand) {
   auto producer = operand->get().getDefiningOp<linalg::GenericOp>();
   auto consumer = dyn_cast<linalg::GenericOp>(operand->getOwner());
   if (!producer || !consumer || consumer.getNumReductionLoops() != 0 ||
-      !producer->hasOneUse() || !readsEachElementOnce(consumer, operand))
+      !producer->hasOneUse() || producer->getBlock() != consumer->getBlock() ||
+      !readsEachElementOnce(consumer, operand))
     return false;
   return !isEpilogue(producer) || !isEpilogue(consumer);
 }

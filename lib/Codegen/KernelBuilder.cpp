@@ -3,7 +3,6 @@
 #include "KernelBuilder.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -15,11 +14,11 @@ static RankedTensorType getViewedType(exec::ViewAttr view, Type elementType) {
   return RankedTensorType::get(shape, elementType);
 }
 
-KernelBuilder::KernelBuilder(exec::ScheduleOp schedule, Location loc,
-                             StringRef name)
+KernelBuilder::KernelBuilder(exec::ScheduleOp schedule, Block *block,
+                             Location loc, StringRef name)
     : builder(loc, schedule) {
   kernel = func::FuncOp::create(builder, name, builder.getFunctionType({}, {}));
-  builder.setInsertionPointToEnd(schedule.getBody());
+  builder.setInsertionPointToEnd(block);
   launch = exec::LaunchOp::create(builder, name, ValueRange());
   builder.setInsertionPointToEnd(kernel.addEntryBlock());
   builder.setInsertionPoint(func::ReturnOp::create(builder));
@@ -30,7 +29,8 @@ Value KernelBuilder::getArgument(Value buffer) {
   unsigned position = llvm::find(buffers, buffer) - buffers.begin();
   if (position == buffers.size()) {
     // A buffer may be newer than the launch, when a border joins a kernel.
-    if (launch->isBeforeInBlock(buffer.getDefiningOp()))
+    if (buffer.getParentBlock() == launch->getBlock() &&
+        launch->isBeforeInBlock(buffer.getDefiningOp()))
       launch->moveAfter(buffer.getDefiningOp());
     launch.getBuffersMutable().append(buffer);
     (void)kernel.insertArgument(position, buffer.getType(), {},
@@ -62,12 +62,13 @@ Value KernelBuilder::cloneConstant(Value scalar) {
   return builder.clone(*scalar.getDefiningOp())->getResult(0);
 }
 
-Value KernelBuilder::clone(linalg::GenericOp op, ValueRange operands) {
+Value KernelBuilder::clone(linalg::GenericOp op, ValueRange operands,
+                           IRMapping &mapping) {
   SetVector<Value> captured;
   getUsedValuesDefinedAbove(op.getRegion(), captured);
-  IRMapping mapping;
   for (Value scalar : captured)
-    mapping.map(scalar, cloneConstant(scalar));
+    if (!mapping.contains(scalar))
+      mapping.map(scalar, cloneConstant(scalar));
   Operation *copy = builder.clone(*op, mapping);
   copy->setOperands(operands);
   return copy->getResult(0);

@@ -7,6 +7,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/IR/IRMapping.h"
 
 namespace mlir::qtensor {
 
@@ -21,15 +22,18 @@ struct Placement {
 /// Adds ops to the end of a kernel, and the buffers they use to its launch.
 class KernelBuilder {
 public:
-  /// Creates an empty kernel in front of `schedule`, and its launch at the end.
-  KernelBuilder(exec::ScheduleOp schedule, Location loc, StringRef name);
+  /// Creates an empty kernel in front of `schedule`, and its launch at the end
+  /// of `block`, which is the body of that or of a loop in it.
+  KernelBuilder(exec::ScheduleOp schedule, Block *block, Location loc,
+                StringRef name);
 
   Value load(Placement source, RankedTensorType type);
   void store(Value tensor, Placement destination);
   Value createEmpty(RankedTensorType type, ArrayRef<Size> sizes);
 
   /// Clones `op` onto `operands`, along with the constants that its body uses.
-  Value clone(linalg::GenericOp op, ValueRange operands);
+  /// `mapping` has the tensors that the body gathers from.
+  Value clone(linalg::GenericOp op, ValueRange operands, IRMapping &mapping);
   Value cloneConstant(Value scalar);
 
   void copy(Placement source, Placement destination, Type elementType);

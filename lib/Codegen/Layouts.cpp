@@ -10,8 +10,36 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
+/// Returns the operands of `op`, and the tensors that its body gathers from.
+static SmallVector<Value> getTensorsRead(Operation *op) {
+  SmallVector<Value> tensors(op->getOperands());
+  if (auto generic = dyn_cast<linalg::GenericOp>(op))
+    for (auto gather : generic.getBody()->getOps<tensor::ExtractOp>())
+      tensors.push_back(gather.getTensor());
+  return tensors;
+}
+
+/// Returns how `op` indexes `tensor`, with 0 for an index that it computes.
+static AffineMap getIndexingMap(linalg::GenericOp op, Value tensor) {
+  if (tensor.getDefiningOp() == op)
+    return op.getIndexingMapMatchingResult(cast<OpResult>(tensor));
+  for (OpOperand &use : op->getOpOperands())
+    if (use.get() == tensor)
+      return op.getMatchingIndexingMap(&use);
+  auto gather = *llvm::find_if(
+      op.getBody()->getOps<tensor::ExtractOp>(),
+      [&](tensor::ExtractOp read) { return read.getTensor() == tensor; });
+  Builder b(op);
+  auto indices = llvm::map_to_vector(gather.getIndices(), [&](Value index) {
+    auto loop = index.getDefiningOp<linalg::IndexOp>();
+    return loop ? b.getAffineDimExpr(loop.getDim())
+                : b.getAffineConstantExpr(0);
+  });
+  return AffineMap::get(op.getNumLoops(), 0, indices, op.getContext());
+}
+
 /// Returns the axis of `to` that corresponds to `axis` of `from`, where each is
-/// an operand of `op` or its result.
+/// a tensor that `op` reads, or its result.
 static std::optional<int64_t> translateAxis(Operation *op, Value from, Value to,
                                             std::optional<int64_t> axis) {
   if (!axis || !isa<RankedTensorType>(from.getType()) ||
@@ -22,34 +50,28 @@ static std::optional<int64_t> translateAxis(Operation *op, Value from, Value to,
   auto generic = dyn_cast<linalg::GenericOp>(op);
   if (!generic)
     return std::nullopt;
-  auto getMap = [&](Value value) {
-    if (auto result = dyn_cast<OpResult>(value);
-        result && result.getOwner() == op)
-      return generic.getIndexingMapMatchingResult(result);
-    return generic.getMatchingIndexingMap(
-        llvm::find_if(op->getOpOperands(),
-                      [&](OpOperand &use) { return use.get() == value; }));
-  };
-  AffineExpr index = getMap(from).getResult(*axis);
+  AffineExpr index = getIndexingMap(generic, from).getResult(*axis);
   if (!isa<AffineDimExpr>(index))
     return std::nullopt;
-  return getMap(to).getResultPosition(index);
+  return getIndexingMap(generic, to).getResultPosition(index);
 }
 
 Layouts::Layouts(func::FuncOp function, const Target &target) {
-  for (auto generic : function.getOps<linalg::GenericOp>())
-    recordContraction(generic, target);
+  SmallVector<Operation *> ops;
+  function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (op->getNumResults() == 1 &&
+        isa<RankedTensorType>(op->getResult(0).getType()))
+      ops.push_back(op);
+    auto generic = dyn_cast<linalg::GenericOp>(op);
+    if (generic)
+      recordContraction(generic, target);
+    return generic ? WalkResult::skip() : WalkResult::advance();
+  });
   // A reader's wish counts for more, since it reads each element many times.
-  auto givesTensor = [](Operation &op) {
-    return op.getNumResults() == 1 &&
-           isa<RankedTensorType>(op.getResult(0).getType());
-  };
-  for (Operation &op : llvm::reverse(function.front()))
-    if (givesTensor(op))
-      propagateToOperands(&op);
-  for (Operation &op : function.front())
-    if (givesTensor(op))
-      propagateToResult(&op);
+  for (Operation *op : llvm::reverse(ops))
+    propagateToOperands(op);
+  for (Operation *op : ops)
+    propagateToResult(op);
 }
 
 /// A dot of bytes that saturates needs an extra step wherever one of a tile's
@@ -100,7 +122,7 @@ void Layouts::propagateToOperands(Operation *op) {
     return;
   }
   Value result = op->getResult(0);
-  for (Value operand : op->getOperands()) {
+  for (Value operand : getTensorsRead(op)) {
     offerInnerAxis(operand,
                    translateAxis(op, result, operand, getInnerAxis(result)));
     // Every op but a generic is a view, and shares its operand's buffer.
@@ -113,7 +135,7 @@ void Layouts::propagateToResult(Operation *op) {
   Value result = op->getResult(0);
   if (std::optional<Contraction> contraction = getContraction(op))
     offerInnerAxis(result, contraction->resultAxis);
-  for (Value operand : op->getOperands())
+  for (Value operand : getTensorsRead(op))
     offerInnerAxis(result,
                    translateAxis(op, operand, result, getInnerAxis(operand)));
 }

@@ -40,6 +40,8 @@ private:
     Type elementType;
     exec::ViewAttr view;
     Indices indices;
+    bool isGathered = false;
+    std::optional<ComputedIndex> computed = {};
   };
 
   AffineExpr addLoop(Size size, bool isReduction) {
@@ -49,6 +51,10 @@ private:
 
   FailureOr<Expression> visit(Value value, const Indices &indices);
   FailureOr<Expression> visit(linalg::LinalgOp op, const Indices &indices);
+  LogicalResult addGather(tensor::ExtractOp gather, const Indices &loopIndices,
+                          Expression &owner);
+  void findSources(Value scalar, const Expression &owner,
+                   SetVector<unsigned> &sources, DenseSet<Value> &visited);
   void splitGroupedLoops();
   FailureOr<Access> linearize(const IndexedAccess &indexed);
   void orderLoops(LoopNest &nest);
@@ -77,14 +83,81 @@ static std::optional<Size> getLoopSize(linalg::LinalgOp op, unsigned loop) {
   return std::nullopt;
 }
 
+/// Whether the body of `op` is elementwise ops and gathers, and uses values of
+/// index type only to gather.
 static bool hasElementwiseBody(linalg::LinalgOp op) {
-  return llvm::all_of(op.getBlock()->without_terminator(),
-                      [](Operation &inner) {
-                        return inner.getNumResults() == 1 &&
-                               inner.getResult(0).getType().isIntOrFloat() &&
-                               (OpTrait::hasElementwiseMappableTraits(&inner) ||
-                                matchPattern(&inner, m_Constant()));
-                      });
+  return llvm::all_of(
+      op.getBlock()->without_terminator(), [](Operation &inner) {
+        if (inner.getNumResults() != 1)
+          return false;
+        if (inner.getResult(0).getType().isIndex())
+          return llvm::all_of(inner.getUsers(),
+                              llvm::IsaPred<tensor::ExtractOp>);
+        return isa<tensor::ExtractOp>(inner) ||
+               matchPattern(&inner, m_Constant()) ||
+               (OpTrait::hasElementwiseMappableTraits(&inner) &&
+                llvm::all_of(
+                    llvm::concat<Type>(TypeRange(inner.getOperandTypes()),
+                                       TypeRange(inner.getResultTypes())),
+                    [](Type type) { return type.isIntOrFloat(); }));
+      });
+}
+
+static void appendAccesses(const Expression &expression,
+                           SetVector<unsigned> &accesses) {
+  if (expression.access)
+    accesses.insert(*expression.access);
+  accesses.insert_range(llvm::make_second_range(expression.gathers));
+  for (const Expression &operand : expression.operands)
+    appendAccesses(operand, accesses);
+}
+
+/// Finds the accesses that `scalar`, in the body of `owner`, is computed from.
+void NestBuilder::findSources(Value scalar, const Expression &owner,
+                              SetVector<unsigned> &sources,
+                              DenseSet<Value> &visited) {
+  if (!visited.insert(scalar).second || !scalar.getType().isIntOrIndexOrFloat())
+    return;
+  if (auto argument = dyn_cast<BlockArgument>(scalar))
+    return appendAccesses(owner.operands[argument.getArgNumber()], sources);
+  Operation *op = scalar.getDefiningOp();
+  if (isa<tensor::ExtractOp>(op))
+    sources.insert(owner.gathers.lookup(op));
+  for (Value operand : op->getOperands())
+    findSources(operand, owner, sources, visited);
+}
+
+LogicalResult NestBuilder::addGather(tensor::ExtractOp gather,
+                                     const Indices &loopIndices,
+                                     Expression &owner) {
+  auto load = gather.getTensor().getDefiningOp<exec::LoadOp>();
+  if (!load || owner.isReduction())
+    return gather.emitOpError("must read a load, outside of any reduction");
+  IndexedAccess access{load.getBuffer(),
+                       gather.getType(),
+                       load.getView(),
+                       {},
+                       /*isGathered=*/true};
+  for (auto [index, stride] :
+       llvm::zip_equal(gather.getIndices(), load.getView().getStrides())) {
+    auto loop = index.getDefiningOp<linalg::IndexOp>();
+    std::optional<int64_t> constant = getConstantIntValue(index);
+    access.indices.push_back(
+        loop ? loopIndices[loop.getDim()]
+             : getAffineConstantExpr(constant.value_or(0), store.getContext()));
+    if (loop || constant)
+      continue;
+    auto cast = index.getDefiningOp<arith::IndexCastOp>();
+    if (!cast || access.computed)
+      return gather.emitOpError("may compute one index, from an integer");
+    SetVector<unsigned> sources;
+    DenseSet<Value> visited;
+    findSources(cast.getIn(), owner, sources, visited);
+    access.computed = {cast.getIn(), stride, llvm::to_vector(sources)};
+  }
+  owner.gathers[gather] = accesses.size();
+  accesses.push_back(std::move(access));
+  return success();
 }
 
 FailureOr<Expression> NestBuilder::visit(linalg::LinalgOp op,
@@ -126,6 +199,9 @@ FailureOr<Expression> NestBuilder::visit(linalg::LinalgOp op,
       return failure();
     operand = std::move(*visited);
   }
+  for (auto gather : op.getBlock()->getOps<tensor::ExtractOp>())
+    if (failed(addGather(gather, own, result)))
+      return failure();
   return result;
 }
 
@@ -213,7 +289,9 @@ FailureOr<Access> NestBuilder::linearize(const IndexedAccess &indexed) {
                 indexed.view.getStorageType(),
                 llvm::to_vector(indexed.view.getOffset()),
                 SmallVector<Size>(loops.size(), 0),
-                getConstant(indexed.buffer)};
+                getConstant(indexed.buffer),
+                indexed.isGathered,
+                indexed.computed};
   for (auto [index, stride] :
        llvm::zip_equal(indexed.indices, indexed.view.getStrides()))
     if (!addToAddress(access, index, stride))

@@ -9,7 +9,17 @@
 
 namespace mlir::qtensor {
 
-/// A read or a write whose address is linear in the loop indices.
+/// What a `tensor.extract` adds to its address: an integer that the body of its
+/// op computes, times a stride.
+struct ComputedIndex {
+  Value position;
+  Size stride;
+  /// The accesses that `position` depends on.
+  SmallVector<unsigned> sources;
+};
+
+/// A read or a write whose address is linear in the loop indices, but for one
+/// computed index at most.
 struct Access {
   /// The kernel's argument.
   Value buffer;
@@ -21,6 +31,9 @@ struct Access {
   SmallVector<Size> strides;
   /// The buffer's contents, if it is a constant.
   ElementsAttr constant;
+  /// Whether a `tensor.extract` reads it. Such a constant keeps its layout.
+  bool isGathered = false;
+  std::optional<ComputedIndex> computed = {};
 
   bool dependsOn(unsigned loop) const { return strides[loop] != 0; }
 };
@@ -33,6 +46,8 @@ struct Expression {
   Value scalar;
   linalg::LinalgOp op;
   std::vector<Expression> operands;
+  /// The access of each `tensor.extract` in the body of `op`.
+  llvm::SmallDenseMap<Operation *, unsigned, 1> gathers;
 
   bool isReduction() const {
     return op && linalg::LinalgOp(op).getNumReductionLoops() != 0;
@@ -60,6 +75,13 @@ struct LoopNest {
   build(exec::StoreOp store, function_ref<ElementsAttr(Value)> getConstant);
 
   const Access &getOutput() const { return accesses.front(); }
+  /// Whether the computed index of `access` can change along `loop`.
+  bool isScattered(const Access &access, unsigned loop) const {
+    return access.computed &&
+           llvm::any_of(access.computed->sources, [&](unsigned source) {
+             return accesses[source].dependsOn(loop);
+           });
+  }
   auto getParallelLoops() const { return llvm::seq(numParallelLoops); }
   auto getReductionLoops() const {
     return llvm::seq<unsigned>(numParallelLoops, sizes.size());

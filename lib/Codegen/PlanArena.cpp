@@ -3,6 +3,8 @@
 #include "qtensor/Codegen/Passes.h"
 #include "qtensor/Dialect/Exec/ExecOps.h"
 
+#include "mlir/Transforms/RegionUtils.h"
+
 namespace mlir::qtensor {
 #define GEN_PASS_DEF_PLANARENAPASS
 #include "qtensor/Codegen/Passes.h.inc"
@@ -28,17 +30,25 @@ struct Buffer {
 
 static SmallVector<Buffer> findLifetimes(exec::ScheduleOp schedule) {
   llvm::MapVector<Operation *, Buffer, DenseMap<Operation *, unsigned>> buffers;
-  for (auto [index, launch] :
-       llvm::enumerate(schedule.getOps<exec::LaunchOp>())) {
-    auto now = static_cast<int64_t>(index);
-    for (Value operand : launch.getBuffers()) {
+  int64_t now = -1;
+  // A loop comes after its body, and keeps alive what it reads from outside.
+  schedule.getBody()->walk([&](Operation *op) {
+    SetVector<Value> used;
+    if (auto loop = dyn_cast<exec::LoopOp>(op))
+      getUsedValuesDefinedAbove(loop.getRegion(), used);
+    else if (isa<exec::LaunchOp>(op))
+      ++now;
+    else
+      return;
+    used.insert_range(op->getOperands());
+    for (Value operand : used) {
       if (auto alloc = operand.getDefiningOp<exec::AllocOp>()) {
         Buffer fresh{alloc, alloc.getBytes().getValue().getUpperBound(), now,
                      now};
         buffers.insert({alloc, fresh}).first->second.lastLaunch = now;
       }
     }
-  }
+  });
   return llvm::to_vector(llvm::make_second_range(buffers));
 }
 

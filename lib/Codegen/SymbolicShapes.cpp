@@ -2,6 +2,8 @@
 
 #include "SymbolicShapes.h"
 
+#include "qtensor/Dialect/QTensor/IR/Dtype.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -142,9 +144,11 @@ static LogicalResult verifySizes(Location loc, ArrayRef<Size> sizes) {
 FailureOr<SymbolicShapes> SymbolicShapes::compute(func::FuncOp function) {
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes()))
-    if (!isa<RankedTensorType>(type) || !getElementTypeOrSelf(type).isF32())
+    if (!isa<RankedTensorType>(type) ||
+        !getDtype(getElementTypeOrSelf(type), {}))
       return emitError(function.getLoc())
-             << "inputs and results must be tensors of f32, but one is "
+             << "inputs and results must be tensors of f32 or integers, but "
+                "one is "
              << type;
 
   SymbolicShapes result;
@@ -155,20 +159,63 @@ FailureOr<SymbolicShapes> SymbolicShapes::compute(func::FuncOp function) {
         failed(verifySizes(argument.getLoc(), result.getSizes(argument))))
       return failure();
   }
-  for (Operation &op : function.front().without_terminator()) {
+  if (failed(result.visitBlock(function.front())))
+    return failure();
+  return result;
+}
+
+/// Whether `loop` only tests the byte that it carries first, and passes all on.
+static bool testsFirstByte(scf::WhileOp loop) {
+  auto flag =
+      loop.getConditionOp().getCondition().getDefiningOp<arith::TruncIOp>();
+  auto read = flag ? flag.getIn().getDefiningOp<tensor::ExtractOp>() : nullptr;
+  ValueRange carried = loop.getBeforeArguments();
+  return read && read.getType().isInteger(8) && read.getIndices().empty() &&
+         !carried.empty() && read.getTensor() == carried.front() &&
+         llvm::equal(loop.getConditionOp().getArgs(), carried) &&
+         llvm::all_of(carried.getTypes(), llvm::IsaPred<RankedTensorType>);
+}
+
+LogicalResult SymbolicShapes::visitLoop(scf::WhileOp loop) {
+  if (!testsFirstByte(loop))
+    return loop.emitOpError("is not supported, in this form, by the back ends");
+  for (auto [first, argument, result] : llvm::zip_equal(
+           loop.getInits(), loop.getAfterArguments(), loop.getResults())) {
+    SmallVector<Size> sizes(getSizes(first));
+    shapes[argument] = sizes;
+    shapes[result] = sizes;
+  }
+  if (failed(visitBlock(*loop.getAfterBody())))
+    return failure();
+  if (!llvm::equal(loop.getInits(), loop.getYieldedValues(),
+                   [&](Value first, Value next) {
+                     return getSizes(first) == getSizes(next);
+                   }))
+    return loop.emitOpError(
+        "must keep the sizes of the tensors that it carries");
+  return success();
+}
+
+LogicalResult SymbolicShapes::visitBlock(Block &block) {
+  for (Operation &op : block.without_terminator()) {
+    if (auto loop = dyn_cast<scf::WhileOp>(op)) {
+      if (failed(visitLoop(loop)))
+        return failure();
+      continue;
+    }
     bool givesTensor = op.getNumResults() == 1 &&
                        isa<RankedTensorType>(op.getResult(0).getType());
     if (!givesTensor &&
         isa<arith::ConstantOp, arith::MulIOp, tensor::DimOp>(op))
       continue;
-    MaybeShape sizes = givesTensor ? result.inferShape(&op) : std::nullopt;
+    MaybeShape sizes = givesTensor ? inferShape(&op) : std::nullopt;
     if (!sizes)
       return op.emitOpError("is not supported, in this form, by the back ends");
     if (failed(verifySizes(op.getLoc(), *sizes)))
       return failure();
-    result.shapes[op.getResult(0)] = *sizes;
+    shapes[op.getResult(0)] = *sizes;
   }
-  return result;
+  return success();
 }
 
 QTensorType SymbolicShapes::getSignatureType(Value tensor,
@@ -180,5 +227,5 @@ QTensorType SymbolicShapes::getSignatureType(Value tensor,
         llvm::any_of(axes, [&](Axis axis) { return axis.name == name; });
     axes.push_back({size, isTaken ? nullptr : name});
   }
-  return QTensorType::get(axes, getElementTypeOrSelf(tensor));
+  return QTensorType::get(axes, Float32Type::get(tensor.getContext()));
 }

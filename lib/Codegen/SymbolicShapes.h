@@ -6,6 +6,7 @@
 #include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::qtensor {
 
@@ -18,12 +19,14 @@ public:
 
   ArrayRef<Size> getSizes(Value tensor) const { return shapes.at(tensor); }
 
-  /// Returns the type of an argument or a result, with the axis names in its
+  /// Returns an f32 type for an argument or a result, with the names in its
   /// `qtensor.axes` attribute `encoded`, which may be null.
   QTensorType getSignatureType(Value tensor, ArrayAttr encoded) const;
 
 private:
   LogicalResult visitArgument(BlockArgument argument, ArrayAttr encoded);
+  LogicalResult visitBlock(Block &block);
+  LogicalResult visitLoop(scf::WhileOp loop);
   std::optional<SmallVector<Size>> inferShape(Operation *op) const;
   std::optional<SmallVector<Size>> resolve(ArrayRef<OpFoldResult> sizes) const;
   std::optional<Size> resolve(OpFoldResult size) const;

@@ -39,11 +39,11 @@ constexpr Target kTargets[] = {
 };
 
 /// VNNI's layouts, packing and tiles on portable instructions, so that tests
-/// can run them on any machine.
+/// can run them on any machine with AVX2.
 constexpr Target kEmulatedVNNI = [] {
   Target target = kTargets[2];
   target.name = "cpu:avx512vnni-emulated";
-  target.features = {};
+  target.features = kAVX2Features;
   target.dotInstructions = DotInstructions::Portable;
   return target;
 }();

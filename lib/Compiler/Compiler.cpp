@@ -56,7 +56,7 @@ LogicalResult qtensor::lowerTo(ModuleOp module, Stage stage,
                                const CompileOptions &options) {
   DefaultFloatEnvironment environment;
   PassManager pm(module.getContext());
-  buildFrontEnd(pm, stage, options.strict);
+  buildFrontEnd(pm, stage, options.frontEnd);
   if (stage == Stage::Target) {
     auto targets = getTargets(options, module.getLoc());
     if (failed(targets))

@@ -55,6 +55,24 @@ Offset<qtm::Size> ModelWriter::writeSize(Size size) {
   return qtm::CreateSizeDirect(program, size.getFactor(), &indices);
 }
 
+static qtm::ElementType getElementType(std::optional<Type> dtype) {
+  if (!dtype || dtype->isF32())
+    return qtm::ElementType::Float32;
+  switch (dtype->getIntOrFloatBitWidth()) {
+  case 1:
+    return qtm::ElementType::Bool;
+  case 8:
+    return dtype->isUnsignedInteger() ? qtm::ElementType::UInt8
+                                      : qtm::ElementType::Int8;
+  case 16:
+    return qtm::ElementType::Int16;
+  case 32:
+    return qtm::ElementType::Int32;
+  default:
+    return qtm::ElementType::Int64;
+  }
+}
+
 template <typename OpTy>
 std::vector<Offset<qtm::Tensor>> ModelWriter::writeTensors() {
   std::vector<Offset<qtm::Tensor>> tensors;
@@ -65,7 +83,7 @@ std::vector<Offset<qtm::Tensor>> ModelWriter::writeTensors() {
           qtm::CreateAxisDirect(program, axis.name ? axis.name.data() : nullptr,
                                 writeSize(axis.size)));
     tensors.push_back(
-        qtm::CreateTensorDirect(program, qtm::ElementType::Float32, &axes));
+        qtm::CreateTensorDirect(program, getElementType(op.getDtype()), &axes));
   }
   return tensors;
 }
@@ -80,8 +98,10 @@ Offset<qtm::Variant> ModelWriter::writeVariant(CompiledVariant &variant) {
     buffers[buffer] = {space, counts[space]++};
   };
 
-  for (Operation &op : *variant.schedule.getBody()) {
-    TypeSwitch<Operation *>(&op)
+  // The first launch of a loop says where that ends.
+  std::optional<qtm::Loop> startedLoop;
+  variant.schedule.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    TypeSwitch<Operation *>(op)
         .Case([&](exec::InputOp input) { declare(input, qtm::Space::Input); })
         .Case(
             [&](exec::OutputOp output) { declare(output, qtm::Space::Output); })
@@ -97,14 +117,23 @@ Offset<qtm::Variant> ModelWriter::writeVariant(CompiledVariant &variant) {
           arena.push_back(qtm::CreateArenaBufferDirect(
               program, writeSize(alloc.getBytes().getValue()), &above));
         })
+        .Case([&](exec::LoopOp loop) {
+          uint32_t end = launches.size();
+          loop.walk([&](exec::LaunchOp) { ++end; });
+          startedLoop.emplace(end, buffers.at(loop.getFlag()).index());
+        })
         .Case([&](exec::LaunchOp launch) {
           std::vector<qtm::Buffer> arguments;
           for (Value buffer : launch.getBuffers())
             arguments.push_back(buffers.at(buffer));
+          auto module = launch.getLoc()->findInstanceOf<NameLoc>();
           launches.push_back(qtm::CreateLaunchDirect(
-              program, launch.getKernel().str().c_str(), &arguments));
+              program, launch.getKernel().str().c_str(), &arguments,
+              module ? module.getName().data() : nullptr,
+              startedLoop ? &*startedLoop : nullptr));
+          startedLoop.reset();
         });
-  }
+  });
 
   std::vector<Offset<flatbuffers::String>> features;
   for (StringRef feature : variant.target->features)
@@ -126,10 +155,11 @@ std::string ModelWriter::write(MutableArrayRef<CompiledVariant> variants) {
   std::vector<Offset<qtm::Variant>> variantTables;
   for (CompiledVariant &variant : variants)
     variantTables.push_back(writeVariant(variant));
-  StringAttr tree = signature.getResultTreeAttr();
-  program.Finish(
-      qtm::CreateProgramDirect(program, &symbolTables, &inputs, &outputs,
-                               tree ? tree.data() : nullptr, &variantTables));
+  auto toText = [](StringAttr tree) { return tree ? tree.data() : nullptr; };
+  program.Finish(qtm::CreateProgramDirect(
+      program, &symbolTables, &inputs, &outputs,
+      toText(signature.getResultTreeAttr()), &variantTables,
+      toText(signature.getInputTreeAttr())));
 
   std::string file(qtm::getDataOffset(program.GetSize()), '\0');
   std::copy_n(program.GetBufferPointer(), program.GetSize(),

@@ -5,7 +5,6 @@
 #include "qtensor/Codegen/Passes.h"
 #include "qtensor/Conversion/Passes.h"
 #include "qtensor/Dialect/Exec/ExecOps.h"
-#include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -32,14 +31,15 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-void qtensor::buildFrontEnd(OpPassManager &pm, Stage last, bool strict) {
+void qtensor::buildFrontEnd(OpPassManager &pm, Stage last,
+                            FrontEndOptions options) {
   OpPassManager &functions = pm.nest<func::FuncOp>();
   if (last >= Stage::Checked) {
     functions.addPass(createPropagateEpsPass());
-    functions.addPass(createCheckEpsPass({strict}));
+    functions.addPass(createCheckEpsPass({options.strict}));
   }
   if (last >= Stage::Integer) {
-    functions.addPass(createIntegerizePass());
+    functions.addPass(createIntegerizePass({options.requantize}));
     functions.addPass(createCSEPass());
   }
   if (last >= Stage::Linalg) {
@@ -83,9 +83,15 @@ void qtensor::registerDialects(DialectRegistry &registry) {
 namespace {
 struct ToLinalgOptions : PassPipelineOptions<ToLinalgOptions> {
   Option<bool> strict{*this, "strict", llvm::cl::desc("See qtensor-check-eps")};
+  Option<Requantize> requantize{*this, "requantize",
+                                llvm::cl::desc("See qtensor-integerize"),
+                                getRequantizeValues()};
 };
 
 struct ToCPUOptions : PassPipelineOptions<ToCPUOptions> {
+  Option<Requantize> requantize{*this, "requantize",
+                                llvm::cl::desc("See qtensor-integerize"),
+                                getRequantizeValues()};
   Option<std::string> target{*this, "target", llvm::cl::init("cpu"),
                              llvm::cl::desc("The CPU target")};
   Option<bool> toLLVM{*this, "to-llvm", llvm::cl::init(true),
@@ -104,12 +110,13 @@ void qtensor::registerPassesAndPipelines() {
   PassPipelineRegistration<ToLinalgOptions>(
       "qtensor-to-linalg", "Check, integerize and lower qtensor ops to linalg",
       [](OpPassManager &pm, const ToLinalgOptions &options) {
-        buildFrontEnd(pm, Stage::Linalg, options.strict);
+        buildFrontEnd(pm, Stage::Linalg, {options.strict, options.requantize});
       });
   PassPipelineRegistration<ToCPUOptions>(
       "qtensor-to-cpu", "Lower qtensor or linalg ops to a schedule of kernels",
       [](OpPassManager &pm, const ToCPUOptions &options) {
-        buildFrontEnd(pm, Stage::Linalg, /*strict=*/false);
+        buildFrontEnd(pm, Stage::Linalg,
+                      {/*strict=*/false, options.requantize});
         buildCPUBackEnd(pm, options.target);
         if (options.toLLVM)
           buildCPULowering(pm, options.target);

@@ -87,6 +87,13 @@ Value LinalgBuilder::emitGeneric(ValueRange inputs,
   return generic.getResult(0);
 }
 
+Value LinalgBuilder::emitElementwise(ValueRange inputs,
+                                     function_ref<Value(ValueRange)> body) {
+  return emitGeneric(inputs,
+                     cast<DimRuleOpInterface>(op).getDimRule()->operandMaps,
+                     emitEmptyResult(), body);
+}
+
 AffineMap LinalgBuilder::getBroadcastMap(Value tensor) {
   auto type = cast<RankedTensorType>(tensor.getType());
   SmallVector<AffineExpr> indices;
@@ -108,4 +115,56 @@ Value LinalgBuilder::emitCount(Value code, QTensorType type, Type to) {
     return wide;
   return arith::SubIOp::create(*this, wide,
                                emitScalar(to, static_cast<double>(zeroPoint)));
+}
+
+Value LinalgBuilder::emitStoredCode(Value value, int64_t amount,
+                                    QTensorType type) {
+  if (amount != 0)
+    value = arith::AddIOp::create(
+        *this, value, emitScalar(value.getType(), static_cast<double>(amount)));
+  Type stored = toBuiltinType(type).getElementType();
+  if (stored.getIntOrFloatBitWidth() >= value.getType().getIntOrFloatBitWidth())
+    return emitCodeCast(value, type, stored);
+  // The flag lets a back end narrow with a saturating pack.
+  auto fits = type.getElementType().isUnsignedInteger()
+                  ? arith::IntegerOverflowFlags::nuw
+                  : arith::IntegerOverflowFlags::nsw;
+  return arith::TruncIOp::create(*this, stored, value, fits);
+}
+
+Type LinalgBuilder::getWorkingType(QTensorType type) {
+  Grid grid = type.getGrid();
+  Interval all = grid.range.hull(grid.getCodeRange());
+  return Interval::of(getI32Type()).contains(all) ? getI32Type() : getI64Type();
+}
+
+Value LinalgBuilder::emitLimit(Value value, arith::CmpFPredicate keep,
+                               double bound) {
+  Value limit = emitScalar(value.getType(), bound);
+  return arith::SelectOp::create(
+      *this, arith::CmpFOp::create(*this, keep, value, limit), value, limit);
+}
+
+Value LinalgBuilder::emitClamp(Value integer, Interval bounds) {
+  Value low = emitScalar(integer.getType(), static_cast<double>(bounds.low));
+  Value high = emitScalar(integer.getType(), static_cast<double>(bounds.high));
+  return arith::MinSIOp::create(
+      *this, arith::MaxSIOp::create(*this, integer, low), high);
+}
+
+Value LinalgBuilder::emitMax(QTensorType type, Value lhs, Value rhs) {
+  if (!type.hasCodes())
+    return arith::MaximumFOp::create(*this, lhs, rhs);
+  if (type.getElementType().isUnsignedInteger())
+    return arith::MaxUIOp::create(*this, lhs, rhs);
+  return arith::MaxSIOp::create(*this, lhs, rhs);
+}
+
+Value LinalgBuilder::emitIsNonzero(Value element, QTensorType type) {
+  if (!type.hasCodes())
+    return arith::CmpFOp::create(*this, arith::CmpFPredicate::UNE, element,
+                                 emitScalar(element.getType(), 0));
+  auto zeroPoint = static_cast<double>(type.getGrid().zeroPoint);
+  return arith::CmpIOp::create(*this, arith::CmpIPredicate::ne, element,
+                               emitScalar(element.getType(), zeroPoint));
 }

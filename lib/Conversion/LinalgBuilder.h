@@ -5,6 +5,7 @@
 
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Transforms/DialectConversion.h"
 
 namespace mlir::qtensor {
@@ -32,6 +33,10 @@ public:
   Value emitGeneric(ValueRange inputs, ArrayRef<AffineMap> inputMaps,
                     Value init, function_ref<Value(ValueRange)> body);
 
+  /// Emits the op's result from `inputs`, indexed by its dimension rule.
+  Value emitElementwise(ValueRange inputs,
+                        function_ref<Value(ValueRange)> body);
+
   /// Returns the map that broadcasts `tensor`'s axes of size 1.
   AffineMap getBroadcastMap(Value tensor);
 
@@ -39,6 +44,18 @@ public:
   Value emitCodeCast(Value code, QTensorType type, Type to);
   /// Likewise, and subtracts the zero point.
   Value emitCount(Value code, QTensorType type, Type to);
+  /// Adds `amount` to `value`, which gives a code of `type`, and narrows it.
+  Value emitStoredCode(Value value, int64_t amount, QTensorType type);
+  /// Returns an integer type that holds the codes of `type`, zero point or not.
+  Type getWorkingType(QTensorType type);
+
+  /// Returns the float `value` if it compares to `bound` by `keep`, and else
+  /// `bound`.
+  Value emitLimit(Value value, arith::CmpFPredicate keep, double bound);
+  Value emitClamp(Value integer, Interval bounds);
+  /// These take elements of a tensor of `type`.
+  Value emitMax(QTensorType type, Value lhs, Value rhs);
+  Value emitIsNonzero(Value element, QTensorType type);
 
 private:
   Operation *op;
@@ -61,8 +78,12 @@ struct LowerOp final : OpConversionPattern<OpTy> {
 
 void populateElementwisePatterns(const TypeConverter &converter,
                                  RewritePatternSet &patterns);
+void populateQuantizerPatterns(const TypeConverter &converter,
+                               RewritePatternSet &patterns);
 void populateReductionPatterns(const TypeConverter &converter,
                                RewritePatternSet &patterns);
+void populateLoopPatterns(const TypeConverter &converter,
+                          RewritePatternSet &patterns);
 void populateMovementPatterns(const TypeConverter &converter,
                               RewritePatternSet &patterns);
 

@@ -3,6 +3,7 @@
 #include "LinalgBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -43,11 +44,49 @@ static Value lowerReshape(LinalgBuilder &b, ReshapeOp op,
 }
 
 /// A generic, unlike `linalg.transpose`, fuses into the maps of its neighbours.
-static Value lowerTranspose(LinalgBuilder &b, TransposeOp op,
-                            TransposeOp::Adaptor adaptor) {
-  return b.emitGeneric(adaptor.getInput(), op.getDimRule()->operandMaps,
-                       b.emitEmptyResult(),
-                       [](ValueRange elements) { return elements[0]; });
+template <typename OpTy>
+static Value lowerCopy(LinalgBuilder &b, OpTy, typename OpTy::Adaptor adaptor) {
+  return b.emitElementwise(adaptor.getInput(),
+                           [](ValueRange elements) { return elements[0]; });
+}
+
+/// Clamping keeps the read inside the tensor even if an argument of the
+/// function does not lie in the range that it is declared with.
+static Value emitPosition(LinalgBuilder &b, Value index, QTensorType type,
+                          int64_t size) {
+  Value position;
+  if (type.hasCodes()) {
+    position = b.emitCount(index, type, b.getWorkingType(type));
+  } else {
+    index = b.emitLimit(index, arith::CmpFPredicate::OGT, 0);
+    index = b.emitLimit(index, arith::CmpFPredicate::OLT, kMaxElements);
+    position = arith::FPToSIOp::create(b, b.getI64Type(), index);
+  }
+  Interval all = Interval::of(cast<IntegerType>(position.getType()));
+  return arith::IndexCastOp::create(
+      b, b.getIndexType(),
+      b.emitClamp(position, {0, std::min(size - 1, all.high)}));
+}
+
+static Value lowerGather(LinalgBuilder &b, GatherOp op,
+                         GatherOp::Adaptor adaptor) {
+  SmallVector<int64_t> shape = op.getInput().getType().getShape();
+  Value indices = adaptor.getIndices();
+  auto body = [&](ValueRange elements) {
+    SmallVector<Value> position;
+    for (int64_t axis : llvm::seq(std::ssize(shape))) {
+      if (axis == op.getAxis())
+        position.push_back(emitPosition(
+            b, elements[0], op.getIndices().getType(), shape[axis]));
+      else if (shape[axis] == 1)
+        position.push_back(b.create<arith::ConstantIndexOp>(0));
+      else
+        position.push_back(linalg::IndexOp::create(b, axis));
+    }
+    return tensor::ExtractOp::create(b, adaptor.getInput(), position);
+  };
+  return b.emitGeneric(indices, b.getBroadcastMap(indices), b.emitEmptyResult(),
+                       body);
 }
 
 static Value lowerSlice(LinalgBuilder &b, SliceOp op,
@@ -71,6 +110,8 @@ void qtensor::populateMovementPatterns(const TypeConverter &converter,
                                        RewritePatternSet &patterns) {
   patterns
       .add<LowerOp<ConstantOp, lowerConstant>, LowerOp<ReshapeOp, lowerReshape>,
-           LowerOp<TransposeOp, lowerTranspose>, LowerOp<SliceOp, lowerSlice>,
+           LowerOp<TransposeOp, lowerCopy<TransposeOp>>,
+           LowerOp<BroadcastOp, lowerCopy<BroadcastOp>>,
+           LowerOp<GatherOp, lowerGather>, LowerOp<SliceOp, lowerSlice>,
            LowerOp<ConcatOp, lowerConcat>>(converter, patterns.getContext());
 }

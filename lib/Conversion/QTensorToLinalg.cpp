@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Func/Transforms/FuncConversions.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::qtensor {
@@ -19,28 +20,38 @@ using namespace mlir;
 using namespace mlir::qtensor;
 
 static LogicalResult verifyIntegerized(func::FuncOp function) {
-  if (failed(verifyStraightLine(function)))
+  if (failed(verifyOnlyQTensorOps(function)))
     return failure();
-  for (Operation &op : function.front())
+  WalkResult walked = function.walk([](Operation *op) -> WalkResult {
     if (isa<QuantizeOp, DequantizeOp>(op) &&
-        !getTensorType(op.getResult(0)).hasCodes())
-      return op.emitOpError("gives floats; run qtensor-integerize first");
-  return success();
+        !getTensorType(op->getResult(0)).hasCodes())
+      return op->emitOpError("gives floats; run qtensor-integerize first");
+    return WalkResult::advance();
+  });
+  return failure(walked.wasInterrupted());
 }
 
 /// Keeps, in attributes, what the builtin types of the signature cannot say.
-static void recordAxes(func::FuncOp function) {
+static void recordSignature(func::FuncOp function) {
   MLIRContext *context = function.getContext();
-  auto encode = [&](Type type) {
+  auto describe = [&](Type type, DictionaryAttr existing) {
+    auto tensor = cast<QTensorType>(type);
     SmallVector<Attribute> axes;
-    for (Axis axis : cast<QTensorType>(type).getAxes())
+    for (Axis axis : tensor.getAxes())
       axes.push_back(encodeAxis(context, axis));
-    return ArrayAttr::get(context, axes);
+    NamedAttrList attrs(existing);
+    attrs.set(QTensorDialect::kAxesAttrName, ArrayAttr::get(context, axes));
+    if (tensor.getElementType().isUnsignedInteger() &&
+        !attrs.get(QTensorDialect::kDtypeAttrName))
+      attrs.set(QTensorDialect::kDtypeAttrName,
+                TypeAttr::get(tensor.getElementType()));
+    return attrs.getDictionary(context);
   };
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
-    function.setArgAttr(index, QTensorDialect::kAxesAttrName, encode(type));
+    function.setArgAttrs(index, describe(type, function.getArgAttrDict(index)));
   for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
-    function.setResultAttr(index, QTensorDialect::kAxesAttrName, encode(type));
+    function.setResultAttrs(index,
+                            describe(type, function.getResultAttrDict(index)));
 }
 
 namespace {
@@ -52,7 +63,7 @@ struct ConvertQTensorToLinalg final
       return;
     if (failed(verifyIntegerized(function)))
       return signalPassFailure();
-    recordAxes(function);
+    recordSignature(function);
 
     TypeConverter converter;
     converter.addConversion([](Type type) { return type; });
@@ -60,7 +71,8 @@ struct ConvertQTensorToLinalg final
 
     ConversionTarget target(getContext());
     target.addLegalDialect<arith::ArithDialect, linalg::LinalgDialect,
-                           math::MathDialect, tensor::TensorDialect>();
+                           math::MathDialect, scf::SCFDialect,
+                           tensor::TensorDialect>();
     target.addDynamicallyLegalOp<func::FuncOp>([&](func::FuncOp op) {
       return converter.isSignatureLegal(op.getFunctionType());
     });
@@ -69,7 +81,9 @@ struct ConvertQTensorToLinalg final
 
     RewritePatternSet patterns(&getContext());
     populateElementwisePatterns(converter, patterns);
+    populateQuantizerPatterns(converter, patterns);
     populateReductionPatterns(converter, patterns);
+    populateLoopPatterns(converter, patterns);
     populateMovementPatterns(converter, patterns);
     populateFunctionOpInterfaceTypeConversionPattern<func::FuncOp>(patterns,
                                                                    converter);

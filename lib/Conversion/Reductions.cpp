@@ -124,14 +124,6 @@ static Value lowerContraction(LinalgBuilder &b, OpTy op,
 // Pools
 //===----------------------------------------------------------------------===//
 
-static Value emitMax(LinalgBuilder &b, QTensorType type, Value lhs, Value rhs) {
-  if (!type.hasCodes())
-    return arith::MaximumFOp::create(b, lhs, rhs);
-  if (type.getElementType().isUnsignedInteger())
-    return arith::MaxUIOp::create(b, lhs, rhs);
-  return arith::MaxSIOp::create(b, lhs, rhs);
-}
-
 static Value lowerPool(LinalgBuilder &b, PoolOp op, PoolOp::Adaptor adaptor) {
   DimRule rule = *op.getDimRule();
   QTensorType type = op.getType(), inputType = op.getInput().getType();
@@ -146,7 +138,7 @@ static Value lowerPool(LinalgBuilder &b, PoolOp op, PoolOp::Adaptor adaptor) {
                         : -HUGE_VAL;
 
   // As in linalg's own pools, an unread operand gives the window's size.
-  Value window = tensor::EmptyOp::create(b, op.getWindow(), b.getF32Type());
+  Value window = tensor::EmptyOp::create(b, op.getWindow(), b.getI8Type());
   AffineMap windowMap = AffineMap::getMinorIdentityMap(
       rule.getNumLoops(), op.getWindow().size(), b.getContext());
   Value input = emitPadded(b, adaptor.getInput(), rule, padding);
@@ -155,7 +147,7 @@ static Value lowerPool(LinalgBuilder &b, PoolOp op, PoolOp::Adaptor adaptor) {
       emitFilledResult(b, first), [&](ValueRange elements) -> Value {
         Value x = elements[0], soFar = elements[2];
         if (isMax)
-          return emitMax(b, type, soFar, x);
+          return b.emitMax(type, soFar, x);
         if (!type.hasCodes())
           return arith::AddFOp::create(b, soFar, x);
         return arith::AddIOp::create(

@@ -1,18 +1,31 @@
 add_qtensor_library(QTensorImport
+  ATen/Aliases.cpp
   ATen/Arithmetic.cpp
   ATen/Contractions.cpp
+  ATen/ControlFlow.cpp
   ATen/Converter.cpp
+  ATen/Decomposed.cpp
+  ATen/Dtypes.cpp
   ATen/Emitter.cpp
+  ATen/Functions.cpp
   ATen/Importer.cpp
+  ATen/Indexing.cpp
+  ATen/Logic.cpp
+  ATen/Node.cpp
+  ATen/Normalization.cpp
   ATen/Pooling.cpp
   ATen/Quantization.cpp
+  ATen/Reductions.cpp
+  ATen/Resizing.cpp
   ATen/Shapes.cpp
+  ATen/Writes.cpp
   Signature.cpp
-  LINK QTensorDialect QTensorTransforms)
+  LINK QTensorDialect QTensorExecDialect QTensorTransforms)
 
 # LibTorch's headers are slow to compile, so few files include them.
 add_qtensor_library(QTensorTorchScript
   TorchScript/Archive.cpp
+  TorchScript/Constants.cpp
   TorchScript/Reader.cpp
   TorchScript/SourceLines.cpp
   TorchScript/Values.cpp

@@ -2,12 +2,21 @@
 
 #include "qtensor/Import/Signature.h"
 
-#include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
+#include "qtensor/Dialect/QTensor/IR/Dtype.h"
 
 #include "mlir/IR/Builders.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
+
+static Type getInputElementType(Builder &builder, StringRef dtype) {
+  for (Type type : std::initializer_list<Type>{
+           builder.getF32Type(), builder.getIntegerType(8, /*isSigned=*/false),
+           builder.getI8Type(), builder.getI16Type(), builder.getI32Type()})
+    if (getDtypeName(type) == dtype)
+      return type;
+  return {};
+}
 
 FailureOr<SmallVector<Type>> Signature::getTypes(Location loc) const {
   auto error = [&] { return emitError(loc); };
@@ -43,8 +52,18 @@ FailureOr<SmallVector<Type>> Signature::getTypes(Location loc) const {
         return failure();
       axis.size = Size(symbol);
     }
-    auto type = QTensorType::getChecked(error, context, ArrayRef(axes),
-                                        Type(builder.getF32Type()), Grid());
+    StringRef dtype =
+        index < dtypes.size() ? StringRef(dtypes[index]) : "float32";
+    Type element = getInputElementType(builder, dtype);
+    if (!element)
+      return error() << "input " << index << " has dtype " << dtype
+                     << ", but must have float32, uint8, int8, int16 or int32";
+    Grid grid;
+    if (auto integer = dyn_cast<IntegerType>(element))
+      grid =
+          Grid::get(EpsAttr::getPerTensor(context, 1), Interval::of(integer));
+    auto type =
+        QTensorType::getChecked(error, context, ArrayRef(axes), element, grid);
     if (!type)
       return failure();
     types.push_back(type);

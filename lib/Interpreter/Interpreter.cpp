@@ -30,6 +30,74 @@ static llvm::Error bindShape(size_t position, QTensorType type,
       formatAxes(getUnnamedAxes(shape)), formatAxes(type.getAxes())));
 }
 
+namespace {
+struct Interpreter {
+  /// Returns the operands of the block's terminator.
+  SmallVector<NDArray> run(Block &block, SmallVector<NDArray> arguments);
+  SmallVector<NDArray> run(WhileOp loop);
+  NDArray run(Operation *op);
+
+  SmallVector<NDArray> read(ValueRange tensors) const {
+    return llvm::map_to_vector(tensors,
+                               [&](Value tensor) { return values.at(tensor); });
+  }
+
+  SymbolValues symbols;
+  DenseMap<Value, NDArray> values;
+};
+} // namespace
+
+NDArray Interpreter::run(Operation *op) {
+  SmallVector<const NDArray *> operands = llvm::map_to_vector(
+      op->getOperands(), [&](Value operand) { return &values.at(operand); });
+  SmallVector<int64_t> shape;
+  for (Size size : getTensorType(op->getResult(0)).getSizes())
+    shape.push_back(size.evaluate(
+        [&](SymbolAttr symbol) { return symbols.lookup(symbol); }));
+  return evaluateOp(op, operands, shape);
+}
+
+SmallVector<NDArray> Interpreter::run(WhileOp loop) {
+  // The first is the condition.
+  SmallVector<NDArray> state = read(loop.getOperands());
+  while (true) {
+    bool goesOn = state.front().getValues().front() != 0;
+    state.erase(state.begin());
+    if (!goesOn)
+      return state;
+    state = run(*loop.getBody(), std::move(state));
+  }
+}
+
+SmallVector<NDArray> Interpreter::run(Block &block,
+                                      SmallVector<NDArray> arguments) {
+  // A tensor of this block is freed after the last op that reads it.
+  DenseMap<Value, Operation *> lastUsers;
+  for (Operation &op : block)
+    op.walk([&](Operation *user) {
+      for (Value operand : user->getOperands())
+        if (operand.getParentBlock() == &block)
+          lastUsers[operand] = &op;
+    });
+
+  for (auto [argument, value] :
+       llvm::zip_equal(block.getArguments(), arguments))
+    values[argument] = std::move(value);
+  for (Operation &op : block.without_terminator()) {
+    SmallVector<NDArray> results;
+    if (auto loop = dyn_cast<WhileOp>(op))
+      results = run(loop);
+    else
+      results.push_back(run(&op));
+    for (Value operand : op.getOperands())
+      if (lastUsers.lookup(operand) == &op)
+        values.erase(operand);
+    for (auto [result, value] : llvm::zip_equal(op.getResults(), results))
+      values[result] = std::move(value);
+  }
+  return read(block.getTerminator()->getOperands());
+}
+
 llvm::Expected<SmallVector<NDArray>>
 qtensor::interpret(func::FuncOp function, ArrayRef<NDArray> inputs) {
   if (inputs.size() != function.getNumArguments())
@@ -38,38 +106,11 @@ qtensor::interpret(func::FuncOp function, ArrayRef<NDArray> inputs) {
                       function.getNumArguments(), inputs.size()));
 
   DefaultFloatEnvironment environment;
-  SymbolValues symbols;
-  DenseMap<Value, NDArray> values;
+  Interpreter interpreter;
   for (auto [position, argument, input] :
-       llvm::enumerate(function.getArguments(), inputs)) {
+       llvm::enumerate(function.getArguments(), inputs))
     if (llvm::Error error = bindShape(position, getTensorType(argument),
-                                      input.getShape(), symbols))
+                                      input.getShape(), interpreter.symbols))
       return error;
-    values[argument] = input;
-  }
-
-  Block &body = function.front();
-  DenseMap<Value, Operation *> lastUsers;
-  for (Operation &op : body)
-    for (Value operand : op.getOperands())
-      lastUsers[operand] = &op;
-
-  for (Operation &op : body.without_terminator()) {
-    SmallVector<const NDArray *> operands = llvm::map_to_vector(
-        op.getOperands(), [&](Value operand) { return &values.at(operand); });
-    SmallVector<int64_t> shape;
-    for (Size size : getTensorType(op.getResult(0)).getSizes())
-      shape.push_back(size.evaluate(
-          [&](SymbolAttr symbol) { return symbols.lookup(symbol); }));
-    NDArray result = evaluateOp(&op, operands, shape);
-    for (Value operand : op.getOperands())
-      if (lastUsers.lookup(operand) == &op)
-        values.erase(operand);
-    values[op.getResult(0)] = std::move(result);
-  }
-
-  SmallVector<NDArray> results;
-  for (Value result : body.getTerminator()->getOperands())
-    results.push_back(values.at(result));
-  return results;
+  return interpreter.run(function.front(), SmallVector<NDArray>(inputs));
 }

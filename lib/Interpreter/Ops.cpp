@@ -8,6 +8,7 @@
 
 #include "Ops.h"
 
+#include "qtensor/Dialect/QTensor/IR/Functions.h"
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -80,13 +81,76 @@ static NDArray evaluate(DequantizeOp op, Operands operands, Shape) {
   return dequantize(*operands[0], getGrid(op.getInput()).eps);
 }
 
+/// Clamps `value` to `bounds`, with NaN going to the low one.
+static double clampTo(double value, Interval bounds) {
+  auto low = static_cast<double>(bounds.low);
+  return value > low ? std::min(value, static_cast<double>(bounds.high)) : low;
+}
+
+static NDArray evaluate(EncodeOp op, Operands operands, Shape shape) {
+  Grid grid = getGrid(op);
+  return (*operands[0] / grid.eps.getSteps(std::ssize(shape)))
+      .map([&](double count) {
+        return static_cast<double>(std::llrint(clampTo(count, grid.range)));
+      });
+}
+
+static NDArray evaluate(ReinterpretOp op, Operands operands, Shape) {
+  auto shift = static_cast<double>(getGrid(op.getInput()).zeroPoint -
+                                   getGrid(op).zeroPoint);
+  return operands[0]->map([&](double n) { return n + shift; });
+}
+
+static NDArray evaluate(DropEpsOp, Operands operands, Shape) {
+  return *operands[0];
+}
+
+/// Rounds `sum / 2^bits`.
+static __int128 roundFixedPoint(__int128 sum, int bits, Rounding rounding) {
+  __int128 floor = sum >> bits, twiceFraction = 2 * (sum - (floor << bits));
+  __int128 one = __int128{1} << bits;
+  switch (rounding) {
+  case Rounding::NearestEven:
+    return floor + (twiceFraction > one || (twiceFraction == one && floor % 2));
+  case Rounding::Floor:
+    return floor;
+  case Rounding::Ceil:
+    return floor + (twiceFraction != 0);
+  case Rounding::Trunc:
+    return floor + (twiceFraction != 0 && sum < 0);
+  }
+  llvm_unreachable("unknown rounding");
+}
+
+static NDArray evaluateFixedPoint(RescaleOp op, Operands operands,
+                                  Shape shape) {
+  size_t numTerms = op.getInputs().size();
+  int bits = op.getFractionBits(op.getMultipliers().front());
+  int offsetBits = op.getFractionBits(op.getOffset());
+  Interval range = getGrid(op).range;
+  Rounding rounding = op.getRounding();
+  int64_t shift = op.getShift();
+
+  return tabulate(shape, [&](Index index) {
+    auto read = [&](size_t operand) -> __int128 {
+      return static_cast<int64_t>(operands[operand]->at(index));
+    };
+    __int128 sum = read(2 * numTerms) << (bits - offsetBits);
+    for (size_t term = 0; term < numTerms; ++term)
+      sum += read(term) * read(numTerms + term);
+    return static_cast<double>(static_cast<int64_t>(std::clamp<__int128>(
+        roundFixedPoint(sum, bits, rounding) - shift, range.low, range.high)));
+  });
+}
+
 static NDArray evaluate(RescaleOp op, Operands operands, Shape shape) {
+  if (op.isFixedPoint())
+    return evaluateFixedPoint(op, operands, shape);
   size_t numTerms = op.getInputs().size();
   bool isF32 = op.getSumType().isF32();
   bool hasCodes = op.getType().hasCodes();
   Interval bounds = getGrid(op).range.shiftBy(op.getShift());
-  auto low = static_cast<double>(bounds.low);
-  auto high = static_cast<double>(bounds.high);
+  Rounding rounding = op.getRounding();
   int64_t shift = op.getShift();
 
   return tabulate(shape, [&](Index index) -> double {
@@ -99,8 +163,8 @@ static NDArray evaluate(RescaleOp op, Operands operands, Shape shape) {
     }
     if (!hasCodes)
       return toF32(sum);
-    double clamped = sum > low ? std::min(sum, high) : low;
-    return static_cast<double>(std::llrint(clamped) - shift);
+    double rounded = roundAs(rounding, clampTo(sum, bounds));
+    return static_cast<double>(static_cast<int64_t>(rounded) - shift);
   });
 }
 
@@ -123,6 +187,36 @@ static NDArray evaluate(MulOp op, Operands operands, Shape) {
 static NDArray evaluate(DivOp, Operands operands, Shape) {
   return NDArray::zip(*operands[0], *operands[1],
                       [](double a, double b) { return toF32(a) / toF32(b); });
+}
+
+static NDArray evaluate(MaximumOp, Operands operands, Shape) {
+  return NDArray::zip(*operands[0], *operands[1], getMaximum);
+}
+
+static NDArray evaluate(MinimumOp, Operands operands, Shape) {
+  return NDArray::zip(*operands[0], *operands[1], getMinimum);
+}
+
+static NDArray evaluate(CompareOp op, Operands operands, Shape) {
+  return NDArray::zip(*operands[0], *operands[1], [&](double a, double b) {
+    return holds(op.getRelation(), a, b);
+  });
+}
+
+static NDArray evaluate(SelectOp, Operands operands, Shape) {
+  return NDArray::select(*operands[0], *operands[1], *operands[2]);
+}
+
+static NDArray evaluate(RoundOp op, Operands operands, Shape) {
+  return operands[0]->map(
+      [&](double x) { return roundAs(op.getRounding(), x); });
+}
+
+static NDArray evaluate(ApplyOp op, Operands operands, Shape) {
+  Function function = op.getFunction();
+  return operands[0]->map([&](double x) {
+    return applyInF32(function, functions::Scalar(toF32(x))).value();
+  });
 }
 
 static NDArray evaluate(ClampOp op, Operands operands, Shape) {
@@ -186,13 +280,6 @@ static NDArray evaluate(ConvOp op, Operands operands, Shape shape) {
   return result;
 }
 
-/// The IEEE 754 maximum: NaN wins, and +0 is above -0.
-static double maximum(double a, double b) {
-  if (std::isnan(a) || (a == b && std::signbit(b)))
-    return a;
-  return a > b ? a : b;
-}
-
 static NDArray evaluate(PoolOp op, Operands operands, Shape shape) {
   Arithmetic arithmetic(op);
   bool isMax = op.getKind() == PoolKind::Max;
@@ -207,7 +294,7 @@ static NDArray evaluate(PoolOp op, Operands operands, Shape shape) {
     NDArray seen =
         readTap(op, *operands[0], shape.take_back(tap.size()), tap, neutral);
     result = NDArray::zip(result, seen, [&](double soFar, double x) {
-      return isMax ? maximum(soFar, x) : arithmetic.add(soFar, x);
+      return isMax ? getMaximum(soFar, x) : arithmetic.add(soFar, x);
     });
   });
   return result;
@@ -257,6 +344,14 @@ static NDArray evaluate(TransposeOp op, Operands operands, Shape) {
   return operands[0]->transpose(op.getPermutation());
 }
 
+static NDArray evaluate(BroadcastOp, Operands operands, Shape shape) {
+  return operands[0]->broadcastTo(shape);
+}
+
+static NDArray evaluate(GatherOp op, Operands operands, Shape) {
+  return operands[0]->take(op.getAxis(), *operands[1]);
+}
+
 static NDArray evaluate(SliceOp op, Operands operands, Shape shape) {
   return tabulate(shape, [&](Index index) {
     SmallVector<int64_t> source(index);
@@ -277,6 +372,12 @@ static NDArray evaluate(ConcatOp op, Operands operands, Shape shape) {
     start += part->getShape()[axis];
   }
   return result;
+}
+
+template <typename OpTy>
+  requires llvm::is_one_of<OpTy, WhileOp, YieldOp>::value
+static NDArray evaluate(OpTy, Operands, Shape) {
+  llvm_unreachable("the interpreter runs loops itself");
 }
 
 NDArray qtensor::evaluateOp(Operation *op, Operands operands, Shape shape) {

@@ -35,7 +35,7 @@ void DiagnosticCollector::collect(Diagnostic &diagnostic) {
   print(os, diagnostic);
   for (const Diagnostic &note : diagnostic.getNotes())
     print(os << "\n  ", note);
-  if (llvm::is_contained(all, text))
+  if (!seen.insert(text).second)
     return;
   if (diagnostic.getSeverity() == DiagnosticSeverity::Warning)
     warnings.push_back(text);

@@ -145,6 +145,22 @@ std::pair<double, double> NDArray::getBounds() const {
   return {least, greatest};
 }
 
+double NDArray::getMagnitude() const {
+  auto [least, greatest] = getBounds();
+  return std::max(-least, greatest);
+}
+
+bool NDArray::isVector() const {
+  return llvm::count(shape, 1) + 1 >= getRank();
+}
+
+std::optional<int64_t> NDArray::getFirstLongAxis() const {
+  for (auto [axis, size] : llvm::enumerate(shape))
+    if (size != 1)
+      return axis;
+  return std::nullopt;
+}
+
 bool NDArray::isFinite() const {
   return llvm::all_of(values, [](double v) { return std::isfinite(v); });
 }
@@ -194,6 +210,50 @@ NDArray NDArray::broadcastTo(ArrayRef<int64_t> newShape) const {
   return gather(newShape, strides);
 }
 
+NDArray NDArray::take(int64_t axis, const NDArray &indices) const {
+  SmallVector<int64_t> newShape(indices.shape), source;
+  for (auto [position, size] : llvm::enumerate(newShape))
+    if (size == 1 && std::cmp_not_equal(position, axis))
+      size = shape[position];
+  NDArray result(newShape);
+  auto last = static_cast<double>(shape[axis] - 1);
+  forEachIndex(newShape, [&](ArrayRef<int64_t> index) {
+    source.assign(index.begin(), index.end());
+    source[axis] =
+        static_cast<int64_t>(std::clamp(indices.at(index), 0.0, last));
+    result.at(index) = at(source);
+  });
+  return result;
+}
+
+NDArray NDArray::concat(ArrayRef<NDArray> parts, int64_t axis) {
+  NDArray result = parts.front();
+  result.values.clear();
+  result.shape[axis] = 0;
+  for (const NDArray &part : parts)
+    result.shape[axis] += part.shape[axis];
+  int64_t numRows =
+      ShapedType::getNumElements(result.getShape().take_front(axis));
+  for (int64_t row : llvm::seq(numRows)) {
+    for (const NDArray &part : parts) {
+      int64_t length = part.size() / numRows;
+      llvm::append_range(result.values,
+                         part.getValues().slice(row * length, length));
+    }
+  }
+  return result;
+}
+
+NDArray NDArray::unbroadcast() const {
+  NDArray result = *this;
+  for (int64_t axis : llvm::seq(getRank())) {
+    NDArray first = result.take(axis, scalar(getRank(), 0));
+    if (first.broadcastTo(result.shape).values == result.values)
+      result = std::move(first);
+  }
+  return result;
+}
+
 NDArray NDArray::map(function_ref<double(double)> fn) const {
   NDArray result = *this;
   llvm::transform(values, result.values.begin(), fn);
@@ -212,8 +272,31 @@ NDArray NDArray::zip(const NDArray &lhs, const NDArray &rhs,
   return result;
 }
 
+NDArray NDArray::select(const NDArray &condition, const NDArray &ifTrue,
+                        const NDArray &ifFalse) {
+  NDArray result = condition + ifTrue + ifFalse;
+  forEachIndex(result.shape, [&](ArrayRef<int64_t> index) {
+    result.at(index) = (condition.at(index) != 0 ? ifTrue : ifFalse).at(index);
+  });
+  return result;
+}
+
+double qtensor::getMaximum(double lhs, double rhs) {
+  if (std::isnan(lhs) || (lhs == rhs && std::signbit(rhs)))
+    return lhs;
+  return lhs > rhs ? lhs : rhs;
+}
+
+double qtensor::getMinimum(double lhs, double rhs) {
+  return -getMaximum(-lhs, -rhs);
+}
+
 NDArray qtensor::operator+(const NDArray &lhs, const NDArray &rhs) {
   return NDArray::zip(lhs, rhs, std::plus<>());
+}
+
+NDArray qtensor::operator-(const NDArray &lhs, const NDArray &rhs) {
+  return NDArray::zip(lhs, rhs, std::minus<>());
 }
 
 NDArray qtensor::operator*(const NDArray &lhs, const NDArray &rhs) {

@@ -1,17 +1,31 @@
 //===- Compiler.cpp - qtensor._compiler -----------------------------------===//
 
 #include "qtensor/Compiler/Compiler.h"
-#include "Common.h"
+#include "Import.h"
 #include "qtensor/Codegen/Target.h"
-#include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
+#include "qtensor/Compiler/Report.h"
+#include "qtensor/Dialect/QTensor/IR/Dtype.h"
 #include "qtensor/Interpreter/Interpreter.h"
-#include "qtensor/Support/DiagnosticCollector.h"
-#include "qtensor/Support/EntryFunction.h"
 #include "qtensor/Support/FloatEnvironment.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
 using namespace qtensor_python;
+
+static std::string getCallersDtype(Type type, DictionaryAttr attrs) {
+  auto tensor = dyn_cast<QTensorType>(type);
+  Type dtype = getDtype(
+      tensor ? tensor.getElementType() : getElementTypeOrSelf(type), attrs);
+  return dtype ? getDtypeName(dtype) : "";
+}
+
+/// The interpreter holds codes less their zero point.
+static NDArray addZeroPoint(const NDArray &values, QTensorType type,
+                            int64_t sign) {
+  auto shift = static_cast<double>(sign * type.getGrid().zeroPoint);
+  return type.hasCodes() ? values.map([&](double n) { return n + shift; })
+                         : values;
+}
 
 namespace {
 
@@ -19,8 +33,11 @@ namespace {
 class Module {
 public:
   Module(const nb::bytes &source, const nb::bytes &name,
-         std::vector<std::string> targets, bool strict)
-      : options{std::move(targets), strict} {
+         std::vector<std::string> targets, bool strict,
+         const std::string &requantize)
+      : options{std::move(targets),
+                {strict, requantize == "integer" ? Requantize::Integer
+                                                 : Requantize::Float}} {
     llvm::MemoryBufferRef file({source.c_str(), source.size()}, name.c_str());
     module = withoutGIL([&] { return parseModel(file, *context); });
     check(success(static_cast<bool>(module)));
@@ -47,40 +64,67 @@ public:
     return text;
   }
 
-  /// Whether the model is made of qtensor ops, and takes and gives float32.
+  /// Whether the model is made of qtensor ops, and its inputs and results have
+  /// dtypes.
   bool isInterpretable() {
     func::FuncOp function = getEntryFunction(*module);
     return llvm::all_of(llvm::concat<const Type>(function.getArgumentTypes(),
                                                  function.getResultTypes()),
                         [](Type type) {
                           auto tensor = dyn_cast<QTensorType>(type);
-                          return tensor && tensor.getElementType().isF32();
+                          return tensor &&
+                                 getDtype(tensor.getElementType(), {});
                         });
   }
 
+  std::vector<std::string> getInputDtypes() {
+    func::FuncOp function = getEntryFunction(*module);
+    std::vector<std::string> names;
+    for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
+      names.push_back(getCallersDtype(type, function.getArgAttrDict(index)));
+    return names;
+  }
+
   std::vector<OutputArray> run(const std::vector<InputArray> &arrays) {
-    Type f32 = Float32Type::get(context.get());
-    auto outputs = withoutGIL([&] {
-      DefaultFloatEnvironment environment;
-      SmallVector<NDArray> inputs;
-      for (const InputArray &array : arrays)
-        inputs.push_back(NDArray::fromBytes({array.shape_ptr(), array.ndim()},
-                                            f32, array.data()));
-      return interpret(getEntryFunction(*module), inputs);
-    });
+    func::FuncOp function = getEntryFunction(*module);
+    DefaultFloatEnvironment environment;
+    SmallVector<NDArray> inputs;
+    for (auto [array, type, expected] :
+         llvm::zip(arrays, function.getArgumentTypes(), getInputDtypes())) {
+      if (std::string given = getDtypeName(array.dtype()); given != expected)
+        throw nb::type_error(llvm::formatv("input {0} must be {1}, but is {2}",
+                                           inputs.size(), expected, given)
+                                 .str()
+                                 .c_str());
+      auto tensor = cast<QTensorType>(type);
+      inputs.push_back(addZeroPoint(
+          NDArray::fromBytes({array.shape_ptr(), array.ndim()},
+                             tensor.getElementType(), array.data()),
+          tensor, /*sign=*/-1));
+    }
+    inputs.resize(arrays.size());
+    auto outputs = withoutGIL([&] { return interpret(function, inputs); });
     if (!outputs)
       throw nb::value_error(toString(outputs.takeError()).c_str());
-    DefaultFloatEnvironment environment;
     std::vector<OutputArray> results;
-    for (const NDArray &output : *outputs)
-      output.toBytes(
-          f32, results.emplace_back(allocateArray(output.getShape())).data());
+    for (auto [index, output, type] :
+         llvm::enumerate(*outputs, function.getResultTypes())) {
+      auto tensor = cast<QTensorType>(type);
+      results.push_back(allocateArray(
+          output.getShape(),
+          getCallersDtype(type, function.getResultAttrDict(index))));
+      addZeroPoint(output, tensor, /*sign=*/1)
+          .toBytes(tensor.getElementType(), results.back().data());
+    }
     return results;
   }
 
-  std::optional<std::string> getResultTree() {
-    auto tree = getEntryFunction(*module)->getAttrOfType<StringAttr>(
-        QTensorDialect::kResultTreeAttrName);
+  std::vector<ReportRow> getReport() {
+    return buildReport(getEntryFunction(*module));
+  }
+
+  std::optional<std::string> getTree(StringRef attrName) {
+    auto tree = getEntryFunction(*module)->getAttrOfType<StringAttr>(attrName);
     return tree ? std::optional(tree.str()) : std::nullopt;
   }
 
@@ -119,13 +163,36 @@ NB_MODULE(_compiler, module) {
       .value("target", Stage::Target);
   nb::class_<Module>(module, "Module")
       .def(nb::init<const nb::bytes &, const nb::bytes &,
-                    std::vector<std::string>, bool>())
+                    std::vector<std::string>, bool, const std::string &>())
       .def("lower", &Module::lower)
       .def("compile", &Module::compile)
       .def("print", &Module::print)
       .def("run", &Module::run)
       .def_prop_ro("is_interpretable", &Module::isInterpretable)
-      .def_prop_ro("result_tree", &Module::getResultTree)
+      .def("report", &Module::getReport)
+      .def_prop_ro("input_dtypes", &Module::getInputDtypes)
+      .def_prop_ro("input_tree",
+                   [](Module &self) {
+                     return self.getTree(QTensorDialect::kInputTreeAttrName);
+                   })
+      .def_prop_ro("result_tree",
+                   [](Module &self) {
+                     return self.getTree(QTensorDialect::kResultTreeAttrName);
+                   })
       .def_prop_ro("warnings", &Module::getWarnings);
+  nb::class_<ReportRow>(module, "ReportRow")
+      .def_ro("module", &ReportRow::module)
+      .def_ro("ops", &ReportRow::ops)
+      .def_ro("precision", &ReportRow::precision)
+      .def_ro("eps", &ReportRow::eps)
+      .def_ro("bits", &ReportRow::bits)
+      .def_ro("reason", &ReportRow::reason)
+      .def_ro("is_integer", &ReportRow::isInteger)
+      .def_ro("has_weights", &ReportRow::hasWeights);
+  module.def("format_report", [](const std::vector<ReportRow> &rows,
+                                 const std::vector<double> &seconds) {
+    return formatReport(rows, seconds);
+  });
+  bindImporter(module);
   module.def("available_targets", getAvailableTargets);
 }

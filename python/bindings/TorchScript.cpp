@@ -1,42 +1,35 @@
 //===- TorchScript.cpp - qtensor._torchscript -----------------------------===//
 
 #include "qtensor/Import/TorchScript.h"
-#include "Common.h"
-#include "qtensor/Dialect/QTensor/IR/QTensorAttrs.h"
-#include "qtensor/Support/DiagnosticCollector.h"
-#include "qtensor/Support/EntryFunction.h"
-
-#include "mlir/Bytecode/BytecodeWriter.h"
-
-#include <nanobind/stl/map.h>
+#include "Import.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
 using namespace qtensor_python;
 
-/// Returns bytecode, which is how a model reaches the compiler's own module.
 static nb::bytes importArchive(const nb::bytes &archive, const nb::bytes &name,
                                std::vector<std::vector<int64_t>> shapes,
+                               std::vector<std::string> dtypes,
                                std::vector<std::vector<std::string>> names,
                                std::map<std::string, int64_t> dynamic,
+                               bool strict,
+                               const std::optional<std::string> &inputTree,
+                               bool nestsInputs,
                                const std::optional<std::string> &resultTree) {
   llvm::MemoryBufferRef file({archive.c_str(), archive.size()}, name.c_str());
-  Signature signature{std::move(shapes), std::move(names), std::move(dynamic)};
-  std::string bytecode = withoutGIL([&] {
-    MLIRContext context(MLIRContext::Threading::DISABLED);
-    DiagnosticCollector diagnostics(context);
-    OwningOpRef<ModuleOp> module = importTorchScript(file, signature, context);
-    if (module && resultTree)
-      getEntryFunction(*module)->setDiscardableAttr(
-          QTensorDialect::kResultTreeAttrName,
-          StringAttr::get(&context, *resultTree));
-    std::string result;
-    llvm::raw_string_ostream os(result);
-    if (!module || failed(writeBytecodeToFile(*module, os)))
-      raiseError("CompileError", diagnostics.getText());
-    return result;
-  });
-  return nb::bytes(bytecode.data(), bytecode.size());
+  Signature signature{std::move(shapes), std::move(dtypes), std::move(names),
+                      std::move(dynamic),
+                      nestsInputs ? inputTree.value_or("") : ""};
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  DiagnosticCollector diagnostics(context);
+  OwningOpRef<ModuleOp> module = withoutGIL(
+      [&] { return importTorchScript(file, signature, context, strict); });
+  return toBytecode(*module, inputTree, resultTree, diagnostics);
 }
 
-NB_MODULE(_torchscript, module) { module.def("import_archive", importArchive); }
+NB_MODULE(_torchscript, module) {
+  nb::arg given;
+  auto optional = nb::arg().none();
+  module.def("import_archive", importArchive, given, given, given, given, given,
+             given, given, optional, given, optional);
+}

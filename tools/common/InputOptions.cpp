@@ -4,6 +4,7 @@
 
 #include "mlir/IR/Diagnostics.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -28,9 +29,17 @@ FailureOr<Signature> InputOptions::getSignature(MLIRContext &context) const {
     bool isValid = llvm::none_of(llvm::drop_end(parts), [&](StringRef size) {
       return size.getAsInteger(10, shape.emplace_back());
     });
-    if (!isValid || parts.back() != "f32")
+    signature.dtypes.emplace_back(llvm::StringSwitch<StringRef>(parts.back())
+                                      .Case("f32", "float32")
+                                      .Cases("ui8", "u8", "uint8")
+                                      .Case("i8", "int8")
+                                      .Case("i16", "int16")
+                                      .Case("i32", "int32")
+                                      .Default(""));
+    if (!isValid || signature.dtypes.back().empty())
       return emitError(loc) << "--input must give a shape and the dtype f32 "
-                               "(float32), as in 1x3x224x224xf32, but is '"
+                               "(float32), ui8, i8, "
+                               "i16 or i32, as in 1x3x224x224xf32, but is '"
                             << input << "'";
   }
   for (StringRef list : names) {

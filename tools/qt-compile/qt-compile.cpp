@@ -3,7 +3,9 @@
 #include "Driver.h"
 #include "InputOptions.h"
 #include "qtensor/Compiler/Compiler.h"
+#include "qtensor/Compiler/Report.h"
 #include "qtensor/Import/TorchScript.h"
+#include "qtensor/Support/EntryFunction.h"
 
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Path.h"
@@ -15,7 +17,7 @@ namespace cl = llvm::cl;
 
 static OwningOpRef<ModuleOp> readModel(llvm::MemoryBufferRef file,
                                        const InputOptions &inputOptions,
-                                       MLIRContext &context) {
+                                       bool strict, MLIRContext &context) {
   StringRef extension = llvm::sys::path::extension(file.getBufferIdentifier());
   if (extension == ".mlir" || extension == ".mlirbc") {
     if (inputOptions.isEmpty())
@@ -29,7 +31,15 @@ static OwningOpRef<ModuleOp> readModel(llvm::MemoryBufferRef file,
   if (failed(signature))
     return nullptr;
   declarePythonOps();
-  return importTorchScript(file, *signature, context);
+  return importTorchScript(file, *signature, context, strict);
+}
+
+static FailureOr<std::string> describe(ModuleOp module,
+                                       const CompileOptions &options) {
+  OwningOpRef<ModuleOp> copy = module.clone();
+  if (failed(lowerTo(*copy, Stage::Integer, options)))
+    return failure();
+  return formatReport(buildReport(getEntryFunction(*copy)));
 }
 
 int main(int argc, char **argv) {
@@ -38,7 +48,7 @@ int main(int argc, char **argv) {
   cl::opt<std::string> inputPath(cl::Positional, cl::Required,
                                  cl::cat(category),
                                  cl::desc("<model.pt or model.mlir>"));
-  cl::opt<std::string> outputPath("o", cl::Required, cl::cat(category),
+  cl::opt<std::string> outputPath("o", cl::cat(category),
                                   cl::value_desc("file"),
                                   cl::desc("Where to write the .qtm file"));
   cl::list<std::string> targets(
@@ -48,6 +58,13 @@ int main(int argc, char **argv) {
   cl::opt<bool> strict(
       "strict", cl::cat(category),
       cl::desc("Reject lost eps, and any weights that are left in float"));
+  cl::opt<Requantize> requantize(
+      "requantize", cl::cat(category), cl::init(Requantize::Float),
+      cl::desc("How sums become the next quantizer's codes"),
+      getRequantizeValues());
+  cl::opt<bool> report(
+      "report", cl::cat(category),
+      cl::desc("Print the precision, eps and bits of each module"));
   cl::opt<bool> emitAssembly(
       "emit-assembly", cl::cat(category),
       cl::desc("Write the assembly of the kernels in place of a .qtm file"));
@@ -55,17 +72,30 @@ int main(int argc, char **argv) {
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(argc, argv, "Compiles a quantized model\n");
 
+  if (outputPath.empty() && !report) {
+    outputPath.error("must be given, unless only --report is wanted");
+    return 1;
+  }
   CompileOptions options;
-  options.strict = strict;
+  options.frontEnd = {strict, requantize};
   if (!targets.empty())
     options.targets = targets;
   std::unique_ptr<MLIRContext> context = createContext();
   auto run = [&](llvm::MemoryBufferRef file) -> FailureOr<std::string> {
-    OwningOpRef<ModuleOp> module = readModel(file, inputOptions, *context);
+    OwningOpRef<ModuleOp> module =
+        readModel(file, inputOptions, strict, *context);
     if (!module)
       return failure();
+    if (outputPath.empty())
+      return describe(*module, options);
+    if (report) {
+      // The diagnostics are for the compilation itself to give.
+      ScopedDiagnosticHandler silence(context.get(), [](Diagnostic &) {});
+      llvm::outs() << describe(*module, options).value_or("");
+    }
     return emitAssembly ? compileToAssembly(*module, options)
                         : compile(*module, options);
   };
-  return transformFile(*context, inputPath, outputPath, run);
+  return transformFile(*context, inputPath,
+                       outputPath.empty() ? "-" : outputPath.c_str(), run);
 }

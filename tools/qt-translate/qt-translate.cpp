@@ -2,6 +2,7 @@
 
 #include "Driver.h"
 #include "InputOptions.h"
+#include "qtensor/Import/Importer.h"
 #include "qtensor/Import/TorchScript.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
@@ -25,6 +26,14 @@ int main(int argc, char **argv) {
                                   cl::desc("Where to write the MLIR"));
   cl::opt<bool> emitBytecode("emit-bytecode", cl::cat(category),
                              cl::desc("Write bytecode in place of text"));
+  // Like --help, this needs none of the required options.
+  cl::opt<bool> listOps(
+      "list-ops", cl::cat(category),
+      cl::desc("Print the ops that can be imported, as Markdown"),
+      cl::callback([](const bool &) {
+        aten::printSupportedOps(llvm::outs());
+        std::exit(0);
+      }));
   InputOptions inputOptions(category);
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(argc, argv, "Imports a model as qtensor MLIR\n");

@@ -17,7 +17,7 @@ namespace mlir::qtensor {
 struct CompileOptions {
   /// A file for several targets runs the best that the machine has.
   std::vector<std::string> targets{"cpu"};
-  bool strict = false;
+  FrontEndOptions frontEnd = {};
 };
 
 std::unique_ptr<MLIRContext> createContext();

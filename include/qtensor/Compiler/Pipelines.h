@@ -3,6 +3,8 @@
 #ifndef QTENSOR_COMPILER_PIPELINES_H
 #define QTENSOR_COMPILER_PIPELINES_H
 
+#include "qtensor/Dialect/QTensor/Transforms/Passes.h"
+
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -10,6 +12,11 @@ namespace mlir::qtensor {
 
 /// The forms that a model goes through, in order.
 enum class Stage : uint8_t { Imported, Checked, Integer, Linalg, Target };
+
+struct FrontEndOptions {
+  bool strict = false;
+  Requantize requantize = Requantize::Float;
+};
 
 /// Registers the dialects that appear in any stage, and no others.
 void registerDialects(DialectRegistry &registry);
@@ -19,7 +26,7 @@ void registerPassesAndPipelines();
 
 /// Adds the passes from `Imported` to `last`, or to `Linalg` if that is
 /// earlier.
-void buildFrontEnd(OpPassManager &pm, Stage last, bool strict);
+void buildFrontEnd(OpPassManager &pm, Stage last, FrontEndOptions options);
 
 /// Adds the passes from `Linalg` to `Target`: a schedule, and vector kernels.
 void buildCPUBackEnd(OpPassManager &pm, StringRef target);

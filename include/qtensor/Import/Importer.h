@@ -11,12 +11,18 @@
 
 namespace mlir::qtensor::aten {
 
+class Aliases;
+class Emitter;
+
 /// Builds a function from the nodes that a reader sends it, in program order.
 /// The reader gets each result back at once, so that it can follow control flow
 /// that depends on shapes. Importing goes on after an error, to find them all.
 class Importer {
 public:
-  Importer(Location loc, ArrayRef<Type> inputTypes);
+  /// With `strict`, an import that fails also reports what a strict check of
+  /// eps finds in the part that it could read.
+  Importer(Location loc, ArrayRef<Type> inputTypes, bool strict);
+  ~Importer();
 
   ArrayRef<Argument> getInputs() const { return inputs; }
 
@@ -27,7 +33,25 @@ public:
   Argument addQuantizedConstant(Location loc, const NDArray &codes,
                                 const NDArray &scales,
                                 const NDArray &zeroPoints,
-                                std::optional<int64_t> axis, int64_t dtype);
+                                std::optional<int64_t> axis, Dtype dtype);
+  /// Returns a tensor that starts as `constant`, and that ops can write to.
+  Argument addVariable(Location loc, const Constant &constant);
+
+  /// Both sides of a branch on a tensor are computed. Between these two calls,
+  /// a write to an older tensor takes effect only if `condition` is `side`.
+  void enterBranch(const Argument &condition, bool side, Location loc);
+  void leaveBranch();
+  /// Returns the result of such a branch, from those of its sides.
+  Argument join(const Argument &condition, const Argument &ifTrue,
+                const Argument &ifFalse, Location loc);
+
+  /// Starts the body of a loop that runs while `condition` holds, and returns
+  /// the values that stand for `carried` in it.
+  std::vector<Argument> enterLoop(const Argument &condition,
+                                  ArrayRef<Argument> carried, Location loc);
+  /// Ends that body with the next condition and values, and returns the last.
+  std::vector<Argument> leaveLoop(const Argument &condition,
+                                  ArrayRef<Argument> carried, Location loc);
 
   /// Reports a problem that makes the import fail.
   InFlightDiagnostic emitError(Location loc);
@@ -37,22 +61,43 @@ public:
   OwningOpRef<ModuleOp> finish(const Argument &result);
 
 private:
-  LogicalResult verifyUpToDate(const Argument &argument, Location loc);
+  struct Loop {
+    Operation *op;
+    std::vector<Argument> initial;
+    std::vector<Argument> carried;
+  };
+
+  Emitter getEmitter(Location loc);
+  LogicalResult prepareToRead(const Argument &argument, Location loc);
+  /// Returns a tensor with no axes, or null after reporting why there is none.
+  Value getCondition(const Argument &condition, Location loc);
+  Argument record(Argument result);
+  void checkPartialFunction();
 
   OwningOpRef<ModuleOp> module;
   func::FuncOp function;
+  std::unique_ptr<Aliases> aliases;
   std::vector<Argument> inputs;
+  std::vector<Loop> loops;
+  bool strict;
   unsigned numErrors = 0;
 };
 
 constexpr llvm::StringLiteral kObserverIsOnMessage =
     "an observer is still on, so the model's scales change with every input; "
-    "convert the model, or apply torch.ao.quantization.disable_observer to it "
-    "(eval() is not enough)";
+    "convert the model, or apply disable_observer to it, from "
+    "torch.ao.quantization or torchao.quantization.pt2e (eval() is not enough)";
+
+constexpr llvm::StringLiteral kChangesStateMessage =
+    "the model changes its own state when it runs, so it has no fixed result; "
+    "if it is in training mode, call eval() on it";
 
 /// Whether the op `name` is a quantizer. A reader computes whatever depends on
 /// constants alone, but must leave these to the importer, or their eps is lost.
 bool isQuantizer(StringRef name);
+
+/// Writes a Markdown table of the ops that have converters.
+void printSupportedOps(raw_ostream &os);
 
 } // namespace mlir::qtensor::aten
 

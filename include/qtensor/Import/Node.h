@@ -12,26 +12,47 @@
 
 namespace mlir::qtensor::aten {
 
+/// PyTorch's `ScalarType`, by its numbers. Others than these may occur.
+enum class Dtype : uint8_t {
+  UInt8 = 0,
+  Int8 = 1,
+  Int16 = 2,
+  Int32 = 3,
+  Int64 = 4,
+  Float32 = 6,
+  Float64 = 7,
+  Bool = 11,
+  QInt8 = 12,
+  QUInt8 = 13,
+  UInt16 = 27,
+};
+
+struct Memory;
+
 /// A PyTorch tensor that the program computes. It is shared, as in PyTorch, so
 /// that an in-place op changes `value` for everyone who holds the tensor.
 struct Tensor {
+  /// Reals, whatever the dtype.
   Value value;
-  /// The scale and zero point of a tensor of quantized dtype, else null.
-  QuantizerAttr quantizer;
-  /// Where the memory has been written to. Views of one tensor share the list.
-  std::shared_ptr<std::vector<Location>> writes =
-      std::make_shared<std::vector<Location>>();
-  /// How many of those `value` reflects. The rest went through other views.
-  size_t numWritesSeen = 0;
+  Dtype dtype = Dtype::Float32;
+  /// If this is set, the tensor holds codes, and `value` is what they stand
+  /// for.
+  QuantizerAttr quantizer = {};
+  /// Views of one tensor share this.
+  std::shared_ptr<Memory> memory = {};
+  /// The contents of `memory` that `value` is a view of, which a write through
+  /// another view leaves behind.
+  Value viewed = {};
 };
 using TensorRef = std::shared_ptr<Tensor>;
 
 /// A tensor whose elements are known, such as a weight.
 struct Constant {
   std::shared_ptr<const NDArray> values;
-  /// Whether arithmetic with it would take an f32 tensor to a wider type.
-  bool widensResult = false;
-  bool isFloat32 = true;
+  Dtype dtype = Dtype::Float32;
+  /// If the model has rounded the tensor in plain arithmetic, the step that
+  /// this suggests, or one for each index along some axis. It may be wrong.
+  std::vector<double> steps = {};
 };
 
 /// Stands for the result of a node that failed. Whatever depends on it is
@@ -53,7 +74,8 @@ struct Sequence {
 };
 
 /// An operand or the result of a node. `std::monostate` is `None`, and booleans
-/// are integers. A `Size` is an integer that is known only at run time.
+/// are integers. A `Size` is an integer that is known only at run time. Any
+/// other number that depends on an input is a tensor with no axes.
 struct Argument
     : std::variant<std::monostate, int64_t, double, std::string, Size,
                    TensorRef, Constant, Sequence, Opaque, Poison> {
@@ -63,11 +85,17 @@ struct Argument
   const T *getIf() const {
     return std::get_if<T>(this);
   }
+
+  /// Calls `fn` on this or, if it is a sequence, on all that it holds.
+  void forEachLeaf(function_ref<void(const Argument &)> fn) const;
+  void forEachTensor(function_ref<void(const TensorRef &)> fn) const;
+  /// Returns words for a diagnostic.
+  std::string describe() const;
 };
 
 /// One call of an op, such as `aten::add`, with the arguments of its schema.
 /// Packed parameters are a list: the weight and the bias, and for a convolution
-/// then its strides, padding, dilations and groups.
+/// then its strides, padding, dilations, groups and output padding.
 struct Node {
   std::string name;
   std::vector<Argument> arguments;

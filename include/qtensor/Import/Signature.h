@@ -12,13 +12,18 @@
 
 namespace mlir::qtensor {
 
-/// The f32 inputs of a model, as the user describes them.
+/// The inputs of a model, as the user describes them.
 struct Signature {
   std::vector<std::vector<int64_t>> shapes;
+  /// Empty for float32, or NumPy's name for the dtype of each input.
+  std::vector<std::string> dtypes;
   /// Empty, or the names of each input's axes, where "" is no name.
   std::vector<std::vector<std::string>> names;
   /// The axes whose size is chosen at run time, each with its bound.
   std::map<std::string, int64_t> dynamic;
+  /// Empty, or how the inputs nest in the tuple of the model's arguments. It is
+  /// JSON, as the dialect describes for results.
+  std::string tree = {};
 
   /// Returns the type of each input, or emits an error at `loc`.
   FailureOr<SmallVector<Type>> getTypes(Location loc) const;

@@ -12,10 +12,12 @@
 namespace mlir::qtensor {
 
 /// Imports the archive that `torch.jit.save` wrote for a traced or scripted
-/// module. Returns null after reporting every problem found.
+/// module. Returns null after reporting every problem found. `strict` is as for
+/// `aten::Importer`.
 OwningOpRef<ModuleOp> importTorchScript(llvm::MemoryBufferRef archive,
                                         const Signature &signature,
-                                        MLIRContext &context);
+                                        MLIRContext &context,
+                                        bool strict = false);
 
 /// Declares the ops that PyTorch defines in Python, and that scripted reference
 /// models name. A process that has Python must import them from there instead.

@@ -4,6 +4,7 @@
 #define QTENSOR_SUPPORT_DIAGNOSTICCOLLECTOR_H
 
 #include "mlir/IR/Diagnostics.h"
+#include "llvm/ADT/StringSet.h"
 
 #include <string>
 #include <vector>
@@ -27,6 +28,7 @@ public:
 private:
   void collect(Diagnostic &diagnostic);
 
+  llvm::StringSet<> seen;
   std::vector<std::string> all;
   std::vector<std::string> warnings;
   ScopedDiagnosticHandler handler;

@@ -48,7 +48,11 @@ public:
   std::optional<double> getSplatValue() const;
   /// Returns the least and greatest element, or zeros for an empty array.
   std::pair<double, double> getBounds() const;
+  double getMagnitude() const;
   bool isFinite() const;
+  /// Whether at most one axis is longer than 1.
+  bool isVector() const;
+  std::optional<int64_t> getFirstLongAxis() const;
 
   NDArray reshape(ArrayRef<int64_t> newShape) const;
   NDArray transpose(ArrayRef<int64_t> permutation) const;
@@ -56,10 +60,19 @@ public:
   NDArray gather(ArrayRef<int64_t> newShape, ArrayRef<int64_t> strides,
                  int64_t offset = 0) const;
 
+  /// Returns the elements at `indices` along `axis`. Other axes broadcast.
+  NDArray take(int64_t axis, const NDArray &indices) const;
+  NDArray broadcastTo(ArrayRef<int64_t> newShape) const;
+  static NDArray concat(ArrayRef<NDArray> parts, int64_t axis);
+  /// Gives size 1 to each axis along which no element changes.
+  NDArray unbroadcast() const;
+
   NDArray map(function_ref<double(double)> fn) const;
   /// Combines two arrays of one rank. Axes of size 1 broadcast.
   static NDArray zip(const NDArray &lhs, const NDArray &rhs,
                      function_ref<double(double, double)> fn);
+  static NDArray select(const NDArray &condition, const NDArray &ifTrue,
+                        const NDArray &ifFalse);
 
 private:
   int64_t flatten(ArrayRef<int64_t> index) const {
@@ -68,15 +81,19 @@ private:
       flat = flat * shape[axis] + (shape[axis] == 1 ? 0 : index[axis]);
     return flat;
   }
-  NDArray broadcastTo(ArrayRef<int64_t> newShape) const;
 
   SmallVector<int64_t> shape;
   std::vector<double> values;
 };
 
 NDArray operator+(const NDArray &lhs, const NDArray &rhs);
+NDArray operator-(const NDArray &lhs, const NDArray &rhs);
 NDArray operator*(const NDArray &lhs, const NDArray &rhs);
 NDArray operator/(const NDArray &lhs, const NDArray &rhs);
+
+/// As in IEEE 754, NaN wins, and +0 is above -0.
+double getMaximum(double lhs, double rhs);
+double getMinimum(double lhs, double rhs);
 
 /// Calls `fn` on each index of `shape`, in row-major order.
 template <typename Fn>

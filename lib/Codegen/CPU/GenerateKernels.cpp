@@ -188,19 +188,19 @@ static LogicalResult generateKernel(func::FuncOp kernel, exec::LaunchOp launch,
       return failure();
     Tiling tiling = Tiling::choose(*nest, target);
     TileOperands operands;
-    std::optional<ExtraSteps> extra;
     for (auto [index, access] : llvm::enumerate(nest->accesses)) {
-      if (access.constant)
-        operands.accesses.push_back(passPacked(
-            packConstant(*nest, tiling, index, extra), access.elementType));
-      else
+      if (!access.constant || access.isGathered) {
         operands.accesses.push_back(
             {viewAs(getPassed(access.buffer), access.storageType),
              access.elementType, access.offset, access.strides, std::nullopt});
+        continue;
+      }
+      auto [packed, extra] = packConstant(*nest, tiling, index);
+      operands.accesses.push_back(passPacked(packed, access.elementType));
+      if (extra)
+        operands.extraSteps = {passPacked(extra->firsts, b.getI64Type()),
+                               pass(extra->offsets), pass(extra->weights)};
     }
-    if (extra)
-      operands.extraSteps = {passPacked(extra->firsts, b.getI64Type()),
-                             pass(extra->offsets), pass(extra->weights)};
     NestEmitter(b, *nest, tiling, operands, thread, numThreads).emit();
   }
   func::ReturnOp::create(b);
@@ -235,16 +235,16 @@ struct GenerateCPUKernels final
 
     SymbolTable kernels(module);
     SmallVector<SymbolAttr> symbols = schedule.getSymbols();
-    for (exec::LaunchOp launch : schedule.getOps<exec::LaunchOp>()) {
+    for (exec::LaunchOp launch : schedule.getLaunches()) {
       auto kernel = kernels.lookup<func::FuncOp>(launch.getKernel());
       if (failed(verifyKernel(kernel, launch)) ||
           failed(generateKernel(kernel, launch, symbols, *machine)))
         return signalPassFailure();
     }
-    for (exec::ConstantOp constant :
-         llvm::make_early_inc_range(schedule.getOps<exec::ConstantOp>()))
+    schedule.walk([](exec::ConstantOp constant) {
       if (constant->use_empty())
         constant.erase();
+    });
   }
 };
 } // namespace

@@ -61,9 +61,8 @@ splitPairs(NDArray &packed, const LoopNest &nest, const DotPlan &dot) {
 
 /// The layout is `[outer loops][block][inner loops][step][lane][depth]`. Only a
 /// dot's weights have more than one step, or any depth.
-PackedConstant qtensor::packConstant(const LoopNest &nest, const Tiling &tiling,
-                                     unsigned index,
-                                     std::optional<ExtraSteps> &extraSteps) {
+Packing qtensor::packConstant(const LoopNest &nest, const Tiling &tiling,
+                              unsigned index) {
   const Access &access = nest.accesses[index];
   const DotPlan *dot =
       tiling.dot && tiling.dot->weights == index ? &*tiling.dot : nullptr;
@@ -103,8 +102,8 @@ PackedConstant qtensor::packConstant(const LoopNest &nest, const Tiling &tiling,
     ++next;
   });
 
-  bool splitsPairs = dot && dot->splitsPairs;
-  if (splitsPairs)
+  std::optional<ExtraSteps> extraSteps;
+  if (dot && dot->splitsPairs)
     extraSteps = splitPairs(packed, nest, *dot);
 
   PackedConstant result{packed.toAttr(access.storageType),
@@ -121,11 +120,11 @@ PackedConstant qtensor::packConstant(const LoopNest &nest, const Tiling &tiling,
   stride = stride * blocks;
   assignStrides(outerLoops);
 
-  if (splitsPairs && extraSteps) {
+  if (extraSteps) {
     extraSteps->firsts.strides.assign(nest.sizes.size(), 0);
     for (unsigned loop : outerLoops)
       extraSteps->firsts.strides[loop] =
           result.strides[loop].getStatic() / result.blockStride;
   }
-  return result;
+  return {std::move(result), std::move(extraSteps)};
 }

@@ -27,11 +27,14 @@ struct ExtraSteps {
   ElementsAttr weights;
 };
 
-/// Packs the constant that access number `index` reads. If that takes extra
-/// steps, it sets `extraSteps`.
-PackedConstant packConstant(const LoopNest &nest, const Tiling &tiling,
-                            unsigned index,
-                            std::optional<ExtraSteps> &extraSteps);
+struct Packing {
+  PackedConstant constant;
+  std::optional<ExtraSteps> extraSteps;
+};
+
+/// Packs the constant that access number `index` reads.
+Packing packConstant(const LoopNest &nest, const Tiling &tiling,
+                     unsigned index);
 
 } // namespace mlir::qtensor
 

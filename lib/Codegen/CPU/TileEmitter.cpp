@@ -39,11 +39,13 @@ private:
 
   Value getAddress(const Operand &operand, size_t row, Index extra = {},
                    Size extraStride = 1);
-  Value load(const Operand &operand, size_t row);
+  Value load(const Operand &operand, size_t row, ArrayRef<Value> offsets = {});
+  Value gather(unsigned access, size_t row, Value positions);
   void store(Value vector, const Operand &operand, size_t row);
 
   Value splat(Value scalar);
-  Value applyBody(linalg::LinalgOp op, ArrayRef<Value> arguments);
+  Value applyBody(const Expression &expression, size_t row,
+                  ArrayRef<Value> arguments);
   Value evaluate(const Expression &expression, size_t row);
 
   Rows emitLoops(ArrayRef<unsigned> loops, const Rows &sums, bool unrollLast,
@@ -105,26 +107,47 @@ Value TileEmitter::getAddress(const Operand &operand, size_t row, Index extra,
   return address;
 }
 
-Value TileEmitter::load(const Operand &operand, size_t row) {
+/// `offsets` are added to the addresses: one for all lanes, or one for each.
+Value TileEmitter::load(const Operand &operand, size_t row,
+                        ArrayRef<Value> offsets) {
   VectorType type = getVectorType(getElementTypeOrSelf(operand.memory));
   Size stride = getLaneStride(operand);
+  bool isScattered = offsets.size() > 1;
+  auto locate = [&](int64_t lane) {
+    Value address = getAddress(operand, row, {{}, lane}, stride);
+    return offsets.empty() ? address
+                           : b.add(address, offsets[isScattered ? lane : 0]);
+  };
   Value vector;
-  if (stride == 1) {
-    vector = vector::LoadOp::create(b, type, operand.memory,
-                                    getAddress(operand, row));
+  if (stride == 1 && !isScattered) {
+    vector = vector::LoadOp::create(b, type, operand.memory, locate(0));
+  } else if (stride == 0 && !isScattered) {
+    vector = splat(memref::LoadOp::create(b, operand.memory, locate(0)));
   } else {
     SmallVector<Value> lanes;
-    for (int64_t lane : llvm::seq(stride == 0 ? 1 : tiling.lanes))
-      lanes.push_back(memref::LoadOp::create(
-          b, operand.memory, getAddress(operand, row, {{}, lane}, stride)));
-    vector = stride == 0
-                 ? splat(lanes.front())
-                 : vector::FromElementsOp::create(b, type, lanes).getResult();
+    for (int64_t lane : llvm::seq(tiling.lanes))
+      lanes.push_back(memref::LoadOp::create(b, operand.memory, locate(lane)));
+    vector = vector::FromElementsOp::create(b, type, lanes);
   }
   if (type.getElementType() == operand.elementType)
     return vector;
   return arith::TruncIOp::create(b, getVectorType(operand.elementType), vector,
                                  arith::IntegerOverflowFlags::nuw);
+}
+
+/// `positions` is the vector of the access's computed index, if it has one.
+Value TileEmitter::gather(unsigned access, size_t row, Value positions) {
+  const Access &read = nest.accesses[access];
+  SmallVector<Value> offsets;
+  if (positions) {
+    bool differ = tiling.laneLoop && nest.isScattered(read, *tiling.laneLoop);
+    for (int64_t lane : llvm::seq(differ ? tiling.lanes : 1)) {
+      Value position = arith::IndexCastUIOp::create(
+          b, b.getIndexType(), vector::ExtractOp::create(b, positions, lane));
+      offsets.push_back(b.mul(position, b.size(read.computed->stride)));
+    }
+  }
+  return load(operands.accesses[access], row, offsets);
 }
 
 void TileEmitter::store(Value vector, const Operand &operand, size_t row) {
@@ -153,8 +176,10 @@ Value TileEmitter::splat(Value scalar) {
                                              scalar);
 }
 
-/// Emits the body of `op` with vectors in place of its scalars.
-Value TileEmitter::applyBody(linalg::LinalgOp op, ArrayRef<Value> arguments) {
+/// Emits the body of an op with vectors in place of its scalars.
+Value TileEmitter::applyBody(const Expression &expression, size_t row,
+                             ArrayRef<Value> arguments) {
+  linalg::LinalgOp op = expression.op;
   IRMapping vectors;
   vectors.map(op.getBlock()->getArguments(), arguments);
   auto getVector = [&](Value scalar) {
@@ -163,14 +188,23 @@ Value TileEmitter::applyBody(linalg::LinalgOp op, ArrayRef<Value> arguments) {
     return splat(b.clone(*scalar.getDefiningOp())->getResult(0));
   };
   for (Operation &inner : op.getBlock()->without_terminator()) {
-    if (matchPattern(&inner, m_Constant()))
+    Value scalar = inner.getResult(0);
+    if (matchPattern(&inner, m_Constant()) || scalar.getType().isIndex())
       continue;
+    if (auto read = expression.gathers.find(&inner);
+        read != expression.gathers.end()) {
+      const auto &computed = nest.accesses[read->second].computed;
+      vectors.map(scalar,
+                  gather(read->second, row,
+                         computed ? getVector(computed->position) : Value()));
+      continue;
+    }
     Rows inputs = llvm::map_to_vector(inner.getOperands(), getVector);
     Operation *copy = b.clone(inner);
     copy->setOperands(inputs);
     Value result = copy->getResult(0);
     result.setType(getVectorType(result.getType()));
-    vectors.map(inner.getResult(0), result);
+    vectors.map(scalar, result);
   }
   return getVector(op.getBlock()->getTerminator()->getOperand(0));
 }
@@ -186,7 +220,7 @@ Value TileEmitter::evaluate(const Expression &expression, size_t row) {
   if (expression.isReduction())
     return reduced[row];
   return applyBody(
-      expression.op,
+      expression, row,
       llvm::map_to_vector(expression.operands, [&](const Expression &operand) {
         return evaluate(operand, row);
       }));
@@ -315,7 +349,7 @@ Rows TileEmitter::emitReduction(const Expression &reduction) {
       for (const Expression &input : llvm::drop_end(reduction.operands))
         arguments.push_back(evaluate(input, row));
       arguments.push_back(sum);
-      next.push_back(applyBody(reduction.op, arguments));
+      next.push_back(applyBody(reduction, row, arguments));
     }
     return next;
   };

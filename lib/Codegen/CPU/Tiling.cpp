@@ -120,8 +120,9 @@ static std::optional<unsigned> chooseLaneLoop(const LoopNest &nest,
     double cost = 0;
     for (auto [index, access] : llvm::enumerate(nest.accesses)) {
       // Constants get repacked. Other strides take a scalar move for each lane.
-      bool isWhole = access.constant || !access.dependsOn(loop) ||
-                     access.strides[loop] == 1;
+      bool isWhole = !nest.isScattered(access, loop) &&
+                     ((access.constant && !access.isGathered) ||
+                      !access.dependsOn(loop) || access.strides[loop] == 1);
       cost += toCost(llvm::is_contained(stepAccesses, index) ? steps : 1) *
               (isWhole ? 2 / toCost(lanes) : 1 + 2 / toCost(lanes));
     }

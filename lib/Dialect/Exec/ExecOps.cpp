@@ -66,6 +66,12 @@ SmallVector<SymbolAttr> ScheduleOp::getSymbols() {
   return symbols.takeVector();
 }
 
+SmallVector<LaunchOp> ScheduleOp::getLaunches() {
+  SmallVector<LaunchOp> launches;
+  walk([&](LaunchOp launch) { launches.push_back(launch); });
+  return launches;
+}
+
 LogicalResult exec::ConstantOp::verify() {
   return NDArray::verifyAttr(getValue(), [&] { return emitOpError(); });
 }

@@ -1,4 +1,4 @@
-//===- Arithmetic.cpp - Converters of elementwise ATen ops ----------------===//
+//===- Arithmetic.cpp - Converters of elementwise ops that can keep eps ---===//
 
 #include "Converter.h"
 
@@ -8,30 +8,33 @@ using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
 
+/// The overloads for plain numbers have none.
+using Alpha = std::optional<double>;
+
 static Value scale(Emitter &e, Value input, double factor) {
-  return factor == 1 ? input : e.mul(input, e.scalar(factor));
+  return (Real{&e, input} * factor).value;
 }
 
-static Value add(Emitter &e, Value lhs, Value rhs, double alpha) {
-  return e.add(lhs, scale(e, rhs, alpha));
+static Value add(Emitter &e, Value lhs, Value rhs, Alpha alpha) {
+  return e.add(lhs, scale(e, rhs, alpha.value_or(1)));
 }
 
-static Value subConstant(Emitter &e, Value lhs, const NDArray &rhs,
-                         double alpha) {
-  return e.add(lhs, e.constant(rhs.map([&](double c) { return -alpha * c; })));
+static Value sub(Emitter &e, Value lhs, Value rhs, Alpha alpha) {
+  return e.sub(lhs, scale(e, rhs, alpha.value_or(1)));
 }
 
-static Value sub(Emitter &e, Value lhs, Value rhs, double alpha) {
-  if (std::optional<NDArray> constant = getConstantElements(rhs))
-    return subConstant(e, lhs, *constant, alpha);
-  return add(e, lhs, rhs, -alpha);
-}
-
-static Value rsub(Emitter &e, Value subtrahend, Value minuend, double alpha) {
+static Value rsub(Emitter &e, Value subtrahend, Value minuend, Alpha alpha) {
   return sub(e, minuend, subtrahend, alpha);
 }
 
-static Value neg(Emitter &e, Value input) { return scale(e, input, -1); }
+static Value neg(Emitter &e, Value input) { return e.neg(input); }
+
+static Value absolute(Emitter &e, Value input) { return e.abs(input); }
+
+static Value sign(Emitter &e, Value input) {
+  Real x{&e, input};
+  return ((x > 0) - (x < 0)).value;
+}
 
 static Value mul(Emitter &e, Value lhs, Value rhs) { return e.mul(lhs, rhs); }
 
@@ -40,57 +43,61 @@ static Value divide(Emitter &e, Value lhs, Value rhs,
   return e.div(lhs, rhs);
 }
 
+static Value divideAndRound(Emitter &e, Value lhs, Value rhs,
+                            std::optional<StringRef> mode) {
+  return e.round(mode == "trunc" ? Rounding::Trunc : Rounding::Floor,
+                 e.div(lhs, rhs));
+}
+
+static Value remainderOfIntegers(Emitter &e, Typed lhs, Typed rhs) {
+  if (!getRange(lhs.dtype) || !getRange(rhs.dtype))
+    return e.fail("a remainder is supported on integers only");
+  return e.sub(
+      lhs.value,
+      e.mul(divideAndRound(e, lhs.value, rhs.value, "floor"), rhs.value));
+}
+
+template <bool IsLeft>
+static Value shift(Emitter &e, Value input, const NDArray &amounts) {
+  Value powers =
+      e.constant(amounts.map([](double bits) { return std::exp2(bits); }));
+  return IsLeft ? e.mul(input, powers)
+                : divideAndRound(e, input, powers, "floor");
+}
+
+template <Rounding R>
+static Value roundTo(Emitter &e, Value input, std::monostate /*decimals*/) {
+  return e.round(R, input);
+}
+
+static Value maximum(Emitter &e, TensorValue lhs, TensorValue rhs,
+                     std::monostate) {
+  return e.maximum(lhs.value, rhs.value);
+}
+
+static Value minimum(Emitter &e, TensorValue lhs, TensorValue rhs,
+                     std::monostate) {
+  return e.minimum(lhs.value, rhs.value);
+}
+
 static Value clamp(Emitter &e, Value input, std::optional<double> min,
                    std::optional<double> max) {
   return e.clamp(input, min, max);
 }
 
-static Value clampMax(Emitter &e, Value input, double max) {
-  return e.clamp(input, std::nullopt, max);
+static Value clampByTensors(Emitter &e, Value input, std::optional<Value> min,
+                            std::optional<Value> max) {
+  Value raised = min ? e.maximum(input, *min) : input;
+  return max ? e.minimum(raised, *max) : raised;
+}
+
+static Value clampMax(Emitter &e, Value input, Value max) {
+  return e.minimum(input, max);
 }
 
 static Value relu(Emitter &e, Value input) { return e.relu(input); }
 
 static Value relu6(Emitter &e, Value input) { return e.clamp(input, 0, 6); }
-
-Value aten::emitBatchNorm(Emitter &e, Value input,
-                          const std::optional<NDArray> &gamma,
-                          const std::optional<NDArray> &beta,
-                          const NDArray &mean, const NDArray &variance,
-                          double epsilon) {
-  QTensorType type = getTensorType(input);
-  for (const NDArray &values :
-       {mean, variance, gamma.value_or(mean), beta.value_or(mean)})
-    if (type.getRank() < 2 || type.getSize(1) != values.size()) {
-      e.emitError() << "this batch norm has " << values.size()
-                    << " channels, but the input's shape is " << type.getAxes();
-      return {};
-    }
-  auto perChannel = [&](const NDArray &values) {
-    return NDArray::alongAxis(type.getRank(), 1, values.getValues());
-  };
-  NDArray factor = perChannel(variance).map(
-      [&](double value) { return 1 / std::sqrt(value + epsilon); });
-  if (gamma)
-    factor = factor * perChannel(*gamma);
-  // The mean and beta stay apart, which keeps both exact until they are folded
-  // into a requantizer in double precision.
-  Value normalized =
-      e.mul(subConstant(e, input, perChannel(mean), 1), e.constant(factor));
-  return beta ? e.add(normalized, e.constant(perChannel(*beta))) : normalized;
-}
-
-static Value batchNorm(Emitter &e, Value input,
-                       const std::optional<NDArray> &gamma,
-                       const std::optional<NDArray> &beta,
-                       const std::optional<NDArray> &mean,
-                       const std::optional<NDArray> &variance, bool training,
-                       Ignored /*momentum*/, double epsilon) {
-  if (training || !mean || !variance)
-    return e.fail("this batch norm uses the statistics of each batch; call "
-                  "eval() on the model, and keep track_running_stats on");
-  return emitBatchNorm(e, input, gamma, beta, *mean, *variance, epsilon);
-}
 
 static Argument dropout(Emitter &e, const Argument &input, double probability,
                         bool training) {
@@ -101,19 +108,39 @@ static Argument dropout(Emitter &e, const Argument &input, double probability,
 }
 
 void aten::addArithmeticConverters(ConverterTable &table) {
-  table.add({"aten::add"}, add);
-  table.add({"aten::sub"}, sub);
-  table.add({"aten::rsub"}, rsub);
-  table.add({"aten::neg"}, neg);
-  table.add({"aten::mul"}, mul);
-  table.add({"aten::div"}, divide);
+  constexpr ResultKind kArithmetic = ResultKind::Arithmetic;
+  constexpr ResultKind kRounded = ResultKind::Rounded;
+  constexpr ResultKind kSelected = ResultKind::Selected;
+  table.startGroup("Arithmetic");
+  table.add({"aten::add"}, add, kArithmetic);
+  table.add({"aten::sub"}, sub, kArithmetic);
+  table.add({"aten::rsub"}, rsub, kArithmetic);
+  table.add({"aten::neg"}, neg, kArithmetic);
+  table.add({"aten::abs"}, absolute, kArithmetic);
+  table.add({"aten::sign", "aten::sgn"}, sign, kSelected);
+  table.add({"aten::mul"}, mul, kArithmetic);
+  table.add({"aten::div", "aten::true_divide"}, divide);
+  table.add({"aten::div", "aten::floor_divide"}, divideAndRound,
+            ResultKind::Promoted);
+  table.add({"aten::remainder"}, remainderOfIntegers, ResultKind::Promoted);
+  table.add({"aten::__lshift__", "aten::bitwise_left_shift"}, shift<true>,
+            kArithmetic);
+  table.add({"aten::__rshift__", "aten::bitwise_right_shift"}, shift<false>,
+            ResultKind::Promoted);
+  table.add({"aten::round"}, roundTo<Rounding::NearestEven>, kSelected);
+  table.add({"aten::floor"}, roundTo<Rounding::Floor>, kSelected);
+  table.add({"aten::ceil"}, roundTo<Rounding::Ceil>, kSelected);
+  table.add({"aten::trunc"}, roundTo<Rounding::Trunc>, kSelected);
+  table.add({"aten::maximum", "aten::max"}, maximum, ResultKind::Promoted);
+  table.add({"aten::minimum", "aten::min"}, minimum, ResultKind::Promoted);
   table.add({"aten::clamp", "aten::clip", "aten::clamp_min", "aten::hardtanh",
              "quantized::clamp"},
-            clamp, ResultKind::Rounded);
-  table.add({"aten::clamp_max"}, clampMax, ResultKind::Rounded);
-  table.add({"aten::relu"}, relu, ResultKind::Selected);
-  table.add({"aten::relu6", "quantized::relu6"}, relu6, ResultKind::Rounded);
-  table.add({"aten::batch_norm"}, batchNorm);
+            clamp, kRounded);
+  table.add({"aten::clamp", "aten::clip", "aten::clamp_min"}, clampByTensors,
+            kRounded);
+  table.add({"aten::clamp_max"}, clampMax, kRounded);
+  table.add({"aten::relu"}, relu, kSelected);
+  table.add({"aten::relu6", "quantized::relu6"}, relu6, kRounded);
   table.add({"aten::dropout", "aten::feature_dropout", "aten::alpha_dropout"},
             dropout);
 }

@@ -30,20 +30,21 @@ static Value emitPaddedConvolution(Emitter &e, Value input, Value weight,
   return lacksBatch ? e.squeeze(result, 0) : result;
 }
 
-Value aten::emitConvolution(Emitter &e, Value input, Value weight,
+Value aten::emitConvolution(Emitter &e, Value input, Weights weight,
                             std::optional<Value> bias, const Ints &strides,
                             const Ints &padding, const Ints &dilations,
                             int64_t groups) {
-  return emitPaddedConvolution(e, input, weight, bias,
+  return emitPaddedConvolution(e, input, weight.value, bias,
                                {strides, dilations, padding, padding}, groups);
 }
 
-static Value convolutionWithMode(Emitter &e, Value input, Value weight,
+static Value convolutionWithMode(Emitter &e, Value input, Weights weights,
                                  std::optional<Value> bias, const Ints &strides,
                                  StringRef mode, const Ints &dilations,
                                  int64_t groups) {
+  Value weight = weights.value;
   if (mode == "valid")
-    return emitConvolution(e, input, weight, bias, strides, {0}, dilations,
+    return emitConvolution(e, input, weights, bias, strides, {0}, dilations,
                            groups);
   if (mode != "same" || !getTensorType(weight).getNumElements().isStatic())
     return e.fail("unsupported padding '" + mode + "'");
@@ -59,13 +60,173 @@ static Value convolutionWithMode(Emitter &e, Value input, Value weight,
   return emitPaddedConvolution(e, input, weight, bias, steps, groups);
 }
 
-static Value generalConvolution(Emitter &e, Value input, Value weight,
+//===----------------------------------------------------------------------===//
+// Transposed convolution
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// One axis of a transposed convolution. Its outputs fall into `stride` phases,
+/// each of which is an ordinary convolution with some of the taps.
+struct PhasedAxis {
+  /// The tap that each phase has at each place, or one past the last for none.
+  Ints taps;
+  int64_t numPlaces;
+  int64_t dilation;
+  int64_t padLow;
+  int64_t padHigh;
+  /// The part of the interleaved phases that is the result.
+  int64_t start;
+  int64_t outputs;
+};
+} // namespace
+
+static PhasedAxis splitIntoPhases(int64_t inputs, int64_t numTaps,
+                                  int64_t stride, int64_t dilation,
+                                  int64_t padding, int64_t outputPadding) {
+  PhasedAxis axis;
+  int64_t extent = (numTaps - 1) * dilation + 1;
+  axis.outputs = (inputs - 1) * stride + extent - 2 * padding + outputPadding;
+  axis.dilation = stride == 1 ? dilation : 1;
+  axis.numPlaces = llvm::divideCeilSigned(extent, stride * axis.dilation);
+  for (int64_t phase : llvm::seq(stride)) {
+    for (int64_t place : llvm::reverse(llvm::seq(axis.numPlaces))) {
+      int64_t offset = place * axis.dilation * stride + phase;
+      axis.taps.push_back(offset < extent && offset % dilation == 0
+                              ? offset / dilation
+                              : numTaps);
+    }
+  }
+  int64_t reach = (axis.numPlaces - 1) * axis.dilation;
+  int64_t skipped = std::min(padding / stride, reach);
+  axis.padLow = reach - skipped;
+  axis.padHigh = std::max<int64_t>(
+      (padding + axis.outputs - 1) / stride - (inputs - 1), 0);
+  axis.start = padding - skipped * stride;
+  return axis;
+}
+
+/// Turns `[inputs, outputs / groups, taps...]` into the weights of a
+/// convolution whose outputs are ordered by group, then by phase, then by
+/// channel.
+static Value arrangeByPhase(Emitter &e, Value weight, int64_t groups,
+                            ArrayRef<int64_t> strides,
+                            ArrayRef<PhasedAxis> axes) {
+  Ints shape = getTensorType(weight).getShape();
+  SmallVector<Size> split{groups, shape[0] / groups, shape[1]};
+  SmallVector<Size> merged{Size(groups) * shape[1], shape[0] / groups};
+  Ints order{0}, places;
+  for (auto [index, stride, axis] : llvm::enumerate(strides, axes)) {
+    auto along = static_cast<int64_t>(index) + 2;
+    if (weight && llvm::is_contained(axis.taps, shape[along])) {
+      SmallVector<Size> sizes = getTensorType(weight).getSizes();
+      sizes[along] = 1;
+      weight = e.concat({weight, e.broadcastTo(e.scalar(0), sizes)}, along);
+    }
+    weight = e.take(weight, along, axis.taps);
+    order.push_back(std::ssize(split));
+    places.push_back(std::ssize(split) + 1);
+    split.append({stride, axis.numPlaces});
+    merged[0] = merged[0] * stride;
+    merged.push_back(axis.numPlaces);
+  }
+  order.append({2, 1});
+  llvm::append_range(order, places);
+  return e.reshape(e.transpose(e.reshape(weight, split), order), merged);
+}
+
+/// Moves the phases out of the channels of `phases`, in between its positions.
+static Value interleavePhases(Emitter &e, Value phases, int64_t groups,
+                              int64_t groupOutputs, ArrayRef<int64_t> strides) {
+  if (!phases)
+    return {};
+  SmallVector<Size> sizes = getTensorType(phases).getSizes();
+  int64_t numAxes = std::ssize(strides);
+  SmallVector<Size> split{sizes[0], groups};
+  llvm::append_range(split, strides);
+  split.push_back(groupOutputs);
+  llvm::append_range(split, llvm::drop_begin(sizes, 2));
+  Ints order{0, 1, 2 + numAxes};
+  sizes[1] = groups * groupOutputs;
+  for (int64_t index : llvm::seq(numAxes)) {
+    order.append({3 + numAxes + index, 2 + index});
+    sizes[2 + index] = sizes[2 + index] * strides[index];
+  }
+  return e.reshape(e.transpose(e.reshape(phases, split), order), sizes);
+}
+
+Value aten::emitTransposedConvolution(Emitter &e, Value input, Weights weight,
+                                      std::optional<Value> bias,
+                                      const Ints &allStrides,
+                                      const Ints &padding,
+                                      const Ints &outputPadding, int64_t groups,
+                                      const Ints &dilations) {
+  int64_t numAxes = getNumWindowAxes(weight.value);
+  Ints shape = getTensorType(weight.value).getShape();
+  bool lacksBatch = getTensorType(input).getRank() == numAxes + 1;
+  input = lacksBatch ? e.unsqueeze(input, 0) : input;
+  if (numAxes == 0 || ShapedType::isDynamicShape(shape) || groups < 1 ||
+      shape[0] % groups != 0)
+    return e.fail("a transposed convolution needs a static weight, whose input "
+                  "channels split into its groups");
+
+  constexpr int64_t kMaxStep = 1 << 12;
+  Ints strides = Emitter::perAxis(allStrides, numAxes);
+  SmallVector<PhasedAxis> axes;
+  WindowSteps steps{Ints(numAxes, 1), {}, {}, {}};
+  for (auto [index, stride, dilation, low, extra] : llvm::zip(
+           llvm::seq(numAxes), strides, Emitter::perAxis(dilations, numAxes),
+           Emitter::perAxis(padding, numAxes),
+           Emitter::perAxis(outputPadding, numAxes))) {
+    std::optional<StaticAxis> own =
+        e.getStaticAxis(input, index + 2, "spread out");
+    if (!own)
+      return {};
+    if (std::min(stride, dilation) < 1 || std::min(low, extra) < 0 ||
+        std::max({stride, dilation, low, extra}) > kMaxStep)
+      return e.fail(
+          "a transposed convolution needs a stride and a dilation from "
+          "1, and padding from 0, to " +
+          Twine(kMaxStep));
+    const PhasedAxis &axis = axes.emplace_back(splitIntoPhases(
+        own->size, shape[index + 2], stride, dilation, low, extra));
+    if (axis.outputs < 1)
+      return e.fail("this transposed convolution's padding leaves no outputs");
+    steps.dilations.push_back(axis.dilation);
+    steps.padLow.push_back(axis.padLow);
+    steps.padHigh.push_back(axis.padHigh);
+  }
+  if (std::ssize(axes) != numAxes || std::ssize(strides) != numAxes ||
+      (bias && getTensorType(*bias).getShape() != Ints{groups * shape[1]}))
+    return e.fail("a transposed convolution needs a stride, a dilation and "
+                  "padding for each axis, and a bias for each output channel");
+
+  Value phases =
+      e.conv(input, arrangeByPhase(e, weight.value, groups, strides, axes),
+             steps, groups);
+  // With the bias in front of the moves, a quantizer can join it there.
+  if (bias && phases) {
+    Ints channels;
+    forEachIndex({groups, ShapedType::getNumElements(strides), shape[1]},
+                 [&](ArrayRef<int64_t> at) {
+                   channels.push_back(at[0] * shape[1] + at[2]);
+                 });
+    phases = e.add(phases, e.unsqueeze(e.take(*bias, 0, channels), 1, numAxes));
+  }
+  Value result = interleavePhases(e, phases, groups, shape[1], strides);
+  for (auto [index, axis] : llvm::enumerate(axes))
+    result = e.slice(result, static_cast<int64_t>(index) + 2, axis.start,
+                     axis.outputs);
+  return lacksBatch ? e.squeeze(result, 0) : result;
+}
+
+static Value generalConvolution(Emitter &e, Value input, Weights weight,
                                 std::optional<Value> bias, const Ints &strides,
                                 const Ints &padding, const Ints &dilations,
-                                bool transposed, Ignored /*outputPadding*/,
+                                bool transposed, const Ints &outputPadding,
                                 int64_t groups) {
   if (transposed)
-    return e.fail("unsupported op 'aten::conv_transpose'");
+    return emitTransposedConvolution(e, input, weight, bias, strides, padding,
+                                     outputPadding, groups, dilations);
   return emitConvolution(e, input, weight, bias, strides, padding, dilations,
                          groups);
 }
@@ -79,15 +240,16 @@ static std::string getBatchLetters(int64_t count) {
   return StringRef("pqrstuvwabcd").take_back(count).str();
 }
 
-Value aten::emitLinear(Emitter &e, Value input, Value weight,
+Value aten::emitLinear(Emitter &e, Value input, Weights weight,
                        std::optional<Value> bias) {
   std::string rows =
       getBatchLetters(std::max<int64_t>(getTensorType(input).getRank() - 1, 0));
-  Value result = e.contract(rows + "k,nk->" + rows + "n", input, weight);
+  Value result = e.contract(rows + "k,nk->" + rows + "n", input, weight.value);
   return bias ? e.add(result, *bias) : result;
 }
 
-Value aten::emitMatmul(Emitter &e, Value lhs, Value rhs) {
+Value aten::emitMatmul(Emitter &e, Weights left, Weights right) {
+  Value lhs = left.value, rhs = right.value;
   std::array operands{lhs, rhs};
   std::array<std::string, 2> letters;
   SmallVector<Size> batch;
@@ -122,20 +284,25 @@ Value aten::emitMatmul(Emitter &e, Value lhs, Value rhs) {
                     operands[0], operands[1]);
 }
 
-static Value addmm(Emitter &e, Value bias, Value lhs, Value rhs, double beta,
-                   double alpha) {
+static Value addmm(Emitter &e, Value bias, Weights lhs, Weights rhs,
+                   double beta, double alpha) {
   if (beta != 1 || alpha != 1)
     return e.fail("unsupported op 'aten::addmm' with a beta or an alpha");
   return e.add(emitMatmul(e, lhs, rhs), bias);
 }
 
 void aten::addContractionConverters(ConverterTable &table) {
+  table.startGroup("Convolutions and matmuls");
+  table.add({"aten::conv_transpose1d", "aten::conv_transpose2d",
+             "aten::conv_transpose3d"},
+            emitTransposedConvolution);
   table.add({"aten::conv1d", "aten::conv2d", "aten::conv3d"}, emitConvolution);
   table.add({"aten::conv1d", "aten::conv2d", "aten::conv3d",
              "aten::_convolution_mode"},
             convolutionWithMode);
   table.add({"aten::convolution", "aten::_convolution"}, generalConvolution);
   table.add({"aten::linear"}, emitLinear);
-  table.add({"aten::matmul", "aten::mm", "aten::bmm"}, emitMatmul);
+  table.add({"aten::matmul", "aten::mm", "aten::bmm"}, emitMatmul,
+            ResultKind::Arithmetic);
   table.add({"aten::addmm"}, addmm);
 }

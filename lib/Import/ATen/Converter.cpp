@@ -2,6 +2,11 @@
 
 #include "Converter.h"
 
+#include "Aliases.h"
+#include "qtensor/Import/Importer.h"
+
+#include "llvm/ADT/StringExtras.h"
+
 #include <cmath>
 
 using namespace mlir;
@@ -13,9 +18,17 @@ const ConverterTable &ConverterTable::get() {
     ConverterTable all;
     addShapeConverters(all);
     addArithmeticConverters(all);
+    addFunctionConverters(all);
+    addLogicConverters(all);
     addContractionConverters(all);
     addPoolingConverters(all);
+    addReductionConverters(all);
+    addNormalizationConverters(all);
+    addResizingConverters(all);
+    addIndexingConverters(all);
+    addWriteConverters(all);
     addQuantizationConverters(all);
+    addDecomposedConverters(all);
     return all;
   }();
   return table;
@@ -26,26 +39,143 @@ ArrayRef<Converter> ConverterTable::lookup(StringRef name) const {
   return found == converters.end() ? ArrayRef<Converter>() : found->second;
 }
 
+void ConverterTable::add(ArrayRef<StringRef> names,
+                         const Converter &converter) {
+  for (StringRef name : names) {
+    auto entry = converters.try_emplace(name).first;
+    entry->second.push_back(converter);
+    if (!llvm::is_contained(groups.back().names, name))
+      groups.back().names.push_back(entry->first());
+  }
+}
+
+void ConverterTable::print(raw_ostream &os) const {
+  os << "| Group | Ops |\n|---|---|\n";
+  for (const Group &group : groups) {
+    SmallVector<StringRef> names = group.names;
+    for (StringRef &name : names)
+      name.consume_front("aten::");
+    llvm::sort(names);
+    os << "| " << group.title << " | `" << llvm::join(names, "`, `") << "` |\n";
+  }
+}
+
+void aten::printSupportedOps(raw_ostream &os) {
+  ConverterTable::get().print(os);
+}
+
 //===----------------------------------------------------------------------===//
 // Arguments
 //===----------------------------------------------------------------------===//
 
+Value aten::getNumbers(Emitter &emitter, const Tensor &tensor) {
+  if (!tensor.quantizer || isQuantized(tensor.dtype))
+    return tensor.value;
+  int64_t rank = getTensorType(tensor.value).getRank();
+  Value steps = emitter.constant(tensor.quantizer.getGrid().eps.getSteps(rank));
+  return emitter.add(
+      emitter.round(Rounding::NearestEven, emitter.div(tensor.value, steps)),
+      emitter.constant(tensor.quantizer.getZeroPoints(rank)));
+}
+
+bool aten::unpack(Emitter &emitter, const Argument &argument, Typed &tensor) {
+  if (const auto *computed = argument.getIf<TensorRef>()) {
+    tensor = {getNumbers(emitter, **computed), (*computed)->dtype};
+  } else if (const auto *constant = argument.getIf<Constant>()) {
+    // A trace holds a Python float as a float64 with no axes. One with axes
+    // would take a result to float64.
+    bool isWide = constant->dtype == Dtype::Float64;
+    if (!isWide || constant->values->getRank() == 0)
+      tensor = {emitter.constant(*constant->values),
+                isWide ? Dtype::Float32 : constant->dtype};
+  } else if (double number = 0; unpack(emitter, argument, number)) {
+    tensor = {emitter.scalar(number),
+              argument.getIf<double>() ? Dtype::Float32 : Dtype::Int64};
+  }
+  return static_cast<bool>(tensor.value);
+}
+
 bool aten::unpack(Emitter &emitter, const Argument &argument, Value &tensor) {
-  double number = 0;
-  if (const auto *computed = argument.getIf<TensorRef>())
-    tensor = (*computed)->value;
-  else if (const auto *constant = argument.getIf<Constant>())
-    tensor =
-        constant->widensResult ? Value() : emitter.constant(*constant->values);
-  else if (unpack(emitter, argument, number))
-    tensor = emitter.scalar(number);
+  Typed typed;
+  unpack(emitter, argument, typed);
+  tensor = typed.value;
   return static_cast<bool>(tensor);
 }
 
-bool aten::unpack(Emitter &, const Argument &argument, Quantized &tensor) {
+bool aten::unpack(Emitter &emitter, const Argument &argument, Real &tensor) {
+  Value value;
+  unpack(emitter, argument, value);
+  tensor = {&emitter, emitter.dropEps(value)};
+  return static_cast<bool>(value);
+}
+
+/// Returns `constant` as codes, if it lies on the grid that its `steps`
+/// suggest.
+static Value findCodes(Emitter &emitter, const Constant &constant) {
+  constexpr double kMaxCount = 1 << 16;
+  const NDArray &values = *constant.values;
+  for (auto [axis, size] : llvm::enumerate(values.getShape())) {
+    if (std::ssize(constant.steps) != size && constant.steps.size() != 1)
+      continue;
+    NDArray steps = NDArray::alongAxis(
+        values.getRank(), static_cast<int64_t>(axis), constant.steps);
+    EpsAttr eps = EpsAttr::fromSteps(emitter.getContext(), steps);
+    NDArray counts = values / steps;
+    NDArray whole = counts.map([](double n) { return std::nearbyint(n); });
+    // An offset, added last, rounds the smallest values as much as the largest.
+    double largest = whole.getMagnitude();
+    if (eps && counts.isFinite() && largest <= kMaxCount &&
+        (counts - whole).getMagnitude() <= 0x1p-21 * largest)
+      return emitter.quantizedConstant(whole, eps);
+  }
+  return {};
+}
+
+bool aten::unpack(Emitter &emitter, const Argument &argument, Weights &tensor) {
+  if (const auto *constant = argument.getIf<Constant>();
+      constant && constant->dtype != Dtype::Float64)
+    tensor.value = findCodes(emitter, *constant);
+  return tensor.value || unpack(emitter, argument, tensor.value);
+}
+
+bool aten::unpack(Emitter &, const Argument &argument, AnyTensor &tensor) {
   if (const auto *computed = argument.getIf<TensorRef>())
-    tensor = {(*computed)->value, (*computed)->quantizer};
+    tensor = {argument, getTensorType((*computed)->value).getShape(),
+              (*computed)->dtype};
+  else if (const auto *constant = argument.getIf<Constant>())
+    tensor = {argument, Ints(constant->values->getShape()), constant->dtype};
+  else
+    return false;
+  return true;
+}
+
+bool aten::unpack(Emitter &emitter, const Argument &argument,
+                  TensorValue &tensor) {
+  AnyTensor any;
+  return unpack(emitter, argument, any) &&
+         unpack(emitter, argument, tensor.value);
+}
+
+bool aten::unpack(Emitter &emitter, const Argument &argument,
+                  WholeMemory &tensor) {
+  const auto *computed = argument.getIf<TensorRef>();
+  return computed && (*computed)->value == (*computed)->viewed &&
+         (*computed)->memory->isRowMajor &&
+         unpack(emitter, argument, tensor.value);
+}
+
+bool aten::unpack(Emitter &, const Argument &argument, Quantized &tensor) {
+  const auto *computed = argument.getIf<TensorRef>();
+  if (computed && isQuantized((*computed)->dtype))
+    tensor = {(*computed)->value, (*computed)->quantizer, (*computed)->dtype};
   return static_cast<bool>(tensor.quantizer);
+}
+
+bool aten::unpack(Emitter &, const Argument &argument, Dtype &dtype) {
+  const auto *number = argument.getIf<int64_t>();
+  if (number)
+    dtype = static_cast<Dtype>(*number);
+  return number;
 }
 
 bool aten::unpack(Emitter &, const Argument &argument, NDArray &constant) {
@@ -121,12 +251,16 @@ bool aten::unpack(Emitter &, const Argument &argument, Argument &itself) {
 // Results
 //===----------------------------------------------------------------------===//
 
-Argument aten::pack(Value value) { return pack(Quantized{value, nullptr}); }
+Argument aten::pack(Value value) { return pack(Typed{value}); }
+
+Argument aten::pack(Typed tensor) {
+  return pack(Quantized{tensor.value, nullptr, tensor.dtype});
+}
 
 Argument aten::pack(const Quantized &tensor) {
   if (!tensor.value)
     return Poison();
-  return std::make_shared<Tensor>(tensor.value, tensor.quantizer);
+  return std::make_shared<Tensor>(tensor.value, tensor.dtype, tensor.quantizer);
 }
 
 Argument aten::pack(Size size) {
@@ -140,4 +274,10 @@ Argument aten::pack(ArrayRef<Value> values) {
   for (Value value : values)
     list.elements.push_back(pack(value));
   return list;
+}
+
+Argument aten::packTuple(std::vector<Argument> elements) {
+  if (llvm::any_of(elements, std::mem_fn(&Argument::getIf<Poison>)))
+    return Poison();
+  return Sequence{Sequence::Kind::Tuple, std::move(elements)};
 }

@@ -9,8 +9,10 @@
 #ifndef QTENSOR_LIB_IMPORT_ATEN_CONVERTER_H
 #define QTENSOR_LIB_IMPORT_ATEN_CONVERTER_H
 
-#include "Emitter.h"
-#include "qtensor/Import/Node.h"
+#include "Dtypes.h"
+#include "Real.h"
+
+#include "llvm/ADT/StringMap.h"
 
 namespace mlir::qtensor::aten {
 
@@ -18,6 +20,30 @@ namespace mlir::qtensor::aten {
 struct Quantized {
   Value value;
   QuantizerAttr quantizer;
+  Dtype dtype = Dtype::QUInt8;
+};
+
+/// A parameter that takes a tensor, and finds the grid of a constant that the
+/// model has rounded in plain arithmetic.
+struct Weights {
+  Value value;
+};
+
+/// A parameter that takes a tensor, but no number.
+struct TensorValue {
+  Value value;
+};
+
+/// Likewise, and emits nothing.
+struct AnyTensor {
+  Argument argument;
+  Ints shape;
+  Dtype dtype = Dtype::Float32;
+};
+
+/// A parameter that takes a tensor which is all of its memory, in order.
+struct WholeMemory {
+  Value value;
 };
 
 /// A parameter that takes anything.
@@ -25,7 +51,14 @@ struct Ignored {};
 
 // Each of these fills in a parameter, if the argument suits its type.
 bool unpack(Emitter &, const Argument &argument, Value &tensor);
+bool unpack(Emitter &, const Argument &argument, Typed &tensor);
+bool unpack(Emitter &, const Argument &argument, Real &tensor);
+bool unpack(Emitter &, const Argument &argument, Weights &tensor);
+bool unpack(Emitter &, const Argument &argument, TensorValue &tensor);
+bool unpack(Emitter &, const Argument &argument, AnyTensor &tensor);
+bool unpack(Emitter &, const Argument &argument, WholeMemory &tensor);
 bool unpack(Emitter &, const Argument &argument, Quantized &tensor);
+bool unpack(Emitter &, const Argument &argument, Dtype &dtype);
 bool unpack(Emitter &, const Argument &argument, NDArray &constant);
 bool unpack(Emitter &, const Argument &argument, int64_t &integer);
 bool unpack(Emitter &, const Argument &argument, bool &flag);
@@ -66,21 +99,41 @@ bool unpackAll(Emitter &emitter, ArrayRef<Argument> arguments,
 
 // Each of these wraps what a converter returns. Null becomes `Poison`.
 Argument pack(Value value);
+Argument pack(Typed tensor);
+inline Argument pack(Real tensor) { return pack(tensor.value); }
 Argument pack(const Quantized &tensor);
 Argument pack(Size size);
 Argument pack(ArrayRef<Value> values);
 inline Argument pack(Argument argument) { return argument; }
+Argument packTuple(std::vector<Argument> elements);
 
-/// How an op's results relate to its first tensor argument.
+/// The dtype and the memory of an op's results. From `Rounded` on, a quantized
+/// first argument passes its dtype on.
 enum class ResultKind : uint8_t {
-  /// The converter's result stands as it is.
+  /// Float32, unless the converter says otherwise.
   Independent,
-  /// Some of the argument's elements, in a new tensor of the same dtype.
-  Selected,
-  /// Likewise, but perhaps in the same memory.
-  View,
-  /// New values, which a quantized dtype rounds to the argument's grid.
+  /// The dtype that the first two arguments promote to. An integer wraps.
+  Arithmetic,
+  /// The dtype that all arguments promote to.
+  Promoted,
+  /// Likewise, where an integer is an axis or a bound, and no operand. A
+  /// quantized dtype rounds the new values to its grid, here and in the next
+  /// three.
   Rounded,
+  /// Float32, even from integers.
+  Averaged,
+  /// Float32, and not from integers.
+  Interpolated,
+  /// The dtype of the first argument.
+  Filled,
+  /// Some of the first argument's elements, in new memory.
+  Selected,
+  /// Likewise, in the same memory.
+  View,
+  /// A view if strides allow one, and else a copy.
+  Reshaped,
+  /// A view if the argument is contiguous, and else a copy.
+  Contiguous,
 };
 
 struct Converter {
@@ -95,11 +148,34 @@ public:
 
   ArrayRef<Converter> lookup(StringRef name) const;
 
+  /// Writes a Markdown table of the names in each group.
+  void print(raw_ostream &os) const;
+
+  void startGroup(StringRef title) { groups.emplace_back().title = title; }
+
   /// Adds `function` under each of `names`, after any earlier overloads.
   template <typename Result, typename... Params>
   void add(ArrayRef<StringRef> names, Result (*function)(Emitter &, Params...),
            ResultKind resultKind = ResultKind::Independent) {
-    auto run = [function](Emitter &emitter, ArrayRef<Argument> arguments) {
+    add(names, {resultKind, wrap<Params...>(function)});
+  }
+
+  /// A formula finds the emitter in its first parameter.
+  template <typename Result, typename... Params>
+  void add(ArrayRef<StringRef> names, Result (*formula)(Real, Params...),
+           ResultKind resultKind = ResultKind::Independent) {
+    auto function = [formula](Emitter &, auto &...parameters) {
+      return formula(parameters...);
+    };
+    add(names, {resultKind, wrap<Real, Params...>(function)});
+  }
+
+  void add(ArrayRef<StringRef> names, const Converter &converter);
+
+private:
+  template <typename... Params, typename Function>
+  static auto wrap(Function function) {
+    return [function](Emitter &emitter, ArrayRef<Argument> arguments) {
       auto call = [&](auto &&...parameters) -> std::optional<Argument> {
         if (!unpackAll(emitter, arguments, parameters...))
           return std::nullopt;
@@ -107,48 +183,100 @@ public:
       };
       return call(std::remove_cvref_t<Params>{}...);
     };
-    for (StringRef name : names)
-      converters[name].push_back({resultKind, run});
   }
 
-private:
+  struct Group {
+    StringRef title;
+    SmallVector<StringRef> names;
+  };
+
   llvm::StringMap<SmallVector<Converter, 1>> converters;
+  std::vector<Group> groups;
 };
 
 void addArithmeticConverters(ConverterTable &table);
 void addContractionConverters(ConverterTable &table);
+void addDecomposedConverters(ConverterTable &table);
+void addFunctionConverters(ConverterTable &table);
+void addIndexingConverters(ConverterTable &table);
+void addLogicConverters(ConverterTable &table);
+void addNormalizationConverters(ConverterTable &table);
 void addPoolingConverters(ConverterTable &table);
 void addQuantizationConverters(ConverterTable &table);
+void addReductionConverters(ConverterTable &table);
+void addResizingConverters(ConverterTable &table);
 void addShapeConverters(ConverterTable &table);
+void addWriteConverters(ConverterTable &table);
+
+//===----------------------------------------------------------------------===//
+// What converters share
+//===----------------------------------------------------------------------===//
+
+/// Returns the numbers that `tensor` holds, which for an integer one are codes.
+Value getNumbers(Emitter &emitter, const Tensor &tensor);
+
+/// Some whole axes, of static size, to reduce over. They are kept, with size 1,
+/// until `finish`.
+struct Reduction {
+  Ints axes;
+  Ints window;
+
+  /// No `dims`, or an empty list, means all.
+  static std::optional<Reduction> over(Emitter &emitter, Value input,
+                                       const std::optional<Ints> &dims);
+
+  int64_t getCount() const { return ShapedType::getNumElements(window); }
+  Value pool(Emitter &emitter, PoolKind kind, Value input) const;
+  Real sum(Real x) const;
+  Real max(Real x) const;
+  Real mean(Real x) const { return sum(x) / static_cast<double>(getCount()); }
+  Value finish(Real x, std::optional<bool> keepDims) const;
+};
+
+/// Returns the position of the first maximum, or NaN, and keeps the axis.
+Value emitArgmax(Emitter &emitter, Value input, int64_t dim);
+Value emitSlice(Emitter &emitter, Value input, int64_t dim,
+                std::optional<int64_t> start, std::optional<int64_t> end,
+                int64_t step);
+Value emitSelect(Emitter &emitter, Value input, int64_t dim, int64_t index);
 
 // The float layers that the converters of quantized ones are built from.
-Value emitConvolution(Emitter &emitter, Value input, Value weight,
+Value emitConvolution(Emitter &emitter, Value input, Weights weight,
                       std::optional<Value> bias, const Ints &strides,
                       const Ints &padding, const Ints &dilations,
                       int64_t groups);
-Value emitLinear(Emitter &emitter, Value input, Value weight,
+Value emitTransposedConvolution(Emitter &emitter, Value input, Weights weight,
+                                std::optional<Value> bias, const Ints &strides,
+                                const Ints &padding, const Ints &outputPadding,
+                                int64_t groups, const Ints &dilations);
+Value emitLinear(Emitter &emitter, Value input, Weights weight,
                  std::optional<Value> bias);
-Value emitMatmul(Emitter &emitter, Value lhs, Value rhs);
+Value emitMatmul(Emitter &emitter, Weights lhs, Weights rhs);
 Value emitBatchNorm(Emitter &emitter, Value input,
                     const std::optional<NDArray> &gamma,
                     const std::optional<NDArray> &beta, const NDArray &mean,
                     const NDArray &variance, double epsilon);
 Value emitCat(Emitter &emitter, const SmallVector<Value> &inputs, int64_t axis);
 
-/// Returns the quantizer of a tensor of the quantized `dtype`, a number of
-/// PyTorch's `ScalarType`, or null after reporting an error.
+// These two return null after reporting an error.
+QuantizerAttr getQuantizer(Emitter &emitter, Formula formula,
+                           const NDArray &scales, const NDArray &zeroPoints,
+                           std::optional<int64_t> axis, Interval codes);
 QuantizerAttr getDtypeQuantizer(Emitter &emitter, Formula formula,
                                 const NDArray &scales,
                                 const NDArray &zeroPoints,
-                                std::optional<int64_t> axis, int64_t dtype);
+                                std::optional<int64_t> axis, Dtype dtype);
+
+/// Returns the values that constant `codes` of `quantizer` stand for.
+Value emitDequantized(Emitter &emitter, const NDArray &codes,
+                      QuantizerAttr quantizer);
 
 /// Rounds `value` to the grid of `like`, as PyTorch's quantized kernels do.
-Quantized requantizeLike(Emitter &emitter, Value value, QuantizerAttr like);
+Value requantizeLike(Emitter &emitter, Value value, QuantizerAttr like);
 
-/// The numbers of PyTorch's `ScalarType` that converters look at.
-constexpr int64_t kFloat32Dtype = 6;
-constexpr int64_t kQInt8Dtype = 12;
-constexpr int64_t kQUInt8Dtype = 13;
+/// Ends a layer: gives `value` the dtype of `input`, on a new grid.
+Quantized requantize(Emitter &emitter, Value value, const Quantized &input,
+                     double scale, int64_t zeroPoint);
 
 } // namespace mlir::qtensor::aten
 

@@ -20,6 +20,39 @@ std::optional<int64_t> Emitter::wrapAxis(int64_t axis, int64_t rank) {
   return std::nullopt;
 }
 
+std::optional<StaticAxis> Emitter::getStaticAxis(Value input, int64_t dim,
+                                                 StringRef verb) {
+  std::optional<int64_t> axis =
+      input ? wrapAxis(dim, getTensorType(input).getRank()) : std::nullopt;
+  if (!axis)
+    return std::nullopt;
+  Size size = getTensorType(input).getSize(*axis);
+  if (size.isStatic())
+    return StaticAxis{*axis, size.getStatic()};
+  emitError() << "cannot " << verb << " the run-time size " << size;
+  return std::nullopt;
+}
+
+bool Emitter::verifyAxisSize(int64_t size) {
+  constexpr int64_t kMaxPositions = 1 << 26;
+  if (0 < size && size <= kMaxPositions)
+    return true;
+  emitError() << "this op can give an axis of 1 to " << kMaxPositions
+              << " elements, but not of " << size;
+  return false;
+}
+
+bool Emitter::alignRanks(MutableArrayRef<Value> operands) {
+  if (llvm::is_contained(operands, Value()))
+    return false;
+  int64_t rank = 0;
+  for (Value operand : operands)
+    rank = std::max(rank, getTensorType(operand).getRank());
+  for (Value &operand : operands)
+    operand = unsqueeze(operand, 0, rank - getTensorType(operand).getRank());
+  return !llvm::is_contained(operands, Value());
+}
+
 Ints Emitter::perAxis(const Ints &values, size_t count) {
   return values.size() == 1 ? Ints(count, values.front()) : values;
 }
@@ -57,15 +90,73 @@ Value Emitter::constant(const NDArray &values) {
   return ConstantOp::create(builder, values, builder.getF32Type());
 }
 
-Value Emitter::quantizedConstant(const NDArray &counts, EpsAttr eps) {
+Value Emitter::codes(const NDArray &counts, EpsAttr eps) {
   if (!getType(getUnnamedAxes(counts.getShape())))
     return {};
   auto [low, high] = counts.getBounds();
   Interval range{static_cast<int64_t>(low), static_cast<int64_t>(high)};
-  Value codes =
-      ConstantOp::create(builder, counts, range.getSignedType(getContext()),
-                         Grid::get(eps, range));
-  return create<DequantizeOp>(codes);
+  return ConstantOp::create(builder, counts, range.getSignedType(getContext()),
+                            Grid::get(eps, range));
+}
+
+Value Emitter::quantizedConstant(const NDArray &counts, EpsAttr eps) {
+  return dequantize(codes(counts, eps));
+}
+
+Value Emitter::indices(const NDArray &positions) {
+  return codes(positions, EpsAttr::getPerTensor(getContext(), 1));
+}
+
+Value Emitter::iota(int64_t rank, int64_t axis, int64_t count, int64_t start) {
+  if (!verifyAxisSize(count))
+    return {};
+  auto numbers = llvm::to_vector_of<double>(llvm::seq(start, start + count));
+  return dequantize(indices(NDArray::alongAxis(rank, axis, numbers)));
+}
+
+Value Emitter::dequantize(Value codes) {
+  return codes ? create<DequantizeOp>(codes) : Value();
+}
+
+Value Emitter::encode(Value input, Type elementType, Interval range) {
+  Grid grid = Grid::get(EpsAttr::getPerTensor(getContext(), 1), range);
+  return EncodeOp::create(
+      builder,
+      QTensorType::get(getTensorType(input).getAxes(), elementType, grid),
+      input);
+}
+
+Value Emitter::dropEps(Value input) {
+  return !input || input.getDefiningOp<ConstantOp>() ? input
+                                                     : create<DropEpsOp>(input);
+}
+
+Value Emitter::neg(Value input) {
+  if (auto known = input ? getConstantElements(input) : std::nullopt)
+    return constant(known->map(std::negate<>()));
+  return mul(input, scalar(-1));
+}
+
+Value Emitter::compare(Relation relation, Value lhs, Value rhs) {
+  std::array operands{lhs, rhs};
+  return alignRanks(operands)
+             ? create<CompareOp>(relation, operands[0], operands[1])
+             : Value();
+}
+
+Value Emitter::select(Value condition, Value ifTrue, Value ifFalse) {
+  std::array operands{condition, ifTrue, ifFalse};
+  return alignRanks(operands)
+             ? create<SelectOp>(operands[0], operands[1], operands[2])
+             : Value();
+}
+
+Value Emitter::round(Rounding rounding, Value input) {
+  return input ? create<RoundOp>(rounding, input) : Value();
+}
+
+Value Emitter::apply(Function function, Value input) {
+  return input ? create<ApplyOp>(function, input) : Value();
 }
 
 Value Emitter::quantize(Value input, QuantizerAttr quantizer) {
@@ -164,4 +255,48 @@ Value Emitter::concat(ArrayRef<Value> inputs, int64_t axis) {
   if (llvm::is_contained(inputs, Value()))
     return {};
   return create<ConcatOp>(inputs, axis);
+}
+
+Value Emitter::broadcastTo(Value input, ArrayRef<Size> sizes) {
+  if (!input)
+    return {};
+  int64_t missing = std::ssize(sizes) - getTensorType(input).getRank();
+  input = unsqueeze(input, 0, std::max<int64_t>(missing, 0));
+  if (!input || ArrayRef<Size>(getTensorType(input).getSizes()) == sizes)
+    return input;
+  QTensorType type =
+      getType(llvm::map_to_vector(sizes, [](Size size) { return Axis{size}; }));
+  return type ? verifyOrErase(BroadcastOp::create(builder, type, input))
+              : Value();
+}
+
+Value Emitter::gather(Value input, Value indices, int64_t axis) {
+  return input && indices ? create<GatherOp>(input, indices, axis) : Value();
+}
+
+Value Emitter::take(Value input, int64_t axis, ArrayRef<int64_t> positions) {
+  if (!input)
+    return {};
+  QTensorType type = getTensorType(input);
+  if (llvm::equal(positions, llvm::seq(type.getSize(axis).getStatic())))
+    return input;
+  return gather(input,
+                indices(NDArray::alongAxis(type.getRank(), axis,
+                                           SmallVector<double>(positions))),
+                axis);
+}
+
+//===----------------------------------------------------------------------===//
+// Loops
+//===----------------------------------------------------------------------===//
+
+WhileOp Emitter::startLoop(Value condition, ValueRange initial) {
+  auto op = WhileOp::create(builder, initial.getTypes(), condition, initial);
+  op.getRegion().emplaceBlock().addArguments(
+      initial.getTypes(), SmallVector<Location>(initial.size(), getLoc()));
+  return op;
+}
+
+void Emitter::endLoop(Value condition, ValueRange next) {
+  YieldOp::create(builder, condition, next);
 }

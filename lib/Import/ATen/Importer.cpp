@@ -2,10 +2,12 @@
 
 #include "qtensor/Import/Importer.h"
 
+#include "Aliases.h"
 #include "Converter.h"
+#include "qtensor/Dialect/Exec/ExecOps.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
@@ -13,65 +15,42 @@ using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
 
-/// Calls `fn` on `argument` or, if it is a sequence, on all that it holds.
-static void forEachLeaf(const Argument &argument,
-                        function_ref<void(const Argument &)> fn) {
-  const auto *sequence = argument.getIf<Sequence>();
-  if (!sequence)
-    return fn(argument);
-  for (const Argument &element : sequence->elements)
-    forEachLeaf(element, fn);
-}
-
-static std::string describe(const Argument &argument) {
-  if (const auto *integer = argument.getIf<int64_t>())
-    return std::to_string(*integer);
-  if (const auto *real = argument.getIf<double>())
-    return llvm::formatv("{0}", *real);
-  if (const auto *text = argument.getIf<std::string>())
-    return "'" + *text + "'";
-  if (const auto *opaque = argument.getIf<Opaque>())
-    return opaque->description;
-  if (const auto *constant = argument.getIf<Constant>())
-    return constant->isFloat32 ? "a constant tensor"
-                               : "a constant tensor that is not float32";
-  if (const auto *tensor = argument.getIf<TensorRef>())
-    return (*tensor)->quantizer ? "a quantized tensor" : "a tensor";
-  if (const auto *sequence = argument.getIf<Sequence>())
-    return "[" +
-           llvm::join(llvm::map_range(sequence->elements, describe), ", ") +
-           "]";
-  return argument.getIf<Size>() ? "a run-time size" : "None";
-}
-
-Importer::Importer(Location loc, ArrayRef<Type> inputTypes)
-    : module(ModuleOp::create(loc)) {
+Importer::Importer(Location loc, ArrayRef<Type> inputTypes, bool strict)
+    : module(ModuleOp::create(loc)), aliases(std::make_unique<Aliases>()),
+      strict(strict) {
   MLIRContext *context = loc.getContext();
-  context->loadDialect<QTensorDialect, func::FuncDialect>();
+  context->loadDialect<QTensorDialect, exec::ExecDialect, func::FuncDialect>();
   function = func::FuncOp::create(loc, "main",
                                   FunctionType::get(context, inputTypes, {}));
   module->push_back(function);
-  for (Value argument : function.addEntryBlock()->getArguments())
-    inputs.push_back(pack(argument));
+  for (Value argument : function.addEntryBlock()->getArguments()) {
+    QTensorType type = getTensorType(argument);
+    Value reals =
+        type.hasCodes() ? getEmitter(loc).dequantize(argument) : argument;
+    inputs.push_back(
+        record(pack(Typed{reals, getDtypeOf(type.getElementType())})));
+  }
 }
+
+Importer::~Importer() = default;
 
 InFlightDiagnostic Importer::emitError(Location loc) {
   ++numErrors;
   return mlir::emitError(loc);
 }
 
-/// Fails if `argument` holds poison, or a view that a write has left behind.
-LogicalResult Importer::verifyUpToDate(const Argument &argument, Location loc) {
+Emitter Importer::getEmitter(Location loc) {
+  Operation *parent = loops.empty() ? function : loops.back().op;
+  return {loc, &parent->getRegion(0).front()};
+}
+
+/// Fails if `argument` holds poison, or a tensor whose value is in doubt.
+LogicalResult Importer::prepareToRead(const Argument &argument, Location loc) {
   bool isUsable = true;
-  forEachLeaf(argument, [&](const Argument &leaf) {
+  argument.forEachLeaf([&](const Argument &leaf) {
     const auto *tensor = leaf.getIf<TensorRef>();
-    if (isUsable && tensor &&
-        (*tensor)->numWritesSeen != (*tensor)->writes->size()) {
-      (emitError((*(*tensor)->writes)[(*tensor)->numWritesSeen])
-       << "this in-place op writes to memory that is read later through "
-          "another view, which is not supported; use the out-of-place op")
-              .attachNote(loc)
-          << "the other view is read here";
+    if (isUsable && tensor && failed(aliases->read(**tensor, loc))) {
+      ++numErrors;
       isUsable = false;
     }
     isUsable &= !leaf.getIf<Poison>();
@@ -79,75 +58,127 @@ LogicalResult Importer::verifyUpToDate(const Argument &argument, Location loc) {
   return success(isUsable);
 }
 
-/// Gives the tensors in `result` the dtype and memory that `kind` implies.
-static void relateToSource(Emitter &emitter, ResultKind kind,
-                           const Argument &first, const Argument &result) {
-  TensorRef source;
-  forEachLeaf(first, [&](const Argument &leaf) {
-    if (const auto *tensor = leaf.getIf<TensorRef>(); tensor && !source)
-      source = *tensor;
+/// Counts a failure, and gives memory to the new tensors in `result`.
+Argument Importer::record(Argument result) {
+  bool isWhole = !result.getIf<Poison>();
+  result.forEachTensor([&](const TensorRef &tensor) {
+    isWhole &= static_cast<bool>(tensor->value);
+    if (!tensor->memory)
+      aliases->giveOwnMemory(*tensor, /*isRowMajor=*/true);
   });
-  if (!source || kind == ResultKind::Independent)
-    return;
-  forEachLeaf(result, [&](const Argument &leaf) {
-    if (!leaf.getIf<TensorRef>())
-      return;
-    Tensor &tensor = **leaf.getIf<TensorRef>();
-    tensor.quantizer = source->quantizer;
-    if (kind == ResultKind::Rounded && source->quantizer)
-      tensor.value =
-          requantizeLike(emitter, tensor.value, source->quantizer).value;
-    if (kind == ResultKind::View) {
-      tensor.writes = source->writes;
-      tensor.numWritesSeen = source->numWritesSeen;
-    }
-  });
+  numErrors += !isWhole;
+  return isWhole ? result : Poison();
 }
 
-/// Stores the result of an in-place op in its first argument.
-static Argument writeBack(ResultKind kind, const Argument &first,
-                          const Argument &result, Location loc) {
-  const auto *target = first.getIf<TensorRef>();
-  const auto *computed = result.getIf<TensorRef>();
-  if (!target || !computed || *target == *computed)
-    return result;
-  (*target)->value = (*computed)->value;
-  // An op such as `squeeze_` changes the view, and leaves the memory alone.
-  if (kind != ResultKind::View) {
-    (*target)->writes->push_back(loc);
-    ++(*target)->numWritesSeen;
+//===----------------------------------------------------------------------===//
+// Ops
+//===----------------------------------------------------------------------===//
+
+/// Gives a new tensor the dtype that `kind` implies.
+static void inferDtype(Emitter &e, ResultKind kind,
+                       ArrayRef<Argument> arguments, Tensor &result) {
+  TensorRef source;
+  arguments.front().forEachTensor(
+      [&](const TensorRef &tensor) { source = source ? source : tensor; });
+  bool copies = kind >= ResultKind::Selected;
+  if (source && isQuantized(source->dtype) && kind >= ResultKind::Rounded) {
+    result.dtype = source->dtype;
+    result.quantizer = source->quantizer;
+    if (!copies)
+      result.value = requantizeLike(e, result.value, source->quantizer);
+    return;
   }
-  return *target;
+  if (kind == ResultKind::Independent || kind == ResultKind::Averaged)
+    return;
+  if (copies || kind == ResultKind::Filled)
+    arguments = arguments.take_front();
+  else if (kind == ResultKind::Arithmetic)
+    arguments = arguments.take_front(2);
+  result.dtype =
+      promote(arguments, /*countsIntegers=*/kind < ResultKind::Rounded);
+  if (kind == ResultKind::Arithmetic)
+    result.value = wrapAround(e, result.value, result.dtype);
+  if (kind == ResultKind::Interpolated && result.dtype != Dtype::Float32)
+    result.value = e.fail("this op is not supported on integers; convert them "
+                          "with float() first");
+}
+
+/// Gives a new tensor the memory that `kind` implies.
+static void inferMemory(const Aliases &aliases, ResultKind kind,
+                        ArrayRef<Argument> arguments, Tensor &result) {
+  const auto *source = arguments.front().getIf<TensorRef>();
+  // Codes are read through ops that no write could undo.
+  bool mayView = source && (!(*source)->quantizer || result.quantizer);
+  std::optional<bool> isView = mayView && kind == ResultKind::View;
+  if (mayView && kind == ResultKind::Reshaped)
+    isView = Aliases::canView(**source, result);
+  if (mayView && kind == ResultKind::Contiguous)
+    isView = Aliases::isContiguous(**source);
+  if (isView == true)
+    return Aliases::share(**source, result);
+
+  // PyTorch lays a result out like its operands.
+  bool isRowMajor = true;
+  for (const Argument &argument : arguments)
+    argument.forEachTensor([&](const TensorRef &operand) {
+      isRowMajor &= Aliases::isContiguous(*operand) == true;
+    });
+  aliases.giveOwnMemory(result, isRowMajor || kind == ResultKind::Contiguous ||
+                                    (kind == ResultKind::Reshaped && isView));
+  if (!isView)
+    Aliases::mayShare(**source, result);
 }
 
 Argument Importer::convert(const Node &node) {
   StringRef name = node.name;
   bool isInPlace = !name.ends_with("__") && name.consume_back("_");
   ArrayRef<Converter> converters = ConverterTable::get().lookup(name);
-  if (converters.empty()) {
+  if (converters.empty() || node.arguments.empty()) {
     emitError(node.loc) << "unsupported op '" << node.name << "'";
     return Poison();
   }
   for (const Argument &argument : node.arguments)
-    if (failed(verifyUpToDate(argument, node.loc)))
+    if (failed(prepareToRead(argument, node.loc)))
       return Poison();
 
-  Emitter emitter(node.loc, &function.front());
+  Emitter emitter = getEmitter(node.loc);
   for (const Converter &converter : converters) {
     std::optional<Argument> result = converter.run(emitter, node.arguments);
     if (!result)
       continue;
-    if (result->getIf<Poison>())
-      ++numErrors;
-    const Argument &first = node.arguments.front();
-    relateToSource(emitter, converter.resultKind, first, *result);
-    return isInPlace ? writeBack(converter.resultKind, first, *result, node.loc)
-                     : *result;
+    ResultKind kind = converter.resultKind;
+    result->forEachTensor([&](const TensorRef &tensor) {
+      if (tensor->memory)
+        return;
+      // A converter may set a dtype itself, as for the indices of a maximum.
+      if (tensor->dtype == Dtype::Float32)
+        inferDtype(emitter, kind, node.arguments, *tensor);
+      if (tensor->value)
+        inferMemory(*aliases, kind, node.arguments, *tensor);
+    });
+    result = record(*result);
+
+    const auto *target = node.arguments.front().getIf<TensorRef>();
+    const auto *update = result->getIf<TensorRef>();
+    if (!isInPlace || !target || !update || *target == *update)
+      return *result;
+    // An op such as `squeeze_` changes the view, and leaves the memory alone.
+    if (kind == ResultKind::View) {
+      **target = **update;
+      return *target;
+    }
+    Typed stored{(*update)->value, (*update)->dtype};
+    stored = convertDtype(emitter, stored, (*target)->dtype);
+    (*target)->quantizer = (*update)->quantizer;
+    if (!stored.value ||
+        failed(aliases->write(emitter, **target, stored.value)))
+      return record(Poison());
+    return *target;
   }
+  auto described =
+      llvm::map_range(node.arguments, std::mem_fn(&Argument::describe));
   emitError(node.loc) << "unsupported op '" << node.name
-                      << "' with the arguments ("
-                      << llvm::join(llvm::map_range(node.arguments, describe),
-                                    ", ")
+                      << "' with the arguments (" << llvm::join(described, ", ")
                       << ")";
   return Poison();
 }
@@ -156,19 +187,30 @@ Argument Importer::addQuantizedConstant(Location loc, const NDArray &codes,
                                         const NDArray &scales,
                                         const NDArray &zeroPoints,
                                         std::optional<int64_t> axis,
-                                        int64_t dtype) {
-  Emitter emitter(loc, &function.front());
+                                        Dtype dtype) {
+  Emitter emitter = getEmitter(loc);
   QuantizerAttr quantizer = getDtypeQuantizer(emitter, Formula::RoundThenShift,
                                               scales, zeroPoints, axis, dtype);
-  Value value;
-  if (quantizer)
-    value = emitter.quantizedConstant(
-        NDArray::zip(codes, quantizer.getZeroPoints(codes.getRank()),
-                     std::minus<>()),
-        quantizer.getGrid().eps);
-  numErrors += !value;
-  return pack(Quantized{value, quantizer});
+  return record(pack(
+      Quantized{emitDequantized(emitter, codes, quantizer), quantizer, dtype}));
 }
+
+Argument Importer::addVariable(Location loc, const Constant &constant) {
+  // It may be older than the branch or the loop that first writes to it.
+  Emitter emitter(loc, &function.front(), function.front().begin());
+  if (!getElementType(loc.getContext(), constant.dtype))
+    return record(
+        pack(emitter.fail("cannot write to " + Argument(constant).describe())));
+  Argument variable =
+      record(pack(Typed{emitter.constant(*constant.values), constant.dtype}));
+  variable.forEachTensor(
+      [](const TensorRef &tensor) { tensor->memory->createdAt = 0; });
+  return variable;
+}
+
+//===----------------------------------------------------------------------===//
+// Results
+//===----------------------------------------------------------------------===//
 
 /// Returns how the leaves of `result` nest, and numbers them from `next` on.
 static llvm::json::Value getResultTree(const Argument &result, int64_t &next) {
@@ -188,33 +230,69 @@ static llvm::json::Value getResultTree(const Argument &result, int64_t &next) {
       {kNames[llvm::to_underlying(sequence->kind)], std::move(children)}};
 }
 
+/// Reports eps problems in what was imported, so that one run shows them all.
+void Importer::checkPartialFunction() {
+  // A layer whose result went to a failed op must stay, to be checked.
+  Operation *terminator = function.front().getTerminator();
+  for (Operation &op : function.front())
+    if (isa<ConvOp, ContractOp>(op))
+      terminator->insertOperands(0, op.getResults());
+  function.removeResAttrsAttr();
+  refreshSignature(function);
+
+  PassManager passes(function.getContext(), func::FuncOp::getOperationName());
+  passes.addPass(createRecognizeQuantizersPass());
+  passes.addPass(createPropagateEpsPass());
+  passes.addPass(createCheckEpsPass({/*strict=*/true}));
+  (void)passes.run(function);
+}
+
 OwningOpRef<ModuleOp> Importer::finish(const Argument &result) {
   Location loc = function.getLoc();
-  if (hasFailed() || failed(verifyUpToDate(result, loc)))
-    return nullptr;
-
-  Emitter emitter(loc, &function.front());
+  Emitter emitter = getEmitter(loc);
+  Builder builder(loc.getContext());
   SmallVector<Value> results;
-  forEachLeaf(result, [&](const Argument &leaf) {
-    const auto *constant = leaf.getIf<Constant>();
-    bool isTensor =
-        constant ? constant->isFloat32 : leaf.getIf<TensorRef>() != nullptr;
-    if (!isTensor || !unpack(emitter, leaf, results.emplace_back()))
-      emitError(loc) << "the model must return float32 tensors, but returns "
-                     << describe(leaf);
+  SmallVector<DictionaryAttr> resultAttrs;
+  result.forEachLeaf([&](const Argument &leaf) {
+    if (failed(prepareToRead(leaf, loc)))
+      return;
+    Typed tensor;
+    bool isTensor = leaf.getIf<Constant>() || leaf.getIf<TensorRef>();
+    Type element = isTensor && unpack(emitter, leaf, tensor)
+                       ? getElementType(loc.getContext(), tensor.dtype)
+                       : Type();
+    if (!element) {
+      emitError(loc) << "the model must return tensors of float32, bool or an "
+                        "integer dtype, but returns "
+                     << leaf.describe();
+      return;
+    }
+    results.push_back(
+        element.isF32()
+            ? tensor.value
+            : emitter.encode(tensor.value, element, *getRange(tensor.dtype)));
+    NamedAttrList attrs;
+    if (tensor.dtype == Dtype::Bool)
+      attrs.set(QTensorDialect::kDtypeAttrName,
+                TypeAttr::get(builder.getI1Type()));
+    resultAttrs.push_back(attrs.getDictionary(loc.getContext()));
   });
-  if (hasFailed())
-    return nullptr;
 
-  auto builder = OpBuilder::atBlockEnd(&function.front());
-  func::ReturnOp::create(builder, loc, results);
+  auto atEnd = OpBuilder::atBlockEnd(&function.front());
+  func::ReturnOp::create(atEnd, loc, results);
   refreshSignature(function);
+  function.setAllResultAttrs(resultAttrs);
   int64_t numLeaves = 0;
   if (result.getIf<Sequence>())
     function->setDiscardableAttr(QTensorDialect::kResultTreeAttrName,
                                  builder.getStringAttr(llvm::formatv(
                                      "{0}", getResultTree(result, numLeaves))));
-  // With no patterns, this folds moves of constants and drops what is unused.
-  (void)applyPatternsGreedily(function, RewritePatternSet(loc.getContext()));
+  if (hasFailed()) {
+    if (strict)
+      checkPartialFunction();
+    return nullptr;
+  }
+  // This also folds moves of constants, and drops what is unused.
+  (void)recognizeQuantizers(function);
   return std::move(module);
 }

@@ -1,4 +1,4 @@
-//===- Pooling.cpp - Converters of pools and reductions -------------------===//
+//===- Pooling.cpp - Converters of pools ---------------------------------===//
 
 #include "Converter.h"
 
@@ -22,9 +22,54 @@ static std::optional<Ints> getPooledSizes(Emitter &e, Value input,
   return std::nullopt;
 }
 
-static WindowSteps getDenseSteps(const Ints &strides) {
-  size_t count = strides.size();
-  return {strides, Ints(count, 1), Ints(count, 0), Ints(count, 0)};
+/// The positions along one axis that each output pools, all of one length.
+using Windows = SmallVector<Ints>;
+
+/// Pairs `maxima` with the flat position of the first maximum in each window.
+static Argument withIndices(Emitter &e, Value maxima, Value input,
+                            ArrayRef<int64_t> sizes,
+                            ArrayRef<Windows> windows) {
+  // Each window's elements are gathered side by side, along a last axis.
+  int64_t numAxes = std::ssize(sizes);
+  int64_t first = getTensorType(input).getRank() - numAxes;
+  SmallVector<Size> split = getTensorType(input).getSizes();
+  split.truncate(first);
+  Ints order = llvm::to_vector(llvm::seq(first)), inner, shape(first, 1);
+  for (auto [index, own] : llvm::enumerate(windows)) {
+    Ints positions;
+    for (const Ints &window : own)
+      llvm::append_range(positions, window);
+    input = e.take(input, first + static_cast<int64_t>(index), positions);
+    order.push_back(std::ssize(split));
+    inner.push_back(std::ssize(split) + 1);
+    split.append({std::ssize(own), std::ssize(own.front())});
+    shape.push_back(std::ssize(own));
+  }
+  llvm::append_range(order, inner);
+  for (const Windows &own : windows)
+    shape.push_back(std::ssize(own.front()));
+
+  NDArray positions(shape);
+  forEachIndex(shape, [&](ArrayRef<int64_t> at) {
+    int64_t flat = 0;
+    for (int64_t axis : llvm::seq(numAxes))
+      flat = flat * sizes[axis] +
+             windows[axis][at[first + axis]][at[first + numAxes + axis]];
+    positions.at(at) = static_cast<double>(flat);
+  });
+  int64_t length =
+      ShapedType::getNumElements(ArrayRef(shape).take_back(numAxes));
+  int64_t last = first + numAxes;
+  shape.truncate(last);
+  shape.push_back(length);
+  SmallVector<Size> rows = getTensorType(maxima).getSizes();
+  rows.push_back(length);
+  Value places = emitArgmax(
+      e, e.reshape(e.transpose(e.reshape(input, split), order), rows), last);
+  Value indices =
+      e.gather(e.dequantize(e.indices(positions.reshape(shape))), places, last);
+  return packTuple(
+      {pack(maxima), pack(Typed{e.squeeze(indices, last), Dtype::Int64})});
 }
 
 //===----------------------------------------------------------------------===//
@@ -68,6 +113,34 @@ static Value maxPool(Emitter &e, Value input, const Ints &kernel,
   return e.pool(
       PoolKind::Max, input, window,
       getSteps(*sizes, window, strides, padding, dilations, ceilMode));
+}
+
+template <size_t NumAxes>
+static Argument maxPoolWithIndices(Emitter &e, Value input, const Ints &kernel,
+                                   const Ints &strides, const Ints &padding,
+                                   const Ints &dilations, bool ceilMode) {
+  Value maxima =
+      maxPool<NumAxes>(e, input, kernel, strides, padding, dilations, ceilMode);
+  if (!maxima)
+    return Poison();
+  auto pool = maxima.getDefiningOp<PoolOp>();
+  Ints sizes = *getPooledSizes(e, input, pool.getWindow().size());
+  Ints outputs = *getPooledSizes(e, maxima, sizes.size());
+  SmallVector<Windows> windows;
+  for (auto [size, count, taps, stride, dilation, low] :
+       llvm::zip(sizes, outputs, pool.getWindow(), pool.getStrides(),
+                 pool.getDilations(), pool.getPadLow())) {
+    for (auto [index, window] : llvm::enumerate(windows.emplace_back(count))) {
+      for (int64_t tap : llvm::seq(taps))
+        if (int64_t position =
+                static_cast<int64_t>(index) * stride + tap * dilation - low;
+            0 <= position && position < size)
+          window.push_back(position);
+      // In place of its padding, a window repeats an element.
+      window.resize(taps, window.empty() ? 0 : int64_t{window.back()});
+    }
+  }
+  return withIndices(e, maxima, input, sizes, windows);
 }
 
 /// Divides `sums` by `counts`, with one number if that will do.
@@ -132,7 +205,7 @@ static Value adaptivePool(Emitter &e, PoolKind kind, Value input,
     window.push_back(size % count == 0 ? size / count : 1);
   Value result = input;
   if (ShapedType::getNumElements(window) != 1)
-    result = e.pool(kind, input, window, getDenseSteps(window));
+    result = e.pool(kind, input, window, WindowSteps::getDense(window));
   NDArray counts =
       NDArray::scalar(std::ssize(outputs),
                       static_cast<double>(ShapedType::getNumElements(window)));
@@ -149,7 +222,7 @@ static Value adaptivePool(Emitter &e, PoolKind kind, Value input,
       Ints part(numAxes, 1);
       part[index] = length;
       parts.push_back(e.pool(kind, e.slice(result, axis, start, length), part,
-                             getDenseSteps(part)));
+                             WindowSteps::getDense(part)));
       lengths.push_back(static_cast<double>(length));
     }
     result = e.concat(parts, axis);
@@ -165,51 +238,24 @@ static Value adaptiveAvgPool(Emitter &e, Value input, const Ints &outputs) {
 }
 
 template <size_t NumAxes>
-static Argument adaptiveMaxPool(Emitter &e, Value input, const Ints &outputs) {
-  Value values =
-      adaptivePool(e, PoolKind::Max, input, Emitter::perAxis(outputs, NumAxes));
-  if (!values)
+static Argument adaptiveMaxPool(Emitter &e, Value input, const Ints &counts) {
+  Ints outputs = Emitter::perAxis(counts, NumAxes);
+  Value maxima = adaptivePool(e, PoolKind::Max, input, outputs);
+  if (!maxima)
     return Poison();
-  return Sequence{Sequence::Kind::Tuple,
-                  {pack(values), Opaque{"the indices of a max pool"}}};
-}
-
-//===----------------------------------------------------------------------===//
-// Whole axes
-//===----------------------------------------------------------------------===//
-
-template <PoolKind Kind, bool IsMean>
-static Value reduce(Emitter &e, Value input, const std::optional<Ints> &dims,
-                    bool keepDims, std::monostate /*dtype*/) {
-  QTensorType type = getTensorType(input);
-  Ints axes = dims && !dims->empty()
-                  ? *dims
-                  : llvm::to_vector(llvm::seq(type.getRank()));
-  Ints window(type.getRank(), 1);
-  for (int64_t &axis : axes) {
-    std::optional<int64_t> wrapped = e.wrapAxis(axis, type.getRank());
-    if (!wrapped)
-      return {};
-    axis = *wrapped;
-    if (!type.getSize(axis).isStatic()) {
-      e.emitError() << "cannot reduce over the run-time size "
-                    << type.getSize(axis);
-      return {};
+  Ints sizes = *getPooledSizes(e, input, outputs.size());
+  SmallVector<Windows> windows;
+  for (auto [size, count] : llvm::zip_equal(sizes, outputs)) {
+    // A short window repeats its last element, which cannot be a first maximum.
+    int64_t longest = llvm::divideCeilSigned(size, count) + (size % count != 0);
+    for (auto [index, window] : llvm::enumerate(windows.emplace_back(count))) {
+      auto [start, length] =
+          getAdaptiveWindow(static_cast<int64_t>(index), size, count);
+      for (int64_t tap : llvm::seq(longest))
+        window.push_back(start + std::min(tap, length - 1));
     }
-    window[axis] = type.getSize(axis).getStatic();
   }
-  Value result = e.pool(Kind, input, window, getDenseSteps(window));
-  if (!keepDims)
-    result = e.squeeze(result, axes);
-  auto count = static_cast<double>(ShapedType::getNumElements(window));
-  return IsMean ? divideByCounts(e, result, NDArray({}, count)) : result;
-}
-
-/// The overloads of `sum` and `mean` that take no axes have the dtype second.
-template <bool IsMean>
-static Value reduceAll(Emitter &e, Value input, std::monostate dtype,
-                       std::monostate) {
-  return reduce<PoolKind::Sum, IsMean>(e, input, std::nullopt, false, dtype);
+  return withIndices(e, maxima, input, sizes, windows);
 }
 
 template <size_t NumAxes>
@@ -217,20 +263,18 @@ static void addPools(ConverterTable &table) {
   std::string suffix = "_pool" + std::to_string(NumAxes) + "d";
   table.add({"aten::max" + suffix, "quantized::max" + suffix}, maxPool<NumAxes>,
             ResultKind::Selected);
+  table.add({"aten::max" + suffix + "_with_indices"},
+            maxPoolWithIndices<NumAxes>, ResultKind::Selected);
   table.add({"aten::adaptive_max" + suffix}, adaptiveMaxPool<NumAxes>,
             ResultKind::Selected);
-  table.add({"aten::avg" + suffix}, avgPool<NumAxes>, ResultKind::Rounded);
-  table.add({"aten::adaptive_avg" + suffix}, adaptiveAvgPool<NumAxes>,
-            ResultKind::Rounded);
+  table.add({"aten::avg" + suffix}, avgPool<NumAxes>, ResultKind::Interpolated);
+  table.add({"aten::adaptive_avg" + suffix, "aten::_adaptive_avg" + suffix},
+            adaptiveAvgPool<NumAxes>, ResultKind::Interpolated);
 }
 
 void aten::addPoolingConverters(ConverterTable &table) {
+  table.startGroup("Pools");
   addPools<1>(table);
   addPools<2>(table);
   addPools<3>(table);
-  table.add({"aten::amax"}, reduce<PoolKind::Max, false>, ResultKind::Selected);
-  table.add({"aten::sum"}, reduceAll<false>);
-  table.add({"aten::sum"}, reduce<PoolKind::Sum, false>);
-  table.add({"aten::mean"}, reduceAll<true>, ResultKind::Rounded);
-  table.add({"aten::mean"}, reduce<PoolKind::Sum, true>, ResultKind::Rounded);
 }

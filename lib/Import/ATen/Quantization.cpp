@@ -16,8 +16,9 @@ using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
 
 bool aten::isQuantizer(StringRef name) {
-  return name.starts_with("aten::quantize_per_") ||
-         name.starts_with("aten::fake_quantize_") ||
+  return name.starts_with("aten::fake_quantize_") ||
+         name.starts_with("aten::_fake_quantize_learnable_") ||
+         name.contains("quantize_per_") || name.ends_with("quantize_affine") ||
          name == "aten::fused_moving_avg_obs_fake_quant";
 }
 
@@ -25,10 +26,10 @@ bool aten::isQuantizer(StringRef name) {
 // Quantizers
 //===----------------------------------------------------------------------===//
 
-static QuantizerAttr getQuantizer(Emitter &e, Formula formula,
-                                  const NDArray &scales,
-                                  const NDArray &zeroPoints,
-                                  std::optional<int64_t> axis, Interval codes) {
+QuantizerAttr aten::getQuantizer(Emitter &e, Formula formula,
+                                 const NDArray &scales,
+                                 const NDArray &zeroPoints,
+                                 std::optional<int64_t> axis, Interval codes) {
   if (!llvm::all_of(zeroPoints.getValues(), [](double zeroPoint) {
         return zeroPoint == std::floor(zeroPoint) &&
                std::abs(zeroPoint) <= Interval::kLimit;
@@ -41,21 +42,27 @@ static QuantizerAttr getQuantizer(Emitter &e, Formula formula,
       [&] { return e.emitError(); }, context, formula, axis,
       DenseF32ArrayAttr::get(context, SmallVector<float>(scales.getValues())),
       DenseI64ArrayAttr::get(context, Ints(zeroPoints.getValues())), codes.low,
-      codes.high);
+      codes.high, Rounding::NearestEven);
 }
 
 QuantizerAttr aten::getDtypeQuantizer(Emitter &e, Formula formula,
                                       const NDArray &scales,
                                       const NDArray &zeroPoints,
                                       std::optional<int64_t> axis,
-                                      int64_t dtype) {
-  if (dtype != kQInt8Dtype && dtype != kQUInt8Dtype) {
+                                      Dtype dtype) {
+  if (!isQuantized(dtype)) {
     e.fail("of the quantized dtypes, only qint8 and quint8 are supported");
     return {};
   }
-  return getQuantizer(e, formula, scales, zeroPoints, axis,
-                      dtype == kQInt8Dtype ? Interval{-128, 127}
-                                           : Interval{0, 255});
+  return getQuantizer(e, formula, scales, zeroPoints, axis, *getRange(dtype));
+}
+
+Value aten::emitDequantized(Emitter &e, const NDArray &codes,
+                            QuantizerAttr quantizer) {
+  if (!quantizer)
+    return {};
+  return e.quantizedConstant(codes - quantizer.getZeroPoints(codes.getRank()),
+                             quantizer.getGrid().eps);
 }
 
 static Value fakeQuantize(Emitter &e, Value input, const NDArray &scale,
@@ -75,6 +82,33 @@ static Value fakeQuantizePerChannel(Emitter &e, Value input,
     return {};
   return e.quantize(input, getQuantizer(e, Formula::RoundThenShift, scales,
                                         zeroPoints, axis, {minCode, maxCode}));
+}
+
+/// A learned zero point is rounded, and kept among the codes.
+static NDArray settle(const NDArray &zeroPoints, int64_t minCode,
+                      int64_t maxCode) {
+  return zeroPoints.map([&](double zeroPoint) {
+    return std::min(
+        std::max(std::nearbyint(zeroPoint), static_cast<double>(minCode)),
+        static_cast<double>(maxCode));
+  });
+}
+
+static Value learnedFakeQuantize(Emitter &e, Value input, const NDArray &scale,
+                                 const NDArray &zeroPoint, int64_t minCode,
+                                 int64_t maxCode) {
+  return fakeQuantize(e, input, scale, settle(zeroPoint, minCode, maxCode),
+                      minCode, maxCode);
+}
+
+static Value learnedFakeQuantizePerChannel(Emitter &e, Value input,
+                                           const NDArray &scales,
+                                           const NDArray &zeroPoints,
+                                           int64_t dim, int64_t minCode,
+                                           int64_t maxCode) {
+  return fakeQuantizePerChannel(e, input, scales,
+                                settle(zeroPoints, minCode, maxCode), dim,
+                                minCode, maxCode);
 }
 
 /// The reader has refreshed `scales` and `zeroPoints` from the observed range.
@@ -99,22 +133,27 @@ static Value fusedFakeQuantize(Emitter &e, Value input, bool isObserving,
 }
 
 static Quantized quantize(Emitter &e, Value input, const NDArray &scale,
-                          const NDArray &zeroPoint, int64_t dtype) {
+                          const NDArray &zeroPoint, Dtype dtype) {
   QuantizerAttr quantizer = getDtypeQuantizer(
       e, Formula::FusedShiftThenRound, scale, zeroPoint, std::nullopt, dtype);
-  return {e.quantize(input, quantizer), quantizer};
+  return {e.quantize(input, quantizer), quantizer, dtype};
 }
 
 static Quantized quantizePerChannel(Emitter &e, Value input,
                                     const NDArray &scales,
                                     const NDArray &zeroPoints, int64_t axis,
-                                    int64_t dtype) {
+                                    Dtype dtype) {
   QuantizerAttr quantizer = getDtypeQuantizer(e, Formula::ShiftThenRound,
                                               scales, zeroPoints, axis, dtype);
-  return {e.quantize(input, quantizer), quantizer};
+  return {e.quantize(input, quantizer), quantizer, dtype};
 }
 
 static Value dequantize(Emitter &, Value input) { return input; }
+
+static Quantized integerRepresentation(Emitter &, const Quantized &input) {
+  return {input.value, input.quantizer,
+          input.dtype == Dtype::QInt8 ? Dtype::Int8 : Dtype::UInt8};
+}
 
 static Argument scaleOf(Emitter &, const Quantized &input) {
   return static_cast<double>(input.quantizer.getScales()[0]);
@@ -128,28 +167,34 @@ static Argument zeroPointOf(Emitter &, const Quantized &input) {
 // Converted layers
 //===----------------------------------------------------------------------===//
 
-Quantized aten::requantizeLike(Emitter &e, Value value, QuantizerAttr like) {
-  auto quantizer = QuantizerAttr::get(
-      e.getContext(), Formula::RoundThenShift, like.getAxis(), like.getScales(),
-      like.getZeroPoints(), like.getMinCode(), like.getMaxCode());
-  return {e.quantize(value, quantizer), quantizer};
+Value aten::requantizeLike(Emitter &e, Value value, QuantizerAttr like) {
+  auto quantizer = QuantizerAttr::get(e.getContext(), Formula::RoundThenShift,
+                                      like.getAxis(), like.getScales(),
+                                      like.getZeroPoints(), like.getMinCode(),
+                                      like.getMaxCode(), Rounding::NearestEven);
+  return e.quantize(value, quantizer);
 }
 
-/// Ends a layer: gives `value` the dtype of `input`, on a new grid.
-template <bool HasRelu>
-static Quantized requantize(Emitter &e, Value value, const Quantized &input,
-                            double scale, int64_t zeroPoint) {
+Quantized aten::requantize(Emitter &e, Value value, const Quantized &input,
+                           double scale, int64_t zeroPoint) {
   QuantizerAttr quantizer = getQuantizer(
       e, Formula::RoundThenShift, NDArray({}, scale),
       NDArray({}, static_cast<double>(zeroPoint)), std::nullopt,
       {input.quantizer.getMinCode(), input.quantizer.getMaxCode()});
-  return {e.quantize(HasRelu ? e.relu(value) : value, quantizer), quantizer};
+  return {e.quantize(value, quantizer), quantizer, input.dtype};
+}
+
+template <bool HasRelu>
+static Quantized endLayer(Emitter &e, Value value, const Quantized &input,
+                          double scale, int64_t zeroPoint) {
+  return requantize(e, HasRelu ? e.relu(value) : value, input, scale,
+                    zeroPoint);
 }
 
 namespace mlir::qtensor::aten {
 namespace {
 struct PackedLinear {
-  Value weight;
+  Weights weight;
   std::optional<Value> bias;
 };
 
@@ -158,6 +203,7 @@ struct PackedConv : PackedLinear {
   Ints padding;
   Ints dilations;
   int64_t groups = 1;
+  Ints outputPadding;
 };
 
 bool unpack(Emitter &e, const Argument &argument, PackedLinear &packed) {
@@ -169,7 +215,7 @@ bool unpack(Emitter &e, const Argument &argument, PackedConv &packed) {
   const auto *list = argument.getIf<Sequence>();
   return list && unpackAll(e, list->elements, packed.weight, packed.bias,
                            packed.strides, packed.padding, packed.dilations,
-                           packed.groups);
+                           packed.groups, packed.outputPadding);
 }
 } // namespace
 } // namespace mlir::qtensor::aten
@@ -181,34 +227,44 @@ static Quantized conv(Emitter &e, const Quantized &input,
   Value result = emitConvolution(e, input.value, packed.weight, packed.bias,
                                  packed.strides, packed.padding,
                                  packed.dilations, packed.groups);
-  return requantize<HasRelu>(e, result, input, scale, zeroPoint);
+  return endLayer<HasRelu>(e, result, input, scale, zeroPoint);
+}
+
+static Quantized transposedConv(Emitter &e, const Quantized &input,
+                                const PackedConv &packed, double scale,
+                                int64_t zeroPoint) {
+  Value result = emitTransposedConvolution(
+      e, input.value, packed.weight, packed.bias, packed.strides,
+      packed.padding, packed.outputPadding, packed.groups, packed.dilations);
+  return requantize(e, result, input, scale, zeroPoint);
 }
 
 /// PyTorch packs a 1-D convolution as a 2-D one of height 1.
-template <bool HasRelu>
-static Quantized conv1d(Emitter &e, const Quantized &input, PackedConv packed,
-                        double scale, int64_t zeroPoint) {
-  packed.weight = e.squeeze(packed.weight, 2);
-  if (!packed.weight)
+template <auto Convolve>
+static Quantized inOneAxis(Emitter &e, const Quantized &input,
+                           PackedConv packed, double scale, int64_t zeroPoint) {
+  packed.weight.value = e.squeeze(packed.weight.value, 2);
+  if (!packed.weight.value)
     return {};
-  for (Ints *values : {&packed.strides, &packed.padding, &packed.dilations})
+  for (Ints *values : {&packed.strides, &packed.padding, &packed.dilations,
+                       &packed.outputPadding})
     *values = {values->back()};
-  return conv<HasRelu>(e, input, packed, scale, zeroPoint);
+  return Convolve(e, input, packed, scale, zeroPoint);
 }
 
 template <bool HasRelu>
 static Quantized linear(Emitter &e, const Quantized &input,
                         const PackedLinear &packed, double scale,
                         int64_t zeroPoint) {
-  return requantize<HasRelu>(
+  return endLayer<HasRelu>(
       e, emitLinear(e, input.value, packed.weight, packed.bias), input, scale,
       zeroPoint);
 }
 
 static Quantized matmul(Emitter &e, const Quantized &lhs, const Quantized &rhs,
                         double scale, int64_t zeroPoint) {
-  return requantize<false>(e, emitMatmul(e, lhs.value, rhs.value), lhs, scale,
-                           zeroPoint);
+  return requantize(e, emitMatmul(e, {lhs.value}, {rhs.value}), lhs, scale,
+                    zeroPoint);
 }
 
 template <bool HasRelu>
@@ -217,7 +273,7 @@ static Quantized batchNorm(Emitter &e, const Quantized &input,
                            const std::optional<NDArray> &beta,
                            const NDArray &mean, const NDArray &variance,
                            double epsilon, double scale, int64_t zeroPoint) {
-  return requantize<HasRelu>(
+  return endLayer<HasRelu>(
       e, emitBatchNorm(e, input.value, gamma, beta, mean, variance, epsilon),
       input, scale, zeroPoint);
 }
@@ -225,15 +281,15 @@ static Quantized batchNorm(Emitter &e, const Quantized &input,
 template <bool HasRelu>
 static Quantized add(Emitter &e, const Quantized &lhs, const Quantized &rhs,
                      double scale, int64_t zeroPoint) {
-  return requantize<HasRelu>(e, e.add(lhs.value, rhs.value), lhs, scale,
-                             zeroPoint);
+  return endLayer<HasRelu>(e, e.add(lhs.value, rhs.value), lhs, scale,
+                           zeroPoint);
 }
 
 template <bool HasRelu>
 static Quantized mul(Emitter &e, const Quantized &lhs, const Quantized &rhs,
                      double scale, int64_t zeroPoint) {
-  return requantize<HasRelu>(e, e.mul(lhs.value, rhs.value), lhs, scale,
-                             zeroPoint);
+  return endLayer<HasRelu>(e, e.mul(lhs.value, rhs.value), lhs, scale,
+                           zeroPoint);
 }
 
 /// PyTorch rounds the scalar to the input's grid and moves the zero point. If
@@ -249,10 +305,9 @@ static Quantized addScalar(Emitter &e, const Quantized &input, double scalar) {
   if (!std::isfinite(moved))
     return {e.fail("cannot add a non-finite scalar to a quantized tensor"), {}};
   double span = std::max(high, moved) - std::min(low, moved);
-  return requantize<HasRelu>(
-      e, e.add(input.value, e.scalar(steps * scale)), input,
-      span / (high - low) * scale,
-      static_cast<int64_t>(std::clamp(moved, low, high)));
+  return endLayer<HasRelu>(e, e.add(input.value, e.scalar(steps * scale)),
+                           input, span / (high - low) * scale,
+                           static_cast<int64_t>(std::clamp(moved, low, high)));
 }
 
 /// PyTorch scales the step, and mirrors the codes for a negative scalar.
@@ -264,8 +319,8 @@ static Quantized mulScalar(Emitter &e, const Quantized &input, double scalar) {
   if (scalar < 0)
     zeroPoint = quantizer.getMinCode() + quantizer.getMaxCode() - zeroPoint;
   Value product = e.mul(input.value, e.scalar(scalar));
-  return scalar == 0 ? requantize<HasRelu>(e, product, input, 1, 0)
-                     : requantize<HasRelu>(e, product, input, scale, zeroPoint);
+  return scalar == 0 ? endLayer<HasRelu>(e, product, input, 1, 0)
+                     : endLayer<HasRelu>(e, product, input, scale, zeroPoint);
 }
 
 template <bool HasRelu>
@@ -278,7 +333,7 @@ static Quantized cat(Emitter &e, const SmallVector<Quantized> &inputs,
   if (!joined)
     return {};
   const Quantized &first = inputs.front();
-  return requantize<HasRelu>(
+  return endLayer<HasRelu>(
       e, joined, first, scale.value_or(first.quantizer.getScales()[0]),
       zeroPoint.value_or(first.quantizer.getZeroPoints()[0]));
 }
@@ -288,7 +343,7 @@ static void addLayers(ConverterTable &table) {
   auto name = [](StringRef base) {
     return ("quantized::" + base + (HasRelu ? "_relu" : "")).str();
   };
-  table.add({name("conv1d")}, conv1d<HasRelu>);
+  table.add({name("conv1d")}, inOneAxis<conv<HasRelu>>);
   table.add({name("conv2d"), name("conv3d")}, conv<HasRelu>);
   table.add({name("linear")}, linear<HasRelu>);
   table.add({name("batch_norm"), name("batch_norm1d"), name("batch_norm2d"),
@@ -301,7 +356,41 @@ static void addLayers(ConverterTable &table) {
   table.add({name("cat")}, cat<HasRelu>);
 }
 
+/// Adds the converted form of the float op `name`, whose arguments have an
+/// output scale and zero point put in at `position`.
+static void addConvertedForm(ConverterTable &table, StringRef name,
+                             size_t position) {
+  auto run = [=](Emitter &e,
+                 ArrayRef<Argument> arguments) -> std::optional<Argument> {
+    Quantized input;
+    double scale = 0;
+    int64_t zeroPoint = 0;
+    if (arguments.size() < position + 2 ||
+        !unpack(e, arguments.front(), input) ||
+        !unpackAll(e, arguments.drop_front(position), scale, zeroPoint))
+      return std::nullopt;
+    std::vector<Argument> own = arguments;
+    own.front() = pack(input.value);
+    own.erase(own.begin() + position, own.begin() + position + 2);
+    for (const Converter &converter :
+         ConverterTable::get().lookup(("aten::" + name).str()))
+      if (std::optional<Argument> result = converter.run(e, own))
+        return result->getIf<Poison>()
+                   ? *result
+                   : pack(requantize(e, (*result->getIf<TensorRef>())->value,
+                                     input, scale, zeroPoint));
+    return std::nullopt;
+  };
+  table.add({("quantized::" + name).str()}, {ResultKind::Independent, run});
+}
+
 void aten::addQuantizationConverters(ConverterTable &table) {
+  table.startGroup("torch.ao quantizers");
+  table.add({"aten::_fake_quantize_learnable_per_tensor_affine"},
+            learnedFakeQuantize);
+  table.add({"aten::_fake_quantize_learnable_per_channel_affine"},
+            learnedFakeQuantizePerChannel);
+  table.add({"aten::int_repr"}, integerRepresentation);
   table.add({"aten::fake_quantize_per_tensor_affine"}, fakeQuantize);
   table.add({"aten::fake_quantize_per_channel_affine"}, fakeQuantizePerChannel);
   table.add({"aten::fused_moving_avg_obs_fake_quant"}, fusedFakeQuantize);
@@ -310,6 +399,19 @@ void aten::addQuantizationConverters(ConverterTable &table) {
   table.add({"aten::dequantize"}, dequantize);
   table.add({"aten::q_scale"}, scaleOf);
   table.add({"aten::q_zero_point"}, zeroPointOf);
+
+  table.startGroup("torch.ao converted layers");
+  table.add({"quantized::conv_transpose1d"}, inOneAxis<transposedConv>);
+  table.add({"quantized::conv_transpose2d", "quantized::conv_transpose3d"},
+            transposedConv);
+  for (StringRef name : {"hardswish", "sigmoid", "elu", "celu", "dropout"})
+    addConvertedForm(table, name, 1);
+  addConvertedForm(table, "prelu", 2);
+  addConvertedForm(table, "softmax", 2);
+  addConvertedForm(table, "leaky_relu", 3);
+  addConvertedForm(table, "instance_norm", 4);
+  addConvertedForm(table, "layer_norm", 5);
+  addConvertedForm(table, "group_norm", 5);
   table.add({"quantized::matmul"}, matmul);
   addLayers<false>(table);
   addLayers<true>(table);

@@ -51,12 +51,6 @@ static Argument divideSizesWithMode(Emitter &e, Size lhs, Size rhs,
   return divideSizes(e, lhs, rhs);
 }
 
-static Argument dtypeOf(Emitter &e, const Argument &input) {
-  if (Quantized quantized; unpack(e, input, quantized))
-    return quantized.quantizer.getMinCode() < 0 ? kQInt8Dtype : kQUInt8Dtype;
-  return kFloat32Dtype;
-}
-
 //===----------------------------------------------------------------------===//
 // Reshapes
 //===----------------------------------------------------------------------===//
@@ -130,15 +124,19 @@ static Value sameValues(Emitter &, Value input) { return input; }
 
 static Argument sameTensor(Emitter &, const Argument &input) { return input; }
 
-static Value toDtype(Emitter &e, Value input, std::optional<int64_t> dtype) {
-  if (dtype.value_or(kFloat32Dtype) != kFloat32Dtype)
-    return e.fail("unsupported op 'aten::to' with a dtype other than float32");
-  return input;
+static Value reshapeLike(Emitter &e, Value input, Value other) {
+  return e.reshape(input, getTensorType(other).getSizes());
 }
 
-static Value toDeviceAndDtype(Emitter &e, Value input, Ignored /*device*/,
-                              int64_t dtype) {
-  return toDtype(e, input, dtype);
+static Value expand(Emitter &e, Value input, SmallVector<Size> sizes) {
+  SmallVector<Size> own = getTensorType(input).getSizes();
+  for (auto [size, kept] : llvm::zip(llvm::reverse(sizes), llvm::reverse(own)))
+    size = size == -1 ? kept : size;
+  return e.broadcastTo(input, sizes);
+}
+
+static Value expandLike(Emitter &e, Value input, Value other) {
+  return e.broadcastTo(input, getTensorType(other).getSizes());
 }
 
 //===----------------------------------------------------------------------===//
@@ -162,6 +160,28 @@ static Value transpose(Emitter &e, Value input, int64_t firstDim,
   return e.transpose(input, permutation);
 }
 
+static Value moveAxes(Emitter &e, Value input, const Ints &sources,
+                      const Ints &destinations) {
+  int64_t rank = getRank(input);
+  Ints permutation(rank, -1), rest = llvm::to_vector(llvm::seq(rank));
+  for (auto [source, destination] : llvm::zip(sources, destinations)) {
+    std::optional<int64_t> from = e.wrapAxis(source, rank);
+    std::optional<int64_t> to = e.wrapAxis(destination, rank);
+    if (!from || !to)
+      return {};
+    permutation[*to] = *from;
+    llvm::erase(rest, *from);
+  }
+  for (int64_t axis : rest)
+    if (auto *open = llvm::find(permutation, -1); open != permutation.end())
+      *open = axis;
+  return e.transpose(input, permutation);
+}
+
+static Value transposeMatrices(Emitter &e, Value input) {
+  return transpose(e, input, -2, -1);
+}
+
 static Value reverseAxes(Emitter &e, Value input) {
   return e.transpose(input,
                      llvm::to_vector(llvm::reverse(llvm::seq(getRank(input)))));
@@ -171,28 +191,14 @@ static Value reverseAxes(Emitter &e, Value input) {
 // Cuts and joins
 //===----------------------------------------------------------------------===//
 
-namespace {
-struct StaticAxis {
-  int64_t index;
-  int64_t size;
-};
-} // namespace
-
 static std::optional<StaticAxis> getAxisToCut(Emitter &e, Value input,
                                               int64_t dim) {
-  std::optional<int64_t> axis = e.wrapAxis(dim, getRank(input));
-  if (!axis)
-    return std::nullopt;
-  Size size = getTensorType(input).getSize(*axis);
-  if (size.isStatic())
-    return StaticAxis{*axis, size.getStatic()};
-  e.emitError() << "cannot cut along the run-time size " << size;
-  return std::nullopt;
+  return e.getStaticAxis(input, dim, "cut along");
 }
 
-static Value slice(Emitter &e, Value input, int64_t dim,
-                   std::optional<int64_t> start, std::optional<int64_t> end,
-                   int64_t step) {
+Value aten::emitSlice(Emitter &e, Value input, int64_t dim,
+                      std::optional<int64_t> start, std::optional<int64_t> end,
+                      int64_t step) {
   // A trace spells `x[:]` with the largest integer as its end.
   if (start.value_or(0) == 0 && end.value_or(INT64_MAX) == INT64_MAX &&
       step == 1)
@@ -221,7 +227,7 @@ static Value narrow(Emitter &e, Value input, int64_t dim, int64_t start,
                  count);
 }
 
-static Value selectIndex(Emitter &e, Value input, int64_t dim, int64_t index) {
+Value aten::emitSelect(Emitter &e, Value input, int64_t dim, int64_t index) {
   return e.squeeze(narrow(e, input, dim, index, 1),
                    dim < 0 ? dim + getRank(input) : dim);
 }
@@ -261,6 +267,13 @@ static SmallVector<Value> chunk(Emitter &e, Value input, int64_t numChunks,
   return split(e, input, llvm::divideCeilSigned(axis->size, numChunks), dim);
 }
 
+static SmallVector<Value> unbind(Emitter &e, Value input, int64_t dim) {
+  SmallVector<Value> parts = split(e, input, 1, dim);
+  for (Value &part : parts)
+    part = e.squeeze(part, dim < 0 ? dim + getRank(input) : dim);
+  return parts;
+}
+
 Value aten::emitCat(Emitter &e, const SmallVector<Value> &inputs, int64_t dim) {
   if (inputs.empty())
     return e.fail("cat needs at least one tensor");
@@ -278,37 +291,45 @@ static Value stack(Emitter &e, SmallVector<Value> inputs, int64_t dim) {
 }
 
 void aten::addShapeConverters(ConverterTable &table) {
+  table.startGroup("Sizes");
   table.add({"aten::size"}, sizeOfAxis);
   table.add({"aten::size", "prim::shape"}, allSizes);
   table.add({"aten::len"}, length);
   table.add({"aten::dim"}, numAxes);
   table.add({"aten::numel"}, numElements);
-  table.add({"prim::dtype"}, dtypeOf);
   table.add({"prim::NumToTensor", "aten::Int", "aten::IntImplicit"}, sameSize);
   table.add({"aten::mul"}, multiplySizes);
   table.add({"aten::floor_divide", "aten::floordiv"}, divideSizes);
   table.add({"aten::div"}, divideSizesWithMode);
 
   constexpr ResultKind kView = ResultKind::View;
-  table.add({"aten::view", "aten::reshape", "aten::_unsafe_view"}, reshape,
-            kView);
-  table.add({"aten::flatten"}, flatten, kView);
+  table.startGroup("Views and joins");
+  table.add({"aten::view", "aten::_unsafe_view"}, reshape, kView);
+  table.add({"aten::view_as"}, reshapeLike, kView);
+  table.add({"aten::reshape"}, reshape, ResultKind::Reshaped);
+  table.add({"aten::reshape_as"}, reshapeLike, ResultKind::Reshaped);
+  table.add({"aten::flatten"}, flatten, ResultKind::Reshaped);
+  table.add({"aten::expand", "aten::broadcast_to"}, expand, kView);
+  table.add({"aten::expand_as"}, expandLike, kView);
   table.add({"aten::unflatten"}, unflatten, kView);
   table.add({"aten::squeeze"}, squeeze, kView);
   table.add({"aten::unsqueeze"}, unsqueeze, kView);
-  table.add({"aten::contiguous"}, sameValues, kView);
-  table.add({"aten::clone"}, sameValues, ResultKind::Selected);
-  table.add({"aten::alias", "aten::detach"}, sameTensor);
-  table.add({"aten::to"}, toDtype, kView);
-  table.add({"aten::to"}, toDeviceAndDtype, kView);
+  table.add({"aten::contiguous"}, sameValues, ResultKind::Contiguous);
+  table.add({"aten::clone", "aten::lift_fresh_copy"}, sameValues,
+            ResultKind::Selected);
+  table.add({"aten::alias", "aten::detach", "aten::cpu", "prim::data"},
+            sameTensor);
 
   table.add({"aten::permute"}, permute, kView);
-  table.add({"aten::transpose"}, transpose, kView);
+  table.add({"aten::transpose", "aten::swapaxes"}, transpose, kView);
+  table.add({"aten::movedim", "aten::moveaxis"}, moveAxes, kView);
+  table.add({"aten::mT"}, transposeMatrices, kView);
   table.add({"aten::t", "aten::numpy_T"}, reverseAxes, kView);
 
-  table.add({"aten::slice"}, slice, kView);
+  table.add({"aten::slice"}, emitSlice, kView);
   table.add({"aten::narrow"}, narrow, kView);
-  table.add({"aten::select"}, selectIndex, kView);
+  table.add({"aten::select"}, emitSelect, kView);
+  table.add({"aten::unbind"}, unbind, kView);
   table.add({"aten::split"}, split, kView);
   table.add({"aten::split", "aten::split_with_sizes"}, splitWithSizes, kView);
   table.add({"aten::chunk"}, chunk, kView);

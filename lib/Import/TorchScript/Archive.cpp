@@ -5,6 +5,8 @@
 #include "qtensor/Import/TorchScript.h"
 #include "qtensor/Support/FloatEnvironment.h"
 
+#include "llvm/Support/JSON.h"
+
 #include <caffe2/serialize/in_memory_adapter.h>
 #include <caffe2/serialize/inline_container.h>
 #include <torch/csrc/jit/serialization/import.h>
@@ -44,11 +46,62 @@ static std::optional<jit::Module> loadModule(llvm::MemoryBufferRef archive,
   }
 }
 
+/// Returns `leaves` nested as `tree` says, or poison if that is malformed.
+static Argument nest(const llvm::json::Value &tree, ArrayRef<Argument> leaves) {
+  if (std::optional<uint64_t> index = tree.getAsUINT64())
+    return *index < leaves.size() ? leaves[*index] : Poison();
+  const llvm::json::Object *node = tree.getAsObject();
+  if (!node || node->size() != 1 || !node->begin()->second.getAsArray())
+    return Poison();
+  const auto &[kind, children] = *node->begin();
+  Sequence sequence{
+      kind == "tuple" ? Sequence::Kind::Tuple : Sequence::Kind::List, {}};
+  if (kind == "dict")
+    sequence.kind = Sequence::Kind::Dict;
+  for (const llvm::json::Value &child : *children.getAsArray()) {
+    const llvm::json::Array *pair =
+        kind == "dict" ? child.getAsArray() : nullptr;
+    if (kind == "dict" &&
+        (!pair || pair->size() != 2 || !pair->front().getAsString()))
+      return Poison();
+    if (pair)
+      sequence.keys.push_back(pair->front().getAsString()->str());
+    sequence.elements.push_back(nest(pair ? pair->back() : child, leaves));
+  }
+  return sequence;
+}
+
+/// Whether a parameter of `type` takes `argument`.
+static bool accepts(const c10::TypePtr &type, const Argument &argument) {
+  const auto *sequence = argument.getIf<Sequence>();
+  if (!sequence)
+    return argument.getIf<TensorRef>() &&
+           c10::TensorType::get()->isSubtypeOf(*type);
+  if (auto optional = type->cast<c10::OptionalType>())
+    return accepts(optional->getElementType(), argument);
+  constexpr std::array kKinds{c10::TypeKind::ListType, c10::TypeKind::TupleType,
+                              c10::TypeKind::DictType};
+  if (type->kind() != kKinds[llvm::to_underlying(sequence->kind)])
+    return false;
+  if (sequence->kind == Sequence::Kind::Tuple)
+    return llvm::equal(type->containedTypes(), sequence->elements, accepts);
+  return llvm::all_of(sequence->elements, [&](const Argument &element) {
+    return accepts(type->containedTypes().back(), element);
+  });
+}
+
 /// Returns the arguments of `forward`: the module, `inputs`, and defaults.
 static std::optional<Stack> bindArguments(const jit::Module &module,
                                           const jit::Function &forward,
                                           ArrayRef<Argument> inputs,
-                                          Location loc) {
+                                          StringRef tree, Location loc) {
+  Argument nested;
+  if (std::optional<llvm::json::Value> parsed =
+          llvm::expectedToOptional(llvm::json::parse(tree)))
+    nested = nest(*parsed, inputs);
+  if (const auto *tuple = nested.getIf<Sequence>())
+    inputs = tuple->elements;
+
   Stack arguments{module._ivalue()};
   llvm::append_range(arguments, llvm::map_range(inputs, aten::toIValue));
   ArrayRef<c10::Argument> parameters = forward.getSchema().arguments();
@@ -56,10 +109,12 @@ static std::optional<Stack> bindArguments(const jit::Module &module,
        llvm::drop_begin(llvm::enumerate(parameters))) {
     if (index == arguments.size() && parameter.default_value()) {
       arguments.push_back(*parameter.default_value());
-    } else if (index < arguments.size() &&
-               !c10::TensorType::get()->isSubtypeOf(*parameter.type())) {
-      emitError(loc) << "inputs must be tensors, but '" << parameter.name()
-                     << "' is a " << parameter.type()->str();
+    } else if (index <= inputs.size() &&
+               !accepts(parameter.type(), inputs[index - 1])) {
+      emitError(loc)
+          << "inputs must be tensors, nested as the model takes them, but '"
+          << parameter.name() << "' is a " << parameter.type()->str()
+          << ", and got " << inputs[index - 1].describe();
       return std::nullopt;
     }
   }
@@ -72,7 +127,8 @@ static std::optional<Stack> bindArguments(const jit::Module &module,
 
 OwningOpRef<ModuleOp> qtensor::importTorchScript(llvm::MemoryBufferRef archive,
                                                  const Signature &signature,
-                                                 MLIRContext &context) {
+                                                 MLIRContext &context,
+                                                 bool strict) {
   Location loc =
       FileLineColLoc::get(&context, archive.getBufferIdentifier(), 0, 0);
   FailureOr<SmallVector<Type>> inputTypes = signature.getTypes(loc);
@@ -91,9 +147,9 @@ OwningOpRef<ModuleOp> qtensor::importTorchScript(llvm::MemoryBufferRef archive,
   }
 
   DefaultFloatEnvironment environment;
-  Importer importer(loc, *inputTypes);
-  std::optional<Stack> arguments =
-      bindArguments(*module, *forward, importer.getInputs(), loc);
+  Importer importer(loc, *inputTypes, strict);
+  std::optional<Stack> arguments = bindArguments(
+      *module, *forward, importer.getInputs(), signature.tree, loc);
   if (!arguments)
     return nullptr;
   try {
@@ -121,6 +177,13 @@ void qtensor::declarePythonOps() {
     ops.def("dequantize_per_channel(Tensor input, Tensor scales, Tensor? "
             "zero_points, int axis, int quant_min, int quant_max, ScalarType "
             "dtype, *, ScalarType? out_dtype=None) -> Tensor");
+    ops.def(
+        "quantize_per_tensor(Tensor input, float scale, int zero_point, int "
+        "quant_min, int quant_max, ScalarType dtype) -> Tensor");
+    ops.def(
+        "dequantize_per_tensor(Tensor input, float scale, int zero_point, int "
+        "quant_min, int quant_max, ScalarType dtype, *, ScalarType? "
+        "out_dtype=None) -> Tensor");
     return ops;
   }();
 }

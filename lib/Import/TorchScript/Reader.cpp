@@ -9,6 +9,7 @@
 
 #include "Reader.h"
 
+#include "Constants.h"
 #include "SourceLines.h"
 #include "Values.h"
 
@@ -28,18 +29,20 @@ using jit::Stack;
 /// Loops are unrolled, so this bounds the time that a runaway one can take.
 constexpr int64_t kMaxExecutedNodes = 2'000'000;
 
-constexpr llvm::StringLiteral kChangesStateMessage =
-    "the model changes its own state when it runs, so it has no fixed result; "
-    "if it is in training mode, call eval() on it";
-
 /// Whether `node` only moves the elements of a container, or tests for `None`.
 /// PyTorch can run such an op whatever the elements are.
 static bool isContainerOp(jit::Node *node) {
   static const llvm::StringSet<> names{
-      "aten::__getitem__", "aten::_set_item", "aten::add",       "aten::append",
-      "aten::extend",      "aten::insert",    "aten::items",     "aten::keys",
-      "aten::len",         "aten::list",      "aten::mul",       "aten::pop",
-      "aten::slice",       "aten::values",    "prim::TupleIndex"};
+      "aten::__contains__", "aten::get",       "aten::__getitem__",
+      "aten::_set_item",    "aten::add",       "aten::append",
+      "aten::extend",       "aten::insert",    "aten::items",
+      "aten::keys",         "aten::len",       "aten::list",
+      "aten::mul",          "aten::pop",       "aten::slice",
+      "aten::values",       "prim::TupleIndex"};
+  // A list is searched by its elements' values.
+  if (node->kind() == c10::aten::__contains__ &&
+      node->input(0)->type()->kind() != c10::TypeKind::DictType)
+    return false;
   if (node->kind() == c10::aten::__is__ || node->kind() == c10::aten::__isnot__)
     return true;
   return names.contains(node->kind().toQualString()) &&
@@ -74,7 +77,7 @@ namespace {
 class Reader {
 public:
   Reader(const jit::Module &module, Importer &importer, Location fileLoc)
-      : importer(importer), fileLoc(fileLoc) {
+      : importer(importer), constants(importer), fileLoc(fileLoc) {
     for (const auto &[path, child] : module.named_modules())
       modulePaths[child._ivalue().get()] = path;
     for (const IValue &attribute : module.attributes())
@@ -84,6 +87,9 @@ public:
 
   /// Runs `function`. If it is a method, the first argument is its object.
   Stack call(jit::Function &function, Stack arguments);
+  Argument toArgument(const IValue &value) {
+    return constants.toArgument(value, getLocation());
+  }
 
 private:
   struct Frame {
@@ -93,17 +99,19 @@ private:
     DenseMap<const jit::Value *, IValue> values;
   };
 
-  static const c10::StorageImpl *getMemory(const IValue &value) {
-    return value.isTensor() && value.toTensor().has_storage()
-               ? value.toTensor().storage().unsafeGetStorageImpl()
-               : nullptr;
-  }
-
   Stack run(jit::Block *block, const Stack &arguments);
   Stack run(jit::Node *node, Stack inputs);
   Stack runCall(jit::Node *node, Stack inputs);
   Stack runIf(jit::Node *node, const IValue &condition);
   Stack runLoop(jit::Node *node, Stack inputs);
+  Stack runWhile(jit::Node *node, const IValue &condition,
+                 const Stack &carried);
+  /// Runs `block` where only a run of the model tells whether it is reached.
+  Stack runPerhaps(jit::Block *block, const Stack &arguments);
+  Stack join(const IValue &condition, const Stack &ifTrue,
+             const Stack &ifFalse);
+  Argument toVariable(const IValue &value);
+  LogicalResult prepareToWrite(const IValue &target, bool isKnown);
   Stack runOp(jit::Node *node, Stack inputs);
   Stack import(jit::Node *node, Stack inputs);
 
@@ -112,18 +120,34 @@ private:
   Stack fail(jit::Node *node, const Twine &message);
 
   Importer &importer;
+  Constants constants;
   Location fileLoc;
   std::vector<Frame> frames;
   DenseMap<const c10::ivalue::Object *, std::string> modulePaths;
   /// The memory of parameters and buffers.
   DenseSet<const c10::StorageImpl *> moduleState;
-  /// Constants that an imported op has overwritten, kept alive by their memory.
-  DenseMap<const c10::StorageImpl *, IValue> overwritten;
+  /// Within a block that is only perhaps reached, the lists, dicts and tensors
+  /// that it has made. It must not change any others as if it were certain to.
+  std::optional<DenseMap<const void *, IValue>> ownObjects;
   int64_t numExecutedNodes = 0;
   bool hasReportedObserver = false;
 };
 
 } // namespace
+
+/// Returns the address of what an in-place op on `value` would change, or null.
+static const void *getIdentity(const IValue &value) {
+  if (value.isList() || value.isGenericDict())
+    return value.internalToPointer();
+  return getMemory(value);
+}
+
+/// Stands for a variable that one side of a branch leaves unset.
+static IValue getUnset() {
+  static const IValue unset =
+      toIValue(Opaque{"a variable that may not be set"});
+  return unset;
+}
 
 static Stack getPoison(size_t count) {
   return Stack(count, toIValue(Poison()));
@@ -150,6 +174,8 @@ static FileLineColLoc findUserLine(MLIRContext *context, jit::Node *node) {
 }
 
 Location Reader::getLocation() const {
+  if (frames.empty())
+    return fileLoc;
   MLIRContext *context = fileLoc.getContext();
   Location loc = fileLoc;
   for (const Frame &frame : llvm::reverse(frames)) {
@@ -211,6 +237,10 @@ Stack Reader::run(jit::Block *block, const Stack &arguments) {
                                Twine(node->kind().toQualString()) +
                                "': " + getMessage(exception));
     }
+    for (const IValue &result : results)
+      if (ownObjects && getIdentity(result) && result.use_count() == 1 &&
+          (!result.isTensor() || result.toTensor().storage().unique()))
+        ownObjects->try_emplace(getIdentity(result), result);
     bind(node->outputs(), results);
   }
   return lookUp(block->outputs());
@@ -233,13 +263,58 @@ Stack Reader::runCall(jit::Node *node, Stack inputs) {
   return call(type->getMethod(node->s(c10::attr::name)), std::move(inputs));
 }
 
+Stack Reader::runPerhaps(jit::Block *block, const Stack &arguments) {
+  jit::Node *owner = frames.back().node;
+  auto outer = std::exchange(ownObjects, DenseMap<const void *, IValue>());
+  Stack results = run(block, arguments);
+  ownObjects = std::move(outer);
+  frames.back().node = owner;
+  return results;
+}
+
+/// Like `toArgument`, but tells a boolean from an integer.
+Argument Reader::toVariable(const IValue &value) {
+  if (!value.isBool())
+    return toArgument(value);
+  return Constant{
+      std::make_shared<NDArray>(ArrayRef<int64_t>(), value.toBool()),
+      Dtype::Bool};
+}
+
+Stack Reader::join(const IValue &condition, const Stack &ifTrue,
+                   const Stack &ifFalse) {
+  Stack results;
+  for (auto [first, second] : llvm::zip_equal(ifTrue, ifFalse)) {
+    bool isSame = first.is(second) || (first.isDouble() && first == second);
+    if (isSame || second.is(getUnset()))
+      results.push_back(first);
+    else if (first.is(getUnset()))
+      results.push_back(second);
+    else
+      results.push_back(
+          toIValue(importer.join(toArgument(condition), toVariable(first),
+                                 toVariable(second), getLocation())));
+  }
+  return results;
+}
+
 Stack Reader::runIf(jit::Node *node, const IValue &condition) {
-  if (!isPoison(condition))
+  if (isPoison(condition)) {
+    // The import has failed already, but either branch may hold more to report.
+    for (jit::Block *block : node->blocks())
+      run(block, {});
+    return getPoison(node->outputs().size());
+  }
+  if (!isImported(condition))
     return run(node->blocks()[condition.toBool() ? 0 : 1], {});
-  // The import has failed already, but either branch may hold more to report.
-  for (jit::Block *block : node->blocks())
-    run(block, {});
-  return getPoison(node->outputs().size());
+
+  std::array<Stack, 2> sides;
+  for (auto [index, side] : llvm::enumerate(sides)) {
+    importer.enterBranch(toArgument(condition), index == 0, getLocation());
+    side = runPerhaps(node->blocks()[index], {});
+    importer.leaveBranch();
+  }
+  return join(condition, sides[0], sides[1]);
 }
 
 /// The inputs are the trip count, the condition and the carried values. The
@@ -250,21 +325,62 @@ Stack Reader::runLoop(jit::Node *node, Stack inputs) {
   Stack state(inputs.begin() + 1, inputs.end());
   for (int64_t iteration = 0;; ++iteration) {
     frames.back().node = node;
-    if (isPoison(tripCount) || isPoison(state.front())) {
+    IValue condition = state.front();
+    if (isPoison(tripCount) || isPoison(condition)) {
       run(body, getPoison(state.size()));
       return getPoison(node->outputs().size());
     }
     if (isImported(tripCount))
       return fail(node,
-                  "this loop runs over a size that is chosen at run time");
-    if (iteration >= tripCount.toInt() || !state.front().toBool())
+                  "this loop runs over a number that is chosen at run time; "
+                  "write it as a while loop on a tensor's values");
+    bool isOpen = isImported(condition);
+    if (iteration >= tripCount.toInt() || (!isOpen && !condition.toBool()))
       return {state.begin() + 1, state.end()};
+    if (isOpen && tripCount.toInt() == INT64_MAX)
+      return runWhile(node, condition, {state.begin() + 1, state.end()});
     if (++numExecutedNodes > kMaxExecutedNodes)
       return fail(node, "unrolling this loop takes more than " +
                             Twine(kMaxExecutedNodes) + " steps");
-    state.front() = iteration;
-    state = run(body, state);
+
+    Stack arguments = state;
+    arguments.front() = iteration;
+    if (!isOpen) {
+      state = run(body, arguments);
+      continue;
+    }
+    // After a break that depends on a tensor, each round is a branch.
+    importer.enterBranch(toArgument(condition), /*side=*/true, getLocation());
+    Stack next = runPerhaps(body, arguments);
+    importer.leaveBranch();
+    state = join(condition, next, state);
   }
+}
+
+Stack Reader::runWhile(jit::Node *node, const IValue &condition,
+                       const Stack &carried) {
+  auto toArguments = [&](ArrayRef<IValue> values) {
+    std::vector<Argument> arguments;
+    for (const IValue &value : values)
+      arguments.push_back(toVariable(value));
+    return arguments;
+  };
+  // A while loop does not use its iteration.
+  Stack arguments{0};
+  llvm::append_range(
+      arguments,
+      llvm::map_range(importer.enterLoop(toArgument(condition),
+                                         toArguments(carried), getLocation()),
+                      aten::toIValue));
+  Stack next = runPerhaps(node->blocks().front(), arguments);
+  Stack results;
+  llvm::append_range(
+      results, llvm::map_range(
+                   importer.leaveLoop(toArgument(next.front()),
+                                      toArguments(ArrayRef(next).drop_front()),
+                                      getLocation()),
+                   aten::toIValue));
+  return results;
 }
 
 Stack Reader::run(jit::Node *node, Stack inputs) {
@@ -273,11 +389,14 @@ Stack Reader::run(jit::Node *node, Stack inputs) {
   case prim::Constant:
     return {jit::toIValue(node->output()).value_or(IValue())};
   case prim::Uninitialized:
-    return {IValue()};
+    return {getUnset()};
   case prim::unchecked_cast:
     return inputs;
   case prim::device:
     return {c10::Device(c10::kCPU)};
+  case prim::is_cuda:
+  case prim::requires_grad:
+    return {false};
   case prim::If:
     return runIf(node, inputs.front());
   case prim::Loop:
@@ -299,6 +418,10 @@ Stack Reader::run(jit::Node *node, Stack inputs) {
     // After an error, the reader also visits branches that would not be taken.
     if (importer.hasFailed())
       return {};
+    if (ownObjects)
+      return fail(node,
+                  "a compiled model cannot raise an exception that depends "
+                  "on a tensor's values; check them outside of the model");
     return fail(node, "the model rejects inputs of this shape: " +
                           inputs.front().toStringRef());
   default:
@@ -330,33 +453,60 @@ Stack Reader::run(jit::Node *node, Stack inputs) {
 // Ops
 //===----------------------------------------------------------------------===//
 
+/// Whether `node` adds to a batch norm's count of batches, as a graph that PT2E
+/// has prepared does even in eval mode. No result depends on that count.
+static bool countsBatches(jit::Node *node, const Stack &inputs) {
+  if (node->kind() != c10::aten::add_ || !inputs.front().isTensor())
+    return false;
+  jit::Node *source = node->input(0)->node();
+  return source->kind() == prim::GetAttr &&
+         StringRef(source->s(c10::attr::name))
+             .ends_with("num_batches_tracked") &&
+         !node->output()->hasUses() && node->input(0)->uses().size() == 1;
+}
+
+/// Hands a constant tensor over to the importer, if that is to write to it.
+LogicalResult Reader::prepareToWrite(const IValue &target, bool isKnown) {
+  if (moduleState.contains(getMemory(target)) && !importer.hasFailed())
+    return importer.emitError(getLocation()) << kChangesStateMessage;
+  bool isCertain = !ownObjects || ownObjects->contains(getIdentity(target));
+  if (!isCertain && (target.isList() || target.isGenericDict()))
+    return importer.emitError(getLocation())
+           << "this changes a list or a dict in a branch or a loop on a "
+              "tensor's "
+              "values, so its length would depend on them";
+  if (target.isTensor() && (!isCertain || !isKnown))
+    constants.makeVariable(target.toTensor(), getLocation());
+  return success();
+}
+
 Stack Reader::runOp(jit::Node *node, Stack inputs) {
   const c10::FunctionSchema *schema = node->maybeSchema();
-  for (const IValue &input : inputs)
-    if (overwritten.contains(getMemory(input)))
-      return fail(node, "this reads a constant tensor after an in-place write "
-                        "to it, which is not supported; use the out-of-place "
-                        "op");
-  const c10::StorageImpl *target =
-      schema && !inputs.empty() &&
-              schema->is_mutable({c10::SchemaArgType::input, 0})
-          ? getMemory(inputs.front())
-          : nullptr;
-  if (moduleState.contains(target) && !importer.hasFailed())
-    return fail(node, kChangesStateMessage);
-
-  bool isKnown = isContainerOp(node) ? llvm::none_of(inputs, isPoison) ||
-                                           node->kind() == c10::aten::append
-                                     : llvm::none_of(inputs, isImported);
-  if (!isKnown || !schema || node->isNondeterministic() ||
-      isQuantizer(node->kind().toQualString())) {
-    if (target)
-      overwritten[target] = inputs.front();
+  StringRef name = node->kind().toQualString();
+  auto isKnown = [&] {
+    if (isContainerOp(node))
+      return llvm::none_of(inputs, isPoison) ||
+             node->kind() == c10::aten::append;
+    return schema && !node->isNondeterministic() && !isQuantizer(name) &&
+           llvm::none_of(inputs, [&](const IValue &input) {
+             return isImported(input) || constants.isVariable(input);
+           });
+  };
+  if (countsBatches(node, inputs))
+    return {inputs.front()};
+  if (schema && !inputs.empty() &&
+      schema->is_mutable({c10::SchemaArgType::input, 0}) &&
+      failed(prepareToWrite(inputs.front(), isKnown())))
+    return getPoison(node->outputs().size());
+  if (!isKnown())
     return import(node, std::move(inputs));
-  }
+
+  std::vector<double> steps = constants.predictSteps(name, inputs);
   if (schema->is_vararg())
     inputs.emplace_back(std::ssize(inputs));
   node->getOperation()(inputs);
+  if (inputs.size() == 1)
+    constants.recordSteps(inputs.front(), std::move(steps));
   return inputs;
 }
 
@@ -377,18 +527,23 @@ Stack Reader::import(jit::Node *node, Stack inputs) {
   }
   Node call{node->kind().toQualString(), {}, getLocation()};
   for (const IValue &input : inputs)
-    call.arguments.push_back(toArgument(input, importer, call.loc));
+    call.arguments.push_back(constants.toArgument(input, call.loc));
   IValue result = toIValue(importer.convert(call));
   if (isPoison(result))
     return getPoison(numResults);
-  return numResults == 1 ? Stack{result} : result.toListRef().vec();
+  if (numResults != 1)
+    return getElements(result);
+  // The importer does not tell `True` from 1.
+  bool isFlag = result.isInt() &&
+                node->output()->type()->kind() == c10::TypeKind::BoolType;
+  return {isFlag ? IValue(result.toInt() != 0) : result};
 }
 
 Argument aten::readForward(const jit::Module &module, Stack arguments,
                            Importer &importer, Location fileLoc) {
   c10::NoGradGuard noGrad;
-  Stack results =
-      Reader(module, importer, fileLoc)
-          .call(module.type()->getMethod("forward"), std::move(arguments));
-  return toArgument(results.front(), importer, fileLoc);
+  Reader reader(module, importer, fileLoc);
+  return reader.toArgument(
+      reader.call(module.type()->getMethod("forward"), std::move(arguments))
+          .front());
 }

@@ -8,7 +8,8 @@ using namespace mlir;
 using namespace mlir::qtensor;
 
 bool qtensor::isUserFile(StringRef file) {
-  constexpr std::array kLibraryPaths{"-packages/torch/", "/qtensor/_"};
+  constexpr std::array kLibraryPaths{"-packages/torch/", "/torchao/",
+                                     "/brevitas/", "/nncf/", "/qtensor/_"};
   return !file.empty() && !file.starts_with("<eval_with_key>") &&
          llvm::none_of(kLibraryPaths,
                        [&](StringRef path) { return file.contains(path); });

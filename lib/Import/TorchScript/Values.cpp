@@ -5,7 +5,6 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/custom_class.h>
 #include <ATen/core/jit_type.h>
-#include <ATen/native/quantized/PackedParams.h>
 #include <ATen/ops/fused_moving_avg_obs_fake_quant.h>
 #include <ATen/ops/zeros.h>
 
@@ -21,7 +20,7 @@ struct Capsule final : torch::CustomClassHolder {
 };
 } // namespace
 
-static const Argument &openCapsule(const IValue &value) {
+const Argument &aten::openCapsule(const IValue &value) {
   return static_cast<const Capsule &>(*value.toCapsule()).argument;
 }
 
@@ -50,106 +49,33 @@ IValue aten::toIValue(const Argument &argument) {
     return *integer;
   if (const auto *real = argument.getIf<double>())
     return *real;
+  if (const auto *text = argument.getIf<std::string>())
+    return *text;
+  if (argument.getIf<std::monostate>())
+    return {};
   const auto *sequence = argument.getIf<Sequence>();
   if (!sequence)
     return IValue::make_capsule(c10::make_intrusive<Capsule>(argument));
 
-  bool holdsTensors =
-      !sequence->elements.empty() && sequence->elements[0].getIf<TensorRef>();
-  c10::impl::GenericList list(holdsTensors ? c10::TypePtr(c10::AnyType::get())
-                                           : c10::IntType::get());
-  for (const Argument &element : sequence->elements)
-    list.push_back(toIValue(element));
-  return list;
-}
-
-static NDArray toArray(const at::Tensor &tensor) {
-  at::Tensor doubles = tensor.detach().to(at::kDouble).contiguous();
-  NDArray array(ArrayRef(doubles.sizes().data(), doubles.sizes().size()));
-  std::copy_n(doubles.const_data_ptr<double>(), array.size(),
-              array.getValues().begin());
-  return array;
-}
-
-static Argument fromTensor(const at::Tensor &tensor, Importer &importer,
-                           Location loc) {
-  if (!tensor.defined())
-    return {};
-  if (tensor.is_complex())
-    return Opaque{"a complex tensor"};
-  if (!tensor.is_quantized())
-    return Constant{std::make_shared<NDArray>(toArray(tensor)),
-                    tensor.scalar_type() == at::kDouble && tensor.dim() > 0,
-                    tensor.scalar_type() == at::kFloat};
-
-  NDArray codes = toArray(tensor.int_repr());
-  auto dtype = static_cast<int64_t>(tensor.scalar_type());
-  if (tensor.qscheme() == at::kPerTensorAffine)
-    return importer.addQuantizedConstant(
-        loc, codes, NDArray({}, tensor.q_scale()),
-        NDArray({}, static_cast<double>(tensor.q_zero_point())), std::nullopt,
-        dtype);
-  return importer.addQuantizedConstant(
-      loc, codes, toArray(tensor.q_per_channel_scales()),
-      toArray(tensor.q_per_channel_zero_points()), tensor.q_per_channel_axis(),
-      dtype);
-}
-
-/// Returns the contents of packed parameters of the class `Packed`, or `None`.
-template <typename Packed>
-static IValue unpackParameters(const IValue &value) {
-  if (value.type() != c10::getCustomClassType<c10::intrusive_ptr<Packed>>())
-    return {};
-  auto packed = c10::static_intrusive_pointer_cast<Packed>(
-      value.toObjectRef().getSlot(0).toCapsule());
-  auto [weight, bias] = packed->unpack();
-  if constexpr (std::is_same_v<Packed, LinearPackedParamsBase>)
-    return c10::ivalue::Tuple::create(weight, bias);
-  else
-    return c10::ivalue::Tuple::create(weight, bias, packed->stride(),
-                                      packed->padding(), packed->dilation(),
-                                      packed->groups());
-}
-
-Argument aten::toArgument(const IValue &value, Importer &importer,
-                          Location loc) {
-  if (value.isCapsule())
-    return openCapsule(value);
-  if (value.isNone())
-    return {};
-  if (value.isBool())
-    return int64_t{value.toBool()};
-  if (value.isInt())
-    return value.toInt();
-  if (value.isDouble())
-    return value.toDouble();
-  if (value.isString())
-    return value.toStringRef();
-  if (value.isTensor())
-    return fromTensor(value.toTensor(), importer, loc);
-  if (value.isCustomClass())
-    for (auto unpack : {unpackParameters<LinearPackedParamsBase>,
-                        unpackParameters<ConvPackedParamsBase<2>>,
-                        unpackParameters<ConvPackedParamsBase<3>>})
-      if (IValue contents = unpack(value); !contents.isNone())
-        return toArgument(contents, importer, loc);
-
-  Sequence sequence;
-  if (value.isTuple()) {
-    sequence.kind = Sequence::Kind::Tuple;
-  } else if (value.isGenericDict()) {
-    sequence.kind = Sequence::Kind::Dict;
-    for (const auto &entry : value.toGenericDict()) {
-      if (!entry.key().isString())
-        return Opaque{"a dict whose keys are not strings"};
-      sequence.keys.push_back(entry.key().toStringRef());
-    }
-  } else if (!value.isList()) {
-    return Opaque{"a " + value.tagKind()};
+  std::vector<IValue> elements;
+  llvm::append_range(elements, llvm::map_range(sequence->elements, toIValue));
+  if (sequence->kind == Sequence::Kind::Tuple)
+    return c10::ivalue::Tuple::create(std::move(elements));
+  if (sequence->kind == Sequence::Kind::Dict) {
+    c10::impl::GenericDict dict(c10::StringType::get(), c10::AnyType::get());
+    for (auto [key, element] : llvm::zip_equal(sequence->keys, elements))
+      dict.insert_or_assign(key, element);
+    return dict;
   }
-  for (const IValue &element : getElements(value))
-    sequence.elements.push_back(toArgument(element, importer, loc));
-  return sequence;
+  bool holdsSizes =
+      llvm::all_of(sequence->elements, [](const Argument &element) {
+        return element.getIf<int64_t>() || element.getIf<Size>();
+      });
+  c10::impl::GenericList list(holdsSizes ? c10::TypePtr(c10::IntType::get())
+                                         : c10::AnyType::get());
+  for (const IValue &element : elements)
+    list.push_back(element);
+  return list;
 }
 
 void aten::refreshFusedQuantizer(std::vector<IValue> &arguments) {

@@ -15,9 +15,7 @@
 namespace mlir::qtensor::aten {
 
 c10::IValue toIValue(const Argument &argument);
-
-/// Quantized tensors, and so packed weights, become constants of `importer`.
-Argument toArgument(const c10::IValue &value, Importer &importer, Location loc);
+const Argument &openCapsule(const c10::IValue &value);
 
 /// Returns what a list, a tuple or a dict holds, and nothing for other values.
 std::vector<c10::IValue> getElements(const c10::IValue &value);

@@ -96,26 +96,33 @@ class Exec_Op<string mnemonic, list<Trait> traits = []>
 def Exec_ScheduleOp
     : Exec_Op<"schedule", [IsolatedFromAbove, NoTerminator, SingleBlock]> {
   let summary = "the buffers of a program, and its launches in order";
-  let arguments = (ins OptionalAttr<StrAttr>:$result_tree);
+  let arguments = (ins OptionalAttr<StrAttr>:$input_tree,
+                       OptionalAttr<StrAttr>:$result_tree);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "attr-dict-with-keyword $region";
 
   let extraClassDeclaration = [{
     /// Returns the run-time sizes, in the order that kernels are given them.
     ::llvm::SmallVector<SymbolAttr> getSymbols();
+    /// Returns all launches in order, those in loops too.
+    ::llvm::SmallVector<LaunchOp> getLaunches();
   }];
 }
 
+defvar InSchedule = ParentOneOf<["ScheduleOp", "LoopOp"]>;
+
 class Exec_BufferOp<string mnemonic, list<Trait> traits = []>
-    : Exec_Op<mnemonic, traits # [HasParent<"ScheduleOp">]> {
+    : Exec_Op<mnemonic, traits # [InSchedule]> {
   let results = (outs Exec_Buffer:$buffer);
 }
 
-class Exec_SignatureOp<string mnemonic> : Exec_BufferOp<mnemonic> {
+class Exec_SignatureOp<string mnemonic> : Exec_BufferOp<mnemonic, [HasParent<"ScheduleOp">]> {
   let summary = "the caller's next " # mnemonic # ", dense and row-major";
+  let description = "With a `dtype`, that stands in for the element type.";
   let arguments = (ins
-    TypeAttrBase<"::mlir::qtensor::QTensorType", "a tensor type">:$tensor_type);
-  let assemblyFormat = "$tensor_type attr-dict";
+    TypeAttrBase<"::mlir::qtensor::QTensorType", "a tensor type">:$tensor_type,
+    OptionalAttr<TypeAttr>:$dtype);
+  let assemblyFormat = "$tensor_type (`of` $dtype^)? attr-dict";
 }
 
 def Exec_InputOp : Exec_SignatureOp<"input">;
@@ -139,12 +146,20 @@ def Exec_AllocOp : Exec_BufferOp<"alloc"> {
 }
 
 def Exec_LaunchOp : Exec_Op<"launch", [
-    HasParent<"ScheduleOp">,
+    InSchedule,
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "runs a kernel on every thread, and waits for all of them";
   let arguments = (ins FlatSymbolRefAttr:$kernel,
                        Variadic<Exec_Buffer>:$buffers);
   let assemblyFormat = "$kernel `(` $buffers `)` attr-dict";
+}
+
+def Exec_LoopOp : Exec_Op<"loop", [InSchedule, NoTerminator, SingleBlock]> {
+  let summary = "repeats launches while the first byte of a buffer is not zero";
+  let description = "The body starts with a launch of its own, not with a loop.";
+  let arguments = (ins Exec_Buffer:$flag);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$flag attr-dict-with-keyword $region";
 }
 
 //===----------------------------------------------------------------------===//

@@ -34,24 +34,33 @@ static void offerName(MutableArrayRef<Axis> axes, size_t index,
 // Elementwise ops
 //===----------------------------------------------------------------------===//
 
-FailureOr<DimRule> qtensor::getBroadcastRule(Operation *op) {
+/// Widens `result` to take in `axes`, as operands of `op` broadcast.
+static LogicalResult broadcastInto(Operation *op, MutableArrayRef<Axis> result,
+                                   ArrayRef<Axis> axes) {
+  auto broadcasts = [](Axis lhs, Axis rhs) {
+    return lhs.size == rhs.size || lhs.size == 1 || rhs.size == 1;
+  };
+  if (!llvm::equal(axes, result, broadcasts))
+    return op->emitOpError() << "cannot broadcast shape "
+                             << ArrayRef<Axis>(result) << " with " << axes;
+  for (auto [index, axis] : llvm::enumerate(axes)) {
+    if (axis.size != 1)
+      result[index].size = axis.size;
+    offerName(result, index, axis.name);
+  }
+  return success();
+}
+
+/// Returns the rule of an op whose operands all broadcast with `axes`.
+static FailureOr<DimRule> broadcastOperands(Operation *op,
+                                            ArrayRef<Axis> axes) {
   MLIRContext *context = op->getContext();
   DimRule rule;
-  rule.resultAxes.resize(getTensorType(op->getOperand(0)).getRank());
-  for (Value operand : op->getOperands()) {
-    ArrayRef<Axis> axes = getTensorType(operand).getAxes();
-    auto broadcasts = [](Axis lhs, Axis rhs) {
-      return lhs.size == rhs.size || lhs.size == 1 || rhs.size == 1;
-    };
-    if (!llvm::equal(axes, rule.resultAxes, broadcasts))
-      return op->emitOpError() << "cannot broadcast shape "
-                               << ArrayRef(rule.resultAxes) << " with " << axes;
-    for (auto [index, axis] : llvm::enumerate(axes)) {
-      if (axis.size != 1)
-        rule.resultAxes[index].size = axis.size;
-      offerName(rule.resultAxes, index, axis.name);
-    }
-  }
+  llvm::append_range(rule.resultAxes, axes);
+  for (Value operand : op->getOperands())
+    if (failed(broadcastInto(op, rule.resultAxes,
+                             getTensorType(operand).getAxes())))
+      return failure();
 
   for (Value operand : op->getOperands()) {
     SmallVector<AffineExpr> indices;
@@ -63,6 +72,14 @@ FailureOr<DimRule> qtensor::getBroadcastRule(Operation *op) {
         AffineMap::get(rule.getNumLoops(), 0, indices, context));
   }
   return rule;
+}
+
+FailureOr<DimRule> qtensor::getBroadcastRule(Operation *op) {
+  return broadcastOperands(op, getTensorType(op->getOperand(0)).getAxes());
+}
+
+FailureOr<DimRule> BroadcastOp::getDimRule() {
+  return broadcastOperands(*this, getType().getAxes());
 }
 
 //===----------------------------------------------------------------------===//
@@ -276,6 +293,16 @@ static LogicalResult verifyStaticAxis(Operation *op, Value value,
     return op->emitOpError() << "needs a static size along axis " << axis
                              << ", but the shape is " << type.getAxes();
   return success();
+}
+
+FailureOr<SmallVector<Axis>> GatherOp::inferAxes() {
+  if (failed(verifyStaticAxis(*this, getInput(), getAxis())))
+    return failure();
+  SmallVector<Axis> axes(getInput().getType().getAxes());
+  axes[getAxis()].size = 1;
+  if (failed(broadcastInto(*this, axes, getIndices().getType().getAxes())))
+    return failure();
+  return axes;
 }
 
 FailureOr<SmallVector<Axis>> SliceOp::inferAxes() {

@@ -8,6 +8,8 @@
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::qtensor;
 
@@ -30,6 +32,46 @@ OpFoldResult ClampOp::fold(FoldAdaptor) {
   if (!getMin() && !getMax() && getInput().getType() == getType())
     return getInput();
   return {};
+}
+
+/// Lets an elementwise op read through a broadcast that it would do anyway.
+static OpFoldResult skipBroadcast(Operation *op) {
+  SmallVector<Size> sizes = getTensorType(op->getResult(0)).getSizes();
+  for (unsigned side : {0, 1}) {
+    auto broadcast = op->getOperand(side).getDefiningOp<BroadcastOp>();
+    if (broadcast &&
+        getTensorType(op->getOperand(1 - side)).getSizes() == sizes) {
+      op->setOperand(side, broadcast.getInput());
+      return op->getResult(0);
+    }
+  }
+  return {};
+}
+
+OpFoldResult AddOp::fold(FoldAdaptor) { return skipBroadcast(*this); }
+
+OpFoldResult MulOp::fold(FoldAdaptor) { return skipBroadcast(*this); }
+
+OpFoldResult ReinterpretOp::fold(FoldAdaptor adaptor) {
+  if (getInput().getType() == getType())
+    return getInput();
+  return adaptor.getInput();
+}
+
+OpFoldResult BroadcastOp::fold(FoldAdaptor) {
+  return getInput().getType() == getType() ? getInput() : Value();
+}
+
+OpFoldResult GatherOp::fold(FoldAdaptor adaptor) {
+  auto positions = dyn_cast_if_present<ElementsAttr>(adaptor.getIndices());
+  if (!positions || !getIndices().getType().hasCodes() ||
+      getGrid(getIndices()).zeroPoint != 0)
+    return {};
+  return foldMovement(*this, /*isIdentity=*/false, adaptor.getInput(),
+                      [&](const NDArray &input) {
+                        return input.take(getAxis(),
+                                          NDArray::fromAttr(positions));
+                      });
 }
 
 OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) {
@@ -70,7 +112,17 @@ OpFoldResult SliceOp::fold(FoldAdaptor adaptor) {
 OpFoldResult ConcatOp::fold(FoldAdaptor) {
   if (getInputs().size() == 1 && getInputs().front().getType() == getType())
     return getInputs().front();
-  return {};
+  if (!getType().getNumElements().isStatic())
+    return {};
+  SmallVector<NDArray> parts;
+  for (Value input : getInputs()) {
+    // Folding floats would erase the eps that one of them may be declared with.
+    std::optional<NDArray> part = getUnbroadcastElements(input);
+    if (!part || (getGrid(input) && !getType().hasCodes()))
+      return {};
+    parts.push_back(part->broadcastTo(getTensorType(input).getShape()));
+  }
+  return NDArray::concat(parts, getAxis()).toAttr(getType().getElementType());
 }
 
 /// Merges a rescale that only clamps into the rescale that feeds it, which is
@@ -81,9 +133,10 @@ LogicalResult RescaleOp::canonicalize(RescaleOp op, PatternRewriter &rewriter) {
       !producer->hasOneUse() ||
       producer.getType().getSizes() != op.getType().getSizes())
     return failure();
-  auto isSplatOf = [](Value value, int64_t expected) {
+  auto isSplatOf = [&](Value value, int64_t expected) {
     std::optional<NDArray> elements = getConstantElements(value);
-    return elements && elements->getSplatValue() == expected;
+    int bits = op.isFixedPoint() ? getFractionBits(value) : 0;
+    return elements && elements->getSplatValue() == std::ldexp(expected, bits);
   };
   if (!isSplatOf(op.getMultipliers().front(), 1) ||
       !isSplatOf(op.getOffset(), op.getShift()) ||
@@ -92,6 +145,6 @@ LogicalResult RescaleOp::canonicalize(RescaleOp op, PatternRewriter &rewriter) {
     return failure();
   rewriter.replaceOpWithNewOp<RescaleOp>(
       op, op.getType(), producer.getInputs(), producer.getMultipliers(),
-      producer.getOffset(), producer.getShift());
+      producer.getOffset(), producer.getShift(), producer.getRounding());
   return success();
 }

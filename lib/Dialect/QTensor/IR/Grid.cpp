@@ -22,6 +22,12 @@ IntegerType Interval::getSignedType(MLIRContext *context,
   return of(type).contains(*this) ? type : getSignedType(context, 2 * minWidth);
 }
 
+int Interval::getBitWidth() const {
+  if (low >= 0)
+    return std::max(llvm::bit_width<uint64_t>(high), 1);
+  return 1 + llvm::bit_width<uint64_t>(std::max(-low - 1, high));
+}
+
 Interval Interval::operator*(Interval other) const {
   auto multiply = [](int64_t lhs, int64_t rhs) {
     constexpr double kBeyondLimit = 2.0 * kLimit;
@@ -41,8 +47,21 @@ Grid Grid::get(EpsAttr eps, Interval range, int64_t zeroPoint) {
   return {/*isInferred=*/true, eps, zeroPoint, range};
 }
 
+constexpr double kFewUlps = 0x1p-21;
+
+std::optional<int64_t> qtensor::snapToWhole(double count) {
+  // Among large counts, a few ulps would take in values that are far from
+  // whole.
+  constexpr double kMaxDistance = 1.0 / 32;
+  double whole = std::nearbyint(count);
+  if (!(std::abs(whole) <= Interval::kLimit) ||
+      std::abs(count - whole) >
+          std::min(kFewUlps * std::abs(whole), kMaxDistance))
+    return std::nullopt;
+  return static_cast<int64_t>(whole);
+}
+
 bool qtensor::stepsAgree(EpsAttr lhs, EpsAttr rhs, Interval range) {
-  constexpr double kFewUlps = 0x1p-21;
   auto magnitude = static_cast<double>(range.getMagnitude());
   auto stepAgrees = [&](double left, double right) {
     double difference = std::abs(left - right) / std::max(left, right);

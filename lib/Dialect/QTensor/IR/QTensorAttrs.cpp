@@ -72,6 +72,20 @@ static NDArray spread(int64_t rank, std::optional<int64_t> axis,
               : NDArray::scalar(rank, wide.front());
 }
 
+bool qtensor::holds(Relation relation, double lhs, double rhs) {
+  switch (relation) {
+  case Relation::Equal:
+    return lhs == rhs;
+  case Relation::NotEqual:
+    return lhs != rhs;
+  case Relation::Greater:
+    return lhs > rhs;
+  case Relation::GreaterOrEqual:
+    return lhs >= rhs;
+  }
+  llvm_unreachable("unknown relation");
+}
+
 //===----------------------------------------------------------------------===//
 // SymbolAttr
 //===----------------------------------------------------------------------===//
@@ -141,6 +155,14 @@ EpsAttr EpsAttr::getProduct(MLIRContext *context, ArrayRef<EpsFactor> factors) {
   return get(context, product);
 }
 
+EpsAttr EpsAttr::fromSteps(MLIRContext *context, const NDArray &steps) {
+  if (!steps.isVector())
+    return {};
+  return getProduct(
+      context, EpsFactor{steps.getFirstLongAxis(),
+                         DenseF64ArrayAttr::get(context, steps.getValues())});
+}
+
 std::optional<double> EpsAttr::getPerTensorStep() const {
   const EpsFactor &factor = getFactors().front();
   if (factor.axis)
@@ -207,9 +229,8 @@ LogicalResult
 QuantizerAttr::verify(function_ref<InFlightDiagnostic()> emitError, Formula,
                       std::optional<int64_t> axis, DenseF32ArrayAttr scales,
                       DenseI64ArrayAttr zeroPoints, int64_t minCode,
-                      int64_t maxCode) {
-  // Within this range, f32 holds every code and every difference of two.
-  constexpr Interval kExactInF32{-(1 << 22), 1 << 22};
+                      int64_t maxCode, Rounding) {
+  constexpr Interval kExactInF32{-kMaxCode, kMaxCode};
   if (scales.empty() || scales.size() != zeroPoints.size() ||
       (!axis && scales.size() != 1))
     return emitError() << "a quantizer needs one scale and one zero point, or "
@@ -248,16 +269,33 @@ NDArray QuantizerAttr::getZeroPoints(int64_t rank) const {
   return spread(rank, getAxis(), getZeroPoints().asArrayRef());
 }
 
+double qtensor::roundAs(Rounding rounding, double value) {
+  switch (rounding) {
+  case Rounding::NearestEven:
+    return std::nearbyint(value);
+  case Rounding::Floor:
+    return std::floor(value);
+  case Rounding::Ceil:
+    return std::ceil(value);
+  case Rounding::Trunc:
+    return std::trunc(value);
+  }
+  llvm_unreachable("unknown rounding");
+}
+
 /// Returns the code of `x` before it is clamped.
-static float applyFormula(Formula formula, float x, float reciprocal,
-                          float zeroPoint) {
+static float applyFormula(Formula formula, Rounding rounding, float x,
+                          float reciprocal, float zeroPoint) {
+  auto round = [&](float value) {
+    return static_cast<float>(roundAs(rounding, value));
+  };
   switch (formula) {
   case Formula::RoundThenShift:
-    return std::nearbyint(x * reciprocal) + zeroPoint;
+    return round(x * reciprocal) + zeroPoint;
   case Formula::ShiftThenRound:
-    return std::nearbyint(x * reciprocal + zeroPoint);
+    return round(x * reciprocal + zeroPoint);
   case Formula::FusedShiftThenRound:
-    return std::nearbyint(std::fma(x, reciprocal, zeroPoint));
+    return round(std::fma(x, reciprocal, zeroPoint));
   }
   llvm_unreachable("unknown formula");
 }
@@ -266,6 +304,7 @@ NDArray QuantizerAttr::quantize(const NDArray &values) const {
   ArrayRef<float> scales = getScales();
   ArrayRef<int64_t> zeroPoints = getZeroPoints();
   Formula formula = getFormula();
+  Rounding rounding = getRounding();
   auto minCode = static_cast<float>(getMinCode());
   auto maxCode = static_cast<float>(getMaxCode());
 
@@ -281,8 +320,8 @@ NDArray QuantizerAttr::quantize(const NDArray &values) const {
     float reciprocal = 1 / scales[channel];
     auto zeroPoint = static_cast<float>(zeroPoints[channel]);
     for (double &value : result.getValues().slice(start, runLength)) {
-      float code = applyFormula(formula, static_cast<float>(value), reciprocal,
-                                zeroPoint);
+      float code = applyFormula(formula, rounding, static_cast<float>(value),
+                                reciprocal, zeroPoint);
       code = code > minCode ? std::min(code, maxCode) : minCode;
       value = static_cast<int32_t>(code - zeroPoint);
     }

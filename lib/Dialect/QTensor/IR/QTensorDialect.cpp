@@ -33,6 +33,11 @@ struct QTensorAsmInterface final : OpAsmDialectInterface {
   }
 };
 
+struct Version final : DialectVersion {
+  explicit Version(uint64_t number) : number(number) {}
+  uint64_t number;
+};
+
 /// Stamps bytecode with the dialect's version. Types and attributes are stored
 /// in their textual form, so text and bytecode have one grammar to keep stable.
 struct QTensorBytecodeInterface final : BytecodeDialectInterface {
@@ -55,11 +60,29 @@ struct QTensorBytecodeInterface final : BytecodeDialectInterface {
                          << "; upgrade qtensor to read it";
       return nullptr;
     }
-    return std::make_unique<DialectVersion>();
+    return std::make_unique<Version>(version);
   }
 };
 
 } // namespace
+
+void RescaleOp::writeProperties(DialectBytecodeWriter &writer) {
+  writer.writeOptionalAttribute(getProperties().shift);
+  writer.writeOptionalAttribute(getProperties().rounding);
+}
+
+LogicalResult RescaleOp::readProperties(DialectBytecodeReader &reader,
+                                        OperationState &state) {
+  auto &properties = state.getOrAddProperties<Properties>();
+  FailureOr<const DialectVersion *> version =
+      reader.getDialectVersion<QTensorDialect>();
+  if (failed(reader.readOptionalAttribute(properties.shift)))
+    return failure();
+  // Version 1 has no `rounding`.
+  if (succeeded(version) && static_cast<const Version *>(*version)->number == 1)
+    return success();
+  return reader.readOptionalAttribute(properties.rounding);
+}
 
 void QTensorDialect::initialize() {
   registerAttributes();

@@ -25,6 +25,37 @@ std::optional<NDArray> qtensor::getConstantElements(Value value) {
   return std::nullopt;
 }
 
+std::optional<NDArray> qtensor::getUnbroadcastElements(Value value) {
+  if (auto broadcast = value.getDefiningOp<BroadcastOp>())
+    return getUnbroadcastElements(broadcast.getInput());
+  if (!isa_and_present<SliceOp, ReshapeOp, TransposeOp>(value.getDefiningOp()))
+    return getConstantElements(value);
+  // Any view of one repeated number is that number.
+  std::optional<NDArray> viewed =
+      getUnbroadcastElements(value.getDefiningOp()->getOperand(0));
+  if (!viewed || viewed->size() != 1)
+    return std::nullopt;
+  return NDArray::scalar(getTensorType(value).getRank(),
+                         viewed->getValues().front());
+}
+
+MutableArrayRef<OpOperand> qtensor::getCopiedOperands(Operation *op) {
+  MutableArrayRef<OpOperand> operands = op->getOpOperands();
+  if (isa<SelectOp>(op))
+    return operands.drop_front();
+  if (isa<GatherOp>(op))
+    return operands.take_front();
+  auto pool = dyn_cast<PoolOp>(op);
+  if (pool ? pool.getKind() == PoolKind::Max : op->hasTrait<SameStorage>())
+    return operands;
+  return {};
+}
+
+bool qtensor::isCopied(OpOperand &use) {
+  return llvm::is_contained(
+      llvm::make_pointer_range(getCopiedOperands(use.getOwner())), &use);
+}
+
 //===----------------------------------------------------------------------===//
 // Traits
 //===----------------------------------------------------------------------===//
@@ -44,8 +75,8 @@ LogicalResult qtensor::detail::verifyInferredAxes(Operation *op) {
 
 LogicalResult qtensor::detail::verifySameStorage(Operation *op) {
   QTensorType result = getTensorType(op->getResult(0));
-  for (Value operand : op->getOperands()) {
-    QTensorType type = getTensorType(operand);
+  for (OpOperand &operand : getCopiedOperands(op)) {
+    QTensorType type = getTensorType(operand.get());
     if (type.getElementType() != result.getElementType() ||
         (type.hasCodes() &&
          type.getGrid().zeroPoint != result.getGrid().zeroPoint))
@@ -101,11 +132,53 @@ LogicalResult QuantizeOp::verify() {
   return success();
 }
 
+LogicalResult ReinterpretOp::verify() {
+  QTensorType input = getInput().getType();
+  if (input.getElementType() != getType().getElementType() ||
+      !getGrid(*this).getCodeRange().contains(input.getGrid().getCodeRange()))
+    return emitOpError("needs a result that holds the codes of its input, in "
+                       "the same element type");
+  return success();
+}
+
+int RescaleOp::getFractionBits(Value operand) {
+  return -std::ilogb(*getGrid(operand).eps.getPerTensorStep());
+}
+
+static bool isFixedPointNumber(Value operand) {
+  Grid grid = getGrid(operand);
+  if (!getTensorType(operand).hasCodes() || grid.zeroPoint != 0 ||
+      !grid.eps.getPerTensorStep())
+    return false;
+  int bits = RescaleOp::getFractionBits(operand);
+  return 0 <= bits && bits <= RescaleOp::kMaxFractionBits &&
+         grid.eps.getPerTensorStep() == std::ldexp(1.0, -bits);
+}
+
+static LogicalResult verifyFixedPoint(RescaleOp op) {
+  Value first = op.getMultipliers().front();
+  if (!isFixedPointNumber(op.getOffset()) ||
+      !llvm::all_of(op.getMultipliers(),
+                    [&](Value multiplier) {
+                      return isFixedPointNumber(multiplier) &&
+                             getGrid(multiplier).eps == getGrid(first).eps;
+                    }) ||
+      op.getFractionBits(op.getOffset()) > op.getFractionBits(first))
+    return op.emitOpError("needs integer multipliers of one eps, from 2^-62 to "
+                          "1 and a power of two, and an offset no finer");
+  if (!op.getType().hasCodes() ||
+      !Interval{op.getShift(), op.getShift()}.isWithinLimit())
+    return op.emitOpError("must round a fixed-point sum to codes, with a shift "
+                          "that a range could hold");
+  return success();
+}
+
 LogicalResult RescaleOp::verify() {
   if (getInputs().empty() || getInputs().size() != getMultipliers().size())
     return emitOpError("needs one multiplier for each of one or more inputs");
-  if (!isa<FloatType>(getSumType()) ||
-      !llvm::all_of(getMultipliers(), [&](Value multiplier) {
+  if (isFixedPoint())
+    return verifyFixedPoint(*this);
+  if (!llvm::all_of(getMultipliers(), [&](Value multiplier) {
         return getTensorType(multiplier).getElementType() == getSumType();
       }))
     return emitOpError("needs multipliers and an offset of one float type");
@@ -124,6 +197,16 @@ LogicalResult RescaleOp::verify() {
   return success();
 }
 
+void ClampOp::build(OpBuilder &builder, OperationState &state, Type type,
+                    Value input, double min, double max) {
+  auto getBound = [&](double bound, double absent) {
+    return bound == absent ? FloatAttr()
+                           : builder.getF32FloatAttr(static_cast<float>(bound));
+  };
+  build(builder, state, type, input, getBound(min, -HUGE_VAL),
+        getBound(max, HUGE_VAL));
+}
+
 std::pair<double, double> ClampOp::getBounds() {
   return {getMin() ? getMinAttr().getValueAsDouble() : -HUGE_VAL,
           getMax() ? getMaxAttr().getValueAsDouble() : HUGE_VAL};
@@ -137,9 +220,7 @@ LogicalResult ClampOp::verify() {
 }
 
 LogicalResult PoolOp::verify() {
-  if (getKind() == PoolKind::Max)
-    return qtensor::detail::verifySameStorage(*this);
-  return success();
+  return qtensor::detail::verifySameStorage(*this);
 }
 
 LogicalResult ReshapeOp::verify() {
@@ -147,5 +228,29 @@ LogicalResult ReshapeOp::verify() {
   if (input.getNumElements() != getType().getNumElements())
     return emitOpError() << "cannot turn shape " << input.getAxes() << " into "
                          << getType().getAxes();
+  return success();
+}
+
+YieldOp WhileOp::getYield() { return cast<YieldOp>(getBody()->back()); }
+
+LogicalResult WhileOp::verifyRegions() {
+  if (getBody()->empty() || !isa<YieldOp>(getBody()->back()))
+    return emitOpError("must end in a qtensor.yield");
+  for (Value condition : {getCondition(), getYield().getCondition()})
+    if (getTensorType(condition).getRank() != 0)
+      return emitOpError("needs conditions with no axes");
+  auto isStoredAlike = [](Value value, Value result) {
+    QTensorType own = getTensorType(value), carried = getTensorType(result);
+    return own.getSizes() == carried.getSizes() &&
+           own.getElementType() == carried.getElementType() &&
+           (!own.hasCodes() ||
+            own.getGrid().zeroPoint == carried.getGrid().zeroPoint);
+  };
+  if (!llvm::equal(getBody()->getArgumentTypes(), getResultTypes()) ||
+      !llvm::equal(getInitial(), getResults(), isStoredAlike) ||
+      !llvm::equal(getYield().getNext(), getResults(), isStoredAlike))
+    return emitOpError(
+        "must carry each tensor with one shape, one element type "
+        "and, for codes, one zero point");
   return success();
 }

@@ -1,7 +1,9 @@
 //===- CheckEps.cpp - Report where eps is contradicted or lost ------------===//
 
-#include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+#include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
+
+#include "mlir/IR/Iterators.h"
 
 namespace mlir::qtensor {
 #define GEN_PASS_DEF_CHECKEPSPASS
@@ -17,13 +19,18 @@ namespace {
 class EpsProvenance {
 public:
   explicit EpsProvenance(Operation *function) {
-    Block &body = cast<func::FuncOp>(function).front();
-    for (Operation &op : body.without_terminator())
-      recordOrigin(op.getResult(0));
-    for (Operation &op : llvm::reverse(body))
-      if (isa<func::ReturnOp, ConvOp, ContractOp>(op) ||
-          (!isa<QuantizeOp>(op) && isUsedUnquantized(op.getResult(0))))
-        usedUnquantized.insert_range(op.getOperands());
+    function->walk([&](Operation *op) {
+      llvm::for_each(op->getResults(),
+                     [&](Value result) { recordOrigin(result); });
+    });
+    function->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+      bool passesOn = !isa<QuantizeOp, CompareOp>(op) &&
+                      llvm::any_of(op->getResults(), [&](Value result) {
+                        return isUsedUnquantized(result);
+                      });
+      if (passesOn || isa<func::ReturnOp, YieldOp, ConvOp, ContractOp>(op))
+        usedUnquantized.insert_range(op->getOperands());
+    });
   }
 
   /// Returns the value at which `value`'s eps was last set, changed or lost.
@@ -62,14 +69,17 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
     if (failed(verifyEpsInferred(function)))
       return signalPassFailure();
     const auto &provenance = getAnalysis<EpsProvenance>();
-    for (auto op : function.getOps<EpsLawOpInterface>()) {
+    function.walk([&](WhileOp loop) { checkCarriedGrids(loop); });
+    function.walk([&](EpsLawOpInterface op) {
       Grid law = op.inferGrid();
       checkDeclaredGrid(op, law);
       if (!law && op->hasTrait<OperandEpsMustAgree>())
         checkAgreement(op, provenance);
       if (!law && isa<ConvOp, ContractOp>(op))
         checkFloatContraction(op, provenance);
-    }
+      if (auto gather = dyn_cast<GatherOp>(*op))
+        checkIndices(gather, provenance);
+    });
     markAllAnalysesPreserved();
   }
 
@@ -98,18 +108,38 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
                       << law.range.low << ", " << law.range.high << "]";
   }
 
+  void checkCarriedGrids(WhileOp loop) {
+    for (auto [result, first, next] : llvm::zip_equal(
+             loop.getResults(), loop.getInitial(), loop.getYield().getNext())) {
+      Grid carried = getGrid(result);
+      auto fits = [&](Value value) {
+        Grid own = getGrid(value);
+        if (!own)
+          return carried.range.contains({}) && isZeros(value);
+        return stepsAgree(carried.eps, own.eps, own.range) &&
+               carried.range.contains(own.range);
+      };
+      if (carried && (!fits(first) || !fits(next)))
+        reportError(loop) << "a carried tensor is declared with a grid of eps "
+                          << describeEps(carried.eps)
+                          << ", which does not hold its values in every round";
+    }
+  }
+
   void checkAgreement(Operation *op, const EpsProvenance &provenance) {
+    ValueRange operands = op->getOperands().drop_front(isa<SelectOp>(op));
     if (!provenance.isUsedUnquantized(op->getResult(0)) ||
-        !llvm::all_of(op->getOperands(),
-                      [](Value operand) { return getGrid(operand).eps; }))
+        !llvm::all_of(operands, [](Value value) { return getGrid(value).eps; }))
       return;
-    Value first = op->getOperand(0);
-    for (Value other : op->getOperands()) {
+    Value first = operands.front();
+    for (Value other : operands) {
       Grid lhs = getGrid(first), rhs = getGrid(other);
       if (stepsAgree(lhs.eps, rhs.eps, lhs.range + rhs.range))
         continue;
       InFlightDiagnostic diag = reportUnlessLenient(op);
-      diag << "eps is lost: this " << op->getName().stripDialect()
+      diag << "eps is lost: this "
+           << (isa<SelectOp>(op) ? "where or branch"
+                                 : op->getName().stripDialect())
            << " has operands of eps " << describeEps(lhs.eps) << " and "
            << describeEps(rhs.eps)
            << ", and no quantizer follows; quantize the result, or give both "
@@ -122,35 +152,33 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
     }
   }
 
-  /// Whether `value` is a constant, perhaps quantized and rearranged.
-  static bool isWeight(Value value) {
-    Operation *op = value.getDefiningOp();
-    while (op && op->getNumOperands() == 1)
-      op = op->getOperand(0).getDefiningOp();
-    return isa_and_present<ConstantOp>(op);
-  }
-
   void checkFloatContraction(Operation *op, const EpsProvenance &provenance) {
-    Value input = op->getOperand(0), weight = op->getOperand(1);
-    if (!isWeight(weight))
-      std::swap(input, weight);
+    std::optional<WeightedOperands> operands = findWeights(op);
     // Float weights are the model's own choice, and no fallback of ours.
-    if (!isWeight(weight) || (!strict && !getGrid(weight)))
+    if (!operands || (!strict && !getGrid(operands->weights)))
       return;
-
     InFlightDiagnostic diag = reportUnlessLenient(op);
     diag << "this " << (isa<ConvOp>(op) ? "convolution" : "matmul")
-         << " is left in float: ";
-    if (!getGrid(weight)) {
-      diag << "its weights are not quantized";
-    } else if (!getGrid(input)) {
-      diag << "its input has no eps; put a quantizer in front of it";
-      diag.attachNote(provenance.getOrigin(input).getLoc())
+         << " is left in float: " << explainFloatContraction(op);
+    if (getGrid(operands->weights) && !getGrid(operands->input))
+      diag.attachNote(provenance.getOrigin(operands->input).getLoc())
           << "the input has had no eps since here";
-    } else {
-      diag << "an eps varies along an axis that is summed over, or the sum "
-              "needs more than 48 bits";
-    }
+  }
+
+  void checkIndices(GatherOp op, const EpsProvenance &provenance) {
+    Grid grid = getGrid(op.getIndices());
+    int64_t size = op.getInput().getType().getSize(op.getAxis()).getStatic();
+    bool areWhole = grid && grid.eps.getPerTensorStep() == 1;
+    if (areWhole && Interval{0, size - 1}.contains(grid.range))
+      return;
+    InFlightDiagnostic diag = reportError(op);
+    diag << "these indices must be whole numbers from 0 to " << size - 1;
+    if (areWhole)
+      diag << ", but may be from " << grid.range.low << " to "
+           << grid.range.high;
+    diag << "; clamp them first";
+    diag.attachNote(provenance.getOrigin(op.getIndices()).getLoc())
+        << "they come from here";
   }
 };
 

@@ -35,28 +35,32 @@ static LogicalResult verifySymbols(func::FuncOp function) {
   return success();
 }
 
-LogicalResult qtensor::verifyStraightLine(func::FuncOp function) {
+LogicalResult qtensor::verifyOnlyQTensorOps(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return function.emitOpError("must have a body of one block");
   if (!llvm::all_of(function.getArgumentTypes(), llvm::IsaPred<QTensorType>))
     return function.emitOpError("must take only qtensor tensors");
-  for (Operation &op : function.front())
-    if (!isa_and_present<QTensorDialect>(op.getDialect()) &&
-        !isa<func::ReturnOp>(op))
-      return op.emitOpError("cannot be mixed with qtensor ops");
-  return verifySymbols(function);
+  WalkResult walked = function.front().walk([](Operation *op) -> WalkResult {
+    if (isa_and_present<QTensorDialect>(op->getDialect()) ||
+        isa<func::ReturnOp>(op))
+      return WalkResult::advance();
+    return op->emitOpError("cannot be mixed with qtensor ops");
+  });
+  return walked.wasInterrupted() ? failure() : verifySymbols(function);
 }
 
 LogicalResult qtensor::verifyEpsInferred(func::FuncOp function) {
-  if (failed(verifyStraightLine(function)))
+  if (failed(verifyOnlyQTensorOps(function)))
     return failure();
-  for (Operation &op : function.front())
-    for (Value value : llvm::concat<Value>(ValueRange(op.getOperands()),
-                                           ValueRange(op.getResults())))
+  WalkResult walked = function.front().walk([](Operation *op) -> WalkResult {
+    for (Value value : llvm::concat<Value>(ValueRange(op->getOperands()),
+                                           ValueRange(op->getResults())))
       if (!getGrid(value).isInferred)
         return emitError(value.getLoc(), "the eps of this tensor has not been "
                                          "inferred; run qtensor-propagate-eps");
-  return success();
+    return WalkResult::advance();
+  });
+  return failure(walked.wasInterrupted());
 }
 
 void qtensor::refreshSignature(func::FuncOp function) {

@@ -2,10 +2,15 @@
 //
 // Rebuilds a function op by op. Each old tensor maps to an `AffineForm` over
 // new integer tensors where one exists, and to a new float tensor otherwise.
+// Every tensor that has a grid has a form.
 //
 //===----------------------------------------------------------------------===//
 
-#include "AffineForm.h"
+#include "HoistQuantizers.h"
+#include "Pointwise.h"
+#include "Rescaler.h"
+#include "Table.h"
+#include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -24,52 +29,22 @@ using namespace mlir::qtensor;
 /// of adds does not reread all of its inputs at every use.
 constexpr size_t kMaxTerms = 4;
 
-/// Clones an op of one result onto new operands, and applies its eps law.
-static Value cloneOnto(OpBuilder &builder, Operation *op, ValueRange operands,
-                       ArrayRef<Axis> axes) {
-  Operation *clone = builder.clone(*op);
-  clone->setOperands(operands);
-  Value result = clone->getResult(0);
-  result.setType(QTensorType::get(axes, builder.getF32Type()));
-  result.setType(getTensorType(result).withGrid(
-      cast<EpsLawOpInterface>(clone).inferGrid()));
-  return result;
-}
-
-/// Moves a quantizer, and any clamp just before it, in front of a concat of
-/// different eps. Each part is then rescaled once, straight into the result.
-static LogicalResult quantizeBeforeConcat(QuantizeOp op,
-                                          PatternRewriter &rewriter) {
-  auto clamp = op.getInput().getDefiningOp<ClampOp>();
-  auto concat =
-      (clamp ? clamp.getInput() : op.getInput()).getDefiningOp<ConcatOp>();
-  if (!concat || getGrid(concat) || op.getQuantizer().getAxis() ||
-      op.getType().hasCodes())
-    return failure();
-  SmallVector<Value> parts;
-  for (Value part : concat.getInputs()) {
-    ArrayRef<Axis> axes = getTensorType(part).getAxes();
-    if (clamp)
-      part = cloneOnto(rewriter, clamp, part, axes);
-    parts.push_back(cloneOnto(rewriter, op, part, axes));
-  }
-  rewriter.replaceOpWithNewOp<ConcatOp>(op, op.getType(), parts,
-                                        concat.getAxis());
-  return success();
-}
+/// Where float is to be avoided, a tensor with no eps is held with this many
+/// bits, or with fewer if the op that reads it needs the room.
+constexpr int kMaxFineBits = 34;
+constexpr int kMinFineBits = 23;
 
 namespace {
 
 class Integerizer {
 public:
-  explicit Integerizer(func::FuncOp function)
-      : function(function), builder(function.getLoc(), function.getContext()) {}
+  Integerizer(func::FuncOp function, Requantize requantize)
+      : function(function), builder(function.getLoc(), function.getContext()),
+        avoidsFloat(requantize == Requantize::Integer) {}
 
-  LogicalResult run();
+  void run();
 
 private:
-  LogicalResult visitArgument(BlockArgument argument);
-
   // Each returns the form of the op's result, or nothing if it stays in float.
   using MaybeForm = std::optional<AffineForm>;
   MaybeForm visit(Operation *op);
@@ -78,19 +53,36 @@ private:
   MaybeForm visit(AddOp op);
   MaybeForm visit(MulOp op);
   MaybeForm visit(DivOp op);
+  MaybeForm visit(RoundOp op);
+  MaybeForm visit(CompareOp op);
   MaybeForm visitAccumulation(Operation *op);
-  MaybeForm visitMovement(Operation *op);
+  MaybeForm visitCopy(Operation *op);
+  void visitBlock(ArrayRef<Operation *> oldOps);
+  void visitLoop(WhileOp old);
+  void cloneAsItIs(Operation *op);
+  void recordStored(Value old, Value value);
 
-  AffineForm emitConstant(const NDArray &counts, EpsAttr eps);
+  Value emitLookup(const Table &table, QuantizerAttr quantizer);
+  Value emitConstantPart(Value old, EpsAttr eps, Storage storage);
 
-  // These take a tensor of the old function.
-  bool hasCodes(Value old) const { return getGrid(old) && forms.contains(old); }
+  // These take tensors of the old function.
+  Rescaler getRescaler(Value old) {
+    return {builder, getTensorType(old).getAxes(), avoidsFloat};
+  }
   Value getCodes(Value old, std::optional<Storage> storage = std::nullopt);
   Value getStored(Value old);
+  Value getControl(Value old);
+  MaybeForm getForm(Value old);
   MaybeForm getLinearForm(Value old);
+  MaybeForm withConstant(Value old, Value constant,
+                         MaybeForm (AffineForm::*apply)(const NDArray &) const);
+  Grid getFineGrid(ValueRange olds, int bits = kMaxFineBits);
+  Value getFineCodes(Value old, Grid grid,
+                     std::optional<Storage> storage = std::nullopt);
 
   func::FuncOp function;
   ImplicitLocOpBuilder builder;
+  bool avoidsFloat;
   DenseMap<Value, AffineForm> forms;
   /// The new tensors that have the element types of the old ones.
   IRMapping stored;
@@ -103,230 +95,536 @@ static std::optional<NDArray> getFiniteConstant(Value value) {
   return elements && elements->isFinite() ? elements : std::nullopt;
 }
 
-static void dropFloatGrid(Value value) {
-  if (QTensorType type = getTensorType(value); !type.hasCodes())
-    value.setType(type.withGrid(Grid::none()));
+static ArrayRef<Axis> getResultAxes(Operation *op) {
+  return getTensorType(op->getResult(0)).getAxes();
 }
 
+//===----------------------------------------------------------------------===//
+// Operands
+//===----------------------------------------------------------------------===//
+
 Value Integerizer::getCodes(Value old, std::optional<Storage> storage) {
-  return forms.at(old).emitCodes(builder, getTensorType(old).getAxes(),
-                                 getGrid(old), storage);
+  return getRescaler(old).emitCodes(forms.at(old), getGrid(old), storage);
 }
 
 Value Integerizer::getStored(Value old) {
-  if (!stored.contains(old))
-    stored.map(old,
-               forms.at(old).emitReals(builder, getTensorType(old).getAxes()));
+  if (stored.contains(old))
+    return stored.lookup(old);
+  // Arithmetic on one narrow tensor is how a model spells out a dequantizer. As
+  // written, it gives the model's own bits.
+  const AffineForm &form = forms.at(old);
+  Operation *op = old.getDefiningOp();
+  bool isDequantizer = isa_and_present<AddOp, MulOp, DivOp>(op) &&
+                       form.terms.size() == 1 &&
+                       isNarrow(getGrid(form.terms.front().codes)) &&
+                       llvm::any_of(op->getOperands(), [](Value operand) {
+                         return operand.getDefiningOp<ConstantOp>();
+                       });
+  if (isDequantizer) {
+    Value lhs = getStored(op->getOperand(0)),
+          rhs = getStored(op->getOperand(1));
+    stored.map(old, cloneOnto(builder, op, {lhs, rhs}, getResultAxes(op)));
+  } else {
+    stored.map(old, getRescaler(old).emitReals(form));
+  }
   return stored.lookup(old);
 }
 
-/// Returns a form of `old` that can still be scaled and added to.
-Integerizer::MaybeForm Integerizer::getLinearForm(Value old) {
+/// Returns a condition or indices, which serve as codes or as floats.
+Value Integerizer::getControl(Value old) {
+  return stored.contains(old) || !getGrid(old) ? getStored(old) : getCodes(old);
+}
+
+Integerizer::MaybeForm Integerizer::getForm(Value old) {
   auto found = forms.find(old);
-  if (found == forms.end())
-    return std::nullopt;
-  const AffineForm &form = found->second;
-  if (!form.isClamped() && form.getNumTerms() < kMaxTerms)
+  return found == forms.end() ? MaybeForm() : found->second;
+}
+
+/// Returns a form of `old` that can be scaled and added to at will.
+Integerizer::MaybeForm Integerizer::getLinearForm(Value old) {
+  MaybeForm form = getForm(old);
+  if (!form || (!form->isClamped() && form->terms.size() < kMaxTerms))
     return form;
-  if (!getGrid(old))
+  if (getGrid(old))
+    return AffineForm::of(getCodes(old));
+  if (Grid fine = getFineGrid(old))
+    return AffineForm::of(getFineCodes(old, fine));
+  return std::nullopt;
+}
+
+Integerizer::MaybeForm
+Integerizer::withConstant(Value old, Value constant,
+                          MaybeForm (AffineForm::*apply)(const NDArray &)
+                              const) {
+  std::optional<NDArray> elements =
+      forms.contains(old) ? getFiniteConstant(constant) : std::nullopt;
+  if (!elements)
     return std::nullopt;
-  return AffineForm::of(getCodes(old));
+  if (MaybeForm result = (forms.at(old).*apply)(*elements))
+    return result;
+  MaybeForm linear = getLinearForm(old);
+  return linear ? (*linear.*apply)(*elements) : std::nullopt;
 }
 
-AffineForm Integerizer::emitConstant(const NDArray &counts, EpsAttr eps) {
-  auto [low, high] = counts.getBounds();
-  Interval range{static_cast<int64_t>(low), static_cast<int64_t>(high)};
-  return AffineForm::of(ConstantOp::create(
-      builder, counts, range.getSignedType(builder.getContext()),
-      Grid::get(eps, range)));
+/// Returns a grid of `bits` that spans all of `olds`, if float is to be avoided
+/// and each is a form or a constant.
+Grid Integerizer::getFineGrid(ValueRange olds, int bits) {
+  if (!avoidsFloat || bits < kMinFineBits ||
+      llvm::none_of(olds, [&](Value old) { return forms.contains(old); }))
+    return {};
+  double magnitude = std::numeric_limits<float>::min();
+  for (Value old : olds) {
+    if (MaybeForm form = getForm(old)) {
+      auto [least, greatest] = form->getBounds();
+      magnitude = std::max({magnitude, -least, greatest});
+      continue;
+    }
+    std::optional<NDArray> constant = getUnbroadcastElements(old);
+    if (!constant || !constant->isFinite())
+      return {};
+    magnitude = std::max(magnitude, constant->getMagnitude());
+  }
+  double step = std::ldexp(2.0, std::ilogb(magnitude) - bits);
+  return Grid::get(EpsAttr::getPerTensor(builder.getContext(), step),
+                   {-(int64_t{1} << bits), int64_t{1} << bits});
+}
+
+Value Integerizer::getFineCodes(Value old, Grid grid,
+                                std::optional<Storage> storage) {
+  const AffineForm &form = forms.at(old);
+  auto [least, greatest] = form.getBounds();
+  double step = *grid.eps.getPerTensorStep();
+  grid.range = {std::llrint(least / step), std::llrint(greatest / step)};
+  return getRescaler(old).emitCodes(form, grid, storage);
 }
 
 //===----------------------------------------------------------------------===//
-// Ops
+// Constants and quantizers
 //===----------------------------------------------------------------------===//
 
-Integerizer::MaybeForm Integerizer::visit(Operation *op) {
-  return TypeSwitch<Operation *, MaybeForm>(op)
-      .Case<ConstantOp, QuantizeOp, AddOp, MulOp, DivOp>(
-          [&](auto concrete) { return visit(concrete); })
-      .Case([&](DequantizeOp dequantize) {
-        return AffineForm::of(getStored(dequantize.getInput()));
-      })
-      .Case([&](ClampOp clamp) -> MaybeForm {
-        if (!forms.contains(clamp.getInput()))
-          return std::nullopt;
-        auto [min, max] = clamp.getBounds();
-        return forms.at(clamp.getInput()).clamp(min, max);
-      })
-      .Case([&](PoolOp pool) {
-        return pool.getKind() == PoolKind::Max ? visitMovement(op)
-                                               : visitAccumulation(op);
-      })
-      .Case<ConvOp, ContractOp>([&](auto) { return visitAccumulation(op); })
-      .Default([&](auto) {
-        return op->hasTrait<SameStorage>() ? visitMovement(op) : std::nullopt;
-      });
+static NDArray countSteps(const NDArray &values, EpsAttr eps) {
+  return (values / eps.getSteps(values.getRank())).map([](double count) {
+    return std::nearbyint(count);
+  });
 }
 
 Integerizer::MaybeForm Integerizer::visit(ConstantOp op) {
   Grid grid = op.inferGrid();
   if (!grid)
     return std::nullopt;
-  return emitConstant(NDArray::fromAttr(op.getValue()) /
-                          grid.eps.getSteps(op.getType().getRank()),
-                      grid.eps);
+  return AffineForm::of(emitConstantCodes(
+      builder, countSteps(NDArray::fromAttr(op.getValue()), grid.eps),
+      grid.eps));
+}
+
+/// Emits the codes of a plain constant that is joined with quantized tensors.
+Value Integerizer::emitConstantPart(Value old, EpsAttr eps, Storage storage) {
+  Value codes = emitConstantCodes(
+      builder, countSteps(*getUnbroadcastElements(old), eps), eps, storage);
+  QTensorType type = getTensorType(codes);
+  SmallVector<Axis> axes(type.getAxes());
+  for (auto [axis, size] : llvm::zip_equal(axes, getTensorType(old).getSizes()))
+    axis.size = size == 1 ? axis.size : size;
+  return builder.createOrFold<BroadcastOp>(type.withAxes(axes), codes);
+}
+
+Value Integerizer::emitLookup(const Table &table, QuantizerAttr quantizer) {
+  MLIRContext *context = builder.getContext();
+  Value codes = getCodes(table.getSource());
+  QTensorType type = getTensorType(codes);
+  Interval range = type.getGrid().range;
+  Grid positions =
+      Grid::get(EpsAttr::getPerTensor(context, 1), range.shiftBy(-range.low),
+                type.getGrid().getCodeRange().low);
+  Value indices =
+      ReinterpretOp::create(builder, type.withGrid(positions), codes);
+
+  Grid grid = quantizer.getGrid();
+  Value entries =
+      emitConstantCodes(builder, table.computeEntries(range), grid.eps,
+                        Storage::forActivation(context, grid.range));
+  return GatherOp::create(builder,
+                          getTensorType(entries).withAxes(type.getAxes()),
+                          entries, indices, table.getAxis());
 }
 
 Integerizer::MaybeForm Integerizer::visit(QuantizeOp op) {
   QuantizerAttr quantizer = op.getQuantizer();
   Grid grid = quantizer.getGrid();
-  ArrayRef<Axis> axes = op.getType().getAxes();
-  if (std::optional<NDArray> values = getConstantElements(op.getInput()))
-    return emitConstant(quantizer.quantize(*values), grid.eps);
+  Value input = op.getInput();
+  if (std::optional<NDArray> values = getConstantElements(input))
+    return AffineForm::of(
+        emitConstantCodes(builder, quantizer.quantize(*values), grid.eps));
 
-  if (auto form = forms.find(op.getInput()); form != forms.end())
-    if (Value codes = form->second.emitQuantized(builder, axes, quantizer))
-      return AffineForm::of(codes);
+  MaybeForm form = getForm(input);
+  if (std::optional<Table> table = Table::match(op);
+      table && (!form || !table->isAffine() || table->normalizesInput()))
+    return AffineForm::of(emitLookup(*table, quantizer));
 
+  Rescaler rescaler = getRescaler(op);
+  if (form) {
+    if (MaybeForm result = rescaler.emitQuantized(*form, quantizer))
+      return result;
+    if (MaybeForm linear = getLinearForm(input))
+      return rescaler.emitQuantized(*linear, quantizer);
+  }
   Storage storage = Storage::forActivation(op.getContext(), grid.range);
-  return AffineForm::of(QuantizeOp::create(builder, storage.getType(axes, grid),
-                                           getStored(op.getInput()),
-                                           quantizer));
+  return AffineForm::of(
+      QuantizeOp::create(builder, storage.getType(getResultAxes(op), grid),
+                         getStored(input), quantizer));
 }
 
+//===----------------------------------------------------------------------===//
+// Arithmetic
+//===----------------------------------------------------------------------===//
+
 Integerizer::MaybeForm Integerizer::visit(AddOp op) {
+  for (unsigned side : {0, 1})
+    if (MaybeForm sum = withConstant(
+            op->getOperand(side), op->getOperand(1 - side), &AffineForm::plus))
+      return sum;
   MaybeForm lhs = getLinearForm(op.getLhs()), rhs = getLinearForm(op.getRhs());
-  if (lhs && rhs)
-    return *lhs + *rhs;
-  if (!lhs && !rhs)
-    return std::nullopt;
-  if (auto constant = getFiniteConstant(lhs ? op.getRhs() : op.getLhs()))
-    return (lhs ? *lhs : *rhs) + *constant;
-  return std::nullopt;
+  return lhs && rhs ? MaybeForm(*lhs + *rhs) : std::nullopt;
 }
 
 Integerizer::MaybeForm Integerizer::visit(MulOp op) {
   for (unsigned side : {0, 1})
-    if (auto constant = getFiniteConstant(op->getOperand(1 - side)))
-      if (MaybeForm form = getLinearForm(op->getOperand(side)))
-        return *form * *constant;
+    if (MaybeForm product = withConstant(
+            op->getOperand(side), op->getOperand(1 - side), &AffineForm::times))
+      return product;
   return visitAccumulation(op);
 }
 
 Integerizer::MaybeForm Integerizer::visit(DivOp op) {
-  std::optional<NDArray> divisor = getFiniteConstant(op.getRhs());
+  std::optional<NDArray> divisor = getConstantElements(op.getRhs());
   if (!divisor || llvm::is_contained(divisor->getValues(), 0))
     return std::nullopt;
-  MaybeForm form = getLinearForm(op.getLhs());
-  return form ? MaybeForm(*form / *divisor) : std::nullopt;
+  return withConstant(op.getLhs(), op.getRhs(), &AffineForm::over);
+}
+
+Integerizer::MaybeForm Integerizer::visit(RoundOp op) {
+  Grid grid = op.inferGrid();
+  if (!grid)
+    return std::nullopt;
+  // In `floor(n / 3)` the model's own division hits whole numbers exactly,
+  // which a product with a rounded third may not.
+  const AffineForm &form = forms.at(op.getInput());
+  bool isExactInF32 = getGrid(op.getInput()).range.getMagnitude() <= (1 << 24);
+  if (!avoidsFloat && isExactInF32 &&
+      op.getRounding() != Rounding::NearestEven && !getExactFractionBits(form))
+    return std::nullopt;
+  Rescaler rescaler(builder, getResultAxes(op), avoidsFloat || !isExactInF32);
+  return AffineForm::of(
+      rescaler.emitCodes(form, grid, std::nullopt, op.getRounding()));
+}
+
+/// A positive difference rounds up to 1 or more, and no other does.
+Integerizer::MaybeForm Integerizer::visit(CompareOp op) {
+  if (!avoidsFloat)
+    return std::nullopt;
+  auto number = [&](double value) {
+    return NDArray::scalar(op.getType().getRank(), value);
+  };
+  auto negate = [&](const AffineForm &form) { return *form.times(number(-1)); };
+  MaybeForm lhs = getLinearForm(op.getLhs()), rhs = getLinearForm(op.getRhs());
+  MaybeForm difference;
+  if (lhs && rhs)
+    difference = *lhs + negate(*rhs);
+  else if (auto constant = getFiniteConstant(op.getRhs()); constant && lhs)
+    difference = lhs->plus(*constant * number(-1));
+  else if (auto constant = getFiniteConstant(op.getLhs()); constant && rhs)
+    difference = negate(*rhs).plus(*constant);
+  if (!difference)
+    return std::nullopt;
+
+  // Counted in steps of one operand, a difference on a common grid is exact.
+  difference = difference->over(difference->terms.front().multiplier.map(
+      [](double step) { return step == 0 ? 1 : std::abs(step); }));
+  difference->offset = difference->offset.map([](double count) {
+    return snapToWhole(count) ? std::nearbyint(count) : count;
+  });
+  auto isPositive = [&](const AffineForm &form) {
+    return AffineForm::of(getRescaler(op).emitCodes(
+        form, op.inferGrid(), std::nullopt, Rounding::Ceil));
+  };
+  auto invert = [&](const AffineForm &flag) {
+    return negate(flag).plus(number(1));
+  };
+  AffineForm greater = isPositive(*difference);
+  AffineForm less = isPositive(negate(*difference));
+  switch (op.getRelation()) {
+  case Relation::Equal:
+    return invert(greater + less);
+  case Relation::NotEqual:
+    return greater + less;
+  case Relation::Greater:
+    return greater;
+  case Relation::GreaterOrEqual:
+    return invert(less);
+  }
+  llvm_unreachable("unknown relation");
 }
 
 /// Computes on the operands' codes, in an accumulator that the range fits.
 Integerizer::MaybeForm Integerizer::visitAccumulation(Operation *op) {
-  if (!cast<EpsLawOpInterface>(op).inferGrid() ||
-      !llvm::all_of(op->getOperands(), [&](Value v) { return hasCodes(v); }))
+  // Operands with no eps share the bits that the others and the sum leave.
+  Size numTerms =
+      getProduct(cast<DimRuleOpInterface>(op).getDimRule()->reductionSizes);
+  int freeBits = std::ilogb(Interval::kLimit) -
+                 static_cast<int>(llvm::Log2_64_Ceil(numTerms.getUpperBound()));
+  int numFine = 0;
+  for (Value operand : op->getOperands()) {
+    if (Grid grid = getGrid(operand))
+      freeBits -= grid.range.getBitWidth();
+    else
+      ++numFine;
+  }
+  if (numFine != 0 && isa<ConvOp, ContractOp>(op))
     return std::nullopt;
-  SmallVector<Value> operands = llvm::map_to_vector(
-      op->getOperands(), [&](Value operand) { return getCodes(operand); });
-  ArrayRef<Axis> axes = getTensorType(op->getResult(0)).getAxes();
-  Value result = cloneOnto(builder, op, operands, axes);
+
+  SmallVector<Value> operands;
+  for (Value operand : op->getOperands()) {
+    if (getGrid(operand))
+      operands.push_back(getCodes(operand));
+    else if (Grid fine = getFineGrid(
+                 operand, std::min(freeBits / numFine, kMaxFineBits)))
+      operands.push_back(getFineCodes(operand, fine));
+    else
+      return std::nullopt;
+  }
+  Value result = cloneOnto(builder, op, operands, getResultAxes(op));
   Grid grid = getGrid(result);
+  if (!grid) {
+    result.getDefiningOp()->erase();
+    return std::nullopt;
+  }
   Storage accumulator{grid.range.getSignedType(op->getContext(), 32)};
-  result.setType(accumulator.getType(axes, grid));
+  result.setType(accumulator.getType(getResultAxes(op), grid));
   return AffineForm::of(result);
 }
 
-/// Moves the operands' codes, which must then be stored in one way.
-Integerizer::MaybeForm Integerizer::visitMovement(Operation *op) {
+/// Copies the operands' codes, which must then be stored in one way.
+Integerizer::MaybeForm Integerizer::visitCopy(Operation *op) {
+  auto olds = llvm::map_to_vector(getCopiedOperands(op),
+                                  [](OpOperand &use) { return use.get(); });
   Grid law = cast<EpsLawOpInterface>(op).inferGrid();
-  if (!law ||
-      !llvm::all_of(op->getOperands(), [&](Value v) { return hasCodes(v); }))
+  Grid fine = law ? Grid() : getFineGrid(olds);
+  if (!law && !fine)
     return std::nullopt;
+
   std::optional<Storage> common;
-  if (op->getNumOperands() > 1)
-    common = Storage::forActivation(op->getContext(), law.range);
-  SmallVector<Value> operands =
-      llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-        return getCodes(operand, common);
-      });
-  ArrayRef<Axis> axes = getTensorType(op->getResult(0)).getAxes();
-  Value result = cloneOnto(builder, op, operands, axes);
-  result.setType(Storage::of(operands.front()).getType(axes, getGrid(result)));
+  if (olds.size() > 1) {
+    // A maximum may have a narrower range than its operands.
+    Interval range = (law ? law : fine).range;
+    for (Value old : olds) {
+      if (Grid own = getGrid(old); law && own) {
+        range = range.hull(own.range);
+      } else if (law) {
+        auto [low, high] =
+            countSteps(*getUnbroadcastElements(old), getEpsOfConstants(op))
+                .getBounds();
+        range = range.hull({std::llrint(low), std::llrint(high)});
+      }
+    }
+    common = Storage::forActivation(op->getContext(), range);
+  }
+
+  SmallVector<Value> operands;
+  for (Value old : op->getOperands()) {
+    if (!isCopied(op->getOpOperand(operands.size())))
+      operands.push_back(getControl(old));
+    else if (law ? !getGrid(old) : !forms.contains(old))
+      operands.push_back(emitConstantPart(
+          old, law ? getEpsOfConstants(op) : fine.eps, *common));
+    else
+      operands.push_back(law ? getCodes(old, common)
+                             : getFineCodes(old, fine, common));
+  }
+  Value result = cloneOnto(builder, op, operands, getResultAxes(op));
+  Operation *copy = result.getDefiningOp();
+  result.setType(Storage::of(getCopiedOperands(copy).front().get())
+                     .getType(getResultAxes(op), getGrid(result)));
+  // Weights that are rearranged stay constants, whose range can be relied on.
+  SmallVector<Value> folded;
+  if (succeeded(builder.tryFold(copy, folded)) && !folded.empty())
+    result = folded.front();
   return AffineForm::of(result);
+}
+
+Integerizer::MaybeForm Integerizer::visit(Operation *op) {
+  if (!getCopiedOperands(op).empty())
+    return visitCopy(op);
+  return TypeSwitch<Operation *, MaybeForm>(op)
+      .Case<ConstantOp, QuantizeOp, AddOp, MulOp, DivOp, RoundOp, CompareOp>(
+          [&](auto concrete) { return visit(concrete); })
+      .Case<ConvOp, ContractOp, PoolOp>(
+          [&](auto) { return visitAccumulation(op); })
+      .Case([&](DequantizeOp dequantize) {
+        return AffineForm::of(getStored(dequantize.getInput()));
+      })
+      .Case([&](DropEpsOp drop) { return getForm(drop.getInput()); })
+      .Case([&](ClampOp clamp) -> MaybeForm {
+        MaybeForm form = getForm(clamp.getInput());
+        auto [min, max] = clamp.getBounds();
+        return form ? form->clamp(min, max) : form;
+      })
+      .Default([](Operation *) { return std::nullopt; });
 }
 
 //===----------------------------------------------------------------------===//
 // The function
 //===----------------------------------------------------------------------===//
 
-/// Recovers the codes of a float argument that is declared to lie on a grid.
-LogicalResult Integerizer::visitArgument(BlockArgument argument) {
-  stored.map(argument, argument);
-  QTensorType type = getTensorType(argument);
+/// Records the new tensor for `old`. Floats on a grid can give their codes.
+void Integerizer::recordStored(Value old, Value value) {
+  stored.map(old, value);
+  QTensorType type = getTensorType(old);
   Grid grid = type.getGrid();
-  if (!grid || type.hasCodes())
-    return success();
-  if (grid.eps.getFactors().size() != 1)
-    return emitError(argument.getLoc(),
-                     "the eps of an argument may vary along one axis at most");
-  const EpsFactor &factor = grid.eps.getFactors().front();
-  SmallVector<float> scales(factor.steps.asArrayRef());
-  auto quantizer = QuantizerAttr::getChecked(
-      [&] { return emitError(argument.getLoc()); }, builder.getContext(),
-      Formula::RoundThenShift, factor.axis,
-      builder.getDenseF32ArrayAttr(scales),
-      builder.getDenseI64ArrayAttr(SmallVector<int64_t>(scales.size(), 0)),
-      grid.range.low, grid.range.high);
-  if (!quantizer)
-    return failure();
+  if (type.hasCodes() || !grid)
+    return;
   Storage storage = Storage::forActivation(builder.getContext(), grid.range);
-  forms[argument] = AffineForm::of(QuantizeOp::create(
-      builder, storage.getType(type.getAxes(), grid), argument, quantizer));
-  return success();
+  forms[old] = AffineForm::of(
+      EncodeOp::create(builder, storage.getType(type.getAxes(), grid), value));
 }
 
-LogicalResult Integerizer::run() {
+void Integerizer::cloneAsItIs(Operation *op) {
+  if (auto encode = dyn_cast<EncodeOp>(op);
+      encode && getGrid(encode.getInput())) {
+    Value codes = getRescaler(encode).emitCodes(
+        AffineForm::of(getCodes(encode.getInput())), getGrid(encode),
+        Storage::of(encode));
+    return recordStored(encode, codes);
+  }
+  SmallVector<Value> operands;
+  for (OpOperand &use : op->getOpOperands())
+    operands.push_back(isCopied(use) || getCopiedOperands(op).empty()
+                           ? getStored(use.get())
+                           : getControl(use.get()));
+  if (isa<DropEpsOp>(op))
+    return recordStored(op->getResult(0), operands.front());
+
+  Operation *clone = builder.clone(*op);
+  clone->setOperands(operands);
+  if (isa<ConvOp, ContractOp>(op) && computesInFloat(op))
+    clone->setDiscardableAttr(
+        QTensorDialect::kFloatReasonAttrName,
+        builder.getStringAttr(explainFloatContraction(op)));
+  for (auto [old, value] : llvm::zip(op->getResults(), clone->getResults()))
+    recordStored(old, value);
+}
+
+/// A tensor that keeps a grid through all rounds is carried as codes.
+void Integerizer::visitLoop(WhileOp old) {
+  auto getStorage = [&](Value carried) -> std::optional<Storage> {
+    if (!getGrid(carried) || getTensorType(carried).hasCodes())
+      return std::nullopt;
+    return Storage::forActivation(builder.getContext(), getGrid(carried).range);
+  };
+  auto emitCarried = [&](ValueRange values) {
+    SmallVector<Value> carried;
+    for (auto [value, result] : llvm::zip_equal(values, old.getResults())) {
+      std::optional<Storage> storage = getStorage(result);
+      if (!storage)
+        carried.push_back(getStored(value));
+      else if (getGrid(value))
+        carried.push_back(getCodes(value, storage));
+      else
+        carried.push_back(
+            emitConstantPart(value, getGrid(result).eps, *storage));
+    }
+    return carried;
+  };
+  auto recordCarried = [&](ValueRange olds, ValueRange values) {
+    for (auto [own, value] : llvm::zip_equal(olds, values)) {
+      if (getStorage(own))
+        forms[own] = AffineForm::of(value);
+      else
+        recordStored(own, value);
+    }
+  };
+  SmallVector<Type> types =
+      llvm::map_to_vector(old.getResults(), [&](Value result) -> Type {
+        std::optional<Storage> storage = getStorage(result);
+        return storage ? storage->getType(getTensorType(result).getAxes(),
+                                          getGrid(result))
+                       : result.getType();
+      });
+
+  Value condition = getControl(old.getCondition());
+  auto loop =
+      WhileOp::create(builder, types, condition, emitCarried(old.getInitial()));
+  // What the body emits for outer tensors cannot be used after it.
+  IRMapping storedOutside = stored;
+  Block *body =
+      builder.createBlock(&loop.getRegion(), {}, types,
+                          SmallVector<Location>(types.size(), old.getLoc()));
+  recordCarried(old.getBody()->getArguments(), body->getArguments());
+  visitBlock(llvm::to_vector(
+      llvm::make_pointer_range(old.getBody()->without_terminator())));
+  builder.setLoc(old.getLoc());
+  condition = getControl(old.getYield().getCondition());
+  YieldOp::create(builder, condition, emitCarried(old.getYield().getNext()));
+  stored = std::move(storedOutside);
+  builder.setInsertionPointAfter(loop);
+  recordCarried(old.getResults(), loop.getResults());
+}
+
+void Integerizer::visitBlock(ArrayRef<Operation *> oldOps) {
+  for (Operation *op : oldOps) {
+    builder.setLoc(op->getLoc());
+    bool givesReals =
+        op->getNumResults() == 1 && !getTensorType(op->getResult(0)).hasCodes();
+    if (auto loop = dyn_cast<WhileOp>(op))
+      visitLoop(loop);
+    else if (MaybeForm form = givesReals ? visit(op) : std::nullopt)
+      forms[op->getResult(0)] = std::move(*form);
+    else
+      cloneAsItIs(op);
+  }
+}
+
+static void dropFloatGrid(Value value) {
+  if (QTensorType type = getTensorType(value); !type.hasCodes())
+    value.setType(type.withGrid(Grid::none()));
+}
+
+void Integerizer::run() {
   Block &body = function.front();
   SmallVector<Operation *> oldOps =
       llvm::to_vector(llvm::make_pointer_range(body));
   builder.setInsertionPointToEnd(&body);
   for (BlockArgument argument : body.getArguments())
-    if (failed(visitArgument(argument)))
-      return failure();
-
-  for (Operation *op : oldOps) {
-    builder.setLoc(op->getLoc());
-    bool givesReals =
-        op->getNumResults() == 1 && !getTensorType(op->getResult(0)).hasCodes();
-    if (MaybeForm form = givesReals ? visit(op) : std::nullopt) {
-      forms[op->getResult(0)] = std::move(*form);
-      continue;
-    }
-    for (Value operand : op->getOperands())
-      getStored(operand);
-    llvm::for_each(builder.clone(*op, stored)->getResults(), dropFloatGrid);
-  }
+    recordStored(argument, argument);
+  visitBlock(oldOps);
 
   for (Operation *op : llvm::reverse(oldOps))
     op->erase();
-  llvm::for_each(body.getArguments(), dropFloatGrid);
+  function.walk([](Block *block) {
+    llvm::for_each(block->getArguments(), dropFloatGrid);
+    for (Operation &op : *block)
+      llvm::for_each(op.getResults(), dropFloatGrid);
+  });
   refreshSignature(function);
-  return success();
 }
 
 namespace {
 struct Integerize final : qtensor::impl::IntegerizePassBase<Integerize> {
+  using Base::Base;
+
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     if (!hasQTensors(function))
       return;
     RewritePatternSet before(&getContext()), after(&getContext());
-    before.add(quantizeBeforeConcat);
+    populateHoistQuantizersPatterns(before);
     RescaleOp::getCanonicalizationPatterns(after, &getContext());
     if (failed(verifyEpsInferred(function)) ||
-        failed(applyPatternsGreedily(function, std::move(before))) ||
-        failed(Integerizer(function).run()) ||
-        failed(applyPatternsGreedily(function, std::move(after))))
+        failed(applyPatternsGreedily(function, std::move(before))))
+      return signalPassFailure();
+    Integerizer(function, requantize).run();
+    if (failed(applyPatternsGreedily(function, std::move(after))) ||
+        (requantize == Requantize::Integer &&
+         failed(verifyNoFloatBetweenQuantizers(function))))
       signalPassFailure();
   }
 };

@@ -163,3 +163,41 @@ func.func @f(%x: !x) {
   %0 = qtensor.transpose %x [0, 0] : (!x) -> !x
   return
 }
+
+// -----
+!from = !qtensor.tensor<[4], ui8, eps 0.5, range [0, 255]>
+!to = !qtensor.tensor<[4], ui8, eps 1.0, range [0, 100]>
+func.func @reinterpret_narrows(%codes: !from) {
+  // expected-error @+1 {{needs a result that holds the codes of its input}}
+  %0 = qtensor.reinterpret %codes : (!from) -> !to
+  return
+}
+
+// -----
+!codes = !qtensor.tensor<[4], ui8, eps 0.5, range [0, 255]>
+!tenths = !qtensor.tensor<[1], i32, eps 0.1, range [0, 9]>
+func.func @fixed_point_in_tenths(%codes: !codes, %tenths: !tenths) {
+  // expected-error @+1 {{needs integer multipliers of one eps, from 2^-62 to 1 and a power of two}}
+  %0 = qtensor.rescale [%codes] * [%tenths] + %tenths : (!codes, !tenths, !tenths) -> !codes
+  return
+}
+
+// -----
+!x = !qtensor.tensor<[4], f32>
+!flag = !qtensor.tensor<[], f32>
+func.func @loop_changes_shape(%go: !flag, %x: !x) {
+  // expected-error @+1 {{must carry each tensor with one shape}}
+  %0 = qtensor.while %go, [%x] : (!flag, !x) -> !x {
+  ^bb0(%carried: !x):
+    qtensor.yield %go, [%go] : !flag, !flag
+  }
+  return
+}
+
+// -----
+!x = !qtensor.tensor<[4], f32>
+func.func @broadcast_shrinks(%x: !x) {
+  // expected-error @+1 {{gives shape [4], but its result has [1]}}
+  %0 = qtensor.broadcast %x : (!x) -> !qtensor.tensor<[1], f32>
+  return
+}

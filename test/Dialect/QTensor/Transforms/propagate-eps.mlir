@@ -32,7 +32,7 @@ func.func @layer(%x: !x, %w: !w) -> !x {
 !a = !qtensor.tensor<[4], f32, eps 0.5, zero_point 1, range [-1, 20]>
 !ulp = !qtensor.tensor<[4], f32, eps 0.50000006, range [0, 30]>
 !tiny = !qtensor.tensor<[4], f32, eps 1.0e-9, range [0, 3]>
-!tiny5 = !qtensor.tensor<[4], f32, eps 5.0e-9, range [0, 3]>
+!tiny5 = !qtensor.tensor<[4], f32, eps 5.5e-9, range [0, 3]>
 !y = !qtensor.tensor<[4], f32>
 
 // CHECK-LABEL: @agreement
@@ -93,4 +93,83 @@ func.func @eps_follows_its_axis(%x: !x) {
 func.func @depthwise_keeps_a_channel_eps(%x: !x, %w: !w) {
   %0 = qtensor.conv %x, %w strides [1] dilations [1] pad [0] [0] groups 2 : (!x, !w) -> !qtensor.tensor<[1, 2, 4], f32>
   return
+}
+
+// -----
+!a = !qtensor.tensor<[4], f32, eps 0.5, range [-1, 20]>
+!b = !qtensor.tensor<[4], f32, eps 0.5, range [3, 7]>
+!fine = !qtensor.tensor<[4], f32, eps 0.125, range [0, 3]>
+!y = !qtensor.tensor<[4], f32>
+!c = !qtensor.tensor<[1], f32>
+
+// CHECK-LABEL: @choices
+func.func @choices(%a: !a, %b: !b, %fine: !fine, %x: !y) {
+  // A sum takes a whole multiple of a step, and a choice does not.
+  // CHECK: qtensor.add {{.*}} -> {{.*}} eps 0.125, range [-4, 83]>
+  %0 = qtensor.add %a, %fine : (!a, !fine) -> !y
+  // CHECK: qtensor.maximum {{.*}} -> {{.*}} no_eps>
+  %1 = qtensor.maximum %a, %fine : (!a, !fine) -> !y
+  // CHECK: qtensor.maximum {{.*}} -> {{.*}} eps 0.5, range [3, 20]>
+  %2 = qtensor.maximum %a, %b : (!a, !b) -> !y
+  // CHECK: qtensor.minimum {{.*}} -> {{.*}} eps 0.5, range [-1, 7]>
+  %3 = qtensor.minimum %a, %b : (!a, !b) -> !y
+  // CHECK: qtensor.compare {{.*}} -> {{.*}} eps 1.0, range [0, 1]>
+  %4 = qtensor.compare gt %x, %a : (!y, !a) -> !y
+  // CHECK: qtensor.select {{.*}} -> {{.*}} eps 0.5, range [-6, 7]>
+  %on_grid = qtensor.constant dense<-3.0> : tensor<1xf32> -> !c
+  %5 = qtensor.select %4, %b, %on_grid : (!y, !b, !c) -> !y
+  // CHECK: qtensor.select {{.*}} -> {{.*}} no_eps>
+  %off_grid = qtensor.constant dense<0.3> : tensor<1xf32> -> !c
+  %6 = qtensor.select %4, %b, %off_grid : (!y, !b, !c) -> !y
+  // CHECK: qtensor.round {{.*}} -> {{.*}} eps 1.0, range [-1, 10]>
+  %7 = qtensor.round floor %a : (!a) -> !y
+  // CHECK: qtensor.apply {{.*}} -> {{.*}} no_eps>
+  %8 = qtensor.apply exp %a : (!a) -> !y
+  // CHECK: qtensor.drop_eps {{.*}} -> {{.*}} no_eps>
+  %9 = qtensor.drop_eps %a : (!a) -> !y
+  return
+}
+
+// -----
+!channels = !qtensor.tensor<[1, 2, 3], f32, eps #qtensor.eps<axis 1 [0.5, 0.25]>, range [0, 9]>
+!plain = !qtensor.tensor<[1, 2, 3], f32, eps 0.75, range [-2, 2]>
+!y = !qtensor.tensor<[1, 2, 3], f32>
+!four = !qtensor.tensor<[1, 4, 3], f32>
+!indices = !qtensor.tensor<[1, 4, 1], i8, eps 1.0, range [0, 1]>
+!codes = !qtensor.tensor<[2, 2, 1], i8, eps #qtensor.eps<axis 1 [1.0, 2.0]>, range [-3, 4]>
+!w = !qtensor.tensor<[2, 2, 1], f32>
+
+// CHECK-LABEL: @per_channel
+func.func @per_channel(%channels: !channels, %plain: !plain) {
+  // CHECK: qtensor.concat {{.*}} -> {{.*}}<axis 1 [0.5, 0.25, 0.75, 0.75]>, range [-2, 9]>
+  %0 = qtensor.concat %channels, %plain axis 1 : (!channels, !plain) -> !four
+  // CHECK: qtensor.gather {{.*}} -> {{.*}}<axis 1 [0.25, 0.25, 0.5, 0.5]>, range [0, 9]>
+  %indices = qtensor.constant dense<[[[1], [1], [0], [0]]]> : tensor<1x4x1xi8> -> !indices
+  %1 = qtensor.gather %channels[%indices] axis 1 : (!channels, !indices) -> !four
+  // CHECK: qtensor.reshape {{.*}} -> {{.*}}<axis 0 [0.25, 0.5]>, range [0, 9]>
+  %2 = qtensor.reshape %1 : (!four) -> !qtensor.tensor<[2, 2, 3], f32>
+  // The steps multiply to 0.5 in both channels, and the weights bound each sum.
+  // CHECK: qtensor.conv {{.*}} -> {{.*}} eps 0.5, range [-27, 45]>
+  %codes = qtensor.constant dense<[[[1], [4]], [[-3], [2]]]> : tensor<2x2x1xi8> -> !codes
+  %w = qtensor.dequantize %codes : (!codes) -> !w
+  %3 = qtensor.conv %channels, %w strides [1] dilations [1] pad [0] [0] : (!channels, !w) -> !y
+  return
+}
+
+// -----
+!a = !qtensor.tensor<[4], f32, eps 0.5, range [0, 3]>
+!y = !qtensor.tensor<[4], f32>
+!flag = !qtensor.tensor<[], f32>
+
+// A range that settles is kept, and one that grows in every round is lost.
+// CHECK-LABEL: @loop
+// CHECK-SAME: -> (!qtensor.tensor<[4], f32, eps 0.5, range [-8, 7]>, !qtensor.tensor<[4], f32, no_eps>)
+func.func @loop(%go: !flag, %a: !a) -> (!y, !y) {
+  %0:2 = qtensor.while %go, [%a, %a] : (!flag, !a, !a) -> (!y, !y) {
+  ^bb0(%bounded: !y, %growing: !y):
+    %1 = qtensor.quantize %growing by <round_then_shift, scale [0.5], zero_point [0], codes [-8, 7]> : (!y) -> !y
+    %2 = qtensor.add %growing, %bounded : (!y, !y) -> !y
+    qtensor.yield %go, [%1, %2] : !flag, !y, !y
+  }
+  return %0#0, %0#1 : !y, !y
 }

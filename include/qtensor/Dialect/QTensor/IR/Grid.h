@@ -21,6 +21,9 @@ struct Interval {
   /// Returns the narrowest signed type, of `minWidth` or more, that holds this.
   IntegerType getSignedType(MLIRContext *context, unsigned minWidth = 8) const;
 
+  /// Returns the number of bits that hold this, with a sign only if needed.
+  int getBitWidth() const;
+  int64_t getCount() const { return high - low + 1; }
   int64_t getMagnitude() const { return std::max(-low, high); }
   bool contains(Interval other) const {
     return low <= other.low && other.high <= high;
@@ -71,6 +74,10 @@ struct Grid {
                               grid.range.low, grid.range.high);
   }
 };
+
+/// Returns the whole number that `count`, a value over a step, is up to a few
+/// f32 ulps, if there is one.
+std::optional<int64_t> snapToWhole(double count);
 
 /// Whether two steps are the same up to a few f32 ulps, and so close that no
 /// `n` in `range` tells them apart.

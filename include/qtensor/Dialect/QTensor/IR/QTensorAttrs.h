@@ -27,6 +27,11 @@ struct EpsFactor {
   }
 };
 
+/// Rounds `value` to a whole number.
+double roundAs(Rounding rounding, double value);
+
+bool holds(Relation relation, double lhs, double rhs);
+
 /// Prints the shortest float literal that reads back as `step`.
 void printStep(raw_ostream &os, double step);
 

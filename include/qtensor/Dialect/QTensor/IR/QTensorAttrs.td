@@ -25,6 +25,38 @@ def QTensor_Formula : I32Enum<"Formula", "a quantizer's arithmetic", [
   let cppNamespace = "::mlir::qtensor";
 }
 
+def QTensor_Rounding : I32Enum<"Rounding", "a way to round", [
+    I32EnumCase<"NearestEven", 0, "nearest_even">,
+    I32EnumCase<"Floor", 1, "floor">, I32EnumCase<"Ceil", 2, "ceil">,
+    I32EnumCase<"Trunc", 3, "trunc">]> {
+  let cppNamespace = "::mlir::qtensor";
+}
+
+def QTensor_RoundingAttr
+    : EnumAttr<QTensor_Dialect, QTensor_Rounding, "rounding">;
+
+def QTensor_Function : I32Enum<"Function", "a function of one real", [
+    I32EnumCase<"Sqrt", 0, "sqrt">, I32EnumCase<"Exp", 1, "exp">,
+    I32EnumCase<"Expm1", 2, "expm1">, I32EnumCase<"Log", 3, "log">,
+    I32EnumCase<"Log1p", 4, "log1p">, I32EnumCase<"Tanh", 5, "tanh">,
+    I32EnumCase<"Sigmoid", 6, "sigmoid">, I32EnumCase<"Erf", 7, "erf">,
+    I32EnumCase<"Sin", 8, "sin">, I32EnumCase<"Cos", 9, "cos">,
+    I32EnumCase<"Atan", 10, "atan">]> {
+  let cppNamespace = "::mlir::qtensor";
+}
+
+def QTensor_FunctionAttr
+    : EnumAttr<QTensor_Dialect, QTensor_Function, "function">;
+
+def QTensor_Relation : I32Enum<"Relation", "a comparison", [
+    I32EnumCase<"Equal", 0, "eq">, I32EnumCase<"NotEqual", 1, "ne">,
+    I32EnumCase<"Greater", 2, "gt">, I32EnumCase<"GreaterOrEqual", 3, "ge">]> {
+  let cppNamespace = "::mlir::qtensor";
+}
+
+def QTensor_RelationAttr
+    : EnumAttr<QTensor_Dialect, QTensor_Relation, "relation">;
+
 def QTensor_PoolKind : I32Enum<"PoolKind", "how a window is combined", [
     I32EnumCase<"Max", 0, "max">, I32EnumCase<"Sum", 1, "sum">]> {
   let cppNamespace = "::mlir::qtensor";
@@ -68,6 +100,10 @@ def QTensor_EpsAttr : QTensor_Attr<"Eps", "eps"> {
     static EpsAttr getProduct(::mlir::MLIRContext *context,
                               ::llvm::ArrayRef<EpsFactor> factors);
 
+    /// Returns `steps` as an eps, or null unless they vary along one axis at
+    /// most.
+    static EpsAttr fromSteps(::mlir::MLIRContext *context, const NDArray &steps);
+
     /// Returns the step, if it is the same for all elements.
     std::optional<double> getPerTensorStep() const;
     /// Returns the steps as an array that broadcasts over `rank` axes.
@@ -79,8 +115,8 @@ def QTensor_QuantizerAttr : QTensor_Attr<"Quantizer", "quantizer"> {
   let summary = "a front end's rule for rounding floats to codes";
   let description = [{
     Front ends differ near ties, so each keeps its own formula. With `r` the
-    `f32` reciprocal of the scale, `z` the zero point, and rounding to nearest
-    with ties to even, the code of `x` is one of these, clamped to `codes`:
+    `f32` reciprocal of the scale and `z` the zero point, the code of `x` is
+    one of these, clamped to `codes`:
 
     | Formula                  | Code                  |
     |--------------------------|-----------------------|
@@ -88,8 +124,10 @@ def QTensor_QuantizerAttr : QTensor_Attr<"Quantizer", "quantizer"> {
     | `shift_then_round`       | `round(x * r + z)`    |
     | `fused_shift_then_round` | `round(fma(x, r, z))` |
 
-    NaN gives the lowest code. With an `axis`, there is one scale and one zero
-    point for each index along it.
+    Ties round to even, unless `rounding` says otherwise. NaN gives the lowest
+    code. With an `axis`, there is one scale and one zero point for each index
+    along it. A quantizer that a model spells out in arithmetic has scale 1, and
+    its own division or product stays in front of it, as written.
 
     ```mlir
     #qtensor.quantizer<round_then_shift, scale [0.5], zero_point [3],
@@ -102,14 +140,19 @@ def QTensor_QuantizerAttr : QTensor_Attr<"Quantizer", "quantizer"> {
     "::mlir::DenseF32ArrayAttr":$scales,
     "::mlir::DenseI64ArrayAttr":$zeroPoints,
     "int64_t":$minCode,
-    "int64_t":$maxCode);
+    "int64_t":$maxCode,
+    DefaultValuedParameter<"Rounding", "Rounding::NearestEven">:$rounding);
   let assemblyFormat = [{
     `<` $formula `,` (`axis` $axis^ `,`)? `scale` custom<Scales>($scales) `,`
-    `zero_point` $zeroPoints `,` `codes` ` ` `[` $minCode `,` $maxCode `]` `>`
+    `zero_point` $zeroPoints `,` `codes` ` ` `[` $minCode `,` $maxCode `]`
+    (`,` `rounding` $rounding^)? `>`
   }];
   let genVerifyDecl = 1;
 
   let extraClassDeclaration = [{
+    /// Within this magnitude, f32 holds every code and every difference of two.
+    static constexpr int64_t kMaxCode = 1 << 22;
+
     /// Returns the grid of the quantized values.
     Grid getGrid() const;
     /// Returns the code of each of `values`, less its zero point.

@@ -26,12 +26,22 @@ def QTensor_Dialect : Dialect {
   let extraClassDeclaration = [{
     /// The version that bytecode is written with. Any change that old files
     /// would be misread by raises it, and adds an upgrade step.
-    static constexpr uint64_t kBytecodeVersion = 1;
+    static constexpr uint64_t kBytecodeVersion = 2;
 
     /// On a function: how its flat results nest, as JSON whose leaves are
     /// result numbers and whose nodes are {"tuple" | "list" | "dict": ...}.
     static constexpr ::llvm::StringLiteral kResultTreeAttrName =
         "qtensor.result_tree";
+    /// Likewise for the tuple of its arguments, if any of them nests.
+    static constexpr ::llvm::StringLiteral kInputTreeAttrName =
+        "qtensor.input_tree";
+    /// On a function argument or result: the caller's element type, where the
+    /// tensor's does not tell. That is `i1` for booleans, which are stored as
+    /// bytes, and `ui8` for a builtin tensor of unsigned bytes.
+    static constexpr ::llvm::StringLiteral kDtypeAttrName = "qtensor.dtype";
+    /// On a convolution or a contraction: why it computes in float.
+    static constexpr ::llvm::StringLiteral kFloatReasonAttrName =
+        "qtensor.float_reason";
     /// On a function argument or result of builtin tensor type: a dictionary
     /// for each axis, which keeps the name and the symbols that the type lost.
     static constexpr ::llvm::StringLiteral kAxesAttrName = "qtensor.axes";

@@ -50,6 +50,24 @@ namespace mlir::qtensor {
 /// Returns the stored elements of `value`, if it is a constant.
 std::optional<NDArray> getConstantElements(Value value);
 
+/// Likewise, but also sees through a broadcast, and leaves it undone.
+std::optional<NDArray> getUnbroadcastElements(Value value);
+
+/// Whether `value` is a constant of zeros, which lies on every grid.
+inline bool isZeros(Value value) {
+  std::optional<NDArray> elements = getUnbroadcastElements(value);
+  return elements && elements->getSplatValue() == 0;
+}
+
+/// Returns the operands whose elements `op` copies to its result, if that is
+/// all that it does.
+MutableArrayRef<OpOperand> getCopiedOperands(Operation *op);
+bool isCopied(OpOperand &use);
+
+/// Returns the step in which `op`, which copies from several operands, measures
+/// those that are plain constants. It is null if they have none to agree with.
+EpsAttr getEpsOfConstants(Operation *op);
+
 } // namespace mlir::qtensor
 
 #endif // QTENSOR_DIALECT_QTENSOR_IR_QTENSOROPS_H

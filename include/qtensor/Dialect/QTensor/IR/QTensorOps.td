@@ -20,7 +20,8 @@ class QTensor_Trait<string name> : NativeOpTrait<name> {
 
 // The result keeps an eps only if the operands' steps agree.
 def OperandEpsMustAgree : QTensor_Trait<"OperandEpsMustAgree">;
-// Elements are copied, so operands and result are stored in the same way.
+// Each element of the result is a copy of one of `getCopiedOperands`, so those
+// and the result are stored in the same way.
 def SameStorage : QTensor_Trait<"SameStorage">;
 // Operands and result are all reals, or all codes.
 def AllRealsOrAllCodes : QTensor_Trait<"AllRealsOrAllCodes">;
@@ -111,20 +112,53 @@ def QTensor_DequantizeOp : QTensor_ElementwiseOp<"dequantize", [HasEpsLaw]> {
   let assemblyFormat = "$input" # signature;
 }
 
+def QTensor_EncodeOp : QTensor_ElementwiseOp<"encode"> {
+  let summary = "gives the codes of values, on the grid of its result";
+  let description = [{
+    The inverse of `dequantize`. A value off the grid goes to the nearest point
+    of the range, and NaN to the lowest.
+  }];
+  let arguments = (ins QTensor_Reals:$input);
+  let results = (outs QTensor_Codes:$result);
+  let assemblyFormat = "$input" # signature;
+}
+
+def QTensor_ReinterpretOp : QTensor_ElementwiseOp<"reinterpret"> {
+  let summary = "reads the same stored codes with another eps and zero point";
+  let arguments = (ins QTensor_Codes:$input);
+  let results = (outs QTensor_Codes:$result);
+  let assemblyFormat = "$input" # signature;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def QTensor_DropEpsOp : QTensor_ElementwiseOp<"drop_eps"> {
+  let summary = "the same values, with no claim that they lie on a grid";
+  let description = [{
+    Starts the decomposition of an op that loses eps, so that its parts, whose
+    steps the user never chose, are not reported as conflicting.
+  }];
+  let arguments = (ins QTensor_Reals:$input);
+  let results = (outs QTensor_Reals:$result);
+  let assemblyFormat = "$input" # signature;
+}
+
 def QTensor_RescaleOp : QTensor_ElementwiseOp<"rescale", [
     SameVariadicOperandSize]> {
   let summary = "a weighted sum of codes, as floats or rounded to new codes";
   let description = [{
     Starts from `offset` and adds, in order, each input's `n` (its code less its
     zero point) times its multiplier. With `f32` multipliers each step is one
-    fused multiply-add. With `f64` ones it is a multiply and an add.
+    fused multiply-add. With `f64` ones it is a multiply and an add. Integer
+    ones are fixed-point numbers, whose eps is a power of two, and the sum is
+    exact; the offset's eps may be coarser than the one that they share.
 
     A float result is that sum. An integer result has
 
         n = round(clamp(sum, low + shift, high + shift)) - shift
 
-    where `[low, high]` is its range and ties round to even. The offset includes
-    `shift`, whose parity so decides which way ties go.
+    where `[low, high]` is its range. Ties round to even, unless `rounding` says
+    otherwise. The offset includes `shift`, whose parity so decides ties.
 
     ```mlir
     %y = qtensor.rescale [%a, %b] * [%ma, %mb] + %offset shift 3 : (...) -> ...
@@ -132,16 +166,23 @@ def QTensor_RescaleOp : QTensor_ElementwiseOp<"rescale", [
   }];
   let arguments = (ins
     Variadic<QTensor_Codes>:$inputs, Variadic<QTensor_Tensor>:$multipliers,
-    QTensor_Tensor:$offset, DefaultValuedAttr<QTensor_IntAttr, "0">:$shift);
+    QTensor_Tensor:$offset, DefaultValuedAttr<QTensor_IntAttr, "0">:$shift,
+    DefaultValuedAttr<QTensor_RoundingAttr, "Rounding::NearestEven">:$rounding);
   let assemblyFormat = [{
     ` ` `[` $inputs `]` `*` ` ` `[` $multipliers `]` `+` $offset
-    (`shift` $shift^)?
+    (`shift` $shift^)? (`rounding` `` $rounding^)?
   }] # signature;
   let hasCanonicalizeMethod = 1;
+  let useCustomPropertiesEncoding = 1;
   let hasVerifier = 1;
 
   let extraClassDeclaration = [{
-    /// Returns the float type that the sum is computed in.
+    static constexpr int kMaxFractionBits = 62;
+
+    bool isFixedPoint() { return getOffset().getType().hasCodes(); }
+    /// Returns the number of bits after the point in a fixed-point operand.
+    static int getFractionBits(::mlir::Value operand);
+    /// Returns the type that a float sum is computed in.
     ::mlir::Type getSumType() { return getOffset().getType().getElementType(); }
   }];
 }
@@ -153,15 +194,72 @@ def QTensor_RescaleOp : QTensor_ElementwiseOp<"rescale", [
 def QTensor_AddOp
     : QTensor_BinaryOp<"add", QTensor_Reals, [OperandEpsMustAgree]> {
   let summary = "elementwise sum";
+  let hasFolder = 1;
 }
 
 def QTensor_MulOp
     : QTensor_BinaryOp<"mul", QTensor_Tensor, [AllRealsOrAllCodes]> {
   let summary = "elementwise product";
+  let hasFolder = 1;
 }
 
 def QTensor_DivOp : QTensor_BinaryOp<"div", QTensor_Reals> {
   let summary = "elementwise quotient";
+}
+
+def QTensor_MaximumOp : QTensor_BinaryOp<"maximum", QTensor_Tensor,
+                                         [SameStorage, OperandEpsMustAgree]> {
+  let summary = "the greater of two elements; NaN wins, and +0 is above -0";
+}
+
+def QTensor_MinimumOp : QTensor_BinaryOp<"minimum", QTensor_Tensor,
+                                         [SameStorage, OperandEpsMustAgree]> {
+  let summary = "the lesser of two elements; NaN wins, and -0 is below +0";
+}
+
+def QTensor_CompareOp : QTensor_ElementwiseOp<"compare", [HasEpsLaw]> {
+  let summary = "1 where a relation holds, and 0 elsewhere";
+  let description = [{
+    Of the relations, only `ne` holds for NaN.
+
+    ```mlir
+    %positive = qtensor.compare gt %x, %zero : (...) -> ...
+    ```
+  }];
+  let arguments = (ins QTensor_RelationAttr:$relation,
+                       QTensor_Reals:$lhs, QTensor_Reals:$rhs);
+  let results = (outs QTensor_Reals:$result);
+  let assemblyFormat = "`` $relation $lhs `,` $rhs" # signature;
+}
+
+def QTensor_SelectOp : QTensor_ElementwiseOp<"select", [
+    SameStorage, OperandEpsMustAgree, HasEpsLaw]> {
+  let summary = "`if_true` where the condition is not zero, else `if_false`";
+  let arguments = (ins QTensor_Tensor:$condition,
+                       QTensor_Tensor:$if_true, QTensor_Tensor:$if_false);
+  let assemblyFormat = "$condition `,` $if_true `,` $if_false" # signature;
+}
+
+def QTensor_RoundOp : QTensor_ElementwiseOp<"round", [HasEpsLaw]> {
+  let summary = "rounds to whole numbers";
+  let arguments = (ins QTensor_RoundingAttr:$rounding, QTensor_Reals:$input);
+  let results = (outs QTensor_Reals:$result);
+  let assemblyFormat = "`` $rounding $input" # signature;
+}
+
+def QTensor_ApplyOp : QTensor_ElementwiseOp<"apply"> {
+  let summary = "a function of each element";
+  let description = [{
+    `Support/FloatFunctions.h` defines the bits of each function. Others, such
+    as GELU, are built from these.
+
+    ```mlir
+    %y = qtensor.apply sigmoid %x : (...) -> ...
+    ```
+  }];
+  let arguments = (ins QTensor_FunctionAttr:$function, QTensor_Reals:$input);
+  let results = (outs QTensor_Reals:$result);
+  let assemblyFormat = "`` $function $input" # signature;
 }
 
 def QTensor_ClampOp : QTensor_ElementwiseOp<"clamp", [HasEpsLaw]> {
@@ -176,6 +274,10 @@ def QTensor_ClampOp : QTensor_ElementwiseOp<"clamp", [HasEpsLaw]> {
   let arguments = (ins QTensor_Reals:$input,
                        OptionalAttr<F32Attr>:$min, OptionalAttr<F32Attr>:$max);
   let results = (outs QTensor_Reals:$result);
+  let builders = [
+    OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input,
+                   "double":$min, "double":$max)>
+  ];
   let assemblyFormat = "$input (`min` $min^)? (`max` $max^)?" # signature;
   let hasFolder = 1;
   let hasVerifier = 1;
@@ -264,6 +366,32 @@ def QTensor_TransposeOp
   let hasFolder = 1;
 }
 
+def QTensor_BroadcastOp
+    : QTensor_Op<"broadcast", [SameStorage, HasDimRule, HasEpsLaw]> {
+  let summary = "repeats axes of size 1, to the sizes of the result";
+  let arguments = (ins QTensor_Tensor:$input);
+  let assemblyFormat = "$input" # signature;
+  let hasFolder = 1;
+}
+
+def QTensor_GatherOp
+    : QTensor_Op<"gather", [SameStorage, HasInferredAxes, HasEpsLaw]> {
+  let summary = "reads the positions that a tensor gives along one axis";
+  let description = [{
+    The operands have one rank, and broadcast along all axes but `axis`. The
+    indices must have eps 1, and a range within that axis. With constant indices
+    this flips, pads and resizes. With a constant input it is a table.
+
+    ```mlir
+    %y = qtensor.gather %table[%codes] axis 3 : (...) -> ...
+    ```
+  }];
+  let arguments = (ins QTensor_Tensor:$input, QTensor_Tensor:$indices,
+                       ConfinedAttr<QTensor_IntAttr, [IntNonNegative]>:$axis);
+  let assemblyFormat = "$input `[` $indices `]` `axis` $axis" # signature;
+  let hasFolder = 1;
+}
+
 def QTensor_SliceOp
     : QTensor_Op<"slice", [SameStorage, HasInferredAxes, HasEpsLaw]> {
   let summary = "evenly spaced positions along one axis";
@@ -291,6 +419,50 @@ def QTensor_ConcatOp : QTensor_Op<"concat", [
                        ConfinedAttr<QTensor_IntAttr, [IntNonNegative]>:$axis);
   let assemblyFormat = "$inputs `axis` $axis" # signature;
   let hasFolder = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Loops
+//===----------------------------------------------------------------------===//
+
+def QTensor_WhileOp
+    : Op<QTensor_Dialect, "while", [RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "repeats its body while a condition is not zero";
+  let description = [{
+    The body takes the carried tensors, which start as `initial`, and yields the
+    next condition and their next values. Each keeps its sizes, and its type
+    holds its values in every round. The results are the last values.
+
+    A branch needs no op of its own: both sides are computed, for a `select`.
+
+    ```mlir
+    %y = qtensor.while %go, [%x] : (...) -> ... {
+    ^bb0(%a: ...):
+      qtensor.yield %again, [%b] : ...
+    }
+    ```
+  }];
+  let arguments = (ins QTensor_Tensor:$condition,
+                       Variadic<QTensor_Tensor>:$initial);
+  let results = (outs Variadic<QTensor_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $condition `,` `[` $initial `]` attr-dict `:`
+    functional-type(operands, results) $region
+  }];
+  let hasRegionVerifier = 1;
+
+  let extraClassDeclaration = [{
+    YieldOp getYield();
+  }];
+}
+
+def QTensor_YieldOp
+    : Op<QTensor_Dialect, "yield", [HasParent<"WhileOp">, Pure, Terminator]> {
+  let summary = "ends one round of a `while`";
+  let arguments = (ins QTensor_Tensor:$condition,
+                       Variadic<QTensor_Tensor>:$next);
+  let assemblyFormat = "$condition `,` `[` $next `]` attr-dict `:` type(operands)";
 }
 
 #endif // QTENSOR_OPS_TD

@@ -8,15 +8,28 @@
 
 namespace mlir::qtensor {
 
+/// The arithmetic that takes sums to the codes of the next quantizer.
+enum class Requantize : uint8_t { Float, Integer };
+
+/// Returns the spellings of `Requantize`, for a command-line option.
+inline llvm::cl::ValuesClass getRequantizeValues() {
+  return llvm::cl::values(
+      clEnumValN(Requantize::Float, "float", "A fused multiply-add"),
+      clEnumValN(Requantize::Integer, "integer", "Multiply, add and shift"));
+}
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h.inc"
+
+/// Does the work of `qtensor-recognize-quantizers`.
+LogicalResult recognizeQuantizers(func::FuncOp function);
 
 /// Whether `function` has any qtensor tensor. Passes leave others as they are.
 bool hasQTensors(func::FuncOp function);
 
 /// Checks that `function` is one block of qtensor ops, as all passes need.
-LogicalResult verifyStraightLine(func::FuncOp function);
+LogicalResult verifyOnlyQTensorOps(func::FuncOp function);
 
 /// Checks that, besides, every tensor in `function` has had its eps inferred.
 LogicalResult verifyEpsInferred(func::FuncOp function);

@@ -5,6 +5,18 @@
 
 include "mlir/Pass/PassBase.td"
 
+def RecognizeQuantizersPass
+    : Pass<"qtensor-recognize-quantizers", "::mlir::func::FuncOp"> {
+  let summary = "Find the quantizers that a model spells out in arithmetic";
+  let description = [{
+    Turns each `qtensor.round` whose results are bounded, by clamps before it or
+    after it, into a `qtensor.quantize` of scale 1. It also knows a clamp that is
+    written with `select`, `maximum` or `minimum`, and `x + (q - x)`.
+
+    The importers run this, before any eps is inferred.
+  }];
+}
+
 def PropagateEpsPass : Pass<"qtensor-propagate-eps", "::mlir::func::FuncOp"> {
   let summary = "Infer the eps, zero point and range of every tensor";
   let description = [{
@@ -20,6 +32,7 @@ def CheckEpsPass : Pass<"qtensor-check-eps", "::mlir::func::FuncOp"> {
     Runs after `qtensor-propagate-eps`, and reports every problem in one run:
 
     - A declared grid that the op's law does not give is an error.
+    - So are indices that cannot be shown to lie within their axis.
     - Adding or joining tensors of different eps, with no quantizer after it, is
       a warning with a note at the origin of each eps.
     - A convolution or matmul that has quantized weights but must stay in float
@@ -42,9 +55,18 @@ def IntegerizePass : Pass<"qtensor-integerize", "::mlir::func::FuncOp"> {
     their range fits. Everything between an accumulator and the next quantizer
     (bias, batch norm, sums of different eps, clamps) folds into one
     `qtensor.rescale`, which uses `f64` if `f32` could be off by 0.001 of a step.
+    Any other function of one narrow tensor becomes a table.
+
+    With `requantize=integer` rescales are fixed-point sums, and an op that needs
+    float between two quantizers is an error.
 
     Afterwards no float tensor has a grid. The signature keeps its element types.
   }];
+  let options = [
+    Option<"requantize", "requantize", "::mlir::qtensor::Requantize",
+           /*default=*/"::mlir::qtensor::Requantize::Float",
+           "The arithmetic of rescales", "::mlir::qtensor::getRequantizeValues()">
+  ];
 }
 
 #endif // QTENSOR_TRANSFORMS_PASSES_TD

@@ -1,0 +1,147 @@
+//===- FloatReasons.cpp - Why an op computes in float ---------------------===//
+
+#include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+/// Whether `value` is a constant, perhaps quantized, scaled and rearranged.
+static bool isWeight(Value value, int depth = 0) {
+  // Far deeper than any converter goes, and it keeps the search linear.
+  constexpr int kMaxDepth = 32;
+  Operation *op = value.getDefiningOp();
+  if (!op || depth == kMaxDepth || isa<ConvOp, ContractOp>(op))
+    return false;
+  return llvm::all_of(op->getOperands(), [&](Value operand) {
+    return isWeight(operand, depth + 1);
+  });
+}
+
+std::optional<WeightedOperands> qtensor::findWeights(Operation *op) {
+  if (!isa<ConvOp, ContractOp>(op))
+    return std::nullopt;
+  for (unsigned side : {1, 0})
+    if (isWeight(op->getOperand(side)))
+      return WeightedOperands{op->getOperand(1 - side), op->getOperand(side)};
+  return std::nullopt;
+}
+
+StringRef qtensor::explainFloatContraction(Operation *op) {
+  std::optional<WeightedOperands> operands = findWeights(op);
+  if (operands && !getGrid(operands->weights))
+    return "its weights are not quantized";
+  if (!llvm::all_of(op->getOperands(), [](Value v) { return getGrid(v).eps; }))
+    return "its input has no eps; put a quantizer in front of it";
+  return "an eps varies along an axis that is summed over, or the sum needs "
+         "more than 48 bits";
+}
+
+bool qtensor::computesInFloat(Operation *op) {
+  return op->getNumResults() == 1 &&
+         !getTensorType(op->getResult(0)).hasCodes() &&
+         !isa<ConstantOp, RescaleOp, DequantizeOp, DropEpsOp, WhileOp>(op);
+}
+
+std::string qtensor::explainFloat(Operation *op) {
+  if (auto reason =
+          op->getAttrOfType<StringAttr>(QTensorDialect::kFloatReasonAttrName))
+    return reason.str();
+  if (auto apply = dyn_cast<ApplyOp>(op))
+    return (stringifyFunction(apply.getFunction()) +
+            " is not a function of one tensor of at most 16 bits, with a "
+            "quantizer after it")
+        .str();
+  return (op->getName().stripDialect() +
+          " has an operand with no eps, or loses it")
+      .str();
+}
+
+namespace {
+/// Follows values from one quantizer to the next.
+class FloatFinder {
+public:
+  LogicalResult run(func::FuncOp function) {
+    for (Value argument : function.getArguments())
+      if (getTensorType(argument).hasCodes())
+        culprits[argument] = nullptr;
+    visit(function.front());
+    return success(reported.empty());
+  }
+
+private:
+  void visit(Block &block);
+  void visit(WhileOp loop);
+  void visit(Operation *op);
+  void pass(ValueRange from, ValueRange to);
+  void report(Operation *culprit, Operation *quantizer);
+
+  /// For each tensor that comes after a quantizer, the op that took it to
+  /// float, or null while it is still in integers.
+  DenseMap<Value, Operation *> culprits;
+  DenseSet<Operation *> reported;
+};
+} // namespace
+
+void FloatFinder::visit(Block &block) {
+  for (Operation &op : block.without_terminator()) {
+    if (auto loop = dyn_cast<WhileOp>(op))
+      visit(loop);
+    else
+      visit(&op);
+  }
+}
+
+void FloatFinder::pass(ValueRange from, ValueRange to) {
+  for (auto [source, target] : llvm::zip_equal(from, to))
+    if (culprits.contains(source) && !culprits.lookup(target))
+      culprits.insert_or_assign(target, culprits.lookup(source));
+}
+
+/// The second round sees what the first has left in float.
+void FloatFinder::visit(WhileOp loop) {
+  ValueRange carried = loop.getBody()->getArguments();
+  for (ValueRange values : {loop.getInitial(), loop.getYield().getNext()}) {
+    pass(values, carried);
+    visit(*loop.getBody());
+  }
+  pass(carried, loop.getResults());
+}
+
+void FloatFinder::visit(Operation *op) {
+  bool quantizes = isa<QuantizeOp>(op), followsQuantizer = quantizes;
+  // An op that needs floats explains more than the rescale that gives them.
+  Operation *culprit = nullptr;
+  for (Value operand : op->getOperands()) {
+    followsQuantizer |= culprits.contains(operand);
+    if (Operation *own = culprits.lookup(operand);
+        own && (!culprit || isa<RescaleOp>(culprit)))
+      culprit = own;
+  }
+  if (!followsQuantizer)
+    return;
+  if (auto rescale = dyn_cast<RescaleOp>(op);
+      rescale && !rescale.isFixedPoint() && !culprit) {
+    culprit = rescale;
+    quantizes = rescale.getType().hasCodes();
+  } else if (isa_and_present<RescaleOp>(culprit) && computesInFloat(op)) {
+    culprit = op;
+  }
+  if (quantizes && culprit)
+    report(culprit, op);
+  culprits[op->getResult(0)] = quantizes ? nullptr : culprit;
+}
+
+void FloatFinder::report(Operation *culprit, Operation *quantizer) {
+  if (!reported.insert(culprit).second)
+    return;
+  InFlightDiagnostic diag = emitError(culprit->getLoc());
+  diag << "requantize=\"integer\" cannot avoid float here: "
+       << (isa<RescaleOp>(culprit) ? "no fixed-point grid holds these values"
+                                   : explainFloat(culprit))
+       << "; quantize its operands and its result, or use requantize=\"float\"";
+  diag.attachNote(quantizer->getLoc()) << "the result is quantized again here";
+}
+
+LogicalResult qtensor::verifyNoFloatBetweenQuantizers(func::FuncOp function) {
+  return FloatFinder().run(function);
+}

@@ -1,0 +1,305 @@
+//===- Rescaler.cpp - Compute the value of an affine form -----------------===//
+
+#include "Rescaler.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+using Term = AffineForm::Term;
+
+//===----------------------------------------------------------------------===//
+// Storage
+//===----------------------------------------------------------------------===//
+
+Storage Storage::forActivation(MLIRContext *context, Interval range) {
+  auto byte = IntegerType::get(context, 8, IntegerType::Unsigned);
+  range = range.hull({});
+  if (Interval::of(byte).contains(range.shiftBy(-range.low)))
+    return {byte, -range.low};
+  return {range.getSignedType(context)};
+}
+
+Storage Storage::of(Value codes) {
+  return {cast<IntegerType>(getTensorType(codes).getElementType()),
+          getGrid(codes).zeroPoint};
+}
+
+QTensorType Storage::getType(ArrayRef<Axis> axes, Grid grid) const {
+  grid.zeroPoint = zeroPoint;
+  return QTensorType::get(axes, elementType, grid);
+}
+
+Value qtensor::emitConstantCodes(ImplicitLocOpBuilder &builder,
+                                 const NDArray &counts, EpsAttr eps,
+                                 std::optional<Storage> storage) {
+  auto [low, high] = counts.getBounds();
+  Interval range{static_cast<int64_t>(low), static_cast<int64_t>(high)};
+  if (!storage)
+    return ConstantOp::create(builder, counts,
+                              range.getSignedType(builder.getContext()),
+                              Grid::get(eps, range));
+  auto zeroPoint = static_cast<double>(storage->zeroPoint);
+  return ConstantOp::create(
+      builder, counts.map([&](double n) { return n + zeroPoint; }),
+      storage->elementType, Grid::get(eps, range, storage->zeroPoint));
+}
+
+//===----------------------------------------------------------------------===//
+// Float sums
+//===----------------------------------------------------------------------===//
+
+/// Bounds the error of the f32 sum wherever it lies within `resultRange`.
+/// Elsewhere the clamp hides the error.
+static double getF32ErrorBound(const AffineForm &form, Interval resultRange) {
+  double total = form.offset.getMagnitude(), largest = 0;
+  for (const Term &term : form.terms) {
+    double magnitude = term.multiplier.getMagnitude() * term.getMaxCount();
+    total += std::min(largest, magnitude);
+    largest = std::max(largest, magnitude);
+  }
+  // To land in the range, the largest term can only cancel the others.
+  total += std::min(largest,
+                    total + static_cast<double>(resultRange.getMagnitude()));
+  // A term is rounded as a code and as a multiplier, and each step rounds once.
+  return 0x1p-24 * total * static_cast<double>(form.terms.size() + 2);
+}
+
+/// Whether f32 holds every constant with full precision.
+static bool fitsF32(const AffineForm &form) {
+  return form.allConstants([](double value) {
+    return value == 0 || std::isnormal(static_cast<float>(value));
+  });
+}
+
+Value Rescaler::emitFloatSum(const AffineForm &steps, QTensorType type,
+                             bool useF64, int64_t shift, Rounding rounding) {
+  Type sumType = useF64 ? builder.getF64Type() : builder.getF32Type();
+  auto emitConstant = [&](const NDArray &values) -> Value {
+    return ConstantOp::create(builder, values, sumType, Grid::none());
+  };
+  SmallVector<Value> inputs, multipliers;
+  for (const Term &term : steps.terms) {
+    inputs.push_back(term.codes);
+    multipliers.push_back(emitConstant(term.multiplier));
+  }
+  return RescaleOp::create(builder, type, inputs, multipliers,
+                           emitConstant(steps.offset), shift, rounding);
+}
+
+Value Rescaler::emitReals(const AffineForm &form) {
+  auto type = QTensorType::get(axes, builder.getF32Type(), Grid::none());
+  const Term &first = form.terms.front();
+  Value reals;
+  if (std::optional<NDArray> codes = getConstantElements(first.codes);
+      codes && form.terms.size() == 1) {
+    auto zeroPoint = static_cast<double>(getGrid(first.codes).zeroPoint);
+    NDArray counts = codes->map([&](double code) { return code - zeroPoint; });
+    reals = ConstantOp::create(builder, counts * first.multiplier + form.offset,
+                               type.getElementType(), Grid::none());
+  } else {
+    // Terms that f32 would round may cancel each other.
+    bool mayCancel =
+        form.terms.size() > 1 && llvm::any_of(form.terms, [](const Term &term) {
+          return term.getMaxCount() > 0x1p24;
+        });
+    reals = emitFloatSum(form, type, /*useF64=*/mayCancel || !fitsF32(form),
+                         /*shift=*/0, Rounding::NearestEven);
+  }
+  return form.isClamped()
+             ? ClampOp::create(builder, type, reals, form.low, form.high)
+             : reals;
+}
+
+//===----------------------------------------------------------------------===//
+// Fixed-point sums
+//===----------------------------------------------------------------------===//
+
+/// A large offset may have as few bits after the point as this.
+constexpr int kMinOffsetBits = 12;
+
+/// Returns how many bits after the point leave `values` within the limit.
+static int getRoomForFraction(const NDArray &values) {
+  double magnitude = values.getMagnitude();
+  if (magnitude == 0)
+    return RescaleOp::kMaxFractionBits;
+  return std::min(RescaleOp::kMaxFractionBits,
+                  std::ilogb(Interval::kLimit / std::min(magnitude, 0x1p60)));
+}
+
+static bool hasRoomFor(const AffineForm &steps, int fractionBits,
+                       int offsetBits) {
+  return getRoomForFraction(steps.offset) >= offsetBits &&
+         llvm::all_of(steps.terms, [&](const Term &term) {
+           return getRoomForFraction(term.multiplier) >= fractionBits;
+         });
+}
+
+std::optional<int> qtensor::getExactFractionBits(const AffineForm &steps) {
+  // Any double is a fixed-point number, if there are enough bits.
+  constexpr int kMaxBits = 40;
+  for (int bits = 0; bits <= kMaxBits && hasRoomFor(steps, bits, bits); ++bits)
+    if (steps.allConstants([&](double value) {
+          return std::trunc(std::ldexp(value, bits)) == std::ldexp(value, bits);
+        }))
+      return bits;
+  return std::nullopt;
+}
+
+/// Each constant is off by half of its last bit at most, and the sum by this
+/// many times that.
+static double getErrorWeight(const AffineForm &steps) {
+  double weight = 1;
+  for (const Term &term : steps.terms)
+    weight += term.getMaxCount();
+  return weight;
+}
+
+/// Returns bits after the point that keep the sum within half the tolerance.
+static std::optional<int> getAccurateFractionBits(const AffineForm &steps) {
+  int bits = std::ilogb(getErrorWeight(steps) / kRoundingTolerance) + 1;
+  if (!hasRoomFor(steps, bits, std::min(bits, kMinOffsetBits)))
+    return std::nullopt;
+  return bits;
+}
+
+/// Nudges a sum by the most that its fixed-point constants can be off, so that
+/// floor and ceil do not miss a whole number that the exact sum hits.
+static AffineForm favourWholeNumbers(AffineForm steps, Rounding rounding,
+                                     int bits) {
+  double error = std::ldexp(getErrorWeight(steps), -bits - 1);
+  double nudge = rounding == Rounding::Floor ? error : 0;
+  nudge -= rounding == Rounding::Ceil ? error : 0;
+  steps.offset = steps.offset.map([&](double value) { return value + nudge; });
+  return steps;
+}
+
+Value Rescaler::emitFixedPointSum(const AffineForm &steps, QTensorType type,
+                                  int fractionBits, int64_t shift,
+                                  Rounding rounding) {
+  auto emitConstant = [&](const NDArray &values, int bits) {
+    NDArray counts = values.map(
+        [&](double value) { return std::nearbyint(std::ldexp(value, bits)); });
+    return emitConstantCodes(
+        builder, counts,
+        EpsAttr::getPerTensor(builder.getContext(), std::ldexp(1.0, -bits)));
+  };
+  SmallVector<Value> inputs, multipliers;
+  for (const Term &term : steps.terms) {
+    inputs.push_back(term.codes);
+    multipliers.push_back(emitConstant(term.multiplier, fractionBits));
+  }
+  Value offset = emitConstant(
+      steps.offset, std::min(fractionBits, getRoomForFraction(steps.offset)));
+  return RescaleOp::create(builder, type, inputs, multipliers, offset, shift,
+                           rounding);
+}
+
+//===----------------------------------------------------------------------===//
+// Codes
+//===----------------------------------------------------------------------===//
+
+/// Returns the codes of the only term, if they are those of the result already,
+/// but for their eps and zero point.
+Value Rescaler::reuseCodes(const AffineForm &steps, Grid grid,
+                           std::optional<Storage> storage, Rounding rounding) {
+  const Term &term = steps.terms.front();
+  QTensorType type = getTensorType(term.codes);
+  double shift = std::nearbyint(steps.offset.getValues().front());
+  auto getDistance = [](const NDArray &values, double from) {
+    return values.map([&](double value) { return value - from; })
+        .getMagnitude();
+  };
+  double error = getDistance(term.multiplier, 1) * term.getMaxCount() +
+                 getDistance(steps.offset, shift);
+  if (steps.terms.size() != 1 || !(std::abs(shift) <= Interval::kLimit) ||
+      type.getSizes() != type.withAxes(axes).getSizes() ||
+      !(error <= (rounding == Rounding::NearestEven ? 0.25 : 0)))
+    return {};
+
+  Storage own = Storage::of(term.codes);
+  own.zeroPoint -= static_cast<int64_t>(shift);
+  Interval range = type.getGrid().range.shiftBy(static_cast<int64_t>(shift));
+  if (!grid.range.contains(range) || (storage && storage != own) ||
+      !Interval::of(own.elementType).contains({own.zeroPoint, own.zeroPoint}))
+    return {};
+  grid.range = range;
+  return builder.createOrFold<ReinterpretOp>(own.getType(type.getAxes(), grid),
+                                             term.codes);
+}
+
+Value Rescaler::emitCodes(const AffineForm &form, Grid grid,
+                          std::optional<Storage> storage, Rounding rounding,
+                          bool tiesToOdd) {
+  int64_t rank = std::ssize(axes);
+  AffineForm steps = *form.withoutClamp().over(grid.eps.getSteps(rank));
+  if (Value codes = reuseCodes(steps, grid, storage, rounding))
+    return codes;
+
+  auto [least, greatest] = steps.getBounds();
+  auto toCount = [](double value) {
+    constexpr double kLimit = Interval::kLimit;
+    return static_cast<int64_t>(std::clamp(value, -kLimit, kLimit));
+  };
+  grid.range =
+      Interval{toCount(std::floor(least)), toCount(std::ceil(greatest))}
+          .clampTo(grid.range);
+  if (!storage)
+    storage = Storage::forActivation(builder.getContext(), grid.range);
+  QTensorType type = storage->getType(axes, grid);
+
+  // Shifting by the zero point saves adding it later, if ties then go right.
+  bool isNearest = rounding == Rounding::NearestEven;
+  bool isOdd = storage->zeroPoint % 2 != 0;
+  int64_t shift = isOdd == tiesToOdd ? storage->zeroPoint : int64_t{tiesToOdd};
+  if (!isNearest)
+    shift = 0;
+  steps = *steps.plus(NDArray::scalar(rank, static_cast<double>(shift)));
+
+  // Floor and its kin have their boundaries on whole numbers, which a
+  // requantizer that the model spells out hits often, and must hit exactly.
+  std::optional<int> bits;
+  if (avoidsFloat || !isNearest)
+    bits = getExactFractionBits(steps);
+  if (std::optional<int> enough = getAccurateFractionBits(steps);
+      avoidsFloat && enough && (!bits || (isNearest && *bits > *enough))) {
+    bits = enough;
+    steps = favourWholeNumbers(std::move(steps), rounding, *bits);
+  }
+  if (bits)
+    return emitFixedPointSum(steps, type, *bits, shift, rounding);
+
+  Interval shifted = grid.range.shiftBy(shift);
+  bool useF64 = !fitsF32(steps) ||
+                getF32ErrorBound(steps, shifted) > kRoundingTolerance ||
+                shifted.getMagnitude() > (1 << 24);
+  return emitFloatSum(steps, type, useF64, shift, rounding);
+}
+
+std::optional<AffineForm> Rescaler::emitQuantized(const AffineForm &form,
+                                                  QuantizerAttr quantizer) {
+  int64_t rank = std::ssize(axes);
+  Grid grid = quantizer.getGrid();
+  // Zero points that differ by channel are added before the rounding, so that
+  // all channels have the same bounds, and are taken off the form after it.
+  NDArray zeroPoints = quantizer.getZeroPoints(rank);
+  NDArray shifts =
+      zeroPoints.getSplatValue() ? NDArray::scalar(rank, 0) : zeroPoints;
+  NDArray offsets = shifts * grid.eps.getSteps(rank);
+
+  // Rounding is monotonic, so clamping before it is clamping after it, to the
+  // codes of the bounds.
+  auto quantizeBound = [&](double bound) {
+    return (quantizer.quantize(NDArray(zeroPoints.getShape(), bound)) + shifts)
+        .getSplatValue();
+  };
+  std::optional<double> min = quantizeBound(form.low);
+  std::optional<double> max = quantizeBound(form.high);
+  if (!min || !max)
+    return std::nullopt;
+  grid.range = {static_cast<int64_t>(*min), static_cast<int64_t>(*max)};
+  bool tiesToOdd = quantizer.getFormula() != Formula::RoundThenShift &&
+                   grid.zeroPoint % 2 != 0;
+  Value codes = emitCodes(*form.withoutClamp().plus(offsets), grid,
+                          std::nullopt, quantizer.getRounding(), tiesToOdd);
+  return AffineForm::of(codes).plus(offsets.map(std::negate<>()).unbroadcast());
+}

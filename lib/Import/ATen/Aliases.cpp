@@ -1,0 +1,224 @@
+//===- Aliases.cpp - Writes to memory that tensors share ------------------===//
+
+#include "Aliases.h"
+
+#include "qtensor/Dialect/Exec/ExecOps.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+using namespace mlir::qtensor::aten;
+
+using exec::ViewAttr;
+
+/// Returns the ops that lead from `base` to `view`, the last first.
+static SmallVector<Operation *> getChain(Value base, Value view) {
+  SmallVector<Operation *> chain;
+  for (; view != base; view = chain.back()->getOperand(0))
+    chain.push_back(view.getDefiningOp());
+  return chain;
+}
+
+//===----------------------------------------------------------------------===//
+// Undoing a view
+//===----------------------------------------------------------------------===//
+
+Value aten::scatter(Emitter &e, Value base, int64_t axis,
+                    ArrayRef<int64_t> positions, Value part) {
+  if (!base || !part)
+    return {};
+  int64_t size = getTensorType(base).getSize(axis).getStatic();
+  int64_t start = positions.front(), end = start + std::ssize(positions);
+  if (llvm::equal(positions, llvm::seq(start, end))) {
+    SmallVector<Value> parts{part};
+    if (start > 0)
+      parts.insert(parts.begin(), e.slice(base, axis, 0, start));
+    if (end < size)
+      parts.push_back(e.slice(base, axis, end, size - end));
+    return e.concat(parts, axis);
+  }
+  Ints sources = llvm::to_vector(llvm::seq(size));
+  for (auto [index, position] : llvm::enumerate(positions))
+    sources[position] = size + static_cast<int64_t>(index);
+  return e.take(e.concat({base, part}, axis), axis, sources);
+}
+
+Value aten::writeThroughView(Emitter &e, Value base, Value view, Value update) {
+  if (!view)
+    return {};
+  for (Operation *op : getChain(base, view)) {
+    Value whole = op->getOperand(0);
+    if (auto transpose = dyn_cast<TransposeOp>(op)) {
+      update = e.transpose(update,
+                           invertPermutationVector(transpose.getPermutation()));
+    } else if (auto slice = dyn_cast<SliceOp>(op)) {
+      Ints positions =
+          llvm::map_to_vector(llvm::seq(slice.getCount()), [&](int64_t i) {
+            return slice.getStart() + i * slice.getStep();
+          });
+      update = scatter(e, whole, slice.getAxis(), positions, update);
+    } else if (auto gather = dyn_cast<GatherOp>(op)) {
+      Ints positions(getConstantElements(gather.getIndices())->getValues());
+      update = scatter(e, whole, gather.getAxis(), positions, update);
+    } else if (isa<ReshapeOp>(op)) {
+      update = e.reshape(update, getTensorType(whole).getSizes());
+    } else {
+      return e.fail("this writes to an expanded tensor, whose elements share "
+                    "memory; clone it first");
+    }
+  }
+  return update;
+}
+
+//===----------------------------------------------------------------------===//
+// Who shares what
+//===----------------------------------------------------------------------===//
+
+void Aliases::giveOwnMemory(Tensor &tensor, bool isRowMajor) const {
+  tensor.memory = std::make_shared<Memory>(tensor.value, isRowMajor, clock);
+  tensor.viewed = tensor.value;
+}
+
+void Aliases::share(const Tensor &source, Tensor &view) {
+  view.memory = source.memory;
+  view.viewed = source.viewed;
+}
+
+void Aliases::mayShare(const Tensor &first, const Tensor &second) {
+  first.memory->maybeSame.push_back(second.memory);
+  second.memory->maybeSame.push_back(first.memory);
+}
+
+/// Returns the strides that PyTorch has for `tensor`, or null if not known.
+static ViewAttr getStrides(const Tensor &tensor) {
+  if (!tensor.memory->isRowMajor)
+    return {};
+  QTensorType base = getTensorType(tensor.viewed);
+  ViewAttr view = ViewAttr::getDense(base.getElementType(), base.getSizes());
+  SmallVector<Operation *> chain = getChain(tensor.viewed, tensor.value);
+  for (Operation *op : llvm::reverse(chain)) {
+    SmallVector<Size> sizes = getTensorType(op->getResult(0)).getSizes();
+    SmallVector<Size> strides(view.getStrides());
+    if (auto transpose = dyn_cast<TransposeOp>(op))
+      strides = applyPermutation(strides, transpose.getPermutation());
+    else if (auto slice = dyn_cast<SliceOp>(op))
+      strides[slice.getAxis()] = strides[slice.getAxis()] * slice.getStep();
+    else if (!isa<ReshapeOp>(op))
+      return {};
+    view = isa<ReshapeOp>(op)
+               ? view.reshape(sizes)
+               : ViewAttr::get(op->getContext(), view.getStorageType(), sizes,
+                               strides, {});
+    if (!view)
+      return {};
+  }
+  return view;
+}
+
+std::optional<bool> Aliases::isContiguous(const Tensor &tensor) {
+  if (tensor.value == tensor.viewed && tensor.memory->isRowMajor)
+    return true;
+  ViewAttr view = getStrides(tensor);
+  if (!view)
+    return std::nullopt;
+  Size count = getProduct(view.getSizes());
+  ViewAttr flat = view.reshape(count);
+  return count == 1 || (flat && flat.getStrides().front() == 1);
+}
+
+std::optional<bool> Aliases::canView(const Tensor &source,
+                                     const Tensor &result) {
+  if (source.value == result.value)
+    return true;
+  ViewAttr view = getStrides(source);
+  if (!view)
+    return std::nullopt;
+  return view.reshape(getTensorType(result.value).getSizes()) != nullptr;
+}
+
+//===----------------------------------------------------------------------===//
+// Reads and writes
+//===----------------------------------------------------------------------===//
+
+static InFlightDiagnostic reportUnsureAlias(Location write) {
+  return emitError(write)
+         << "this in-place op writes to memory that another tensor may or may "
+            "not share, and that one is read later; use the out-of-place op";
+}
+
+LogicalResult Aliases::read(Tensor &tensor, Location loc) const {
+  Memory &memory = *tensor.memory;
+  if (memory.spoiledBy) {
+    reportUnsureAlias(*memory.spoiledBy).attachNote(loc)
+        << "the other tensor is read here";
+    return failure();
+  }
+  memory.lastReadAt = clock;
+  if (tensor.viewed == memory.contents)
+    return success();
+
+  // The reader may be in a loop, which the view outlives.
+  OpBuilder builder(loc.getContext());
+  if (memory.lastWrite)
+    builder.setInsertionPointAfter(memory.lastWrite);
+  else
+    builder.setInsertionPointAfterValue(memory.contents);
+  SmallVector<Operation *> chain = getChain(tensor.viewed, tensor.value);
+  tensor.value = tensor.viewed = memory.contents;
+  for (Operation *op : llvm::reverse(chain)) {
+    Operation *replayed = builder.clone(*op);
+    replayed->setOperand(0, tensor.value);
+    tensor.value = replayed->getResult(0);
+  }
+  return success();
+}
+
+LogicalResult Aliases::spoilAliases(Emitter &e, Memory &written) const {
+  SetVector<Memory *> reached;
+  reached.insert(&written);
+  for (size_t index = 0; index < reached.size(); ++index)
+    for (const std::weak_ptr<Memory> &link : reached[index]->maybeSame)
+      if (std::shared_ptr<Memory> other = link.lock())
+        reached.insert(other.get());
+  for (Memory *other : llvm::drop_begin(reached)) {
+    other->spoiledBy = e.getLoc();
+    // What the body of a loop has read, it reads again after this write.
+    if (llvm::any_of(scopes, [&](Scope scope) {
+          return !scope.condition && other->createdAt < scope.enteredAt &&
+                 other->lastReadAt >= scope.enteredAt;
+        }))
+      return reportUnsureAlias(e.getLoc());
+  }
+  return success();
+}
+
+LogicalResult Aliases::write(Emitter &e, Tensor &target, Value update) const {
+  Memory &memory = *target.memory;
+  SmallVector<Size> sizes = getTensorType(target.value).getSizes();
+  if (getTensorType(update).getSizes() != sizes)
+    return e.emitError() << "this in-place op would change the shape "
+                         << getTensorType(target.value).getAxes();
+  for (Scope scope : scopes) {
+    if (scope.enteredAt <= memory.createdAt)
+      continue;
+    if (!scope.condition)
+      return e.emitError() << "this writes to a tensor from outside of a loop "
+                              "that runs on tensor values; assign the result "
+                              "of an out-of-place op to the variable instead";
+    update = e.select(scope.condition, update, target.value);
+  }
+  Value contents = writeThroughView(e, target.viewed, target.value, update);
+  if (!contents)
+    return failure();
+  memory.contents = contents;
+  memory.lastWrite = e.getLastOp();
+  return spoilAliases(e, memory);
+}
+
+Value Aliases::restrictToBranches(Emitter &e, Value condition) const {
+  for (Scope scope : scopes)
+    if (scope.condition)
+      condition = e.mul(condition, scope.condition);
+  return condition;
+}

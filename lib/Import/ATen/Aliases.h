@@ -1,0 +1,77 @@
+//===- Aliases.h - Writes to memory that tensors share ----------*- C++ -*-===//
+//
+// The IR has values, and PyTorch has memory. A view is a chain of reshapes,
+// transposes and slices from the contents of its memory. A write runs the chain
+// backwards to give new contents, and other views replay theirs on those.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QTENSOR_LIB_IMPORT_ATEN_ALIASES_H
+#define QTENSOR_LIB_IMPORT_ATEN_ALIASES_H
+
+#include "Emitter.h"
+#include "qtensor/Import/Node.h"
+
+namespace mlir::qtensor::aten {
+
+struct Memory {
+  Value contents;
+  /// Whether PyTorch is known to lay `contents` out in row-major order.
+  bool isRowMajor;
+  /// On the clock of `Aliases`.
+  unsigned createdAt;
+  unsigned lastReadAt = 0;
+  /// Views are replayed after this op, if the last write emitted any.
+  Operation *lastWrite = nullptr;
+  /// The others that may be the same memory, though only a run would tell.
+  std::vector<std::weak_ptr<Memory>> maybeSame = {};
+  /// A write to one of those, since which `contents` cannot be relied on.
+  std::optional<Location> spoiledBy = {};
+};
+
+/// Returns `base` with `part` at `positions` along `axis`.
+Value scatter(Emitter &emitter, Value base, int64_t axis,
+              ArrayRef<int64_t> positions, Value part);
+
+/// Returns `base` with `update` in place of `view`, which is a view of it.
+Value writeThroughView(Emitter &emitter, Value base, Value view, Value update);
+
+class Aliases {
+public:
+  void giveOwnMemory(Tensor &tensor, bool isRowMajor) const;
+  static void share(const Tensor &source, Tensor &view);
+  /// Notes that the memory of two tensors may or may not be the same.
+  static void mayShare(const Tensor &first, const Tensor &second);
+
+  /// Whether PyTorch holds `tensor` densely in row-major order, if that is
+  /// known.
+  static std::optional<bool> isContiguous(const Tensor &tensor);
+  /// Whether PyTorch could give `source` the shape of `result` with no copy.
+  static std::optional<bool> canView(const Tensor &source,
+                                     const Tensor &result);
+
+  /// Brings `tensor` up to date with the writes to its memory.
+  LogicalResult read(Tensor &tensor, Location loc) const;
+  LogicalResult write(Emitter &emitter, Tensor &target, Value update) const;
+
+  /// A scope is one side of a branch, or with no `condition` a loop's body.
+  void enterScope(Value condition) { scopes.push_back({condition, ++clock}); }
+  void leaveScope() { scopes.pop_back(); }
+  /// Returns `condition`, and that of each branch that is being imported.
+  Value restrictToBranches(Emitter &emitter, Value condition) const;
+
+private:
+  struct Scope {
+    Value condition;
+    unsigned enteredAt;
+  };
+
+  LogicalResult spoilAliases(Emitter &emitter, Memory &written) const;
+
+  SmallVector<Scope> scopes;
+  unsigned clock = 0;
+};
+
+} // namespace mlir::qtensor::aten
+
+#endif // QTENSOR_LIB_IMPORT_ATEN_ALIASES_H

@@ -1,0 +1,45 @@
+//===- Dtypes.h - PyTorch's dtypes, over reals ------------------*- C++ -*-===//
+//
+// A tensor of any dtype is imported as reals. An integer one is a tensor of
+// whole numbers, which the eps laws then take to integer code.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QTENSOR_LIB_IMPORT_ATEN_DTYPES_H
+#define QTENSOR_LIB_IMPORT_ATEN_DTYPES_H
+
+#include "Emitter.h"
+#include "qtensor/Import/Node.h"
+
+namespace mlir::qtensor::aten {
+
+/// A tensor, or a number, with its dtype.
+struct Typed {
+  Value value;
+  Dtype dtype = Dtype::Float32;
+};
+
+inline bool isQuantized(Dtype dtype) {
+  return dtype == Dtype::QInt8 || dtype == Dtype::QUInt8;
+}
+
+/// Returns the values of an integer, boolean or quantized dtype. Those of int64
+/// stop at the limit of a grid.
+std::optional<Interval> getRange(Dtype dtype);
+
+/// Returns the type that stores an input or a result of `dtype`, or null.
+Type getElementType(MLIRContext *context, Dtype dtype);
+Dtype getDtypeOf(Type elementType);
+
+/// Returns the dtype of an elementwise op's result, by PyTorch's rules.
+Dtype promote(ArrayRef<Argument> operands, bool countsIntegers);
+
+/// Wraps whole numbers around, as arithmetic in `dtype` does.
+Value wrapAround(Emitter &emitter, Value value, Dtype dtype);
+
+/// Converts as `Tensor.to` does. A float beyond an integer's range saturates.
+Typed convertDtype(Emitter &emitter, Typed input, Dtype dtype);
+
+} // namespace mlir::qtensor::aten
+
+#endif // QTENSOR_LIB_IMPORT_ATEN_DTYPES_H

@@ -1,0 +1,213 @@
+//===- Normalization.cpp - Converters of norms, softmax and variance ------===//
+
+#include "Converter.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::qtensor;
+using namespace mlir::qtensor::aten;
+
+using MaybeArray = std::optional<NDArray>;
+using MaybeValue = std::optional<Value>;
+
+//===----------------------------------------------------------------------===//
+// Batch norm
+//===----------------------------------------------------------------------===//
+
+Value aten::emitBatchNorm(Emitter &e, Value input, const MaybeArray &gamma,
+                          const MaybeArray &beta, const NDArray &mean,
+                          const NDArray &variance, double epsilon) {
+  QTensorType type = getTensorType(input);
+  for (const NDArray &values :
+       {mean, variance, gamma.value_or(mean), beta.value_or(mean)})
+    if (type.getRank() < 2 || type.getSize(1) != values.size()) {
+      e.emitError() << "this batch norm has " << values.size()
+                    << " channels, but the input's shape is " << type.getAxes();
+      return {};
+    }
+  auto perChannel = [&](const NDArray &values) {
+    return NDArray::alongAxis(type.getRank(), 1, values.getValues());
+  };
+  NDArray factor = perChannel(variance).map(
+      [&](double value) { return 1 / std::sqrt(value + epsilon); });
+  if (gamma)
+    factor = factor * perChannel(*gamma);
+  // The mean and beta stay apart, which keeps both exact until they are folded
+  // into a requantizer in double precision.
+  Value normalized =
+      e.mul(e.sub(input, e.constant(perChannel(mean))), e.constant(factor));
+  return beta ? e.add(normalized, e.constant(perChannel(*beta))) : normalized;
+}
+
+static Value batchNorm(Emitter &e, Value input, const MaybeArray &gamma,
+                       const MaybeArray &beta, const MaybeArray &mean,
+                       const MaybeArray &variance, bool training,
+                       Ignored /*momentum*/, double epsilon) {
+  if (training || !mean || !variance)
+    return e.fail("this batch norm uses the statistics of each batch; call "
+                  "eval() on the model, and keep track_running_stats on");
+  return emitBatchNorm(e, input, gamma, beta, *mean, *variance, epsilon);
+}
+
+/// The decomposed norms also give their statistics, for the backward pass.
+static Argument withStatistics(Value result) {
+  Opaque statistics{"the statistics of a norm"};
+  return packTuple({pack(result), statistics, statistics});
+}
+
+static Argument nativeBatchNorm(Emitter &e, Value input,
+                                const MaybeArray &gamma, const MaybeArray &beta,
+                                const NDArray &mean, const NDArray &variance,
+                                Ignored /*momentum*/, double epsilon) {
+  return withStatistics(
+      emitBatchNorm(e, input, gamma, beta, mean, variance, epsilon));
+}
+
+//===----------------------------------------------------------------------===//
+// Norms by an input's own statistics
+//===----------------------------------------------------------------------===//
+
+/// Gives `x` mean 0 and variance 1 over its last `numAxes` axes.
+static Real standardize(Real x, int64_t numAxes, double epsilon) {
+  std::optional<Reduction> all = Reduction::over(
+      *x.emitter, x.value, llvm::to_vector(llvm::seq<int64_t>(-numAxes, 0)));
+  if (!all)
+    return x.with(Value());
+  Real centred = x - all->mean(x);
+  Real variance = all->mean(centred * centred);
+  return centred * (1 / (variance + epsilon).apply(Function::Sqrt));
+}
+
+/// Applies `gamma` and `beta`, which lack the last `numMissing` axes.
+static Value scaleAndShift(Real x, MaybeValue gamma, MaybeValue beta,
+                           int64_t numMissing = 0) {
+  auto align = [&](Value values) {
+    return x.with(x.emitter->unsqueeze(values, getTensorType(values).getRank(),
+                                       numMissing));
+  };
+  if (gamma)
+    x = x * align(*gamma);
+  return beta ? (x + align(*beta)).value : x.value;
+}
+
+static Value layerNorm(Real x, const Ints &shape, MaybeValue gamma,
+                       MaybeValue beta, double epsilon) {
+  return scaleAndShift(standardize(x, std::ssize(shape), epsilon), gamma, beta);
+}
+
+static Argument nativeLayerNorm(Real x, const Ints &shape, MaybeValue gamma,
+                                MaybeValue beta, double epsilon) {
+  return withStatistics(layerNorm(x, shape, gamma, beta, epsilon));
+}
+
+static Value groupNorm(Real x, int64_t groups, MaybeValue gamma,
+                       MaybeValue beta, double epsilon) {
+  Emitter &e = *x.emitter;
+  SmallVector<Size> sizes = getTensorType(x.value).getSizes();
+  std::optional<Size> channels =
+      sizes.size() < 2 ? std::nullopt : sizes[1].divide(groups);
+  if (!channels)
+    return e.fail("this norm needs channels that split into its groups");
+  Size length = *channels * getProduct(ArrayRef(sizes).drop_front(2));
+  Real rows = x.with(e.reshape(x.value, {sizes[0], groups, length}));
+  return scaleAndShift(
+      x.with(e.reshape(standardize(rows, 1, epsilon).value, sizes)), gamma,
+      beta, std::ssize(sizes) - 2);
+}
+
+static Value instanceNorm(Real x, MaybeValue gamma, MaybeValue beta,
+                          double epsilon) {
+  int64_t numAxes = getTensorType(x.value).getRank() - 2;
+  if (numAxes < 1)
+    return x.emitter->fail("an instance norm needs axes after the channels");
+  return scaleAndShift(standardize(x, numAxes, epsilon), gamma, beta, numAxes);
+}
+
+static Value trackingInstanceNorm(Real x, MaybeValue gamma, MaybeValue beta,
+                                  const MaybeArray &mean,
+                                  const MaybeArray &variance, bool usesInput,
+                                  Ignored /*momentum*/, double epsilon) {
+  if (usesInput || !mean || !variance)
+    return instanceNorm(x, gamma, beta, epsilon);
+  Value normalized =
+      emitBatchNorm(*x.emitter, x.value, {}, {}, *mean, *variance, epsilon);
+  return scaleAndShift(x.with(normalized), gamma, beta,
+                       getTensorType(x.value).getRank() - 2);
+}
+
+//===----------------------------------------------------------------------===//
+// Softmax, variance and vector norms
+//===----------------------------------------------------------------------===//
+
+template <bool IsLog>
+static Value softmax(Real x, int64_t dim) {
+  std::optional<Reduction> along =
+      Reduction::over(*x.emitter, x.value, Ints{dim});
+  if (!along)
+    return {};
+  Real shifted = x - along->max(x);
+  Real powers = shifted.apply(Function::Exp), total = along->sum(powers);
+  return (IsLog ? shifted - total.apply(Function::Log) : powers / total).value;
+}
+
+template <bool IsLog>
+static Value softmaxIn(Real x, int64_t dim, std::optional<Dtype> dtype) {
+  if (dtype.value_or(Dtype::Float32) != Dtype::Float32)
+    return x.emitter->fail("a softmax can only be taken in float32");
+  return softmax<IsLog>(x, dim);
+}
+
+template <bool IsRoot>
+static Value variance(Real x, const std::optional<Ints> &dims,
+                      std::optional<double> correction, bool keepDims) {
+  std::optional<Reduction> all = Reduction::over(*x.emitter, x.value, dims);
+  if (!all)
+    return {};
+  Real centred = x - all->mean(x);
+  double freedom =
+      static_cast<double>(all->getCount()) - correction.value_or(1);
+  Real result = all->sum(centred * centred) / std::max(freedom, 0.0);
+  return all->finish(IsRoot ? result.apply(Function::Sqrt) : result, keepDims);
+}
+
+template <bool IsRoot>
+static Value varianceOfAll(Real x, double correction, std::monostate,
+                           std::monostate) {
+  return variance<IsRoot>(x, std::nullopt, correction, /*keepDims=*/false);
+}
+
+static Value vectorNorm(Real x, std::optional<double> order,
+                        const std::optional<Ints> &dims,
+                        std::optional<bool> keepDims,
+                        std::monostate /*dtype*/) {
+  std::optional<Reduction> all = Reduction::over(*x.emitter, x.value, dims);
+  if (!all)
+    return {};
+  if (order.value_or(2) == 2)
+    return all->finish(all->sum(x * x).apply(Function::Sqrt), keepDims);
+  if (order != 1 && order != HUGE_VAL)
+    return x.emitter->fail("a norm must be of order 1, 2 or infinity");
+  return all->finish(order == 1 ? all->sum(x.abs()) : all->max(x.abs()),
+                     keepDims);
+}
+
+void aten::addNormalizationConverters(ConverterTable &table) {
+  table.startGroup("Norms");
+  table.add({"aten::batch_norm"}, batchNorm);
+  table.add({"aten::_native_batch_norm_legit_no_training"}, nativeBatchNorm);
+  table.add({"aten::layer_norm"}, layerNorm);
+  table.add({"aten::native_layer_norm"}, nativeLayerNorm);
+  table.add({"aten::group_norm"}, groupNorm);
+  table.add({"aten::instance_norm"}, trackingInstanceNorm);
+  table.add({"aten::instance_norm"}, instanceNorm);
+  table.add({"aten::softmax"}, softmaxIn<false>);
+  table.add({"aten::log_softmax"}, softmaxIn<true>);
+  table.add({"aten::_softmax"}, softmax<false>);
+  table.add({"aten::_log_softmax"}, softmax<true>);
+  table.add({"aten::var"}, varianceOfAll<false>);
+  table.add({"aten::var"}, variance<false>);
+  table.add({"aten::std"}, varianceOfAll<true>);
+  table.add({"aten::std"}, variance<true>);
+  table.add({"aten::linalg_vector_norm", "aten::norm"}, vectorNorm);
+}

@@ -1,0 +1,205 @@
+//===- Resizing.cpp - Converters of interpolation -------------------------===//
+//
+// A resized tensor is a weighted sum of a few gathered copies of the input.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Converter.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::qtensor;
+using namespace mlir::qtensor::aten;
+
+namespace {
+enum class Mode : uint8_t { Nearest, NearestExact, Linear, Cubic };
+
+/// How one axis is resized.
+struct Stretch {
+  StaticAxis axis;
+  int64_t outputs;
+  /// The distance between two outputs, in inputs.
+  double pitch;
+};
+
+/// For each output along an axis, one input and its weight.
+struct Tap {
+  Ints positions;
+  SmallVector<double> weights;
+};
+
+struct Term {
+  Value input;
+  NDArray weights;
+};
+} // namespace
+
+using Factors = std::optional<SmallVector<double>>;
+
+static std::optional<SmallVector<Stretch>>
+getStretches(Emitter &e, Value input, const std::optional<Ints> &sizes,
+             const Factors &factors, bool alignsCorners) {
+  int64_t numAxes = getTensorType(input).getRank() - 2;
+  if ((!sizes && !factors) || (sizes && std::ssize(*sizes) != numAxes) ||
+      (factors && std::ssize(*factors) != numAxes)) {
+    e.fail(
+        "a resize needs a size or a factor for each axis after the channels");
+    return std::nullopt;
+  }
+  SmallVector<Stretch> stretches;
+  for (int64_t index : llvm::seq(numAxes)) {
+    std::optional<StaticAxis> axis =
+        e.getStaticAxis(input, index + 2, "resize");
+    if (!axis)
+      return std::nullopt;
+    auto inputs = static_cast<double>(axis->size);
+    double factor = factors ? (*factors)[index] : 0;
+    double outputs = sizes ? static_cast<double>((*sizes)[index])
+                           : std::floor(inputs * factor);
+    double pitch = factor > 0 ? 1 / factor : inputs / outputs;
+    if (alignsCorners)
+      pitch = outputs > 1 ? (inputs - 1) / (outputs - 1) : 0;
+    if (!e.verifyAxisSize(std::llrint(outputs)))
+      return std::nullopt;
+    stretches.push_back({*axis, std::llrint(outputs), pitch});
+  }
+  return stretches;
+}
+
+/// Like PyTorch, this rounds the pitch and the position to f32.
+static Ints getNearestPositions(const Stretch &stretch, bool isExact) {
+  double pitch = static_cast<float>(stretch.pitch);
+  return llvm::map_to_vector(llvm::seq(stretch.outputs), [&](int64_t output) {
+    auto position = static_cast<float>(
+        (static_cast<double>(output) + (isExact ? 0.5 : 0)) * pitch);
+    return std::min(static_cast<int64_t>(position), stretch.axis.size - 1);
+  });
+}
+
+/// Keys' cubic kernel, with the parameter that PyTorch uses.
+static double getCubicWeight(double distance) {
+  constexpr double kA = -0.75;
+  if (distance <= 1)
+    return ((kA + 2) * distance - (kA + 3)) * distance * distance + 1;
+  return (((distance - 5) * distance + 8) * distance - 4) * kA;
+}
+
+static SmallVector<Tap> getTaps(const Stretch &stretch, Mode mode,
+                                bool alignsCorners) {
+  bool isCubic = mode == Mode::Cubic;
+  SmallVector<Tap> taps(isCubic ? 4 : 2);
+  for (int64_t output : llvm::seq(stretch.outputs)) {
+    double centre = alignsCorners ? 0 : 0.5;
+    double position =
+        (static_cast<double>(output) + centre) * stretch.pitch - centre;
+    if (!isCubic)
+      position = std::max(position, 0.0);
+    double source = std::floor(position) - isCubic;
+    for (Tap &tap : taps) {
+      double distance = std::abs(source - position);
+      tap.positions.push_back(
+          std::clamp<int64_t>(std::llrint(source++), 0, stretch.axis.size - 1));
+      tap.weights.push_back(isCubic ? getCubicWeight(distance) : 1 - distance);
+    }
+  }
+  return taps;
+}
+
+static Value addUp(Emitter &e, ArrayRef<Term> terms) {
+  Value sum;
+  for (const Term &term : terms) {
+    Value product = e.mul(e.dropEps(term.input), e.constant(term.weights));
+    sum = &term == terms.begin() ? product : e.add(sum, product);
+  }
+  return sum;
+}
+
+template <Mode M>
+static Value resize(Emitter &e, Value input, const std::optional<Ints> &sizes,
+                    bool alignsCorners, const Factors &factors) {
+  auto stretches = getStretches(e, input, sizes, factors, alignsCorners);
+  if (!stretches)
+    return {};
+  if (M == Mode::Nearest || M == Mode::NearestExact) {
+    for (const Stretch &stretch : *stretches)
+      input = e.take(input, stretch.axis.index,
+                     getNearestPositions(stretch, M == Mode::NearestExact));
+    return input;
+  }
+
+  // The four corners of a bilinear resize make one rescale. More are summed
+  // axis by axis.
+  constexpr size_t kMaxTerms = 4;
+  int64_t rank = getTensorType(input).getRank();
+  NDArray one = NDArray::scalar(rank, 1);
+  SmallVector<Term, 0> terms{{input, one}};
+  for (const Stretch &stretch : *stretches) {
+    if (M == Mode::Linear && stretch.outputs == stretch.axis.size)
+      continue;
+    SmallVector<Tap> taps = getTaps(stretch, M, alignsCorners);
+    if (terms.size() * taps.size() > kMaxTerms)
+      terms = {{addUp(e, terms), one}};
+    int64_t axis = stretch.axis.index;
+    for (const Term &term : std::exchange(terms, {}))
+      for (const Tap &tap : taps)
+        terms.push_back(
+            {e.take(term.input, axis, tap.positions),
+             term.weights * NDArray::alongAxis(rank, axis, tap.weights)});
+  }
+  return addUp(e, terms);
+}
+
+/// The older overloads have an optional factor for each axis, in place of a
+/// list.
+template <Mode M>
+static Value resizeBySingleFactors(Emitter &e, Value input, const Ints &sizes,
+                                   bool alignsCorners,
+                                   std::optional<double> first,
+                                   std::optional<double> second,
+                                   std::optional<double> third) {
+  SmallVector<double> factors{first.value_or(0), second.value_or(0),
+                              third.value_or(0)};
+  factors.resize(sizes.size());
+  return resize<M>(e, input, sizes, alignsCorners, factors);
+}
+
+template <Mode M>
+static Value nearest(Emitter &e, Value input, const std::optional<Ints> &sizes,
+                     const Factors &factors, std::monostate) {
+  return resize<M>(e, input, sizes, /*alignsCorners=*/false, factors);
+}
+
+template <Mode M>
+static Value nearestBySingleFactors(Emitter &e, Value input, const Ints &sizes,
+                                    std::optional<double> first,
+                                    std::optional<double> second,
+                                    std::optional<double> third) {
+  return resizeBySingleFactors<M>(e, input, sizes, /*alignsCorners=*/false,
+                                  first, second, third);
+}
+
+template <Mode M>
+static void addNearest(ConverterTable &table, StringRef prefix) {
+  for (StringRef suffix : {"1d", "2d", "3d"}) {
+    std::string name = (prefix + suffix).str();
+    table.add({name}, nearestBySingleFactors<M>, ResultKind::Selected);
+    table.add({name}, nearest<M>, ResultKind::Selected);
+  }
+}
+
+template <Mode M>
+static void addWeighted(ConverterTable &table, ArrayRef<StringRef> names) {
+  table.add(names, resizeBySingleFactors<M>, ResultKind::Interpolated);
+  table.add(names, resize<M>, ResultKind::Interpolated);
+}
+
+void aten::addResizingConverters(ConverterTable &table) {
+  table.startGroup("Resizing");
+  addNearest<Mode::Nearest>(table, "aten::upsample_nearest");
+  addNearest<Mode::NearestExact>(table, "aten::_upsample_nearest_exact");
+  addWeighted<Mode::Linear>(table, {"aten::upsample_linear1d",
+                                    "aten::upsample_bilinear2d",
+                                    "aten::upsample_trilinear3d"});
+  addWeighted<Mode::Cubic>(table, {"aten::upsample_bicubic2d"});
+}

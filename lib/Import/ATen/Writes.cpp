@@ -1,0 +1,224 @@
+//===- Writes.cpp - Converters that create and overwrite tensors ----------===//
+
+#include "Aliases.h"
+#include "Converter.h"
+
+#include <cmath>
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::qtensor;
+using namespace mlir::qtensor::aten;
+
+using Sizes = SmallVector<Size>;
+using MaybeDtype = std::optional<Dtype>;
+
+//===----------------------------------------------------------------------===//
+// New tensors, of sizes that are not all constants
+//===----------------------------------------------------------------------===//
+
+static Typed spread(Emitter &e, Typed fill, ArrayRef<Size> sizes, Dtype dtype) {
+  // Casting a number here keeps it a constant, which can lie on any grid.
+  std::optional<NDArray> known = getConstantElements(fill.value);
+  std::optional<Interval> range = getRange(dtype);
+  if (known && range && llvm::all_of(known->getValues(), [&](double value) {
+        return value == std::trunc(value) &&
+               static_cast<double>(range->low) <= value &&
+               value <= static_cast<double>(range->high);
+      }))
+    fill.dtype = dtype;
+  return {e.broadcastTo(convertDtype(e, fill, dtype).value, sizes), dtype};
+}
+
+static Typed full(Emitter &e, const Sizes &sizes, Typed fill,
+                  MaybeDtype dtype) {
+  return spread(e, fill, sizes, dtype.value_or(fill.dtype));
+}
+
+static Typed newFull(Emitter &e, Typed like, const Sizes &sizes, Typed fill,
+                     MaybeDtype dtype) {
+  return spread(e, fill, sizes, dtype.value_or(like.dtype));
+}
+
+static Typed fullLike(Emitter &e, Typed like, Typed fill, MaybeDtype dtype) {
+  return newFull(e, like, getTensorType(like.value).getSizes(), fill, dtype);
+}
+
+template <int Fill>
+static Typed filled(Emitter &e, const Sizes &sizes, MaybeDtype dtype) {
+  return full(e, sizes, {e.scalar(Fill)}, dtype);
+}
+
+template <int Fill>
+static Typed newFilled(Emitter &e, Typed like, const Sizes &sizes,
+                       MaybeDtype dtype) {
+  return newFull(e, like, sizes, {e.scalar(Fill)}, dtype);
+}
+
+template <int Fill>
+static Typed filledLike(Emitter &e, Typed like, MaybeDtype dtype) {
+  return fullLike(e, like, {e.scalar(Fill)}, dtype);
+}
+
+//===----------------------------------------------------------------------===//
+// Writes
+//===----------------------------------------------------------------------===//
+
+static Typed copy(Emitter &e, Typed target, Typed source) {
+  // An assignment may have leading axes of size 1 to spare.
+  int64_t excess = getTensorType(source.value).getRank() -
+                   getTensorType(target.value).getRank();
+  source.value = e.squeeze(
+      source.value, llvm::to_vector(llvm::seq(std::max<int64_t>(excess, 0))));
+  if (isQuantized(target.dtype))
+    return {e.fail("cannot assign to a tensor of quantized dtype")};
+  return source.value ? fullLike(e, target, source, std::nullopt) : Typed();
+}
+
+static Typed zero(Emitter &e, Typed target) {
+  return copy(e, target, {e.scalar(0)});
+}
+
+static Typed scatterToView(Emitter &e, Typed base, Value view, Typed source) {
+  if (!view)
+    return {};
+  Value update = copy(e, {view, base.dtype}, source).value;
+  return {writeThroughView(e, base.value, view, update), base.dtype};
+}
+
+static Typed sliceScatter(Emitter &e, Typed base, Typed source, int64_t dim,
+                          std::optional<int64_t> start,
+                          std::optional<int64_t> end, int64_t step) {
+  return scatterToView(e, base, emitSlice(e, base.value, dim, start, end, step),
+                       source);
+}
+
+static Typed selectScatter(Emitter &e, Typed base, Typed source, int64_t dim,
+                           int64_t index) {
+  return scatterToView(e, base, emitSelect(e, base.value, dim, index), source);
+}
+
+/// Handles `x[:, positions] = y`, for a constant list of positions.
+static Typed putAt(Emitter &e, Typed target, int64_t dim,
+                   const NDArray &indices, Typed source) {
+  std::optional<StaticAxis> axis = e.getStaticAxis(target.value, dim, "index");
+  if (!axis)
+    return {};
+  Ints positions(indices.getValues());
+  for (int64_t &position : positions) {
+    position += position < 0 ? axis->size : 0;
+    if (position < 0 || position >= axis->size)
+      return {e.fail("an index is out of range for an axis of size " +
+                     Twine(axis->size))};
+  }
+  Value part =
+      copy(e, {e.take(target.value, dim, positions), target.dtype}, source)
+          .value;
+  return {scatter(e, target.value, dim, positions, part), target.dtype};
+}
+
+static Typed put(Emitter &e, Typed target,
+                 const SmallVector<std::optional<Typed>> &indices, Typed fill,
+                 bool accumulates) {
+  auto isTensor = [](const auto &index) { return index.has_value(); };
+  const auto *only = llvm::find_if(indices, isTensor);
+  if (accumulates || llvm::count_if(indices, isTensor) != 1)
+    return {e.fail("an assignment can only be indexed by one tensor, and "
+                   "cannot accumulate")};
+  Typed index = **only;
+  int64_t dim = only - indices.begin();
+  if (std::optional<NDArray> known = getConstantElements(index.value);
+      known && known->getRank() == 1 && index.dtype != Dtype::Bool &&
+      index.dtype != Dtype::UInt8)
+    return putAt(e, target, dim, *known, fill);
+
+  // With a mask, only a single number leaves all sizes independent of the data.
+  int64_t rank = getTensorType(target.value).getRank() - dim;
+  if (index.dtype != Dtype::Bool ||
+      getTensorType(index.value).getRank() > rank ||
+      getTensorType(fill.value).getNumElements() != 1)
+    return {e.fail(
+        "an assignment by index must be to a constant list of positions, or "
+        "of one number where a mask is true")};
+  int64_t maskRank = getTensorType(index.value).getRank();
+  Value number = convertDtype(e, fill, target.dtype).value;
+  return {e.select(e.unsqueeze(index.value, maskRank, rank - maskRank),
+                   e.reshape(number, {}), target.value),
+          target.dtype};
+}
+
+//===----------------------------------------------------------------------===//
+// Views by strides
+//===----------------------------------------------------------------------===//
+
+/// Returns the view of `flat` as slices, if each stride divides the one before.
+static std::optional<Value> viewAsSlices(Emitter &e, Value flat,
+                                         const Ints &sizes, const Ints &strides,
+                                         int64_t offset) {
+  SmallVector<Size> outer;
+  Ints counts, starts;
+  int64_t span = getTensorType(flat).getSize(0).getStatic();
+  auto addAxis = [&](int64_t count, int64_t stride) {
+    if (stride < 1 || span % stride != 0 ||
+        offset % span / stride + count > span / stride)
+      return false;
+    outer.push_back(span / stride);
+    starts.push_back(offset % span / stride);
+    counts.push_back(count);
+    span = stride;
+    return true;
+  };
+  for (auto [size, stride] : llvm::zip_equal(sizes, strides))
+    if (size != 1 && !addAxis(size, stride))
+      return std::nullopt;
+  addAxis(1, 1);
+  Value view = e.reshape(flat, outer);
+  for (auto [axis, start, count] : llvm::enumerate(starts, counts))
+    view = e.slice(view, static_cast<int64_t>(axis), start, count);
+  return view;
+}
+
+static Value asStrided(Emitter &e, WholeMemory memory, const Ints &sizes,
+                       const Ints &strides, std::optional<int64_t> offset) {
+  Size length = getTensorType(memory.value).getNumElements();
+  SmallVector<Size> shape(ArrayRef<int64_t>{sizes});
+  if (!e.verifyAxisSize(getProduct(shape).getStatic()))
+    return {};
+  auto last = static_cast<double>(offset.value_or(0));
+  for (auto [size, stride] : llvm::zip(sizes, strides))
+    last += size < 1 || stride < 0
+                ? HUGE_VAL
+                : static_cast<double>(size - 1) * static_cast<double>(stride);
+  if (!length.isStatic() || sizes.size() != strides.size() ||
+      offset.value_or(0) < 0 || last >= static_cast<double>(length.getStatic()))
+    return e.fail("these strides do not lie within a tensor of static size");
+
+  Value flat = e.reshape(memory.value, length);
+  if (auto view = viewAsSlices(e, flat, sizes, strides, offset.value_or(0)))
+    return e.reshape(*view, shape);
+  Ints positions;
+  forEachIndex(sizes, [&](ArrayRef<int64_t> index) {
+    positions.push_back(std::inner_product(
+        index.begin(), index.end(), strides.begin(), offset.value_or(0)));
+  });
+  return e.reshape(e.take(flat, 0, positions), shape);
+}
+
+void aten::addWriteConverters(ConverterTable &table) {
+  table.startGroup("Creating and assigning");
+  table.add({"aten::zeros", "aten::empty"}, filled<0>);
+  table.add({"aten::ones"}, filled<1>);
+  table.add({"aten::full"}, full);
+  table.add({"aten::new_zeros", "aten::new_empty"}, newFilled<0>);
+  table.add({"aten::new_ones"}, newFilled<1>);
+  table.add({"aten::new_full"}, newFull);
+  table.add({"aten::zeros_like", "aten::empty_like"}, filledLike<0>);
+  table.add({"aten::ones_like"}, filledLike<1>);
+  table.add({"aten::full_like"}, fullLike);
+  table.add({"aten::copy", "aten::fill"}, copy);
+  table.add({"aten::zero"}, zero);
+  table.add({"aten::slice_scatter"}, sliceScatter);
+  table.add({"aten::select_scatter"}, selectScatter);
+  table.add({"aten::index_put"}, put);
+  table.add({"aten::as_strided"}, asStrided, ResultKind::View);
+}
