@@ -3,6 +3,7 @@
 from ._compile import available_targets, compile
 from ._errors import CompileError, CompileWarning, LoadError
 from ._model import CompiledModel, load
+from ._report import Report, ReportRow
 
 __version__ = "0.1.0"
 
@@ -11,6 +12,8 @@ __all__ = [
     "CompileWarning",
     "CompiledModel",
     "LoadError",
+    "Report",
+    "ReportRow",
     "available_targets",
     "compile",
     "load",

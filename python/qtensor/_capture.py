@@ -1,132 +1,142 @@
-"""Captures a PyTorch model, and imports it as MLIR."""
+"""Imports any kind of PyTorch model as MLIR, through the reader that suits it."""
 
-import copy
 import io
-import json
 import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 
-# Scripted reference models name the ops that this defines.
+# Reference and PT2E models name the ops that this defines.
 import torch.ao.quantization.fx._decomposed
-from torch.ao.quantization import FakeQuantizeBase, ObserverBase
 
-from . import _torchscript
-from ._arrays import to_numpy
+from . import _tracing
+from ._autograd_functions import autograd_functions_inlined
+from ._constants import is_wrapper
 from ._errors import CompileError
-from ._results import flatten
-
-AxisNames = Sequence[Sequence[str | None] | None]
-
-
-@dataclass(frozen=True)
-class Archive:
-    """What `torch.jit.save` wrote."""
-
-    contents: bytes
-    name: str
-    # How the results nested, if they were flattened for tracing.
-    result_tree: str | None = None
+from ._fake_quantizers import check_observers
+from ._program_files import load_program
+from ._programs import Program, is_exported
+from ._reader import can_read, import_program
+from ._signature import AxisNames, Signature
+from ._trees import is_plain
 
 
-def _check_observers(model: torch.nn.Module) -> None:
-    """Tracing runs the model, and some observers cannot even be traced."""
-    owned = {m.activation_post_process for m in model.modules() if isinstance(m, FakeQuantizeBase)}
-    observing = [
-        name
-        for name, module in model.named_modules()
-        if (isinstance(module, FakeQuantizeBase) and bool(module.observer_enabled))
-        or (isinstance(module, ObserverBase) and module not in owned)
-    ]
-    if observing:
-        others = f" and {len(observing) - 1} more" if len(observing) > 1 else ""
-        raise CompileError(
-            f"error: an observer is still on (in module {observing[0]}{others}), so the model's "
-            "scales change with every input; convert the model, or apply "
-            "torch.ao.quantization.disable_observer to it (eval() is not enough)"
-        )
-
-
-def _trace(model: Any, inputs: Sequence[torch.Tensor]) -> tuple[Any, str | None]:
-    """Returns a trace with flat results, since the tracer refuses most dicts, and their tree."""
-    tree: Any = None
-
-    def flatten_result(result: Any) -> Any:
-        nonlocal tree
-        if isinstance(result, torch.Tensor):
-            return result
-        leaves: list[Any] = []
-        tree = flatten(result, leaves)
-        return tuple(leaves)
-
-    def call_function(*arguments: torch.Tensor) -> Any:
-        return flatten_result(model(*arguments))
-
-    traceable: Any = call_function
-    if isinstance(model, torch.nn.Module):
-        _check_observers(model)
-        # Running a model can move its scales and statistics.
-        traceable = copy.deepcopy(model)
-        traceable.register_forward_hook(lambda _module, _inputs, result: flatten_result(result))
-    try:
-        traced = torch.jit.trace(traceable, tuple(inputs), check_trace=False)
-    except Exception as error:
-        raise CompileError(f"error: PyTorch cannot trace the model: {error}") from error
-    return traced, None if tree is None else json.dumps(tree)
-
-
-def to_archive(model: Any, example_inputs: Sequence[Any]) -> Archive:
-    """Saves `model`, tracing it first if need be."""
-    if isinstance(model, Mapping):
-        raise CompileError(
-            "error: this is a state dict, not a model; build the model, call load_state_dict "
-            "on it, and compile that"
-        )
-    if not callable(model):
-        raise TypeError(f"cannot compile a {type(model).__name__}")
-    archive, result_tree = io.BytesIO(), None
-    with warnings.catch_warnings(), torch.no_grad():
-        # PyTorch deprecates TorchScript, which is our choice and not the caller's.
-        warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+. is deprecated")
-        if not isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-            inputs = [torch.tensor(to_numpy(x, i)) for i, x in enumerate(example_inputs)]
-            model, result_tree = _trace(model, inputs)
+def _serialize(model: Any) -> bytes:
+    if isinstance(model, torch.nn.Module) and any(map(is_wrapper, model.parameters())):
+        # Saving such a model crashes PyTorch.
+        raise CompileError("error: TorchScript cannot hold tensor subclasses; export the model")
+    archive = io.BytesIO()
+    with autograd_functions_inlined(model):
         try:
             torch.jit.save(model, archive)
         except RuntimeError as error:
             raise CompileError(f"error: PyTorch cannot serialize the model: {error}") from error
-    return Archive(archive.getvalue(), "<model>", result_tree)
+    return archive.getvalue()
 
 
-def import_archive(
-    archive: Archive,
-    example_inputs: Sequence[Any],
-    names: AxisNames | None,
-    dynamic: Mapping[str, int] | None,
-) -> bytes:
-    """Returns the MLIR bytecode of a TorchScript archive."""
-    shapes = [to_numpy(x, i).shape for i, x in enumerate(example_inputs)]
-    if names is not None and (
-        len(names) != len(shapes) or any(isinstance(own, str) for own in names)
-    ):
-        raise ValueError(f"names must hold a tuple of axis names for each of {len(shapes)} inputs")
-    spelled = [
-        [""] * len(shape) if own is None else [axis or "" for axis in own]
-        for own, shape in zip(names or [None] * len(shapes), shapes, strict=True)
-    ]
-    if not all(isinstance(axis, str) for own in spelled for axis in own):
-        raise TypeError(f"an axis name must be a string or None, but names is {names!r}")
-    if not all(isinstance(k, str) and isinstance(v, int) for k, v in (dynamic or {}).items()):
-        raise TypeError(f"dynamic must map axis names to integers, but is {dynamic!r}")
-    return _torchscript.import_archive(
-        archive.contents,
-        os.fsencode(archive.name),
-        shapes,
-        spelled,
-        dict(dynamic or {}),
-        archive.result_tree,
-    )
+@dataclass(frozen=True)
+class Capture:
+    """The arguments of `qtensor.compile` that bear on importing."""
+
+    name: str
+    examples: Sequence[Any] | None
+    names: AxisNames | None
+    dynamic: Mapping[str, int] | None
+    strict: bool
+
+    def to_mlir(self, model: Any) -> bytes:
+        with warnings.catch_warnings(), torch.no_grad():
+            # PyTorch deprecates TorchScript, which is our choice and not the caller's.
+            warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+. is deprecated")
+            return self._import_any(model)
+
+    def _import_any(self, model: Any) -> bytes:
+        if isinstance(model, Path):
+            if model.suffix != ".pt2":
+                return self._import_script(model.read_bytes())
+            model = load_program(model.read_bytes(), self.name)
+        if isinstance(model, torch.export.ExportedProgram):
+            return self._import_exported(model)
+        if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+            return self._import_script(_serialize(model))
+        if isinstance(model, Mapping):
+            raise CompileError(
+                "error: this is a state dict, not a model; build the model, call load_state_dict "
+                "on it, and compile that"
+            )
+        if not callable(model):
+            raise TypeError(f"cannot compile a {type(model).__name__}")
+        if isinstance(model, torch.nn.Module):
+            check_observers(model)
+        if is_exported(model):
+            program = Program(model)
+            signature = program.make_signature(self.examples, self.names, self.dynamic)
+            if can_read(model):
+                return import_program(program, self.name, signature, self.strict)
+        return self._import_live(model)
+
+    def _require_examples(self) -> Sequence[Any]:
+        if self.examples is None:
+            raise TypeError(
+                "compile() needs example_inputs for anything but an exported program or MLIR"
+            )
+        return self.examples
+
+    def _import_exported(self, exported: torch.export.ExportedProgram) -> bytes:
+        if any(map(is_wrapper, exported.state_dict.values())):
+            # With an empty table, this only spells out the ops of the subclasses.
+            exported = exported.run_decompositions({})
+        program = Program(exported.module())
+        signature = program.make_signature(self.examples, self.names, self.dynamic)
+        return import_program(program, self.name, signature, self.strict)
+
+    def _import_live(self, model: Any) -> bytes:
+        examples = self._require_examples()
+        signature = Signature.of(examples, {}, self.names, self.dynamic)
+        if signature.dynamic and _tracing.hides_sizes(model):
+            try:
+                program = _tracing.export(model, examples, signature)
+            except Exception as error:
+                raise CompileError(
+                    "error: a model that holds an exported program must be exported to have "
+                    f"dynamic axes, but PyTorch cannot export it: {error}"
+                ) from error
+            return self._import_exported(program)
+        try:
+            traced, result_tree = _tracing.trace(model, examples, signature)
+            archive = _serialize(traced)
+        except Exception as error:
+            try:
+                program = _tracing.export(model, examples, signature)
+            except Exception:
+                if isinstance(error, CompileError):
+                    raise error from None
+                raise CompileError(f"error: PyTorch cannot trace the model: {error}") from error
+            return self._import_exported(program)
+        return self._import_archive(archive, signature, False, result_tree)
+
+    def _import_script(self, archive: bytes) -> bytes:
+        examples = self._require_examples()
+        if any(map(is_plain, torch.utils._pytree.tree_leaves(examples))):
+            raise TypeError("the example_inputs of a TorchScript model can hold only tensors")
+        signature = Signature.of(examples, {}, self.names, self.dynamic)
+        return self._import_archive(archive, signature, signature.tree.to_json() is not None, None)
+
+    def _import_archive(
+        self, archive: bytes, signature: Signature, nest_inputs: bool, result_tree: str | None
+    ) -> bytes:
+        from . import _torchscript
+
+        return _torchscript.import_archive(
+            archive,
+            os.fsencode(self.name),
+            *signature.to_importer(),
+            self.strict,
+            signature.tree.to_json(),
+            nest_inputs,
+            result_tree,
+        )

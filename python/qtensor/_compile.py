@@ -6,14 +6,14 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ._arrays import Array
 from ._errors import CompileError, CompileWarning
 from ._model import CompiledModel, Engine, check_threads, open_executable
+from ._signature import AxisNames
 
 if TYPE_CHECKING:
-    from ._capture import AxisNames
     from ._compiler import Module
 
 # The stage that each reference target interprets.
@@ -24,14 +24,20 @@ class _Interpreter:
     def __init__(self, module: Module, target: str) -> None:
         if not module.is_interpretable:
             raise CompileError(
-                "error: the reference interpreter runs qtensor ops with float32 inputs and results"
+                "error: the reference interpreter runs qtensor ops, with float32, integer or "
+                "boolean inputs and results"
             )
         self._module = module
         self.target = target
+        self.input_dtypes = module.input_dtypes
+        self.input_tree = module.input_tree
         self.result_tree = module.result_tree
 
     def run(self, inputs: Sequence[Array], /) -> list[Array]:
         return self._module.run(inputs)
+
+    def profile(self, inputs: Sequence[Array], /) -> list[tuple[str, float]]:
+        raise ValueError("a reference model cannot be timed; compile it for a CPU target")
 
     def to_bytes(self) -> bytes:
         raise ValueError("a reference model cannot be saved; compile it for a CPU target")
@@ -39,9 +45,10 @@ class _Interpreter:
 
 def _to_mlir(
     model: Any,
-    example_inputs: Sequence[Any] | None,
+    example_inputs: Any,
     names: AxisNames | None,
     dynamic: Mapping[str, int] | None,
+    strict: bool,
 ) -> tuple[bytes, str]:
     """Returns the model as MLIR, and what to call it in messages."""
     path = Path(model) if isinstance(model, str | os.PathLike) else None
@@ -50,40 +57,40 @@ def _to_mlir(
             raise ValueError("an MLIR file gives its own names and dynamic sizes")
         return path.read_bytes(), str(path)
 
-    if example_inputs is None:
-        raise TypeError("compile() needs example_inputs for anything but an MLIR file")
-    if not isinstance(example_inputs, tuple | list):
+    from ._capture import Capture
+
+    if example_inputs is not None and not isinstance(example_inputs, tuple | list):
         example_inputs = (example_inputs,)
-
-    from . import _capture
-
-    if path is not None:
-        archive = _capture.Archive(path.read_bytes(), str(path))
-    else:
-        archive = _capture.to_archive(model, example_inputs)
-    return _capture.import_archive(archive, example_inputs, names, dynamic), archive.name
+    name = str(path or "<model>")
+    return Capture(name, example_inputs, names, dynamic, strict).to_mlir(path or model), name
 
 
 def compile(
     model: Any,
-    example_inputs: Sequence[Any] | None = None,
+    example_inputs: Any = None,
     *,
     target: str | Sequence[str] = "cpu",
     threads: int | None = None,
     strict: bool = False,
+    requantize: Literal["float", "integer"] = "float",
     names: AxisNames | None = None,
     dynamic: Mapping[str, int] | None = None,
 ) -> CompiledModel:
     """Compiles a quantized model, and leaves the model itself unchanged.
 
     Args:
-        model: A module, a function, a ScriptModule, or the path of a .pt or .mlir file.
-        example_inputs: A tuple of float32 tensors or arrays, whose shapes the result takes.
+        model: A module, a function, a ScriptModule, an ExportedProgram, or the path of a .pt,
+            .pt2 or .mlir file.
+        example_inputs: A tuple of the model's arguments: tensors or arrays, which may nest in
+            tuples, lists and dicts. The result takes their shapes and dtypes. An exported
+            program has its own.
         target: "cpu" for this machine, "cpu:generic", "cpu:avx2", "cpu:avx512vnni", or a list
             of those, from which the best is picked at load. "reference" is the interpreter.
         threads: The number of threads to run on. The default is one for each CPU.
         strict: Whether a lost eps, or any weights that are left in float, are an error.
-        names: For each input, the names of its axes. Any of them may be None.
+        requantize: "float" rescales accumulators in f32. "integer" multiplies, adds and shifts,
+            and refuses a model that needs float between two quantizers.
+        names: For each input tensor, the names of its axes. Any of them may be None.
         dynamic: The named axes whose size is chosen at run time, each with its bound.
 
     Raises:
@@ -92,10 +99,12 @@ def compile(
     from ._source import Source
 
     check_threads(threads)
+    if requantize not in ("float", "integer"):
+        raise ValueError(f"requantize must be 'float' or 'integer', but is {requantize!r}")
     targets = [target] if isinstance(target, str) else list(target)
     reference_stage = _REFERENCE_STAGES.get(target) if isinstance(target, str) else None
-    contents, name = _to_mlir(model, example_inputs, names, dynamic)
-    source = Source(contents, name, ["cpu"] if reference_stage else targets, strict)
+    contents, name = _to_mlir(model, example_inputs, names, dynamic, strict)
+    source = Source(contents, name, ["cpu"] if reference_stage else targets, strict, requantize)
 
     engine: Engine
     if reference_stage:

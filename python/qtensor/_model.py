@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ._arrays import Array, converter_like, to_numpy
 from ._errors import LoadError
-from ._results import nest
+from ._report import Report, make_report, time_modules
+from ._trees import CallTree, nest
 
 if TYPE_CHECKING:
     from ._source import Source
@@ -26,9 +27,17 @@ class Engine(Protocol):
     def target(self) -> str: ...
 
     @property
+    def input_dtypes(self) -> list[str]: ...
+
+    @property
+    def input_tree(self) -> str | None: ...
+
+    @property
     def result_tree(self) -> str | None: ...
 
     def run(self, inputs: Sequence[Array], /) -> list[Array]: ...
+
+    def profile(self, inputs: Sequence[Array], /) -> list[tuple[str, float]]: ...
 
     def to_bytes(self) -> bytes: ...
 
@@ -39,6 +48,13 @@ class CompiledModel:
     def __init__(self, engine: Engine, source: Source | None = None) -> None:
         self._engine = engine
         self._source = source
+        self._dtypes = engine.input_dtypes
+        self._is_nested = engine.input_tree is not None
+        self._input_tree = (
+            CallTree.from_json(engine.input_tree)
+            if engine.input_tree
+            else CallTree(list(range(len(self._dtypes))), {})
+        )
         self._result_tree = json.loads(engine.result_tree or "null")
 
     @property
@@ -49,13 +65,38 @@ class CompiledModel:
     def __repr__(self) -> str:
         return f"<qtensor.CompiledModel for {self.target}>"
 
-    def __call__(self, *inputs: Any) -> Any:
-        """Runs the model on float32 torch tensors or NumPy arrays, and answers in kind."""
-        arrays = self._engine.run([to_numpy(value, i) for i, value in enumerate(inputs)])
-        outputs = list(map(converter_like(inputs), arrays))
+    def _flatten(self, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the tensors of a call, by their labels."""
+        if not self._is_nested and not keywords and len(inputs) != len(self._dtypes):
+            raise ValueError(
+                f"the model takes {len(self._dtypes)} inputs, but {len(inputs)} were given"
+            )
+        return self._input_tree.match(inputs, keywords)
+
+    def _to_arrays(self, leaves: Mapping[str, Any]) -> list[Array]:
+        return list(map(to_numpy, leaves.values(), self._dtypes, leaves))
+
+    def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
+        """Runs the model on torch tensors or NumPy arrays, and answers in kind."""
+        leaves = self._flatten(inputs, keywords)
+        convert = converter_like(next(iter(leaves.values()), None))
+        outputs = list(map(convert, self._engine.run(self._to_arrays(leaves))))
         if self._result_tree is None:
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
         return nest(self._result_tree, outputs)
+
+    def report(self, /, *inputs: Any, **keywords: Any) -> Report:
+        """Returns the precision, eps and bits of each module, and why any is left in float.
+
+        Given inputs, it also runs the model a few times, and times each module.
+        """
+        if self._source is None:
+            raise ValueError("a .qtm file holds no report; only a model from compile() has one")
+        times = None
+        if inputs or keywords:
+            arrays = self._to_arrays(self._flatten(inputs, keywords))
+            times = time_modules(lambda: self._engine.profile(arrays))
+        return make_report(self._source.lowered("integer").report(), times)
 
     def save(self, path: PathLike) -> None:
         """Writes a .qtm file. If that fails, a file that was at `path` stays as it was."""

@@ -12,9 +12,11 @@ class Source:
     name: str
     targets: list[str]
     strict: bool
+    requantize: str
 
     def parsed(self) -> _compiler.Module:
-        return _compiler.Module(self.contents, os.fsencode(self.name), self.targets, self.strict)
+        name = os.fsencode(self.name)
+        return _compiler.Module(self.contents, name, self.targets, self.strict, self.requantize)
 
     def lowered(self, stage: str) -> _compiler.Module:
         stages = _compiler.Stage.__members__

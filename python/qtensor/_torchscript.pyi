@@ -4,8 +4,12 @@ def import_archive(
     archive: bytes,
     name: bytes,
     shapes: Sequence[Sequence[int]],
+    dtypes: Sequence[str],
     names: Sequence[Sequence[str]],
     dynamic: Mapping[str, int],
+    strict: bool,
+    input_tree: str | None,
+    nest_inputs: bool,
     result_tree: str | None,
     /,
 ) -> bytes: ...

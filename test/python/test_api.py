@@ -3,6 +3,7 @@
 import copy
 import platform
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -12,7 +13,7 @@ import torch
 
 import qtensor as qt
 from support.models import Classifier, quantized
-from support.running import assert_same_bits, interpret, run_everywhere, run_tool
+from support.running import assert_same_bits, interpret, run_everywhere, run_tool, trace
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +108,102 @@ def test_compile_changes_neither_the_model_nor_the_example():
     assert torch.equal(example, x)
 
 
+class Awkward(torch.nn.Linear):
+    """Holds two things that `copy.deepcopy` refuses."""
+
+    def __init__(self):
+        super().__init__(5, 3)
+        self.lock, self.cache, self.calls = threading.Lock(), [self.weight * 2], []
+
+    def forward(self, x):
+        with self.lock:
+            self.calls.append(x)
+            return x[:, None] * self.cache[0] + self.weight
+
+
+def test_model_that_is_hard_to_copy():
+    model, x = Awkward(), torch.randn(2, 5)
+    actual = interpret(model, x)
+    assert not model.calls
+    assert_same_bits(actual, model(x).detach())
+
+
+def test_function_that_uses_parameters():
+    # The tracer refuses these, so the function is exported.
+    layer, x = torch.nn.Linear(5, 3), torch.randn(2, 5)
+    options = {"names": [("batch", None)], "dynamic": {"batch": 4}, "target": "reference"}
+    fast = qt.compile(lambda x: layer(x), (x[:1],), **options)
+    assert_same_bits(fast(x), interpret(layer, x))
+
+
+class Round(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, step, limit):
+        return (x / step).round().clamp_(-limit, limit) * step
+
+
+class Shuffled(torch.autograd.Function):
+    """Calls another Function, and returns its results in another order than it computes them."""
+
+    @staticmethod
+    def forward(ctx, x, step):
+        first, second, third = Round.apply(x, step, 3), x * 2, x + 5
+        return third, first, "no tensor", second
+
+
+class Doubles(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.mul_(2) + 1
+
+
+class AppliesFunctions(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.step = torch.nn.Parameter(torch.tensor(0.25))
+
+    def forward(self, x):
+        third, first, _, second = Shuffled.apply(x, self.step)
+        return first, second, third, Round.apply(third, self.step, 99), Doubles.apply(x + 1)
+
+
+def test_autograd_functions():
+    model, x = torch.nn.Sequential(AppliesFunctions()), torch.rand(2, 5) + 0.5
+    with torch.no_grad():
+        expected = model(x)
+    assert_same_bits(interpret(model, x), expected)
+
+    traced = trace(model, x)
+    before = [node.kind() for node in traced.inlined_graph.nodes()]
+    assert "prim::PythonOp" in before
+    assert_same_bits(interpret(traced, x), expected)
+    assert [node.kind() for node in traced.inlined_graph.nodes()] == before
+
+
+def test_traced_function_still_runs_its_autograd_function():
+    x = torch.tensor([0.3, -2.0, 0.6])
+    traced = trace(lambda x, step: Round.apply(x, step, 3), x, torch.tensor(0.5))
+    expected = torch.tensor([0.25, -0.75, 0.5])
+    assert_same_bits(interpret(traced, x, torch.tensor(0.25)), expected)
+    assert_same_bits(traced(x, torch.tensor(0.25)), expected)
+
+
+def test_unknown_way_to_requantize():
+    with pytest.raises(ValueError, match="'float' or 'integer', but is 'fixed'"):
+        qt.compile(torch.relu, (torch.ones(2),), requantize="fixed")
+
+
+def test_integer_requantization_stays_within_a_step():
+    def model(x):
+        x = torch.fake_quantize_per_tensor_affine(x, 0.1, 0, -128, 127)
+        return torch.fake_quantize_per_tensor_affine(x + x.flip(0) * 0.3, 0.07, 0, -128, 127)
+
+    x = torch.randn(64)
+    fast = qt.compile(model, (x,), requantize="integer")
+    assert fast.mlir("integer") != qt.compile(model, (x,), target="reference").mlir("integer")
+    torch.testing.assert_close(fast(x), model(x), rtol=0, atol=0.0701)
+
+
 @pytest.mark.parametrize("target", ["reference", "cpu"])
 def test_compiled_model_owns_its_weights(target):
     model, x = torch.nn.Linear(5, 3).eval().requires_grad_(False), torch.randn(2, 5)
@@ -175,6 +272,7 @@ def test_unused_input_scalar_input_and_constant_result():
 
 RUN_WITHOUT_TORCH = """
 import sys
+import threading
 import numpy as np
 import qtensor as qt
 

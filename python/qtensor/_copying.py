@@ -1,0 +1,61 @@
+"""Copies a model, since running it can move its scales and statistics."""
+
+import copy
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+
+class _DetachWhenCopying(TorchFunctionMode):
+    """PyTorch will not copy a tensor with a history, such as a weight that a layer has cached."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **(kwargs or {}))
+
+
+def _find_uncopyable(model: torch.nn.Module) -> dict[int, Any]:
+    """Returns, by id, the attributes that cannot be copied, such as locks and open files."""
+    memo: dict[int, Any] = {id(module): module for module in model.modules()}
+    uncopyable = {}
+    for module in model.modules():
+        for value in vars(module).values():
+            try:
+                copy.deepcopy(value, memo)
+            except Exception:
+                uncopyable[id(value)] = value
+    return uncopyable
+
+
+def find_user_hooks(module: torch.nn.Module) -> list[tuple[str, int]]:
+    """Returns the table and the key of each forward hook that the exporter did not add."""
+    return [
+        (table, key)
+        for table in ("_forward_pre_hooks", "_forward_hooks")
+        for key, hook in getattr(module, table).items()
+        if not getattr(hook, "__module__", "").startswith("torch.export")
+    ]
+
+
+def _copy(model: torch.nn.Module, memo: dict[int, Any]) -> torch.nn.Module:
+    result = copy.deepcopy(model, memo)
+    # The copy of an FX module leaves out its hooks.
+    for module in model.modules():
+        if isinstance(module, torch.fx.GraphModule) and id(module) in memo:
+            twin = memo[id(module)]
+            for table, key in find_user_hooks(module):
+                getattr(twin, table)[key] = copy.deepcopy(getattr(module, table)[key], memo)
+            twin._forward_hooks_with_kwargs.update(module._forward_hooks_with_kwargs)
+            twin._forward_pre_hooks_with_kwargs.update(module._forward_pre_hooks_with_kwargs)
+    return result
+
+
+def copy_model(model: torch.nn.Module) -> torch.nn.Module:
+    """Returns a deep copy, which shares with `model` only what cannot be copied."""
+    try:
+        return _copy(model, {})
+    except Exception:
+        with _DetachWhenCopying():
+            return _copy(model, _find_uncopyable(model))

@@ -1,0 +1,53 @@
+"""Finds where in the user's code each node of an FX graph came from."""
+
+import os
+import re
+from typing import NamedTuple
+
+from torch import fx
+
+_FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.MULTILINE)
+_LIBRARY_FILE = re.compile(
+    r"-packages/torch/|/(torchao|brevitas|nncf)/|/qtensor/_|^<eval_with_key>"
+)
+
+
+class Place(NamedTuple):
+    """A line of the user's, and the path of the module that it ran in. Either may be unknown."""
+
+    file: bytes = b""
+    line: int = 0
+    module: str = ""
+
+
+def _recorded_place(node: fx.Node) -> Place | None:
+    """Returns None for a node that a quantization library has inserted or rewritten."""
+    modules = list((node.meta.get("nn_module_stack") or {}).values())
+    if not node.op.startswith("call_") or not node.stack_trace:
+        return None
+    # PT2E gives a quantizer the line of its input, but not the module.
+    if not modules and getattr(node.target, "namespace", None) == "quantized_decomposed":
+        return None
+    path = modules[-1][0].removeprefix("_export_root").removeprefix(".") if modules else ""
+    for file, line in reversed(_FRAME.findall(node.stack_trace)):
+        if not _LIBRARY_FILE.search(file):
+            return Place(os.fsencode(file), int(line), path)
+    return Place(module=path) if path else None
+
+
+def find_places(graph: fx.Graph) -> dict[fx.Node, Place]:
+    """Returns the place of every node that has one, or is connected to a node that has.
+
+    An inserted node belongs to the layer whose result it takes. One that starts from a weight or
+    an input of the model belongs to the layer that it feeds.
+    """
+    places: dict[fx.Node, Place] = {}
+    for node in graph.nodes:
+        inherited = (places[source] for source in node.all_input_nodes if source in places)
+        if place := _recorded_place(node) or next(inherited, None):
+            places[node] = place
+    for node in reversed(graph.nodes):
+        inherited = (places[user] for user in node.users if user in places)
+        if place := places.get(node) or next(inherited, None):
+            places[node] = place
+    return places

@@ -1,0 +1,160 @@
+"""An exported program, and the inputs that it is right for.
+
+The exporter bakes in every size, plain argument and branch that it was not told to leave open.
+So a program must be held to the inputs that PyTorch itself would let it run on.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch.utils import _pytree as pytree
+
+from ._errors import CompileError
+from ._signature import AxisNames, Input, Signature
+from ._trees import CallTree, is_same_constant
+
+# The exporter assumes that an open axis has at least this size, yet lets it be 0 or 1.
+_LEAST_OPEN_SIZE = 2
+# Guards are code, so they are checked by trying sizes: this many for each axis, and its bound.
+_MAX_TRIED_SIZES = 1024
+
+
+def is_exported(model: object) -> bool:
+    """Whether `model` came from `ExportedProgram.module()`, as those of PT2E do."""
+    if not isinstance(model, fx.GraphModule):
+        return False
+    spec = getattr(model, "_in_spec", None)
+    return (
+        spec is not None
+        and [child.type for child in spec.children()] == [tuple, dict]
+        and all("val" in node.meta for node in model.graph.find_nodes(op="placeholder"))
+    )
+
+
+def counts_batches(node: fx.Node) -> bool:
+    """Whether `node` updates a batch norm's counter, as PT2E has it do even in eval mode."""
+    return (
+        node.target in (torch.ops.aten.add_.Tensor, torch.ops.aten.copy_.default)
+        and str(getattr(node.args[0], "target", "")).endswith("num_batches_tracked")
+        and not node.users
+    )
+
+
+def _example_of(recorded: Any) -> Any:
+    if isinstance(recorded, torch.Tensor):
+        shape = [_example_of(size) for size in recorded.shape]
+        return torch.empty(shape, dtype=recorded.dtype, device="meta")
+    return recorded.node.hint if isinstance(recorded, torch.SymInt) else recorded
+
+
+def _refuse(reason: str) -> CompileError:
+    return CompileError(f"error: {reason}")
+
+
+class Program:
+    def __init__(self, module: fx.GraphModule) -> None:
+        self.module = module
+        self._in_spec: Any = module._in_spec
+        self._placeholders = module.graph.find_nodes(op="placeholder")
+        self._slots = pytree.tree_unflatten(self._placeholders, self._in_spec)
+        self._tree = CallTree.of(*self._slots)
+        if not all(isinstance(slot, fx.Node) for slot in self._tree.match(*self._slots).values()):
+            raise _refuse("a program's inputs can nest only in tuples, lists and dicts of names")
+
+    def make_signature(
+        self,
+        examples: Sequence[Any] | None,
+        names: AxisNames | None,
+        dynamic: Mapping[str, int] | None,
+    ) -> Signature:
+        """Returns a signature that the program is right for. It supplies missing examples."""
+        recorded = [_example_of(node.meta["val"]) for node in self._placeholders]
+        arguments, keywords = pytree.tree_unflatten(recorded, self._in_spec)
+        signature = Signature.of(
+            arguments if examples is None else examples, keywords, names, dynamic
+        )
+        self._check_inputs(signature)
+        self._check_guards(signature)
+        return signature
+
+    def bind(self, signature: Signature, leaves: Sequence[Any]) -> list[Any]:
+        """Returns the graph's arguments, with `leaves` for the tensors of `signature`."""
+        given = self._tree.match(*signature.tree.nest(leaves))
+        by_node = {node: given[label] for label, node in self._tree.match(*self._slots).items()}
+        return [by_node[node] for node in self._placeholders]
+
+    def _check_inputs(self, signature: Signature) -> None:
+        given = self._tree.match(*signature.tree.nest(signature.inputs))
+        sizes: dict[Any, tuple[int | str, str]] = {}
+        for label, node in self._tree.match(*self._slots).items():
+            own, recorded = given[label], node.meta["val"]
+            if isinstance(recorded, torch.Tensor):
+                _check_tensor(label, own, recorded, signature.dynamic, sizes)
+            elif not is_same_constant(own, recorded) and not (
+                isinstance(recorded, torch.SymInt) and isinstance(own, int)
+            ):
+                raise TypeError(f"{label} must be {recorded!r}, as when the program was exported")
+
+    def _check_guards(self, signature: Signature) -> None:
+        guards = getattr(self.module, "_guards_fn", None)
+        if guards is None:
+            return
+        for chosen in _sizes_to_try(signature.dynamic):
+            shapes = [tuple(map(chosen.get, x.names, x.shape)) for x in signature.inputs]
+            try:
+                guards(*self.bind(signature, [torch.empty(s, device="meta") for s in shapes]))
+            except AssertionError as error:
+                raise _refuse(
+                    f"the program was not exported for inputs of shape "
+                    f"{', '.join(map(str, shapes))}: {error}"
+                ) from None
+
+
+def _sizes_to_try(bounds: Mapping[str, int]) -> Iterator[dict[str, int]]:
+    yield dict(bounds)
+    for name, bound in bounds.items():
+        for size in range(_LEAST_OPEN_SIZE, bound)[:_MAX_TRIED_SIZES]:
+            yield {**bounds, name: size}
+
+
+def _check_tensor(
+    label: str,
+    own: object,
+    recorded: torch.Tensor,
+    bounds: Mapping[str, int],
+    sizes: dict[Any, tuple[int | str, str]],
+) -> None:
+    """`sizes` has what each of the program's symbols has stood for so far, and where."""
+    dtype = str(recorded.dtype).removeprefix("torch.")
+    if not isinstance(own, Input):
+        raise TypeError(f"{label} must be a torch tensor or a NumPy array, but is {own!r}")
+    if own.dtype != dtype:
+        raise TypeError(f"{label} must have the program's dtype {dtype}, but has {own.dtype}")
+    if len(own.shape) != recorded.dim():
+        raise _refuse(f"{label} has {len(own.shape)} axes, but the program's has {recorded.dim()}")
+
+    for axis, exported in enumerate(recorded.shape):
+        where, name, size = f"axis {axis} of {label}", own.names[axis], own.shape[axis]
+        is_dynamic = name in bounds
+        low, high = (0, bounds[name]) if is_dynamic else (size, size)
+        wanted = f"is dynamic ('{name}', up to {high})" if is_dynamic else f"has size {size}"
+        symbol = exported.node if isinstance(exported, torch.SymInt) else None
+        if symbol is None or symbol.expr.is_number:
+            if is_dynamic or size != int(exported):
+                raise _refuse(
+                    f"{where} {wanted}, but the program was exported for size {exported} alone; "
+                    "export it with dynamic_shapes for that axis"
+                )
+            continue
+        allowed = symbol.shape_env.bound_sympy(symbol.expr)
+        if max(low, _LEAST_OPEN_SIZE) < allowed.lower or high > allowed.upper:
+            limit = (
+                f"at most {allowed.upper}" if high > allowed.upper else f"at least {allowed.lower}"
+            )
+            raise _refuse(f"{where} {wanted}, but the program was exported for {limit}")
+        meaning = name if is_dynamic else size
+        first_meaning, first_where = sizes.setdefault(symbol.expr, (meaning, where))
+        if meaning != first_meaning:
+            raise _refuse(f"the program needs {where} and {first_where} to have the same size")

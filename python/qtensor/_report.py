@@ -1,0 +1,71 @@
+"""What each module of a model was compiled to, and how long it takes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from . import _compiler
+
+_NUM_TIMED_RUNS = 5
+
+
+@dataclass(frozen=True)
+class ReportRow:
+    """One module of the source model."""
+
+    module: str
+    ops: str
+    precision: str
+    eps: str
+    bits: str
+    # Why the module computes in float, if it does.
+    reason: str
+    is_integer: bool
+    has_weights: bool
+    # None if the report was made without inputs.
+    seconds: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `CompiledModel.report` returns. It prints as a table."""
+
+    rows: list[ReportRow]
+    table: str
+
+    def __repr__(self) -> str:
+        return self.table
+
+
+def time_modules(profile: Callable[[], Sequence[tuple[str, float]]]) -> dict[str, float]:
+    """Adds up, by module, the best time of each kernel launch in a few runs."""
+    seconds: dict[str, float] = defaultdict(float)
+    for samples in zip(*(profile() for _ in range(_NUM_TIMED_RUNS)), strict=True):
+        module, best = min(samples)
+        seconds[module] += best
+    return seconds
+
+
+def make_report(rows: "Sequence[_compiler.ReportRow]", times: Mapping[str, float] | None) -> Report:
+    from . import _compiler
+
+    seconds = [] if times is None else [times.get(row.module, 0.0) for row in rows]
+    return Report(
+        [
+            ReportRow(
+                row.module,
+                row.ops,
+                row.precision,
+                row.eps,
+                row.bits,
+                row.reason,
+                row.is_integer,
+                row.has_weights,
+                seconds[index] if seconds else None,
+            )
+            for index, row in enumerate(rows)
+        ],
+        _compiler.format_report(rows, seconds).rstrip("\n"),
+    )

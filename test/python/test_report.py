@@ -1,0 +1,95 @@
+"""What `report` says of a compiled model."""
+
+import pytest
+import torch
+from torch import nn
+
+import qtensor as qt
+from qtensor._report import time_modules
+from support.grids import Grid
+from support.models import Classifier, quantized
+
+ACTIVATIONS, WEIGHTS = Grid(0.25, 0, 0, 15), Grid(0.125, 0, -8, 7)
+
+
+class QuantizedLinear(nn.Linear):
+    def forward(self, x):
+        weight = WEIGHTS.quantize(self.weight, "qat")
+        y = nn.functional.linear(ACTIVATIONS.quantize(x, "qat"), weight)
+        return Grid(0.5, 0, 0, 63).quantize(y, "qat")
+
+
+class Mixed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.exact, self.plain = QuantizedLinear(8, 6, bias=False), nn.Linear(6, 3)
+        nn.init.uniform_(self.exact.weight, -2, 2)
+
+    def forward(self, x):
+        return self.plain(self.exact(x))
+
+
+X = torch.ones(4, 8)
+
+
+@pytest.fixture(scope="module")
+def fast():
+    torch.manual_seed(0)
+    return qt.compile(Mixed().eval(), (X,))
+
+
+def test_rows_tell_integer_layers_from_float_ones(fast):
+    report = fast.report()
+    assert isinstance(report, qt.Report)
+    exact, plain = (row for row in report.rows if row.has_weights)
+    assert (exact.module, exact.is_integer, exact.reason) == ("exact", True, "")
+    assert "0.5" in exact.eps
+    assert exact.bits.startswith("4 x 4 ")
+    assert (plain.module, plain.is_integer) == ("plain", False)
+    assert "weight" in plain.reason
+    assert all(row.seconds is None for row in report.rows)
+
+
+def test_table_has_a_line_for_each_row(fast):
+    report = fast.report()
+    assert str(report) == repr(report)
+    for row in report.rows:
+        cells = (row.module, row.precision, row.reason)
+        assert any(all(cell in line for cell in cells) for line in str(report).splitlines())
+
+
+def test_inputs_add_times(fast):
+    timed = fast.report(X)
+    assert [row.module for row in timed.rows] == [row.module for row in fast.report().rows]
+    assert all(row.seconds > 0 for row in timed.rows if row.has_weights)
+    assert str(timed) != str(fast.report())
+    with pytest.raises(TypeError, match="float32"):
+        fast.report(X.double())
+
+
+def test_time_of_a_module_is_the_sum_of_its_best_launches():
+    cold, warm = [("a", 9.0), ("b", 2.0), ("a", 8.0)], [("a", 1.0), ("b", 3.0), ("a", 4.0)]
+    runs = iter([cold])
+    assert time_modules(lambda: next(runs, warm)) == {"a": 5.0, "b": 2.0}
+
+
+@pytest.mark.parametrize("state", ["qat", "converted"])
+def test_every_layer_of_a_quantized_network_is_named(state):
+    model, x = quantized(Classifier, state)
+    rows = qt.compile(model, (x,), target="reference").report().rows
+    layers = {row.module: row.is_integer for row in rows if row.has_weights}
+    assert layers == {"stem.0": True, "body.0": True, "head.1": True}
+
+
+def test_interpreter_has_the_same_rows_but_no_times(fast):
+    torch.manual_seed(0)
+    interpreter = qt.compile(Mixed().eval(), (X,), target="reference")
+    assert interpreter.report().rows == fast.report().rows
+    with pytest.raises(ValueError, match="cannot be timed"):
+        interpreter.report(X)
+
+
+def test_loaded_model_has_no_report(fast, tmp_path):
+    fast.save(tmp_path / "model.qtm")
+    with pytest.raises(ValueError, match="holds no report"):
+        qt.load(tmp_path / "model.qtm").report()
