@@ -256,9 +256,9 @@ def test_damaged_source_lines(tmp_path):
         qt.compile(tmp_path / "damaged.pt", (x,))
 
 
-def test_integer_result_is_not_passed_off_as_float():
-    with pytest.raises(qt.CompileError, match="must return float32"):
-        qt.compile(lambda x: (x, torch.arange(3)), (torch.rand(2),))
+def test_result_of_a_dtype_that_is_not_supported():
+    with pytest.raises(qt.CompileError, match="float32"):
+        qt.compile(lambda x: (x, torch.arange(3.0).double()), (torch.rand(2),))
 
 
 @pytest.mark.parametrize(

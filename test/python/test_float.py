@@ -31,6 +31,15 @@ CONTRACTIONS = {
     "conv2d": (lambda: nn.Conv2d(3, 17, (3, 2), (2, 1), (1, 2)), (2, 3, 9, 7)),
     "grouped": (lambda: nn.Conv2d(6, 9, 3, padding=2, dilation=2, groups=3), (1, 6, 7, 8)),
     "depthwise": (lambda: nn.Conv2d(11, 22, 3, 2, 1, groups=11), (2, 11, 6, 7)),
+    "conv3d": (
+        lambda: nn.Conv3d(2, 5, (2, 3, 1), padding=1, padding_mode="reflect"),
+        (1, 2, 3, 4, 5),
+    ),
+    "transposed_1d": (lambda: nn.ConvTranspose1d(3, 9, 8, 4, 2), (2, 3, 7)),
+    "transposed_2d": (
+        lambda: nn.ConvTranspose2d(4, 6, 3, (2, 3), 1, 1, 2, dilation=2),
+        (1, 4, 3, 5),
+    ),
 }
 
 
@@ -42,7 +51,7 @@ def test_contraction(name):
     for parameter in absolute.parameters():
         parameter.abs_()
     # One fused multiply-add for each term, and one addition for the bias.
-    roundings = layer.weight[0].numel() + 1
+    roundings = layer.weight.numel() // getattr(layer, "out_channels", len(layer.weight)) + 1
     actual = run_everywhere(layer, x)
     assert_within(actual, exact(x.double()), absolute(x.double().abs()), roundings)
 

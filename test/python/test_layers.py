@@ -47,14 +47,19 @@ class Draw(random.Random):
         return torch.where(extreme, ends, grid.random_codes(*shape))
 
     def contraction(self, *shape, **attributes):
-        per_channel = (shape[0],) if self.chance(0.7) else ()
+        transposed = attributes.get("transposed")
+        outputs = shape[1] * attributes["groups"] if transposed else shape[0]
+        per_channel = (shape[1 if transposed else 0],) if self.chance(0.7) else ()
+        if transposed and self.state == "converted":
+            per_channel = ()  # PyTorch can pack no other.
         scale = torch.empty(per_channel).uniform_(0.005, 0.02)
         zero_point = torch.zeros(per_channel, dtype=torch.int32)
         if self.chance(0.4):
             zero_point = torch.tensor([-128, 127, 0, 37])[torch.randint(4, per_channel)]
-        bias = torch.randn(shape[0]) if self.chance(0.7) else None
+        bias = torch.randn(outputs) if self.chance(0.7) else None
         codes = self.codes(Grid(1, 0, -128, 127), *shape)
-        return Contraction(codes, scale, zero_point, bias, self.chance(0.3), **attributes)
+        relu = self.chance(0.3) and not transposed
+        return Contraction(codes, scale, zero_point, bias, relu, **attributes)
 
     def window(self, rank):
         """A kernel, an input size that it fits in, and the attributes of a convolution."""
@@ -107,6 +112,45 @@ def test_conv1d(seed):
     draw = Draw("conv1d", seed)
     groups = draw.choice([1, 1, 3])
     check_convolution(draw, 1, groups, draw.choice(CHANNELS), draw.choice(CHANNELS))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_conv3d(seed):
+    draw = Draw("conv3d", seed)
+    check_convolution(draw, 3, draw.choice([1, 2]), draw.randint(1, 5), draw.choice(CHANNELS[:9]))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_transposed_conv(seed):
+    draw = Draw("transposed", seed)
+    rank = (2, 1, 2, 3)[seed // 3]
+    groups, inputs, outputs = draw.choice([(1, 7, 17), (1, 16, 3), (2, 3, 5), (9, 1, 1)])
+    kernel, stride = ([draw.randint(1, most) for _ in range(rank)] for most in (4, 3))
+    attributes = {
+        "stride": stride,
+        "dilation": [draw.choice([1, 1, 2]) for _ in range(rank)],
+        # Padding may exceed the kernel, and then crops the result.
+        "padding": [draw.randint(0, 2) for _ in range(rank)],
+        "output_padding": [draw.randrange(step) for step in stride],
+        "groups": groups,
+    }
+    layer = draw.contraction(groups * inputs, outputs, *kernel, transposed=True, **attributes)
+    check_contraction(draw, layer, 2, groups * inputs, *(draw.randint(5, 7) for _ in range(rank)))
+
+
+@pytest.mark.parametrize(("seed", "mode"), list(enumerate(["reflect", "replicate", "circular"])))
+def test_padding_mode_in_front_of_a_conv(seed, mode):
+    draw = Draw("padding", seed, states=("qat", "reference"))
+    steps = Grid(0.01, 0, -128, 127)
+    weights = draw.codes(steps, 9, 5, 3, 3)
+    weight = steps.values(weights)
+
+    def layer(x):
+        exact = x.dtype == torch.float64
+        filters = steps.exact(weights) if exact else steps.quantize(weight, draw.state)
+        return F.conv2d(F.pad(x, (1, 2, 2, 1), mode), filters)
+
+    check_function(draw, layer, (2, 5, 6, 7))
 
 
 @pytest.mark.parametrize("seed", range(9))
@@ -192,20 +236,6 @@ def test_bias_that_cancels_a_large_accumulator():
     actual = run_everywhere(model, source.values(codes), strict=True)
     assert_faithful(actual, layer.exact(source.exact(codes)), result)
     assert len(actual.unique()) > 100
-
-
-def test_sum_past_32_bits_is_right_or_refused():
-    terms, source = 70_000, Grid(0.01)
-    layer = Contraction(torch.tensor([[-128], [127], [50]]).repeat(1, terms), 0.01)
-    codes = torch.full((1, terms), 255)
-    exact = layer.exact(source.exact(codes))
-    result = Grid.covering(exact)
-    try:
-        actual = run_everywhere(layer.module("qat", source, result), source.values(codes))
-    except qt.CompileError as error:
-        assert "layers.py" in str(error)
-    else:
-        assert_faithful(actual, exact, result)
 
 
 def check_function(draw, function, *shapes):

@@ -9,10 +9,17 @@ import torch.nn.functional as F
 from torch import nn
 
 import qtensor as qt
-from support.grids import STATES, Grid, assert_faithful
+from support.grids import STATES, ChannelGrid, Grid, assert_faithful
 from support.layers import Contraction, between_quantizers
 from support.models import conv_bn, in_state, prepare, settle_batch_norms
-from support.running import assert_same_bits, faithful_result, interpret, run_everywhere
+from support.running import (
+    Everywhere,
+    assert_same_bits,
+    capture,
+    faithful_result,
+    interpret,
+    run_everywhere,
+)
 
 
 def check_layer(layer, state, source, codes):
@@ -60,6 +67,39 @@ def test_same_padding_in_two_dimensions():
     check_layer(layer, "reference", source, source.random_codes(2, 3, 7, 6))
 
 
+def transposed_conv_case(groups, axis):
+    """A model with a step for each index along `axis` of its weight, and how to judge it."""
+    source = Grid(0.05, 93)
+    codes, weights = (
+        source.random_codes(1, 4, 5, 6),
+        torch.randint(-128, 128, (4, 4 // groups, 3, 3)),
+    )
+    scales = torch.tensor([0.001, 0.013, 0.0037, 0.02])[: weights.shape[axis]]
+    steps = ChannelGrid(scales, torch.zeros(len(scales)), axis, -128, 127)
+    weight, attributes = steps.values(weights), {"stride": 2, "output_padding": 1, "groups": groups}
+    exact = F.conv_transpose2d(source.exact(codes), steps.exact(weights), **attributes)
+    result = Grid.covering(exact)
+
+    def layer(x):
+        return F.conv_transpose2d(x, steps.quantize(weight, "qat"), **attributes)
+
+    return between_quantizers(layer, "qat", [source], result), source.values(codes), exact, result
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_transposed_conv_has_its_output_channels_on_axis_1(groups):
+    model, x, exact, result = transposed_conv_case(groups, axis=1)
+    assert_faithful(run_everywhere(model, x, strict=True), exact, result)
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_transposed_conv_sums_over_axis_0(groups):
+    model, x, exact, result = transposed_conv_case(groups, axis=0)
+    # The terms of one sum have different steps, so no integer accumulator can hold it.
+    with pytest.warns(qt.CompileWarning, match="summed over"):
+        assert_faithful(run_everywhere(model, x), exact, result)
+
+
 @pytest.mark.parametrize("bias", [False, True])
 def test_batch_norm_folds_into_one_bias(bias):
     batch = torch.randn(4, 3, 6, 6) + 2
@@ -92,6 +132,12 @@ def test_transposed_input_to_linear(state):
         (nn.Conv2d(3, 4, 3, stride=(1, -1)), "stride"),
         (nn.Conv2d(3, 4, 3, dilation=0), "dilation"),
         (nn.Conv2d(3, 4, 3, padding=-1), "padding"),
+        (nn.ConvTranspose2d(3, 4, 3, stride=0), "stride"),
+        (nn.ConvTranspose2d(3, 4, 3, stride=2, output_padding=2), "output.padding"),
+        (nn.ReflectionPad2d(8), "pad"),
+        (nn.ChannelShuffle(2), "groups"),
+        (nn.PixelShuffle(2), "factor"),
+        (nn.GroupNorm(1, 4), "(channel|size|shape)"),
         (nn.MaxPool2d(2, stride=0), "stride"),
         (nn.AvgPool2d(2, stride=0), "stride"),
     ],
@@ -172,6 +218,40 @@ def test_adaptive_windows_overlap(state):
     assert grid.codes(run_everywhere(model, x, strict=True))[0, 0].tolist() == [[3, 9, 15]] * 3
 
 
+@pytest.mark.parametrize("state", STATES)
+def test_a_code_maps_alike_at_every_length_and_position(state):
+    grid = Grid(0.06177333, 126)
+    activate = between_quantizers(lambda x: F.leaky_relu(x, 0.1), state, [grid], grid)
+
+    def model(*inputs):
+        return tuple(map(activate, inputs))
+
+    # Every tenth negative code is a tie. Each row holds one code.
+    codes = torch.arange(256)[:, None]
+    inputs = [grid.values(codes.repeat(1, length)) for length in (1, 63, 64)]
+    single, *rows = run_everywhere(model, *inputs, strict=True)
+    assert_faithful(single, F.leaky_relu(grid.exact(codes), 0.1), grid)
+    assert_same_bits(rows, [single.expand_as(row) for row in rows])
+
+
+@pytest.mark.parametrize("state", STATES)
+def test_tables_are_exact_for_all_codes(state):
+    source, result = Grid(0.13308308, 105), Grid(0.075572938, 5)
+
+    def model(x):
+        x = source.quantize(x, state)
+        if state == "converted":
+            kernels = (torch.ops.quantized.hardswish, torch.ops.quantized.sigmoid)
+            return [f(x, result.scale, result.zero_point).dequantize() for f in kernels]
+        return [result.quantize(f(x), state) for f in (F.hardswish, torch.sigmoid)]
+
+    codes = torch.arange(256)
+    hardswish, sigmoid = run_everywhere(model, source.values(codes), strict=True)
+    assert_faithful(hardswish, F.hardswish(source.exact(codes)), result)
+    assert_faithful(sigmoid, source.exact(codes).sigmoid(), result)
+    assert result.codes(hardswish)[128] == 46
+
+
 @pytest.mark.parametrize(("state", "codes"), [("qat", [1, 3, 3]), ("reference", [2, 2, 4])])
 def test_zero_point_is_added_before_or_after_rounding(state, codes):
     grid = Grid(1, 1)
@@ -203,6 +283,44 @@ def test_scale_must_be_positive_and_finite(scale):
     grid = Grid(scale)
     with pytest.raises(qt.CompileError, match=r"error: .*(scale|eps|step)"):
         interpret(lambda x: grid.quantize(x, "qat"), torch.randn(4))
+
+
+def copy_into_zeros(ones):
+    base = torch.zeros(5, 4)
+    base[:, 1:][:, :3].copy_(ones)
+    return base
+
+
+@pytest.mark.parametrize("route", ["live", "traced", "scripted"])
+def test_write_through_a_slice_of_a_slice_is_kept(route):
+    ones = torch.ones(5, 3)
+    actual = run_everywhere(capture(copy_into_zeros, route, ones), ones)
+    assert actual.tolist() == [[0, 1, 1, 1]] * 5
+
+
+def flip_if_negative(x):
+    if x.sum() > 0:
+        return x
+    return -x
+
+
+def test_one_compiled_branch_serves_both_signs():
+    x = torch.tensor([3.0, -1.0, 0.5])
+    fast = Everywhere(torch.jit.script(flip_if_negative), (x,))
+    assert_same_bits(fast(x), x)
+    assert_same_bits(fast(-x), x)
+
+
+@pytest.mark.parametrize("route", ["live", "traced"])
+def test_only_a_whole_stack_in_order_is_the_input(route):
+    def model(x):
+        pieces = x.unbind(1)
+        stacks = (pieces[:2], pieces, pieces[::-1], pieces[::2], pieces[:1] * 4)
+        return *(torch.stack(stack, 1) for stack in stacks), torch.stack(pieces)
+
+    x = torch.randn(3, 4)
+    expected = (x[:, :2], x, x.flip(1), x[:, ::2], x[:, :1].expand(3, 4), x.T)
+    assert_same_bits(run_everywhere(capture(model, route, x), x), expected)
 
 
 STRUCTURES = {

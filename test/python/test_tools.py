@@ -84,6 +84,44 @@ def test_dynamic_batch(case):
     assert "batch" in failure.stderr
 
 
+def test_report_has_a_row_for_each_layer(case):
+    options = ("--input", SIGNATURE, "--report", "-o", "model.qtm")
+    report = run_tool("qt-compile", case.pt, *options).stdout
+    assert report.strip() == str(qt.compile(case.pt, (case.x,)).report()).strip()
+    for module in ("stem.0", "body.0", "head.1"):
+        assert re.search(rf"^\W*{module}\b.*8", report, re.MULTILINE)
+    assert_same_bits(qt_run("model.qtm", case.x.numpy()), case.y)
+
+
+def test_integer_requantization(case):
+    options = ("--input", SIGNATURE, "--requantize=integer", "-o", "model.qtm")
+    run_tool("qt-compile", case.pt, *options)
+    expected = interpret(case.pt, case.x, requantize="integer")
+    assert_same_bits(qt_run("model.qtm", case.x.numpy()), expected)
+
+    # Only the dequantizer at the end converts an integer to a float.
+    def conversions(mode):
+        flags = (f"--requantize={mode}", "--emit-assembly", "-o", "-")
+        return run_tool("qt-compile", case.mlir, *flags).stdout.count("cvtdq2ps")
+
+    assert conversions("integer") < conversions("float")
+
+
+@pytest.mark.parametrize(
+    ("spelling", "dtype"),
+    [("ui8", torch.uint8), ("i8", torch.int8), ("i16", torch.int16), ("i32", torch.int32)],
+)
+def test_integer_input(spelling, dtype):
+    def model(x):
+        return x.long().sum(1)
+
+    limits = torch.iinfo(dtype)
+    x = torch.tensor([[limits.min] * 3, [limits.max] * 3], dtype=dtype)
+    torch.jit.save(trace(model, x), "model.pt")
+    run_tool("qt-compile", "model.pt", "--input", f"2x3x{spelling}", "-o", "model.qtm")
+    assert_same_bits(qt_run("model.qtm", x.numpy()), model(x))
+
+
 def test_info_names_the_target(case):
     assert qt.load(case.qtm).target in run_tool("qt-run", case.qtm, "--info").stdout
 
@@ -159,8 +197,10 @@ def test_translate_lists_unsupported_ops(tmp_path):
         (["--input", "2x3xbanana", "--target", "cpu"], "banana"),
         (["--input", SIGNATURE, "--target", "cpu:abacus"], "cpu:abacus"),
         (["--target", "cpu"], "input"),
+        (["--input", "2x3x8x8xf64"], "f64"),
+        (["--input", SIGNATURE, "--requantize=roughly"], "roughly"),
     ],
-    ids=["signature", "target", "no_signature"],
+    ids=["signature", "target", "no_signature", "dtype", "requantize"],
 )
 def test_bad_compile_option(case, options, words, tmp_path):
     assert words in run_tool("qt-compile", case.pt, *options, "-o", "model.qtm", status=1).stderr

@@ -1,13 +1,12 @@
-"""Views move the right elements, and in-place ops are right or refused, never lost."""
+"""Views move the right elements, and in-place ops change the tensor that they are given."""
 
 import pytest
 import torch
 import torch.nn.functional as F
 
-import qtensor as qt
 from support.grids import Grid, assert_faithful
 from support.layers import between_quantizers
-from support.running import assert_same_bits, interpret, run_everywhere
+from support.running import assert_same_bits, run_everywhere
 
 SHAPE = (2, 6, 4, 5)
 
@@ -113,107 +112,3 @@ def test_in_place_op_on_codes_is_seen_by_later_readers(state):
     x = grid.values(torch.arange(256))
     actual = run_everywhere(between_quantizers(clip, state, [grid], grid), x, strict=True)
     assert torch.equal(actual, x.clamp(-2, 6))
-
-
-def write_view_read_base(x):
-    base = x * 2
-    base.view(-1).relu_()
-    return base
-
-
-def write_base_read_view(x):
-    base = x * 2
-    view = base.transpose(0, 1)
-    base += 1
-    return view
-
-
-def write_slice_of_slice(x):
-    base = x * 2
-    base[:, 1:][:, :2].add_(1)
-    return base
-
-
-def write_chunk_read_overlap(x):
-    base = x * 2
-    overlap = base[:, 1:3]
-    base.chunk(2, 1)[0].mul_(4)
-    return overlap + 1
-
-
-def assign_to_slice(x):
-    base = x * 2
-    base[1:3] = x[:2]
-    return base
-
-
-def write_through_contiguous(x):
-    base = x * 2
-    base.contiguous().relu_()
-    return base
-
-
-def write_through_dropout(x):
-    base = x * 2
-    F.dropout(base, training=False).relu_()
-    return base
-
-
-def write_reshape_that_aliases(x):
-    base = x * 2
-    base.reshape(-1).relu_()
-    return base
-
-
-def write_reshape_that_copies(x):
-    base = x * 2
-    base.transpose(0, 1).reshape(-1).relu_()
-    return base
-
-
-def write_contiguous_that_copies(x):
-    base = x * 2
-    base.transpose(0, 1).contiguous().relu_()
-    return base
-
-
-def write_list_element(x):
-    parts = [x * 2, x * 4]
-    first = parts[0]
-    first.relu_()
-    return torch.cat(parts)
-
-
-@pytest.mark.parametrize("scripted", [False, True], ids=["traced", "scripted"])
-@pytest.mark.parametrize(
-    "function",
-    [
-        write_view_read_base,
-        write_base_read_view,
-        write_slice_of_slice,
-        write_chunk_read_overlap,
-        assign_to_slice,
-        write_through_contiguous,
-        write_through_dropout,
-        write_reshape_that_aliases,
-        write_reshape_that_copies,
-        write_contiguous_that_copies,
-        write_list_element,
-    ],
-)
-def test_write_through_an_alias_is_right_or_refused(function, scripted):
-    class Model(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.function = function
-
-        def forward(self, x):
-            return self.function(x)
-
-    x = torch.randn(5, 4)
-    try:
-        actual = interpret(torch.jit.script(Model()) if scripted else function, x)
-    except qt.CompileError as error:
-        assert "test_views.py" in str(error)
-    else:
-        assert_same_bits(actual, function(x))

@@ -11,26 +11,37 @@ _CONTRACTIONS = {
     2: (F.linear, converted.Linear, fused.LinearReLU),
     3: (F.conv1d, converted.Conv1d, fused.ConvReLU1d),
     4: (F.conv2d, converted.Conv2d, fused.ConvReLU2d),
+    5: (F.conv3d, converted.Conv3d, fused.ConvReLU3d),
+}
+_TRANSPOSED = {
+    3: (F.conv_transpose1d, converted.ConvTranspose1d, None),
+    4: (F.conv_transpose2d, converted.ConvTranspose2d, None),
+    5: (F.conv_transpose3d, converted.ConvTranspose3d, None),
 }
 
 
 class Contraction:
     """A linear layer or a convolution, whichever the rank of its int8 weight `codes` implies.
 
-    `scale` and `zero_point` are numbers, or vectors with an entry for each output channel.
+    `scale` and `zero_point` are numbers, or vectors with an entry for each output channel,
+    which in a transposed convolution are those of one group.
     `attributes` are the convolution's stride, padding, dilation and groups.
     """
 
-    def __init__(self, codes, scale, zero_point=0, bias=None, relu=False, **attributes):
+    def __init__(
+        self, codes, scale, zero_point=0, bias=None, relu=False, transposed=False, **attributes
+    ):
         self.codes, self.bias, self.relu, self.attributes = codes, bias, relu, attributes
         self.scale = torch.as_tensor(scale, dtype=torch.float32)
         self.zero_point = torch.as_tensor(zero_point, dtype=torch.int32).expand_as(self.scale)
-        per_channel = (-1,) + (1,) * (codes.dim() - 1)
+        self.forms = (_TRANSPOSED if transposed else _CONTRACTIONS)[codes.dim()]
+        self.axis = 1 if transposed else 0
+        per_channel = (-1,) + (1,) * (codes.dim() - 1 - self.axis)
         centred = codes.double() - self.zero_point.reshape(per_channel)
         self.weight = centred * self.scale.double().reshape(per_channel)
 
     def apply(self, x, weight, bias):
-        y = _CONTRACTIONS[weight.dim()][0](x, weight, bias, **self.attributes)
+        y = self.forms[0](x, weight, bias, **self.attributes)
         return y.relu() if self.relu else y
 
     def exact(self, x):
@@ -43,9 +54,9 @@ class Contraction:
         return kind(self, state, source, result).eval()
 
 
-def _quantize_weight(weight, scale, zero_point):
+def _quantize_weight(weight, scale, zero_point, axis):
     if scale.dim():
-        return torch.quantize_per_channel(weight, scale, zero_point, 0, torch.qint8)
+        return torch.quantize_per_channel(weight, scale, zero_point, axis, torch.qint8)
     return torch.quantize_per_tensor(weight, scale, zero_point, torch.qint8)
 
 
@@ -61,9 +72,9 @@ class _FloatLayer(nn.Module):
     def forward(self, x):
         operands = (self.weight, self.scale, self.zero_point)
         if self.state == "reference":
-            weight = _quantize_weight(*operands).dequantize()
+            weight = _quantize_weight(*operands, self.layer.axis).dequantize()
         elif self.scale.dim():
-            weight = torch.fake_quantize_per_channel_affine(*operands, 0, -128, 127)
+            weight = torch.fake_quantize_per_channel_affine(*operands, self.layer.axis, -128, 127)
         else:
             weight = torch.fake_quantize_per_tensor_affine(*operands, -128, 127)
         y = self.layer.apply(self.source.quantize(x, self.state), weight, self.bias)
@@ -75,14 +86,15 @@ class _ConvertedLayer(nn.Module):
         super().__init__()
         self.state, self.source = state, source
         outputs, inputs, *kernel = layer.codes.shape
-        _, plain, with_relu = _CONTRACTIONS[layer.codes.dim()]
+        _, plain, with_relu = layer.forms
         kind = with_relu if layer.relu else plain
         if kernel:
             inputs *= layer.attributes.get("groups", 1)
-            self.packed = kind(inputs, outputs, tuple(kernel), **layer.attributes)
+            channels = (outputs, inputs) if layer.axis else (inputs, outputs)
+            self.packed = kind(*channels, tuple(kernel), **layer.attributes)
         else:
             self.packed = kind(inputs, outputs)
-        weight = _quantize_weight(layer.weight.float(), layer.scale, layer.zero_point)
+        weight = _quantize_weight(layer.weight.float(), layer.scale, layer.zero_point, layer.axis)
         self.packed.set_weight_bias(weight, layer.bias)
         self.packed.scale, self.packed.zero_point = result.scale, result.zero_point
 

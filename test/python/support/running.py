@@ -10,12 +10,15 @@ import torch
 import qtensor as qt
 from support.oracle import Oracle
 
-# VNNI's tiles and packing with a portable dot product, so that every machine tests them.
+# VNNI's tiles and packing with a portable dot product, so that any machine with AVX2 tests them.
 EMULATED_VNNI = "cpu:avx512vnni-emulated"
-CPU_TARGETS = (*qt.available_targets(), EMULATED_VNNI)
-if "cpu:avx512vnni" not in CPU_TARGETS:
+CPU_TARGETS = tuple(qt.available_targets())
+if "cpu:avx512vnni" in CPU_TARGETS:
+    CPU_TARGETS += (EMULATED_VNNI,)
+elif "cpu:avx2" in CPU_TARGETS:
     # The real instructions cannot run here, but they must still compile.
-    CPU_TARGETS = (*CPU_TARGETS[:-1], ("cpu:avx512vnni", EMULATED_VNNI))
+    CPU_TARGETS += (("cpu:avx512vnni", EMULATED_VNNI),)
+WIDEST_TARGET = EMULATED_VNNI if "cpu:avx2" in CPU_TARGETS else "cpu"
 
 
 def assert_same_bits(actual, expected, where="the result"):
