@@ -19,7 +19,7 @@ from ._constants import is_wrapper
 from ._errors import CompileError
 from ._fake_quantizers import check_observers
 from ._program_files import load_program
-from ._programs import Program, is_exported
+from ._programs import Program, is_exported, to_flat_module
 from ._reader import can_read, import_program
 from ._signature import AxisNames, Signature
 from ._trees import is_plain
@@ -90,7 +90,7 @@ class Capture:
         if any(map(is_wrapper, exported.state_dict.values())):
             # With an empty table, this only spells out the ops of the subclasses.
             exported = exported.run_decompositions({})
-        program = Program(exported.module())
+        program = Program(to_flat_module(exported))
         signature = program.make_signature(self.examples, self.names, self.dynamic)
         return import_program(program, self.name, signature, self.strict)
 

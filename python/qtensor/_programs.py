@@ -4,7 +4,9 @@ The exporter bakes in every size, plain argument and branch that it was not told
 So a program must be held to the inputs that PyTorch itself would let it run on.
 """
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -31,6 +33,27 @@ def is_exported(model: object) -> bool:
         and [child.type for child in spec.children()] == [tuple, dict]
         and all("val" in node.meta for node in model.graph.find_nodes(op="placeholder"))
     )
+
+
+def to_flat_module(program: torch.export.ExportedProgram) -> fx.GraphModule:
+    """Returns `program.module()`, but with all of its state at the top.
+
+    PyTorch takes quadratic time to rebuild the submodules, and no reader needs them.
+    """
+
+    def rename(path: str) -> str:
+        return path.replace(".", "/")
+
+    def retarget(specs: Sequence[Any]) -> list[Any]:
+        return [replace(spec, target=spec.target and rename(spec.target)) for spec in specs]
+
+    flat, signature = copy.copy(program), program.graph_signature
+    flat._state_dict = {rename(path): value for path, value in program.state_dict.items()}
+    flat._constants = {rename(path): value for path, value in program.constants.items()}
+    flat._graph_signature = torch.export.ExportGraphSignature(
+        retarget(signature.input_specs), retarget(signature.output_specs)
+    )
+    return flat.module()
 
 
 def counts_batches(node: fx.Node) -> bool:

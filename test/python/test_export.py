@@ -68,6 +68,23 @@ def test_float_network():
     assert_same_bits(qt.compile(torch.export.export(model, (x,)))(x), interpret(model, x))
 
 
+def test_state_of_every_kind_in_submodules():
+    class Shifts(nn.Linear):
+        def __init__(self):
+            super().__init__(3, 3)
+            self.register_buffer("unsaved", torch.randn(3), persistent=False)
+            self.attribute = torch.randn(3)
+
+        def forward(self, x):
+            return (x + self.bias) * self.unsaved - self.attribute
+
+    shared, x = Shifts(), torch.randn(2, 3)
+    model = nn.Sequential(shared, nn.Sequential(Shifts(), shared))
+    program = torch.export.export(model, (x,))
+    assert_same_bits(interpret(program, x), interpret(model, x))
+    assert program.state_dict.keys() == model.state_dict().keys()
+
+
 def test_observer_still_on(qat):
     model, x, _, _ = qat
     program = torch.export.export(copy.deepcopy(model).apply(ao.enable_observer), (x,))
