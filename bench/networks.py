@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from importlib.resources import files
 
-import timm
 import torch
 import torchvision
 from PIL import Image
-from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 from torchvision import transforms
 
 from bench import BenchError
+from bench.conditioning import condition
 
 SLOW_CORNER = "slow_corner"
 DEFAULT = ("resnet18", "resnet50", "mobilenet_v2")
@@ -19,6 +18,7 @@ DEFAULT = ("resnet18", "resnet50", "mobilenet_v2")
 # These checkpoints have the same layers and parameter names as torchvision's networks.
 _CHECKPOINTS = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
 _IMAGE_SIZES = {"inception_v3": 299}
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _PHOTOS = (
     "astronaut.png",
     "camera.png",
@@ -47,25 +47,28 @@ def names() -> list[str]:
     return [*torchvision.models.list_models(torchvision.models), SLOW_CORNER]
 
 
-def load(name: str, *, pretrained: bool) -> Network:
-    """Builds the same network and inputs on every call."""
+def load(name: str, *, pretrained: bool, size: int | None = None) -> Network:
+    """Builds the same network and inputs on every call. `size` overrides the images' side."""
     torch.manual_seed(0)
-    return _slow_corner() if name == SLOW_CORNER else _classifier(name, pretrained)
+    if name == SLOW_CORNER:
+        return _slow_corner()
+    return _classifier(name, pretrained, size or _IMAGE_SIZES.get(name, 224))
 
 
-def _classifier(name: str, pretrained: bool) -> Network:
-    size = _IMAGE_SIZES.get(name, 224)
+def _classifier(name: str, pretrained: bool, size: int) -> Network:
     calibration = torch.cat([_random_crops(size) for _ in range(4)])
     samples = _random_crops(size)
     model = torchvision.models.get_model(name).eval()
     if pretrained and (checkpoint := _CHECKPOINTS.get(name)):
         model.load_state_dict(_download(checkpoint))
         return Network(name, checkpoint, model, calibration, samples)
-    _condition(model, calibration[: len(_PHOTOS)])
+    condition(model, calibration[: len(_PHOTOS)])
     return Network(name, "seeded", model, calibration, samples)
 
 
 def _download(checkpoint: str) -> dict[str, Tensor]:
+    import timm  # Slow to import, and seeded networks do without it.
+
     try:
         return dict(timm.create_model(f"hf-hub:{checkpoint}", pretrained=True).state_dict())
     except OSError as error:
@@ -81,30 +84,11 @@ def _random_crops(size: int) -> Tensor:
             transforms.RandomResizedCrop(size, scale=(0.4, 1.0)),
             transforms.RandomHorizontalFlip(),
             transforms.ToTensor(),
-            transforms.Normalize(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD),
+            transforms.Normalize(_IMAGENET_MEAN, _IMAGENET_STD),
         ]
     )
     folder = files("skimage.data")
     return torch.stack([crop(Image.open(str(folder / name)).convert("RGB")) for name in _PHOTOS])
-
-
-@torch.no_grad()
-def _condition(model: nn.Module, images: Tensor) -> None:
-    """Makes a fresh network pass its input on without amplifying quantization noise.
-
-    As initialized, the noise grows until it hides the signal, and a wrong engine would look like
-    a right one. Real statistics and a positive shift keep most activations in their linear part.
-    """
-    for layer in model.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            layer.momentum = 1.0
-            layer.weight.fill_(0.5)
-            layer.bias.fill_(1.0)
-            layer.train()
-        elif isinstance(layer, nn.Linear) and not layer.weight.any():
-            layer.reset_parameters()  # Some heads start at zero.
-    model(images)
-    model.eval()
 
 
 def _slow_corner() -> Network:

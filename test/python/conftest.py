@@ -7,8 +7,6 @@ import pytest
 
 from utils import pypi
 
-pypi.activate(pypi.FRONT_ENDS)
-
 # PyTorch makes the test models and is an oracle, and its last bits depend on the kernels that it
 # picks. These must be set before it is imported, and do not affect qtensor.
 if "avx512f" in Path("/proc/cpuinfo").read_text():
@@ -21,9 +19,10 @@ if "avx512f" in Path("/proc/cpuinfo").read_text():
 
 import torch
 
+pypi.activate(pypi.FRONT_ENDS)
 pytest.register_assert_rewrite("support")
 
-# Warnings from PyTorch about things that the tests do on purpose.
+# Warnings from PyTorch and the front ends about things that the tests do on purpose.
 PYTORCH_NOTICES = (
     r"ignore:`torch\.jit\.\w+` is deprecated",
     r"ignore:torch\.ao\.quantization is deprecated",
@@ -34,6 +33,9 @@ PYTORCH_NOTICES = (
     r"ignore:All inputs of this cat operator must share",
     r"ignore:The TorchScript type system doesn't support instance-level annotations",
     r"ignore::torch.jit.TracerWarning",
+    r"ignore:`isinstance\(treespec, LeafSpec\)` is deprecated",
+    r"ignore:The input of maxpool2d is not quantized",
+    r"ignore:Computing zero point of output accumulator",
 )
 
 
