@@ -28,11 +28,6 @@ using linalg::GenericOp;
 // What goes into a kernel
 //===----------------------------------------------------------------------===//
 
-static bool isReshape(Operation *op) {
-  return isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp,
-                         tensor::CastOp>(op);
-}
-
 /// Whether the kernel of the user computes `use` itself, and does not load it.
 static bool isComputedInUser(OpOperand &use) {
   auto producer = use.get().getDefiningOp<GenericOp>();
@@ -252,9 +247,7 @@ Placement ScheduleBuilder::chooseDestination(Value tensor) {
 
 Placement ScheduleBuilder::placeReshape(Operation *reshape) {
   // A chain of reshapes can be a view even though a link of it cannot.
-  Value result = reshape->getResult(0), source = reshape->getOperand(0);
-  while (isReshape(source.getDefiningOp()))
-    source = source.getDefiningOp()->getOperand(0);
+  Value result = reshape->getResult(0), source = skipReshapes(result);
   Placement from = getPlacement(source);
   ArrayRef<Size> sizes = shapes.getSizes(result);
   if (ViewAttr view = from.view.reshape(sizes))

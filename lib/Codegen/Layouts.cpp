@@ -10,6 +10,33 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
+bool qtensor::isReshape(Operation *op) {
+  return isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+                         tensor::CastOp>(op);
+}
+
+Value qtensor::skipReshapes(Value tensor) {
+  while (isReshape(tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor;
+}
+
+/// Returns the axis of `to` that a reshape makes of all of `axis`, if one is.
+static std::optional<int64_t> findSurvivingAxis(Value from, Value to,
+                                                int64_t axis) {
+  ArrayRef<int64_t> inner =
+      cast<ShapedType>(from.getType()).getShape().drop_front(axis);
+  ArrayRef<int64_t> shape = cast<ShapedType>(to.getType()).getShape();
+  for (auto [index, size] : llvm::enumerate(shape)) {
+    ArrayRef<int64_t> own = shape.drop_front(index);
+    if (size == inner.front() && !ShapedType::isDynamicShape(own) &&
+        !ShapedType::isDynamicShape(inner) &&
+        ShapedType::getNumElements(own) == ShapedType::getNumElements(inner))
+      return index;
+  }
+  return std::nullopt;
+}
+
 /// Returns the operands of `op`, and the tensors that its body gathers from.
 static SmallVector<Value> getTensorsRead(Operation *op) {
   SmallVector<Value> tensors(op->getOperands());
@@ -122,6 +149,9 @@ void Layouts::propagateToOperands(Operation *op) {
     return;
   }
   Value result = op->getResult(0);
+  if (std::optional<int64_t> axis = getInnerAxis(result); axis && isReshape(op))
+    offerInnerAxis(skipReshapes(result),
+                   findSurvivingAxis(result, skipReshapes(result), *axis));
   for (Value operand : getTensorsRead(op)) {
     offerInnerAxis(operand,
                    translateAxis(op, result, operand, getInnerAxis(result)));

@@ -9,6 +9,11 @@
 
 namespace mlir::qtensor {
 
+bool isReshape(Operation *op);
+/// Returns the tensor that a chain of reshapes, which may be empty, starts
+/// from.
+Value skipReshapes(Value tensor);
+
 /// Chooses, for each tensor of a linalg function, its innermost axis and the
 /// type that stores it. Contractions state what they want, and the ops around
 /// them follow, which is how a convolutional network comes out channels-last.

@@ -79,7 +79,8 @@ static ReportRow describeModule(StringRef module, ArrayRef<Operation *> ops) {
     bool isProduct = isa<ConvOp, ContractOp>(op);
     if (isProduct) {
       precisions.insert(describeProduct(op, describeType));
-      widths.insert(describeProduct(op, describeBits));
+      if (!computesInFloat(op))
+        widths.insert(describeProduct(op, describeBits));
       row.hasWeights |= findWeights(op).has_value();
     }
     // A function or a product explains the float ops around it.

@@ -105,6 +105,15 @@ static std::optional<unsigned> findDotLaneLoop(const LoopNest &nest,
 // The shape of a tile
 //===----------------------------------------------------------------------===//
 
+/// Whether the lanes of `access` along `loop` move as one vector. Constants get
+/// repacked. Other strides take a scalar move for each lane.
+static bool movesWhole(const LoopNest &nest, const Access &access,
+                       unsigned loop) {
+  return !nest.isScattered(access, loop) &&
+         ((access.constant && !access.isGathered) || !access.dependsOn(loop) ||
+          access.strides[loop] == 1);
+}
+
 /// Returns the loop whose lanes need the fewest loads and stores per element.
 static std::optional<unsigned> chooseLaneLoop(const LoopNest &nest,
                                               int64_t vectorLanes) {
@@ -119,12 +128,9 @@ static std::optional<unsigned> chooseLaneLoop(const LoopNest &nest,
     int64_t lanes = std::min(nest.sizes[loop].getStatic(), vectorLanes);
     double cost = 0;
     for (auto [index, access] : llvm::enumerate(nest.accesses)) {
-      // Constants get repacked. Other strides take a scalar move for each lane.
-      bool isWhole = !nest.isScattered(access, loop) &&
-                     ((access.constant && !access.isGathered) ||
-                      !access.dependsOn(loop) || access.strides[loop] == 1);
       cost += toCost(llvm::is_contained(stepAccesses, index) ? steps : 1) *
-              (isWhole ? 2 / toCost(lanes) : 1 + 2 / toCost(lanes));
+              (movesWhole(nest, access, loop) ? 2 / toCost(lanes)
+                                              : 1 + 2 / toCost(lanes));
     }
     if (cost < bestCost) {
       best = loop;
@@ -175,14 +181,21 @@ static void chooseShape(const LoopNest &nest, Tiling &tiling,
   int64_t maxRows =
       nest.value.findReduction() && !tiling.rowLoops.empty() ? kMaxRows : 1;
 
+  // Scalar moves take all of the time, and a larger tile only adds to the code.
+  int64_t maxSums = target.maxAccumulators;
+  for (unsigned index : getStepAccesses(nest.value.findReduction()))
+    if (tiling.laneLoop &&
+        !movesWhole(nest, nest.accesses[index], *tiling.laneLoop))
+      maxSums = 1;
+
   Tiling candidate = tiling;
   double bestCost = HUGE_VAL;
   for (int64_t vectors : {1, 2, 4}) {
     candidate.paddedLanes = vectors * vectorLanes;
     candidate.lanes = std::min(candidate.paddedLanes, laneCount);
     candidate.numBlocks = divideCeilSigned(laneCount, candidate.lanes);
-    for (int64_t rows = 1;
-         rows <= maxRows && rows * vectors <= target.maxAccumulators; ++rows) {
+    for (int64_t rows = 1; rows <= maxRows && rows * vectors <= maxSums;
+         ++rows) {
       for (bool rowsWrap : {false, true}) {
         if (!rowsWrap && rows > 1 &&
             (!lastRowLoop.isStatic() || rows > lastRowLoop.getStatic()))

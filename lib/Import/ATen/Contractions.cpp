@@ -187,6 +187,9 @@ Value aten::emitTransposedConvolution(Emitter &e, Value input, Weights weight,
           "a transposed convolution needs a stride and a dilation from "
           "1, and padding from 0, to " +
           Twine(kMaxStep));
+    if (extra >= std::max(stride, dilation))
+      return e.fail("a transposed convolution's output padding must be less "
+                    "than its stride or its dilation");
     const PhasedAxis &axis = axes.emplace_back(splitIntoPhases(
         own->size, shape[index + 2], stride, dilation, low, extra));
     if (axis.outputs < 1)

@@ -122,10 +122,11 @@ static Value findCodes(Emitter &emitter, const Constant &constant) {
     EpsAttr eps = EpsAttr::fromSteps(emitter.getContext(), steps);
     NDArray counts = values / steps;
     NDArray whole = counts.map([](double n) { return std::nearbyint(n); });
-    // An offset, added last, rounds the smallest values as much as the largest.
+    // An offset that is added last rounds small values as much as large ones,
+    // and `w + (q - w)` rounds `q` as much as a `w` that was clamped.
     double largest = whole.getMagnitude();
     if (eps && counts.isFinite() && largest <= kMaxCount &&
-        (counts - whole).getMagnitude() <= 0x1p-21 * largest)
+        (counts - whole).getMagnitude() <= 0x1p-21 * std::max(largest, 256.0))
       return emitter.quantizedConstant(whole, eps);
   }
   return {};

@@ -4,6 +4,8 @@
 
 #include "mlir/IR/Verifier.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
@@ -84,7 +86,18 @@ Value Emitter::inferType(InferAxesOpInterface op) {
 // Constants and arithmetic
 //===----------------------------------------------------------------------===//
 
+/// Whether `value` is an integer that a grid holds, and f32 does not.
+static bool needsCodes(double value) {
+  return value == std::trunc(value) && std::abs(value) <= Interval::kLimit &&
+         static_cast<float>(value) != value;
+}
+
 Value Emitter::constant(const NDArray &values) {
+  if (llvm::any_of(values.getValues(), needsCodes) &&
+      llvm::all_of(values.getValues(),
+                   [](double value) { return value == std::trunc(value); }) &&
+      values.getMagnitude() <= Interval::kLimit)
+    return dequantize(indices(values));
   if (!getType(getUnnamedAxes(values.getShape())))
     return {};
   return ConstantOp::create(builder, values, builder.getF32Type());
@@ -168,6 +181,10 @@ Value Emitter::clamp(Value input, std::optional<double> min,
   // PyTorch applies the upper bound last, so it wins if the two cross.
   if (min && max)
     min = std::min(*min, *max);
+  if (needsCodes(min.value_or(0)))
+    return clamp(maximum(input, scalar(*min)), std::nullopt, max);
+  if (needsCodes(max.value_or(0)))
+    return minimum(clamp(input, min, std::nullopt), scalar(*max));
   auto toAttr = [&](std::optional<double> bound) {
     return bound ? builder.getF32FloatAttr(static_cast<float>(*bound))
                  : FloatAttr();

@@ -82,6 +82,13 @@ static Real powerOfTensors(Real base, Real exponent) {
       .select(base.with(1), (base < 0).select(ofNegative, magnitude));
 }
 
+static Real powerOfAny(Emitter &e, Typed base, Typed exponent) {
+  if (getRange(base.dtype) && getRange(exponent.dtype))
+    return {&e, e.fail("a power of integers needs a constant exponent")};
+  return powerOfTensors({&e, e.dropEps(base.value)},
+                        {&e, e.dropEps(exponent.value)});
+}
+
 /// A whole power is a product, which keeps eps.
 static Real powerOfNumber(Emitter &e, Value input, double exponent) {
   constexpr double kMaxFactors = 64;
@@ -207,7 +214,7 @@ void aten::addFunctionConverters(ConverterTable &table) {
             {"atanh", atanh}, {"sigmoid", sigmoid}});
   table.add({"aten::logit"}, logit);
   table.add({"aten::pow"}, powerOfNumber, ResultKind::Arithmetic);
-  table.add({"aten::pow"}, powerOfTensors, ResultKind::Interpolated);
+  table.add({"aten::pow"}, powerOfAny);
   table.add({"aten::square"}, square, ResultKind::Arithmetic);
 
   table.startGroup("Activations");

@@ -90,7 +90,7 @@ static void inferDtype(Emitter &e, ResultKind kind,
   }
   if (kind == ResultKind::Independent || kind == ResultKind::Averaged)
     return;
-  if (copies || kind == ResultKind::Filled)
+  if (kind >= ResultKind::Interpolated)
     arguments = arguments.take_front();
   else if (kind == ResultKind::Arithmetic)
     arguments = arguments.take_front(2);

@@ -116,6 +116,13 @@ static Value groupNorm(Real x, int64_t groups, MaybeValue gamma,
       beta, std::ssize(sizes) - 2);
 }
 
+static Argument nativeGroupNorm(Real x, MaybeValue gamma, MaybeValue beta,
+                                Ignored /*batch*/, Ignored /*channels*/,
+                                Ignored /*positions*/, int64_t groups,
+                                double epsilon) {
+  return withStatistics(groupNorm(x, groups, gamma, beta, epsilon));
+}
+
 static Value instanceNorm(Real x, MaybeValue gamma, MaybeValue beta,
                           double epsilon) {
   int64_t numAxes = getTensorType(x.value).getRank() - 2;
@@ -199,6 +206,7 @@ void aten::addNormalizationConverters(ConverterTable &table) {
   table.add({"aten::layer_norm"}, layerNorm);
   table.add({"aten::native_layer_norm"}, nativeLayerNorm);
   table.add({"aten::group_norm"}, groupNorm);
+  table.add({"aten::native_group_norm"}, nativeGroupNorm);
   table.add({"aten::instance_norm"}, trackingInstanceNorm);
   table.add({"aten::instance_norm"}, instanceNorm);
   table.add({"aten::softmax"}, softmaxIn<false>);

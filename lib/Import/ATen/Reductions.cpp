@@ -224,6 +224,20 @@ static Argument stableSort(Emitter &e, Value input, Ignored /*stable*/,
   return sort(e, input, dim, descends);
 }
 
+static Argument getElement(const Argument &tuple, size_t index) {
+  const auto *sequence = tuple.getIf<Sequence>();
+  return sequence ? sequence->elements[index] : Poison();
+}
+
+static Argument argsort(Emitter &e, Value input, int64_t dim, bool descends) {
+  return getElement(sort(e, input, dim, descends), 1);
+}
+
+static Argument stableArgsort(Emitter &e, Value input, Ignored /*stable*/,
+                              int64_t dim, bool descends) {
+  return argsort(e, input, dim, descends);
+}
+
 static Argument topk(Emitter &e, Value input, int64_t k, int64_t dim,
                      bool largest) {
   std::optional<StaticAxis> axis = e.getStaticAxis(input, dim, "sort along");
@@ -247,8 +261,7 @@ static Argument median(Emitter &e, Value input, int64_t dim, bool keepDims) {
     return middle;
   Argument greatest = extremeWithIndices<true>(e, input, dim, keepDims);
   auto getValue = [](const Argument &tuple, size_t index) -> Value & {
-    return (*tuple.getIf<Sequence>()->elements[index].getIf<TensorRef>())
-        ->value;
+    return (*getElement(tuple, index).getIf<TensorRef>())->value;
   };
   Value hasNaN = isNaN({&e, getValue(greatest, 0)}).value;
   for (size_t index : {0, 1})
@@ -259,9 +272,7 @@ static Argument median(Emitter &e, Value input, int64_t dim, bool keepDims) {
 
 static Argument medianOfAll(Emitter &e, Value input, std::monostate) {
   Value flat = e.reshape(input, getTensorType(input).getNumElements());
-  Argument both = median(e, flat, 0, /*keepDims=*/false);
-  const auto *pair = both.getIf<Sequence>();
-  return pair ? pair->elements.front() : both;
+  return getElement(median(e, flat, 0, /*keepDims=*/false), 0);
 }
 
 void aten::addReductionConverters(ConverterTable &table) {
@@ -284,6 +295,8 @@ void aten::addReductionConverters(ConverterTable &table) {
   table.add({"aten::all"}, test<allOf>);
   table.add({"aten::sort"}, stableSort, kSelected);
   table.add({"aten::sort"}, sort, kSelected);
+  table.add({"aten::argsort"}, stableArgsort);
+  table.add({"aten::argsort"}, argsort);
   table.add({"aten::topk"}, topk, kSelected);
   table.add({"aten::kthvalue"}, kthValue, kSelected);
   table.add({"aten::median"}, medianOfAll, kSelected);

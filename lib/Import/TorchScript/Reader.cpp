@@ -29,6 +29,10 @@ using jit::Stack;
 /// Loops are unrolled, so this bounds the time that a runaway one can take.
 constexpr int64_t kMaxExecutedNodes = 2'000'000;
 
+/// A loop that may break on a tensor is unrolled up to this many rounds, so
+/// that its counter stays a number that can index.
+constexpr int64_t kMaxUnrolledRounds = 64;
+
 /// Whether `node` only moves the elements of a container, or tests for `None`.
 /// PyTorch can run such an op whatever the elements are.
 static bool isContainerOp(jit::Node *node) {
@@ -104,6 +108,8 @@ private:
   Stack runCall(jit::Node *node, Stack inputs);
   Stack runIf(jit::Node *node, const IValue &condition);
   Stack runLoop(jit::Node *node, Stack inputs);
+  int64_t getMostRounds(jit::Node *node, int64_t iteration,
+                        int64_t tripCount) const;
   Stack runWhile(jit::Node *node, const IValue &condition,
                  const Stack &carried);
   /// Runs `block` where only a run of the model tells whether it is reached.
@@ -317,6 +323,22 @@ Stack Reader::runIf(jit::Node *node, const IValue &condition) {
   return join(condition, sides[0], sides[1]);
 }
 
+/// Saving turns a `for` with a `break` into a `while`, whose body ends on
+/// `i + 1 < count and goes_on`. This finds that count.
+int64_t Reader::getMostRounds(jit::Node *node, int64_t iteration,
+                              int64_t tripCount) const {
+  jit::Node *both = node->blocks().front()->outputs().front()->node();
+  if (tripCount != INT64_MAX || iteration == 0 ||
+      both->kind() != c10::aten::__and__ ||
+      both->input(0)->node()->kind() != c10::aten::lt)
+    return tripCount;
+  auto getValue = [&](size_t index) {
+    return frames.back().values.lookup(both->input(0)->node()->input(index));
+  };
+  return getValue(0).isInt() && getValue(1).isInt() ? getValue(1).toInt()
+                                                    : tripCount;
+}
+
 /// The inputs are the trip count, the condition and the carried values. The
 /// body has the iteration in place of the first two, and gives the condition.
 Stack Reader::runLoop(jit::Node *node, Stack inputs) {
@@ -337,7 +359,8 @@ Stack Reader::runLoop(jit::Node *node, Stack inputs) {
     bool isOpen = isImported(condition);
     if (iteration >= tripCount.toInt() || (!isOpen && !condition.toBool()))
       return {state.begin() + 1, state.end()};
-    if (isOpen && tripCount.toInt() == INT64_MAX)
+    if (isOpen &&
+        getMostRounds(node, iteration, tripCount.toInt()) > kMaxUnrolledRounds)
       return runWhile(node, condition, {state.begin() + 1, state.end()});
     if (++numExecutedNodes > kMaxExecutedNodes)
       return fail(node, "unrolling this loop takes more than " +
@@ -365,7 +388,13 @@ Stack Reader::runWhile(jit::Node *node, const IValue &condition,
       arguments.push_back(toVariable(value));
     return arguments;
   };
-  // A while loop does not use its iteration.
+  // Saving has given any counter a carried value of its own.
+  if (node->blocks().front()->inputs().front()->hasUses() ||
+      frames.back().values.lookup(node->input(0)).toInt() != INT64_MAX)
+    return fail(
+        node, "a for loop that breaks on a tensor's values may have at most " +
+                  Twine(kMaxUnrolledRounds) +
+                  " rounds; write it as a while loop");
   Stack arguments{0};
   llvm::append_range(
       arguments,
@@ -397,6 +426,20 @@ Stack Reader::run(jit::Node *node, Stack inputs) {
   case prim::is_cuda:
   case prim::requires_grad:
     return {false};
+  case c10::aten::__and__:
+    if (inputs[0].isBool() && isImported(inputs[1]))
+      return {inputs[0].toBool() ? inputs[1] : inputs[0]};
+    break;
+  case c10::aten::type_as:
+    // A constant stays one, whatever tensor it takes its dtype from.
+    if (inputs[0].isTensor() && isImported(inputs[1]) &&
+        !constants.isVariable(inputs[0])) {
+      Argument dtype = importer.convert(
+          {"prim::dtype", {toArgument(inputs[1])}, getLocation()});
+      if (const auto *number = dtype.getIf<int64_t>())
+        return {inputs[0].toTensor().to(static_cast<c10::ScalarType>(*number))};
+    }
+    break;
   case prim::If:
     return runIf(node, inputs.front());
   case prim::Loop:

@@ -410,8 +410,12 @@ Grid RoundOp::inferGrid() {
   auto [finest, coarsest] = steps.getBounds();
   auto low = static_cast<double>(input.range.low);
   auto high = static_cast<double>(input.range.high);
-  low = roundAs(getRounding(), std::min(low * finest, low * coarsest));
-  high = roundAs(getRounding(), std::max(high * finest, high * coarsest));
+  low = std::min(low * finest, low * coarsest);
+  high = std::max(high * finest, high * coarsest);
+  // As an f32, an end may have landed on the whole number beyond it.
+  low = roundAs(getRounding(), std::min<double>(low, static_cast<float>(low)));
+  high =
+      roundAs(getRounding(), std::max<double>(high, static_cast<float>(high)));
   if (std::max(-low, high) > Interval::kLimit)
     return Grid::none();
   return Grid::get(EpsAttr::getPerTensor(getContext(), 1),

@@ -38,11 +38,53 @@ struct Version final : DialectVersion {
   uint64_t number;
 };
 
-/// Stamps bytecode with the dialect's version. Types and attributes are stored
-/// in their textual form, so text and bytecode have one grammar to keep stable.
+/// Stamps bytecode with the dialect's version. Types and most attributes are
+/// stored as text, so that there is one grammar to keep stable. Quantizers are
+/// not: MLIR reads textual attributes in time that is quadratic in their
+/// number.
 struct QTensorBytecodeInterface final : BytecodeDialectInterface {
+  static constexpr uint64_t kQuantizerCode = 0;
+  static constexpr int64_t kNoAxis = INT64_MIN;
+
   explicit QTensorBytecodeInterface(Dialect *dialect)
       : BytecodeDialectInterface(dialect) {}
+
+  LogicalResult writeAttribute(Attribute attr,
+                               DialectBytecodeWriter &writer) const override {
+    auto quantizer = dyn_cast<QuantizerAttr>(attr);
+    if (!quantizer)
+      return failure();
+    writer.writeVarInt(kQuantizerCode);
+    writer.writeSignedVarInts({llvm::to_underlying(quantizer.getFormula()),
+                               quantizer.getAxis().value_or(kNoAxis),
+                               quantizer.getMinCode(), quantizer.getMaxCode(),
+                               llvm::to_underlying(quantizer.getRounding())});
+    writer.writeAttribute(quantizer.getScales());
+    writer.writeAttribute(quantizer.getZeroPoints());
+    return success();
+  }
+
+  Attribute readAttribute(DialectBytecodeReader &reader) const override {
+    uint64_t code = 0;
+    SmallVector<int64_t> fields;
+    DenseF32ArrayAttr scales;
+    DenseI64ArrayAttr zeroPoints;
+    if (failed(reader.readVarInt(code)) ||
+        failed(reader.readSignedVarInts(fields)) ||
+        failed(reader.readAttribute(scales)) ||
+        failed(reader.readAttribute(zeroPoints)))
+      return {};
+    if (code != kQuantizerCode || fields.size() != 5 ||
+        !symbolizeFormula(fields[0]) || !symbolizeRounding(fields[4])) {
+      reader.emitError("malformed qtensor attribute");
+      return {};
+    }
+    return QuantizerAttr::getChecked(
+        [&] { return reader.emitError(); }, getContext(),
+        *symbolizeFormula(fields[0]),
+        fields[1] == kNoAxis ? std::nullopt : std::optional(fields[1]), scales,
+        zeroPoints, fields[2], fields[3], *symbolizeRounding(fields[4]));
+  }
 
   void writeVersion(DialectBytecodeWriter &writer) const override {
     writer.writeVarInt(QTensorDialect::kBytecodeVersion);

@@ -5,6 +5,8 @@
 
 #include "mlir/IR/Iterators.h"
 
+#include <cmath>
+
 namespace mlir::qtensor {
 #define GEN_PASS_DEF_CHECKEPSPASS
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h.inc"
@@ -30,6 +32,11 @@ public:
                       });
       if (passesOn || isa<func::ReturnOp, YieldOp, ConvOp, ContractOp>(op))
         usedUnquantized.insert_range(op->getOperands());
+      if (isa<EncodeOp, RoundOp>(op) ||
+          (!isa<QuantizeOp, ApplyOp>(op) &&
+           llvm::any_of(op->getResults(),
+                        [&](Value result) { return isUsedAsInteger(result); })))
+        usedAsInteger.insert_range(op->getOperands());
     });
   }
 
@@ -39,6 +46,11 @@ public:
   /// Whether `value` reaches a result or a contraction without a quantizer.
   bool isUsedUnquantized(Value value) const {
     return usedUnquantized.contains(value);
+  }
+
+  /// Whether `value` is rounded to whole numbers, or returned as those.
+  bool isUsedAsInteger(Value value) const {
+    return usedAsInteger.contains(value);
   }
 
 private:
@@ -57,6 +69,7 @@ private:
 
   DenseMap<Value, Value> origins;
   DenseSet<Value> usedUnquantized;
+  DenseSet<Value> usedAsInteger;
 };
 
 struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
@@ -73,6 +86,8 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
     function.walk([&](EpsLawOpInterface op) {
       Grid law = op.inferGrid();
       checkDeclaredGrid(op, law);
+      if (provenance.isUsedAsInteger(op->getResult(0)))
+        checkIntegerWidth(op, law);
       if (!law && op->hasTrait<OperandEpsMustAgree>())
         checkAgreement(op, provenance);
       if (!law && isa<ConvOp, ContractOp>(op))
@@ -106,6 +121,29 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
                       << declared.range.low << ", " << declared.range.high
                       << "], but " << op->getName().stripDialect() << " gives ["
                       << law.range.low << ", " << law.range.high << "]";
+  }
+
+  /// Past the limit of a grid, integer arithmetic would be neither exact nor
+  /// wrap.
+  void checkIntegerWidth(Operation *op, Grid law) {
+    auto getLargest = [](Grid grid) {
+      std::optional<double> step =
+          grid ? grid.eps.getPerTensorStep() : std::nullopt;
+      return step && *step == std::trunc(*step)
+                 ? *step * static_cast<double>(grid.range.getMagnitude())
+                 : NAN;
+    };
+    if (!isa<AddOp, MulOp>(op))
+      return;
+    double lhs = getLargest(getGrid(op->getOperand(0)));
+    double rhs = getLargest(getGrid(op->getOperand(1)));
+    double largest =
+        law ? getLargest(law) : (isa<AddOp>(op) ? lhs + rhs : lhs * rhs);
+    if (largest > Interval::kLimit && !(lhs > Interval::kLimit) &&
+        !(rhs > Interval::kLimit))
+      reportError(op)
+          << "this integer " << op->getName().stripDialect()
+          << " may need more than 48 bits; clamp its operands first";
   }
 
   void checkCarriedGrids(WhileOp loop) {
@@ -155,7 +193,7 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
   void checkFloatContraction(Operation *op, const EpsProvenance &provenance) {
     std::optional<WeightedOperands> operands = findWeights(op);
     // Float weights are the model's own choice, and no fallback of ours.
-    if (!operands || (!strict && !getGrid(operands->weights)))
+    if (!operands || (!strict && !operands->areQuantized))
       return;
     InFlightDiagnostic diag = reportUnlessLenient(op);
     diag << "this " << (isa<ConvOp>(op) ? "convolution" : "matmul")

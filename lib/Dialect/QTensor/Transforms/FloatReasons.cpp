@@ -5,32 +5,40 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-/// Whether `value` is a constant, perhaps quantized, scaled and rearranged.
-static bool isWeight(Value value, int depth = 0) {
+/// If `value` is a constant, perhaps scaled and rearranged, returns whether it
+/// has had an eps on the way.
+static std::optional<bool> classifyWeights(Value value, int depth = 0) {
   // Far deeper than any converter goes, and it keeps the search linear.
   constexpr int kMaxDepth = 32;
   Operation *op = value.getDefiningOp();
-  if (!op || depth == kMaxDepth || isa<ConvOp, ContractOp>(op))
-    return false;
-  return llvm::all_of(op->getOperands(), [&](Value operand) {
-    return isWeight(operand, depth + 1);
-  });
+  if (!op || depth == kMaxDepth || isa<ConvOp, ContractOp, WhileOp>(op))
+    return std::nullopt;
+  bool hadEps = static_cast<bool>(getGrid(value));
+  for (OpOperand &use : op->getOpOperands()) {
+    std::optional<bool> own = classifyWeights(use.get(), depth + 1);
+    if (!own)
+      return std::nullopt;
+    hadEps |= *own && isCopied(use);
+  }
+  return hadEps;
 }
 
 std::optional<WeightedOperands> qtensor::findWeights(Operation *op) {
   if (!isa<ConvOp, ContractOp>(op))
     return std::nullopt;
   for (unsigned side : {1, 0})
-    if (isWeight(op->getOperand(side)))
-      return WeightedOperands{op->getOperand(1 - side), op->getOperand(side)};
+    if (std::optional<bool> hadEps = classifyWeights(op->getOperand(side)))
+      return WeightedOperands{op->getOperand(1 - side), op->getOperand(side),
+                              *hadEps};
   return std::nullopt;
 }
 
 StringRef qtensor::explainFloatContraction(Operation *op) {
   std::optional<WeightedOperands> operands = findWeights(op);
-  if (operands && !getGrid(operands->weights))
+  if (operands && !operands->areQuantized)
     return "its weights are not quantized";
-  if (!llvm::all_of(op->getOperands(), [](Value v) { return getGrid(v).eps; }))
+  if (operands ? !getGrid(operands->input)
+               : !getGrid(op->getOperand(0)) || !getGrid(op->getOperand(1)))
     return "its input has no eps; put a quantizer in front of it";
   return "an eps varies along an axis that is summed over, or the sum needs "
          "more than 48 bits";

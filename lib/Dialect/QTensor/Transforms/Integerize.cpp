@@ -95,6 +95,10 @@ static std::optional<NDArray> getFiniteConstant(Value value) {
   return elements && elements->isFinite() ? elements : std::nullopt;
 }
 
+static bool isTooWideForF32(Value value) {
+  return getGrid(value).range.getMagnitude() > (1 << 24);
+}
+
 static ArrayRef<Axis> getResultAxes(Operation *op) {
   return getTensorType(op->getResult(0)).getAxes();
 }
@@ -306,21 +310,22 @@ Integerizer::MaybeForm Integerizer::visit(RoundOp op) {
   Grid grid = op.inferGrid();
   if (!grid)
     return std::nullopt;
-  // In `floor(n / 3)` the model's own division hits whole numbers exactly,
-  // which a product with a rounded third may not.
+  // The model's own f32 hits whole numbers that exact arithmetic may miss, as
+  // in `floor(n / 3)` or `ceil(10 * 0.1f)`. Short binary fractions are safe.
+  constexpr int kShortFraction = 16;
   const AffineForm &form = forms.at(op.getInput());
-  bool isExactInF32 = getGrid(op.getInput()).range.getMagnitude() <= (1 << 24);
-  if (!avoidsFloat && isExactInF32 &&
-      op.getRounding() != Rounding::NearestEven && !getExactFractionBits(form))
+  bool needsIntegers = avoidsFloat || isTooWideForF32(op.getInput());
+  if (!needsIntegers && op.getRounding() != Rounding::NearestEven &&
+      getExactFractionBits(form).value_or(INT_MAX) > kShortFraction)
     return std::nullopt;
-  Rescaler rescaler(builder, getResultAxes(op), avoidsFloat || !isExactInF32);
+  Rescaler rescaler(builder, getResultAxes(op), needsIntegers);
   return AffineForm::of(
       rescaler.emitCodes(form, grid, std::nullopt, op.getRounding()));
 }
 
 /// A positive difference rounds up to 1 or more, and no other does.
 Integerizer::MaybeForm Integerizer::visit(CompareOp op) {
-  if (!avoidsFloat)
+  if (!avoidsFloat && llvm::none_of(op->getOperands(), isTooWideForF32))
     return std::nullopt;
   auto number = [&](double value) {
     return NDArray::scalar(op.getType().getRank(), value);
@@ -344,8 +349,9 @@ Integerizer::MaybeForm Integerizer::visit(CompareOp op) {
     return snapToWhole(count) ? std::nearbyint(count) : count;
   });
   auto isPositive = [&](const AffineForm &form) {
-    return AffineForm::of(getRescaler(op).emitCodes(
-        form, op.inferGrid(), std::nullopt, Rounding::Ceil));
+    Rescaler rescaler(builder, getResultAxes(op), /*avoidsFloat=*/true);
+    return AffineForm::of(
+        rescaler.emitCodes(form, op.inferGrid(), std::nullopt, Rounding::Ceil));
   };
   auto invert = [&](const AffineForm &flag) {
     return negate(flag).plus(number(1));

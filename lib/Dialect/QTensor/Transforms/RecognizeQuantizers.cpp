@@ -111,7 +111,7 @@ static bool isWhole(Value value, int depth = 0) {
     return true;
   return depth < kMaxDepth && isa_and_present<AddOp, MulOp, SelectOp>(op) &&
          llvm::all_of(
-             op->getOperands(),
+             op->getOperands().drop_front(isa<SelectOp>(op)),
              [&](Value operand) { return isWhole(operand, depth + 1); });
 }
 

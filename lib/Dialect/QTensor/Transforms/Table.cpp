@@ -102,21 +102,28 @@ bool Table::normalizesInput() const {
          isa<BlockArgument>(op->getOperand(0));
 }
 
-NDArray Table::evaluate(const NDArray &values, bool inF32) const {
-  DenseMap<Value, NDArray> known;
-  auto record = [&](Value value, const NDArray &result) {
-    known[value] = inF32 ? roundToF32(result) : result;
-  };
-  record(source, values);
-  for (Value step : steps) {
+Table::Results Table::evaluate(const NDArray &values) const {
+  DenseMap<Value, NDArray> exact{{source, values}},
+      written{{source, roundToF32(values)}};
+  auto apply = [](Value step, const DenseMap<Value, NDArray> &known) {
+    if (isConstant(step))
+      return getConstantValues(step);
     Operation *op = step.getDefiningOp();
-    auto lookUp = [&](Value operand) { return known.at(operand); };
-    record(step, isConstant(step)
-                     ? getConstantValues(step)
-                     : evaluatePointwise(op, llvm::map_to_vector<0>(
-                                                 op->getOperands(), lookUp)));
+    return evaluatePointwise(
+        op, llvm::map_to_vector<0>(op->getOperands(), [&](Value operand) {
+          return known.at(operand);
+        }));
+  };
+  for (Value step : steps) {
+    NDArray inF32 = roundToF32(apply(step, written));
+    // Which side of a jump a value lies on is for the model's own bits to say.
+    bool jumps = isa<RoundOp, CompareOp>(step.getDefiningOp());
+    NDArray precise = jumps ? inF32 : apply(step, exact);
+    exact[step] = std::move(precise);
+    written[step] = std::move(inF32);
   }
-  return known.at(QuantizeOp(root).getInput());
+  Value result = QuantizeOp(root).getInput();
+  return {exact.at(result), written.at(result)};
 }
 
 NDArray Table::computeEntries(Interval range) const {
@@ -126,8 +133,8 @@ NDArray Table::computeEntries(Interval range) const {
       llvm::to_vector_of<double>(llvm::seq_inclusive(range.low, range.high));
   NDArray values = NDArray::alongAxis(rank, axis, counts) *
                    getGrid(source).eps.getSteps(rank);
-  NDArray exact = evaluate(values, /*inF32=*/false) /
-                  quantizer.getGrid().eps.getSteps(rank);
+  Results results = evaluate(values);
+  NDArray exact = results.exact / quantizer.getGrid().eps.getSteps(rank);
   NDArray zeroPoints = quantizer.getZeroPoints(rank);
   auto getExactCounts = [&](double margin) {
     return NDArray::zip(exact, zeroPoints, [&](double x, double zeroPoint) {
@@ -141,8 +148,8 @@ NDArray Table::computeEntries(Interval range) const {
   // Near a boundary either code is right, so an entry is what the model's own
   // f32 arithmetic gives, unless that is further from the exact result.
   NDArray least = getExactCounts(-kRoundingTolerance / 2);
-  NDArray written = quantizer.quantize(
-      evaluate(values, /*inF32=*/true).broadcastTo(least.getShape()));
+  NDArray written =
+      quantizer.quantize(results.written.broadcastTo(least.getShape()));
   return NDArray::zip(NDArray::zip(written, least, getMaximum),
                       getExactCounts(kRoundingTolerance / 2), getMinimum);
 }

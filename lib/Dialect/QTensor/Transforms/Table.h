@@ -35,7 +35,13 @@ private:
 
   bool collect(Value value, bool stopsAtGrids);
   bool chooseAxis();
-  NDArray evaluate(const NDArray &values, bool inF32) const;
+  /// What the quantizer gets, in double precision and as f32 arithmetic gives
+  /// it.
+  struct Results {
+    NDArray exact;
+    NDArray written;
+  };
+  Results evaluate(const NDArray &values) const;
 
   QuantizeOp root;
   Value source;

@@ -12,6 +12,8 @@ namespace mlir::qtensor {
 struct WeightedOperands {
   Value input;
   Value weights;
+  /// They may have lost their eps since, in being rearranged.
+  bool areQuantized;
 };
 
 /// Returns the operands of a convolution or a contraction that has weights.
