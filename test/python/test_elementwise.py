@@ -16,6 +16,7 @@ from support.families import (
     check_quantized,
     together,
 )
+from support.grids import Grid
 from support.running import interpret, run_everywhere
 
 SHAPES = ((3, 6, 5, 7), (3, 6, 1, 7))
@@ -80,6 +81,27 @@ def test_selections_treat_nan_as_pytorch_does():
     values = torch.tensor([0.0, -0.0, 1.0, -3.7, 1e-40, math.inf, -math.inf, math.nan])
     a, b, model = values.repeat(1, 1, 8, 1).mT, values.repeat(1, 1, 1, 1), together(SELECTIONS)
     check_each(assert_equal, SELECTIONS, run_everywhere(model, a, b), model(a, b))
+
+
+def test_jumps_fall_where_pytorch_sees_them():
+    # Ten of these steps are slightly more than 1, and exactly 1 once rounded to float32.
+    grid = Grid(0.1, 128)
+    ops = {
+        "floor": torch.floor,
+        "ceil": lambda x: grid.quantize(x.ceil(), "qat"),
+        "cast": lambda x: x.int(),
+        "greater": lambda x: x > 1,
+        "at_least": lambda x: x >= 0.3,
+        "equal": lambda x: x == 0.7,
+        "threshold": lambda x: grid.quantize(F.threshold(x, 1.0, 0.0), "qat"),
+        "hardshrink": lambda x: grid.quantize(F.hardshrink(x, 0.5), "qat"),
+    }
+
+    def model(x):
+        return together(ops)(grid.quantize(x, "qat"))
+
+    x = grid.values(torch.arange(256))
+    check_each(assert_equal, ops, run_everywhere(model, x, targets=["cpu"]), model(x))
 
 
 def test_activations_in_place():

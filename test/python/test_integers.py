@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import qtensor as qt
 from support.families import assert_equal, assert_near, check_each, together
 from support.grids import Grid
 from support.ir import count_tables, float_between_integers, result_claims
@@ -69,6 +70,43 @@ def test_overflow_wraps_as_in_pytorch(dtype):
     a, b = with_extremes(dtype, 2, 67)
     actual = run_everywhere(together(ops), a, b, targets=["cpu"])
     check_each(assert_equal, ops, actual, together(ops)(a, b))
+
+
+# The first whole number that float32 cannot hold.
+ODD = 2**24 + 1
+LARGE = torch.tensor([-(2**31), 1 - 2**31, -ODD, -7, 0, 1, ODD - 1, ODD, 2**31 - 1]).int()
+
+
+def test_large_integers_do_not_pass_through_floats():
+    ops = {
+        "sum": lambda x: x + ODD,
+        "wide_sum": lambda x: x.long() + (2**40 + 1),
+        "constant_tensor": lambda x: x + torch.full((9,), ODD, dtype=torch.int32),
+        "equal": lambda x: x == ODD - 1,
+        "greater": lambda x: x > ODD - 1,
+        "clamp": lambda x: x.clamp(-ODD, ODD),
+        "where": lambda x: torch.where(x > 0, x, ODD),
+        "masked_fill": lambda x: x.masked_fill(x > 0, 2**31 - 1),
+        "pad": lambda x: F.pad(x, (1, 0), value=ODD),
+        "full_like": lambda x: torch.full_like(x, ODD),
+        "descending": lambda x: x.sort(descending=True).indices,
+    }
+    actual = run_everywhere(together(ops), LARGE, targets=["cpu"])
+    check_each(assert_equal, ops, actual, together(ops)(LARGE))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [lambda x: x * x, lambda x: x.long() * x, lambda x: x.long() << 20],
+    ids=["wrapping", "product", "shift"],
+)
+def test_integers_past_48_bits_are_right_or_refused(model):
+    try:
+        actual = run_everywhere(model, LARGE, targets=["cpu"])
+    except qt.CompileError as error:
+        assert "test_integers.py" in str(error) and "48 bits" in str(error)
+    else:
+        assert_equal(actual, model(LARGE))
 
 
 def test_dtypes_are_promoted_as_in_pytorch():

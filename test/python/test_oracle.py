@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from support.grids import STATES, Grid, assert_faithful
+from support.ir import Claim
 from support.models import BLOCKS, Classifier, OneSigned, quantized, quantized_eagerly
 from support.oracle import Oracle, eager_to_graph
 
@@ -81,6 +82,17 @@ def test_rejects_a_value_off_the_grid():
     value = grid.values([7])
     with pytest.raises(AssertionError, match="not on"):
         assert_faithful(value.nextafter(value + 1), grid.exact([7]), grid)
+
+
+@pytest.mark.parametrize(
+    ("values", "fault"),
+    [([-1.5, 0.25], "not on"), ([-2.0, 0.0], "spans"), ([0.0, 1.5], "spans")],
+)
+def test_claim_rejects_values_off_its_grid_or_out_of_its_range(values, fault):
+    claim = Claim(torch.tensor(0.5), -3, 2)
+    claim.check(torch.tensor([-1.5, 1.0]), "the result")
+    with pytest.raises(AssertionError, match=fault):
+        claim.check(torch.tensor(values), "the result")
 
 
 def test_one_signed_block_has_the_extreme_zero_points():
