@@ -133,7 +133,9 @@ def test_layers_of_every_width():
     for bits in reversed(WIDTHS):
         model.append(qnn.QuantIdentity(bit_width=bits))
         model.append(qnn.QuantLinear(12, 12, bias=False, weight_bit_width=bits))
-    check_network(calibrated(model, 32, 12), torch.randn(16, 12), IntQuant, levels_of, len(WIDTHS))
+    check_network(
+        calibrated(model, 32, 12), torch.randn(16, 12), IntQuant, levels_of, len(WIDTHS), ["cpu"]
+    )
 
 
 def test_quant_tensor_as_result_gives_its_value():

@@ -118,4 +118,4 @@ class Layer(nn.Module):
 
 def test_layers_of_every_width():
     model = nn.Sequential(*map(Layer, reversed(WIDTHS))).eval()
-    check_network(model, torch.randn(16, 12), BaseQuantizer, levels_of, len(WIDTHS))
+    check_network(model, torch.randn(16, 12), BaseQuantizer, levels_of, len(WIDTHS), ["cpu"])

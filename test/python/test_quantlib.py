@@ -75,7 +75,7 @@ def test_layers_of_every_width():
     model = nn.Sequential()
     for bits in reversed(WIDTHS):
         model.extend([Pact.signed(bits, 2.3), Weighted(Pact, bits, 12, 12)])
-    check_network(model.eval(), torch.randn(16, 12), Pact, Pact.levels, len(WIDTHS))
+    check_network(model.eval(), torch.randn(16, 12), Pact, Pact.levels, len(WIDTHS), ["cpu"])
 
 
 def requant_shift(channels, shift, low, high, bias_first=False):

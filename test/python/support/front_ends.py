@@ -61,13 +61,13 @@ def check_rounding(quantizers, inputs, capture=lambda model, x: model):
     assert [index for index, claim in enumerate(claims) if claim is None] == []
 
 
-def check_network(model, x, kind, levels_of, layers):
+def check_network(model, x, kind, levels_of, layers, targets=CPU_TARGETS):
     """Checks a network that has `layers` convolutions and matmuls, in both ways to requantize.
 
     Returns its result. For `kind` and `levels_of`, see `Tapped`.
     """
     tapped = Tapped(model, x, kind, levels_of)
-    wholes = _both_ways(model, x, CPU_TARGETS, ["cpu"])
+    wholes = _both_ways(model, x, targets, ["cpu"])
     report = wholes[0].interpreter.report()
     assert [row.is_integer for row in report.rows if row.has_weights] == [True] * layers, str(
         report
