@@ -3,6 +3,7 @@ add_qtensor_library(QTensorImport
   ATen/Arithmetic.cpp
   ATen/Contractions.cpp
   ATen/ControlFlow.cpp
+  ATen/ConvertedLayers.cpp
   ATen/Converter.cpp
   ATen/Decomposed.cpp
   ATen/Dtypes.cpp
@@ -26,6 +27,7 @@ add_qtensor_library(QTensorImport
 add_qtensor_library(QTensorTorchScript
   TorchScript/Archive.cpp
   TorchScript/Constants.cpp
+  TorchScript/ControlFlow.cpp
   TorchScript/Reader.cpp
   TorchScript/SourceLines.cpp
   TorchScript/Values.cpp

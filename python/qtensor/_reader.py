@@ -28,8 +28,9 @@ _FUSED_QUANTIZER = "aten::fused_moving_avg_obs_fake_quant"
 _FUNCTIONAL_FUSED_QUANTIZER = "aten::_fused_moving_avg_obs_fq_helper_functional"
 _SIZE_QUERIES = {"aten::sym_size": "aten::size", "aten::sym_numel": "aten::numel"}
 _SIZE_ARITHMETIC = {operator.mul: "aten::mul", operator.floordiv: "aten::floordiv"}
-# The importer chooses these for itself.
+# The importer chooses these for itself, and only asks whether channels go last.
 _PLACEMENT_ARGUMENTS = ("device", "layout", "memory_format")
+_MEMORY_FORMAT_NUMBERS = {torch.channels_last: 2, torch.channels_last_3d: 3}
 
 
 def _has_effect(node: fx.Node) -> bool:
@@ -213,7 +214,10 @@ class _Reader:
         return self._convert(_FUSED_QUANTIZER, arguments)
 
     def _convert(self, name: str, arguments: dict[str, Any]) -> Any:
-        values = [None if key in _PLACEMENT_ARGUMENTS else own for key, own in arguments.items()]
+        values = [
+            _MEMORY_FORMAT_NUMBERS.get(own) if key in _PLACEMENT_ARGUMENTS else own
+            for key, own in arguments.items()
+        ]
         return self._importer.convert(name, self.to_importer(values), self._place)
 
 

@@ -391,8 +391,45 @@ def write_to_a_side_after_joining(x):
     return chosen
 
 
-@pytest.mark.parametrize("function", [write_to_either, write_to_a_side_after_joining])
-def test_write_to_a_tensor_chosen_at_run_time_is_right_or_refused(function):
+def write_to_a_chosen_constant(x):
+    first = torch.zeros(3, 5)
+    chosen = first if x[0, 0] > 0 else torch.ones(3, 5)
+    chosen.add_(x)
+    return first
+
+
+def write_to_what_the_last_round_shared(x):
+    counter, shared, total = x * 0, x * 2, x * 0
+    while counter.sum() < 40:
+        counter += 1
+        total = total + shared
+        shared = counter
+    return total
+
+
+def write_to_a_channels_last_copy(x):
+    image = x.view(1, 3, 1, 5) * 2
+    return image + image.contiguous(memory_format=torch.channels_last).relu_()
+
+
+def write_by_out(x):
+    result = torch.zeros_like(x)
+    torch.abs(x, out=result)
+    return result
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        write_to_either,
+        write_to_a_side_after_joining,
+        write_to_a_chosen_constant,
+        write_to_what_the_last_round_shared,
+        write_to_a_channels_last_copy,
+        write_by_out,
+    ],
+)
+def test_write_that_is_hard_to_follow_is_right_or_refused(function):
     inputs = list(inputs_for_every_path())
     try:
         fast = qt.compile(torch.jit.script(function), inputs[:1])
@@ -401,3 +438,15 @@ def test_write_to_a_tensor_chosen_at_run_time_is_right_or_refused(function):
     else:
         for x in inputs:
             assert_same_bits(fast(x), function(x))
+
+
+def test_loop_writes_to_a_tensor_of_its_own():
+    def function(x):
+        while x.sum() < 10:
+            step = torch.zeros(3)
+            step[0] = x.sum()
+            x = x + step
+        return x
+
+    x = torch.tensor([0.5, 0.25, 0.25])
+    assert_equal(Everywhere(torch.jit.script(function), (x,))(x), function(x))

@@ -219,3 +219,43 @@ def test_frame_reaches_the_first_convolution_through_a_table(name):
         assert_equal(fast(batch), model(batch))
     assert count_tables(fast.interpreter) == 1
     assert not float_between_integers(fast.interpreter)
+
+
+def test_division_by_constants_is_exact_at_every_multiple():
+    ops = {
+        "large_divisor": lambda x: x // 10000,
+        "remainder": lambda x: x % 10000,
+        "clamped": lambda x: (x // 41).clamp(0, 255),
+        "truncated": lambda x: torch.div(x, 10, rounding_mode="trunc"),
+        "wide_step": lambda x: x.short().long() * 100001 // 7,
+        "nearly_equal": lambda x: x.long() * 10000 > x.long() * 10000 - 1,
+        "tiny_bound": lambda x: x.float().abs() < 1e-6,
+        "requantizer": lambda x: ((x.short().long() * 65536 - 1) >> 24).clamp(-128, 127),
+    }
+    x = torch.arange(-30000, 30000, dtype=torch.int32)
+    actual = run_everywhere(together(ops), x, targets=["cpu"])
+    check_each(assert_equal, ops, actual, together(ops)(x))
+
+
+@pytest.mark.parametrize("model", [lambda x: x @ x.t(), lambda x: x // x.flip(0)])
+def test_integers_that_only_floats_could_compute_are_refused(model):
+    with pytest.raises(qt.CompileError, match=r"test_integers\.py:\d+: error: .* bits; clamp"):
+        interpret(model, torch.ones(3, 3, dtype=torch.int32))
+
+
+def test_indices_that_are_cast_clamped_or_without_axes():
+    ops = {
+        "cast": lambda x: x.index_select(0, (x.long() + 1).clamp(0, 3)),
+        "no_axes": lambda x: torch.gather(x, 0, torch.tensor(1)),
+    }
+    x = torch.tensor([-3.5, 0.5, 1.5, 9.0])
+    check_each(assert_equal, ops, interpret(together(ops), x), together(ops)(x))
+
+
+def test_clamp_in_front_of_a_rounding_holds_in_fixed_point():
+    def model(x):
+        y = torch.fake_quantize_per_tensor_affine(x, 0.1, 0, -128, 127)
+        return y.clamp(max=1).ceil(), y.clamp(min=-1).floor()
+
+    x = torch.tensor([-7.3, -1.2, -0.4, 0.4, 1.2, 7.3])
+    assert_equal(interpret(model, x, requantize="integer"), model(x))

@@ -35,7 +35,9 @@ public:
                                 const NDArray &zeroPoints,
                                 std::optional<int64_t> axis, Dtype dtype);
   /// Returns a tensor that starts as `constant`, and that ops can write to.
-  Argument addVariable(Location loc, const Constant &constant);
+  /// Unless it `isLocal`, it is older than any branch or loop that is open.
+  Argument addVariable(Location loc, const Constant &constant,
+                       bool isLocal = false);
 
   /// Both sides of a branch on a tensor are computed. Between these two calls,
   /// a write to an older tensor takes effect only if `condition` is `side`.

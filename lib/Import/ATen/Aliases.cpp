@@ -75,9 +75,10 @@ Value aten::writeThroughView(Emitter &e, Value base, Value view, Value update) {
 // Who shares what
 //===----------------------------------------------------------------------===//
 
-void Aliases::giveOwnMemory(Tensor &tensor, bool isRowMajor) const {
+void Aliases::giveOwnMemory(Tensor &tensor, bool isRowMajor) {
   tensor.memory = std::make_shared<Memory>(tensor.value, isRowMajor, clock);
   tensor.viewed = tensor.value;
+  memories.push_back(tensor.memory);
 }
 
 void Aliases::share(const Tensor &source, Tensor &view) {
@@ -86,8 +87,8 @@ void Aliases::share(const Tensor &source, Tensor &view) {
 }
 
 void Aliases::mayShare(const Tensor &first, const Tensor &second) {
-  first.memory->maybeSame.push_back(second.memory);
-  second.memory->maybeSame.push_back(first.memory);
+  first.memory->maybeSame.push_back(second.memory.get());
+  second.memory->maybeSame.push_back(first.memory.get());
 }
 
 /// Returns the strides that PyTorch has for `tensor`, or null if not known.
@@ -178,9 +179,7 @@ LogicalResult Aliases::spoilAliases(Emitter &e, Memory &written) const {
   SetVector<Memory *> reached;
   reached.insert(&written);
   for (size_t index = 0; index < reached.size(); ++index)
-    for (const std::weak_ptr<Memory> &link : reached[index]->maybeSame)
-      if (std::shared_ptr<Memory> other = link.lock())
-        reached.insert(other.get());
+    reached.insert_range(reached[index]->maybeSame);
   for (Memory *other : llvm::drop_begin(reached)) {
     other->spoiledBy = e.getLoc();
     // What the body of a loop has read, it reads again after this write.

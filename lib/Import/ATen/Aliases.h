@@ -24,7 +24,7 @@ struct Memory {
   /// Views are replayed after this op, if the last write emitted any.
   Operation *lastWrite = nullptr;
   /// The others that may be the same memory, though only a run would tell.
-  std::vector<std::weak_ptr<Memory>> maybeSame = {};
+  std::vector<Memory *> maybeSame = {};
   /// A write to one of those, since which `contents` cannot be relied on.
   std::optional<Location> spoiledBy = {};
 };
@@ -38,7 +38,7 @@ Value writeThroughView(Emitter &emitter, Value base, Value view, Value update);
 
 class Aliases {
 public:
-  void giveOwnMemory(Tensor &tensor, bool isRowMajor) const;
+  void giveOwnMemory(Tensor &tensor, bool isRowMajor);
   static void share(const Tensor &source, Tensor &view);
   /// Notes that the memory of two tensors may or may not be the same.
   static void mayShare(const Tensor &first, const Tensor &second);
@@ -57,6 +57,12 @@ public:
   /// A scope is one side of a branch, or with no `condition` a loop's body.
   void enterScope(Value condition) { scopes.push_back({condition, ++clock}); }
   void leaveScope() { scopes.pop_back(); }
+  /// Whether `tensor` is older than the branch or the loop that is being
+  /// imported.
+  bool isFromOutside(const Tensor &tensor) const {
+    return !scopes.empty() &&
+           tensor.memory->createdAt < scopes.back().enteredAt;
+  }
   /// Returns `condition`, and that of each branch that is being imported.
   Value restrictToBranches(Emitter &emitter, Value condition) const;
 
@@ -68,6 +74,8 @@ private:
 
   LogicalResult spoilAliases(Emitter &emitter, Memory &written) const;
 
+  /// Memory outlives its tensors, since it may link others that live on.
+  std::vector<std::shared_ptr<Memory>> memories;
   SmallVector<Scope> scopes;
   unsigned clock = 0;
 };

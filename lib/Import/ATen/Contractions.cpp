@@ -304,7 +304,7 @@ void aten::addContractionConverters(ConverterTable &table) {
              "aten::_convolution_mode"},
             convolutionWithMode);
   table.add({"aten::convolution", "aten::_convolution"}, generalConvolution);
-  table.add({"aten::linear"}, emitLinear);
+  table.add({"aten::linear"}, emitLinear, ResultKind::Arithmetic);
   table.add({"aten::matmul", "aten::mm", "aten::bmm"}, emitMatmul,
             ResultKind::Arithmetic);
   table.add({"aten::addmm"}, addmm);

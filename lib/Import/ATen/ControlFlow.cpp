@@ -167,6 +167,24 @@ std::vector<Argument> Importer::leaveLoop(const Argument &condition,
     numErrors += !dtype;
     value = dtype ? tensor.value : value;
   }
+  // A variable that the body writes to must have its memory to itself next
+  // time.
+  for (auto [before, argument] :
+       llvm::zip_equal(loops.back().carried, carried)) {
+    const auto *own = before.getIf<TensorRef>(),
+               *after = argument.getIf<TensorRef>();
+    if (!own || !after || !(*own)->memory->lastWrite)
+      continue;
+    auto sharesMemory = [&](const Argument &other) {
+      return other.getIf<TensorRef>() &&
+             (*other.getIf<TensorRef>())->memory == (*after)->memory;
+    };
+    if (aliases->isFromOutside(**after) ||
+        llvm::count_if(carried, sharesMemory) > 1)
+      emitError(loc)
+          << "this loop writes to a tensor that it then shares with another "
+             "variable; use the out-of-place op";
+  }
   emitter.endLoop(flag, next);
   aliases->leaveScope();
 

@@ -28,6 +28,7 @@ const ConverterTable &ConverterTable::get() {
     addIndexingConverters(all);
     addWriteConverters(all);
     addQuantizationConverters(all);
+    addConvertedLayerConverters(all);
     addDecomposedConverters(all);
     return all;
   }();

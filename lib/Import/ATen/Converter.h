@@ -46,6 +46,9 @@ struct WholeMemory {
   Value value;
 };
 
+/// A parameter that takes a memory format with the channels last.
+struct ChannelsLast {};
+
 /// A parameter that takes anything.
 struct Ignored {};
 
@@ -67,6 +70,10 @@ bool unpack(Emitter &, const Argument &argument, Size &size);
 bool unpack(Emitter &, const Argument &argument, StringRef &text);
 bool unpack(Emitter &, const Argument &argument, std::monostate &none);
 bool unpack(Emitter &, const Argument &argument, Argument &itself);
+inline bool unpack(Emitter &, const Argument &argument, ChannelsLast &) {
+  // The formats before those two are "contiguous" and "preserve".
+  return argument.getIf<int64_t>() && *argument.getIf<int64_t>() >= 2;
+}
 inline bool unpack(Emitter &, const Argument &, Ignored &) { return true; }
 
 template <typename T>
@@ -134,6 +141,8 @@ enum class ResultKind : uint8_t {
   Reshaped,
   /// A view if the argument is contiguous, and else a copy.
   Contiguous,
+  /// In another memory format, which the argument may have already.
+  Reordered,
 };
 
 struct Converter {
@@ -196,6 +205,7 @@ private:
 
 void addArithmeticConverters(ConverterTable &table);
 void addContractionConverters(ConverterTable &table);
+void addConvertedLayerConverters(ConverterTable &table);
 void addDecomposedConverters(ConverterTable &table);
 void addFunctionConverters(ConverterTable &table);
 void addIndexingConverters(ConverterTable &table);

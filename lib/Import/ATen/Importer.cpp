@@ -88,7 +88,8 @@ static void inferDtype(Emitter &e, ResultKind kind,
       result.value = requantizeLike(e, result.value, source->quantizer);
     return;
   }
-  if (kind == ResultKind::Independent || kind == ResultKind::Averaged)
+  if (kind == ResultKind::Independent || kind == ResultKind::Averaged ||
+      kind == ResultKind::Reordered)
     return;
   if (kind >= ResultKind::Interpolated)
     arguments = arguments.take_front();
@@ -98,13 +99,15 @@ static void inferDtype(Emitter &e, ResultKind kind,
       promote(arguments, /*countsIntegers=*/kind < ResultKind::Rounded);
   if (kind == ResultKind::Arithmetic)
     result.value = wrapAround(e, result.value, result.dtype);
+  if (kind == ResultKind::Filled && result.dtype != Dtype::Float32)
+    result.value = e.round(Rounding::Trunc, result.value);
   if (kind == ResultKind::Interpolated && result.dtype != Dtype::Float32)
     result.value = e.fail("this op is not supported on integers; convert them "
                           "with float() first");
 }
 
 /// Gives a new tensor the memory that `kind` implies.
-static void inferMemory(const Aliases &aliases, ResultKind kind,
+static void inferMemory(Aliases &aliases, ResultKind kind,
                         ArrayRef<Argument> arguments, Tensor &result) {
   const auto *source = arguments.front().getIf<TensorRef>();
   // Codes are read through ops that no write could undo.
@@ -114,11 +117,13 @@ static void inferMemory(const Aliases &aliases, ResultKind kind,
     isView = Aliases::canView(**source, result);
   if (mayView && kind == ResultKind::Contiguous)
     isView = Aliases::isContiguous(**source);
+  if (mayView && kind == ResultKind::Reordered)
+    isView = std::nullopt;
   if (isView == true)
     return Aliases::share(**source, result);
 
   // PyTorch lays a result out like its operands.
-  bool isRowMajor = true;
+  bool isRowMajor = kind != ResultKind::Reordered;
   for (const Argument &argument : arguments)
     argument.forEachTensor([&](const TensorRef &operand) {
       isRowMajor &= Aliases::isContiguous(*operand) == true;
@@ -164,6 +169,10 @@ Argument Importer::convert(const Node &node) {
       return *result;
     // An op such as `squeeze_` changes the view, and leaves the memory alone.
     if (kind == ResultKind::View) {
+      if (aliases->isFromOutside(**target))
+        return record(pack(emitter.fail(
+            "this changes the shape of a tensor in a branch or a "
+            "loop on a tensor's values; use the out-of-place op")));
       **target = **update;
       return *target;
     }
@@ -195,16 +204,16 @@ Argument Importer::addQuantizedConstant(Location loc, const NDArray &codes,
       Quantized{emitDequantized(emitter, codes, quantizer), quantizer, dtype}));
 }
 
-Argument Importer::addVariable(Location loc, const Constant &constant) {
-  // It may be older than the branch or the loop that first writes to it.
+Argument Importer::addVariable(Location loc, const Constant &constant,
+                               bool isLocal) {
   Emitter emitter(loc, &function.front(), function.front().begin());
   if (!getElementType(loc.getContext(), constant.dtype))
     return record(
         pack(emitter.fail("cannot write to " + Argument(constant).describe())));
   Argument variable =
       record(pack(Typed{emitter.constant(*constant.values), constant.dtype}));
-  variable.forEachTensor(
-      [](const TensorRef &tensor) { tensor->memory->createdAt = 0; });
+  if (const auto *tensor = variable.getIf<TensorRef>(); tensor && !isLocal)
+    (*tensor)->memory->createdAt = 0;
   return variable;
 }
 

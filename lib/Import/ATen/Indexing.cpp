@@ -214,10 +214,17 @@ static Value getIndices(Emitter &e, Typed indices, int64_t size) {
                        getTensorType(indices.value).getSizes());
 }
 
+static Value indexSelect(Emitter &e, Value input, int64_t dim, Typed indices);
+
 static Value gather(Emitter &e, Value input, int64_t dim, Typed indices) {
   std::optional<StaticAxis> axis = e.getStaticAxis(input, dim, "index");
   if (!axis)
     return {};
+  if (getTensorType(input).getRank() == 1 &&
+      getTensorType(indices.value).getRank() == 0)
+    return e.squeeze(indexSelect(e, input, dim, indices), 0);
+  if (getTensorType(input).getRank() != getTensorType(indices.value).getRank())
+    return e.fail("gather needs indices with as many axes as its input");
   // The indices may be shorter than the input along the other axes.
   for (auto [index, own, wanted] :
        llvm::enumerate(getTensorType(input).getSizes(),
@@ -282,7 +289,7 @@ void aten::addIndexingConverters(ConverterTable &table) {
   table.add({"aten::gather"}, gather, kSelected);
   table.add({"aten::index_select"}, indexSelect, kSelected);
   table.add({"aten::index", "aten::_unsafe_index"}, indexByTensors, kSelected);
-  table.add({"aten::embedding"}, embedding);
+  table.add({"aten::embedding"}, embedding, kSelected);
 
   table.startGroup("Padding");
   table.add({"aten::pad"}, pad, ResultKind::Filled);

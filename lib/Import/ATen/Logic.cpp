@@ -135,6 +135,20 @@ static Argument toDevice(Emitter &e, const Argument &input, Ignored /*device*/,
   return toDtype(e, input, dtype);
 }
 
+static Argument toChannelsLast(Emitter &e, const Argument &input,
+                               std::optional<Dtype> dtype, bool /*nonBlocking*/,
+                               bool /*copies*/, ChannelsLast) {
+  return copyAs(e, input, dtype);
+}
+
+static Argument toLayoutChannelsLast(Emitter &e, const Argument &input,
+                                     std::optional<Dtype> dtype,
+                                     Ignored /*layout*/, Ignored /*device*/,
+                                     Ignored /*pinned*/, bool /*nonBlocking*/,
+                                     bool /*copies*/, ChannelsLast) {
+  return copyAs(e, input, dtype);
+}
+
 static Argument typeAs(Emitter &e, const Argument &input,
                        const AnyTensor &other) {
   return toDtype(e, input, other.dtype);
@@ -180,6 +194,8 @@ void aten::addLogicConverters(ConverterTable &table) {
   table.add({"prim::dtype"}, dtypeOf);
   table.add({"aten::is_floating_point"}, isFloatingPoint);
   table.add({"aten::to", "aten::type_as"}, typeAs);
+  table.add({"aten::to"}, toChannelsLast, ResultKind::Reordered);
+  table.add({"aten::to"}, toLayoutChannelsLast, ResultKind::Reordered);
   table.add({"aten::to"}, toDtypeAndLayout);
   table.add({"aten::to"}, toDtypeOrCopy);
   table.add({"aten::to"}, toDeviceAndDtype);

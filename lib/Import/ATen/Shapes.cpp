@@ -122,6 +122,14 @@ static Value unsqueeze(Emitter &e, Value input, int64_t dim) {
 
 static Value sameValues(Emitter &, Value input) { return input; }
 
+static Typed withChannelsLast(Emitter &, Typed input, ChannelsLast) {
+  return {input.value, isQuantized(input.dtype) ? Dtype::Float32 : input.dtype};
+}
+
+static Value viewAsDtype(Emitter &e, Value, Dtype) {
+  return e.fail("the bits of a tensor cannot be viewed as another dtype");
+}
+
 static Argument sameTensor(Emitter &, const Argument &input) { return input; }
 
 static Value reshapeLike(Emitter &e, Value input, Value other) {
@@ -304,6 +312,7 @@ void aten::addShapeConverters(ConverterTable &table) {
 
   constexpr ResultKind kView = ResultKind::View;
   table.startGroup("Views and joins");
+  table.add({"aten::view"}, viewAsDtype);
   table.add({"aten::view", "aten::_unsafe_view"}, reshape, kView);
   table.add({"aten::view_as"}, reshapeLike, kView);
   table.add({"aten::reshape"}, reshape, ResultKind::Reshaped);
@@ -314,11 +323,13 @@ void aten::addShapeConverters(ConverterTable &table) {
   table.add({"aten::unflatten"}, unflatten, kView);
   table.add({"aten::squeeze"}, squeeze, kView);
   table.add({"aten::unsqueeze"}, unsqueeze, kView);
+  table.add({"aten::contiguous", "aten::clone"}, withChannelsLast,
+            ResultKind::Reordered);
   table.add({"aten::contiguous"}, sameValues, ResultKind::Contiguous);
   table.add({"aten::clone", "aten::lift_fresh_copy"}, sameValues,
             ResultKind::Selected);
-  table.add({"aten::alias", "aten::detach", "aten::cpu", "prim::data"},
-            sameTensor);
+  table.add({"aten::alias", "aten::detach", "prim::data"}, sameValues, kView);
+  table.add({"aten::cpu"}, sameTensor);
 
   table.add({"aten::permute"}, permute, kView);
   table.add({"aten::transpose", "aten::swapaxes"}, transpose, kView);

@@ -120,7 +120,8 @@ Argument Constants::toArgument(const IValue &value, Location loc) {
 // Variables
 //===----------------------------------------------------------------------===//
 
-void Constants::makeVariable(const at::Tensor &tensor, Location loc) {
+void Constants::makeVariable(const at::Tensor &tensor, bool isLocal,
+                             Location loc) {
   if (isVariable(tensor))
     return;
   auto length =
@@ -129,7 +130,7 @@ void Constants::makeVariable(const at::Tensor &tensor, Location loc) {
       std::make_shared<NDArray>(toArray(tensor.as_strided({length}, {1}, 0))),
       static_cast<Dtype>(tensor.scalar_type())};
   variables[getMemory(tensor)] = {tensor.storage(),
-                                  importer.addVariable(loc, whole)};
+                                  importer.addVariable(loc, whole, isLocal)};
 }
 
 bool Constants::isVariable(const IValue &value) const {

@@ -25,7 +25,7 @@ public:
   std::vector<double> getSteps(const at::Tensor &tensor) const;
 
   /// From now on the memory of `tensor` is a variable of the importer.
-  void makeVariable(const at::Tensor &tensor, Location loc);
+  void makeVariable(const at::Tensor &tensor, bool isLocal, Location loc);
   /// Whether `value` is, or holds, a view of a variable.
   bool isVariable(const c10::IValue &value) const;
 

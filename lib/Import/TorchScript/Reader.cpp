@@ -9,7 +9,6 @@
 
 #include "Reader.h"
 
-#include "Constants.h"
 #include "SourceLines.h"
 #include "Values.h"
 
@@ -25,13 +24,6 @@ namespace jit = torch::jit;
 namespace prim = c10::prim;
 using c10::IValue;
 using jit::Stack;
-
-/// Loops are unrolled, so this bounds the time that a runaway one can take.
-constexpr int64_t kMaxExecutedNodes = 2'000'000;
-
-/// A loop that may break on a tensor is unrolled up to this many rounds, so
-/// that its counter stays a number that can index.
-constexpr int64_t kMaxUnrolledRounds = 64;
 
 /// Whether `node` only moves the elements of a container, or tests for `None`.
 /// PyTorch can run such an op whatever the elements are.
@@ -76,87 +68,11 @@ std::string aten::getMessage(const std::exception &exception) {
       .str();
 }
 
-namespace {
-
-class Reader {
-public:
-  Reader(const jit::Module &module, Importer &importer, Location fileLoc)
-      : importer(importer), constants(importer), fileLoc(fileLoc) {
-    for (const auto &[path, child] : module.named_modules())
-      modulePaths[child._ivalue().get()] = path;
-    for (const IValue &attribute : module.attributes())
-      if (const c10::StorageImpl *memory = getMemory(attribute))
-        moduleState.insert(memory);
-  }
-
-  /// Runs `function`. If it is a method, the first argument is its object.
-  Stack call(jit::Function &function, Stack arguments);
-  Argument toArgument(const IValue &value) {
-    return constants.toArgument(value, getLocation());
-  }
-
-private:
-  struct Frame {
-    StringRef modulePath;
-    /// The node that is running, which for outer frames is a call.
-    jit::Node *node;
-    DenseMap<const jit::Value *, IValue> values;
-  };
-
-  Stack run(jit::Block *block, const Stack &arguments);
-  Stack run(jit::Node *node, Stack inputs);
-  Stack runCall(jit::Node *node, Stack inputs);
-  Stack runIf(jit::Node *node, const IValue &condition);
-  Stack runLoop(jit::Node *node, Stack inputs);
-  int64_t getMostRounds(jit::Node *node, int64_t iteration,
-                        int64_t tripCount) const;
-  Stack runWhile(jit::Node *node, const IValue &condition,
-                 const Stack &carried);
-  /// Runs `block` where only a run of the model tells whether it is reached.
-  Stack runPerhaps(jit::Block *block, const Stack &arguments);
-  Stack join(const IValue &condition, const Stack &ifTrue,
-             const Stack &ifFalse);
-  Argument toVariable(const IValue &value);
-  LogicalResult prepareToWrite(const IValue &target, bool isKnown);
-  Stack runOp(jit::Node *node, Stack inputs);
-  Stack import(jit::Node *node, Stack inputs);
-
-  Location getLocation() const;
-  /// Reports `message`, and returns poison for each result of `node`.
-  Stack fail(jit::Node *node, const Twine &message);
-
-  Importer &importer;
-  Constants constants;
-  Location fileLoc;
-  std::vector<Frame> frames;
-  DenseMap<const c10::ivalue::Object *, std::string> modulePaths;
-  /// The memory of parameters and buffers.
-  DenseSet<const c10::StorageImpl *> moduleState;
-  /// Within a block that is only perhaps reached, the lists, dicts and tensors
-  /// that it has made. It must not change any others as if it were certain to.
-  std::optional<DenseMap<const void *, IValue>> ownObjects;
-  int64_t numExecutedNodes = 0;
-  bool hasReportedObserver = false;
-};
-
-} // namespace
-
 /// Returns the address of what an in-place op on `value` would change, or null.
 static const void *getIdentity(const IValue &value) {
   if (value.isList() || value.isGenericDict())
     return value.internalToPointer();
   return getMemory(value);
-}
-
-/// Stands for a variable that one side of a branch leaves unset.
-static IValue getUnset() {
-  static const IValue unset =
-      toIValue(Opaque{"a variable that may not be set"});
-  return unset;
-}
-
-static Stack getPoison(size_t count) {
-  return Stack(count, toIValue(Poison()));
 }
 
 //===----------------------------------------------------------------------===//
@@ -200,7 +116,7 @@ Stack Reader::fail(jit::Node *node, const Twine &message) {
 }
 
 //===----------------------------------------------------------------------===//
-// Control flow
+// Calls and blocks
 //===----------------------------------------------------------------------===//
 
 Stack Reader::call(jit::Function &function, Stack arguments) {
@@ -267,149 +183,6 @@ Stack Reader::runCall(jit::Node *node, Stack inputs) {
     return getPoison(node->outputs().size());
   }
   return call(type->getMethod(node->s(c10::attr::name)), std::move(inputs));
-}
-
-Stack Reader::runPerhaps(jit::Block *block, const Stack &arguments) {
-  jit::Node *owner = frames.back().node;
-  auto outer = std::exchange(ownObjects, DenseMap<const void *, IValue>());
-  Stack results = run(block, arguments);
-  ownObjects = std::move(outer);
-  frames.back().node = owner;
-  return results;
-}
-
-/// Like `toArgument`, but tells a boolean from an integer.
-Argument Reader::toVariable(const IValue &value) {
-  if (!value.isBool())
-    return toArgument(value);
-  return Constant{
-      std::make_shared<NDArray>(ArrayRef<int64_t>(), value.toBool()),
-      Dtype::Bool};
-}
-
-Stack Reader::join(const IValue &condition, const Stack &ifTrue,
-                   const Stack &ifFalse) {
-  Stack results;
-  for (auto [first, second] : llvm::zip_equal(ifTrue, ifFalse)) {
-    bool isSame = first.is(second) || (first.isDouble() && first == second);
-    if (isSame || second.is(getUnset()))
-      results.push_back(first);
-    else if (first.is(getUnset()))
-      results.push_back(second);
-    else
-      results.push_back(
-          toIValue(importer.join(toArgument(condition), toVariable(first),
-                                 toVariable(second), getLocation())));
-  }
-  return results;
-}
-
-Stack Reader::runIf(jit::Node *node, const IValue &condition) {
-  if (isPoison(condition)) {
-    // The import has failed already, but either branch may hold more to report.
-    for (jit::Block *block : node->blocks())
-      run(block, {});
-    return getPoison(node->outputs().size());
-  }
-  if (!isImported(condition))
-    return run(node->blocks()[condition.toBool() ? 0 : 1], {});
-
-  std::array<Stack, 2> sides;
-  for (auto [index, side] : llvm::enumerate(sides)) {
-    importer.enterBranch(toArgument(condition), index == 0, getLocation());
-    side = runPerhaps(node->blocks()[index], {});
-    importer.leaveBranch();
-  }
-  return join(condition, sides[0], sides[1]);
-}
-
-/// Saving turns a `for` with a `break` into a `while`, whose body ends on
-/// `i + 1 < count and goes_on`. This finds that count.
-int64_t Reader::getMostRounds(jit::Node *node, int64_t iteration,
-                              int64_t tripCount) const {
-  jit::Node *both = node->blocks().front()->outputs().front()->node();
-  if (tripCount != INT64_MAX || iteration == 0 ||
-      both->kind() != c10::aten::__and__ ||
-      both->input(0)->node()->kind() != c10::aten::lt)
-    return tripCount;
-  auto getValue = [&](size_t index) {
-    return frames.back().values.lookup(both->input(0)->node()->input(index));
-  };
-  return getValue(0).isInt() && getValue(1).isInt() ? getValue(1).toInt()
-                                                    : tripCount;
-}
-
-/// The inputs are the trip count, the condition and the carried values. The
-/// body has the iteration in place of the first two, and gives the condition.
-Stack Reader::runLoop(jit::Node *node, Stack inputs) {
-  jit::Block *body = node->blocks().front();
-  IValue tripCount = inputs.front();
-  Stack state(inputs.begin() + 1, inputs.end());
-  for (int64_t iteration = 0;; ++iteration) {
-    frames.back().node = node;
-    IValue condition = state.front();
-    if (isPoison(tripCount) || isPoison(condition)) {
-      run(body, getPoison(state.size()));
-      return getPoison(node->outputs().size());
-    }
-    if (isImported(tripCount))
-      return fail(node,
-                  "this loop runs over a number that is chosen at run time; "
-                  "write it as a while loop on a tensor's values");
-    bool isOpen = isImported(condition);
-    if (iteration >= tripCount.toInt() || (!isOpen && !condition.toBool()))
-      return {state.begin() + 1, state.end()};
-    if (isOpen &&
-        getMostRounds(node, iteration, tripCount.toInt()) > kMaxUnrolledRounds)
-      return runWhile(node, condition, {state.begin() + 1, state.end()});
-    if (++numExecutedNodes > kMaxExecutedNodes)
-      return fail(node, "unrolling this loop takes more than " +
-                            Twine(kMaxExecutedNodes) + " steps");
-
-    Stack arguments = state;
-    arguments.front() = iteration;
-    if (!isOpen) {
-      state = run(body, arguments);
-      continue;
-    }
-    // After a break that depends on a tensor, each round is a branch.
-    importer.enterBranch(toArgument(condition), /*side=*/true, getLocation());
-    Stack next = runPerhaps(body, arguments);
-    importer.leaveBranch();
-    state = join(condition, next, state);
-  }
-}
-
-Stack Reader::runWhile(jit::Node *node, const IValue &condition,
-                       const Stack &carried) {
-  auto toArguments = [&](ArrayRef<IValue> values) {
-    std::vector<Argument> arguments;
-    for (const IValue &value : values)
-      arguments.push_back(toVariable(value));
-    return arguments;
-  };
-  // Saving has given any counter a carried value of its own.
-  if (node->blocks().front()->inputs().front()->hasUses() ||
-      frames.back().values.lookup(node->input(0)).toInt() != INT64_MAX)
-    return fail(
-        node, "a for loop that breaks on a tensor's values may have at most " +
-                  Twine(kMaxUnrolledRounds) +
-                  " rounds; write it as a while loop");
-  Stack arguments{0};
-  llvm::append_range(
-      arguments,
-      llvm::map_range(importer.enterLoop(toArgument(condition),
-                                         toArguments(carried), getLocation()),
-                      aten::toIValue));
-  Stack next = runPerhaps(node->blocks().front(), arguments);
-  Stack results;
-  llvm::append_range(
-      results, llvm::map_range(
-                   importer.leaveLoop(toArgument(next.front()),
-                                      toArguments(ArrayRef(next).drop_front()),
-                                      getLocation()),
-                   aten::toIValue));
-  return results;
 }
 
 Stack Reader::run(jit::Node *node, Stack inputs) {
@@ -519,7 +292,7 @@ LogicalResult Reader::prepareToWrite(const IValue &target, bool isKnown) {
               "tensor's "
               "values, so its length would depend on them";
   if (target.isTensor() && (!isCertain || !isKnown))
-    constants.makeVariable(target.toTensor(), getLocation());
+    constants.makeVariable(target.toTensor(), isCertain, getLocation());
   return success();
 }
 
@@ -541,6 +314,9 @@ Stack Reader::runOp(jit::Node *node, Stack inputs) {
       schema->is_mutable({c10::SchemaArgType::input, 0}) &&
       failed(prepareToWrite(inputs.front(), isKnown())))
     return getPoison(node->outputs().size());
+  if (!isKnown() && schema &&
+      llvm::any_of(schema->arguments(), std::mem_fn(&c10::Argument::is_out)))
+    return fail(node, "unsupported op '" + name + "' with out=");
   if (!isKnown())
     return import(node, std::move(inputs));
 
@@ -569,8 +345,12 @@ Stack Reader::import(jit::Node *node, Stack inputs) {
     refreshFusedQuantizer(inputs);
   }
   Node call{node->kind().toQualString(), {}, getLocation()};
+  // The dtype of a choice between two numbers depends on whether they are
+  // flags.
   for (const IValue &input : inputs)
-    call.arguments.push_back(constants.toArgument(input, call.loc));
+    call.arguments.push_back(input.isBool() && node->kind() == c10::aten::where
+                                 ? toVariable(input)
+                                 : constants.toArgument(input, call.loc));
   IValue result = toIValue(importer.convert(call));
   if (isPoison(result))
     return getPoison(numResults);

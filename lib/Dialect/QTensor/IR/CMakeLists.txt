@@ -3,6 +3,7 @@ add_qtensor_library(QTensorDialect
   EpsLaws.cpp
   Folders.cpp
   Grid.cpp
+  GridAlgebra.cpp
   QTensorAttrs.cpp
   QTensorDialect.cpp
   QTensorOps.cpp

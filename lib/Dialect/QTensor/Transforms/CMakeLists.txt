@@ -10,4 +10,5 @@ add_qtensor_library(QTensorTransforms
   RecognizeQuantizers.cpp
   Rescaler.cpp
   Table.cpp
+  TensorMap.cpp
   LINK QTensorDialect)

@@ -1,5 +1,6 @@
 //===- CheckEps.cpp - Report where eps is contradicted or lost ------------===//
 
+#include "AffineForm.h"
 #include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
@@ -127,12 +128,19 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
   /// wrap.
   void checkIntegerWidth(Operation *op, Grid law) {
     auto getLargest = [](Grid grid) {
-      std::optional<double> step =
-          grid ? grid.eps.getPerTensorStep() : std::nullopt;
-      return step && *step == std::trunc(*step)
-                 ? *step * static_cast<double>(grid.range.getMagnitude())
-                 : NAN;
+      return hasWholeSteps(grid) ? getLargestInteger(grid) : NAN;
     };
+    if (isa<DivOp>(op) && !law &&
+        getLargest(getGrid(op->getOperand(0))) > 0x1p24 &&
+        hasWholeSteps(getGrid(op->getOperand(1))))
+      reportError(op) << "an integer that is divided by a tensor may have at "
+                         "most 24 bits; clamp it first";
+    if (isa<ConvOp, ContractOp, PoolOp>(op) &&
+        llvm::all_of(op->getOperands(),
+                     [](Value v) { return hasWholeSteps(getGrid(v)); }) &&
+        (!law || getLargest(law) > Interval::kLimit))
+      reportError(op) << "this integer sum may need more than 48 bits; clamp "
+                         "its operands first";
     if (!isa<AddOp, MulOp>(op))
       return;
     double lhs = getLargest(getGrid(op->getOperand(0)));

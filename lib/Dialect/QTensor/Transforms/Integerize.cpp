@@ -1,19 +1,17 @@
 //===- Integerize.cpp - Compute on integer codes --------------------------===//
 //
-// Rebuilds a function op by op. Each old tensor maps to an `AffineForm` over
-// new integer tensors where one exists, and to a new float tensor otherwise.
-// Every tensor that has a grid has a form.
+// Rebuilds a function op by op, and keeps in a `TensorMap` what each old tensor
+// has become.
 //
 //===----------------------------------------------------------------------===//
 
 #include "HoistQuantizers.h"
 #include "Pointwise.h"
-#include "Rescaler.h"
 #include "Table.h"
+#include "TensorMap.h"
 #include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
-#include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -25,28 +23,19 @@ namespace mlir::qtensor {
 using namespace mlir;
 using namespace mlir::qtensor;
 
-/// A sum of more tensors than this is computed in parts, so that a long chain
-/// of adds does not reread all of its inputs at every use.
-constexpr size_t kMaxTerms = 4;
-
-/// Where float is to be avoided, a tensor with no eps is held with this many
-/// bits, or with fewer if the op that reads it needs the room.
-constexpr int kMaxFineBits = 34;
-constexpr int kMinFineBits = 23;
-
 namespace {
 
 class Integerizer {
 public:
   Integerizer(func::FuncOp function, Requantize requantize)
       : function(function), builder(function.getLoc(), function.getContext()),
-        avoidsFloat(requantize == Requantize::Integer) {}
+        avoidsFloat(requantize == Requantize::Integer),
+        tensors(builder, avoidsFloat) {}
 
   void run();
 
 private:
   // Each returns the form of the op's result, or nothing if it stays in float.
-  using MaybeForm = std::optional<AffineForm>;
   MaybeForm visit(Operation *op);
   MaybeForm visit(ConstantOp op);
   MaybeForm visit(QuantizeOp op);
@@ -60,32 +49,15 @@ private:
   void visitBlock(ArrayRef<Operation *> oldOps);
   void visitLoop(WhileOp old);
   void cloneAsItIs(Operation *op);
-  void recordStored(Value old, Value value);
 
   Value emitLookup(const Table &table, QuantizerAttr quantizer);
-  Value emitConstantPart(Value old, EpsAttr eps, Storage storage);
-
-  // These take tensors of the old function.
-  Rescaler getRescaler(Value old) {
-    return {builder, getTensorType(old).getAxes(), avoidsFloat};
-  }
-  Value getCodes(Value old, std::optional<Storage> storage = std::nullopt);
-  Value getStored(Value old);
-  Value getControl(Value old);
-  MaybeForm getForm(Value old);
-  MaybeForm getLinearForm(Value old);
   MaybeForm withConstant(Value old, Value constant,
                          MaybeForm (AffineForm::*apply)(const NDArray &) const);
-  Grid getFineGrid(ValueRange olds, int bits = kMaxFineBits);
-  Value getFineCodes(Value old, Grid grid,
-                     std::optional<Storage> storage = std::nullopt);
 
   func::FuncOp function;
   ImplicitLocOpBuilder builder;
   bool avoidsFloat;
-  DenseMap<Value, AffineForm> forms;
-  /// The new tensors that have the element types of the old ones.
-  IRMapping stored;
+  TensorMap tensors;
 };
 
 } // namespace
@@ -95,124 +67,29 @@ static std::optional<NDArray> getFiniteConstant(Value value) {
   return elements && elements->isFinite() ? elements : std::nullopt;
 }
 
-static bool isTooWideForF32(Value value) {
-  return getGrid(value).range.getMagnitude() > (1 << 24);
-}
-
 static ArrayRef<Axis> getResultAxes(Operation *op) {
   return getTensorType(op->getResult(0)).getAxes();
 }
 
-//===----------------------------------------------------------------------===//
-// Operands
-//===----------------------------------------------------------------------===//
-
-Value Integerizer::getCodes(Value old, std::optional<Storage> storage) {
-  return getRescaler(old).emitCodes(forms.at(old), getGrid(old), storage);
-}
-
-Value Integerizer::getStored(Value old) {
-  if (stored.contains(old))
-    return stored.lookup(old);
-  // Arithmetic on one narrow tensor is how a model spells out a dequantizer. As
-  // written, it gives the model's own bits.
-  const AffineForm &form = forms.at(old);
-  Operation *op = old.getDefiningOp();
-  bool isDequantizer = isa_and_present<AddOp, MulOp, DivOp>(op) &&
-                       form.terms.size() == 1 &&
-                       isNarrow(getGrid(form.terms.front().codes)) &&
-                       llvm::any_of(op->getOperands(), [](Value operand) {
-                         return operand.getDefiningOp<ConstantOp>();
-                       });
-  if (isDequantizer) {
-    Value lhs = getStored(op->getOperand(0)),
-          rhs = getStored(op->getOperand(1));
-    stored.map(old, cloneOnto(builder, op, {lhs, rhs}, getResultAxes(op)));
-  } else {
-    stored.map(old, getRescaler(old).emitReals(form));
-  }
-  return stored.lookup(old);
-}
-
-/// Returns a condition or indices, which serve as codes or as floats.
-Value Integerizer::getControl(Value old) {
-  return stored.contains(old) || !getGrid(old) ? getStored(old) : getCodes(old);
-}
-
-Integerizer::MaybeForm Integerizer::getForm(Value old) {
-  auto found = forms.find(old);
-  return found == forms.end() ? MaybeForm() : found->second;
-}
-
-/// Returns a form of `old` that can be scaled and added to at will.
-Integerizer::MaybeForm Integerizer::getLinearForm(Value old) {
-  MaybeForm form = getForm(old);
-  if (!form || (!form->isClamped() && form->terms.size() < kMaxTerms))
-    return form;
-  if (getGrid(old))
-    return AffineForm::of(getCodes(old));
-  if (Grid fine = getFineGrid(old))
-    return AffineForm::of(getFineCodes(old, fine));
-  return std::nullopt;
-}
-
-Integerizer::MaybeForm
+MaybeForm
 Integerizer::withConstant(Value old, Value constant,
                           MaybeForm (AffineForm::*apply)(const NDArray &)
                               const) {
   std::optional<NDArray> elements =
-      forms.contains(old) ? getFiniteConstant(constant) : std::nullopt;
+      tensors.hasForm(old) ? getFiniteConstant(constant) : std::nullopt;
   if (!elements)
     return std::nullopt;
-  if (MaybeForm result = (forms.at(old).*apply)(*elements))
+  if (MaybeForm result = (*tensors.getForm(old).*apply)(*elements))
     return result;
-  MaybeForm linear = getLinearForm(old);
+  MaybeForm linear = tensors.getLinearForm(old);
   return linear ? (*linear.*apply)(*elements) : std::nullopt;
-}
-
-/// Returns a grid of `bits` that spans all of `olds`, if float is to be avoided
-/// and each is a form or a constant.
-Grid Integerizer::getFineGrid(ValueRange olds, int bits) {
-  if (!avoidsFloat || bits < kMinFineBits ||
-      llvm::none_of(olds, [&](Value old) { return forms.contains(old); }))
-    return {};
-  double magnitude = std::numeric_limits<float>::min();
-  for (Value old : olds) {
-    if (MaybeForm form = getForm(old)) {
-      auto [least, greatest] = form->getBounds();
-      magnitude = std::max({magnitude, -least, greatest});
-      continue;
-    }
-    std::optional<NDArray> constant = getUnbroadcastElements(old);
-    if (!constant || !constant->isFinite())
-      return {};
-    magnitude = std::max(magnitude, constant->getMagnitude());
-  }
-  double step = std::ldexp(2.0, std::ilogb(magnitude) - bits);
-  return Grid::get(EpsAttr::getPerTensor(builder.getContext(), step),
-                   {-(int64_t{1} << bits), int64_t{1} << bits});
-}
-
-Value Integerizer::getFineCodes(Value old, Grid grid,
-                                std::optional<Storage> storage) {
-  const AffineForm &form = forms.at(old);
-  auto [least, greatest] = form.getBounds();
-  double step = *grid.eps.getPerTensorStep();
-  grid.range = {std::llrint(least / step), std::llrint(greatest / step)};
-  return getRescaler(old).emitCodes(form, grid, storage);
 }
 
 //===----------------------------------------------------------------------===//
 // Constants and quantizers
 //===----------------------------------------------------------------------===//
 
-static NDArray countSteps(const NDArray &values, EpsAttr eps) {
-  return (values / eps.getSteps(values.getRank())).map([](double count) {
-    return std::nearbyint(count);
-  });
-}
-
-Integerizer::MaybeForm Integerizer::visit(ConstantOp op) {
+MaybeForm Integerizer::visit(ConstantOp op) {
   Grid grid = op.inferGrid();
   if (!grid)
     return std::nullopt;
@@ -221,20 +98,9 @@ Integerizer::MaybeForm Integerizer::visit(ConstantOp op) {
       grid.eps));
 }
 
-/// Emits the codes of a plain constant that is joined with quantized tensors.
-Value Integerizer::emitConstantPart(Value old, EpsAttr eps, Storage storage) {
-  Value codes = emitConstantCodes(
-      builder, countSteps(*getUnbroadcastElements(old), eps), eps, storage);
-  QTensorType type = getTensorType(codes);
-  SmallVector<Axis> axes(type.getAxes());
-  for (auto [axis, size] : llvm::zip_equal(axes, getTensorType(old).getSizes()))
-    axis.size = size == 1 ? axis.size : size;
-  return builder.createOrFold<BroadcastOp>(type.withAxes(axes), codes);
-}
-
 Value Integerizer::emitLookup(const Table &table, QuantizerAttr quantizer) {
   MLIRContext *context = builder.getContext();
-  Value codes = getCodes(table.getSource());
+  Value codes = tensors.getCodes(table.getSource());
   QTensorType type = getTensorType(codes);
   Interval range = type.getGrid().range;
   Grid positions =
@@ -252,7 +118,7 @@ Value Integerizer::emitLookup(const Table &table, QuantizerAttr quantizer) {
                           entries, indices, table.getAxis());
 }
 
-Integerizer::MaybeForm Integerizer::visit(QuantizeOp op) {
+MaybeForm Integerizer::visit(QuantizeOp op) {
   QuantizerAttr quantizer = op.getQuantizer();
   Grid grid = quantizer.getGrid();
   Value input = op.getInput();
@@ -260,38 +126,39 @@ Integerizer::MaybeForm Integerizer::visit(QuantizeOp op) {
     return AffineForm::of(
         emitConstantCodes(builder, quantizer.quantize(*values), grid.eps));
 
-  MaybeForm form = getForm(input);
+  MaybeForm form = tensors.getForm(input);
   if (std::optional<Table> table = Table::match(op);
       table && (!form || !table->isAffine() || table->normalizesInput()))
     return AffineForm::of(emitLookup(*table, quantizer));
 
-  Rescaler rescaler = getRescaler(op);
+  Rescaler rescaler = tensors.getRescaler(op);
   if (form) {
     if (MaybeForm result = rescaler.emitQuantized(*form, quantizer))
       return result;
-    if (MaybeForm linear = getLinearForm(input))
+    if (MaybeForm linear = tensors.getLinearForm(input))
       return rescaler.emitQuantized(*linear, quantizer);
   }
   Storage storage = Storage::forActivation(op.getContext(), grid.range);
   return AffineForm::of(
       QuantizeOp::create(builder, storage.getType(getResultAxes(op), grid),
-                         getStored(input), quantizer));
+                         tensors.getStored(input), quantizer));
 }
 
 //===----------------------------------------------------------------------===//
 // Arithmetic
 //===----------------------------------------------------------------------===//
 
-Integerizer::MaybeForm Integerizer::visit(AddOp op) {
+MaybeForm Integerizer::visit(AddOp op) {
   for (unsigned side : {0, 1})
     if (MaybeForm sum = withConstant(
             op->getOperand(side), op->getOperand(1 - side), &AffineForm::plus))
       return sum;
-  MaybeForm lhs = getLinearForm(op.getLhs()), rhs = getLinearForm(op.getRhs());
+  MaybeForm lhs = tensors.getLinearForm(op.getLhs()),
+            rhs = tensors.getLinearForm(op.getRhs());
   return lhs && rhs ? MaybeForm(*lhs + *rhs) : std::nullopt;
 }
 
-Integerizer::MaybeForm Integerizer::visit(MulOp op) {
+MaybeForm Integerizer::visit(MulOp op) {
   for (unsigned side : {0, 1})
     if (MaybeForm product = withConstant(
             op->getOperand(side), op->getOperand(1 - side), &AffineForm::times))
@@ -299,22 +166,22 @@ Integerizer::MaybeForm Integerizer::visit(MulOp op) {
   return visitAccumulation(op);
 }
 
-Integerizer::MaybeForm Integerizer::visit(DivOp op) {
+MaybeForm Integerizer::visit(DivOp op) {
   std::optional<NDArray> divisor = getConstantElements(op.getRhs());
   if (!divisor || llvm::is_contained(divisor->getValues(), 0))
     return std::nullopt;
   return withConstant(op.getLhs(), op.getRhs(), &AffineForm::over);
 }
 
-Integerizer::MaybeForm Integerizer::visit(RoundOp op) {
+MaybeForm Integerizer::visit(RoundOp op) {
   Grid grid = op.inferGrid();
   if (!grid)
     return std::nullopt;
   // The model's own f32 hits whole numbers that exact arithmetic may miss, as
   // in `floor(n / 3)` or `ceil(10 * 0.1f)`. Short binary fractions are safe.
   constexpr int kShortFraction = 16;
-  const AffineForm &form = forms.at(op.getInput());
-  bool needsIntegers = avoidsFloat || isTooWideForF32(op.getInput());
+  AffineForm form = *tensors.getForm(op.getInput());
+  bool needsIntegers = avoidsFloat || isTooWideForF32(getGrid(op.getInput()));
   if (!needsIntegers && op.getRounding() != Rounding::NearestEven &&
       getExactFractionBits(form).value_or(INT_MAX) > kShortFraction)
     return std::nullopt;
@@ -324,14 +191,16 @@ Integerizer::MaybeForm Integerizer::visit(RoundOp op) {
 }
 
 /// A positive difference rounds up to 1 or more, and no other does.
-Integerizer::MaybeForm Integerizer::visit(CompareOp op) {
-  if (!avoidsFloat && llvm::none_of(op->getOperands(), isTooWideForF32))
+MaybeForm Integerizer::visit(CompareOp op) {
+  if (!avoidsFloat && !isTooWideForF32(getGrid(op.getLhs())) &&
+      !isTooWideForF32(getGrid(op.getRhs())))
     return std::nullopt;
   auto number = [&](double value) {
     return NDArray::scalar(op.getType().getRank(), value);
   };
   auto negate = [&](const AffineForm &form) { return *form.times(number(-1)); };
-  MaybeForm lhs = getLinearForm(op.getLhs()), rhs = getLinearForm(op.getRhs());
+  MaybeForm lhs = tensors.getLinearForm(op.getLhs()),
+            rhs = tensors.getLinearForm(op.getRhs());
   MaybeForm difference;
   if (lhs && rhs)
     difference = *lhs + negate(*rhs);
@@ -342,12 +211,18 @@ Integerizer::MaybeForm Integerizer::visit(CompareOp op) {
   if (!difference)
     return std::nullopt;
 
-  // Counted in steps of one operand, a difference on a common grid is exact.
-  difference = difference->over(difference->terms.front().multiplier.map(
-      [](double step) { return step == 0 ? 1 : std::abs(step); }));
-  difference->offset = difference->offset.map([](double count) {
-    return snapToWhole(count) ? std::nearbyint(count) : count;
-  });
+  // Unless it is of whole numbers, count it in steps of the first operand,
+  // which makes it exact if the other lies on the same grid.
+  if (getExactFractionBits(*difference) != 0) {
+    difference = difference->over(difference->terms.front().multiplier.map(
+        [](double step) { return step == 0 ? 1 : std::abs(step); }));
+    difference->offset = difference->offset.map([&](double count) {
+      if (snapToWhole(count))
+        return std::nearbyint(count);
+      // Against one operand, only the whole numbers on either side matter.
+      return lhs && rhs ? count : std::floor(count) + 0.5;
+    });
+  }
   auto isPositive = [&](const AffineForm &form) {
     Rescaler rescaler(builder, getResultAxes(op), /*avoidsFloat=*/true);
     return AffineForm::of(
@@ -372,7 +247,7 @@ Integerizer::MaybeForm Integerizer::visit(CompareOp op) {
 }
 
 /// Computes on the operands' codes, in an accumulator that the range fits.
-Integerizer::MaybeForm Integerizer::visitAccumulation(Operation *op) {
+MaybeForm Integerizer::visitAccumulation(Operation *op) {
   // Operands with no eps share the bits that the others and the sum leave.
   Size numTerms =
       getProduct(cast<DimRuleOpInterface>(op).getDimRule()->reductionSizes);
@@ -391,10 +266,11 @@ Integerizer::MaybeForm Integerizer::visitAccumulation(Operation *op) {
   SmallVector<Value> operands;
   for (Value operand : op->getOperands()) {
     if (getGrid(operand))
-      operands.push_back(getCodes(operand));
-    else if (Grid fine = getFineGrid(
-                 operand, std::min(freeBits / numFine, kMaxFineBits)))
-      operands.push_back(getFineCodes(operand, fine));
+      operands.push_back(tensors.getCodes(operand));
+    else if (Grid fine = tensors.getFineGrid(
+                 operand,
+                 std::min(freeBits / numFine, TensorMap::kMaxFineBits)))
+      operands.push_back(tensors.getFineCodes(operand, fine));
     else
       return std::nullopt;
   }
@@ -410,11 +286,11 @@ Integerizer::MaybeForm Integerizer::visitAccumulation(Operation *op) {
 }
 
 /// Copies the operands' codes, which must then be stored in one way.
-Integerizer::MaybeForm Integerizer::visitCopy(Operation *op) {
+MaybeForm Integerizer::visitCopy(Operation *op) {
   auto olds = llvm::map_to_vector(getCopiedOperands(op),
                                   [](OpOperand &use) { return use.get(); });
   Grid law = cast<EpsLawOpInterface>(op).inferGrid();
-  Grid fine = law ? Grid() : getFineGrid(olds);
+  Grid fine = law ? Grid() : tensors.getFineGrid(olds);
   if (!law && !fine)
     return std::nullopt;
 
@@ -438,13 +314,13 @@ Integerizer::MaybeForm Integerizer::visitCopy(Operation *op) {
   SmallVector<Value> operands;
   for (Value old : op->getOperands()) {
     if (!isCopied(op->getOpOperand(operands.size())))
-      operands.push_back(getControl(old));
-    else if (law ? !getGrid(old) : !forms.contains(old))
-      operands.push_back(emitConstantPart(
+      operands.push_back(tensors.getControl(old));
+    else if (law ? !getGrid(old) : !tensors.hasForm(old))
+      operands.push_back(tensors.emitConstantPart(
           old, law ? getEpsOfConstants(op) : fine.eps, *common));
     else
-      operands.push_back(law ? getCodes(old, common)
-                             : getFineCodes(old, fine, common));
+      operands.push_back(law ? tensors.getCodes(old, common)
+                             : tensors.getFineCodes(old, fine, common));
   }
   Value result = cloneOnto(builder, op, operands, getResultAxes(op));
   Operation *copy = result.getDefiningOp();
@@ -457,7 +333,7 @@ Integerizer::MaybeForm Integerizer::visitCopy(Operation *op) {
   return AffineForm::of(result);
 }
 
-Integerizer::MaybeForm Integerizer::visit(Operation *op) {
+MaybeForm Integerizer::visit(Operation *op) {
   if (!getCopiedOperands(op).empty())
     return visitCopy(op);
   return TypeSwitch<Operation *, MaybeForm>(op)
@@ -466,11 +342,11 @@ Integerizer::MaybeForm Integerizer::visit(Operation *op) {
       .Case<ConvOp, ContractOp, PoolOp>(
           [&](auto) { return visitAccumulation(op); })
       .Case([&](DequantizeOp dequantize) {
-        return AffineForm::of(getStored(dequantize.getInput()));
+        return AffineForm::of(tensors.getStored(dequantize.getInput()));
       })
-      .Case([&](DropEpsOp drop) { return getForm(drop.getInput()); })
+      .Case([&](DropEpsOp drop) { return tensors.getForm(drop.getInput()); })
       .Case([&](ClampOp clamp) -> MaybeForm {
-        MaybeForm form = getForm(clamp.getInput());
+        MaybeForm form = tensors.getForm(clamp.getInput());
         auto [min, max] = clamp.getBounds();
         return form ? form->clamp(min, max) : form;
       })
@@ -481,33 +357,21 @@ Integerizer::MaybeForm Integerizer::visit(Operation *op) {
 // The function
 //===----------------------------------------------------------------------===//
 
-/// Records the new tensor for `old`. Floats on a grid can give their codes.
-void Integerizer::recordStored(Value old, Value value) {
-  stored.map(old, value);
-  QTensorType type = getTensorType(old);
-  Grid grid = type.getGrid();
-  if (type.hasCodes() || !grid)
-    return;
-  Storage storage = Storage::forActivation(builder.getContext(), grid.range);
-  forms[old] = AffineForm::of(
-      EncodeOp::create(builder, storage.getType(type.getAxes(), grid), value));
-}
-
 void Integerizer::cloneAsItIs(Operation *op) {
   if (auto encode = dyn_cast<EncodeOp>(op);
       encode && getGrid(encode.getInput())) {
-    Value codes = getRescaler(encode).emitCodes(
-        AffineForm::of(getCodes(encode.getInput())), getGrid(encode),
+    Value codes = tensors.getRescaler(encode).emitCodes(
+        AffineForm::of(tensors.getCodes(encode.getInput())), getGrid(encode),
         Storage::of(encode));
-    return recordStored(encode, codes);
+    return tensors.recordStored(encode, codes);
   }
   SmallVector<Value> operands;
   for (OpOperand &use : op->getOpOperands())
     operands.push_back(isCopied(use) || getCopiedOperands(op).empty()
-                           ? getStored(use.get())
-                           : getControl(use.get()));
+                           ? tensors.getStored(use.get())
+                           : tensors.getControl(use.get()));
   if (isa<DropEpsOp>(op))
-    return recordStored(op->getResult(0), operands.front());
+    return tensors.recordStored(op->getResult(0), operands.front());
 
   Operation *clone = builder.clone(*op);
   clone->setOperands(operands);
@@ -516,7 +380,7 @@ void Integerizer::cloneAsItIs(Operation *op) {
         QTensorDialect::kFloatReasonAttrName,
         builder.getStringAttr(explainFloatContraction(op)));
   for (auto [old, value] : llvm::zip(op->getResults(), clone->getResults()))
-    recordStored(old, value);
+    tensors.recordStored(old, value);
 }
 
 /// A tensor that keeps a grid through all rounds is carried as codes.
@@ -531,21 +395,21 @@ void Integerizer::visitLoop(WhileOp old) {
     for (auto [value, result] : llvm::zip_equal(values, old.getResults())) {
       std::optional<Storage> storage = getStorage(result);
       if (!storage)
-        carried.push_back(getStored(value));
+        carried.push_back(tensors.getStored(value));
       else if (getGrid(value))
-        carried.push_back(getCodes(value, storage));
+        carried.push_back(tensors.getCodes(value, storage));
       else
         carried.push_back(
-            emitConstantPart(value, getGrid(result).eps, *storage));
+            tensors.emitConstantPart(value, getGrid(result).eps, *storage));
     }
     return carried;
   };
   auto recordCarried = [&](ValueRange olds, ValueRange values) {
     for (auto [own, value] : llvm::zip_equal(olds, values)) {
       if (getStorage(own))
-        forms[own] = AffineForm::of(value);
+        tensors.recordForm(own, AffineForm::of(value));
       else
-        recordStored(own, value);
+        tensors.recordStored(own, value);
     }
   };
   SmallVector<Type> types =
@@ -556,11 +420,10 @@ void Integerizer::visitLoop(WhileOp old) {
                        : result.getType();
       });
 
-  Value condition = getControl(old.getCondition());
+  Value condition = tensors.getControl(old.getCondition());
   auto loop =
       WhileOp::create(builder, types, condition, emitCarried(old.getInitial()));
-  // What the body emits for outer tensors cannot be used after it.
-  IRMapping storedOutside = stored;
+  tensors.enterLoop();
   Block *body =
       builder.createBlock(&loop.getRegion(), {}, types,
                           SmallVector<Location>(types.size(), old.getLoc()));
@@ -568,9 +431,9 @@ void Integerizer::visitLoop(WhileOp old) {
   visitBlock(llvm::to_vector(
       llvm::make_pointer_range(old.getBody()->without_terminator())));
   builder.setLoc(old.getLoc());
-  condition = getControl(old.getYield().getCondition());
+  condition = tensors.getControl(old.getYield().getCondition());
   YieldOp::create(builder, condition, emitCarried(old.getYield().getNext()));
-  stored = std::move(storedOutside);
+  tensors.leaveLoop();
   builder.setInsertionPointAfter(loop);
   recordCarried(old.getResults(), loop.getResults());
 }
@@ -583,7 +446,7 @@ void Integerizer::visitBlock(ArrayRef<Operation *> oldOps) {
     if (auto loop = dyn_cast<WhileOp>(op))
       visitLoop(loop);
     else if (MaybeForm form = givesReals ? visit(op) : std::nullopt)
-      forms[op->getResult(0)] = std::move(*form);
+      tensors.recordForm(op->getResult(0), std::move(*form));
     else
       cloneAsItIs(op);
   }
@@ -600,7 +463,7 @@ void Integerizer::run() {
       llvm::to_vector(llvm::make_pointer_range(body));
   builder.setInsertionPointToEnd(&body);
   for (BlockArgument argument : body.getArguments())
-    recordStored(argument, argument);
+    tensors.recordStored(argument, argument);
   visitBlock(oldOps);
 
   for (Operation *op : llvm::reverse(oldOps))

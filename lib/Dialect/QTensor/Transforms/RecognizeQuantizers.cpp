@@ -158,7 +158,11 @@ static SmallVector<RisingOp, 0> findChainToClamp(RoundOp op) {
     if (!link || isa<MaximumOp, MinimumOp>(last))
       break;
     chain.push_back(std::move(*link));
-    if (isa<ClampOp>(last))
+    // A cast to a wide integer has a clamp of its own, which bounds no code.
+    constexpr double kWide = 0x1p30;
+    auto clamp = dyn_cast<ClampOp>(last);
+    if (clamp &&
+        (clamp.getBounds().first > -kWide || clamp.getBounds().second < kWide))
       return chain;
   }
   return {};

@@ -162,11 +162,34 @@ static std::optional<int> getAccurateFractionBits(const AffineForm &steps) {
   return bits;
 }
 
+static std::optional<int> getMostFractionBits(const AffineForm &steps) {
+  std::optional<int> bits = getAccurateFractionBits(steps);
+  while (bits && hasRoomFor(steps, *bits + 1, /*offsetBits=*/0))
+    ++*bits;
+  return bits;
+}
+
+/// Whether `steps` is made of plain integers, as in `n // 10000`.
+static bool isIntegerArithmetic(const AffineForm &steps) {
+  return llvm::all_of(steps.terms, [](const Term &term) {
+    return hasWholeSteps(getGrid(term.codes));
+  });
+}
+
 /// Nudges a sum by the most that its fixed-point constants can be off, so that
 /// floor and ceil do not miss a whole number that the exact sum hits.
 static AffineForm favourWholeNumbers(AffineForm steps, Rounding rounding,
                                      int bits) {
-  double error = std::ldexp(getErrorWeight(steps), -bits - 1);
+  double error =
+      std::ldexp(getErrorWeight(steps), -bits - 1) +
+      std::ldexp(1, -std::min(bits, getRoomForFraction(steps.offset) - 1));
+  // Truncation misses on both sides, so there the sum grows in proportion.
+  if (rounding == Rounding::Trunc)
+    for (Term &term : steps.terms)
+      term.multiplier = term.multiplier.map([&](double value) {
+        return value == 0 ? 0
+                          : value + std::copysign(std::ldexp(1, -bits), value);
+      });
   double nudge = rounding == Rounding::Floor ? error : 0;
   nudge -= rounding == Rounding::Ceil ? error : 0;
   steps.offset = steps.offset.map([&](double value) { return value + nudge; });
@@ -227,19 +250,34 @@ Value Rescaler::reuseCodes(const AffineForm &steps, Grid grid,
                                              term.codes);
 }
 
+static int64_t toCount(double value) {
+  constexpr double kLimit = Interval::kLimit;
+  return static_cast<int64_t>(std::clamp(value, -kLimit, kLimit));
+}
+
+/// Returns the range of `grid`, less what the clamp of `form` rules out.
+static Interval cutToClamp(Grid grid, const AffineForm &form,
+                           Rounding rounding) {
+  NDArray steps = grid.eps.getSteps(form.offset.getRank());
+  auto count = [&](double bound) {
+    return steps
+        .map([&](double step) { return roundAs(rounding, bound / step); })
+        .getBounds();
+  };
+  return grid.range.clampTo(
+      {toCount(count(form.low).first), toCount(count(form.high).second)});
+}
+
 Value Rescaler::emitCodes(const AffineForm &form, Grid grid,
                           std::optional<Storage> storage, Rounding rounding,
                           bool tiesToOdd) {
   int64_t rank = std::ssize(axes);
+  grid.range = cutToClamp(grid, form, rounding);
   AffineForm steps = *form.withoutClamp().over(grid.eps.getSteps(rank));
   if (Value codes = reuseCodes(steps, grid, storage, rounding))
     return codes;
 
   auto [least, greatest] = steps.getBounds();
-  auto toCount = [](double value) {
-    constexpr double kLimit = Interval::kLimit;
-    return static_cast<int64_t>(std::clamp(value, -kLimit, kLimit));
-  };
   grid.range =
       Interval{toCount(std::floor(least)), toCount(std::ceil(greatest))}
           .clampTo(grid.range);
@@ -260,8 +298,11 @@ Value Rescaler::emitCodes(const AffineForm &form, Grid grid,
   std::optional<int> bits;
   if (avoidsFloat || !isNearest)
     bits = getExactFractionBits(steps);
-  if (std::optional<int> enough = getAccurateFractionBits(steps);
-      avoidsFloat && enough && (!bits || (isNearest && *bits > *enough))) {
+  bool mustBeExact = !isNearest && isIntegerArithmetic(steps);
+  std::optional<int> enough =
+      mustBeExact ? getMostFractionBits(steps) : getAccurateFractionBits(steps);
+  if ((avoidsFloat || mustBeExact) && enough &&
+      (!bits || (isNearest && *bits > *enough))) {
     bits = enough;
     steps = favourWholeNumbers(std::move(steps), rounding, *bits);
   }

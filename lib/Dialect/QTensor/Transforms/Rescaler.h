@@ -45,7 +45,8 @@ public:
 
   Value emitReals(const AffineForm &form);
 
-  /// Rounds to `grid`, whose range stands in for the form's own clamp.
+  /// Rounds to `grid`, and clamps to its range. If the form has a clamp of its
+  /// own, that must come to the same bounds on the codes of every channel.
   Value emitCodes(const AffineForm &form, Grid grid,
                   std::optional<Storage> storage = std::nullopt,
                   Rounding rounding = Rounding::NearestEven,

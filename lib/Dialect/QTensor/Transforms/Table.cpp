@@ -102,6 +102,12 @@ bool Table::normalizesInput() const {
          isa<BlockArgument>(op->getOperand(0));
 }
 
+bool Table::hasWideIntegers() const {
+  return llvm::any_of(steps, [](Value step) {
+    return hasWholeSteps(getGrid(step)) && isTooWideForF32(getGrid(step));
+  });
+}
+
 Table::Results Table::evaluate(const NDArray &values) const {
   DenseMap<Value, NDArray> exact{{source, values}},
       written{{source, roundToF32(values)}};
@@ -114,8 +120,10 @@ Table::Results Table::evaluate(const NDArray &values) const {
           return known.at(operand);
         }));
   };
+  bool isInIntegers = hasWideIntegers();
   for (Value step : steps) {
-    NDArray inF32 = roundToF32(apply(step, written));
+    NDArray inF32 =
+        isInIntegers ? apply(step, exact) : roundToF32(apply(step, written));
     // Which side of a jump a value lies on is for the model's own bits to say.
     bool jumps = isa<RoundOp, CompareOp>(step.getDefiningOp());
     NDArray precise = jumps ? inF32 : apply(step, exact);
@@ -145,6 +153,8 @@ NDArray Table::computeEntries(Interval range) const {
     });
   };
 
+  if (hasWideIntegers())
+    return getExactCounts(/*margin=*/0);
   // Near a boundary either code is right, so an entry is what the model's own
   // f32 arithmetic gives, unless that is further from the exact result.
   NDArray least = getExactCounts(-kRoundingTolerance / 2);

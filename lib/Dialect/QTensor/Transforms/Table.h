@@ -35,6 +35,8 @@ private:
 
   bool collect(Value value, bool stopsAtGrids);
   bool chooseAxis();
+  /// Whether the model computes in integers here, which f32 would round.
+  bool hasWideIntegers() const;
   /// What the quantizer gets, in double precision and as f32 arithmetic gives
   /// it.
   struct Results {
