@@ -73,7 +73,7 @@ private:
   LogicalResult prepareToRead(const Argument &argument, Location loc);
   /// Returns a tensor with no axes, or null after reporting why there is none.
   Value getCondition(const Argument &condition, Location loc);
-  Argument record(Argument result);
+  Argument record(const Argument &result);
   void checkPartialFunction();
 
   OwningOpRef<ModuleOp> module;

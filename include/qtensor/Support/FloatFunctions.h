@@ -167,13 +167,6 @@ F trunc(F x) {
   return copysign(functions::floor(abs(x)), x);
 }
 
-/// Like `torch.sign`, this gives +0 for NaN and for both zeros.
-template <typename F>
-F sign(F x) {
-  F unlessPositive = select(x < 0.0F, x.constant(-1.0F), x.constant(0.0F));
-  return select(x > 0.0F, x.constant(1.0F), unlessPositive);
-}
-
 //===----------------------------------------------------------------------===//
 // Exponentials
 //===----------------------------------------------------------------------===//

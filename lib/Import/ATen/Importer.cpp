@@ -59,7 +59,7 @@ LogicalResult Importer::prepareToRead(const Argument &argument, Location loc) {
 }
 
 /// Counts a failure, and gives memory to the new tensors in `result`.
-Argument Importer::record(Argument result) {
+Argument Importer::record(const Argument &result) {
   bool isWhole = !result.getIf<Poison>();
   result.forEachTensor([&](const TensorRef &tensor) {
     isWhole &= static_cast<bool>(tensor->value);
@@ -74,34 +74,55 @@ Argument Importer::record(Argument result) {
 // Ops
 //===----------------------------------------------------------------------===//
 
+/// Whether a result keeps the quantized dtype of the first argument, and if so,
+/// whether it has to be rounded to that grid.
+static std::optional<bool> needsRequantizing(ResultKind kind) {
+  using enum ResultKind;
+  if (llvm::is_contained({Independent, Arithmetic, Promoted}, kind))
+    return std::nullopt;
+  return llvm::is_contained({Rounded, Averaged, Interpolated, Filled}, kind);
+}
+
+/// Returns the dtype of a result, if the first argument is not quantized.
+static Dtype getResultDtype(ResultKind kind, ArrayRef<Argument> arguments) {
+  switch (kind) {
+  case ResultKind::Independent:
+  case ResultKind::Averaged:
+  case ResultKind::Reordered:
+    return Dtype::Float32;
+  case ResultKind::Arithmetic:
+    return promote(arguments.take_front(2), /*countsIntegers=*/true);
+  case ResultKind::Promoted:
+    return promote(arguments, /*countsIntegers=*/true);
+  case ResultKind::Rounded:
+    return promote(arguments, /*countsIntegers=*/false);
+  default:
+    return promote(arguments.front(), /*countsIntegers=*/false);
+  }
+}
+
 /// Gives a new tensor the dtype that `kind` implies.
 static void inferDtype(Emitter &e, ResultKind kind,
                        ArrayRef<Argument> arguments, Tensor &result) {
   TensorRef source;
   arguments.front().forEachTensor(
       [&](const TensorRef &tensor) { source = source ? source : tensor; });
-  bool copies = kind >= ResultKind::Selected;
-  if (source && isQuantized(source->dtype) && kind >= ResultKind::Rounded) {
+  if (std::optional<bool> rounds = needsRequantizing(kind);
+      rounds && source && isQuantized(source->dtype)) {
     result.dtype = source->dtype;
     result.quantizer = source->quantizer;
-    if (!copies)
+    if (*rounds)
       result.value = requantizeLike(e, result.value, source->quantizer);
     return;
   }
-  if (kind == ResultKind::Independent || kind == ResultKind::Averaged ||
-      kind == ResultKind::Reordered)
+  result.dtype = getResultDtype(kind, arguments);
+  if (result.dtype == Dtype::Float32)
     return;
-  if (kind >= ResultKind::Interpolated)
-    arguments = arguments.take_front();
-  else if (kind == ResultKind::Arithmetic)
-    arguments = arguments.take_front(2);
-  result.dtype =
-      promote(arguments, /*countsIntegers=*/kind < ResultKind::Rounded);
   if (kind == ResultKind::Arithmetic)
     result.value = wrapAround(e, result.value, result.dtype);
-  if (kind == ResultKind::Filled && result.dtype != Dtype::Float32)
+  else if (kind == ResultKind::Filled)
     result.value = e.round(Rounding::Trunc, result.value);
-  if (kind == ResultKind::Interpolated && result.dtype != Dtype::Float32)
+  else if (kind == ResultKind::Interpolated)
     result.value = e.fail("this op is not supported on integers; convert them "
                           "with float() first");
 }
