@@ -227,6 +227,7 @@ def test_division_by_constants_is_exact_at_every_multiple():
         "remainder": lambda x: x % 10000,
         "clamped": lambda x: (x // 41).clamp(0, 255),
         "truncated": lambda x: torch.div(x, 10, rounding_mode="trunc"),
+        "thirds": lambda x: torch.div(x.long() * 3 + 1, 3, rounding_mode="trunc"),
         "wide_step": lambda x: x.short().long() * 100001 // 7,
         "nearly_equal": lambda x: x.long() * 10000 > x.long() * 10000 - 1,
         "tiny_bound": lambda x: x.float().abs() < 1e-6,

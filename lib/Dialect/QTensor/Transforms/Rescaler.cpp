@@ -164,7 +164,8 @@ static std::optional<int> getAccurateFractionBits(const AffineForm &steps) {
 
 static std::optional<int> getMostFractionBits(const AffineForm &steps) {
   std::optional<int> bits = getAccurateFractionBits(steps);
-  while (bits && hasRoomFor(steps, *bits + 1, /*offsetBits=*/0))
+  // One bit stays free, for a multiplier that is nudged upwards.
+  while (bits && hasRoomFor(steps, *bits + 2, /*offsetBits=*/0))
     ++*bits;
   return bits;
 }
