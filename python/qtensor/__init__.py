@@ -1,20 +1,53 @@
 """Compile quantized PyTorch networks to fast integer code, with the same bits on every target."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from ._compile import available_targets, compile
 from ._errors import CompileError, CompileWarning, LoadError
 from ._model import CompiledModel, load
 from ._report import Report, ReportRow
 
+if TYPE_CHECKING:
+    from . import named
+    from ._stacking import get_stack_strides, stack_or_none, unbind
+    from .named import NamedTensor
+
 __version__ = "0.1.0"
+
+# The modules that import PyTorch, which are loaded when one of their names is first used.
+_LAZY = {
+    "._stacking": ("get_stack_strides", "stack_or_none", "unbind"),
+    ".named": ("NamedTensor",),
+}
 
 __all__ = [
     "CompileError",
     "CompileWarning",
     "CompiledModel",
     "LoadError",
+    "NamedTensor",
     "Report",
     "ReportRow",
     "available_targets",
     "compile",
+    "get_stack_strides",
     "load",
+    "named",
+    "stack_or_none",
+    "unbind",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "named":
+        return importlib.import_module(".named", __name__)
+    for module, names in _LAZY.items():
+        if name in names:
+            globals()[name] = getattr(importlib.import_module(module, __name__), name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

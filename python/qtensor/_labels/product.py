@@ -1,0 +1,192 @@
+"""A product that is not computed until it is read, so that summing it can be a contraction."""
+
+import contextlib
+import itertools
+import math
+import operator
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+from .axes import Labels, union
+from .capture import is_capturing
+from .markers import align, dot
+
+type Factor = tuple[torch.Tensor, Labels]
+type Scaling = tuple[Callable[[Any, Any], Any], complex]
+
+# The most elements of an integer product that exist at once, where no matmul can sum it.
+_BLOCK = 1 << 22
+
+_pending: "weakref.WeakValueDictionary[int, Product]" = weakref.WeakValueDictionary()
+
+
+def before_write(x: torch.Tensor) -> None:
+    """Gives every pending product its own copy of each factor that a write to `x` could change."""
+    for reference in _pending.valuerefs():
+        if (product := reference()) is not None:
+            product._copy_aliases(x)
+
+
+class Product:
+    """The elementwise product of labelled tensors, then multiplied or divided by numbers.
+
+    The caller checks that sizes agree. A factor that is changed without `before_write` makes
+    reading the product an error.
+    """
+
+    __slots__ = ("__weakref__", "_factors", "_grad", "_scalings", "_versions", "labels")
+
+    def __init__(
+        self, factors: Sequence[Factor], labels: Labels, scalings: tuple[Scaling, ...] = ()
+    ) -> None:
+        """`labels` are those of all the factors, in the order that the product has them."""
+        self.labels = labels
+        self._scalings = scalings
+        self._grad = torch.is_grad_enabled()
+        # An inference tensor does not count its changes.
+        self._factors = [(x.clone() if x.is_inference() else x, own) for x, own in factors]
+        self._versions = self._current_versions()
+        _pending[id(self)] = self
+
+    @staticmethod
+    def is_worthwhile(lhs_labels: Labels, rhs_labels: Labels) -> bool:
+        """Whether to put off a multiplication: with equal labels, or none, it is no matmul."""
+        return bool(lhs_labels and rhs_labels) and set(lhs_labels) != set(rhs_labels)
+
+    def factors(self) -> list[Factor]:
+        """Factors for a longer product, which must also take `scalings()`."""
+        return self._checked_factors() if self._is_open() else [(self.evaluate(), self.labels)]
+
+    def scalings(self) -> tuple[Scaling, ...]:
+        """See `factors`."""
+        return self._scalings if self._is_open() else ()
+
+    def scaled(self, number: complex, divide: bool = False) -> "Product":
+        """This product, multiplied or divided by a number."""
+        scaling = (operator.truediv if divide else operator.mul, number)
+        return Product(self.factors(), self.labels, (*self.scalings(), scaling))
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape. An axis of size 1 stretches, as positional axes do."""
+        sizes = dict.fromkeys(self.labels, 1)
+        for x, labels in self._factors:
+            for label, size in zip(labels, x.shape, strict=True):
+                if size != 1:
+                    sizes[label] = size
+        return tuple(sizes.values())
+
+    @property
+    def dtype(self) -> torch.dtype:
+        dtypes = {x.dtype for x, _ in self._factors}
+        if len(dtypes) == 1 and not self._scalings:
+            return dtypes.pop()
+        samples = [torch.empty([0] * x.ndim, dtype=x.dtype) for x, _ in self._factors]
+        return self._scale(math.prod(samples[1:], start=samples[0])).dtype
+
+    @property
+    def device(self) -> torch.device:
+        return max((x for x, _ in self._factors), key=torch.Tensor.dim).device
+
+    def evaluate(self) -> torch.Tensor:
+        """The whole product, with its axes in the order of `labels`."""
+        with self._original_mode():
+            return self._multiply(self._checked_factors())
+
+    def sum(self, over: Labels) -> Factor:
+        """The sum over some labels, and the labels that are left, in their order."""
+        kept = tuple([label for label in self.labels if label not in over])
+        factors = self._checked_factors()
+        if not self._grad:
+            factors = [(x.detach() if x.requires_grad else x, own) for x, own in factors]
+        if not all(x.dtype == factors[0][0].dtype and x.is_floating_point() for x, _ in factors):
+            dtype = self.dtype
+            has_matmul = dtype == torch.int64 and self.device.type == "cpu"
+            if not (dtype.is_floating_point or dtype.is_complex or has_matmul):
+                return self._sum_in_blocks(factors, over), kept
+            factors = [(x if x.dtype == dtype else x.to(dtype), own) for x, own in factors]
+        x, labels = _contract(factors, kept)
+        return self._scale(align(x, labels, kept)), kept
+
+    def _sum_in_blocks(self, factors: list[Factor], over: Labels) -> torch.Tensor:
+        """Narrow integers wrap when they multiply and widen when they add, unlike in a matmul."""
+        axes = [self.labels.index(label) for label in over]
+        if is_capturing() or math.prod(self.sizes) <= _BLOCK:
+            return self._multiply(factors).sum(axes)
+        size, axis = max((size, axis) for axis, size in enumerate(self.sizes))
+        step = max(1, _BLOCK * size // math.prod(self.sizes))
+        aligned = [align(x, own, self.labels).expand(self.sizes) for x, own in factors]
+        sums = (
+            self._multiply([(x, self.labels) for x in block]).sum(axes, keepdim=True)
+            for block in zip(*(x.split(step, axis) for x in aligned), strict=True)
+        )
+        total = sum(sums, next(sums)) if axis in axes else torch.cat(list(sums), axis)
+        return total.squeeze(axes)
+
+    def _multiply(self, factors: list[Factor]) -> torch.Tensor:
+        first, *others = [align(x, own, self.labels) if own else x for x, own in factors]
+        return self._scale(math.prod(others, start=first))
+
+    def _scale(self, x: Any) -> torch.Tensor:
+        for apply, number in self._scalings:
+            x = apply(x, number)
+        return x  # type: ignore[no-any-return]
+
+    def _is_open(self) -> bool:
+        """Whether more factors can join: it takes the same grad mode, and no integer wrapping."""
+        return self._grad == torch.is_grad_enabled() and (
+            self._factors[0][0].is_floating_point() or self.dtype.is_floating_point
+        )
+
+    def _original_mode(self) -> contextlib.AbstractContextManager[None]:
+        same = self._grad == torch.is_grad_enabled()
+        return contextlib.nullcontext() if same else _grad_mode(self._grad)
+
+    def _current_versions(self) -> list[int]:
+        return [0 if x.is_inference() else x._version for x, _ in self._factors]
+
+    def _checked_factors(self) -> list[Factor]:
+        if self._versions != self._current_versions():
+            raise RuntimeError(
+                "a factor of this product was changed in place after the multiplication, which "
+                "is put off until the product is read; clone the factor or the product first"
+            )
+        return self._factors
+
+    def _copy_aliases(self, written: torch.Tensor) -> None:
+        if self._versions != self._current_versions():
+            return
+        with self._original_mode():
+            self._factors = [
+                (x.clone() if torch._C._is_alias_of(x, written) else x, own)
+                for x, own in self._factors
+            ]
+        self._versions = self._current_versions()
+
+
+@contextlib.contextmanager
+def _grad_mode(enabled: bool) -> Iterator[None]:
+    with torch.inference_mode(False), torch.set_grad_enabled(enabled):
+        yield
+
+
+def _contract(factors: list[Factor], kept: Labels) -> Factor:
+    """Contracts two factors at a time: those whose result has the fewest axes."""
+
+    def plan(pair: tuple[int, int]) -> tuple[int, tuple[int, int], Labels]:
+        needed = union(kept, *(own for n, (_, own) in enumerate(factors) if n not in pair))
+        labels = union(factors[pair[0]][1], factors[pair[1]][1])
+        over = tuple([label for label in labels if label not in needed])
+        return len(labels) - len(over), pair, over
+
+    factors = list(factors)
+    while len(factors) > 1:
+        _, (first, second), over = min(map(plan, itertools.combinations(range(len(factors)), 2)))
+        factors[first] = dot(*factors[first], *factors.pop(second), over)
+    x, labels = factors[0]
+    if axes := [axis for axis, label in enumerate(labels) if label not in kept]:
+        return x.sum(axes), tuple(label for label in labels if label in kept)
+    return x, labels
