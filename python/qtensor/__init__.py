@@ -10,6 +10,18 @@ from ._report import Report, ReportRow
 
 if TYPE_CHECKING:
     from . import named
+    from ._dims import (
+        Dim,
+        DimensionBindError,
+        DimList,
+        DimTensor,
+        cat,
+        dimlists,
+        dims,
+        split,
+        stack,
+        takes_dims,
+    )
     from ._stacking import get_stack_strides, stack_or_none, unbind
     from .named import NamedTensor
 
@@ -17,6 +29,18 @@ __version__ = "0.1.0"
 
 # The modules that import PyTorch, which are loaded when one of their names is first used.
 _LAZY = {
+    "._dims": (
+        "Dim",
+        "DimList",
+        "DimTensor",
+        "DimensionBindError",
+        "cat",
+        "dimlists",
+        "dims",
+        "split",
+        "stack",
+        "takes_dims",
+    ),
     "._stacking": ("get_stack_strides", "stack_or_none", "unbind"),
     ".named": ("NamedTensor",),
 }
@@ -25,16 +49,26 @@ __all__ = [
     "CompileError",
     "CompileWarning",
     "CompiledModel",
+    "Dim",
+    "DimList",
+    "DimTensor",
+    "DimensionBindError",
     "LoadError",
     "NamedTensor",
     "Report",
     "ReportRow",
     "available_targets",
+    "cat",
     "compile",
+    "dimlists",
+    "dims",
     "get_stack_strides",
     "load",
     "named",
+    "split",
+    "stack",
     "stack_or_none",
+    "takes_dims",
     "unbind",
 ]
 

@@ -15,12 +15,15 @@ _is_exporting = torch.compiler.is_exporting
 
 def is_capturing() -> bool:
     """Whether `torch.jit.trace` or `torch.export` is recording."""
-    return _is_tracing() or _is_exporting()
+    return _is_exporting() or _is_tracing()
 
 
 @contextmanager
 def untraced() -> Iterator[None]:
     """Hides its block from the TorchScript tracer."""
+    if not _is_tracing():
+        yield
+        return
     state = torch._C._get_tracing_state()
     torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
     try:
@@ -54,7 +57,7 @@ def retrace_sizes(result: torch.Tensor, sizes: Size | Sequence[Size]) -> None:
         return
     value_of = torch._C._get_value_trace  # type: ignore[attr-defined]
     node = value_of(result).node()
-    graph = torch._C._get_tracing_state().graph()
+    graph: Any = torch._C._get_tracing_state().graph()
 
     def insert(kind: str, inputs: list[Any], result_type: Any) -> Any:
         made = graph.create(kind, inputs)

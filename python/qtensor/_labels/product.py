@@ -11,14 +11,18 @@ from typing import Any
 import torch
 
 from .axes import Labels, union
-from .capture import is_capturing
+from .capture import is_capturing, static_size, untraced
 from .markers import align, dot
 
 type Factor = tuple[torch.Tensor, Labels]
-type Scaling = tuple[Callable[[Any, Any], Any], complex]
+# A number, or a tensor with no axes that nothing else can change.
+type Scalar = complex | torch.Tensor
+type Scaling = tuple[Callable[[Any, Any], Any], Scalar]
 
 # The most elements of an integer product that exist at once, where no matmul can sum it.
 _BLOCK = 1 << 22
+# A product that grows in a loop is computed whenever it has this many factors and scalings.
+_LONGEST = 8
 
 _pending: "weakref.WeakValueDictionary[int, Product]" = weakref.WeakValueDictionary()
 
@@ -64,7 +68,7 @@ class Product:
         """See `factors`."""
         return self._scalings if self._is_open() else ()
 
-    def scaled(self, number: complex, divide: bool = False) -> "Product":
+    def scaled(self, number: Scalar, divide: bool = False) -> "Product":
         """This product, multiplied or divided by a number."""
         scaling = (operator.truediv if divide else operator.mul, number)
         return Product(self.factors(), self.labels, (*self.scalings(), scaling))
@@ -72,20 +76,21 @@ class Product:
     @property
     def sizes(self) -> tuple[int, ...]:
         """The shape. An axis of size 1 stretches, as positional axes do."""
-        sizes = dict.fromkeys(self.labels, 1)
+        sizes = {}
         for x, labels in self._factors:
             for label, size in zip(labels, x.shape, strict=True):
-                if size != 1:
+                if label not in sizes or static_size(size) != 1:
                     sizes[label] = size
-        return tuple(sizes.values())
+        return tuple([sizes[label] for label in self.labels])
 
     @property
     def dtype(self) -> torch.dtype:
         dtypes = {x.dtype for x, _ in self._factors}
         if len(dtypes) == 1 and not self._scalings:
             return dtypes.pop()
-        samples = [torch.empty([0] * x.ndim, dtype=x.dtype) for x, _ in self._factors]
-        return self._scale(math.prod(samples[1:], start=samples[0])).dtype
+        with untraced():
+            samples = [torch.empty([0] * bool(own), dtype=x.dtype) for x, own in self._factors]
+            return self._scale(math.prod(samples[1:], start=samples[0])).dtype
 
     @property
     def device(self) -> torch.device:
@@ -96,33 +101,40 @@ class Product:
         with self._original_mode():
             return self._multiply(self._checked_factors())
 
-    def sum(self, over: Labels) -> Factor:
+    def sum(self, over: Labels, dtype: torch.dtype | None = None) -> Factor:
         """The sum over some labels, and the labels that are left, in their order."""
         kept = tuple([label for label in self.labels if label not in over])
         factors = self._checked_factors()
         if not self._grad:
             factors = [(x.detach() if x.requires_grad else x, own) for x, own in factors]
+        if dtype is not None and dtype != self.dtype:
+            return self._sum_in_blocks(factors, over, dtype), kept
         if not all(x.dtype == factors[0][0].dtype and x.is_floating_point() for x, _ in factors):
-            dtype = self.dtype
-            has_matmul = dtype == torch.int64 and self.device.type == "cpu"
-            if not (dtype.is_floating_point or dtype.is_complex or has_matmul):
-                return self._sum_in_blocks(factors, over), kept
-            factors = [(x if x.dtype == dtype else x.to(dtype), own) for x, own in factors]
+            common = self.dtype
+            if not _is_wide(common) or (common == torch.int64 and self.device.type != "cpu"):
+                return self._sum_in_blocks(factors, over, dtype), kept
+            factors = [(x if x.dtype == common else x.to(common), own) for x, own in factors]
         x, labels = _contract(factors, kept)
         return self._scale(align(x, labels, kept)), kept
 
-    def _sum_in_blocks(self, factors: list[Factor], over: Labels) -> torch.Tensor:
-        """Narrow integers wrap when they multiply and widen when they add, unlike in a matmul."""
+    def _sum_in_blocks(
+        self, factors: list[Factor], over: Labels, dtype: torch.dtype | None
+    ) -> torch.Tensor:
+        """For what no matmul does: multiplying in one dtype and adding in another."""
         axes = [self.labels.index(label) for label in over]
         if is_capturing() or math.prod(self.sizes) <= _BLOCK:
-            return self._multiply(factors).sum(axes)
+            return self._multiply(factors).sum(axes, dtype=dtype)
         size, axis = max((size, axis) for axis, size in enumerate(self.sizes))
         step = max(1, _BLOCK * size // math.prod(self.sizes))
-        aligned = [align(x, own, self.labels).expand(self.sizes) for x, own in factors]
-        sums = (
-            self._multiply([(x, self.labels) for x in block]).sum(axes, keepdim=True)
-            for block in zip(*(x.split(step, axis) for x in aligned), strict=True)
-        )
+
+        def cut(x: torch.Tensor, own: Labels, start: int) -> Factor:
+            label = self.labels[axis]
+            if label in own and x.size(own.index(label)) == size:
+                x = x.narrow(own.index(label), start, min(step, size - start))
+            return x, own
+
+        blocks = ([cut(*factor, start) for factor in factors] for start in range(0, size, step))
+        sums = (self._multiply(block).sum(axes, keepdim=True, dtype=dtype) for block in blocks)
         total = sum(sums, next(sums)) if axis in axes else torch.cat(list(sums), axis)
         return total.squeeze(axes)
 
@@ -137,8 +149,10 @@ class Product:
 
     def _is_open(self) -> bool:
         """Whether more factors can join: it takes the same grad mode, and no integer wrapping."""
-        return self._grad == torch.is_grad_enabled() and (
-            self._factors[0][0].is_floating_point() or self.dtype.is_floating_point
+        return (
+            self._grad == torch.is_grad_enabled()
+            and len(self._factors) + len(self._scalings) < _LONGEST
+            and (self._factors[0][0].is_floating_point() or _is_wide(self.dtype))
         )
 
     def _original_mode(self) -> contextlib.AbstractContextManager[None]:
@@ -159,12 +173,17 @@ class Product:
     def _copy_aliases(self, written: torch.Tensor) -> None:
         if self._versions != self._current_versions():
             return
+        is_alias = torch._C._is_alias_of  # type: ignore[attr-defined]
         with self._original_mode():
             self._factors = [
-                (x.clone() if torch._C._is_alias_of(x, written) else x, own)
-                for x, own in self._factors
+                (x.clone() if is_alias(x, written) else x, own) for x, own in self._factors
             ]
         self._versions = self._current_versions()
+
+
+def _is_wide(dtype: torch.dtype) -> bool:
+    """Whether a sum has the dtype of its terms."""
+    return dtype.is_floating_point or dtype.is_complex or dtype == torch.int64
 
 
 @contextlib.contextmanager
