@@ -13,11 +13,14 @@ import torch
 # Reference and PT2E models name the ops that this defines.
 import torch.ao.quantization.fx._decomposed
 
-from . import _tracing
+# These define the marker ops, which a saved program may name.
+from . import _dims, _stacking, _tracing, named  # noqa: F401
 from ._autograd_functions import autograd_functions_inlined
 from ._constants import is_wrapper
 from ._errors import CompileError
 from ._fake_quantizers import check_observers
+from ._labels import LabelError
+from ._places import describe_error
 from ._program_files import load_program
 from ._programs import Program, is_exported, to_flat_module
 from ._reader import can_read, import_program
@@ -52,7 +55,10 @@ class Capture:
         with warnings.catch_warnings(), torch.no_grad():
             # PyTorch deprecates TorchScript, which is our choice and not the caller's.
             warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+. is deprecated")
-            return self._import_any(model)
+            try:
+                return self._import_any(model)
+            except LabelError as error:
+                raise CompileError(describe_error(error, str(error))) from error
 
     def _import_any(self, model: Any) -> bytes:
         if isinstance(model, Path):
@@ -100,6 +106,8 @@ class Capture:
         if signature.dynamic and _tracing.hides_sizes(model):
             try:
                 program = _tracing.export(model, examples, signature)
+            except LabelError:
+                raise
             except Exception as error:
                 raise CompileError(
                     "error: a model that holds an exported program must be exported to have "
@@ -109,13 +117,18 @@ class Capture:
         try:
             traced, result_tree = _tracing.trace(model, examples, signature)
             archive = _serialize(traced)
+        except LabelError:
+            raise
         except Exception as error:
             try:
                 program = _tracing.export(model, examples, signature)
+            except LabelError:
+                raise
             except Exception:
                 if isinstance(error, CompileError):
                     raise error from None
-                raise CompileError(f"error: PyTorch cannot trace the model: {error}") from error
+                message = f"PyTorch cannot trace the model: {error}"
+                raise CompileError(describe_error(error, message)) from error
             return self._import_exported(program)
         return self._import_archive(archive, signature, False, result_tree)
 

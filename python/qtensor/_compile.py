@@ -81,9 +81,9 @@ def compile(
     Args:
         model: A module, a function, a ScriptModule, an ExportedProgram, or the path of a .pt,
             .pt2 or .mlir file.
-        example_inputs: A tuple of the model's arguments: tensors or arrays, which may nest in
-            tuples, lists and dicts. The result takes their shapes and dtypes. An exported
-            program has its own.
+        example_inputs: A tuple of the model's arguments: tensors, named tensors or arrays, which
+            may nest in tuples, lists and dicts. The result takes their shapes, dtypes and axis
+            names. An exported program has its own.
         target: "cpu" for this machine, "cpu:generic", "cpu:avx2", "cpu:avx512vnni", or a list
             of those, from which the best is picked at load. "reference" is the interpreter.
         threads: The number of threads to run on. The default is one for each CPU.

@@ -77,7 +77,10 @@ class CompiledModel:
         return list(map(to_numpy, leaves.values(), self._dtypes, leaves))
 
     def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
-        """Runs the model on torch tensors or NumPy arrays, and answers in kind."""
+        """Runs the model on torch tensors or NumPy arrays, and answers in kind.
+
+        A NamedTensor may have its axes in any order.
+        """
         leaves = self._flatten(inputs, keywords)
         convert = converter_like(next(iter(leaves.values()), None))
         outputs = list(map(convert, self._engine.run(self._to_arrays(leaves))))

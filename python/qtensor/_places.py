@@ -2,13 +2,14 @@
 
 import os
 import re
+import traceback
 from typing import NamedTuple
 
-from torch import fx
+from torch import fx, nn
 
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.MULTILINE)
 _LIBRARY_FILE = re.compile(
-    r"-packages/torch/|/(torchao|brevitas|nncf)/|/qtensor/_|^<eval_with_key>"
+    r"-packages/torch/|/(torchao|brevitas|nncf)/|/qtensor/(_|named/)|^<eval_with_key>"
 )
 
 
@@ -18,6 +19,22 @@ class Place(NamedTuple):
     file: bytes = b""
     line: int = 0
     module: str = ""
+
+
+def describe_error(error: Exception, message: str) -> str:
+    """Words `message` as the compiler would, on the line of the user's that led to `error`."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    lines = [
+        f"{frame.f_code.co_filename}:{line}: "
+        for frame, line in frames
+        if not _LIBRARY_FILE.search(frame.f_code.co_filename)
+    ]
+    modules = [
+        own for frame, _ in frames if isinstance(own := frame.f_locals.get("self"), nn.Module)
+    ]
+    paths = {id(module): path for path, module in modules[0].named_modules()} if modules else {}
+    path = next(filter(None, (paths.get(id(module)) for module in reversed(modules))), None)
+    return f"{lines[-1] if lines else ''}error: {message}{f' (in module {path})' if path else ''}"
 
 
 def _recorded_place(node: fx.Node) -> Place | None:

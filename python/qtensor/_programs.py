@@ -98,6 +98,7 @@ class Program:
         signature = Signature.of(
             arguments if examples is None else examples, keywords, names, dynamic
         )
+        self._check_names(signature)
         self._check_inputs(signature)
         self._check_guards(signature)
         return signature
@@ -107,6 +108,15 @@ class Program:
         given = self._tree.match(*signature.tree.nest(leaves))
         by_node = {node: given[label] for label, node in self._tree.match(*self._slots).items()}
         return [by_node[node] for node in self._placeholders]
+
+    def _check_names(self, signature: Signature) -> None:
+        exported = dict(zip(self._tree.match(*self._slots), self._tree.axis_names(), strict=True))
+        for own in signature.inputs:
+            if (names := exported.get(own.label)) is not None and names != own.names:
+                raise TypeError(
+                    f"{own.label} must have the axes {tuple(names)}, in this order, as when the "
+                    "program was exported"
+                )
 
     def _check_inputs(self, signature: Signature) -> None:
         given = self._tree.match(*signature.tree.nest(signature.inputs))

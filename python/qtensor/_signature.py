@@ -27,7 +27,13 @@ class Input:
         return tuple(self.example.shape)
 
 
-def _describe(label: str, example: Any, names: Sequence[str | None] | None) -> Input:
+def _describe(
+    label: str, example: Any, names: Sequence[str | None] | None, own_names: list[str] | None
+) -> Input:
+    if own_names is not None:
+        if names is not None and list(names) != own_names:
+            raise ValueError(f"{label} has the axes {tuple(own_names)}, but names gives {names!r}")
+        names = own_names
     dtype = dtype_of(example, label)
     if dtype not in _INPUT_DTYPES:
         raise TypeError(
@@ -69,7 +75,8 @@ class Signature:
         bounds = dict(dynamic or {})
         if not all(isinstance(k, str) and isinstance(v, int) for k, v in bounds.items()):
             raise TypeError(f"dynamic must map axis names to integers, but is {dynamic!r}")
-        return cls(list(map(_describe, examples, examples.values(), names)), tree, bounds)
+        inputs = map(_describe, examples, examples.values(), names, tree.axis_names())
+        return cls(list(inputs), tree, bounds)
 
     def to_importer(
         self,

@@ -9,11 +9,13 @@ from torch.utils import _pytree as pytree
 
 from ._arrays import to_numpy
 from ._copying import copy_model
+from ._dims import DimTensor
 from ._errors import CompileError
+from ._labels import LabelError
 from ._nncf import prepare_nncf_quantizers
 from ._replay import replay_fx_modules
 from ._signature import Signature
-from ._trees import flatten, is_none, is_plain
+from ._trees import flatten, is_named, is_none, is_plain
 
 
 def _refill(example: Any, leaves: Iterator[torch.Tensor]) -> Any:
@@ -24,6 +26,8 @@ def _refill(example: Any, leaves: Iterator[torch.Tensor]) -> Any:
         items = [_refill(item, leaves) for item in example]
         plain = tuple if isinstance(example, tuple) else list
         return getattr(example, "_make", plain)(items)
+    if is_named(example):
+        return example._new(next(leaves), example.dims)
     return example if is_plain(example) else next(leaves)
 
 
@@ -67,6 +71,11 @@ def trace(model: Any, examples: Sequence[Any], signature: Signature) -> tuple[An
         leaves: list[Any] = []
         result_tree = json.dumps(flatten(result, leaves, is_none))
         for leaf in leaves or [result]:
+            if isinstance(leaf, DimTensor):
+                raise LabelError(
+                    "the model returns a tensor with the bound dims "
+                    f"({', '.join(map(repr, leaf.dims))}); make them positional with order()"
+                )
             if not isinstance(leaf, torch.Tensor):
                 raise CompileError(f"error: the model must return tensors, but returns {leaf!r}")
         return tuple(leaves)

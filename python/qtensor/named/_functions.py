@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
+from .._labels.capture import is_capturing, untraced
 from ._base import Method, broadcast, check_named, check_sizes
 from ._indexing import check_mask
 from ._names import AxisError, NameOrNames, also_dim, as_names
@@ -15,10 +17,16 @@ from ._tensor import NamedTensor
 
 def tensor(data: Any, names: NameOrNames, **options: Any) -> NamedTensor:
     """Names a torch tensor, or one that `torch.tensor(data, **options)` makes."""
-    if not isinstance(data, torch.Tensor):
-        return NamedTensor(torch.tensor(data, **options), names)
     requires_grad = options.pop("requires_grad", False)
-    data = data.to(**options) if options else data
+    if isinstance(data, torch.Tensor):
+        data = data.to(**options) if options else data
+    elif is_capturing() and not pytree.tree_any(torch.is_tensor, data):
+        # The tracer would warn that this is a constant, as it is meant to be.
+        with untraced():
+            constant = torch.tensor(data, **options)
+        data = constant.clone()
+    else:
+        data = torch.tensor(data, **options)
     return NamedTensor(data.detach().requires_grad_() if requires_grad else data, names)
 
 

@@ -100,8 +100,8 @@ _ROUNDING = "ceil floor frac round sign trunc"
 _IN_PLACE = f"abs acos asin atan cos cosh exp log rsqrt sigmoid sin sinh sqrt tan tanh {_ROUNDING}"
 _UNARY = f"{_IN_PLACE} erf expm1 log1p neg reciprocal relu square"
 _CONVERSIONS = "bool byte char short int long float cpu clone contiguous detach"
-_BINARY = "add sub mul div pow fmod remainder eq ne lt le gt ge maximum minimum logical_and"
-_OPERATORS = "add sub mul truediv floordiv mod pow eq ne lt le gt ge"
+_BINARY = "add sub mul div pow eq ne lt le gt ge maximum minimum logical_and"
+_OPERATORS = "add sub mul truediv floordiv pow eq ne lt le gt ge"
 _REFLECTED = "radd rsub rmul rtruediv rpow"
 ALL = slice(None)
 
@@ -113,6 +113,14 @@ ELEMENTWISE = {
     **{f: (*_binary(f), "abcd") for f in _BINARY.split()},
     **{f"__{f}__": (*_binary(f"__{f}__"), "abcd") for f in _OPERATORS.split()},
     **{f"__{f}__": (*_same(f"__{f}__", 2.0), "abc") for f in _REFLECTED.split()},
+    **{
+        f: (
+            lambda t, f=f: getattr(t.g - 2, f)(t.i + 1),
+            lambda t, f=f: getattr(t.g[..., None] - 2, f)(t.i + 1),
+            "rcap",
+        )
+        for f in ["fmod", "remainder", "__mod__"]
+    },
     "to": (*_same("to", torch.int32), "abc"),
     "left names first": (lambda t: t.y - t.v, lambda t: t.y[..., None] - t.v, "cdb"),
     "no axes": (lambda t: t.s * t.x + t.s, lambda t: t.s * t.x + t.s, "abc"),
@@ -253,6 +261,11 @@ MOVEMENT = {
         lambda t: t.x.reduce2(t.y, lambda x, y, dim: (x - y).amax(dim), "c", dim="c"),
         lambda t: (t.x[..., None] - t.y).amax(2),
         "abd",
+    ),
+    "constant": (
+        lambda t: named.tensor([1.0, 2, 3, 4], "b", device=t.v.device).add_(t.v),
+        lambda t: t.v + torch.arange(1, 5),
+        "b",
     ),
     "constructors": (
         lambda t: t.v + named.arange(3, names="a") + named.ones(t.v.size("b"), names="b"),
