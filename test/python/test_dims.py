@@ -494,6 +494,8 @@ def test_products_keep_pytorchs_dtypes(dtype, monkeypatch):
             rest = [other for other in (i, j, k) if other is not dim]
             assert_close(actual.order(*rest), full.sum(axis, **options))
     assert_close((a[i, k] * a[j, k] * 0.5).sum(k).order(i, j), (full * 0.5).sum(2))
+    chain = a[i, k] * (a[j, k] * torch.ones(9)[k])
+    assert_close(chain.order(i, j, k), a[:, None] * a.float())
 
 
 def test_a_product_has_the_values_from_when_it_was_made():

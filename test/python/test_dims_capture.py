@@ -8,7 +8,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from qtensor import dims
-from support.dim_programs import CONSTRUCTS, Function, LargestTensor, attention
+from support.dim_programs import CONSTRUCTS, Function, LargestTensor, attention, scatter
 from support.running import trace
 
 pytestmark = pytest.mark.filterwarnings("error::torch.jit.TracerWarning")
@@ -25,7 +25,7 @@ def ops_of(traced):
     return [node.kind() for node in traced.graph.nodes() if "prim::" not in node.kind()]
 
 
-@pytest.mark.parametrize("case", CONSTRUCTS, ids=lambda case: case.__name__)
+@pytest.mark.parametrize("case", [*CONSTRUCTS, scatter], ids=lambda case: case.__name__)
 def test_captured_graphs_give_the_right_values(case):
     example, x = torch.randn(2, 4, 6).unbind()
     traced = reloaded(trace(lambda x: case(x)[0], example))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._labels import is_capturing, static_shape, union
+from .._labels import is_capturing, union
 from .batching import Function, Keywords, batched, has_dims
 from .binding import (
     add_dims,
@@ -19,17 +19,7 @@ from .binding import (
 from .creation import DimList, spliced
 from .errors import DimError
 from .products import contract, pending_product
-from .tensor import (
-    AnyTensor,
-    Dim,
-    DimTensor,
-    first_axis,
-    is_portable,
-    labels_of,
-    map_results,
-    unwrap,
-    wrap,
-)
+from .tensor import AnyTensor, Dim, DimTensor, is_portable, labels_of, map_results, unwrap, wrap
 from .variable import Variable, Variables, to_number
 
 type Axes = list[Variable | int]
@@ -132,7 +122,7 @@ class AxisRule:
         resized = _Resized()
 
         def restore(y: AnyTensor) -> Any:
-            labels = resized.labels(listed, static_shape(unwrap(y))[first_axis(y) :])
+            labels = resized.labels(listed, y.shape)
             renamed = dict(zip(listed, labels, strict=True))
             own = tuple(renamed.get(label, label) for label in labels_of(x))
             return arranged(bind_each(y, labels), union(own, labels_of(y)))

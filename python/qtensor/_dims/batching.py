@@ -143,7 +143,21 @@ def pointwise(func: Function, args: Sequence[Any], kwargs: Keywords, writes: boo
         _promote(values, raws)
     if kwargs:
         kwargs = dict(zip(kwargs, raws[len(args) :], strict=True))
-    return wrap(func(*raws[: len(args)], **kwargs), labels, portable)
+    result = func(*raws[: len(args)], **kwargs)
+    if torch._C._is_tracing() and not writes and _would_widen(result, values):
+        result = result.to(result.dtype)
+    return wrap(result, labels, portable)
+
+
+def _would_widen(result: Any, values: Sequence[Any]) -> bool:
+    """A saved trace has a number as an int64 tensor, which widens an operand with no axes."""
+    is_narrow = getattr(result, "dtype", None) in (
+        torch.uint8,
+        torch.int8,
+        torch.int16,
+        torch.int32,
+    )
+    return is_narrow and result.ndim == 0 and any(type(value) is int for value in values)
 
 
 def _promote(values: Sequence[Any], raws: list[Any]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from .._labels import before_write, union
+from .._labels.capture import untraced
 from .batching import batched, check_assignable, has_dims
 from .binding import bind, order, to_axis
 from .creation import DimList, spliced
@@ -69,10 +70,10 @@ def _expand(x: AnyTensor, index: Any) -> list[Any]:
             continue
         if isinstance(item, slice) and has_dims(item.start, item.stop, item.step):
             raise TypeError("a slice cannot have dims in its bounds; index with `start + i`")
-        if isinstance(item, tuple | list | range) and not _group(item):
-            items[n] = torch.tensor(item, dtype=None if item else torch.int64)
-        elif isinstance(item, np.ndarray) and item.ndim:
-            items[n] = torch.as_tensor(item)
+        if isinstance(item, tuple | list | range | np.ndarray) and not _group(item):
+            with untraced():
+                constant = torch.as_tensor(item)
+                items[n] = constant if constant.numel() else constant.long()
     spare = x.ndim - sum(map(_width, items))
     if spare < 0:
         raise DimError(f"the index takes {x.ndim - spare} axes, but the tensor has {x.ndim}")

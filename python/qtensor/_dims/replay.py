@@ -37,21 +37,21 @@ class Hidden(torch.Tensor):
     ordered: Variables
 
     @staticmethod
-    def __new__(cls, inner: DimTensor, ordered: Variables = ()) -> "Hidden":
-        shape = (*(label.number for label in ordered), *inner.shape)
+    def __new__(cls, value: DimTensor, ordered: Variables = ()) -> "Hidden":
+        shape = (*(label.number for label in ordered), *value.shape)
         strides = None
-        if pending_product(inner) is None:
-            raw = unwrap(inner)
+        if pending_product(value) is None:
+            raw = unwrap(value)
             if raw.is_quantized:
                 raise DimError(
                     f"a tensor of {raw.dtype} cannot have dims when it is traced or exported; "
                     "dequantize it before binding them"
                 )
-            strides = raw.stride()[len(inner._labels) :]
+            strides = raw.stride()[len(value._labels) :]
         self = torch.Tensor._make_wrapper_subclass(
-            cls, shape, strides, dtype=inner.dtype, device=inner.device
+            cls, shape, strides, dtype=value.dtype, device=value.device
         )
-        self.value, self.ordered = inner, ordered
+        self.value, self.ordered = value, ordered
         return self
 
     def __repr__(self, **_: Any) -> str:  # type: ignore[override]
@@ -90,6 +90,9 @@ def _run_op(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if set(range(count)) <= set(axes) and not any(args[2:]):
             over = [first.ordered[n].dim if n < count else n - count for n in axes]
             return hide(run(op, (first.value, over), kwargs))
+    if op in (aten.view.default, aten._unsafe_view.default) and first.ordered:
+        # Its strides were not known when it was made.
+        op = aten.reshape.default
     values, keywords = pytree.tree_map(reveal, (tuple(args), kwargs))
     if op is aten.index_select.default and labels_of(values[2]) and first.ndim:
         # It stands for indexing, which counts a negative index from the end.

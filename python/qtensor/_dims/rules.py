@@ -67,12 +67,15 @@ def _expand(func: Function, args: Sequence[Any], kwargs: Keywords) -> Any:
 
 def _fill(func: Function, args: Sequence[Any], kwargs: Keywords) -> Any:
     """The rule for `fill_` and `masked_fill`, whose value PyTorch wants to have no axes."""
-    x, *mask, value = (*args, *kwargs.values())
+    names = ("input", "value") if _name_of(func) == "fill_" else ("input", "mask", "value")
+    given = dict(zip(names, args, strict=False)) | kwargs
+    x, value = given["input"], given["value"]
     if not has_dims(value):
         return pointwise(func, args, kwargs)
     if value.ndim:
         raise DimError(f"the value to fill with must have no positional axes, but has {value.ndim}")
-    value = torch.where(mask[0], value.to(x.dtype), x) if mask else value
+    if "mask" in given:
+        value = torch.where(given["mask"], value.to(x.dtype), x)
     return x.copy_(value) if _name_of(func).endswith("_") else value
 
 

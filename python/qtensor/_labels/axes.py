@@ -106,7 +106,7 @@ def regroup(x: torch.Tensor, labels: Labels, old: Labels, sizes: Sequence[int]) 
     )
     # Unlike reshape, this infers a size even if another axis is empty.
     sizes = [math.prod(merged) // -math.prod(sizes) if size == -1 else size for size in sizes]
-    return x.reshape(*before, *sizes, *after) if before or sizes or after else x.reshape(())
+    return x.reshape((*before, *sizes, *after))
 
 
 def dot(

@@ -66,7 +66,7 @@ def name(x: torch.Tensor, labels: Labels) -> torch.Tensor:
 
 
 def align(x: torch.Tensor, labels: Labels, target: Labels) -> torch.Tensor:
-    """See `axes.align`."""
+    """See `axes.align`. Only labels that are names need a marker."""
     if labels == target or not is_capturing() or not any(isinstance(n, str) for n in target):
         return axes.align(x, labels, target)
     return _align(x, _join(labels), _join(target))  # type: ignore[no-any-return]

@@ -140,6 +140,9 @@ class Product:
 
     def _multiply(self, factors: list[Factor]) -> torch.Tensor:
         first, *others = [align(x, own, self.labels) if own else x for x, own in factors]
+        if len(others) > 1 and not _is_wide(first.dtype):
+            # Narrow integers have joined a wider product, and must not meet each other first.
+            first = first.to(self.dtype)
         return self._scale(math.prod(others, start=first))
 
     def _scale(self, x: Any) -> torch.Tensor:

@@ -87,14 +87,14 @@ def contractions(x):
     return (
         product.sum(k).order(o, i),
         product.mean(k).order(i, o),
-        product.order(i, o, k),
+        product.order(o, k).reshape(-1).order(i),
         (x[i] * x[j] / 4).sum(0).order(i, j),
         (x[i, k] * x[j, k] * x[j, 0]).sum((j, k)).order(i),
         (x[i, k] * x[i, 0]).sum((i, k)),
     ), (
         WEIGHT @ x.T,
         x @ WEIGHT.T / 6,
-        x[:, None] * WEIGHT,
+        (x[:, None] * WEIGHT).flatten(1),
         x @ x.T / 4,
         x @ x.T @ x[:, 0],
         (x * x[:, :1]).sum(),
@@ -204,23 +204,31 @@ def writes(x):
     y[i, (a, b)].order(b, a).relu_()
     y[1:][:, j] = x[2, j]
     y[i, 0] = x[i, 1] * 2
+    y[i, [5, 3]] = x[i, :2]
     z += x[0]
     z.diagonal().fill_(3)
     z.relu_()
     z[1:] = x[2]
     z[:, 0] = x[:, 1] * 2
+    z[:, 5], z[:, 3] = x[:, 0], x[:, 1]
     return (y, before.order(i, j)), (z, x * x[0])
 
 
 @construct
-def scatters(x):
-    n, j = dims(sizes=[3, None])
-    y, z = x.clone(), x.clone()
-    y[n + 1, j] = x[n + 0, j]
+def masked_writes(x):
+    j = dims()
+    y = x.clone()
     t = y[:, j]
     t[t < 0] = x[0, j]
-    z[1:] = x[:3]
-    return (y,), (torch.where(z < 0, x[0], z),)
+    return (y,), (torch.where(x < 0, x[0], x),)
+
+
+def scatter(x):
+    """Like a construct, but the compiler refuses it."""
+    n, j = dims(sizes=[3, None])
+    y = x.clone()
+    y[n + 1, j] = x[n + 0, j]
+    return (y,), (torch.cat([x[:1], x[:3]]),)
 
 
 # The size of each dim of a random program. Two are equal, so that they have a diagonal.
