@@ -183,6 +183,8 @@ class _Unbind(torch.autograd.Function):
 
 
 _LIBRARY = torch.library.Library("qtensor", "FRAGMENT")
-_LIBRARY.define("stack_view(Tensor[] tensors, int dim) -> Tensor")
+# A schema cannot say that the result may alias a list's items. Taken at its word, this one would
+# let the tracer drop a write to the stack as dead code.
+_LIBRARY.define("stack_view(Tensor[] tensors, int dim) -> Tensor", alias_analysis="CONSERVATIVE")
 _LIBRARY.impl("stack_view", _view_or_copy, "CompositeImplicitAutograd")
 _stack_view: Callable[[list[Tensor], int], Tensor] = torch.ops.qtensor.stack_view.default
