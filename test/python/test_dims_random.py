@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from support.dim_programs import RandomProgram
-from support.running import trace
+from support.running import interpret, run_everywhere, trace
 
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
@@ -25,10 +25,12 @@ def test_eager_values_and_gradients():
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_traced(seed):
+def test_traced_and_compiled(seed):
     program = RandomProgram(seed)
     inputs = program.make_inputs()
     traced = trace(lambda *inputs: program(*inputs)[0], *inputs)
     inputs = program.make_inputs()
     expected = program(*inputs)[1]
     assert_close(traced(*inputs), expected, **CLOSE)
+    run = run_everywhere if seed < 3 else interpret
+    assert_close(run(traced, *inputs), expected, **CLOSE)
