@@ -2,7 +2,7 @@
 
 import operator
 from numbers import Number
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
@@ -24,6 +24,17 @@ _SCALARS = (int, float, torch.Tensor, torch.SymInt, torch.SymFloat, Number)
 
 class Elementwise(Base):
     __slots__ = ()
+
+    if TYPE_CHECKING:
+        # A type checker finds the other generated methods through `__getattr__`, but no operator.
+        def __add__(self, other: Any) -> Self: ...
+        def __neg__(self) -> Self: ...
+
+        __radd__ = __sub__ = __rsub__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __add__
+        __mod__ = __rmod__ = __pow__ = __rpow__ = __and__ = __or__ = __xor__ = __add__
+        __lt__ = __le__ = __gt__ = __ge__ = __add__
+        __eq__ = __ne__ = __add__  # type: ignore[assignment]
+        __abs__ = __invert__ = __neg__
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Converts to a dtype or a device, or to those of another tensor."""
