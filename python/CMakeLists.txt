@@ -1,12 +1,11 @@
 # The package is assembled in the build tree, from links to its sources and
 # three extension modules, so that running a model loads neither of the others.
 set(package ${PROJECT_BINARY_DIR}/python/qtensor)
-file(MAKE_DIRECTORY ${package})
-foreach(source
-    __init__.py _arrays.py _autograd_functions.py _capture.py _compile.py
-    _constants.py _copying.py _errors.py _fake_quantizers.py _model.py _nncf.py
-    _places.py _program_files.py _programs.py _reader.py _replay.py _report.py
-    _signature.py _source.py _tracing.py _trees.py py.typed)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+  RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/qtensor qtensor/*.py qtensor/py.typed)
+foreach(source ${sources})
+  cmake_path(GET source PARENT_PATH directory)
+  file(MAKE_DIRECTORY ${package}/${directory})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/qtensor/${source}
     ${package}/${source} SYMBOLIC)
 endforeach()

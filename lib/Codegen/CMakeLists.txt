@@ -5,6 +5,7 @@ add_qtensor_library(QTensorCodegen
   KernelBuilder.cpp
   Layouts.cpp
   LoopNest.cpp
+  PairFactors.cpp
   PlanArena.cpp
   SymbolicShapes.cpp
   Target.cpp

@@ -23,19 +23,43 @@ static Value getOtherOperand(Operation *op, Value known) {
   return op->getOperand(op->getOperand(0) == known ? 1 : 0);
 }
 
+std::optional<SmallVector<int64_t>> qtensor::matchTranspose(Operation *op) {
+  auto generic = dyn_cast_if_present<linalg::GenericOp>(op);
+  if (!generic || !generic.isSingleInputOutput() ||
+      generic.getBody()->getTerminator()->getOperand(0) !=
+          generic.getBody()->getArgument(0) ||
+      !isa<RankedTensorType>(generic.getInputs().front().getType()))
+    return std::nullopt;
+  SmallVector<AffineMap> maps = generic.getIndexingMapsArray();
+  if (!llvm::all_of(maps, std::mem_fn(&AffineMap::isPermutation)))
+    return std::nullopt;
+  return llvm::map_to_vector(maps[1].getResults(),
+                             [&](AffineExpr loop) -> int64_t {
+                               return *maps[0].getResultPosition(loop);
+                             });
+}
+
+std::optional<std::array<Value, 2>> qtensor::matchIntegerProduct(Block &body) {
+  Value sum = body.getTerminator()->getOperand(0);
+  Value term = getOtherOperand(sum.getDefiningOp<arith::AddIOp>(),
+                               body.getArguments().back());
+  auto product = term ? term.getDefiningOp<arith::MulIOp>() : nullptr;
+  if (!product || !sum.getType().isInteger(32))
+    return std::nullopt;
+  return std::array<Value, 2>{product.getLhs(), product.getRhs()};
+}
+
 /// Matches the body `sum + extend(activation) * extend(weight)` on i32.
 static IntegerType matchDotType(Block &body, Value activation, Value weight,
                                 const Target &target) {
-  Value sum = body.getTerminator()->getOperand(0);
-  Value product = getOtherOperand(sum.getDefiningOp<arith::AddIOp>(),
-                                  body.getArguments().back());
-  if (!product || !sum.getType().isInteger(32) || !activation.hasOneUse() ||
-      !weight.hasOneUse())
+  std::optional<std::array<Value, 2>> factors = matchIntegerProduct(body);
+  if (!factors || !activation.hasOneUse() || !weight.hasOneUse())
     return {};
   Operation *left = *activation.user_begin(), *right = *weight.user_begin();
   if (!isa<arith::ExtSIOp>(right) || left->getNumResults() != 1 ||
-      getOtherOperand(product.getDefiningOp<arith::MulIOp>(),
-                      right->getResult(0)) != left->getResult(0))
+      !std::ranges::is_permutation(
+          *factors,
+          std::array<Value, 2>{left->getResult(0), right->getResult(0)}))
     return {};
 
   bool hasUnsignedBytes =
@@ -46,7 +70,7 @@ static IntegerType matchDotType(Block &body, Value activation, Value weight,
     return {};
   bool useBytes =
       target.hasByteDot && hasUnsignedBytes && weight.getType().isInteger(8);
-  return IntegerType::get(sum.getContext(), useBytes ? 8 : 16);
+  return IntegerType::get(weight.getContext(), useBytes ? 8 : 16);
 }
 
 /// Whether `index` is in step with `loop`, unlike `loop floordiv 4`.
@@ -59,6 +83,61 @@ static bool followsLoop(AffineExpr index, unsigned loop) {
           followsLoop(binary.getRHS(), loop));
 }
 
+std::optional<MatmulLoops> MatmulLoops::match(linalg::GenericOp op) {
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  if (op.getNumReductionLoops() == 0 || op.getNumDpsInputs() != 2 ||
+      !llvm::all_of(
+          maps, [](AffineMap map) { return map.isProjectedPermutation(); }) ||
+      !llvm::all_of(op.getDpsInputOperands(), [&](OpOperand *input) {
+        return op.payloadUsesValueFromOperand(input);
+      }))
+    return std::nullopt;
+  SmallVector<int64_t> sizes = op.getStaticLoopRanges();
+  std::optional<MatmulLoops> best;
+  std::array hasOwnLoop{false, false};
+  for (unsigned axis : llvm::seq(maps.back().getNumResults())) {
+    unsigned loop = maps.back().getDimPosition(axis);
+    unsigned owner = maps[1].isFunctionOfDim(loop);
+    if (sizes[loop] == 1 || maps[1 - owner].isFunctionOfDim(loop))
+      continue;
+    hasOwnLoop[owner] = true;
+    if (sizes[loop] >= kMinColumns)
+      best = {owner, loop};
+  }
+  // With a single row, no layout of the weights repays the copy.
+  return hasOwnLoop[0] && hasOwnLoop[1] ? best : std::nullopt;
+}
+
+static std::optional<Contraction> matchComputedWeights(linalg::GenericOp op,
+                                                       const Target &target) {
+  std::optional<MatmulLoops> loops = MatmulLoops::match(op);
+  if (!loops)
+    return std::nullopt;
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  AffineExpr columns = getAffineDimExpr(loops->columns, op.getContext());
+  Contraction result{1 - loops->weights, loops->weights};
+  result.resultAxis = maps.back().getResultPosition(columns);
+  result.weightsInnerAxis = maps[result.weights].getResultPosition(columns);
+
+  // A dot needs the pairs that `qtensor-pair-factors` makes.
+  AffineExpr pairs = maps[result.weights].getResults().back();
+  unsigned lastLoop = op.getNumLoops() - 1;
+  Block &body = *op.getBody();
+  if (pairs == getAffineDimExpr(lastLoop, op.getContext()) &&
+      pairs == maps[result.activation].getResults().back() &&
+      !maps.back().isFunctionOfDim(lastLoop) &&
+      op.getStaticLoopRanges().back() == 2 &&
+      body.getArgument(0).getType().isInteger(16) &&
+      body.getArgument(1).getType().isInteger(16))
+    result.dotType = matchDotType(body, body.getArgument(result.activation),
+                                  body.getArgument(result.weights), target);
+  if (result.dotType) {
+    result.activationAxis = maps[result.activation].getNumResults() - 1;
+    result.weightsInnerAxis = maps[result.weights].getNumResults() - 1;
+  }
+  return result;
+}
+
 std::optional<Contraction>
 Contraction::match(linalg::GenericOp op, function_ref<bool(Value)> isConstant,
                    const Target &target) {
@@ -66,8 +145,9 @@ Contraction::match(linalg::GenericOp op, function_ref<bool(Value)> isConstant,
     return std::nullopt;
   unsigned weights = isConstant(op.getInputs()[1]) ? 1 : 0;
   unsigned activation = 1 - weights;
-  if (!isConstant(op.getInputs()[weights]) ||
-      isConstant(op.getInputs()[activation]))
+  if (!isConstant(op.getInputs()[weights]))
+    return matchComputedWeights(op, target);
+  if (isConstant(op.getInputs()[activation]))
     return std::nullopt;
 
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
@@ -81,7 +161,7 @@ Contraction::match(linalg::GenericOp op, function_ref<bool(Value)> isConstant,
     return std::nullopt;
   };
 
-  Contraction result{activation, weights, {}, {}, {}, {}};
+  Contraction result{activation, weights};
   llvm::SmallSet<int64_t, 4> keptAxes;
   for (int64_t axis : llvm::seq(maps.back().getNumResults())) {
     unsigned loop = maps.back().getDimPosition(axis);

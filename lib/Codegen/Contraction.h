@@ -9,27 +9,51 @@
 
 namespace mlir::qtensor {
 
-/// A reduction of an activation with constant weights, as its indexing maps and
-/// its body show it to be: a convolution, a matmul, or anything like them.
+/// A reduction of an activation with weights, as its indexing maps and its body
+/// show it to be: a convolution, a matmul, or anything like them. In a matmul
+/// of two activations, the one that gives the columns counts as the weights.
 struct Contraction {
   /// Positions among the op's inputs.
   unsigned activation;
   unsigned weights;
   /// The axis of the result along which the weights differ, such as channels.
-  std::optional<int64_t> resultAxis;
+  std::optional<int64_t> resultAxis = {};
   /// The axis of the activation that is best innermost: the one that is summed
   /// over or, in a depthwise convolution, the one that matches `resultAxis`.
-  std::optional<int64_t> activationAxis;
+  std::optional<int64_t> activationAxis = {};
   /// The axis of the weights that is summed over along with `activationAxis`.
-  std::optional<int64_t> weightsAxis;
+  std::optional<int64_t> weightsAxis = {};
+  /// If the weights are computed, the axis of theirs that must be innermost.
+  std::optional<int64_t> weightsInnerAxis = {};
   /// The type in which the target's dot instruction reads both factors. It is
   /// null if the op does not broadcast narrow integers over `resultAxis`.
-  IntegerType dotType;
+  IntegerType dotType = {};
 
   static std::optional<Contraction> match(linalg::GenericOp op,
                                           function_ref<bool(Value)> isConstant,
                                           const Target &target);
 };
+
+/// The loops of a matmul whose operands are both computed.
+struct MatmulLoops {
+  /// Fewer would leave most lanes of a vector idle.
+  static constexpr int64_t kMinColumns = 8;
+
+  /// The position of the input that gives the columns.
+  unsigned weights;
+  /// The last loop of the result that only one input has, and that has a static
+  /// size of at least `kMinColumns`.
+  unsigned columns;
+
+  static std::optional<MatmulLoops> match(linalg::GenericOp op);
+};
+
+/// Returns the two factors, if `body` adds their product to an i32.
+std::optional<std::array<Value, 2>> matchIntegerProduct(Block &body);
+
+/// Whether `op` only permutes the axes of its input. Then axis `i` of its
+/// result is axis `permutation[i]`.
+std::optional<SmallVector<int64_t>> matchTranspose(Operation *op);
 
 /// Whether unsigned bytes times these two weights can add up to more than an
 /// i16 holds.

@@ -52,6 +52,13 @@ static bool isComputedInUser(OpOperand &use) {
          *first == &use;
 }
 
+/// Whether `op` is a transpose that its users read through strides. One that is
+/// an epilogue costs nothing either, and constants are packed as they come.
+static bool isStridedView(Operation *op) {
+  return matchTranspose(op) && !isComputedInUser(op->getOpOperand(0)) &&
+         !matchPattern(op->getOperand(0), m_Constant());
+}
+
 /// Whether `use` needs its tensor in memory, and not just for its sizes.
 static bool isLoaded(OpOperand &use) {
   if (auto generic = dyn_cast<GenericOp>(use.getOwner()))
@@ -181,8 +188,8 @@ KernelBuilder &ScheduleBuilder::startKernel() {
 
 Placement ScheduleBuilder::allocate(Type storageType, ArrayRef<Size> sizes,
                                     std::optional<int64_t> innerAxis) {
-  auto bytes = builder.getAttr<exec::SizeAttr>(getProduct(sizes) *
-                                               getByteWidth(storageType));
+  auto bytes =
+      builder.getAttr<SizeAttr>(getProduct(sizes) * getByteWidth(storageType));
   return {exec::AllocOp::create(builder, bytes, /*above=*/ValueRange()),
           ViewAttr::getDense(storageType, sizes, innerAxis)};
 }
@@ -201,6 +208,9 @@ Placement ScheduleBuilder::getPlacement(Value tensor) {
     placement = getPlacement(slice.getSource());
     placement.view = placement.view.slice(slice.getStaticOffsets(), sizes,
                                           slice.getStaticStrides());
+  } else if (isStridedView(op)) {
+    placement = getPlacement(op->getOperand(0));
+    placement.view = placement.view.transpose(*matchTranspose(op));
   } else {
     placement = isReshape(op) ? placeReshape(op) : chooseDestination(tensor);
   }
@@ -259,8 +269,8 @@ Placement ScheduleBuilder::placeReshape(Operation *reshape) {
   return to;
 }
 
-/// Finds where the kernel of `op` loads each operand from. An activation that a
-/// dot instruction could not read where it is gets copied first.
+/// Finds where the kernel of `op` loads each operand from. A factor that
+/// vectors or a dot instruction could not read where it is gets copied first.
 void ScheduleBuilder::placeSources(GenericOp op,
                                    DenseMap<OpOperand *, Placement> &sources) {
   for (OpOperand &use : op->getOpOperands()) {
@@ -272,19 +282,28 @@ void ScheduleBuilder::placeSources(GenericOp op,
   for (auto gather : op.getBody()->getOps<tensor::ExtractOp>())
     sources[&gather.getTensorMutable()] = getPlacement(gather.getTensor());
   std::optional<Contraction> contraction = layouts.getContraction(op);
-  if (!contraction || !contraction->dotType)
+  if (!contraction)
     return;
-  OpOperand &use = op->getOpOperand(contraction->activation);
-  Placement &source = sources[&use];
+  auto copyTo = [&](OpOperand &use, Type storage, std::optional<int64_t> axis) {
+    Placement &source = sources[&use];
+    Placement copy = allocate(storage, source.view.getSizes(), axis);
+    startKernel().copy(source, copy, getElementTypeOrSelf(use.get()));
+    source = copy;
+  };
+  OpOperand &weights = op->getOpOperand(contraction->weights);
+  if (std::optional<int64_t> axis = contraction->weightsInnerAxis;
+      axis && sources[&weights].view.getStrides()[*axis] != 1)
+    copyTo(weights, getElementTypeOrSelf(weights.get()), axis);
+
+  OpOperand &activation = op->getOpOperand(contraction->activation);
+  Placement source = sources[&activation];
   std::optional<int64_t> axis = contraction->activationAxis;
   // A dot may read a little past the end, which only the arena allows for.
-  if (source.view.getStorageType() == contraction->dotType &&
-      source.buffer.getDefiningOp<exec::AllocOp>() &&
-      (!axis || source.view.getStrides()[*axis] == 1))
-    return;
-  Placement copy = allocate(contraction->dotType, source.view.getSizes(), axis);
-  startKernel().copy(source, copy, getElementTypeOrSelf(use.get()));
-  source = copy;
+  if (contraction->dotType &&
+      (source.view.getStorageType() != contraction->dotType ||
+       !source.buffer.getDefiningOp<exec::AllocOp>() ||
+       (axis && source.view.getStrides()[*axis] != 1)))
+    copyTo(activation, contraction->dotType, axis);
 }
 
 Value ScheduleBuilder::cloneInto(
@@ -314,7 +333,7 @@ Value ScheduleBuilder::cloneInto(
 
 void ScheduleBuilder::emitGeneric(GenericOp op) {
   Value result = op.getResult(0);
-  if (llvm::none_of(result.getUses(), isLoaded))
+  if (llvm::none_of(result.getUses(), isLoaded) || isStridedView(op))
     return;
   // A kernel's time is that of its reduction, and is reported under its name.
   for (OpOperand *input : op.getDpsInputOperands())

@@ -54,7 +54,7 @@ Value KernelBuilder::createEmpty(RankedTensorType type, ArrayRef<Size> sizes) {
   for (auto [axis, size] : llvm::enumerate(sizes))
     if (type.isDynamicDim(axis))
       dynamicSizes.push_back(
-          exec::SizeOp::create(builder, builder.getAttr<exec::SizeAttr>(size)));
+          exec::SizeOp::create(builder, builder.getAttr<SizeAttr>(size)));
   return tensor::EmptyOp::create(builder, type, dynamicSizes);
 }
 

@@ -144,6 +144,8 @@ void Layouts::propagateToOperands(Operation *op) {
   if (std::optional<Contraction> contraction = getContraction(op)) {
     Value activation = op->getOperand(contraction->activation);
     offerInnerAxis(activation, contraction->activationAxis);
+    offerInnerAxis(op->getOperand(contraction->weights),
+                   contraction->weightsInnerAxis);
     if (contraction->dotType)
       storageTypes.try_emplace(activation, contraction->dotType);
     return;
@@ -155,8 +157,9 @@ void Layouts::propagateToOperands(Operation *op) {
   for (Value operand : getTensorsRead(op)) {
     offerInnerAxis(operand,
                    translateAxis(op, result, operand, getInnerAxis(result)));
-    // Every op but a generic is a view, and shares its operand's buffer.
-    if (!isa<linalg::GenericOp>(op) && storageTypes.contains(result))
+    // A view shares its operand's buffer.
+    if ((!isa<linalg::GenericOp>(op) || matchTranspose(op)) &&
+        storageTypes.contains(result))
       storageTypes.try_emplace(operand, getStorageType(result));
   }
 }

@@ -135,8 +135,7 @@ LogicalResult SymbolicShapes::visitArgument(BlockArgument argument,
 
 /// Holds `sizes` to the limits of the qtensor dialect.
 static LogicalResult verifySizes(Location loc, ArrayRef<Size> sizes) {
-  SmallVector<Axis> axes =
-      llvm::map_to_vector(sizes, [](Size size) { return Axis{size}; });
+  SmallVector<Axis> axes = getUnnamedAxes(sizes);
   return QTensorType::verify([&] { return emitError(loc); }, axes,
                              Float32Type::get(loc.getContext()), Grid());
 }

@@ -35,8 +35,15 @@ void qtensor::buildFrontEnd(OpPassManager &pm, Stage last,
                             FrontEndOptions options) {
   OpPassManager &functions = pm.nest<func::FuncOp>();
   if (last >= Stage::Checked) {
+    functions.addPass(createInferNamesPass());
+    functions.addPass(createResolveDimsPass());
+    // Stacks fold before their parts can lose a per-channel eps, and siblings
+    // merge once each has been checked under its own name.
+    functions.addPass(createFoldStackPass());
     functions.addPass(createPropagateEpsPass());
     functions.addPass(createCheckEpsPass({options.strict}));
+    functions.addPass(createCSEPass());
+    functions.addPass(createFoldStackPass());
   }
   if (last >= Stage::Integer) {
     functions.addPass(createIntegerizePass({options.requantize}));
@@ -50,6 +57,7 @@ void qtensor::buildFrontEnd(OpPassManager &pm, Stage last,
 
 void qtensor::buildCPUBackEnd(OpPassManager &pm, StringRef target) {
   pm.addNestedPass<func::FuncOp>(createFuseElementwisePass());
+  pm.addNestedPass<func::FuncOp>(createPairFactorsPass());
   pm.addPass(createFormKernelsPass({target.str()}));
   pm.addPass(createPlanArenaPass());
   pm.addPass(createGenerateCPUKernelsPass({target.str()}));

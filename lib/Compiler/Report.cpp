@@ -111,8 +111,13 @@ std::vector<ReportRow> qtensor::buildReport(func::FuncOp function) {
         !isa<QTensorType>(op->getResult(0).getType()) ||
         isa<ConstantOp, ReinterpretOp, WhileOp>(op))
       return;
-    auto name = op->getLoc()->findInstanceOf<NameLoc>();
-    modules[name ? name.getName().getValue() : ""].push_back(op);
+    // Matmuls that have been merged belong to each of their modules.
+    auto fused = dyn_cast<FusedLoc>(op->getLoc());
+    for (Location loc : fused ? llvm::to_vector(fused.getLocations())
+                              : SmallVector<Location>{op->getLoc()}) {
+      auto name = loc->findInstanceOf<NameLoc>();
+      modules[name ? name.getName().getValue() : ""].push_back(op);
+    }
   });
   std::vector<ReportRow> rows;
   for (const auto &[module, ops] : modules)

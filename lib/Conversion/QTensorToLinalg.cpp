@@ -20,7 +20,7 @@ using namespace mlir;
 using namespace mlir::qtensor;
 
 static LogicalResult verifyIntegerized(func::FuncOp function) {
-  if (failed(verifyOnlyQTensorOps(function)))
+  if (failed(verifyLabelsLowered(function)))
     return failure();
   WalkResult walked = function.walk([](Operation *op) -> WalkResult {
     if (isa<QuantizeOp, DequantizeOp>(op) &&

@@ -1,24 +1,29 @@
 add_qtensor_library(QTensorImport
   ATen/Aliases.cpp
   ATen/Arithmetic.cpp
-  ATen/Contractions.cpp
   ATen/ControlFlow.cpp
   ATen/ConvertedLayers.cpp
   ATen/Converter.cpp
+  ATen/Convolutions.cpp
   ATen/Decomposed.cpp
   ATen/Dtypes.cpp
   ATen/Emitter.cpp
   ATen/Functions.cpp
   ATen/Importer.cpp
   ATen/Indexing.cpp
+  ATen/Labels.cpp
   ATen/Logic.cpp
+  ATen/Matmuls.cpp
   ATen/Node.cpp
   ATen/Normalization.cpp
   ATen/Pooling.cpp
   ATen/Quantization.cpp
   ATen/Reductions.cpp
   ATen/Resizing.cpp
+  ATen/Scans.cpp
+  ATen/Scatters.cpp
   ATen/Shapes.cpp
+  ATen/Sorting.cpp
   ATen/Writes.cpp
   Signature.cpp
   LINK QTensorDialect QTensorExecDialect QTensorTransforms)

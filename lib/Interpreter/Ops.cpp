@@ -380,6 +380,13 @@ static NDArray evaluate(OpTy, Operands, Shape) {
   llvm_unreachable("the interpreter runs loops itself");
 }
 
+template <typename OpTy>
+  requires(OpTy::template hasTrait<UsesNames>() ||
+           OpTy::template hasTrait<UsesDims>())
+static NDArray evaluate(OpTy, Operands, Shape) {
+  llvm_unreachable("names and dims are lowered before eps is inferred");
+}
+
 NDArray qtensor::evaluateOp(Operation *op, Operands operands, Shape shape) {
   // Listing the dialect's own ops makes a missing definition a build error.
   return TypeSwitch<Operation *, NDArray>(op)

@@ -199,8 +199,10 @@ void qtensor_python::bindImporter(nb::module_ &module) {
       .def("leave_loop", &PythonImporter::stepLoop<&Importer::leaveLoop>)
       .def("finish", &PythonImporter::finish, nb::arg(), nb::arg().none(),
            nb::arg().none());
-  module.def("is_quantizer",
-             [](std::string_view op) { return isQuantizer(op); });
+  module.def("must_be_imported",
+             [](std::string_view op) { return mustBeImported(op); });
+  module.def("is_labelled_view",
+             [](std::string_view op) { return isLabelledView(op); });
   module.attr("OBSERVER_IS_ON") = kObserverIsOnMessage.data();
   module.attr("CHANGES_STATE") = kChangesStateMessage.data();
 }

@@ -85,6 +85,12 @@ class Constants:
     def is_state(self, value: object) -> bool:
         return isinstance(value, torch.Tensor) and value.untyped_storage() in self._state
 
+    def is_plain(self, value: object) -> bool:
+        """Whether `value` is a tensor that may be written to, and has no eps to lose by that."""
+        if not isinstance(value, torch.Tensor) or self.is_state(value):
+            return False
+        return not value.is_floating_point() or self.steps.of(value) is None
+
     def is_known(self, value: object) -> bool:
         """Whether PyTorch can compute with `value`."""
         if isinstance(value, torch.Tensor):

@@ -192,7 +192,7 @@ class _Reader:
         if (
             self._constants.is_known(list(arguments.values()))
             and torch.Tag.nondeterministic_seeded not in op.tags
-            and not _compiler.is_quantizer(name)
+            and not _compiler.must_be_imported(name)
         ):
             result = op(*args, **(kwargs | {"device": "cpu"} if "device" in kwargs else kwargs))
             for leaf in pytree.tree_leaves(result):
@@ -201,6 +201,8 @@ class _Reader:
             return result
         if any(own.is_out for own in parameters):
             return self.fail(f"unsupported op '{name}' with out=")
+        if _compiler.is_labelled_view(name) and self._constants.is_plain(args[0]):
+            written.append(args[0])
         for tensor in written:
             if isinstance(tensor, torch.Tensor):
                 self._constants.surrender(tensor, self._place)

@@ -27,6 +27,19 @@ def FuseElementwisePass
   let dependentDialects = ["::mlir::linalg::LinalgDialect"];
 }
 
+def PairFactorsPass : Pass<"qtensor-pair-factors", "::mlir::func::FuncOp"> {
+  let summary = "Prepare integer matmuls of two activations for a dot";
+  let description = [{
+    Constant weights are packed at compile time. Where both factors are computed,
+    this packs them at run time: each is centred and widened to 16 bits, and the
+    axis that is summed over is cut into pairs, which come innermost.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+}
+
 def FormKernelsPass : TargetPass<"qtensor-form-kernels"> {
   let summary = "Split a linalg function into kernels, and lay out its tensors";
   let description = [{
@@ -37,7 +50,8 @@ def FormKernelsPass : TargetPass<"qtensor-form-kernels"> {
     Each tensor between kernels gets a view of a buffer. The axis that a
     contraction sums over comes innermost, in the element type that the target's
     dot instruction reads. Producers write straight into the padded or joined
-    buffer that their consumers read, and slices and most reshapes are views.
+    buffer that their consumers read, and slices, transposes and most reshapes
+    are views.
   }];
   let dependentDialects = ["::mlir::qtensor::exec::ExecDialect"];
 }

@@ -94,9 +94,13 @@ constexpr llvm::StringLiteral kChangesStateMessage =
     "the model changes its own state when it runs, so it has no fixed result; "
     "if it is in training mode, call eval() on it";
 
-/// Whether the op `name` is a quantizer. A reader computes whatever depends on
-/// constants alone, but must leave these to the importer, or their eps is lost.
-bool isQuantizer(StringRef name);
+/// A reader computes whatever depends on constants alone, but must leave the op
+/// `name` to the importer if its eps, its names or its dims would be lost.
+bool mustBeImported(StringRef name);
+
+/// Whether the op `name` gives a view with labels. A reader makes the memory of
+/// a constant a variable first, so that a write through the view is not lost.
+bool isLabelledView(StringRef name);
 
 /// Writes a Markdown table of the ops that have converters.
 void printSupportedOps(raw_ostream &os);

@@ -55,6 +55,11 @@ struct Constant {
   std::vector<double> steps = {};
 };
 
+/// A first-class dim.
+struct Dim {
+  Value value;
+};
+
 /// Stands for the result of a node that failed. Whatever depends on it is
 /// skipped in silence, so that each problem is reported once.
 struct Poison {};
@@ -78,7 +83,7 @@ struct Sequence {
 /// other number that depends on an input is a tensor with no axes.
 struct Argument
     : std::variant<std::monostate, int64_t, double, std::string, Size,
-                   TensorRef, Constant, Sequence, Opaque, Poison> {
+                   TensorRef, Constant, Dim, Sequence, Opaque, Poison> {
   using variant::variant;
 
   template <typename T>

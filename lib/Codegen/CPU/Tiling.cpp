@@ -74,6 +74,16 @@ static std::optional<DotPlan> planDot(const LoopNest &nest,
       !llvm::all_of(dot.tapLoops, isStatic))
     return std::nullopt;
 
+  // Weights that are computed have been packed for one pair at a time.
+  if (const Access &weights = nest.accesses[dot.weights]; !weights.constant) {
+    unsigned pair = dot.tapLoops.pop_back_val();
+    dot.runLoops = {pair};
+    dot.numSteps = 1;
+    bool isPacked = nest.sizes[pair] == dot.getDepth() &&
+                    activation.strides[pair] == 1 && weights.strides[pair] == 1;
+    return isPacked ? std::optional(dot) : std::nullopt;
+  }
+
   // Integer sums are exact in any order, so the run is as long as strides
   // allow.
   while (true) {
@@ -91,12 +101,15 @@ static std::optional<DotPlan> planDot(const LoopNest &nest,
 }
 
 /// A dot's lanes differ in their weights, and share their activations.
-static std::optional<unsigned> findDotLaneLoop(const LoopNest &nest,
-                                               const DotPlan &dot) {
+static std::optional<unsigned>
+findDotLaneLoop(const LoopNest &nest, const DotPlan &dot, int64_t vectorLanes) {
+  const Access &weights = nest.accesses[dot.weights];
   for (unsigned loop : llvm::reverse(nest.getParallelLoops()))
-    if (nest.accesses[dot.weights].dependsOn(loop) &&
+    if (weights.dependsOn(loop) &&
         !nest.accesses[dot.activation].dependsOn(loop) &&
-        nest.sizes[loop].isStatic())
+        nest.sizes[loop].isStatic() &&
+        (weights.constant || (weights.strides[loop] == dot.getDepth() &&
+                              nest.sizes[loop].getStatic() >= vectorLanes)))
       return loop;
   return std::nullopt;
 }
@@ -184,7 +197,7 @@ static void chooseShape(const LoopNest &nest, Tiling &tiling,
   // Scalar moves take all of the time, and a larger tile only adds to the code.
   int64_t maxSums = target.maxAccumulators;
   for (unsigned index : getStepAccesses(nest.value.findReduction()))
-    if (tiling.laneLoop &&
+    if (tiling.laneLoop && !tiling.dot &&
         !movesWhole(nest, nest.accesses[index], *tiling.laneLoop))
       maxSums = 1;
 
@@ -193,6 +206,10 @@ static void chooseShape(const LoopNest &nest, Tiling &tiling,
   for (int64_t vectors : {1, 2, 4}) {
     candidate.paddedLanes = vectors * vectorLanes;
     candidate.lanes = std::min(candidate.paddedLanes, laneCount);
+    // Only constants are padded to whole registers.
+    if (tiling.dot && !nest.accesses[tiling.dot->weights].constant &&
+        candidate.lanes != candidate.paddedLanes)
+      continue;
     candidate.numBlocks = divideCeilSigned(laneCount, candidate.lanes);
     for (int64_t rows = 1; rows <= maxRows && rows * vectors <= maxSums;
          ++rows) {
@@ -216,13 +233,32 @@ static void chooseShape(const LoopNest &nest, Tiling &tiling,
 // The order of tiles
 //===----------------------------------------------------------------------===//
 
+/// Whether the rows of a tile should share the reduction's access `index`: it
+/// is a constant, or the one factor of two that differs from lane to lane.
+static bool isWeights(const LoopNest &nest, const Tiling &tiling,
+                      unsigned index) {
+  SmallVector<unsigned> factors = getStepAccesses(nest.value.findReduction());
+  auto hasLanes = [&](unsigned factor) {
+    return tiling.laneLoop && nest.accesses[factor].dependsOn(*tiling.laneLoop);
+  };
+  if (llvm::any_of(factors, [&](unsigned factor) {
+        return nest.accesses[factor].constant;
+      }))
+    return static_cast<bool>(nest.accesses[index].constant);
+  return factors.size() == 2 && hasLanes(index) &&
+         !llvm::all_of(factors, hasLanes);
+}
+
 static void chooseOrder(const LoopNest &nest, Tiling &tiling) {
   int64_t weightBytes = 0, rowBytes = 1;
   for (unsigned index : getStepAccesses(nest.value.findReduction())) {
     const Access &access = nest.accesses[index];
     int64_t width = getByteWidth(access.storageType);
-    if (access.constant)
-      weightBytes += access.constant.getNumElements() * width;
+    if (isWeights(nest, tiling, index))
+      weightBytes +=
+          width * getTypicalValue(nest.getTripCount(llvm::make_filter_range(
+                      llvm::seq<unsigned>(nest.sizes.size()),
+                      [&](unsigned loop) { return access.dependsOn(loop); })));
     else if (!tiling.rowLoops.empty())
       rowBytes +=
           getTypicalValue(access.strides[tiling.rowLoops.back()]) * width;
@@ -248,7 +284,7 @@ Tiling Tiling::choose(const LoopNest &nest, const Target &target) {
   Tiling tiling;
   tiling.dot = planDot(nest, target);
   if (tiling.dot)
-    tiling.laneLoop = findDotLaneLoop(nest, *tiling.dot);
+    tiling.laneLoop = findDotLaneLoop(nest, *tiling.dot, vectorLanes);
   if (!tiling.laneLoop) {
     tiling.dot.reset();
     tiling.laneLoop = chooseLaneLoop(nest, vectorLanes);
@@ -257,8 +293,8 @@ Tiling Tiling::choose(const LoopNest &nest, const Target &target) {
   for (unsigned loop : nest.getParallelLoops()) {
     bool changesWeights =
         llvm::any_of(getStepAccesses(reduction), [&](unsigned index) {
-          const Access &access = nest.accesses[index];
-          return access.constant && access.dependsOn(loop);
+          return isWeights(nest, tiling, index) &&
+                 nest.accesses[index].dependsOn(loop);
         });
     if (loop != tiling.laneLoop)
       (changesWeights ? tiling.groupLoops : tiling.rowLoops).push_back(loop);

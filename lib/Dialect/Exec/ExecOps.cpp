@@ -110,7 +110,7 @@ LogicalResult StoreOp::verify() {
   return verifyView(*this, getTensor().getType(), getView());
 }
 
-LogicalResult DotOp::verify() {
+LogicalResult exec::DotOp::verify() {
   VectorType factors = getLhs().getType();
   if (factors.getNumElements() * factors.getElementTypeBitWidth() !=
       getSums().getType().getNumElements() * 32)

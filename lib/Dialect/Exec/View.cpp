@@ -2,6 +2,8 @@
 
 #include "qtensor/Dialect/Exec/ExecOps.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::exec;
@@ -26,6 +28,12 @@ ViewAttr ViewAttr::getDense(Type storageType, ArrayRef<Size> sizes,
     stride = stride * sizes[axis];
   }
   return get(storageType.getContext(), storageType, sizes, strides, {});
+}
+
+ViewAttr ViewAttr::transpose(ArrayRef<int64_t> permutation) const {
+  return get(getContext(), getStorageType(),
+             applyPermutation(getSizes(), permutation),
+             applyPermutation(getStrides(), permutation), getOffset());
 }
 
 ViewAttr ViewAttr::slice(ArrayRef<int64_t> starts, ArrayRef<Size> sizes,

@@ -5,6 +5,7 @@
 #include "qtensor/Dialect/Exec/ExecOps.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -44,14 +45,58 @@ Value aten::scatter(Emitter &e, Value base, int64_t axis,
   return e.take(e.concat({base, part}, axis), axis, sources);
 }
 
+/// Returns the transpose that `op` starts with, if it is no more than that and
+/// a reshape.
+static std::optional<Ints> getPermutation(Operation *op) {
+  return TypeSwitch<Operation *, std::optional<Ints>>(op)
+      .Case<TransposeOp, AlignOp, RegroupOp>(
+          [](auto move) { return Ints(move.getPermutation()); })
+      .Case<ReshapeOp, NameOp>([](auto move) {
+        return llvm::to_vector(llvm::seq(move.getInput().getType().getRank()));
+      })
+      .Default([](Operation *) { return std::nullopt; });
+}
+
+static Value undoBind(Emitter &e, BindOp bind, Value update) {
+  // A diagonal is where a repeated dim equals a new one that takes its place.
+  SmallVector<Value> dims;
+  Value isWritten;
+  for (Value dim : bind.getDims()) {
+    Value own = dim;
+    if (llvm::is_contained(dims, dim) || dependsOn(bind.getInput(), dim)) {
+      own = e.dim(dim.getDefiningOp<DimOp>().getName(), getDimSize(dim));
+      Value left = e.createWithAxes<IndexOp>({}, dim);
+      Value meets =
+          e.compare(Relation::Equal, left, e.createWithAxes<IndexOp>({}, own));
+      isWritten = isWritten ? e.minimum(isWritten, meets) : meets;
+    }
+    dims.push_back(own);
+  }
+  if (isWritten)
+    update = e.select(isWritten, update,
+                      e.bind(bind.getInput(), dims, bind.getGroups()));
+
+  Ints groups(bind.getGroups());
+  Ints axes = llvm::to_vector(llvm::seq(std::ssize(groups)));
+  std::ranges::stable_partition(
+      axes, [&](int64_t axis) { return groups[axis] != 0; });
+  llvm::erase(groups, 0);
+  return e.transpose(e.order(update, dims, groups),
+                     invertPermutationVector(axes));
+}
+
 Value aten::writeThroughView(Emitter &e, Value base, Value view, Value update) {
   if (!view)
     return {};
   for (Operation *op : getChain(base, view)) {
     Value whole = op->getOperand(0);
-    if (auto transpose = dyn_cast<TransposeOp>(op)) {
-      update = e.transpose(update,
-                           invertPermutationVector(transpose.getPermutation()));
+    QTensorType type = getTensorType(whole);
+    if (std::optional<Ints> permutation = getPermutation(op)) {
+      update = e.transpose(
+          e.reshape(update, applyPermutation(type.getSizes(), *permutation)),
+          invertPermutationVector(*permutation));
+      if (update && op->hasTrait<UsesNames>())
+        update = e.createWithAxes<NameOp>(type.getAxes(), update);
     } else if (auto slice = dyn_cast<SliceOp>(op)) {
       Ints positions =
           llvm::map_to_vector(llvm::seq(slice.getCount()), [&](int64_t i) {
@@ -61,8 +106,12 @@ Value aten::writeThroughView(Emitter &e, Value base, Value view, Value update) {
     } else if (auto gather = dyn_cast<GatherOp>(op)) {
       Ints positions(getConstantElements(gather.getIndices())->getValues());
       update = scatter(e, whole, gather.getAxis(), positions, update);
-    } else if (isa<ReshapeOp>(op)) {
-      update = e.reshape(update, getTensorType(whole).getSizes());
+    } else if (auto bind = dyn_cast<BindOp>(op)) {
+      update = undoBind(e, bind, update);
+    } else if (auto order = dyn_cast<OrderOp>(op)) {
+      Ints groups(order.getGroups());
+      groups.append(type.getRank(), 0);
+      update = e.bind(update, order.getDims(), groups);
     } else {
       return e.fail("this writes to an expanded tensor, whose elements share "
                     "memory; clone it first");
@@ -100,17 +149,15 @@ static ViewAttr getStrides(const Tensor &tensor) {
   SmallVector<Operation *> chain = getChain(tensor.viewed, tensor.value);
   for (Operation *op : llvm::reverse(chain)) {
     SmallVector<Size> sizes = getTensorType(op->getResult(0)).getSizes();
-    SmallVector<Size> strides(view.getStrides());
-    if (auto transpose = dyn_cast<TransposeOp>(op))
-      strides = applyPermutation(strides, transpose.getPermutation());
-    else if (auto slice = dyn_cast<SliceOp>(op))
-      strides[slice.getAxis()] = strides[slice.getAxis()] * slice.getStep();
-    else if (!isa<ReshapeOp>(op))
+    if (std::optional<Ints> permutation = getPermutation(op)) {
+      view = view.transpose(*permutation).reshape(sizes);
+    } else if (auto slice = dyn_cast<SliceOp>(op)) {
+      Ints steps(sizes.size(), 1);
+      steps[slice.getAxis()] = slice.getStep();
+      view = view.slice(Ints(sizes.size(), 0), sizes, steps);
+    } else {
       return {};
-    view = isa<ReshapeOp>(op)
-               ? view.reshape(sizes)
-               : ViewAttr::get(op->getContext(), view.getStorageType(), sizes,
-                               strides, {});
+    }
     if (!view)
       return {};
   }
@@ -132,9 +179,14 @@ std::optional<bool> Aliases::canView(const Tensor &source,
                                      const Tensor &result) {
   if (source.value == result.value)
     return true;
+  auto regroup = result.value.getDefiningOp<RegroupOp>();
+  if (regroup && regroup.getFrom().size() == 1)
+    return true;
   ViewAttr view = getStrides(source);
   if (!view)
     return std::nullopt;
+  if (regroup)
+    view = view.transpose(regroup.getPermutation());
   return view.reshape(getTensorType(result.value).getSizes()) != nullptr;
 }
 
@@ -194,6 +246,9 @@ LogicalResult Aliases::spoilAliases(Emitter &e, Memory &written) const {
 
 LogicalResult Aliases::write(Emitter &e, Tensor &target, Value update) const {
   Memory &memory = *target.memory;
+  if (memory.isConstant)
+    return e.emitError() << "this writes to a view of the model's weights, so "
+                            "the model has no fixed result; clone them first";
   SmallVector<Size> sizes = getTensorType(target.value).getSizes();
   if (getTensorType(update).getSizes() != sizes)
     return e.emitError() << "this in-place op would change the shape "

@@ -1,8 +1,9 @@
 //===- Aliases.h - Writes to memory that tensors share ----------*- C++ -*-===//
 //
 // The IR has values, and PyTorch has memory. A view is a chain of reshapes,
-// transposes and slices from the contents of its memory. A write runs the chain
-// backwards to give new contents, and other views replay theirs on those.
+// transposes, slices and labels from the contents of its memory. A write runs
+// the chain backwards to give new contents, and other views replay theirs on
+// those.
 //
 //===----------------------------------------------------------------------===//
 
@@ -21,6 +22,9 @@ struct Memory {
   /// On the clock of `Aliases`.
   unsigned createdAt;
   unsigned lastReadAt = 0;
+  /// Whether a reader still holds it as a constant, and would miss a write.
+  bool isConstant = false;
+
   /// Views are replayed after this op, if the last write emitted any.
   Operation *lastWrite = nullptr;
   /// The others that may be the same memory, though only a run would tell.

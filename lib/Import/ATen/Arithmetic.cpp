@@ -2,6 +2,7 @@
 
 #include "Converter.h"
 
+#include <cfloat>
 #include <cmath>
 
 using namespace mlir;
@@ -52,9 +53,46 @@ static Value divideAndRound(Emitter &e, Value lhs, Value rhs,
 static Value remainderOfIntegers(Emitter &e, Typed lhs, Typed rhs) {
   if (!getRange(lhs.dtype) || !getRange(rhs.dtype))
     return e.fail("a remainder is supported on integers only");
-  return e.sub(
-      lhs.value,
-      e.mul(divideAndRound(e, lhs.value, rhs.value, "floor"), rhs.value));
+  Value rest =
+      e.sub(lhs.value,
+            e.mul(divideAndRound(e, lhs.value, rhs.value, "floor"), rhs.value));
+  // This changes no value, but gives the range that an index needs.
+  std::optional<NDArray> divisor = getConstantElements(rhs.value);
+  if (divisor && divisor->getBounds().first > 0)
+    return e.clamp(rest, 0, divisor->getMagnitude() - 1);
+  return rest;
+}
+
+/// Divides ten bits at a time, so that every step is exact in f32.
+static Real remainderOfMagnitudes(Real x, float divisor) {
+  constexpr int kBitsPerStep = 10, kHalfMantissa = 12;
+  int steps = (FLT_MAX_EXP - 1 - std::ilogb(divisor)) / kBitsPerStep;
+  for (int step : llvm::reverse(llvm::seq_inclusive(0, steps))) {
+    double whole = std::ldexp(divisor, step * kBitsPerStep);
+    double unit = std::ldexp(1.0, std::ilogb(whole) + 1 - kHalfMantissa);
+    double high = std::trunc(whole / unit) * unit;
+    Real quotient = (x / x.with(whole)).round(Rounding::Floor);
+    x = x - quotient * high - quotient * (whole - high);
+    // The quotient may have been rounded up to a whole number.
+    x = (x < 0).select(x + whole, x);
+  }
+  return x;
+}
+
+static Value truncatedRemainder(Emitter &e, Typed lhs, Typed rhs) {
+  if (getRange(lhs.dtype) && getRange(rhs.dtype))
+    return e.sub(
+        lhs.value,
+        e.mul(divideAndRound(e, lhs.value, rhs.value, "trunc"), rhs.value));
+  std::optional<NDArray> divisor = getConstantElements(rhs.value);
+  if (!divisor || divisor->getRank() != 0 ||
+      !std::isnormal(static_cast<float>(divisor->getMagnitude())))
+    return e.fail("fmod of floats needs a divisor that is a finite, nonzero "
+                  "number");
+  Real x{&e, e.dropEps(lhs.value)};
+  Real rest = remainderOfMagnitudes(
+      x.abs(), static_cast<float>(divisor->getMagnitude()));
+  return (x < 0).select(-rest, rest).value;
 }
 
 template <bool IsLeft>
@@ -123,6 +161,7 @@ void aten::addArithmeticConverters(ConverterTable &table) {
   table.add({"aten::div", "aten::floor_divide"}, divideAndRound,
             ResultKind::Promoted);
   table.add({"aten::remainder"}, remainderOfIntegers, ResultKind::Promoted);
+  table.add({"aten::fmod"}, truncatedRemainder, ResultKind::Promoted);
   table.add({"aten::__lshift__", "aten::bitwise_left_shift"}, shift<true>,
             kArithmetic);
   table.add({"aten::__rshift__", "aten::bitwise_right_shift"}, shift<false>,

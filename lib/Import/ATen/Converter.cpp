@@ -20,13 +20,18 @@ const ConverterTable &ConverterTable::get() {
     addArithmeticConverters(all);
     addFunctionConverters(all);
     addLogicConverters(all);
-    addContractionConverters(all);
+    addConvolutionConverters(all);
+    addMatmulConverters(all);
     addPoolingConverters(all);
     addReductionConverters(all);
+    addScanConverters(all);
+    addSortingConverters(all);
     addNormalizationConverters(all);
     addResizingConverters(all);
     addIndexingConverters(all);
     addWriteConverters(all);
+    addScatterConverters(all);
+    addLabelConverters(all);
     addQuantizationConverters(all);
     addConvertedLayerConverters(all);
     addDecomposedConverters(all);
@@ -59,6 +64,17 @@ void ConverterTable::print(raw_ostream &os) const {
     llvm::sort(names);
     os << "| " << group.title << " | `" << llvm::join(names, "`, `") << "` |\n";
   }
+}
+
+bool aten::mustBeImported(StringRef name) {
+  // A constant that is only named stays one: whatever needs its names repeats
+  // them.
+  if (name.starts_with("qtensor::"))
+    return name != "qtensor::set_names";
+  return name.starts_with("aten::fake_quantize_") ||
+         name.starts_with("aten::_fake_quantize_learnable_") ||
+         name.contains("quantize_per_") || name.ends_with("quantize_affine") ||
+         name == "aten::fused_moving_avg_obs_fake_quant";
 }
 
 void aten::printSupportedOps(raw_ostream &os) {
@@ -171,6 +187,13 @@ bool aten::unpack(Emitter &, const Argument &argument, Quantized &tensor) {
   if (computed && isQuantized((*computed)->dtype))
     tensor = {(*computed)->value, (*computed)->quantizer, (*computed)->dtype};
   return static_cast<bool>(tensor.quantizer);
+}
+
+bool aten::unpack(Emitter &, const Argument &argument, Dim &dim) {
+  const auto *given = argument.getIf<Dim>();
+  if (given)
+    dim = *given;
+  return given;
 }
 
 bool aten::unpack(Emitter &, const Argument &argument, Dtype &dtype) {

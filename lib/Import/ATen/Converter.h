@@ -61,6 +61,7 @@ bool unpack(Emitter &, const Argument &argument, TensorValue &tensor);
 bool unpack(Emitter &, const Argument &argument, AnyTensor &tensor);
 bool unpack(Emitter &, const Argument &argument, WholeMemory &tensor);
 bool unpack(Emitter &, const Argument &argument, Quantized &tensor);
+bool unpack(Emitter &, const Argument &argument, Dim &dim);
 bool unpack(Emitter &, const Argument &argument, Dtype &dtype);
 bool unpack(Emitter &, const Argument &argument, NDArray &constant);
 bool unpack(Emitter &, const Argument &argument, int64_t &integer);
@@ -141,7 +142,7 @@ enum class ResultKind : uint8_t {
   Reshaped,
   /// A view if the argument is contiguous, and else a copy.
   Contiguous,
-  /// In another memory format, which the argument may have already.
+  /// In a layout that the first argument may have already, and then a view.
   Reordered,
 };
 
@@ -204,18 +205,23 @@ private:
 };
 
 void addArithmeticConverters(ConverterTable &table);
-void addContractionConverters(ConverterTable &table);
 void addConvertedLayerConverters(ConverterTable &table);
+void addConvolutionConverters(ConverterTable &table);
 void addDecomposedConverters(ConverterTable &table);
 void addFunctionConverters(ConverterTable &table);
 void addIndexingConverters(ConverterTable &table);
+void addLabelConverters(ConverterTable &table);
 void addLogicConverters(ConverterTable &table);
+void addMatmulConverters(ConverterTable &table);
 void addNormalizationConverters(ConverterTable &table);
 void addPoolingConverters(ConverterTable &table);
 void addQuantizationConverters(ConverterTable &table);
 void addReductionConverters(ConverterTable &table);
 void addResizingConverters(ConverterTable &table);
+void addScanConverters(ConverterTable &table);
+void addScatterConverters(ConverterTable &table);
 void addShapeConverters(ConverterTable &table);
+void addSortingConverters(ConverterTable &table);
 void addWriteConverters(ConverterTable &table);
 
 //===----------------------------------------------------------------------===//
@@ -239,10 +245,17 @@ struct Reduction {
   Value pool(Emitter &emitter, PoolKind kind, Value input) const;
   Real sum(Real x) const;
   Real max(Real x) const;
+  Real min(Real x) const { return -max(-x); }
   Real mean(Real x) const { return sum(x) / static_cast<double>(getCount()); }
   Value finish(Real x, std::optional<bool> keepDims) const;
 };
 
+/// Returns `input` in the dtype that it is summed, or multiplied, in.
+Typed prepareSum(Emitter &emitter, Typed input, std::optional<Dtype> dtype);
+/// Returns the running results of an associative `combine` along `axis`.
+Real emitScan(Real x, StaticAxis axis, function_ref<Real(Real, Real)> combine);
+/// Returns `indices` into an axis of `size`. Constants may count from its end.
+Value getIndices(Emitter &emitter, Typed indices, int64_t size);
 /// Returns the position of the first maximum, or NaN, and keeps the axis.
 Value emitArgmax(Emitter &emitter, Value input, int64_t dim);
 Value emitSlice(Emitter &emitter, Value input, int64_t dim,

@@ -138,7 +138,8 @@ static void inferMemory(Aliases &aliases, ResultKind kind,
     isView = Aliases::canView(**source, result);
   if (mayView && kind == ResultKind::Contiguous)
     isView = Aliases::isContiguous(**source);
-  if (mayView && kind == ResultKind::Reordered)
+  if ((mayView || arguments.front().getIf<Sequence>()) &&
+      kind == ResultKind::Reordered)
     isView = std::nullopt;
   if (isView == true)
     return Aliases::share(**source, result);
@@ -152,7 +153,15 @@ static void inferMemory(Aliases &aliases, ResultKind kind,
   aliases.giveOwnMemory(result, isRowMajor || kind == ResultKind::Contiguous ||
                                     (kind == ResultKind::Reshaped && isView));
   if (!isView)
-    Aliases::mayShare(**source, result);
+    arguments.front().forEachTensor(
+        [&](const TensorRef &other) { Aliases::mayShare(*other, result); });
+  result.memory->isConstant =
+      kind == ResultKind::View && arguments.front().getIf<Constant>();
+}
+
+static bool hasDataDependentSize(StringRef name) {
+  return name.contains("unique") || name.starts_with("aten::nonzero") ||
+         name == "aten::argwhere" || name == "aten::masked_select";
 }
 
 Argument Importer::convert(const Node &node) {
@@ -160,7 +169,10 @@ Argument Importer::convert(const Node &node) {
   bool isInPlace = !name.ends_with("__") && name.consume_back("_");
   ArrayRef<Converter> converters = ConverterTable::get().lookup(name);
   if (converters.empty() || node.arguments.empty()) {
-    emitError(node.loc) << "unsupported op '" << node.name << "'";
+    emitError(node.loc) << "unsupported op '" << node.name << "'"
+                        << (hasDataDependentSize(name)
+                                ? ": the size of its result depends on the data"
+                                : "");
     return Poison();
   }
   for (const Argument &argument : node.arguments)
@@ -231,8 +243,10 @@ Argument Importer::addVariable(Location loc, const Constant &constant,
   if (!getElementType(loc.getContext(), constant.dtype))
     return record(
         pack(emitter.fail("cannot write to " + Argument(constant).describe())));
-  Argument variable =
-      record(pack(Typed{emitter.constant(*constant.values), constant.dtype}));
+  Weights contents;
+  if (!unpack(emitter, constant, contents))
+    return record(Poison());
+  Argument variable = record(pack(Typed{contents.value, constant.dtype}));
   if (const auto *tensor = variable.getIf<TensorRef>(); tensor && !isLocal)
     (*tensor)->memory->createdAt = 0;
   return variable;
@@ -270,6 +284,9 @@ void Importer::checkPartialFunction() {
   function.removeResAttrsAttr();
   refreshSignature(function);
 
+  // Those results could have dims, which would be an error of our making.
+  if (hasLabelOps(function))
+    return;
   PassManager passes(function.getContext(), func::FuncOp::getOperationName());
   passes.addPass(createRecognizeQuantizersPass());
   passes.addPass(createPropagateEpsPass());

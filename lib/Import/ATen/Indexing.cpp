@@ -115,6 +115,41 @@ static Value shufflePixels(Emitter &e, Value input, int64_t factor) {
                            : withLast({*c * square, *h, *w}));
 }
 
+static Value takeDiagonal(Emitter &e, Value input, int64_t offset,
+                          int64_t firstDim, int64_t secondDim) {
+  std::optional<StaticAxis> rows = e.getStaticAxis(input, firstDim, "index");
+  std::optional<StaticAxis> columns =
+      rows ? e.getStaticAxis(input, secondDim, "index") : std::nullopt;
+  if (!columns)
+    return {};
+  if (rows->index == columns->index || offset <= -rows->size ||
+      offset >= columns->size)
+    return e.fail("a diagonal needs two different axes, and must not be empty");
+  int64_t top = std::max<int64_t>(-offset, 0),
+          left = std::max<int64_t>(offset, 0);
+  int64_t count = std::min(rows->size - top, columns->size - left);
+  Value square = e.slice(e.slice(input, rows->index, top, count),
+                         columns->index, left, count);
+  auto [first, second] = std::minmax(rows->index, columns->index);
+  return e.moveAxis(e.diagonal(square, first, second), first,
+                    getTensorType(input).getRank() - 2);
+}
+
+template <bool IsLower>
+static Value triangle(Emitter &e, Value input, int64_t offset) {
+  std::optional<StaticAxis> rows = e.getStaticAxis(input, -2, "mask");
+  std::optional<StaticAxis> columns =
+      rows ? e.getStaticAxis(input, -1, "mask") : std::nullopt;
+  if (!columns)
+    return {};
+  offset = std::clamp(offset, -rows->size, columns->size);
+  Value row = e.iota(2, 0, rows->size, offset),
+        column = e.iota(2, 1, columns->size);
+  Value isKept = IsLower ? e.compare(Relation::GreaterOrEqual, row, column)
+                         : e.compare(Relation::GreaterOrEqual, column, row);
+  return e.select(isKept, input, e.scalar(0));
+}
+
 //===----------------------------------------------------------------------===//
 // Padding
 //===----------------------------------------------------------------------===//
@@ -192,8 +227,7 @@ static Value edgePad(Emitter &e, Value input, const Ints &amounts) {
 // Indices
 //===----------------------------------------------------------------------===//
 
-/// Returns `indices` into an axis of `size`. Constants may count from its end.
-static Value getIndices(Emitter &e, Typed indices, int64_t size) {
+Value aten::getIndices(Emitter &e, Typed indices, int64_t size) {
   if (indices.dtype == Dtype::Bool || indices.dtype == Dtype::UInt8 ||
       !getRange(indices.dtype))
     return e.fail("indices must be int32 or int64; a mask would give a size "
@@ -286,6 +320,9 @@ void aten::addIndexingConverters(ConverterTable &table) {
             channelShuffle, kSelected);
   table.add({"aten::pixel_shuffle"}, shufflePixels<true>, kSelected);
   table.add({"aten::pixel_unshuffle"}, shufflePixels<false>, kSelected);
+  table.add({"aten::diagonal"}, takeDiagonal, ResultKind::View);
+  table.add({"aten::tril"}, triangle<true>, kSelected);
+  table.add({"aten::triu"}, triangle<false>, kSelected);
   table.add({"aten::gather"}, gather, kSelected);
   table.add({"aten::index_select"}, indexSelect, kSelected);
   table.add({"aten::index", "aten::_unsafe_index"}, indexByTensors, kSelected);

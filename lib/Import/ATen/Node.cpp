@@ -50,5 +50,7 @@ std::string Argument::describe() const {
         llvm::map_range(sequence->elements, std::mem_fn(&Argument::describe));
     return "[" + llvm::join(described, ", ") + "]";
   }
+  if (getIf<Dim>())
+    return "a dim";
   return getIf<Size>() ? "a run-time size" : "None";
 }

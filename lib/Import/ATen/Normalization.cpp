@@ -184,19 +184,47 @@ static Value varianceOfAll(Real x, double correction, std::monostate,
   return variance<IsRoot>(x, std::nullopt, correction, /*keepDims=*/false);
 }
 
+static Real getNorm(const Reduction &all, Real x, double order) {
+  if (order == 2)
+    return all.sum(x * x).apply(Function::Sqrt);
+  if (order == 1)
+    return all.sum(x.abs());
+  if (order == HUGE_VAL)
+    return all.max(x.abs());
+  if (!(order > 0))
+    return x.with(x.emitter->fail("the order of a norm must be positive"));
+  auto raise = [](Real base, double power) {
+    return (base.apply(Function::Log) * power).apply(Function::Exp);
+  };
+  return raise(all.sum(raise(x.abs(), order)), 1 / order);
+}
+
 static Value vectorNorm(Real x, std::optional<double> order,
                         const std::optional<Ints> &dims,
                         std::optional<bool> keepDims,
                         std::monostate /*dtype*/) {
   std::optional<Reduction> all = Reduction::over(*x.emitter, x.value, dims);
+  return all ? all->finish(getNorm(*all, x, order.value_or(2)), keepDims)
+             : Value();
+}
+
+/// Scales down each slice along `dim` whose norm is above `limit`.
+static Value renorm(Real x, double order, int64_t dim, double limit) {
+  constexpr double kEpsilon = 1e-7;
+  int64_t rank = getTensorType(x.value).getRank();
+  std::optional<int64_t> axis = x.emitter->wrapAxis(dim, rank);
+  if (!axis)
+    return {};
+  if (rank < 2)
+    return x.emitter->fail("renorm needs at least two axes");
+  Ints others = llvm::to_vector(llvm::seq(rank));
+  llvm::erase(others, *axis);
+  std::optional<Reduction> all = Reduction::over(*x.emitter, x.value, others);
   if (!all)
     return {};
-  if (order.value_or(2) == 2)
-    return all->finish(all->sum(x * x).apply(Function::Sqrt), keepDims);
-  if (order != 1 && order != HUGE_VAL)
-    return x.emitter->fail("a norm must be of order 1, 2 or infinity");
-  return all->finish(order == 1 ? all->sum(x.abs()) : all->max(x.abs()),
-                     keepDims);
+  Real norm = getNorm(*all, x, order);
+  return (x * (norm > limit).select(limit / (norm + kEpsilon), x.with(1.0)))
+      .value;
 }
 
 void aten::addNormalizationConverters(ConverterTable &table) {
@@ -218,4 +246,5 @@ void aten::addNormalizationConverters(ConverterTable &table) {
   table.add({"aten::std"}, varianceOfAll<true>);
   table.add({"aten::std"}, variance<true>);
   table.add({"aten::linalg_vector_norm", "aten::norm"}, vectorNorm);
+  table.add({"aten::renorm"}, renorm);
 }

@@ -9,13 +9,6 @@ using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
 
-bool aten::isQuantizer(StringRef name) {
-  return name.starts_with("aten::fake_quantize_") ||
-         name.starts_with("aten::_fake_quantize_learnable_") ||
-         name.contains("quantize_per_") || name.ends_with("quantize_affine") ||
-         name == "aten::fused_moving_avg_obs_fake_quant";
-}
-
 //===----------------------------------------------------------------------===//
 // Quantizers
 //===----------------------------------------------------------------------===//

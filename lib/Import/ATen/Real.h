@@ -26,6 +26,11 @@ struct Real {
     return with(emitter->clamp(value, min, max));
   }
   Real abs() const { return with(emitter->abs(value)); }
+  Real isNaN() const {
+    return with(emitter->compare(Relation::NotEqual, value, value));
+  }
+  /// On booleans this is "or".
+  Real max(Real y) const { return with(emitter->maximum(value, y.value)); }
   /// Takes this tensor as the condition.
   Real select(Real ifTrue, Real ifFalse) const {
     return with(emitter->select(value, ifTrue.value, ifFalse.value));

@@ -122,8 +122,13 @@ static Value unsqueeze(Emitter &e, Value input, int64_t dim) {
 
 static Value sameValues(Emitter &, Value input) { return input; }
 
-static Typed withChannelsLast(Emitter &, Typed input, ChannelsLast) {
+/// The importer passes a quantized dtype on, along with its quantizer.
+static Typed keepDtype(Typed input) {
   return {input.value, isQuantized(input.dtype) ? Dtype::Float32 : input.dtype};
+}
+
+static Typed withChannelsLast(Emitter &, Typed input, ChannelsLast) {
+  return keepDtype(input);
 }
 
 static Value viewAsDtype(Emitter &e, Value, Dtype) {
@@ -298,6 +303,13 @@ static Value stack(Emitter &e, SmallVector<Value> inputs, int64_t dim) {
   return emitCat(e, inputs, dim);
 }
 
+static Typed stackView(Emitter &e, const SmallVector<Typed> &inputs,
+                       int64_t dim) {
+  Value result =
+      stack(e, llvm::map_to_vector(inputs, std::mem_fn(&Typed::value)), dim);
+  return result ? keepDtype({result, inputs.front().dtype}) : Typed();
+}
+
 void aten::addShapeConverters(ConverterTable &table) {
   table.startGroup("Sizes");
   table.add({"aten::size"}, sizeOfAxis);
@@ -347,4 +359,5 @@ void aten::addShapeConverters(ConverterTable &table) {
   table.add({"aten::cat", "aten::concat", "aten::concatenate"}, emitCat,
             ResultKind::Rounded);
   table.add({"aten::stack"}, stack, ResultKind::Rounded);
+  table.add({"qtensor::stack_view"}, stackView, ResultKind::Reordered);
 }

@@ -54,6 +54,9 @@ static Argument nest(const llvm::json::Value &tree, ArrayRef<Argument> leaves) {
   if (!node || node->size() != 1 || !node->begin()->second.getAsArray())
     return Poison();
   const auto &[kind, children] = *node->begin();
+  // The names that follow the leaf are in the signature already.
+  if (kind == "named" && !children.getAsArray()->empty())
+    return nest(children.getAsArray()->front(), leaves);
   Sequence sequence{
       kind == "tuple" ? Sequence::Kind::Tuple : Sequence::Kind::List, {}};
   if (kind == "dict")
@@ -184,6 +187,22 @@ void qtensor::declarePythonOps() {
         "dequantize_per_tensor(Tensor input, float scale, int zero_point, int "
         "quant_min, int quant_max, ScalarType dtype, *, ScalarType? "
         "out_dtype=None) -> Tensor");
+    return ops;
+  }();
+  static torch::Library markers = [] {
+    torch::Library ops(torch::Library::FRAGMENT, "qtensor", std::nullopt,
+                       __FILE__, __LINE__);
+    ops.def("set_names(Tensor(a) x, str names) -> Tensor(a)");
+    ops.def("align(Tensor(a) x, str names, str target) -> Tensor(a)");
+    ops.def("regroup(Tensor(a) x, str names, str old, str new, SymInt[] sizes) "
+            "-> Tensor(a)");
+    ops.def("dot(Tensor lhs, str lhs_names, Tensor rhs, str rhs_names, str "
+            "over) -> Tensor");
+    ops.def("dim(str name, int id, SymInt size) -> Tensor");
+    ops.def("bind(Tensor(a) x, Tensor[] dims, int[] groups) -> Tensor(a)");
+    ops.def("order(Tensor(a) x, Tensor[] dims, int[] groups) -> Tensor(a)");
+    ops.def("index(Tensor dim) -> Tensor");
+    ops.def("stack_view(Tensor[] tensors, int dim) -> Tensor");
     return ops;
   }();
 }

@@ -120,6 +120,11 @@ Argument Constants::toArgument(const IValue &value, Location loc) {
 // Variables
 //===----------------------------------------------------------------------===//
 
+bool Constants::isPlain(const at::Tensor &tensor) const {
+  return !tensor.is_quantized() &&
+         (!tensor.is_floating_point() || getSteps(tensor).empty());
+}
+
 void Constants::makeVariable(const at::Tensor &tensor, bool isLocal,
                              Location loc) {
   if (isVariable(tensor))
@@ -128,7 +133,8 @@ void Constants::makeVariable(const at::Tensor &tensor, bool isLocal,
       static_cast<int64_t>(tensor.storage().nbytes() / tensor.itemsize());
   Constant whole{
       std::make_shared<NDArray>(toArray(tensor.as_strided({length}, {1}, 0))),
-      static_cast<Dtype>(tensor.scalar_type())};
+      static_cast<Dtype>(tensor.scalar_type()),
+      tensor.is_floating_point() ? std::vector<double>() : getSteps(tensor)};
   variables[getMemory(tensor)] = {tensor.storage(),
                                   importer.addVariable(loc, whole, isLocal)};
 }

@@ -24,6 +24,8 @@ public:
   void recordSteps(const c10::IValue &result, std::vector<double> steps);
   std::vector<double> getSteps(const at::Tensor &tensor) const;
 
+  /// Whether `tensor` would lose no eps by becoming a variable.
+  bool isPlain(const at::Tensor &tensor) const;
   /// From now on the memory of `tensor` is a variable of the importer.
   void makeVariable(const at::Tensor &tensor, bool isLocal, Location loc);
   /// Whether `value` is, or holds, a view of a variable.

@@ -14,6 +14,7 @@
 
 #include "llvm/ADT/StringSet.h"
 
+#include <ATen/ScalarOps.h>
 #include <torch/csrc/jit/api/function_impl.h>
 
 using namespace mlir;
@@ -303,7 +304,7 @@ Stack Reader::runOp(jit::Node *node, Stack inputs) {
     if (isContainerOp(node))
       return llvm::none_of(inputs, isPoison) ||
              node->kind() == c10::aten::append;
-    return schema && !node->isNondeterministic() && !isQuantizer(name) &&
+    return schema && !node->isNondeterministic() && !mustBeImported(name) &&
            llvm::none_of(inputs, [&](const IValue &input) {
              return isImported(input) || constants.isVariable(input);
            });
@@ -317,8 +318,18 @@ Stack Reader::runOp(jit::Node *node, Stack inputs) {
   if (!isKnown() && schema &&
       llvm::any_of(schema->arguments(), std::mem_fn(&c10::Argument::is_out)))
     return fail(node, "unsupported op '" + name + "' with out=");
+  if (isLabelledView(name) && inputs.front().isTensor() &&
+      !moduleState.contains(getMemory(inputs.front())) &&
+      constants.isPlain(inputs.front().toTensor()))
+    constants.makeVariable(
+        inputs.front().toTensor(),
+        !ownObjects || ownObjects->contains(getIdentity(inputs.front())),
+        getLocation());
   if (!isKnown())
     return import(node, std::move(inputs));
+  // Outside of Python, this op has no kernel.
+  if (name == "qtensor::set_names")
+    return {inputs.front()};
 
   std::vector<double> steps = constants.predictSteps(name, inputs);
   if (schema->is_vararg())
@@ -356,6 +367,10 @@ Stack Reader::import(jit::Node *node, Stack inputs) {
     return getPoison(numResults);
   if (numResults != 1)
     return getElements(result);
+  // A quotient of run-time sizes may be a number, where a trace has a tensor.
+  if (result.isInt() &&
+      node->output()->type()->kind() == c10::TypeKind::TensorType)
+    return {c10::scalar_to_tensor(result.toInt())};
   // The importer does not tell `True` from 1.
   bool isFlag = result.isInt() &&
                 node->output()->type()->kind() == c10::TypeKind::BoolType;

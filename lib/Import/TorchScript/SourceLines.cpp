@@ -9,7 +9,8 @@ using namespace mlir::qtensor;
 
 bool qtensor::isUserFile(StringRef file) {
   constexpr std::array kLibraryPaths{"-packages/torch/", "/torchao/",
-                                     "/brevitas/", "/nncf/", "/qtensor/_"};
+                                     "/brevitas/",       "/nncf/",
+                                     "/qtensor/_",       "/qtensor/named/"};
   return !file.empty() && !file.starts_with("<eval_with_key>") &&
          llvm::none_of(kLibraryPaths,
                        [&](StringRef path) { return file.contains(path); });

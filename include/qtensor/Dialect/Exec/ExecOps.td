@@ -9,6 +9,7 @@ include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
+include "qtensor/Dialect/QTensor/IR/QTensorAttrs.td"
 
 def Exec_Dialect : Dialect {
   let name = "qtexec";
@@ -30,13 +31,6 @@ def Exec_Dialect : Dialect {
 //===----------------------------------------------------------------------===//
 // Attributes and types
 //===----------------------------------------------------------------------===//
-
-def Exec_SizeAttr : AttrDef<Exec_Dialect, "Size"> {
-  let mnemonic = "size";
-  let summary = "a static or symbolic size";
-  let parameters = (ins "::mlir::qtensor::Size":$value);
-  let assemblyFormat = "`<` custom<Size>($value) `>`";
-}
 
 def Exec_ViewAttr : AttrDef<Exec_Dialect, "View"> {
   let mnemonic = "view";
@@ -68,6 +62,9 @@ def Exec_ViewAttr : AttrDef<Exec_Dialect, "View"> {
     static ViewAttr getDense(::mlir::Type storageType,
                              ::llvm::ArrayRef<Size> sizes,
                              std::optional<int64_t> innerAxis = std::nullopt);
+
+    /// Returns the view whose axis `i` is axis `permutation[i]` of this one.
+    ViewAttr transpose(::llvm::ArrayRef<int64_t> permutation) const;
 
     /// Returns the part of `sizes` that begins at `starts`. Empty `steps` are 1.
     ViewAttr slice(::llvm::ArrayRef<int64_t> starts,
@@ -141,7 +138,7 @@ def Exec_AllocOp : Exec_BufferOp<"alloc"> {
     The buffer starts where the highest of those that it is `above` ends. Unlike
     fixed offsets, that order is right, and tight, for any run-time sizes.
   }];
-  let arguments = (ins Exec_SizeAttr:$bytes, Variadic<Exec_Buffer>:$above);
+  let arguments = (ins QTensor_SizeAttr:$bytes, Variadic<Exec_Buffer>:$above);
   let assemblyFormat = "$bytes (`above` `(` $above^ `)`)? attr-dict";
 }
 
@@ -188,7 +185,7 @@ def Exec_StoreOp : Exec_Op<"store"> {
 
 def Exec_SizeOp : Exec_Op<"size", [Pure]> {
   let summary = "the value of a symbolic size";
-  let arguments = (ins Exec_SizeAttr:$size);
+  let arguments = (ins QTensor_SizeAttr:$size);
   let results = (outs Index:$result);
   let assemblyFormat = "$size attr-dict";
 }

@@ -1,12 +1,16 @@
 add_qtensor_library(QTensorDialect
+  DimOps.cpp
   DimRules.cpp
+  Einsum.cpp
   EpsLaws.cpp
   Folders.cpp
   Grid.cpp
   GridAlgebra.cpp
+  NameOps.cpp
   QTensorAttrs.cpp
   QTensorDialect.cpp
   QTensorOps.cpp
   QTensorTypes.cpp
   Size.cpp
+  TensorBuilder.cpp
   LINK QTensorSupport)

@@ -22,12 +22,11 @@ std::optional<unsigned> DimRule::getLoop(unsigned operand, int64_t axis) const {
   return dim.getPosition();
 }
 
-/// Gives `axes[index]` the name `name`, unless it has one or that one is taken.
-static void offerName(MutableArrayRef<Axis> axes, size_t index,
-                      StringAttr name) {
-  if (!axes[index].name &&
-      llvm::none_of(axes, [&](Axis axis) { return axis.name == name; }))
-    axes[index].name = name;
+/// An axis that shrinks to size 1 loses its name, so that it broadcasts.
+static void resize(Axis &axis, Size size) {
+  if (size == 1 && axis.size != 1)
+    axis.name = {};
+  axis.size = size;
 }
 
 //===----------------------------------------------------------------------===//
@@ -44,9 +43,10 @@ static LogicalResult broadcastInto(Operation *op, MutableArrayRef<Axis> result,
     return op->emitOpError() << "cannot broadcast shape "
                              << ArrayRef<Axis>(result) << " with " << axes;
   for (auto [index, axis] : llvm::enumerate(axes)) {
-    if (axis.size != 1)
-      result[index].size = axis.size;
-    offerName(result, index, axis.name);
+    if (axis.size != 1 && result[index].size == 1)
+      result[index] = {axis.size};
+    if (axis.size == result[index].size)
+      offerName(result, index, axis.name);
   }
   return success();
 }
@@ -139,7 +139,7 @@ static FailureOr<DimRule> getWindowLoops(OpTy op, ArrayRef<int64_t> window,
     int64_t padding = rule.padLow[axis] + rule.padHigh[axis];
     if (taps == 1 && stride == 1 && padding == 0)
       continue;
-    Size &size = rule.resultAxes[axis].size;
+    Size size = rule.resultAxes[axis].size;
     if (!size.isStatic())
       return op.emitOpError()
              << "cannot slide a window along the run-time size " << size;
@@ -149,7 +149,7 @@ static FailureOr<DimRule> getWindowLoops(OpTy op, ArrayRef<int64_t> window,
       return op.emitOpError()
              << "has a window of extent " << extent << ", but axis " << axis
              << " has only " << padded << " positions, padding included";
-    size = (padded - extent) / stride + 1;
+    resize(rule.resultAxes[axis], (padded - extent) / stride + 1);
     indices[axis] = indices[axis] * stride +
                     getAffineDimExpr(rank + index, op.getContext()) * dilation;
   }
@@ -189,7 +189,8 @@ FailureOr<DimRule> ConvOp::getDimRule() {
       getWindowLoops(*this, ArrayRef(weightShape).drop_front(2), indices);
   if (failed(rule))
     return failure();
-  rule->resultAxes[1].size = outputs;
+  rule->resultAxes[1] = {outputs};
+  offerName(rule->resultAxes, 1, weight.getAxes().front().name);
   rule->reductionSizes.push_back(groupChannels);
 
   MLIRContext *context = getContext();
@@ -270,6 +271,28 @@ FailureOr<DimRule> ContractOp::getDimRule() {
 // Movement
 //===----------------------------------------------------------------------===//
 
+void qtensor::carryNames(ArrayRef<Axis> input, MutableArrayRef<Axis> result) {
+  // An axis stays whole if it keeps its size, and the number of elements before
+  // it. Neighbours of size 1 share both, so their number must stay the same.
+  auto findPlaces = [](ArrayRef<Axis> axes) {
+    SmallVector<std::pair<Size, Size>> places;
+    Size before;
+    for (Axis axis : axes) {
+      places.emplace_back(before, axis.size);
+      before = before * axis.size;
+    }
+    return places;
+  };
+  auto from = findPlaces(input), to = findPlaces(result);
+  for (auto [index, place] : llvm::enumerate(from)) {
+    if (llvm::count(from, place) != llvm::count(to, place))
+      continue;
+    ptrdiff_t shift = (llvm::find(to, place) - to.begin()) -
+                      (llvm::find(from, place) - from.begin());
+    offerName(result, index + shift, input[index].name);
+  }
+}
+
 FailureOr<DimRule> TransposeOp::getDimRule() {
   ArrayRef<Axis> axes = getInput().getType().getAxes();
   ArrayRef<int64_t> permutation = getPermutation();
@@ -299,9 +322,12 @@ FailureOr<SmallVector<Axis>> GatherOp::inferAxes() {
   if (failed(verifyStaticAxis(*this, getInput(), getAxis())))
     return failure();
   SmallVector<Axis> axes(getInput().getType().getAxes());
-  axes[getAxis()].size = 1;
+  StringAttr name = std::exchange(axes[getAxis()], Axis()).name;
   if (failed(broadcastInto(*this, axes, getIndices().getType().getAxes())))
     return failure();
+  // An axis that is only flipped, padded or resized is still the same one.
+  if (getIndices().getDefiningOp<ConstantOp>() && axes[getAxis()].size != 1)
+    offerName(axes, getAxis(), name);
   return axes;
 }
 
@@ -313,7 +339,7 @@ FailureOr<SmallVector<Axis>> SliceOp::inferAxes() {
   if (getStart() >= size ||
       getCount() - 1 > (size - 1 - getStart()) / getStep())
     return emitOpError() << "reads past the end of an axis of size " << size;
-  axes[getAxis()].size = getCount();
+  resize(axes[getAxis()], getCount());
   return axes;
 }
 
@@ -333,7 +359,14 @@ FailureOr<SmallVector<Axis>> ConcatOp::inferAxes() {
                      [](Axis lhs, Axis rhs) { return lhs.size == rhs.size; }))
       return emitOpError() << "cannot join shapes " << first << " and "
                            << type.getAxes() << " along axis " << getAxis();
+    for (auto [index, axis] : llvm::enumerate(type.getAxes()))
+      offerName(axes, index, axis.name);
   }
-  axes[getAxis()].size = total;
+  Axis &joined = axes[getAxis()];
+  joined.size = total;
+  for (Value input : getInputs())
+    if (StringAttr own = getTensorType(input).getAxes()[getAxis()].name;
+        own && own != joined.name)
+      joined.name = {};
   return axes;
 }

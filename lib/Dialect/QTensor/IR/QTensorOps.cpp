@@ -6,6 +6,8 @@
 
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
 
+#include "DimSyntax.h"
+
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/OpImplementation.h"
 
@@ -18,6 +20,16 @@ using namespace mlir::qtensor;
 
 #define GET_OP_CLASSES
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.cpp.inc"
+
+bool qtensor::hasLabelOps(Operation *root) {
+  return root
+      ->walk([](Operation *op) {
+        return op->hasTrait<UsesNames>() || op->hasTrait<UsesDims>()
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
 
 std::optional<NDArray> qtensor::getConstantElements(Value value) {
   if (auto constant = value.getDefiningOp<ConstantOp>())

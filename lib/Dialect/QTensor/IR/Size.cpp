@@ -107,6 +107,22 @@ SmallVector<Axis> qtensor::getUnnamedAxes(ArrayRef<int64_t> shape) {
 // Builtin attributes
 //===----------------------------------------------------------------------===//
 
+SmallVector<Axis> qtensor::getUnnamedAxes(ArrayRef<Size> sizes) {
+  return llvm::map_to_vector(sizes, [](Size size) { return Axis{size}; });
+}
+
+std::optional<int64_t> qtensor::findAxis(ArrayRef<Axis> axes, StringAttr name) {
+  const Axis *found = std::ranges::find(axes, name, &Axis::name);
+  return name && found != axes.end() ? std::optional(found - axes.begin())
+                                     : std::nullopt;
+}
+
+void qtensor::offerName(MutableArrayRef<Axis> axes, size_t index,
+                        StringAttr name) {
+  if (!axes[index].name && !findAxis(axes, name))
+    axes[index].name = name;
+}
+
 DictionaryAttr qtensor::encodeAxis(MLIRContext *context, Axis axis) {
   Builder builder(context);
   NamedAttrList fields;

@@ -1,14 +1,21 @@
 add_qtensor_library(QTensorTransforms
   AffineForm.cpp
+  Batching.cpp
   CheckEps.cpp
   Contracts.cpp
+  DimSizes.cpp
   FloatReasons.cpp
+  FoldStack.cpp
   HoistQuantizers.cpp
+  InferNames.cpp
   Integerize.cpp
+  MergeEpilogues.cpp
+  MergeSiblings.cpp
   Pointwise.cpp
   PropagateEps.cpp
   RecognizeQuantizers.cpp
   Rescaler.cpp
+  ResolveDims.cpp
   Table.cpp
   TensorMap.cpp
   LINK QTensorDialect)

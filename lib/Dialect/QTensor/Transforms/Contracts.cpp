@@ -49,8 +49,21 @@ LogicalResult qtensor::verifyOnlyQTensorOps(func::FuncOp function) {
   return walked.wasInterrupted() ? failure() : verifySymbols(function);
 }
 
-LogicalResult qtensor::verifyEpsInferred(func::FuncOp function) {
+LogicalResult qtensor::verifyLabelsLowered(func::FuncOp function) {
   if (failed(verifyOnlyQTensorOps(function)))
+    return failure();
+  WalkResult walked = function.walk([](Operation *op) -> WalkResult {
+    if (op->hasTrait<UsesNames>())
+      return op->emitOpError("must be lowered first; run qtensor-infer-names");
+    if (op->hasTrait<UsesDims>())
+      return op->emitOpError("must be lowered first; run qtensor-resolve-dims");
+    return WalkResult::advance();
+  });
+  return failure(walked.wasInterrupted());
+}
+
+LogicalResult qtensor::verifyEpsInferred(func::FuncOp function) {
+  if (failed(verifyLabelsLowered(function)))
     return failure();
   WalkResult walked = function.front().walk([](Operation *op) -> WalkResult {
     for (Value value : llvm::concat<Value>(ValueRange(op->getOperands()),

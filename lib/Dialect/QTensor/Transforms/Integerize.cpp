@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "HoistQuantizers.h"
+#include "MergeSiblings.h"
 #include "Pointwise.h"
 #include "Table.h"
 #include "TensorMap.h"
@@ -486,6 +487,7 @@ struct Integerize final : qtensor::impl::IntegerizePassBase<Integerize> {
       return;
     RewritePatternSet before(&getContext()), after(&getContext());
     populateHoistQuantizersPatterns(before);
+    after.add(mergeSiblingEpilogues);
     RescaleOp::getCanonicalizationPatterns(after, &getContext());
     if (failed(verifyEpsInferred(function)) ||
         failed(applyPatternsGreedily(function, std::move(before))))

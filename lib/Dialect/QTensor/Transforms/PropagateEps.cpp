@@ -112,7 +112,7 @@ struct PropagateEps final : qtensor::impl::PropagateEpsPassBase<PropagateEps> {
     func::FuncOp function = getOperation();
     if (!hasQTensors(function))
       return;
-    if (failed(verifyOnlyQTensorOps(function)))
+    if (failed(verifyLabelsLowered(function)))
       return signalPassFailure();
     llvm::for_each(function.getArguments(), inferGrid);
     propagate(function.front());

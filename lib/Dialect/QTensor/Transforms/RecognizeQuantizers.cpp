@@ -256,6 +256,9 @@ static LogicalResult roundToQuantize(RoundOp op, PatternRewriter &rewriter) {
 }
 
 LogicalResult qtensor::recognizeQuantizers(func::FuncOp function) {
+  // A label would hide a spelling, and folding could drop a dim from a tensor.
+  if (hasLabelOps(function))
+    return success();
   MLIRContext *context = function.getContext();
   RewritePatternSet spellings(context), roundings(context);
   spellings.add(selectToClamp)

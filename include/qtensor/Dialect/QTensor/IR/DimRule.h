@@ -32,6 +32,10 @@ struct DimRule {
 /// Returns the rule of an elementwise op, whose axes of size 1 broadcast.
 FailureOr<DimRule> getBroadcastRule(Operation *op);
 
+/// Gives the unnamed axes of `result` the names of those of `input` that a
+/// reshape leaves whole.
+void carryNames(ArrayRef<Axis> input, MutableArrayRef<Axis> result);
+
 } // namespace mlir::qtensor
 
 #endif // QTENSOR_DIALECT_QTENSOR_IR_DIMRULE_H

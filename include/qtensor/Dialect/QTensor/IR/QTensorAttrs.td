@@ -76,6 +76,12 @@ def QTensor_SymbolAttr : QTensor_Attr<"Symbol", "symbol"> {
   let genVerifyDecl = 1;
 }
 
+def QTensor_SizeAttr : QTensor_Attr<"Size", "size"> {
+  let summary = "a static or symbolic size";
+  let parameters = (ins "::mlir::qtensor::Size":$value);
+  let assemblyFormat = "`<` custom<Size>($value) `>`";
+}
+
 def QTensor_EpsAttr : QTensor_Attr<"Eps", "eps"> {
   let summary = "a quantization step";
   let description = [{

@@ -45,6 +45,10 @@ def QTensor_Dialect : Dialect {
     /// On a function argument or result of builtin tensor type: a dictionary
     /// for each axis, which keeps the name and the symbols that the type lost.
     static constexpr ::llvm::StringLiteral kAxesAttrName = "qtensor.axes";
+    /// On a function whose names have been checked. Renames have then been
+    /// erased, so that its names would no longer agree.
+    static constexpr ::llvm::StringLiteral kNamesCheckedAttrName =
+        "qtensor.names_checked";
 
   private:
     void registerAttributes();

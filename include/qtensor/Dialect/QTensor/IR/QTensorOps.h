@@ -24,6 +24,12 @@ struct OperandEpsMustAgree
     : OpTrait::TraitBase<ConcreteType, OperandEpsMustAgree> {};
 
 template <typename ConcreteType>
+struct UsesNames : OpTrait::TraitBase<ConcreteType, UsesNames> {};
+
+template <typename ConcreteType>
+struct UsesDims : OpTrait::TraitBase<ConcreteType, UsesDims> {};
+
+template <typename ConcreteType>
 struct SameStorage : OpTrait::TraitBase<ConcreteType, SameStorage> {
   static LogicalResult verifyTrait(Operation *op) {
     return detail::verifySameStorage(op);
@@ -46,6 +52,9 @@ struct AllRealsOrAllCodes
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h.inc"
 
 namespace mlir::qtensor {
+
+/// Whether `root` holds an op that uses names or dims.
+bool hasLabelOps(Operation *root);
 
 /// Returns the stored elements of `value`, if it is a constant.
 std::optional<NDArray> getConstantElements(Value value);

@@ -4,39 +4,13 @@
 #define QTENSOR_OPS_TD
 
 include "mlir/IR/BuiltinAttributeInterfaces.td"
-include "mlir/IR/OpBase.td"
-include "mlir/Interfaces/SideEffectInterfaces.td"
-include "qtensor/Dialect/QTensor/IR/QTensorAttrs.td"
-include "qtensor/Dialect/QTensor/IR/QTensorInterfaces.td"
-include "qtensor/Dialect/QTensor/IR/QTensorTypes.td"
+include "qtensor/Dialect/QTensor/IR/QTensorDimOps.td"
+include "qtensor/Dialect/QTensor/IR/QTensorNameOps.td"
+include "qtensor/Dialect/QTensor/IR/QTensorOpBase.td"
 
 //===----------------------------------------------------------------------===//
-// Traits and base classes
+// Base classes
 //===----------------------------------------------------------------------===//
-
-class QTensor_Trait<string name> : NativeOpTrait<name> {
-  let cppNamespace = "::mlir::qtensor";
-}
-
-// The result keeps an eps only if the operands' steps agree.
-def OperandEpsMustAgree : QTensor_Trait<"OperandEpsMustAgree">;
-// Each element of the result is a copy of one of `getCopiedOperands`, so those
-// and the result are stored in the same way.
-def SameStorage : QTensor_Trait<"SameStorage">;
-// Operands and result are all reals, or all codes.
-def AllRealsOrAllCodes : QTensor_Trait<"AllRealsOrAllCodes">;
-
-defvar HasInferredAxes = DeclareOpInterfaceMethods<InferAxesOpInterface>;
-defvar HasDimRule = DeclareOpInterfaceMethods<DimRuleOpInterface>;
-defvar HasEpsLaw = DeclareOpInterfaceMethods<EpsLawOpInterface>;
-
-class QTensor_Op<string mnemonic, list<Trait> traits = []>
-    : Op<QTensor_Dialect, mnemonic, traits # [Pure]> {
-  let results = (outs QTensor_Tensor:$result);
-
-  // The end of every assembly format.
-  string signature = " attr-dict `:` functional-type(operands, results)";
-}
 
 // Operands have one rank, and their axes of size 1 broadcast.
 class QTensor_ElementwiseOp<string mnemonic, list<Trait> traits = []>

@@ -60,6 +60,11 @@ def QTensor_Tensor : TypeDef<QTensor_Dialect, "QTensor"> {
   }];
 }
 
+def QTensor_Dim : TypeDef<QTensor_Dialect, "Dim"> {
+  let mnemonic = "dim";
+  let summary = "a first-class dim";
+}
+
 class QTensor_TensorOf<code condition, string summary> : Type<
     And<[QTensor_Tensor.predicate,
          CPred<"::llvm::cast<::mlir::qtensor::QTensorType>($_self)."

@@ -69,6 +69,12 @@ void addToSum(SmallVectorImpl<Size> &sum, Size term);
 Size getProduct(ArrayRef<Size> sizes);
 SmallVector<Size> getRowMajorStrides(ArrayRef<Size> sizes);
 SmallVector<Axis> getUnnamedAxes(ArrayRef<int64_t> shape);
+SmallVector<Axis> getUnnamedAxes(ArrayRef<Size> sizes);
+
+/// Returns the position of the axis called `name`. A null name finds none.
+std::optional<int64_t> findAxis(ArrayRef<Axis> axes, StringAttr name);
+/// Gives `axes[index]` the name `name`, unless it has one or that one is taken.
+void offerName(MutableArrayRef<Axis> axes, size_t index, StringAttr name);
 
 /// Writes an axis with builtin attributes alone, for IR that must be readable
 /// without this dialect, and reads it back.

@@ -31,6 +31,9 @@ bool hasQTensors(func::FuncOp function);
 /// Checks that `function` is one block of qtensor ops, as all passes need.
 LogicalResult verifyOnlyQTensorOps(func::FuncOp function);
 
+/// Checks that, besides, no op uses names or dims.
+LogicalResult verifyLabelsLowered(func::FuncOp function);
+
 /// Checks that, besides, every tensor in `function` has had its eps inferred.
 LogicalResult verifyEpsInferred(func::FuncOp function);
 

@@ -13,7 +13,49 @@ def RecognizeQuantizersPass
     after it, into a `qtensor.quantize` of scale 1. It also knows a clamp that is
     written with `select`, `maximum` or `minimum`, and `x + (q - x)`.
 
-    The importers run this, before any eps is inferred.
+    This runs before any eps is inferred: in the importers or, for a model with
+    names or dims, in the pass that lowers the last of those.
+  }];
+}
+
+def InferNamesPass : Pass<"qtensor-infer-names", "::mlir::func::FuncOp"> {
+  let summary = "Infer and check the names of axes";
+  let description = [{
+    Carries names through each op by its dimension rule, and lowers the ops that
+    find axes by name. It reports every problem in one run:
+
+    - An op pairs two axes that have different names, or one name and different
+      sizes. Only an axis of size 1 that does not have the name broadcasts.
+    - A name that an op lists is missing, is listed twice, or is taken.
+    - A result declares another name than the rule gives.
+
+    An axis loses its name if it shrinks to size 1, if a reshape cuts it up or
+    merges it, or if an earlier axis of the same result has that name.
+  }];
+}
+
+def ResolveDimsPass : Pass<"qtensor-resolve-dims", "::mlir::func::FuncOp"> {
+  let summary = "Unify the sizes of first-class dims, and make them axes";
+  let description = [{
+    Gives each tensor a leading axis for every dim that it depends on, and
+    batches the ops over those. A sum of a product over dims becomes a
+    contraction, so that the product is never computed.
+
+    Sizes that clash or stay unknown are errors. So is ordering a dim that the
+    tensor lacks, and returning a tensor that still has one.
+  }];
+}
+
+def FoldStackPass : Pass<"qtensor-fold-stack", "::mlir::func::FuncOp"> {
+  let summary = "Turn stacks into views, and merge sibling matmuls";
+  let description = [{
+    A concat of evenly spaced, ascending slices of one tensor, which is what a
+    stack of `unbind` or a cat of `split` imports as, becomes that tensor or a
+    strided, permuted view of it.
+
+    Once eps has been inferred, contractions of one input with constant weights
+    also merge into one, whose weights have their steps as a per-channel eps.
+    Slices of its result take their places.
   }];
 }
 

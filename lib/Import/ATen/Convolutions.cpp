@@ -1,4 +1,4 @@
-//===- Contractions.cpp - Converters of convolutions and matmuls ----------===//
+//===- Convolutions.cpp - Converters of convolutions ----------------------===//
 
 #include "Converter.h"
 
@@ -234,68 +234,8 @@ static Value generalConvolution(Emitter &e, Value input, Weights weight,
                          groups);
 }
 
-//===----------------------------------------------------------------------===//
-// Matmul
-//===----------------------------------------------------------------------===//
-
-/// Returns the last `count` of the letters that stand for batch axes.
-static std::string getBatchLetters(int64_t count) {
-  return StringRef("pqrstuvwabcd").take_back(count).str();
-}
-
-Value aten::emitLinear(Emitter &e, Value input, Weights weight,
-                       std::optional<Value> bias) {
-  std::string rows =
-      getBatchLetters(std::max<int64_t>(getTensorType(input).getRank() - 1, 0));
-  Value result = e.contract(rows + "k,nk->" + rows + "n", input, weight.value);
-  return bias ? e.add(result, *bias) : result;
-}
-
-Value aten::emitMatmul(Emitter &e, Weights left, Weights right) {
-  Value lhs = left.value, rhs = right.value;
-  std::array operands{lhs, rhs};
-  std::array<std::string, 2> letters;
-  SmallVector<Size> batch;
-  for (Value operand : operands) {
-    SmallVector<Size> sizes = getTensorType(operand).getSizes();
-    sizes.truncate(sizes.size() - std::min<size_t>(sizes.size(), 2));
-    if (sizes.size() > batch.size())
-      batch.insert(batch.begin(), sizes.size() - batch.size(), 1);
-    for (auto [all, own] :
-         llvm::zip(llvm::reverse(batch), llvm::reverse(sizes)))
-      all = own == 1 ? all : own;
-  }
-
-  // A batch axis that broadcasts is one that the operand does not have.
-  std::string result = getBatchLetters(std::ssize(batch));
-  for (auto [operand, own] : llvm::zip_equal(operands, letters)) {
-    QTensorType type = getTensorType(operand);
-    Ints broadcasting;
-    for (int64_t axis = 0; axis < type.getRank() - 2; ++axis) {
-      size_t position = batch.size() - (type.getRank() - 2) + axis;
-      if (type.getSize(axis) == 1 && batch[position] != 1)
-        broadcasting.push_back(axis);
-      else
-        own += result[position];
-    }
-    operand = e.squeeze(operand, broadcasting);
-  }
-  std::string rows = getTensorType(lhs).getRank() > 1 ? "m" : "";
-  std::string columns = getTensorType(rhs).getRank() > 1 ? "n" : "";
-  return e.contract(letters[0] + rows + "k," + letters[1] + "k" + columns +
-                        "->" + result + rows + columns,
-                    operands[0], operands[1]);
-}
-
-static Value addmm(Emitter &e, Value bias, Weights lhs, Weights rhs,
-                   double beta, double alpha) {
-  if (beta != 1 || alpha != 1)
-    return e.fail("unsupported op 'aten::addmm' with a beta or an alpha");
-  return e.add(emitMatmul(e, lhs, rhs), bias);
-}
-
-void aten::addContractionConverters(ConverterTable &table) {
-  table.startGroup("Convolutions and matmuls");
+void aten::addConvolutionConverters(ConverterTable &table) {
+  table.startGroup("Convolutions");
   table.add({"aten::conv_transpose1d", "aten::conv_transpose2d",
              "aten::conv_transpose3d"},
             emitTransposedConvolution);
@@ -304,8 +244,4 @@ void aten::addContractionConverters(ConverterTable &table) {
              "aten::_convolution_mode"},
             convolutionWithMode);
   table.add({"aten::convolution", "aten::_convolution"}, generalConvolution);
-  table.add({"aten::linear"}, emitLinear, ResultKind::Arithmetic);
-  table.add({"aten::matmul", "aten::mm", "aten::bmm"}, emitMatmul,
-            ResultKind::Arithmetic);
-  table.add({"aten::addmm"}, addmm);
 }

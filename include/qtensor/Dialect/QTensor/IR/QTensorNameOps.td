@@ -1,0 +1,88 @@
+//===- QTensorNameOps.td - Ops that find axes by name ------*- tablegen -*-===//
+//
+// An operand's names may be unknown until `qtensor-infer-names` runs, so that
+// pass checks these ops, and their verifiers do not.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QTENSOR_NAME_OPS_TD
+#define QTENSOR_NAME_OPS_TD
+
+include "qtensor/Dialect/QTensor/IR/QTensorOpBase.td"
+
+class QTensor_ByNameOp<string mnemonic, code declarations = "">
+    : QTensor_Op<mnemonic, [UsesNames]> {
+  let extraClassDeclaration = declarations # [{
+    /// Returns the result's axes, from the names that the operands have now, or
+    /// emits an error.
+    ::llvm::FailureOr<::llvm::SmallVector<Axis>> inferAxes();
+  }];
+}
+
+// An op that is a transpose and then a reshape.
+class QTensor_NamedMoveOp<string mnemonic> : QTensor_ByNameOp<mnemonic, [{
+    /// Returns the permutation of the transpose. The op's names must be valid.
+    ::llvm::SmallVector<int64_t> getPermutation();
+  }]>;
+
+def QTensor_NameOp : QTensor_ByNameOp<"name"> {
+  let summary = "gives axes the names of its result, whatever they were called";
+  let description = [{
+    ```mlir
+    %y = qtensor.name %x : (!qtensor.tensor<[2, 8], f32>)
+        -> !qtensor.tensor<[batch: 2, feature: 8], f32>
+    ```
+  }];
+  let arguments = (ins QTensor_Tensor:$input);
+  let assemblyFormat = "$input" # signature;
+}
+
+def QTensor_AlignOp : QTensor_NamedMoveOp<"align"> {
+  let summary = "puts axes in the order of a list of names";
+  let description = [{
+    Each of the input's axes must be in the list. A name that the input lacks
+    becomes an unnamed axis of size 1, so operands that are aligned to one list
+    broadcast by name.
+
+    ```mlir
+    %y = qtensor.align %bias to ["batch", "feature"] : (...) -> ...
+    ```
+  }];
+  let arguments = (ins QTensor_Tensor:$input, StrArrayAttr:$names);
+  let assemblyFormat = "$input `to` $names" # signature;
+}
+
+def QTensor_RegroupOp : QTensor_NamedMoveOp<"regroup"> {
+  let summary = "splits, merges or renames axes";
+  let description = [{
+    Merges the axes `from` in the order listed, at the position of the earliest,
+    and splits that in row-major order into the axes `into`. The result's type
+    gives their sizes.
+
+    ```mlir
+    %heads = qtensor.regroup %x ["feature"] into ["head", "key"] : (...) -> ...
+    ```
+  }];
+  let arguments = (ins QTensor_Tensor:$input,
+                       ConfinedAttr<StrArrayAttr, [ArrayMinCount<1>]>:$from,
+                       StrArrayAttr:$into);
+  let assemblyFormat = "$input ` ` $from `into` $into" # signature;
+}
+
+def QTensor_DotOp : QTensor_ByNameOp<"dot"> {
+  let summary = "a sum of products, over named axes";
+  let description = [{
+    Axes of one name are paired. The result has those that are not summed over,
+    in the order in which they first appear.
+
+    ```mlir
+    %scores = qtensor.dot %q, %k over ["key"] : (...) -> ...
+    ```
+  }];
+  let arguments = (ins QTensor_Reals:$lhs, QTensor_Reals:$rhs,
+                       StrArrayAttr:$over);
+  let results = (outs QTensor_Reals:$result);
+  let assemblyFormat = "$lhs `,` $rhs `over` $over" # signature;
+}
+
+#endif // QTENSOR_NAME_OPS_TD

@@ -1,0 +1,171 @@
+//===- PairFactors.cpp - Pack computed factors for a dot ------------------===//
+
+#include "Contraction.h"
+#include "qtensor/Codegen/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace mlir::qtensor {
+#define GEN_PASS_DEF_PAIRFACTORSPASS
+#include "qtensor/Codegen/Passes.h.inc"
+} // namespace mlir::qtensor
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+namespace {
+/// A factor that is `extend(element) - zeroPoint`, and fits in an i16.
+struct NarrowFactor {
+  bool isUnsigned;
+  int64_t zeroPoint;
+
+  static std::optional<NarrowFactor> match(Value factor, Value element);
+};
+} // namespace
+
+std::optional<NarrowFactor> NarrowFactor::match(Value factor, Value element) {
+  std::optional<int64_t> zeroPoint = 0;
+  if (auto centred = factor.getDefiningOp<arith::SubIOp>()) {
+    zeroPoint = getConstantIntValue(centred.getRhs());
+    factor = centred.getLhs();
+  }
+  Operation *extend = factor.getDefiningOp();
+  if (!zeroPoint || !isa_and_present<arith::ExtSIOp, arith::ExtUIOp>(extend) ||
+      extend->getOperand(0) != element)
+    return std::nullopt;
+  bool isUnsigned = isa<arith::ExtUIOp>(extend);
+  // A short pair is completed with the zero point, so that must be a code.
+  int64_t least = isUnsigned ? 0 : INT8_MIN;
+  bool fits =
+      element.getType().isInteger(8)
+          ? least <= zeroPoint && zeroPoint <= least + UINT8_MAX
+          : element.getType().isInteger(16) && !isUnsigned && zeroPoint == 0;
+  return fits ? std::optional(NarrowFactor{isUnsigned, *zeroPoint})
+              : std::nullopt;
+}
+
+/// Cuts `axis` of `tensor` into pairs. If one is short, `fill` completes it.
+static Value splitIntoPairs(ImplicitLocOpBuilder &b, Value tensor, int64_t axis,
+                            int64_t fill) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(b, b.getLoc(), tensor);
+  int64_t length = type.getDimSize(axis);
+  if (length % 2 != 0) {
+    SmallVector<OpFoldResult> low(type.getRank(), b.getIndexAttr(0)),
+        high = low;
+    high[axis] = b.getIndexAttr(1);
+    Type element = type.getElementType();
+    APInt code(element.getIntOrFloatBitWidth(), fill, /*isSigned=*/true,
+               /*implicitTrunc=*/true);
+    Value zero = arith::ConstantOp::create(b, b.getIntegerAttr(element, code));
+    tensor = tensor::PadOp::create(b, /*resultType=*/Type(), tensor, low, high,
+                                   zero);
+  }
+  sizes[axis] = b.getIndexAttr(2);
+  sizes.insert(sizes.begin() + axis, b.getIndexAttr((length + 1) / 2));
+  SmallVector<ReassociationIndices> groups;
+  for (int64_t own : llvm::seq(type.getRank()))
+    groups.push_back({own > axis ? own + 1 : own});
+  groups[axis].push_back(axis + 1);
+  return tensor::ExpandShapeOp::create(
+      b, type.clone(decomposeMixedValues(sizes).first), tensor, groups, sizes);
+}
+
+/// Returns the factors that `pairs` holds as i16, with its axes in `order`.
+static Value emitWords(ImplicitLocOpBuilder &b, Value pairs,
+                       ArrayRef<int64_t> order, NarrowFactor factor) {
+  Type word = b.getI16Type();
+  Value empty = tensor::EmptyOp::create(
+      b, applyPermutation(tensor::getMixedSizes(b, b.getLoc(), pairs), order),
+      word);
+  AffineMap permuted = AffineMap::getPermutationMap(order, b.getContext());
+  auto body = [&](OpBuilder &inner, Location loc, ValueRange elements) {
+    Value value =
+        convertScalarToDtype(inner, loc, elements[0], word, factor.isUnsigned);
+    if (factor.zeroPoint != 0)
+      value = arith::SubIOp::create(
+          inner, loc, value,
+          arith::ConstantOp::create(
+              inner, loc, inner.getIntegerAttr(word, factor.zeroPoint)));
+    linalg::YieldOp::create(inner, loc, value);
+  };
+  return linalg::GenericOp::create(
+             b, empty.getType(), pairs, empty,
+             ArrayRef{b.getMultiDimIdentityMap(order.size()), permuted},
+             SmallVector<utils::IteratorType>(order.size(),
+                                              utils::IteratorType::parallel),
+             body)
+      .getResult(0);
+}
+
+static void pairFactors(linalg::GenericOp op) {
+  std::optional<MatmulLoops> loops = MatmulLoops::match(op);
+  Block &body = *op.getBody();
+  std::optional<std::array<Value, 2>> factors = matchIntegerProduct(body);
+  if (!loops || !factors || llvm::any_of(op.getInputs(), [](Value input) {
+        return matchPattern(input, m_Constant());
+      }))
+    return;
+  SmallVector<unsigned> reductions;
+  op.getReductionDims(reductions);
+  SmallVector<int64_t> sizes = op.getStaticLoopRanges();
+  unsigned summed = *std::ranges::max_element(
+      reductions, {}, [&](unsigned loop) { return sizes[loop]; });
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  SmallVector<NarrowFactor> narrow;
+  for (unsigned side : {0, 1}) {
+    auto factor = NarrowFactor::match((*factors)[side], body.getArgument(side));
+    if (!factor || sizes[summed] < 2 || !maps[side].isFunctionOfDim(summed))
+      return;
+    narrow.push_back(*factor);
+  }
+
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  unsigned pairLoop = op.getNumLoops();
+  // Rows are `[..., pairs, 2]`, and columns `[..., pairs, columns, 2]`.
+  auto getRank = [&](AffineExpr index) {
+    unsigned loop = cast<AffineDimExpr>(index).getPosition();
+    return std::tuple(loop == pairLoop, loop == loops->columns, loop == summed,
+                      llvm::is_contained(reductions, loop));
+  };
+  SmallVector<Value> inputs;
+  for (auto [input, map, factor] : llvm::zip(op.getInputs(), maps, narrow)) {
+    int64_t axis = *map.getResultPosition(b.getAffineDimExpr(summed));
+    SmallVector<AffineExpr> indices(map.getResults());
+    indices.insert(indices.begin() + axis + 1, b.getAffineDimExpr(pairLoop));
+    SmallVector<int64_t> order =
+        llvm::to_vector(llvm::seq(std::ssize(indices)));
+    std::ranges::stable_sort(
+        order, {}, [&](int64_t own) { return getRank(indices[own]); });
+    inputs.push_back(emitWords(
+        b, splitIntoPairs(b, input, axis, factor.zeroPoint), order, factor));
+    map = AffineMap::get(pairLoop + 1, 0, applyPermutation(indices, order),
+                         b.getContext());
+  }
+  maps.back() =
+      AffineMap::get(pairLoop + 1, 0, maps.back().getResults(), b.getContext());
+  SmallVector<utils::IteratorType> iterators = op.getIteratorTypesArray();
+  iterators.push_back(utils::IteratorType::reduction);
+
+  auto step = [](OpBuilder &inner, Location loc, ValueRange elements) {
+    Type sum = elements[2].getType();
+    Value lhs = arith::ExtSIOp::create(inner, loc, sum, elements[0]);
+    Value rhs = arith::ExtSIOp::create(inner, loc, sum, elements[1]);
+    Value next = arith::AddIOp::create(
+        inner, loc, elements[2], arith::MulIOp::create(inner, loc, lhs, rhs));
+    linalg::YieldOp::create(inner, loc, next);
+  };
+  op->replaceAllUsesWith(linalg::GenericOp::create(
+      b, op.getResultTypes(), inputs, op.getOutputs(), maps, iterators, step));
+  op.erase();
+}
+
+namespace {
+struct PairFactors final : qtensor::impl::PairFactorsPassBase<PairFactors> {
+  void runOnOperation() override { getOperation().walk(pairFactors); }
+};
+} // namespace

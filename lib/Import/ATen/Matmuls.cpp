@@ -1,0 +1,147 @@
+//===- Matmuls.cpp - Converters of matmuls and einsum ---------------------===//
+
+#include "Converter.h"
+#include "qtensor/Dialect/QTensor/IR/Einsum.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+using namespace mlir::qtensor::aten;
+
+/// Returns the last `count` of the letters that stand for batch axes.
+static std::string getBatchLetters(int64_t count) {
+  return StringRef("pqrstuvwabcd").take_back(count).str();
+}
+
+Value aten::emitLinear(Emitter &e, Value input, Weights weight,
+                       std::optional<Value> bias) {
+  std::string rows =
+      getBatchLetters(std::max<int64_t>(getTensorType(input).getRank() - 1, 0));
+  Value result = e.contract(rows + "k,nk->" + rows + "n", input, weight.value);
+  return bias ? e.add(result, *bias) : result;
+}
+
+Value aten::emitMatmul(Emitter &e, Weights left, Weights right) {
+  Value lhs = left.value, rhs = right.value;
+  std::array operands{lhs, rhs};
+  std::array<std::string, 2> letters;
+  SmallVector<Size> batch;
+  for (Value operand : operands) {
+    SmallVector<Size> sizes = getTensorType(operand).getSizes();
+    sizes.truncate(sizes.size() - std::min<size_t>(sizes.size(), 2));
+    if (sizes.size() > batch.size())
+      batch.insert(batch.begin(), sizes.size() - batch.size(), 1);
+    for (auto [all, own] :
+         llvm::zip(llvm::reverse(batch), llvm::reverse(sizes)))
+      all = own == 1 ? all : own;
+  }
+
+  // A batch axis that broadcasts is one that the operand does not have.
+  std::string result = getBatchLetters(std::ssize(batch));
+  for (auto [operand, own] : llvm::zip_equal(operands, letters)) {
+    QTensorType type = getTensorType(operand);
+    Ints broadcasting;
+    for (int64_t axis = 0; axis < type.getRank() - 2; ++axis) {
+      size_t position = batch.size() - (type.getRank() - 2) + axis;
+      if (type.getSize(axis) == 1 && batch[position] != 1)
+        broadcasting.push_back(axis);
+      else
+        own += result[position];
+    }
+    operand = e.squeeze(operand, broadcasting);
+  }
+  std::string rows = getTensorType(lhs).getRank() > 1 ? "m" : "";
+  std::string columns = getTensorType(rhs).getRank() > 1 ? "n" : "";
+  return e.contract(letters[0] + rows + "k," + letters[1] + "k" + columns +
+                        "->" + result + rows + columns,
+                    operands[0], operands[1]);
+}
+
+static Value addmm(Emitter &e, Value bias, Weights lhs, Weights rhs,
+                   double beta, double alpha) {
+  if (beta != 1 || alpha != 1)
+    return e.fail("unsupported op 'aten::addmm' with a beta or an alpha");
+  return e.add(emitMatmul(e, lhs, rhs), bias);
+}
+
+/// Returns a letter for each of `rank` axes. The keys of those that an ellipsis
+/// stands for count back from its end, so that they broadcast from the last.
+static std::optional<std::string>
+parseSubscripts(StringRef text, int64_t rank, Lettering<int64_t> &lettering) {
+  auto [before, after] = text.split("...");
+  int64_t hidden = rank - std::ssize(before) - std::ssize(after);
+  if (!llvm::all_of(llvm::concat<const char>(before, after), llvm::isAlpha) ||
+      hidden < 0 || (hidden > 0 && before == text))
+    return std::nullopt;
+  std::string letters = lettering.getAll(before);
+  letters += lettering.getAll(llvm::seq<int64_t>(-hidden, 0));
+  return letters + lettering.getAll(after);
+}
+
+static Typed einsum(Emitter &e, StringRef spelled, const Argument &list) {
+  std::string equation = spelled.str();
+  llvm::erase(equation, ' ');
+  auto [inputs, output] = StringRef(equation).split("->");
+  SmallVector<StringRef> terms;
+  inputs.split(terms, ',');
+  SmallVector<Weights> operands;
+  auto reject = [&] {
+    return Typed{
+        e.fail("the einsum '" + spelled + "' does not suit its operands")};
+  };
+  if (!unpack(e, list, operands) || operands.size() != terms.size())
+    return reject();
+
+  Lettering<int64_t> lettering;
+  SmallVector<Factor> factors;
+  DenseMap<char, Size> sizes;
+  int64_t hidden = 0;
+  for (auto [term, operand] : llvm::zip_equal(terms, operands)) {
+    QTensorType type = getTensorType(operand.value);
+    std::optional<std::string> letters =
+        parseSubscripts(term, type.getRank(), lettering);
+    if (!letters)
+      return reject();
+    hidden =
+        std::max(hidden, type.getRank() - llvm::count_if(term, llvm::isAlpha));
+    for (auto [letter, size] : llvm::zip_equal(*letters, type.getSizes())) {
+      Size &all = sizes[letter];
+      if (all != 1 && size != 1 && all != size)
+        return reject();
+      all = size == 1 ? all : size;
+    }
+    factors.push_back({operand.value, *letters});
+  }
+  for (Factor &factor : factors)
+    factor.dropBroadcasts(e, [&](char letter) { return sizes[letter]; });
+
+  // With no arrow, the result has the letters that occur once, in order.
+  std::string implied;
+  llvm::copy_if(inputs, std::back_inserter(implied), [&](char letter) {
+    return llvm::isAlpha(letter) && inputs.count(letter) == 1;
+  });
+  llvm::sort(implied);
+  std::string kept = inputs == equation ? "..." + implied : output.str();
+  std::optional<std::string> result =
+      parseSubscripts(kept,
+                      llvm::count_if(kept, llvm::isAlpha) +
+                          (llvm::is_contained(kept, '.') ? hidden : 0),
+                      lettering);
+  if (!result || !llvm::all_of(*result, [&](char letter) {
+        return sizes.contains(letter) && llvm::count(*result, letter) == 1;
+      }))
+    return reject();
+  Dtype dtype = promote(list, /*countsIntegers=*/false);
+  return {wrapAround(e, emitEinsum(e, std::move(factors), *result), dtype),
+          dtype};
+}
+
+void aten::addMatmulConverters(ConverterTable &table) {
+  table.startGroup("Matmuls");
+  table.add({"aten::linear"}, emitLinear, ResultKind::Arithmetic);
+  table.add({"aten::matmul", "aten::mm", "aten::bmm"}, emitMatmul,
+            ResultKind::Arithmetic);
+  table.add({"aten::addmm"}, addmm);
+  table.add({"aten::einsum"}, einsum);
+}
