@@ -47,10 +47,10 @@ def _compile(source: str, output: str, shape: list[int], target: str) -> Compile
     fast = qt.compile(model, (example,), target=target, strict=True)
     seconds = time.perf_counter() - start
     fast.save(output)
-    return CompileCost(fast.target, seconds, _peak_bytes())
+    return CompileCost(fast.target, seconds, peak_bytes())
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     # Not getrusage: its peak survives exec, and would be the parent's.
     (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return int(kilobytes) * 1024

@@ -1,18 +1,24 @@
-"""The examples run as their instructions say, and show what they claim."""
+"""The examples and the manual's programs run, and show what they claim."""
 
 import re
+import runpy
 import sys
 from pathlib import Path
 
+import pytest
+import torch
+
+import qtensor as qt
+from examples import attention
 from support.running import run_tool
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def test_digits(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("COLUMNS", "100")
-    output = run_tool(sys.executable, EXAMPLES / "digits.py", "--epochs", 1).stdout
+    output = run_tool(sys.executable, ROOT / "examples/digits.py", "--epochs", 1).stdout
     rows = re.findall(r"(\w[\w. ]*\w)\W+([\d.]+)%\W+([\d.]+)%\W+([\d.]+)%\W+(\d+ of \d+)", output)
     names = [name for name, *_ in rows]
     assert names == ["torch.ao eager", "torch.ao FX", "torchao PT2E", "Brevitas", "NNCF"], output
@@ -21,3 +27,29 @@ def test_digits(monkeypatch):
         assert abs(float(after) - float(before)) < 1, name
         assert float(same) > 99, name
         assert integer_layers == "3 of 3", name
+
+
+def test_attention(capsys):
+    assert attention.main() == 0, capsys.readouterr().out
+
+
+@pytest.mark.parametrize("int8", [False, True], ids=["float", "int8"])
+def test_labels_add_no_kernel_to_attention(int8):
+    x, launches = torch.randn(2, 24, 64), {}
+    for name, kind in attention.VERSIONS.items():
+        fast = qt.compile(kind(64, 4, int8), (x,), strict=int8)
+        launches[name] = fast.mlir("target", weights=False).count("qtexec.launch")
+    assert max(launches.values()) == launches["positional"], launches
+
+
+@pytest.mark.parametrize("page", ["names.md", "dims.md", "stacking.md"])
+def test_manual_page(page, tmp_path, monkeypatch):
+    """The Python blocks of a page make one program, which keeps the page's line numbers."""
+    text, program = (ROOT / "docs" / page).read_text(), ""
+    for block in re.finditer(r"^```python\n(.*?)^```$", text, re.MULTILINE | re.DOTALL):
+        program += "\n" * (text.count("\n", 0, block.start(1)) - program.count("\n")) + block[1]
+    assert program
+    script = tmp_path / f"{page}.py"
+    script.write_text(program)
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script), run_name="__main__")

@@ -1,0 +1,1 @@
+"""Short programs that use qtensor. The benchmark and the tests import some of them."""
