@@ -4,3 +4,5 @@ configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_executable(qt-capi-test CAPI/runtime.c)
 set_target_properties(qt-capi-test PROPERTIES C_STANDARD 99)
 target_link_libraries(qt-capi-test PRIVATE QTensorRuntime)
+
+add_subdirectory(SoftwareGPU)
