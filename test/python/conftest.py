@@ -22,6 +22,8 @@ import torch
 pypi.activate(pypi.FRONT_ENDS)
 pytest.register_assert_rewrite("support")
 
+from support import cuda  # noqa: E402
+
 # Warnings from PyTorch and the front ends about things that the tests do on purpose.
 PYTORCH_NOTICES = (
     r"ignore:`torch\.jit\.\w+` is deprecated",
@@ -39,11 +41,33 @@ PYTORCH_NOTICES = (
 )
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--software-gpu",
+        choices=("share", "all", "none"),
+        default="none",
+        help="which of the models that run everywhere also run on the software GPU",
+    )
+    parser.addoption(
+        "--record-cuda",
+        type=lambda name: Path(name).resolve(),
+        metavar="FOLDER",
+        help="store those models and their results, for a GPU bundle",
+    )
+
+
 def pytest_configure(config):
+    cuda.settings.software_gpu = config.getoption("software_gpu")
+    cuda.settings.recordings = config.getoption("record_cuda")
     # There is a test process for each core already.
     torch.set_num_threads(1)
     for notice in PYTORCH_NOTICES:
         config.addinivalue_line("filterwarnings", notice)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    cuda.settings.test = item.nodeid
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 import qtensor as qt
+from support import cuda
 from support.oracle import Oracle
 
 # VNNI's tiles and packing with a portable dot product, so that any machine with AVX2 tests them.
@@ -52,33 +53,43 @@ def _bits(tensor):
 
 
 class Everywhere:
-    """A model compiled for the interpreter and the CPU targets, at 1 and 2 threads.
+    """A model compiled for the interpreter, the CPU targets at 1 and 2 threads, and CUDA.
 
-    A call checks that they all give the same bits, and returns the result.
+    A call checks that they all give the same bits, and returns the result. `cuda_targets` run on
+    the software GPU, and by default are the running test's share.
     """
 
-    def __init__(self, model, inputs, targets=CPU_TARGETS, **options):
+    def __init__(self, model, inputs, targets=CPU_TARGETS, cuda_targets=None, **options):
         self.interpreter = qt.compile(model, inputs, target="reference", **options)
         self.executables = {}
+        self.ptx = {}
         with tempfile.TemporaryDirectory() as directory:
             # No stage up to this one depends on the target, so the model is captured only once.
-            source = Path(directory, "integer.mlir")
+            source, path = Path(directory, "integer.mlir"), Path(directory, "model.qtm")
             source.write_text(self.interpreter.mlir("integer"))
-            for index, target in enumerate(targets):
-                path = Path(directory, f"{index}.qtm")
+            for target in targets:
                 qt.compile(source, target=target).save(path)
                 for threads in (1, 2):
-                    self.executables[target, threads] = qt.load(path, threads=threads)
+                    self.executables[f"{target}, {threads=}"] = qt.load(path, threads=threads)
+            for target in cuda.choose_targets(cuda_targets):
+                cuda.load_software_gpu()
+                qt.compile(source, target=target).save(path)
+                self.ptx[target] = cuda.read_ptx(path)
+                cuda.check_ptx(self.ptx[target])
+                self.executables[target] = qt.load(path)
+            self.recording = cuda.settings.recordings and cuda.Recording(source)
 
     def __call__(self, *inputs):
         expected = self.interpreter(*inputs)
-        for (target, threads), fast in self.executables.items():
-            assert_same_bits(fast(*inputs), expected, f"the result on {target}, {threads=}")
+        if self.recording:
+            self.recording.add(inputs, expected)
+        for target, fast in self.executables.items():
+            assert_same_bits(fast(*inputs), expected, f"the result on {target}")
         return expected
 
 
 def run_everywhere(model, *inputs, **options):
-    """The result on which the interpreter and every CPU target agree."""
+    """The result on which the interpreter and every target agree."""
     return Everywhere(model, inputs, **options)(*inputs)
 
 

@@ -1,0 +1,1 @@
+"""What runs on the GPU's machine, with the runtime, NumPy, torch and torchvision alone."""
