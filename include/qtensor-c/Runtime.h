@@ -22,6 +22,7 @@ extern "C" {
 #define QT_API __attribute__((visibility("default")))
 
 #define QT_MAX_RANK 12
+#define QT_NO_DEVICE (-1)
 
 typedef enum qt_status {
   QT_OK = 0,
@@ -31,10 +32,12 @@ typedef enum qt_status {
   QT_IO_ERROR = 2,
   /** The file is not a model, or is truncated or damaged. */
   QT_BAD_MODEL = 3,
-  /** The model needs a newer runtime, or features that this CPU lacks. */
+  /** The model needs a newer runtime, or another CPU, GPU or driver. */
   QT_UNSUPPORTED = 4,
-  /** There is not enough memory, or a thread cannot be started. */
-  QT_OUT_OF_RESOURCES = 5
+  /** There is not enough host or GPU memory, or a thread cannot be started. */
+  QT_OUT_OF_RESOURCES = 5,
+  /** The CUDA driver reports any other failure. */
+  QT_DEVICE_ERROR = 6
 } qt_status;
 
 typedef enum qt_dtype {
@@ -83,17 +86,28 @@ QT_API const char *qt_dtype_name(qt_dtype dtype);
 /** Returns the bytes in an element, or 0 if there is no such dtype. */
 QT_API size_t qt_dtype_size(qt_dtype dtype);
 
-/** Loads a `.qtm` file. It holds machine code, so it must be one you trust. */
+/**
+ * Loads a `.qtm` file. It holds machine code, so it must be one you trust. A
+ * CUDA target goes to the calling thread's current device, or else the first.
+ */
 QT_API qt_status qt_model_load(const char *path, qt_model **model);
 /** Likewise, from a copy of `size` bytes at `data`. */
 QT_API qt_status qt_model_load_from_memory(const void *data, size_t size,
                                            qt_model **model);
+/**
+ * Likewise, but loads no code, and so works on any machine. The model describes
+ * the file's first target, and can have no context.
+ */
+QT_API qt_status qt_model_inspect(const void *data, size_t size,
+                                  qt_model **model);
 QT_API void qt_model_destroy(qt_model *model);
 
 /** Returns the bytes of the file, which live as long as the model. */
 QT_API const void *qt_model_bytes(const qt_model *model, size_t *size);
 /** Returns the target that was chosen for this machine, such as "cpu:avx2". */
 QT_API const char *qt_model_target(const qt_model *model);
+/** Returns the CUDA device that the model is on, or `QT_NO_DEVICE`. */
+QT_API int32_t qt_model_device(const qt_model *model);
 /** Returns how the inputs nest, as JSON, or null if they do not. */
 QT_API const char *qt_model_input_tree(const qt_model *model);
 /** Returns how the outputs nest, as JSON, or null for a lone tensor. */
@@ -125,15 +139,16 @@ QT_API qt_status qt_pool_create(int32_t threads, qt_pool **pool);
 QT_API int32_t qt_pool_threads(const qt_pool *pool);
 QT_API void qt_pool_destroy(qt_pool *pool);
 
-/** With a null `pool`, runs use the caller's thread alone. */
+/** With a null `pool`, or on a GPU, runs use the caller's thread alone. */
 QT_API qt_status qt_context_create(const qt_model *model, qt_pool *pool,
                                    qt_context **context);
 QT_API void qt_context_destroy(qt_context *context);
 
 /**
  * Computes `outputs`, which must be as `qt_model_infer_outputs` describes them,
- * and overlap neither the inputs nor each other. This allocates only if the
- * inputs are larger than any that the context has seen.
+ * and overlap neither the inputs nor each other. All are in host memory, also
+ * for a model on a GPU. The arena grows only if the inputs are larger than any
+ * that the context has seen.
  */
 QT_API qt_status qt_context_run(qt_context *context, const qt_tensor *inputs,
                                 size_t num_inputs, const qt_tensor *outputs,
@@ -145,6 +160,28 @@ QT_API qt_status qt_context_profile(qt_context *context,
                                     const qt_tensor *outputs,
                                     size_t num_outputs, double *seconds,
                                     size_t num_launches);
+
+/**
+ * Like `qt_context_run`, for tensors in the memory of the model's CUDA device.
+ * It queues the run on `stream` and returns, unless the model has a loop or the
+ * arena must grow. `stream` is a `cudaStream_t` of the device's primary
+ * context, or null for the default stream. A context's runs take turns on any
+ * streams.
+ */
+QT_API qt_status qt_context_enqueue(qt_context *context,
+                                    const qt_tensor *inputs, size_t num_inputs,
+                                    const qt_tensor *outputs,
+                                    size_t num_outputs, void *stream);
+/** Waits until the context's queued runs have finished. */
+QT_API qt_status qt_context_wait(qt_context *context);
+
+/** Allocates on the model's CUDA device, for a caller with no CUDA toolkit. */
+QT_API qt_status qt_device_allocate(const qt_model *model, size_t size,
+                                    void **data);
+QT_API void qt_device_free(const qt_model *model, void *data);
+/** Copies to, from or within the device on the default stream, and waits. */
+QT_API qt_status qt_device_copy(const qt_model *model, void *to,
+                                const void *from, size_t size);
 
 #ifdef __cplusplus
 }

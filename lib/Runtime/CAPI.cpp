@@ -1,6 +1,7 @@
 //===- CAPI.cpp - The runtime's C interface -------------------------------===//
 
-#include "Context.h"
+#include "CPUContext.h"
+#include "CUDA/CUDAContext.h"
 #include "Dtype.h"
 #include "Error.h"
 
@@ -15,12 +16,12 @@ struct qt_model : Model {
 struct qt_pool : ThreadPool {
   using ThreadPool::ThreadPool;
 };
-struct qt_context : Context {
-  using Context::Context;
+struct qt_context {
+  std::unique_ptr<Context> runner;
 };
 
 /// A fixed buffer, so that reporting a lack of memory needs none.
-static thread_local std::array<char, 1024> lastError;
+static thread_local std::array<char, 4096> lastError;
 
 static qt_status fail(qt_status status, std::string_view message) {
   lastError[message.copy(lastError.data(), lastError.size() - 1)] = '\0';
@@ -53,17 +54,27 @@ size_t qt_dtype_size(qt_dtype dtype) { return getDtypeInfo(dtype).size; }
 //===----------------------------------------------------------------------===//
 
 qt_status qt_model_load(const char *path, qt_model **model) {
-  return guard(path && model,
-               [&] { *model = new qt_model(Model::readFile(path)); });
+  return guard(path && model, [&] {
+    *model = new qt_model(Model::readFile(path), Model::Use::Run);
+  });
+}
+
+static qt_status openCopy(const void *data, size_t size, Model::Use use,
+                          qt_model **model) {
+  return guard(data && model, [&] {
+    Memory copy(size);
+    std::copy_n(static_cast<const char *>(data), size, copy.data());
+    *model = new qt_model(std::move(copy), use);
+  });
 }
 
 qt_status qt_model_load_from_memory(const void *data, size_t size,
                                     qt_model **model) {
-  return guard(data && model, [&] {
-    Memory copy(size);
-    std::copy_n(static_cast<const char *>(data), size, copy.data());
-    *model = new qt_model(std::move(copy));
-  });
+  return openCopy(data, size, Model::Use::Run, model);
+}
+
+qt_status qt_model_inspect(const void *data, size_t size, qt_model **model) {
+  return openCopy(data, size, Model::Use::Inspect, model);
 }
 
 void qt_model_destroy(qt_model *model) { delete model; }
@@ -75,6 +86,11 @@ const void *qt_model_bytes(const qt_model *model, size_t *size) {
 
 const char *qt_model_target(const qt_model *model) {
   return model->getVariant().target()->c_str();
+}
+
+int32_t qt_model_device(const qt_model *model) {
+  const cuda::Module *module = model->getCUDAModule();
+  return module ? module->getDevice().ordinal : QT_NO_DEVICE;
 }
 
 const char *qt_model_input_tree(const qt_model *model) {
@@ -153,8 +169,14 @@ void qt_pool_destroy(qt_pool *pool) { delete pool; }
 
 qt_status qt_context_create(const qt_model *model, qt_pool *pool,
                             qt_context **context) {
-  return guard(model && context,
-               [&] { *context = new qt_context(*model, pool); });
+  return guard(model && context, [&] {
+    if (!model->canRun())
+      throw Error(QT_INVALID_ARGUMENT, "an inspected model cannot run");
+    if (model->getCUDAModule())
+      *context = new qt_context{std::make_unique<cuda::CUDAContext>(*model)};
+    else
+      *context = new qt_context{std::make_unique<CPUContext>(*model, pool)};
+  });
 }
 
 void qt_context_destroy(qt_context *context) { delete context; }
@@ -163,8 +185,9 @@ qt_status qt_context_run(qt_context *context, const qt_tensor *inputs,
                          size_t num_inputs, const qt_tensor *outputs,
                          size_t num_outputs) {
   return guard(
-      context && (inputs || !num_inputs) && (outputs || !num_outputs),
-      [&] { context->run({inputs, num_inputs}, {outputs, num_outputs}); });
+      context && (inputs || !num_inputs) && (outputs || !num_outputs), [&] {
+        context->runner->run({{inputs, num_inputs}, {outputs, num_outputs}});
+      });
 }
 
 qt_status qt_context_profile(qt_context *context, const qt_tensor *inputs,
@@ -174,7 +197,61 @@ qt_status qt_context_profile(qt_context *context, const qt_tensor *inputs,
   return guard(context && (inputs || !num_inputs) &&
                    (outputs || !num_outputs) && (seconds || !num_launches),
                [&] {
-                 context->profile({inputs, num_inputs}, {outputs, num_outputs},
-                                  {seconds, num_launches});
+                 context->runner->profile(
+                     {{inputs, num_inputs}, {outputs, num_outputs}},
+                     {seconds, num_launches});
                });
+}
+
+//===----------------------------------------------------------------------===//
+// Tensors on a GPU
+//===----------------------------------------------------------------------===//
+
+qt_status qt_context_enqueue(qt_context *context, const qt_tensor *inputs,
+                             size_t num_inputs, const qt_tensor *outputs,
+                             size_t num_outputs, void *stream) {
+  return guard(context && (inputs || !num_inputs) && (outputs || !num_outputs),
+               [&] {
+                 context->runner->enqueue(
+                     {{inputs, num_inputs}, {outputs, num_outputs}}, stream);
+               });
+}
+
+qt_status qt_context_wait(qt_context *context) {
+  return guard(context, [&] { context->runner->wait(); });
+}
+
+/// Like `guard`, and passes `body` the model's device, which is then current.
+template <typename Body>
+static qt_status onDevice(const qt_model *model, bool hasPointers, Body body) {
+  return guard(model && hasPointers, [&] {
+    const cuda::Module *module = model->getCUDAModule();
+    if (!module)
+      throw Error(QT_INVALID_ARGUMENT, "the model is not on a CUDA device");
+    cuda::DeviceScope scope(module->getDevice());
+    body(module->getDevice());
+  });
+}
+
+qt_status qt_device_allocate(const qt_model *model, size_t size, void **data) {
+  return onDevice(model, data, [&](cuda::Device device) {
+    *data = reinterpret_cast<void *>(
+        cuda::allocate(device, size, "a tensor").release());
+  });
+}
+
+void qt_device_free(const qt_model *model, void *data) {
+  if (data)
+    onDevice(model, /*hasPointers=*/true, [&](cuda::Device device) {
+      cuda::DeviceMemory owner(device, cuda::getAddress(data));
+    });
+}
+
+qt_status qt_device_copy(const qt_model *model, void *to, const void *from,
+                         size_t size) {
+  return onDevice(model, (to && from) || !size, [&](cuda::Device) {
+    cuda::copy(cuda::getAddress(to), cuda::getAddress(from), size,
+               /*stream=*/nullptr);
+    cuda::synchronize(/*stream=*/nullptr);
+  });
 }

@@ -5,50 +5,44 @@
 
 #include "Model.h"
 #include "Signature.h"
-#include "ThreadPool.h"
 
 namespace qtensor::runtime {
 
+/// The caller's tensors in one run.
+struct Tensors {
+  std::span<const qt_tensor> inputs, outputs;
+};
+
+/// Checks each run's arguments, and leaves the run to a subclass for the kind
+/// of device.
 class Context {
 public:
-  /// `pool` may be null.
-  Context(const Model &model, ThreadPool *pool);
+  virtual ~Context() = default;
 
-  void run(std::span<const qt_tensor> inputs,
-           std::span<const qt_tensor> outputs);
+  /// Runs the model on tensors in host memory.
+  void run(Tensors tensors);
   /// Like `run`, and stores the time of each launch in `seconds`.
-  void profile(std::span<const qt_tensor> inputs,
-               std::span<const qt_tensor> outputs, std::span<double> seconds);
+  void profile(Tensors tensors, std::span<double> seconds);
+  /// Queues a run on tensors in device memory.
+  void enqueue(Tensors tensors, void *stream);
+  /// Waits for the runs that `enqueue` has queued.
+  virtual void wait() {}
 
-private:
-  /// Checks the tensors, and finds the buffers of every launch.
-  void prepare(std::span<const qt_tensor> inputs,
-               std::span<const qt_tensor> outputs);
-  void layOutArena();
-  void bindBuffers(std::span<const qt_tensor> inputs,
-                   std::span<const qt_tensor> outputs);
-  void runOnAllThreads(const std::function<void(int32_t thread)> &task) const;
-  void synchronize() const;
-  /// Does one thread's share of each launch, after `onLaunch(index)`.
-  template <typename OnLaunch>
-  void walkSchedule(int32_t thread, OnLaunch onLaunch) const;
-  /// Likewise for some of them, which may be one round of a loop.
-  template <typename OnLaunch>
-  void walk(uint32_t begin, uint32_t end, bool isRound, int32_t thread,
-            OnLaunch &onLaunch) const;
-  /// Reads the first byte of an arena buffer, which all threads agree on.
-  bool isSet(uint32_t flag) const;
+protected:
+  explicit Context(const Model &model)
+      : model(model), sizes(model.getProgram()) {}
+
+  virtual void runChecked(Tensors tensors) = 0;
+  /// Adds to `seconds`, which start at zero.
+  virtual void profileChecked(Tensors tensors, std::span<double> seconds) = 0;
+  virtual void enqueueChecked(Tensors tensors, void *stream) = 0;
 
   const Model &model;
-  ThreadPool *pool;
+  /// Those of the current run.
   RunSizes sizes;
-  Memory arena;
-  /// Where each of the arena's buffers starts, and ends.
-  std::vector<std::pair<uint64_t, uint64_t>> extents;
-  /// The buffers of all launches, one after another.
-  std::vector<void *> arguments;
-  /// Where each launch's buffers start among them.
-  std::vector<size_t> firstArguments;
+
+private:
+  void bind(Tensors tensors);
 };
 
 } // namespace qtensor::runtime

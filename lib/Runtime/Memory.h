@@ -3,11 +3,16 @@
 #ifndef QTENSOR_LIB_RUNTIME_MEMORY_H
 #define QTENSOR_LIB_RUNTIME_MEMORY_H
 
+#include <cstdint>
 #include <cstdlib>
 #include <memory>
 #include <string_view>
 
 namespace qtensor::runtime {
+
+constexpr uint64_t alignTo(uint64_t size, uint64_t alignment) {
+  return (size + alignment - 1) / alignment * alignment;
+}
 
 /// Uninitialized memory for weights or an arena, on huge pages if it is large.
 class Memory {

@@ -25,18 +25,20 @@ Memory Model::readFile(const char *path) {
   return contents;
 }
 
-Model::Model(Memory contents) : file(std::move(contents)) {
-  readHeader();
-  chooseVariant();
-  verifyIndices();
-  library.emplace(getData(*variant->code()));
-  for (const qtm::Launch *launch : *variant->launches())
-    kernels.push_back(library->lookUp(launch->kernel()->c_str()));
-}
-
 static void require(bool condition, const char *what) {
   if (!condition)
     throw Error(QT_BAD_MODEL, "the model is damaged: {}", what);
+}
+
+Model::Model(Memory contents, Use use) : file(std::move(contents)) {
+  readHeader();
+  require(program->variants()->size() != 0, "it has no code");
+  if (use == Use::Run) {
+    loadBestVariant();
+    return;
+  }
+  variant = program->variants()->Get(0);
+  verifyIndices();
 }
 
 void Model::readHeader() {
@@ -73,23 +75,46 @@ void Model::readHeader() {
   data = bytes.substr(qtm::getDataOffset(header.programSize));
 }
 
-void Model::chooseVariant() {
-  require(program->variants()->size() != 0, "it has no code");
-  std::string needs;
+void Model::loadBestVariant() {
+  std::string reasons;
+  bool hasCUDA = false;
   for (const qtm::Variant *candidate : *program->variants()) {
-    std::string missing;
-    for (const flatbuffers::String *feature : *candidate->features())
-      if (!hostHasFeature(feature->string_view()))
-        missing += " " + feature->str();
-    if (missing.empty()) {
-      variant = candidate;
+    variant = candidate;
+    hasCUDA |= cuda::isForCUDA(*variant);
+    try {
+      loadVariant();
       return;
+    } catch (const Error &error) {
+      if (error.getStatus() != QT_UNSUPPORTED)
+        throw;
+      // All CUDA variants give the same reason if there is no driver.
+      if (reasons.find(error.what()) == std::string::npos)
+        reasons += std::format("; {}", error.what());
     }
-    needs += std::format("; {} needs{}", candidate->target()->str(), missing);
   }
-  throw Error(QT_UNSUPPORTED,
-              "this CPU lacks features that the model was compiled for{}",
-              needs);
+  throw Error(QT_UNSUPPORTED, "{}{}",
+              hasCUDA
+                  ? "this machine cannot run the model"
+                  : "this CPU lacks features that the model was compiled for",
+              reasons);
+}
+
+void Model::loadVariant() {
+  verifyIndices();
+  if (cuda::isForCUDA(*variant)) {
+    cudaModule.emplace(*variant, data);
+    return;
+  }
+  std::string missing;
+  for (const flatbuffers::String *feature : *variant->features())
+    if (!hostHasFeature(feature->string_view()))
+      missing += " " + feature->str();
+  if (!missing.empty())
+    throw Error(QT_UNSUPPORTED, "{} needs{}", variant->target()->str(),
+                missing);
+  library.emplace(getData(*variant->code()));
+  for (const qtm::Launch *launch : *variant->launches())
+    kernels.push_back(library->lookUp(launch->kernel()->c_str()));
 }
 
 void Model::verifyIndices() const {
@@ -143,5 +168,16 @@ void Model::verifyIndices() const {
       require(space < counts.size() && buffer->index() < counts[space],
               "a launch names a buffer that does not exist");
     }
+  }
+
+  if (!cuda::isForCUDA(*variant))
+    return;
+  require(getData(*variant->code()).ends_with('\0'), "its PTX has no end");
+  for (const qtm::Launch *launch : *variant->launches()) {
+    const qtm::Grid *grid = launch->grid();
+    require(grid && grid->items_per_block() > 0 && grid->repeats() >= 0 &&
+                grid->threads() > 0,
+            "a launch has a bad grid");
+    verifySize(grid->items());
   }
 }

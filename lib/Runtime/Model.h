@@ -3,6 +3,7 @@
 #ifndef QTENSOR_LIB_RUNTIME_MODEL_H
 #define QTENSOR_LIB_RUNTIME_MODEL_H
 
+#include "CUDA/Module.h"
 #include "KernelLibrary.h"
 #include "Memory.h"
 #include "qtensor/Runtime/Format.h"
@@ -14,17 +15,26 @@ namespace qtensor::runtime {
 
 class Model {
 public:
-  /// Checks all of `file` before it loads any code from it.
-  explicit Model(Memory file);
+  enum class Use { Run, Inspect };
+
+  /// Checks all of `file` before it loads any code from it. To inspect it, this
+  /// loads none.
+  Model(Memory file, Use use);
 
   static Memory readFile(const char *path);
 
   std::string_view getBytes() const { return file.view(); }
   const qtm::Program &getProgram() const { return *program; }
-  /// Returns the best variant that this machine can run.
+  bool canRun() const { return library || cudaModule; }
+  /// Returns the best variant that this machine can run, or if the model is
+  /// only inspected, the best of all.
   const qtm::Variant &getVariant() const { return *variant; }
-  /// Returns the kernel of each of the variant's launches.
+  /// Returns the kernel of each of a CPU variant's launches.
   const std::vector<Kernel> &getKernels() const { return kernels; }
+  /// Returns null unless the model runs on a GPU.
+  const cuda::Module *getCUDAModule() const {
+    return cudaModule ? &*cudaModule : nullptr;
+  }
 
   std::string_view getData(const qtm::Extent &extent) const {
     return data.substr(extent.offset(), extent.size());
@@ -32,7 +42,9 @@ public:
 
 private:
   void readHeader();
-  void chooseVariant();
+  void loadBestVariant();
+  /// Throws `QT_UNSUPPORTED` if this machine cannot run `variant`.
+  void loadVariant();
   void verifyIndices() const;
 
   Memory file;
@@ -41,6 +53,7 @@ private:
   const qtm::Variant *variant = nullptr;
   std::optional<KernelLibrary> library;
   std::vector<Kernel> kernels;
+  std::optional<cuda::Module> cudaModule;
 };
 
 } // namespace qtensor::runtime

@@ -6,6 +6,7 @@
 #include "Error.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 using namespace qtensor;
@@ -27,6 +28,11 @@ qt_tensor_info runtime::getTensorInfo(const qtm::Program &program,
     }
   }
   return info;
+}
+
+size_t runtime::countBytes(const qt_tensor &tensor) {
+  return std::accumulate(tensor.shape, tensor.shape + tensor.rank,
+                         getDtypeInfo(tensor.dtype).size, std::multiplies<>());
 }
 
 static std::string describe(qt_dtype dtype) {

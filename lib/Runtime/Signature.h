@@ -14,6 +14,9 @@ namespace qtensor::runtime {
 qt_tensor_info getTensorInfo(const qtm::Program &program,
                              const qtm::Tensor &tensor);
 
+/// Returns the bytes of a tensor whose dtype and shape have been checked.
+size_t countBytes(const qt_tensor &tensor);
+
 /// The values of a program's symbols in one run.
 class RunSizes {
 public:
@@ -23,7 +26,7 @@ public:
   /// Checks `inputs` against the signature, and takes the symbols from them.
   void bind(std::span<const qt_tensor> inputs);
 
-  const int64_t *data() const { return values.data(); }
+  const std::vector<int64_t> &getValues() const { return values; }
   int64_t evaluate(const qtm::Size &size) const;
 
   void inferOutputs(std::span<qt_tensor> outputs) const;

@@ -1,13 +1,13 @@
 //===- qt-run.cpp - Run, time or describe a .qtm file ---------------------===//
 
 #include "Npy.h"
-#include "qtensor-c/Runtime.h"
+#include "Timing.h"
 
 #include <algorithm>
 #include <charconv>
-#include <chrono>
 #include <cstring>
 #include <format>
+#include <fstream>
 #include <getopt.h>
 #include <iostream>
 #include <memory>
@@ -23,6 +23,7 @@ constexpr std::string_view kUsage =
   --output FILE.npy  where to write an output; once for each
   --threads N        the number of threads (default: one for each CPU)
   --bench            time the model, on random inputs unless some are given
+  --profile          likewise, and print each launch's time and module
   --info             print the model's target and signature
 )";
 
@@ -33,18 +34,17 @@ struct Options {
   std::vector<std::string> outputPaths;
   int32_t threads = 0;
   bool bench = false;
+  bool profile = false;
   bool info = false;
   bool help = false;
+
+  bool isTimed() const { return bench || profile; }
+  bool runs() const { return !info || isTimed() || !inputPaths.empty(); }
 };
 
 template <typename T>
 using Owner = std::unique_ptr<T, void (*)(T *)>;
 } // namespace
-
-static void check(qt_status status) {
-  if (status != QT_OK)
-    throw std::runtime_error(qt_last_error());
-}
 
 static int32_t parseThreads(std::string_view text) {
   int32_t threads = 0;
@@ -60,6 +60,7 @@ static Options parseOptions(int argc, char **argv) {
                           {"output", required_argument, nullptr, 'o'},
                           {"threads", required_argument, nullptr, 't'},
                           {"bench", no_argument, nullptr, 'b'},
+                          {"profile", no_argument, nullptr, 'p'},
                           {"info", no_argument, nullptr, 'n'},
                           {"help", no_argument, nullptr, 'h'},
                           {}};
@@ -74,6 +75,7 @@ static Options parseOptions(int argc, char **argv) {
     else if (flag == '?')
       throw std::runtime_error("see qt-run --help");
     options.bench |= flag == 'b';
+    options.profile |= flag == 'p';
     options.info |= flag == 'n';
     options.help |= flag == 'h';
   }
@@ -143,29 +145,10 @@ static std::vector<qt_tensor> viewAll(std::vector<Array> &arrays) {
   return tensors;
 }
 
-template <typename Run>
-static void benchmark(Run run, int32_t threads) {
-  using Clock = std::chrono::steady_clock;
-  constexpr std::chrono::seconds kDuration(2);
-  constexpr size_t kMinRuns = 5;
-  std::vector<std::chrono::duration<double, std::milli>> times;
-  for (auto end = Clock::now() + kDuration;
-       times.size() < kMinRuns || Clock::now() < end;) {
-    auto start = Clock::now();
-    run();
-    times.emplace_back(Clock::now() - start);
-  }
-  std::ranges::sort(times);
-  std::cout << std::format(
-      "median {:.3f} ms, best {:.3f} ms, over {} runs on {} threads\n",
-      times[times.size() / 2].count(), times.front().count(), times.size(),
-      threads);
-}
-
 static void runModel(const qt_model *model, const Options &options) {
   size_t numOutputs = qt_model_num_outputs(model);
   if (options.outputPaths.size() != numOutputs &&
-      !(options.bench && options.outputPaths.empty()))
+      !(options.isTimed() && options.outputPaths.empty()))
     throw std::runtime_error(
         std::format("the model has {} outputs, but --output was given {} times",
                     numOutputs, options.outputPaths.size()));
@@ -173,7 +156,7 @@ static void runModel(const qt_model *model, const Options &options) {
   std::vector<Array> inputs, outputs;
   std::ranges::transform(options.inputPaths, std::back_inserter(inputs),
                          readNpy);
-  if (options.bench && inputs.empty())
+  if (options.isTimed() && inputs.empty())
     inputs = makeRandomInputs(model);
   std::vector<qt_tensor> in = viewAll(inputs), out(numOutputs);
   check(qt_model_infer_outputs(model, in.data(), in.size(), out.data(),
@@ -183,22 +166,40 @@ static void runModel(const qt_model *model, const Options &options) {
                          std::vector(tensor.shape, tensor.shape + tensor.rank));
   out = viewAll(outputs);
 
+  bool isOnGPU = qt_model_device(model) != QT_NO_DEVICE;
   qt_pool *newPool = nullptr;
-  check(qt_pool_create(options.threads, &newPool));
+  check(qt_pool_create(isOnGPU ? 1 : options.threads, &newPool));
   Owner<qt_pool> pool(newPool, qt_pool_destroy);
   qt_context *newContext = nullptr;
   check(qt_context_create(model, pool.get(), &newContext));
   Owner<qt_context> context(newContext, qt_context_destroy);
 
-  auto run = [&] {
-    check(qt_context_run(context.get(), in.data(), in.size(), out.data(),
-                         out.size()));
-  };
-  run();
-  if (options.bench)
-    benchmark(run, qt_pool_threads(pool.get()));
+  Run run{model, context.get(), in, out};
+  run.onHost();
+  if (options.bench && isOnGPU)
+    benchmarkGPU(run);
+  else if (options.bench)
+    benchmarkCPU(run, qt_pool_threads(pool.get()));
+  if (options.profile)
+    printProfile(run);
   for (size_t index = 0; index < options.outputPaths.size(); ++index)
     writeNpy(options.outputPaths[index], outputs[index]);
+}
+
+static Owner<qt_model> loadModel(const Options &options) {
+  qt_model *model = nullptr;
+  qt_status status = qt_model_load(options.modelPath.c_str(), &model);
+  if (status == QT_UNSUPPORTED && !options.runs()) {
+    // A file can be described on a machine that cannot run it.
+    std::string reason = qt_last_error();
+    std::ifstream file(options.modelPath, std::ios::binary);
+    std::string bytes(std::istreambuf_iterator<char>(file), {});
+    status = qt_model_inspect(bytes.data(), bytes.size(), &model);
+    if (status == QT_OK)
+      std::cerr << "qt-run: warning: " << reason << '\n';
+  }
+  check(status);
+  return {model, qt_model_destroy};
 }
 
 int main(int argc, char **argv) try {
@@ -207,9 +208,8 @@ int main(int argc, char **argv) try {
     std::cout << kUsage;
     return EXIT_SUCCESS;
   }
-  qt_model *loaded = nullptr;
-  check(qt_model_load(options.modelPath.c_str(), &loaded));
-  Owner<qt_model> model(loaded, qt_model_destroy);
+  Owner<qt_model> model = loadModel(options);
+  const qt_model *loaded = model.get();
   if (options.info) {
     std::cout << "target: " << qt_model_target(loaded) << '\n';
     printTensors(loaded, "input", qt_model_num_inputs(loaded),
@@ -217,7 +217,7 @@ int main(int argc, char **argv) try {
     printTensors(loaded, "output", qt_model_num_outputs(loaded),
                  qt_model_output_info);
   }
-  if (!options.info || options.bench || !options.inputPaths.empty())
+  if (options.runs())
     runModel(loaded, options);
   return EXIT_SUCCESS;
 } catch (const std::exception &error) {

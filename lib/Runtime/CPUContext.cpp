@@ -1,0 +1,124 @@
+//===- CPUContext.cpp - Run a model on the CPU ----------------------------===//
+
+#include "CPUContext.h"
+
+#include "Error.h"
+
+#include <chrono>
+#include <xmmintrin.h>
+
+using namespace qtensor;
+using namespace qtensor::runtime;
+
+namespace {
+/// Rounds to nearest, keeps denormals and masks traps, whatever was set before.
+class DefaultFloatMode {
+public:
+  DefaultFloatMode() : saved(_mm_getcsr()) { _mm_setcsr(_MM_MASK_MASK); }
+  DefaultFloatMode(const DefaultFloatMode &) = delete;
+  DefaultFloatMode &operator=(const DefaultFloatMode &) = delete;
+  ~DefaultFloatMode() { _mm_setcsr(saved); }
+
+private:
+  unsigned saved;
+};
+} // namespace
+
+void CPUContext::bindBuffers(Tensors tensors) {
+  const qtm::Variant &variant = model.getVariant();
+  layout.compute(variant, sizes, qtm::kAlignment);
+  if (layout.size() > arena.size()) {
+    // Freeing first keeps the two from being held at once.
+    arena = Memory();
+    arena = Memory(layout.size());
+  }
+
+  auto locate = [&](qtm::Space space, uint32_t index) -> void * {
+    switch (space) {
+    case qtm::Space::Input:
+      return tensors.inputs[index].data;
+    case qtm::Space::Output:
+      return tensors.outputs[index].data;
+    case qtm::Space::Constant:
+      return const_cast<char *>(
+          model.getData(*variant.constants()->Get(index)).data());
+    case qtm::Space::Arena:
+      return arena.data() + layout.getOffset(index);
+    }
+    __builtin_unreachable();
+  };
+  arguments.clear();
+  firstArguments.clear();
+  for (const qtm::Launch *launch : *variant.launches()) {
+    firstArguments.push_back(arguments.size());
+    for (const qtm::Buffer *buffer : *launch->buffers())
+      arguments.push_back(locate(buffer->space(), buffer->index()));
+  }
+}
+
+void CPUContext::runOnAllThreads(
+    const std::function<void(int32_t)> &task) const {
+  if (pool)
+    pool->run(task);
+  else
+    task(0);
+}
+
+void CPUContext::synchronize() const {
+  if (pool)
+    pool->synchronize();
+}
+
+template <typename OnLaunch>
+void CPUContext::runShare(int32_t thread, OnLaunch onLaunch) const {
+  DefaultFloatMode floatMode;
+  auto isSet = [&](uint32_t flag) {
+    // The barrier in front of the next launch keeps that from writing it early.
+    synchronize();
+    return arena.data()[layout.getOffset(flag)] != 0;
+  };
+  walkSchedule(model.getVariant(), isSet, [&](uint32_t index) {
+    if (index != 0)
+      synchronize();
+    onLaunch(index);
+    model.getKernels()[index](arguments.data() + firstArguments[index],
+                              sizes.getValues().data(), thread,
+                              pool ? pool->size() : 1);
+  });
+}
+
+void CPUContext::runChecked(Tensors tensors) {
+  bindBuffers(tensors);
+  runOnAllThreads(
+      [this](int32_t thread) { runShare(thread, [](uint32_t) {}); });
+}
+
+void CPUContext::profileChecked(Tensors tensors, std::span<double> seconds) {
+  bindBuffers(tensors);
+
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start;
+  double *running = nullptr;
+  auto switchTo = [&](double *next) {
+    Clock::time_point now = Clock::now();
+    if (running)
+      *running += std::chrono::duration<double>(now - start).count();
+    running = next;
+    start = now;
+  };
+  runOnAllThreads([&](int32_t thread) {
+    // The time that the threads take to wake is not the first launch's.
+    synchronize();
+    runShare(thread, [&](uint32_t index) {
+      if (thread == 0)
+        switchTo(&seconds[index]);
+    });
+  });
+  switchTo(nullptr);
+}
+
+void CPUContext::enqueueChecked(Tensors tensors, void *stream) {
+  throw Error(QT_INVALID_ARGUMENT,
+              "the model runs on {}, so its tensors must be in host memory",
+              model.getVariant().target()->str());
+}

@@ -1,0 +1,42 @@
+//===- CPUContext.h - Run a model on the CPU --------------------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_RUNTIME_CPUCONTEXT_H
+#define QTENSOR_LIB_RUNTIME_CPUCONTEXT_H
+
+#include "Context.h"
+#include "Schedule.h"
+#include "ThreadPool.h"
+
+namespace qtensor::runtime {
+
+class CPUContext final : public Context {
+public:
+  /// `pool` may be null.
+  CPUContext(const Model &model, ThreadPool *pool)
+      : Context(model), pool(pool) {}
+
+private:
+  void runChecked(Tensors tensors) override;
+  void profileChecked(Tensors tensors, std::span<double> seconds) override;
+  void enqueueChecked(Tensors tensors, void *stream) override;
+
+  /// Makes room in the arena, and finds the buffers of every launch.
+  void bindBuffers(Tensors tensors);
+  void runOnAllThreads(const std::function<void(int32_t thread)> &task) const;
+  void synchronize() const;
+  /// Does one thread's share of each launch, after `onLaunch(index)`.
+  template <typename OnLaunch>
+  void runShare(int32_t thread, OnLaunch onLaunch) const;
+
+  ThreadPool *pool;
+  ArenaLayout layout;
+  Memory arena;
+  /// The buffers of all launches, one after another.
+  std::vector<void *> arguments;
+  /// Where each launch's buffers start among them.
+  std::vector<size_t> firstArguments;
+};
+
+} // namespace qtensor::runtime
+
+#endif // QTENSOR_LIB_RUNTIME_CPUCONTEXT_H

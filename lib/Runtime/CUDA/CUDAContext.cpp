@@ -1,0 +1,202 @@
+//===- CUDAContext.cpp - Run a model on a GPU -----------------------------===//
+
+#include "CUDAContext.h"
+
+#include "../Error.h"
+#include "Profile.h"
+
+#include <algorithm>
+
+using namespace qtensor::runtime;
+using namespace qtensor::runtime::cuda;
+
+/// What kernels assume of every buffer, for their vector loads and stores.
+constexpr uint64_t kKernelAlignment = 16;
+
+CUDAContext::CUDAContext(const Model &model)
+    : Context(model), module(*model.getCUDAModule()),
+      device(module.getDevice()) {
+  DeviceScope scope(device);
+  ownStream = createStream(device);
+  lastRun = createEvent(device, CU_EVENT_DISABLE_TIMING);
+}
+
+CUDAContext::~CUDAContext() {
+  DeviceScope scope(device);
+  getDriver().cuEventSynchronize(lastRun.get());
+}
+
+void CUDAContext::wait() {
+  DeviceScope scope(device);
+  check(getDriver().cuEventSynchronize(lastRun.get()),
+        "finish the work on the CUDA device");
+}
+
+Plan &CUDAContext::findPlan(Tensors tensors) {
+  auto found = std::ranges::find_if(
+      plans, [&](const Plan &plan) { return plan.isFor(sizes); });
+  if (found != plans.end())
+    plans.splice(plans.begin(), plans, found);
+  else
+    plans.emplace_front(module, sizes, tensors.inputs.size(),
+                        tensors.outputs.size());
+  // The driver lets a graph that is still running finish.
+  if (plans.size() > kMaxPlans)
+    plans.pop_back();
+  return plans.front();
+}
+
+void CUDAContext::growArena(size_t size) {
+  wait();
+  if (isArenaCaptured)
+    capturedArenas.push_back(std::move(arena));
+  isArenaCaptured = false;
+  // Freeing first keeps the two from being held at once.
+  arena = {};
+  arenaSize = 0;
+  arena = allocate(device, size, "the arena");
+  arenaSize = size;
+}
+
+Plan &CUDAContext::prepare(Tensors tensors, Place place, bool isCapturing) {
+  Plan &plan = findPlan(tensors);
+  addresses.clear();
+  staged.clear();
+  uint64_t size = plan.getArenaSize();
+  for (bool isOutput : {false, true}) {
+    for (const qt_tensor &tensor :
+         isOutput ? tensors.outputs : tensors.inputs) {
+      CUdeviceptr address = getAddress(tensor.data);
+      size_t bytes = countBytes(tensor);
+      // The address of an empty tensor may be anything.
+      if (place == Place::Host || bytes == 0 ||
+          address % kKernelAlignment != 0) {
+        staged.push_back({addresses.size(), address, bytes, isOutput});
+        address = alignTo(size, kBufferAlignment);
+        size = address + bytes;
+      }
+      addresses.push_back(address);
+    }
+  }
+
+  if (isCapturing && plan.hasLoops())
+    throw Error(QT_INVALID_ARGUMENT,
+                "a model with a loop cannot run on a stream that is being "
+                "captured, since the host decides when the loop ends");
+  if (isCapturing && size > arenaSize)
+    throw Error(QT_INVALID_ARGUMENT,
+                "the arena cannot grow while the stream is being captured; run "
+                "the model once on such inputs before the capture");
+  if (size > arenaSize)
+    growArena(size);
+  isArenaCaptured |= isCapturing;
+
+  for (const Staged &tensor : staged)
+    addresses[tensor.index] += arena.get();
+  plan.bind(arena.get(), addresses);
+  return plan;
+}
+
+template <typename Launch>
+void CUDAContext::withStaging(CUstream stream, Launch launch) {
+  for (const Staged &tensor : staged)
+    if (!tensor.isOutput)
+      copy(addresses[tensor.index], tensor.original, tensor.bytes, stream);
+  launch();
+  for (const Staged &tensor : staged)
+    if (tensor.isOutput)
+      copy(tensor.original, addresses[tensor.index], tensor.bytes, stream);
+}
+
+template <typename Launch>
+void CUDAContext::inTurn(CUstream stream, Launch launch) {
+  const Driver &driver = getDriver();
+  // A handle does not tell streams apart: a new one may reuse it, and one
+  // handle stands for the default stream of every thread.
+  unsigned long long id = 0;
+  check(driver.cuStreamGetId(stream, &id), "use the CUDA stream");
+  if (lastStream && lastStream != id)
+    check(driver.cuStreamWaitEvent(stream, lastRun.get(), 0),
+          "wait for the context's last run");
+  lastStream = id;
+
+  // The mark cannot wait for the next run, when this stream may be gone.
+  auto markEnd = [&] {
+    return driver.cuEventRecordWithFlags(lastRun.get(), stream,
+                                         CU_EVENT_RECORD_DEFAULT);
+  };
+  try {
+    withStaging(stream, launch);
+  } catch (...) {
+    markEnd();
+    throw;
+  }
+  check(markEnd(), "record a CUDA event");
+}
+
+void CUDAContext::launchAll(Plan &plan, CUstream stream) {
+  if (plan.hasLoops())
+    plan.launchEach(stream);
+  else
+    plan.replay(stream, ownStream.get());
+}
+
+void CUDAContext::runChecked(Tensors tensors) {
+  DeviceScope scope(device);
+  Plan &plan = prepare(tensors, Place::Host, /*isCapturing=*/false);
+  inTurn(ownStream.get(), [&] { launchAll(plan, ownStream.get()); });
+  wait();
+}
+
+void CUDAContext::profileChecked(Tensors tensors, std::span<double> seconds) {
+  DeviceScope scope(device);
+  Plan &plan = prepare(tensors, Place::Host, /*isCapturing=*/false);
+  inTurn(ownStream.get(),
+         [&] { profileLaunches(module, plan, ownStream.get(), seconds); });
+  wait();
+}
+
+/// A kernel that was given any other address would fault, and after a fault the
+/// process can no longer use the device.
+static void verifyOnDevice(const char *what, std::span<const qt_tensor> tensors,
+                           Device device) {
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    if (countBytes(tensors[index]) == 0)
+      continue;
+    unsigned type = 0;
+    int ordinal = 0;
+    std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                          CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    std::array<void *, 2> values{&type, &ordinal};
+    check(getDriver().cuPointerGetAttributes(attributes.size(),
+                                             attributes.data(), values.data(),
+                                             getAddress(tensors[index].data)),
+          "find the device of a tensor");
+    if (type != CU_MEMORYTYPE_DEVICE)
+      throw Error(QT_INVALID_ARGUMENT,
+                  "{} {} is not in the memory of a CUDA device", what, index);
+    if (ordinal != device.ordinal)
+      throw Error(QT_INVALID_ARGUMENT,
+                  "{} {} is on CUDA device {}, but the model is on device {}",
+                  what, index, ordinal, device.ordinal);
+  }
+}
+
+void CUDAContext::enqueueChecked(Tensors tensors, void *handle) {
+  DeviceScope scope(device);
+  verifyOnDevice("input", tensors.inputs, device);
+  verifyOnDevice("output", tensors.outputs, device);
+  auto stream = static_cast<CUstream>(handle);
+  int status = CU_STREAM_CAPTURE_STATUS_NONE;
+  check(getDriver().cuStreamIsCapturing(stream, &status),
+        "use the CUDA stream");
+  bool isCapturing = status != CU_STREAM_CAPTURE_STATUS_NONE;
+
+  Plan &plan = prepare(tensors, Place::Device, isCapturing);
+  // The caller's graph gets the kernels themselves, and the caller orders its
+  // replays.
+  if (isCapturing)
+    withStaging(stream, [&] { plan.launchEach(stream); });
+  else
+    inTurn(stream, [&] { launchAll(plan, stream); });
+}

@@ -1,0 +1,77 @@
+//===- CUDAContext.h - Run a model on a GPU ---------------------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_RUNTIME_CUDA_CUDACONTEXT_H
+#define QTENSOR_LIB_RUNTIME_CUDA_CUDACONTEXT_H
+
+#include "../Context.h"
+#include "Plan.h"
+
+#include <list>
+
+namespace qtensor::runtime::cuda {
+
+class CUDAContext final : public Context {
+public:
+  /// How many sets of sizes keep their plan, and so their graph.
+  static constexpr size_t kMaxPlans = 16;
+
+  explicit CUDAContext(const Model &model);
+  ~CUDAContext() override;
+
+  void wait() override;
+
+private:
+  /// Where the caller's tensors are.
+  enum class Place { Host, Device };
+
+  /// A tensor that the kernels cannot use where it is, and so has a copy behind
+  /// the arena's buffers.
+  struct Staged {
+    /// Among the inputs and then the outputs.
+    size_t index;
+    CUdeviceptr original;
+    size_t bytes;
+    bool isOutput;
+  };
+
+  void runChecked(Tensors tensors) override;
+  void profileChecked(Tensors tensors, std::span<double> seconds) override;
+  void enqueueChecked(Tensors tensors, void *stream) override;
+
+  /// Returns the plan for the current sizes, bound to the arena and `tensors`.
+  Plan &prepare(Tensors tensors, Place place, bool isCapturing);
+  Plan &findPlan(Tensors tensors);
+  void growArena(size_t size);
+  /// Queues what `launch` does, between the copies of the staged tensors.
+  template <typename Launch>
+  void withStaging(CUstream stream, Launch launch);
+  /// Likewise, and after the context's earlier runs on any stream.
+  template <typename Launch>
+  void inTurn(CUstream stream, Launch launch);
+  void launchAll(Plan &plan, CUstream stream);
+
+  const Module &module;
+  Device device;
+  /// For runs on host tensors, and to capture graphs.
+  Stream ownStream;
+  /// Marks the end of the last run, which was on the stream of this id.
+  Event lastRun;
+  std::optional<unsigned long long> lastStream;
+
+  DeviceMemory arena;
+  size_t arenaSize = 0;
+  /// Whether a graph of the caller's holds addresses in the arena.
+  bool isArenaCaptured = false;
+  /// Arenas that were outgrown, but that such a graph may still use.
+  std::vector<DeviceMemory> capturedArenas;
+
+  /// The most recently used first.
+  std::list<Plan> plans;
+  /// Where the kernels find each input and output of the current run.
+  std::vector<CUdeviceptr> addresses;
+  std::vector<Staged> staged;
+};
+
+} // namespace qtensor::runtime::cuda
+
+#endif // QTENSOR_LIB_RUNTIME_CUDA_CUDACONTEXT_H

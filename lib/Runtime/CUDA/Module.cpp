@@ -1,0 +1,71 @@
+//===- Module.cpp - A model's kernels and weights on a GPU ----------------===//
+
+#include "Module.h"
+
+#include "../Memory.h"
+
+#include <format>
+#include <map>
+
+using namespace qtensor::runtime;
+using namespace qtensor::runtime::cuda;
+
+Module::Module(const qtm::Variant &variant, std::string_view data)
+    : variant(variant), device(Device::open(variant)) {
+  DeviceScope scope(device);
+  loadKernels(data.data() + variant.code()->offset());
+  uploadConstants(data);
+}
+
+void Module::loadKernels(const char *ptx) {
+  const Driver &driver = getDriver();
+  std::array<char, 4096> log{};
+  std::array options{CU_JIT_ERROR_LOG_BUFFER,
+                     CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  std::array<void *, 2> values{log.data(),
+                               reinterpret_cast<void *>(log.size() - 1)};
+  CUmodule loaded = nullptr;
+  CUresult result = driver.cuModuleLoadDataEx(&loaded, ptx, options.size(),
+                                              options.data(), values.data());
+  check(result,
+        result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+            ? "load the model's PTX, for which the CUDA driver is too old"
+            : "load the model's PTX",
+        log.data());
+  code = {device, loaded};
+
+  // Launches that share a kernel need not ask for the same shared memory.
+  std::map<CUfunction, uint32_t> limits;
+  for (const qtm::Launch *launch : *variant.launches()) {
+    const char *name = launch->kernel()->c_str();
+    CUfunction &kernel = kernels.emplace_back();
+    check(driver.cuModuleGetFunction(&kernel, loaded, name),
+          std::format("load the kernel '{}'", name));
+    uint32_t bytes = launch->grid()->shared_bytes();
+    if (bytes <= limits[kernel])
+      continue;
+    limits[kernel] = bytes;
+    check(driver.cuFuncSetAttribute(
+              kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+              static_cast<int>(bytes)),
+          std::format("give the kernel '{}' {} bytes of shared memory", name,
+                      bytes));
+  }
+}
+
+void Module::uploadConstants(std::string_view data) {
+  uint64_t total = 0;
+  for (const qtm::Extent *extent : *variant.constants())
+    total += alignTo(extent->size(), kBufferAlignment);
+  weights = allocate(device, total, "the weights");
+
+  Stream stream = createStream(device);
+  CUdeviceptr next = weights.get();
+  for (const qtm::Extent *extent : *variant.constants()) {
+    constants.push_back(next);
+    copy(next, getAddress(data.data() + extent->offset()), extent->size(),
+         stream.get());
+    next += alignTo(extent->size(), kBufferAlignment);
+  }
+  synchronize(stream.get());
+}
