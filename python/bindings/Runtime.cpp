@@ -20,6 +20,8 @@ static void check(qt_status status) {
     PyErr_SetString(PyExc_MemoryError, qt_last_error());
     throw nb::python_error();
   }
+  if (status == QT_DEVICE_ERROR)
+    throw std::runtime_error(qt_last_error());
   if (status != QT_OK)
     raiseError("LoadError", qt_last_error());
 }
@@ -41,45 +43,19 @@ Owner<T> own(void (*destroy)(T *), Create create, Args... arguments) {
   return {object, destroy};
 }
 
-/// The tensors of one run, and the arrays that own its outputs.
+/// The runtime checks which device it is on.
+using DeviceArray = nb::ndarray<nb::ro, nb::c_contig>;
+
+/// The tensors of one run.
 struct Call {
   std::vector<qt_tensor> inputs, outputs;
-  std::vector<OutputArray> results;
 };
 
-class Executable {
+/// What a file says of itself, which needs no machine that can run it.
+class ModelFile {
 public:
-  Executable(const nb::bytes &file, int32_t threads)
-      : model(own(qt_model_destroy, qt_model_load_from_memory, file.data(),
-                  file.size())),
-        pool(own(qt_pool_destroy, qt_pool_create, threads)),
-        context(own(qt_context_destroy, qt_context_create, model.get(),
-                    pool.get())) {
-    for (size_t index = 0; index < qt_model_num_inputs(model.get()); ++index) {
-      qt_tensor_info info;
-      check(qt_model_input_info(model.get(), index, &info));
-      inputDtypes.push_back(info.dtype);
-    }
-  }
-
-  std::vector<OutputArray> run(const std::vector<InputArray> &arrays) {
-    Call call = prepare(arrays);
-    execute(qt_context_run, call);
-    return std::move(call.results);
-  }
-
-  /// Runs the model once, and returns each launch's module path and seconds.
-  std::vector<std::pair<const char *, double>>
-  profile(const std::vector<InputArray> &arrays) {
-    std::vector<double> seconds(qt_model_num_launches(model.get()));
-    execute(qt_context_profile, prepare(arrays), seconds.data(),
-            seconds.size());
-    std::vector<std::pair<const char *, double>> launches;
-    for (size_t index = 0; index < seconds.size(); ++index)
-      launches.emplace_back(qt_model_launch_module(model.get(), index),
-                            seconds[index]);
-    return launches;
-  }
+  explicit ModelFile(const nb::bytes &file)
+      : ModelFile(file, qt_model_inspect) {}
 
   nb::bytes getBytes() const {
     size_t size = 0;
@@ -103,8 +79,72 @@ public:
     return copyUnlessNull(qt_model_result_tree(model.get()));
   }
 
+protected:
+  ModelFile(const nb::bytes &file, decltype(qt_model_inspect) open)
+      : model(own(qt_model_destroy, open, file.data(), file.size())) {
+    for (size_t index = 0; index < qt_model_num_inputs(model.get()); ++index) {
+      qt_tensor_info info;
+      check(qt_model_input_info(model.get(), index, &info));
+      inputDtypes.push_back(info.dtype);
+    }
+  }
+
+  Owner<qt_model> model;
+  std::vector<qt_dtype> inputDtypes;
+};
+
+class Executable : public ModelFile {
+public:
+  Executable(const nb::bytes &file, int32_t threads)
+      : ModelFile(file, qt_model_load_from_memory),
+        pool(own(qt_pool_destroy, qt_pool_create, getDevice() ? 1 : threads)),
+        context(own(qt_context_destroy, qt_context_create, model.get(),
+                    pool.get())) {}
+
+  std::vector<OutputArray> run(const std::vector<InputArray> &arrays) {
+    Call call = prepare(arrays);
+    std::vector<OutputArray> results = allocateOutputs(call);
+    execute(qt_context_run, call);
+    return results;
+  }
+
+  /// Runs the model once, and returns each launch's module path and seconds.
+  std::vector<std::pair<const char *, double>>
+  profile(const std::vector<InputArray> &arrays) {
+    std::vector<double> seconds(qt_model_num_launches(model.get()));
+    Call call = prepare(arrays);
+    std::vector<OutputArray> results = allocateOutputs(call);
+    execute(qt_context_profile, call, seconds.data(), seconds.size());
+    std::vector<std::pair<const char *, double>> launches;
+    for (size_t index = 0; index < seconds.size(); ++index)
+      launches.emplace_back(qt_model_launch_module(model.get(), index),
+                            seconds[index]);
+    return launches;
+  }
+
+  /// Queues a run on arrays on the GPU. `allocate(shape, dtype)` returns the
+  /// DLPack capsule of a new output.
+  void enqueue(const std::vector<DeviceArray> &arrays,
+               const nb::callable &allocate, uintptr_t stream) {
+    Call call = prepare(arrays);
+    for (qt_tensor &output : call.outputs) {
+      std::vector shape(output.shape, output.shape + output.rank);
+      // The caller keeps the array that owns the memory.
+      output.data =
+          nb::cast<nb::ndarray<>>(allocate(shape, qt_dtype_name(output.dtype)))
+              .data();
+    }
+    execute(qt_context_enqueue, call, reinterpret_cast<void *>(stream));
+  }
+
+  std::optional<int32_t> getDevice() const {
+    int32_t device = qt_model_device(model.get());
+    return device == QT_NO_DEVICE ? std::nullopt : std::optional(device);
+  }
+
 private:
-  qt_tensor viewInput(const InputArray &array, size_t index) const {
+  template <typename Array>
+  qt_tensor viewInput(const Array &array, size_t index) const {
     if (array.ndim() > QT_MAX_RANK)
       throw nb::value_error("an input has too many axes");
     qt_tensor input{};
@@ -123,7 +163,9 @@ private:
     return input;
   }
 
-  Call prepare(const std::vector<InputArray> &arrays) const {
+  /// Leaves the outputs without data.
+  template <typename Array>
+  Call prepare(const std::vector<Array> &arrays) const {
     Call call;
     // The C API refuses a wrong count before it looks at any tensor.
     call.inputs.resize(arrays.size());
@@ -134,12 +176,17 @@ private:
     check(qt_model_infer_outputs(model.get(), call.inputs.data(),
                                  call.inputs.size(), call.outputs.data(),
                                  call.outputs.size()));
-    for (qt_tensor &output : call.outputs) {
-      call.results.push_back(allocateArray(std::span(output.shape, output.rank),
-                                           qt_dtype_name(output.dtype)));
-      output.data = call.results.back().data();
-    }
     return call;
+  }
+
+  static std::vector<OutputArray> allocateOutputs(Call &call) {
+    std::vector<OutputArray> results;
+    for (qt_tensor &output : call.outputs) {
+      results.push_back(allocateArray(std::span(output.shape, output.rank),
+                                      qt_dtype_name(output.dtype)));
+      output.data = results.back().data();
+    }
+    return results;
   }
 
   /// Calls `qt_context_run`, or a function like it that also takes `rest`.
@@ -152,25 +199,27 @@ private:
     }));
   }
 
-  Owner<qt_model> model;
   Owner<qt_pool> pool;
   Owner<qt_context> context;
   std::mutex contextMutex;
-  std::vector<qt_dtype> inputDtypes;
 };
 
 } // namespace
 
 // NOLINTBEGIN(performance-unnecessary-value-param): the macro declares it.
 NB_MODULE(_runtime, module) {
-  nb::class_<Executable>(module, "Executable")
+  nb::class_<ModelFile>(module, "ModelFile")
+      .def(nb::init<const nb::bytes &>())
+      .def("to_bytes", &ModelFile::getBytes)
+      .def_prop_ro("target", &ModelFile::getTarget)
+      .def_prop_ro("input_dtypes", &ModelFile::getInputDtypes)
+      .def_prop_ro("input_tree", &ModelFile::getInputTree)
+      .def_prop_ro("result_tree", &ModelFile::getResultTree);
+  nb::class_<Executable, ModelFile>(module, "Executable")
       .def(nb::init<const nb::bytes &, int32_t>())
       .def("run", &Executable::run)
       .def("profile", &Executable::profile)
-      .def("to_bytes", &Executable::getBytes)
-      .def_prop_ro("target", &Executable::getTarget)
-      .def_prop_ro("input_dtypes", &Executable::getInputDtypes)
-      .def_prop_ro("input_tree", &Executable::getInputTree)
-      .def_prop_ro("result_tree", &Executable::getResultTree);
+      .def("enqueue", &Executable::enqueue)
+      .def_prop_ro("device", &Executable::getDevice);
 }
 // NOLINTEND(performance-unnecessary-value-param)

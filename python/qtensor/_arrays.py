@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._gpu_arrays import gpu_library_of
+
 Array = NDArray[Any]
 
 
@@ -20,17 +22,23 @@ def dtype_of(value: Any, label: str) -> str:
     """Returns NumPy's name for the dtype of an input, which messages call `label`."""
     if _is_torch_tensor(value):
         return str(value.dtype).removeprefix("torch.")
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) or gpu_library_of(value):
         return str(value.dtype.name)
     raise TypeError(
         f"{label} must be a torch tensor or a NumPy array, but is of type {type(value).__name__}"
     )
 
 
-def to_numpy(value: Any, dtype: str, label: str) -> Array:
-    """Returns an input as a dense array, and copies it only if it must."""
+def check_dtype(value: Any, dtype: str, label: str) -> None:
     if (actual := dtype_of(value, label)) != dtype:
         raise TypeError(f"{label} must have dtype {dtype}, but has {actual}")
+
+
+def to_numpy(value: Any, dtype: str, label: str) -> Array:
+    """Returns an input as a dense array, and copies it only if it must."""
+    check_dtype(value, dtype, label)
+    if gpu_library_of(value):
+        raise ValueError(f"{label} must be in host memory, but is on a GPU")
     array = value if isinstance(value, np.ndarray) else value.detach().resolve_neg().numpy()
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
 

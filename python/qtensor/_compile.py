@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ._arrays import Array
-from ._errors import CompileError, CompileWarning
-from ._model import CompiledModel, Engine, check_threads, open_executable
+from ._errors import CompileError, CompileWarning, LoadError
+from ._model import CompiledModel, Engine, Unloaded, check_threads, open_executable
 from ._signature import AxisNames
 
 if TYPE_CHECKING:
@@ -65,6 +65,16 @@ def _to_mlir(
     return Capture(name, example_inputs, names, dynamic, strict).to_mlir(path or model), name
 
 
+def _open(contents: bytes, targets: Sequence[str], threads: int | None) -> Engine:
+    try:
+        return open_executable(contents, threads)
+    except LoadError as error:
+        # A model for a GPU is often compiled on a machine that has none.
+        if not any(target.startswith("cuda") for target in targets):
+            raise
+        return Unloaded(contents, str(error))
+
+
 def compile(
     model: Any,
     example_inputs: Any = None,
@@ -84,8 +94,9 @@ def compile(
         example_inputs: A tuple of the model's arguments: tensors, named tensors or arrays, which
             may nest in tuples, lists and dicts. The result takes their shapes, dtypes and axis
             names. An exported program has its own.
-        target: "cpu" for this machine, "cpu:generic", "cpu:avx2", "cpu:avx512vnni", or a list
-            of those, from which the best is picked at load. "reference" is the interpreter.
+        target: "cpu" for this machine, "cpu:generic", "cpu:avx2", "cpu:avx512vnni", "cuda",
+            "cuda:sm_80", "cuda:sm_90", or a list of those, from which the best is picked at load.
+            "reference" is the interpreter. A CUDA model compiles and saves without a GPU.
         threads: The number of threads to run on. The default is one for each CPU.
         strict: Whether a lost eps, or any weights that are left in float, are an error.
         requantize: "float" rescales accumulators in f32. "integer" multiplies, adds and shifts,
@@ -112,7 +123,7 @@ def compile(
         engine = _Interpreter(module, targets[0])
     else:
         module = source.parsed()
-        engine = open_executable(module.compile(), threads)
+        engine = _open(module.compile(), targets, threads)
     for message in module.warnings:
         warnings.warn(message, CompileWarning, stacklevel=2)
     return CompiledModel(engine, source)

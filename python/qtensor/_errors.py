@@ -10,4 +10,4 @@ class CompileWarning(UserWarning):
 
 
 class LoadError(Exception):
-    """A .qtm file is damaged, or needs a newer qtensor or a CPU feature that is missing."""
+    """A .qtm file is damaged, or needs a newer qtensor, or a CPU, GPU or driver that is missing."""

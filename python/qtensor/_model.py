@@ -7,10 +7,11 @@ import os
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
-from ._arrays import Array, converter_like, to_numpy
+from ._arrays import Array, check_dtype, converter_like, to_numpy
 from ._errors import LoadError
+from ._gpu_arrays import Library, gpu_library_of
 from ._report import Report, make_report, time_modules
 from ._trees import CallTree, nest
 
@@ -42,6 +43,29 @@ class Engine(Protocol):
     def to_bytes(self) -> bytes: ...
 
 
+class Unloaded:
+    """An engine for a model that this machine cannot run, but that can still be saved."""
+
+    def __init__(self, contents: bytes, reason: str) -> None:
+        from . import _runtime
+
+        file = _runtime.ModelFile(contents)
+        self._file = file
+        self._reason = reason
+        self.target = file.target
+        self.input_dtypes = file.input_dtypes
+        self.input_tree = file.input_tree
+        self.result_tree = file.result_tree
+
+    def run(self, inputs: object, /) -> NoReturn:
+        raise LoadError(self._reason)
+
+    profile = run
+
+    def to_bytes(self) -> bytes:
+        return self._file.to_bytes()
+
+
 class CompiledModel:
     """What `compile` and `load` return. Call it like the model that it came from."""
 
@@ -49,6 +73,7 @@ class CompiledModel:
         self._engine = engine
         self._source = source
         self._dtypes = engine.input_dtypes
+        self._flat_labels = [f"input {index}" for index in range(len(self._dtypes))]
         self._is_nested = engine.input_tree is not None
         self._input_tree = (
             CallTree.from_json(engine.input_tree)
@@ -67,26 +92,67 @@ class CompiledModel:
 
     def _flatten(self, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the tensors of a call, by their labels."""
-        if not self._is_nested and not keywords and len(inputs) != len(self._dtypes):
+        if self._is_nested or keywords:
+            return self._input_tree.match(inputs, keywords)
+        if len(inputs) != len(self._dtypes):
             raise ValueError(
                 f"the model takes {len(self._dtypes)} inputs, but {len(inputs)} were given"
             )
-        return self._input_tree.match(inputs, keywords)
+        return dict(zip(self._flat_labels, inputs, strict=True))
 
     def _to_arrays(self, leaves: Mapping[str, Any]) -> list[Array]:
         return list(map(to_numpy, leaves.values(), self._dtypes, leaves))
 
+    def _run_on_gpu(self, library: Library, leaves: Mapping[str, Any]) -> list[Any]:
+        engine: Any = self._engine
+        device = getattr(engine, "device", None)
+        if device is None:
+            if isinstance(engine, Unloaded):
+                engine.run(leaves)
+            raise ValueError(
+                f"{next(iter(leaves))} is on a GPU, but the model runs on {self.target}; move it "
+                'to the host, or compile with target="cuda"'
+            )
+        capsules = []
+        for (label, value), dtype in zip(leaves.items(), self._dtypes, strict=True):
+            check_dtype(value, dtype, label)
+            if gpu_library_of(value) is not library:
+                raise ValueError(
+                    f"{label} must be on the GPU and of the same library, like {next(iter(leaves))}"
+                )
+            capsules.append(library.to_capsule(value))
+        outputs = []
+
+        def allocate(shape: list[int], dtype: str) -> object:
+            outputs.append(library.empty(shape, dtype, device))
+            return library.to_capsule(outputs[-1])
+
+        engine.enqueue(capsules, allocate, library.current_stream(device))
+        return outputs
+
     def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
         """Runs the model on torch tensors or NumPy arrays, and answers in kind.
 
-        A NamedTensor may have its axes in any order.
+        A CUDA model also takes torch CUDA tensors or CuPy arrays, and then runs asynchronously on
+        the current stream. A NamedTensor may have its axes in any order.
         """
         leaves = self._flatten(inputs, keywords)
-        convert = converter_like(next(iter(leaves.values()), None))
-        outputs = list(map(convert, self._engine.run(self._to_arrays(leaves))))
+        first = next(iter(leaves.values()), None)
+        if library := gpu_library_of(first):
+            outputs = self._run_on_gpu(library, leaves)
+        else:
+            outputs = list(map(converter_like(first), self._engine.run(self._to_arrays(leaves))))
         if self._result_tree is None:
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
         return nest(self._result_tree, outputs)
+
+    def profile(self, /, *inputs: Any, **keywords: Any) -> list[tuple[str, float]]:
+        """Runs the model once, and returns the module path and the seconds of each launch."""
+        leaves = self._flatten(inputs, keywords)
+        for label, value in leaves.items():
+            if library := gpu_library_of(value):
+                leaves[label] = library.to_host(value)
+        return self._engine.profile(self._to_arrays(leaves))
 
     def report(self, /, *inputs: Any, **keywords: Any) -> Report:
         """Returns the precision, eps and bits of each module, and why any is left in float.
@@ -97,8 +163,7 @@ class CompiledModel:
             raise ValueError("a .qtm file holds no report; only a model from compile() has one")
         times = None
         if inputs or keywords:
-            arrays = self._to_arrays(self._flatten(inputs, keywords))
-            times = time_modules(lambda: self._engine.profile(arrays))
+            times = time_modules(lambda: self.profile(*inputs, **keywords))
         return make_report(self._source.lowered("integer").report(), times)
 
     def save(self, path: PathLike) -> None:
@@ -138,7 +203,8 @@ def check_threads(threads: int | None) -> None:
 def load(path: PathLike, *, threads: int | None = None) -> CompiledModel:
     """Loads a .qtm file, which holds machine code, and so must be one that you trust.
 
-    `threads` defaults to one for each CPU that the process may use.
+    `threads` defaults to one for each CPU that the process may use. A CUDA target goes to the
+    current CUDA device.
     """
     check_threads(threads)
     try:
