@@ -122,9 +122,7 @@ void addControl(Operations &operations) {
 
   operations["griddepcontrol.wait"] = {
       [](Warp &warp, const Instruction &) { warp.early &= ~warp.active; }};
-  for (const char *opcode : {"griddepcontrol.launch_dependents",
-                             "fence.proxy.async", "fence.proxy.async.shared"})
-    operations[opcode] = {nothing};
+  operations["griddepcontrol.launch_dependents"] = {nothing};
   for (const char *opcode : {"prefetch.L1", "prefetch.L2", "prefetch.global.L1",
                              "prefetch.global.L2"})
     operations[opcode] = {nothing, 2};
@@ -184,7 +182,7 @@ void Launch::run(const Kernel &kernel, DeviceMemory &memory) const {
       warp.early = startsEarly ? warp.live : 0;
       warp.paths = {{0, warp.live}};
       warp.copies.clear();
-      warp.hasProductFence = false;
+      warp.hasProductFence = warp.needsProxyFence = false;
     }
     for (uint32_t turn = block; std::ranges::any_of(warps, &Warp::live); ++turn)
       for (unsigned i = 0; i < numWarps; ++i)

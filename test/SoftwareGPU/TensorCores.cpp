@@ -117,6 +117,8 @@ static void startProduct(Warp &warp, const Instruction &instruction) {
     fail(IllegalInstruction, "wgmma needs a group of four warps");
   if (!warp.hasProductFence)
     fail(IllegalInstruction, "wgmma without a wgmma.fence before it");
+  if (warp.needsProxyFence)
+    fail(LaunchFailed, "no fence.proxy.async between a cp.async and a wgmma");
   unsigned numResults = instruction.operands.size() - 3;
   PendingProduct &product = warp.products.emplace_back();
   product.lhsDescriptor = getDescriptor(warp.get(instruction, numResults));
@@ -179,6 +181,8 @@ void addTensorCores(Operations &operations) {
                  "k32" + types] = {startProduct, n / 2 + 3, Kind::AsyncProduct,
                                    signs};
   }
+  operations["fence.proxy.async"] = operations["fence.proxy.async.shared"] = {
+      [](Warp &warp, const Instruction &) { warp.needsProxyFence = false; }};
   operations["wgmma.fence.sync.aligned"] = {
       [](Warp &warp, const Instruction &) { warp.hasProductFence = true; }, 0,
       Kind::Collective};

@@ -164,6 +164,7 @@ static void finishCopies(Warp &warp, uint32_t numGroupsLeft) {
         warp.numCopyGroups[copy.lane] - copy.group <= numGroupsLeft)
       return false;
     std::memcpy(copy.destination, copy.data.data(), copy.size);
+    warp.needsProxyFence = true;
     return true;
   });
 }

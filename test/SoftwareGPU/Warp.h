@@ -95,6 +95,8 @@ struct Warp {
   /// For each row, the last group that accumulated into it.
   std::vector<uint32_t> rowGroups = {};
   bool hasProductFence = false;
+  /// Whether a copy has arrived since the last `fence.proxy.async`.
+  bool needsProxyFence = false;
 
   const Row *get(const Instruction &instruction, unsigned operand) const {
     return rows + instruction.operands[operand];
