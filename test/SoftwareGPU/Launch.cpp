@@ -10,6 +10,7 @@
 #include "Warp.h"
 
 #include <algorithm>
+#include <cfenv>
 
 namespace qtensor::softgpu {
 
@@ -161,7 +162,23 @@ static void initializeRows(Warp &warp, const Kernel &kernel,
     broadcast(warp.rows + slot, value);
 }
 
+namespace {
+/// Shields kernels from a calling thread that flushes denormals.
+class DefaultFloatEnvironment {
+public:
+  DefaultFloatEnvironment() {
+    std::fegetenv(&saved);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultFloatEnvironment() { std::fesetenv(&saved); }
+
+private:
+  std::fenv_t saved;
+};
+} // namespace
+
 void Launch::run(const Kernel &kernel, DeviceMemory &memory) const {
+  DefaultFloatEnvironment environment;
   unsigned numWarps = (threads + kLanes - 1) / kLanes;
   std::vector<Row> rows(size_t(numWarps) * kernel.numRows);
   fillWithGarbage(rows.data(), rows.size() * sizeof(Row));
