@@ -1,0 +1,51 @@
+"""Compresses files into parts that are each small enough to travel."""
+
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from bench import BenchError
+from bench.cuda.device.parts import SUFFIX, ZSTD_FLAGS
+
+
+def pack(root: Path, groups: Mapping[str, Sequence[Path]], stem: Path, limit: int) -> None:
+    """Writes the folders STEM-1, STEM-2 and so on, each with at most `limit` bytes of archives.
+
+    The paths of a group, which lie in `root`, may repeat each other, and so share an archive.
+    """
+    with tempfile.TemporaryDirectory(dir=stem.parent) as scratch:
+        archives = [
+            archive
+            for name, paths in groups.items()
+            for archive in _compress(root, paths, Path(scratch, name), limit)
+        ]
+        room: dict[Path, int] = {}
+        for archive in sorted(archives, key=lambda archive: -archive.stat().st_size):
+            size = archive.stat().st_size
+            new = Path(f"{stem}-{len(room) + 1}")
+            part = next((part for part, left in room.items() if left >= size), new)
+            room[part] = room.get(part, limit) - size
+            part.mkdir(exist_ok=True)
+            archive.rename(part / archive.name)
+
+
+def _compress(root: Path, paths: Sequence[Path], stem: Path, limit: int) -> Iterator[Path]:
+    """Yields one archive, or those of each half of `paths` if it is too large."""
+    archive = Path(f"{stem}{SUFFIX}")
+    with tempfile.NamedTemporaryFile(dir=stem.parent) as plain:
+        with tarfile.open(plain.name, "w", dereference=True) as tar:
+            for path in paths:
+                tar.add(path, path.relative_to(root))
+        subprocess.run(["zstd", *ZSTD_FLAGS, "-T0", plain.name, "-o", archive], check=True)
+    archive.chmod(0o644)
+    if (size := archive.stat().st_size) <= limit:
+        yield archive
+        return
+    if len(paths) == 1:
+        raise BenchError(f"{paths[0].name} takes {size / 2**20:.1f} MiB, which no part can hold")
+    archive.unlink()
+    middle = len(paths) // 2
+    yield from _compress(root, paths[:middle], Path(f"{stem}-a"), limit)
+    yield from _compress(root, paths[middle:], Path(f"{stem}-b"), limit)
