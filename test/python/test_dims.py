@@ -190,7 +190,7 @@ def test_bad_splits(sizes, message):
         ("t.split([j, k], i)", DimensionBindError, "cannot cut"),
         ("qt.stack([t, t], i)", DimensionBindError, "already have"),
         ("qt.stack([t, t], 0)", TypeError, "needs a Dim"),
-        ("torch.cat([t, t], i)", RuntimeError, "takes_dims"),
+        ("torch.cat([t, t], i)", ValueError, r"cat\(\) takes no Dim.*takes_dims"),
     ],
 )
 def test_errors(code, error, message):
@@ -496,6 +496,13 @@ def test_products_keep_pytorchs_dtypes(dtype, monkeypatch):
     assert_close((a[i, k] * a[j, k] * 0.5).sum(k).order(i, j), (full * 0.5).sum(2))
     chain = a[i, k] * (a[j, k] * torch.ones(9)[k])
     assert_close(chain.order(i, j, k), a[:, None] * a.float())
+
+
+def test_a_float16_sum_does_not_overflow_before_it_is_scaled():
+    x = torch.full((2, 4096), 8, dtype=torch.float16)
+    i, j, k = dims()
+    for result in ((x[i, k] * x[j, k]).mean(k), (x[i, k] * x[j, k] / 4096).sum(k)):
+        assert_close(result.order(i, j), (x[:, None] * x).mean(2))
 
 
 def test_a_product_has_the_values_from_when_it_was_made():

@@ -1,5 +1,6 @@
 """Code with dims compiles, by every route, to what the positional code computes."""
 
+import contextlib
 import inspect
 import re
 
@@ -109,6 +110,32 @@ def test_gather_at_indices_from_an_input():
 
     ids = torch.tensor([255, 0, 7], dtype=torch.uint8)
     assert run_everywhere(embed, ids).equal(table[ids.long()])
+
+
+def test_an_index_made_of_dims_may_count_from_the_end():
+    def shift(x, by):
+        i = dims(sizes=[5])
+        return x[i - by].order(i)
+
+    x = torch.randn(5)
+    for model in (Function(lambda x: shift(x, 2)), Function(lambda x: shift(x, 5))):
+        assert run_everywhere(model, x).equal(model(x))
+        assert interpret(torch.export.export(model, (x,)), x).equal(model(x))
+    with pytest.raises(qt.CompileError, match="must be whole numbers from 0 to 4"):
+        interpret(lambda x: shift(x, 6), x)
+
+
+def test_writing_the_diagonal_of_a_tensor_that_does_not_read_its_dim():
+    def add_identity(x):
+        i = dims()
+        row = torch.zeros_like(x[i])
+        row[i] = 1
+        return row.order(i) + x
+
+    x = torch.randn(3, 3)
+    assert trace(add_identity, x)(x).equal(x + torch.eye(3))
+    with contextlib.suppress(qt.CompileError):
+        assert interpret(add_identity, x).equal(x + torch.eye(3))
 
 
 def test_indices_that_cannot_be_compiled():

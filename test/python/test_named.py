@@ -204,7 +204,21 @@ def test_summing_a_product_does_not_build_it():
         product = a.mul(b) * scale / 2
         assert product.shape == {"i": 20, "k": 30, "j": 40} and product.dtype == torch.float32
         product.sum("k").sum().backward()
+        mean = product.mean(("k", "i"))
     assert largest.elements == 30 * 40
+    assert_matches(mean, (a.values * scale.values @ b.values).mean(0) / 60, "j")
+
+
+def test_narrow_integers_are_summed_over_a_name_of_one_operand():
+    a, b = (torch.randint(-128, 128, (n, 4), dtype=torch.int8) for n in (2, 3))
+    result = qt.NamedTensor(a, ("i", "k")).dot(("i", "k"), qt.NamedTensor(b, ("j", "k")))
+    assert_matches(result, (a.long() @ b.long().T).sum(0).to(torch.int8), "j")
+
+
+def test_names_may_have_underscores():
+    x = named.randn(2, 3, 4, names=("_all", "seq_len", "d_model"))
+    assert x.split("d_model", ("n_head", "d_k"), n_head=2).dims[2:] == ("n_head", "d_k")
+    assert x.mask_to("_all").argmax().values.equal(x.values.flatten(1).argmax(1))
 
 
 def test_a_product_is_that_of_the_time_of_the_multiplication():

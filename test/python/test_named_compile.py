@@ -286,6 +286,25 @@ def test_size_that_depends_on_the_data(model, op):
     assert op in line and op in message and "depends on" in message
 
 
+def test_a_product_divided_by_a_dynamic_size_names_the_division():
+    def model(x):
+        return (x * x.rename("seq", "key") / x.size("batch")).sum("feature")
+
+    _, message = error_of(model, sample(), dynamic={"batch": 4})
+    assert "aten::div" in message and "run-time size" in message
+
+
+def test_a_traced_product_keeps_its_divisor_or_is_refused():
+    def model(x):
+        count = x.size("seq")
+        product = x * x.rename("seq", "key") / count
+        count += 1
+        return product.sum("feature")
+
+    with pytest.raises(RuntimeError, match="changed in place after the multiplication"):
+        trace(lambda x: model(qt.NamedTensor(x, sample().dims)).values, sample().values)
+
+
 def test_result_with_bound_dims():
     with pytest.raises(qt.CompileError, match=r"returns a tensor with the bound dims \(row\)"):
         interpret(lambda x: x[qt.Dim("row")] * 2, torch.randn(2, 3))

@@ -15,9 +15,9 @@ hidden, index = x.mask_to("a"), v.long()
 AXIS_ERRORS = {
     "name count": (lambda: qt.NamedTensor(x.values, "a"), "[2, 3] needs 2 names", "('a',)"),
     "repeated name": (lambda: named.ones(1, 1, names=("a", "a")), "'a' is repeated"),
-    "malformed name": (lambda: named.ones(1, names="a,b"), "alphanumeric", "'a,b'"),
-    "no name": (lambda: named.ones(1, names=None), "alphanumeric", "None"),
-    "position": (lambda: x.sum(0), "alphanumeric string, but is 0"),
+    "malformed name": (lambda: named.ones(1, names="a,b"), "letters, digits", "'a,b'"),
+    "no name": (lambda: named.ones(1, names=None), "letters, digits", "None"),
+    "position": (lambda: x.sum(0), "underscores, but is 0"),
     "assert_size": (lambda: x.assert_size(b=4), "'b' should have size 4", X),
     "add": (lambda: x + y, "'b' has sizes 3 and 4", X, Y),
     "mul": (lambda: x * y, "'b' has sizes 3 and 4", X, Y),

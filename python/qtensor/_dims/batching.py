@@ -78,8 +78,13 @@ def batched(func: Function, args: Sequence[Any], kwargs: Keywords) -> Any:
         result = _vmap(call, raws, owned, labels)
     except RuntimeError as error:
         if any(isinstance(value, Dim) for value in values):
-            error.add_note("This function took a Dim as a value; qt.takes_dims makes it an axis.")
-            raise
+            if ".item()" not in str(error):
+                error.add_note("This function took a Dim as a value, not as an axis.")
+                raise
+            raise DimError(
+                f"{getattr(func, '__name__', 'this function')}() takes no Dim for an axis or a "
+                "number; call order() first, or wrap the function with qt.takes_dims"
+            ) from None
         # vmap's own refusals, such as of a size that depends on the data, hold for loops too.
         if str(error).startswith("vmap") or not all(label.number for label in labels):
             raise

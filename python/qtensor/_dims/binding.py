@@ -54,6 +54,10 @@ def bind(x: AnyTensor, groups: Sequence[Variables]) -> Any:
     labels = union(own, bound)
     if is_capturing():
         counts = [len(group) for group in groups] + [0] * (raw.ndim - len(groups))
+        if shared := tuple(label for label in own if label in bound):
+            # The graph does not show that a tensor such as `zeros_like(x)` has the dims of `x`.
+            ones = [1] * len(shared)
+            raw, bound, counts = mark("order", raw, shared, ones), shared + bound, ones + counts
         raw = mark("bind", raw, bound, counts)
     elif len(labels) != start + len(groups) or not all(groups) or len(bound) != len(groups):
         raw = _rearrange(raw, own, groups, labels)

@@ -1,6 +1,5 @@
 """Putting off a multiplication, so that a sum of the product is a contraction."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,8 +28,7 @@ def _is_scalar(x: object) -> bool:
 
 
 def _scaled(x: Any, scalar: Any, is_divisor: bool) -> DimTensor:
-    own = scalar.clone() if isinstance(scalar, torch.Tensor) else scalar
-    return Bound(x._product.scaled(own, is_divisor), x._labels)
+    return Bound(x._product.scaled(scalar, is_divisor), x._labels)
 
 
 def divide(func: Function, args: Sequence[Any], kwargs: Keywords) -> Any:
@@ -81,7 +79,5 @@ def contract(
     """The sum or mean of a pending product, over some dims and positional axes."""
     assert x._product is not None
     over = tuple([axis - x.ndim if isinstance(axis, int) else axis for axis in axes])
-    raw, _ = x._product.sum(over, dtype)
-    if is_mean:
-        raw = raw / math.prod(x.shape[n] if isinstance(n, int) else n.number for n in axes)
+    raw, _ = (x._product.mean if is_mean else x._product.sum)(over, dtype)
     return wrap(raw, tuple([label for label in x._labels if label not in over]))

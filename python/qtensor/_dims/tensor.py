@@ -11,13 +11,14 @@ import torch
 
 from .._labels import Product, is_capturing
 from .._labels.capture import Size
+from .._labels.gradients import Labelled, check_custom_functions, is_outside_forward
 from .errors import DimError
 from .variable import Variable, Variables, describe
 
 type AnyTensor = torch.Tensor | DimTensor
 
 
-class DimTensor:
+class DimTensor(Labelled):
     """A tensor with bound dims. It has the methods of `torch.Tensor`, on its positional axes."""
 
     __slots__ = ("_is_captured", "_is_portable", "_labels", "_product", "_raw")
@@ -88,6 +89,9 @@ class DimTensor:
         if self._product is not None:
             self._compute()
         return super().__getstate__()
+
+    def _content(self) -> torch.Tensor | Product | None:
+        return self._product or self._raw
 
     def _compute(self) -> torch.Tensor:
         """The eager raw tensor."""
@@ -175,6 +179,8 @@ def unwrap(x: AnyTensor) -> torch.Tensor:
     """The raw tensor, in the form that suits eager execution or the capture under way."""
     if not isinstance(x, DimTensor):
         return x
+    if not is_outside_forward():
+        check_custom_functions()
     if x._is_captured == is_capturing():
         return x._compute() if x._raw is None else x._raw
     if x._is_captured:

@@ -116,7 +116,16 @@ def dot(
     letters = dict(zip(union(lhs_labels, rhs_labels), string.ascii_letters, strict=False))
     left, right = ("".join([letters[label] for label in own]) for own in (lhs_labels, rhs_labels))
     result = "".join([letter for label, letter in letters.items() if label not in over])
-    if lhs.dtype != rhs.dtype:
+    equation, dtype = f"{left},{right}->{result}", lhs.dtype
+    if dtype != rhs.dtype:
         dtype = torch.result_type(lhs, rhs)
         lhs, rhs = lhs.to(dtype), rhs.to(dtype)
-    return torch.einsum(f"{left},{right}->{result}", lhs, rhs)
+    if is_wide(dtype) or all(label in lhs_labels and label in rhs_labels for label in over):
+        return torch.einsum(equation, lhs, rhs)
+    # einsum widens an operand that it sums alone, and then finds that the two differ.
+    return torch.einsum(equation, lhs.long(), rhs.long()).to(dtype)
+
+
+def is_wide(dtype: torch.dtype) -> bool:
+    """Whether a sum has the dtype of its terms."""
+    return dtype.is_floating_point or dtype.is_complex or dtype == torch.int64

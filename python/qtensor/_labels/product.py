@@ -10,12 +10,13 @@ from typing import Any
 
 import torch
 
-from .axes import Labels, union
-from .capture import is_capturing, static_size, untraced
+from .axes import Labels, is_wide, union
+from .capture import Size, is_capturing, static_size, untraced
+from .gradients import check_custom_functions, is_outside_forward
 from .markers import align, dot
 
 type Factor = tuple[torch.Tensor, Labels]
-# A number, or a tensor with no axes that nothing else can change.
+# A number, or a tensor with no axes.
 type Scalar = complex | torch.Tensor
 type Scaling = tuple[Callable[[Any, Any], Any], Scalar]
 
@@ -47,6 +48,8 @@ class Product:
         self, factors: Sequence[Factor], labels: Labels, scalings: tuple[Scaling, ...] = ()
     ) -> None:
         """`labels` are those of all the factors, in the order that the product has them."""
+        if not is_outside_forward():
+            check_custom_functions()
         self.labels = labels
         self._scalings = scalings
         self._grad = torch.is_grad_enabled()
@@ -69,7 +72,12 @@ class Product:
         return self._scalings if self._is_open() else ()
 
     def scaled(self, number: Scalar, divide: bool = False) -> "Product":
-        """This product, multiplied or divided by a number."""
+        """This product, multiplied or divided by a number, as that is now."""
+        # In a trace an int64 tensor may stand for a run-time size, which has no copy.
+        if isinstance(number, torch.Tensor) and not (
+            torch._C._is_tracing() and number.dtype == torch.int64
+        ):
+            number = number.clone()
         scaling = (operator.truediv if divide else operator.mul, number)
         return Product(self.factors(), self.labels, (*self.scalings(), scaling))
 
@@ -96,6 +104,10 @@ class Product:
     def device(self) -> torch.device:
         return max((x for x, _ in self._factors), key=torch.Tensor.dim).device
 
+    @property
+    def requires_grad(self) -> bool:
+        return self._grad and any(x.requires_grad for x in self._tensors())
+
     def evaluate(self) -> torch.Tensor:
         """The whole product, with its axes in the order of `labels`."""
         with self._original_mode():
@@ -103,19 +115,33 @@ class Product:
 
     def sum(self, over: Labels, dtype: torch.dtype | None = None) -> Factor:
         """The sum over some labels, and the labels that are left, in their order."""
+        return self._sum(over, dtype, None)
+
+    def mean(self, over: Labels, dtype: torch.dtype | None = None) -> Factor:
+        """Likewise, the mean."""
+        axes = zip(self.labels, self.sizes, strict=True)
+        return self._sum(over, dtype, math.prod(size for label, size in axes if label in over))
+
+    def _sum(self, over: Labels, dtype: torch.dtype | None, count: Size | None) -> Factor:
+        def divide(total: torch.Tensor) -> torch.Tensor:
+            return total if count is None else total / count
+
         kept = tuple([label for label in self.labels if label not in over])
         factors = self._checked_factors()
         if not self._grad:
             factors = [(x.detach() if x.requires_grad else x, own) for x, own in factors]
         if dtype is not None and dtype != self.dtype:
-            return self._sum_in_blocks(factors, over, dtype), kept
+            return divide(self._sum_in_blocks(factors, over, dtype)), kept
         if not all(x.dtype == factors[0][0].dtype and x.is_floating_point() for x, _ in factors):
             common = self.dtype
-            if not _is_wide(common) or (common == torch.int64 and self.device.type != "cpu"):
-                return self._sum_in_blocks(factors, over, dtype), kept
+            if not is_wide(common) or (common == torch.int64 and self.device.type != "cpu"):
+                return divide(self._sum_in_blocks(factors, over, dtype)), kept
             factors = [(x if x.dtype == common else x.to(common), own) for x, own in factors]
-        x, labels = _contract(factors, kept)
-        return self._scale(align(x, labels, kept)), kept
+        # The sum of float16 terms may overflow before it is scaled down.
+        widens = factors[0][0].dtype == torch.float16 and (self._scalings or count is not None)
+        x, labels = _contract([(x.float(), own) for x, own in factors] if widens else factors, kept)
+        total = divide(self._scale(align(x, labels, kept)))
+        return total.half() if widens else total, kept
 
     def _sum_in_blocks(
         self, factors: list[Factor], over: Labels, dtype: torch.dtype | None
@@ -140,7 +166,7 @@ class Product:
 
     def _multiply(self, factors: list[Factor]) -> torch.Tensor:
         first, *others = [align(x, own, self.labels) if own else x for x, own in factors]
-        if len(others) > 1 and not _is_wide(first.dtype):
+        if len(others) > 1 and not is_wide(first.dtype):
             # Narrow integers have joined a wider product, and must not meet each other first.
             first = first.to(self.dtype)
         return self._scale(math.prod(others, start=first))
@@ -155,17 +181,23 @@ class Product:
         return (
             self._grad == torch.is_grad_enabled()
             and len(self._factors) + len(self._scalings) < _LONGEST
-            and (self._factors[0][0].is_floating_point() or _is_wide(self.dtype))
+            and (self._factors[0][0].is_floating_point() or is_wide(self.dtype))
         )
 
     def _original_mode(self) -> contextlib.AbstractContextManager[None]:
         same = self._grad == torch.is_grad_enabled()
         return contextlib.nullcontext() if same else _grad_mode(self._grad)
 
+    def _tensors(self) -> list[torch.Tensor]:
+        numbers = [x for _, x in self._scalings if isinstance(x, torch.Tensor)]
+        return [x for x, _ in self._factors] + numbers
+
     def _current_versions(self) -> list[int]:
-        return [0 if x.is_inference() else x._version for x, _ in self._factors]
+        return [0 if x.is_inference() else x._version for x in self._tensors()]
 
     def _checked_factors(self) -> list[Factor]:
+        if not is_outside_forward():
+            check_custom_functions()
         if self._versions != self._current_versions():
             raise RuntimeError(
                 "a factor of this product was changed in place after the multiplication, which "
@@ -182,11 +214,6 @@ class Product:
                 (x.clone() if is_alias(x, written) else x, own) for x, own in self._factors
             ]
         self._versions = self._current_versions()
-
-
-def _is_wide(dtype: torch.dtype) -> bool:
-    """Whether a sum has the dtype of its terms."""
-    return dtype.is_floating_point or dtype.is_complex or dtype == torch.int64
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import torch
 
 from .. import _labels
 from .._labels import Product
+from .._labels.gradients import Labelled, check_custom_functions, is_outside_forward
 from ._names import AxisError, NameOrNames, Names, UnsupportedMethodError, as_names
 
 type Method = Callable[..., Any]
@@ -22,7 +23,7 @@ class _Unshared:
         return self._name
 
 
-class Base:
+class Base(Labelled):
     __slots__ = ("_data", "_hidden", "_is_captured", "_names")
 
     _data: torch.Tensor | Product
@@ -86,9 +87,14 @@ class Base:
             f"a NamedTensor has no {name!r}; run a torch function with op, reduce or augment"
         )
 
+    def _content(self) -> torch.Tensor | Product:
+        return self._data
+
     @property
     def _tensor(self) -> torch.Tensor:
         """Unlike `values`, this keeps its names in a captured graph."""
+        if not is_outside_forward():
+            check_custom_functions()
         if not isinstance(self._data, Product):
             return self._data
         tensor = _labels.name(self._data.evaluate(), self._names)

@@ -79,12 +79,10 @@ class Elementwise(Base):
 
 
 def _as_scaling(value: Any) -> Any:
-    """Returns a scalar in a form that no later write can change, and None for anything else."""
+    """Returns a scalar without its wrapper, and None for anything else."""
     if isinstance(value, Base) and not value._names:
         value = value._tensor
-    if isinstance(value, torch.Tensor):
-        return check_scalar(value).clone()
-    return value if isinstance(value, _SCALARS) else None
+    return check_scalar(value) if isinstance(value, _SCALARS) else None
 
 
 def _factors(x: Base) -> tuple[list[Any], tuple[Any, ...]]:

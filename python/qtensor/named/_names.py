@@ -1,6 +1,7 @@
 """Checking axis names, and the errors in their use."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,6 +9,8 @@ from .._labels import LabelError
 
 type Names = tuple[str, ...]
 type NameOrNames = str | Iterable[str]
+
+_is_name = re.compile(r"\w+").fullmatch
 
 
 class AxisError(LabelError, AssertionError):
@@ -20,12 +23,14 @@ class UnsupportedMethodError(NotImplementedError, AttributeError):
 
 def as_names(names: NameOrNames) -> Names:
     """Returns one name or several as a tuple, if they are well formed and distinct."""
-    if isinstance(names, str) and names.isalnum():
+    if isinstance(names, str) and _is_name(names):
         return (names,)
     given = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
     for name in given:
-        if not (isinstance(name, str) and name.isalnum()):
-            raise AxisError(f"an axis name must be an alphanumeric string, but is {name!r}")
+        if not (isinstance(name, str) and _is_name(name)):
+            raise AxisError(
+                f"an axis name must be a string of letters, digits and underscores, but is {name!r}"
+            )
         if given.count(name) > 1:
             raise AxisError(f"the name {name!r} is repeated in {given}")
     return given

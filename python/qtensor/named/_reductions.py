@@ -21,6 +21,14 @@ class Reductions(Layout):
             return self._new(self._data.sum(names)[0], self._without(names))
         return self._reduce(torch.sum, names, *args, **kwargs)
 
+    def mean(self, dim: NameOrNames | None = None, *args: Any, **kwargs: Any) -> Self:
+        """Averages over some axes, or all. The mean of a product is a contraction too."""
+        names, data = self._select(dim), self._data
+        is_plain = names and not args and not kwargs
+        if isinstance(data, Product) and is_plain and data.dtype.is_floating_point:
+            return self._new(data.mean(names)[0], self._without(names))
+        return self._reduce(torch.mean, names, *args, **kwargs)
+
     def prod(self, dim: NameOrNames | None = None, *args: Any, **kwargs: Any) -> Self:
         """Multiplies over some axes, or all."""
 
@@ -87,7 +95,8 @@ class Reductions(Layout):
         """Returns this tensor and one of its names. For None, the axes are merged into one."""
         names = self._select(dim)
         if dim is None:
-            return self._regroup(names, ("_all",), [-1]), "_all"
+            # No name of the user's has a space.
+            return self._regroup(names, ("all axes",), [-1]), "all axes"
         if len(names) != 1:
             raise AxisError(f"{method} takes one name, but got {names}; merge the axes first")
         return self, names[0]
@@ -156,7 +165,7 @@ def _triangle(name: str) -> Method:
     return method
 
 
-add_methods(Reductions, _joint, "mean std var logsumexp amax amin")
+add_methods(Reductions, _joint, "std var logsumexp amax amin")
 add_methods(Reductions, _logical, "all any")
 add_methods(Reductions, _choosing, "argmax argmin max min median")
 add_methods(Reductions, _along, "softmax log_softmax cumsum cumprod argsort")

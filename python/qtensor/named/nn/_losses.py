@@ -28,7 +28,7 @@ class _Loss(nn.Module):
             )
         check_sizes(input._labelled(), target._labelled())
         target = target._permuted(scores.dims[: len(target.dims)])
-        rows, labels = (x._regroup(batch, ("_batch",), [-1]) for x in (scores, target))
+        rows, labels = (x._regroup(batch, ("all batch axes",), [-1]) for x in (scores, target))
         loss = super().forward(rows.values, labels.values)
         if loss.dim():
             return scores._new(loss.reshape(scores.vshape[:-1]), batch, target)
