@@ -17,6 +17,7 @@ static void add(Operations &operations, std::string_view name,
     operations[std::string(name) + suffix] = operation;
 }
 
+/// Bit 0 of the variant says to use the carry, and bit 1 to set it.
 template <typename T, bool Subtracts>
 static void addWithCarry(Warp &warp, const Instruction &instruction) {
   bool reads = instruction.variant & 1, writes = instruction.variant & 2;
