@@ -1,5 +1,6 @@
 """Compresses files into parts that are each small enough to travel."""
 
+import os
 import subprocess
 import tarfile
 import tempfile
@@ -32,7 +33,7 @@ def pack(root: Path, groups: Mapping[str, Sequence[Path]], stem: Path, limit: in
 
 
 def _compress(root: Path, paths: Sequence[Path], stem: Path, limit: int) -> Iterator[Path]:
-    """Yields one archive, or those of each half of `paths` if it is too large."""
+    """Yields one archive, or if that is too large, those of two shorter runs of `paths`."""
     archive = Path(f"{stem}{SUFFIX}")
     with tempfile.NamedTemporaryFile(dir=stem.parent) as plain:
         with tarfile.open(plain.name, "w", dereference=True) as tar:
@@ -46,6 +47,15 @@ def _compress(root: Path, paths: Sequence[Path], stem: Path, limit: int) -> Iter
     if len(paths) == 1:
         raise BenchError(f"{paths[0].name} takes {size / 2**20:.1f} MiB, which no part can hold")
     archive.unlink()
-    middle = len(paths) // 2
-    yield from _compress(root, paths[:middle], Path(f"{stem}-a"), limit)
-    yield from _compress(root, paths[middle:], Path(f"{stem}-b"), limit)
+    cut = _find_cut([path.name for path in paths])
+    yield from _compress(root, paths[:cut], Path(f"{stem}-a"), limit)
+    yield from _compress(root, paths[cut:], Path(f"{stem}-b"), limit)
+
+
+def _find_cut(names: Sequence[str]) -> int:
+    """Where neighbours' names have least in common, since like names hold like weights."""
+
+    def cost(index: int) -> tuple[int, int]:
+        return len(os.path.commonprefix(names[index - 1 : index + 1])), abs(2 * index - len(names))
+
+    return min(range(1, len(names)), key=cost)
