@@ -30,6 +30,7 @@ dependencies:
   - pytest
   - pytest-xdist
   - hypothesis
+  - cuda-nvcc-tools
   - scikit-learn
   - clang-tools=21.1.8
   - ruff

@@ -1,10 +1,15 @@
 # The package is assembled in the build tree, from links to its sources and
 # three extension modules, so that running a model loads neither of the others.
 set(package ${PROJECT_BINARY_DIR}/python/qtensor)
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+file(GLOB_RECURSE old_links ${package}/*.py)
+file(REMOVE ${package}/py.typed ${old_links})
+file(GLOB_RECURSE sources
   RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/qtensor qtensor/*.py qtensor/py.typed)
 foreach(source ${sources})
   cmake_path(GET source PARENT_PATH directory)
+  # Unlike a glob that is checked again, this leaves a finished build idle.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+    qtensor/${directory})
   file(MAKE_DIRECTORY ${package}/${directory})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/qtensor/${source}
     ${package}/${source} SYMBOLIC)

@@ -1,23 +1,38 @@
 add_qtensor_library(QTensorCodegen
   Contraction.cpp
+  EmitLLVM.cpp
   FormKernels.cpp
   FuseElementwise.cpp
   KernelBuilder.cpp
+  KernelRewriter.cpp
   Layouts.cpp
   LoopNest.cpp
+  Packing.cpp
   PairFactors.cpp
   PlanArena.cpp
   SymbolicShapes.cpp
   Target.cpp
+  TileEmitter.cpp
   LINK QTensorExecDialect)
 
 add_qtensor_library(QTensorCodegenCPU
   CPU/AddEntryPoints.cpp
+  CPU/ChooseTiling.cpp
   CPU/GenerateKernels.cpp
   CPU/MachineCode.cpp
-  CPU/Packing.cpp
   CPU/SelectInstructions.cpp
-  CPU/TileEmitter.cpp
-  CPU/Tiling.cpp
   LINK QTensorCodegen)
 target_link_libraries(QTensorCodegenCPU PRIVATE lldELF lldCommon)
+
+add_qtensor_library(QTensorCodegenCUDA
+  CUDA/BlockTile.cpp
+  CUDA/ConvertToNVVM.cpp
+  CUDA/GenerateKernels.cpp
+  CUDA/Matmul.cpp
+  CUDA/MatmulPlan.cpp
+  CUDA/PTX.cpp
+  CUDA/SelectInstructions.cpp
+  CUDA/SharedPanel.cpp
+  CUDA/TensorCores.cpp
+  CUDA/Threads.cpp
+  LINK QTensorCodegen)

@@ -56,12 +56,20 @@ static IntegerType matchDotType(Block &body, Value activation, Value weight,
   if (!factors || !activation.hasOneUse() || !weight.hasOneUse())
     return {};
   Operation *left = *activation.user_begin(), *right = *weight.user_begin();
-  if (!isa<arith::ExtSIOp>(right) || left->getNumResults() != 1 ||
+  if (!isa<arith::ExtSIOp, arith::ExtUIOp>(left) ||
+      !isa<arith::ExtSIOp, arith::ExtUIOp>(right) ||
       !std::ranges::is_permutation(
           *factors,
           std::array<Value, 2>{left->getResult(0), right->getResult(0)}))
     return {};
 
+  // Tensor cores take bytes of either sign, and nothing wider.
+  if (target.isCUDA())
+    return weight.getType().isInteger(8) && activation.getType().isInteger(8)
+               ? cast<IntegerType>(weight.getType())
+               : nullptr;
+  if (!isa<arith::ExtSIOp>(right))
+    return {};
   bool hasUnsignedBytes =
       isa<arith::ExtUIOp>(left) && activation.getType().isInteger(8);
   bool hasSignedWords =
@@ -119,21 +127,22 @@ static std::optional<Contraction> matchComputedWeights(linalg::GenericOp op,
   result.resultAxis = maps.back().getResultPosition(columns);
   result.weightsInnerAxis = maps[result.weights].getResultPosition(columns);
 
-  // A dot needs the pairs that `qtensor-pair-factors` makes.
-  AffineExpr pairs = maps[result.weights].getResults().back();
+  // A dot needs the last loop that is summed over innermost in both factors. On
+  // a CPU that must be the pairs which `qtensor-pair-factors` makes.
   unsigned lastLoop = op.getNumLoops() - 1;
+  AffineExpr summed = getAffineDimExpr(lastLoop, op.getContext());
   Block &body = *op.getBody();
-  if (pairs == getAffineDimExpr(lastLoop, op.getContext()) &&
-      pairs == maps[result.activation].getResults().back() &&
-      !maps.back().isFunctionOfDim(lastLoop) &&
-      op.getStaticLoopRanges().back() == 2 &&
-      body.getArgument(0).getType().isInteger(16) &&
-      body.getArgument(1).getType().isInteger(16))
+  bool hasPairs = op.getStaticLoopRanges().back() == 2 &&
+                  body.getArgument(0).getType().isInteger(16) &&
+                  body.getArgument(1).getType().isInteger(16);
+  if ((hasPairs || target.isCUDA()) && maps[0].isFunctionOfDim(lastLoop) &&
+      maps[1].isFunctionOfDim(lastLoop) &&
+      !maps.back().isFunctionOfDim(lastLoop))
     result.dotType = matchDotType(body, body.getArgument(result.activation),
                                   body.getArgument(result.weights), target);
   if (result.dotType) {
-    result.activationAxis = maps[result.activation].getNumResults() - 1;
-    result.weightsInnerAxis = maps[result.weights].getNumResults() - 1;
+    result.activationAxis = maps[result.activation].getResultPosition(summed);
+    result.weightsInnerAxis = maps[result.weights].getResultPosition(summed);
   }
   return result;
 }

@@ -55,6 +55,10 @@ std::optional<std::array<Value, 2>> matchIntegerProduct(Block &body);
 /// result is axis `permutation[i]`.
 std::optional<SmallVector<int64_t>> matchTranspose(Operation *op);
 
+/// The bytes that one thread of a GPU can copy to shared memory at once. Their
+/// address must be a multiple of their number.
+constexpr int64_t kNarrowestCopy = 4, kWidestCopy = 16;
+
 /// Whether unsigned bytes times these two weights can add up to more than an
 /// i16 holds.
 inline bool canSaturate(double first, double second) {

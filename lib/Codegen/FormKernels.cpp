@@ -117,8 +117,8 @@ class ScheduleBuilder {
 public:
   ScheduleBuilder(func::FuncOp function, const SymbolicShapes &shapes,
                   const Target &target)
-      : function(function), shapes(shapes), layouts(function, target),
-        builder(function.getLoc(), function) {}
+      : function(function), shapes(shapes), target(target),
+        layouts(function, target), builder(function.getLoc(), function) {}
 
   void run();
 
@@ -128,7 +128,7 @@ private:
   void declareSignature();
   KernelBuilder &startKernel();
 
-  Placement allocate(Type storageType, ArrayRef<Size> sizes,
+  Placement allocate(Value tensor, Type storageType,
                      std::optional<int64_t> innerAxis);
   Placement getPlacement(Value tensor);
   Placement chooseDestination(Value tensor);
@@ -148,6 +148,7 @@ private:
 
   func::FuncOp function;
   const SymbolicShapes &shapes;
+  const Target &target;
   Layouts layouts;
   ImplicitLocOpBuilder builder;
   exec::ScheduleOp schedule;
@@ -186,12 +187,17 @@ KernelBuilder &ScheduleBuilder::startKernel() {
                             "kernel_" + std::to_string(numKernels++));
 }
 
-Placement ScheduleBuilder::allocate(Type storageType, ArrayRef<Size> sizes,
+Placement ScheduleBuilder::allocate(Value tensor, Type storageType,
                                     std::optional<int64_t> innerAxis) {
+  ArrayRef<Size> sizes = shapes.getSizes(tensor);
+  SmallVector<Size> room(sizes);
+  if (innerAxis)
+    room[*innerAxis] = layouts.getInnerPitch(tensor, sizes[*innerAxis]);
   auto bytes =
-      builder.getAttr<SizeAttr>(getProduct(sizes) * getByteWidth(storageType));
+      builder.getAttr<SizeAttr>(getProduct(room) * getByteWidth(storageType));
   return {exec::AllocOp::create(builder, bytes, /*above=*/ValueRange()),
-          ViewAttr::getDense(storageType, sizes, innerAxis)};
+          ViewAttr::getDense(storageType, room, innerAxis)
+              .slice(SmallVector<int64_t>(sizes.size(), 0), sizes)};
 }
 
 /// Returns where `tensor` is or will be, and decides that on the first call.
@@ -251,7 +257,7 @@ Placement ScheduleBuilder::chooseDestination(Value tensor) {
     return getPart(*firstPart);
   if (std::optional<Placement> output = findOutputFor(tensor))
     return *output;
-  return allocate(layouts.getStorageType(tensor), shapes.getSizes(tensor),
+  return allocate(tensor, layouts.getStorageType(tensor),
                   layouts.getInnerAxis(tensor));
 }
 
@@ -262,11 +268,34 @@ Placement ScheduleBuilder::placeReshape(Operation *reshape) {
   ArrayRef<Size> sizes = shapes.getSizes(result);
   if (ViewAttr view = from.view.reshape(sizes))
     return {from.buffer, view};
-  Placement to = allocate(layouts.getStorageType(result), sizes, std::nullopt);
+  Placement to = allocate(result, layouts.getStorageType(result), std::nullopt);
   startKernel().copy(from,
                      {to.buffer, to.view.reshape(shapes.getSizes(source))},
                      getElementTypeOrSelf(result));
   return to;
+}
+
+/// Whether a dot instruction can read its activation where it is.
+static bool suitsDot(Placement source, const Contraction &contraction,
+                     const Target &target) {
+  ViewAttr view = source.view;
+  std::optional<int64_t> inner = contraction.activationAxis;
+  if (view.getStorageType() != contraction.dotType ||
+      (inner && view.getStrides()[*inner] != 1))
+    return false;
+  // A dot may read a little past the end, which only the arena allows for.
+  bool mayOverread = isa<exec::AllocOp>(source.buffer.getDefiningOp());
+  if (!target.isCUDA() || !inner)
+    return mayOverread;
+  auto isAligned = [](Size size) {
+    return size.divide(kNarrowestCopy).has_value();
+  };
+  for (auto [axis, size, stride] :
+       llvm::enumerate(view.getSizes(), view.getStrides()))
+    if (std::cmp_not_equal(axis, *inner) && size != 1 && !isAligned(stride))
+      return false;
+  return llvm::all_of(view.getOffset(), isAligned) &&
+         (mayOverread || view.getSizes()[*inner].divide(kWidestCopy));
 }
 
 /// Finds where the kernel of `op` loads each operand from. A factor that
@@ -286,7 +315,7 @@ void ScheduleBuilder::placeSources(GenericOp op,
     return;
   auto copyTo = [&](OpOperand &use, Type storage, std::optional<int64_t> axis) {
     Placement &source = sources[&use];
-    Placement copy = allocate(storage, source.view.getSizes(), axis);
+    Placement copy = allocate(use.get(), storage, axis);
     startKernel().copy(source, copy, getElementTypeOrSelf(use.get()));
     source = copy;
   };
@@ -297,13 +326,8 @@ void ScheduleBuilder::placeSources(GenericOp op,
 
   OpOperand &activation = op->getOpOperand(contraction->activation);
   Placement source = sources[&activation];
-  std::optional<int64_t> axis = contraction->activationAxis;
-  // A dot may read a little past the end, which only the arena allows for.
-  if (contraction->dotType &&
-      (source.view.getStorageType() != contraction->dotType ||
-       !source.buffer.getDefiningOp<exec::AllocOp>() ||
-       (axis && source.view.getStrides()[*axis] != 1)))
-    copyTo(activation, contraction->dotType, axis);
+  if (contraction->dotType && !suitsDot(source, *contraction, target))
+    copyTo(activation, contraction->dotType, contraction->activationAxis);
 }
 
 Value ScheduleBuilder::cloneInto(
@@ -395,7 +419,7 @@ void ScheduleBuilder::emitBorder(tensor::PadOp pad) {
 /// Each carried tensor has one buffer, which the end of a round copies to.
 void ScheduleBuilder::emitLoop(scf::WhileOp loop) {
   auto allocateLike = [&](Value tensor) {
-    return allocate(getElementTypeOrSelf(tensor), shapes.getSizes(tensor),
+    return allocate(tensor, getElementTypeOrSelf(tensor),
                     layouts.getInnerAxis(tensor));
   };
   SmallVector<Placement> state;

@@ -17,6 +17,10 @@ public:
       : ImplicitLocOpBuilder(loc, block, block->end()),
         symbols(std::move(symbols)) {}
 
+  /// Tells LLVM that no sum or product overflows. With indices narrower than
+  /// pointers, it can then move constants into the addresses.
+  void promiseNoOverflow() { flags = arith::IntegerOverflowFlags::nsw; }
+
   Value size(Size size) {
     Value product = create<arith::ConstantIndexOp>(size.getFactor());
     for (SymbolAttr symbol : size.getSymbols())
@@ -24,9 +28,13 @@ public:
     return product;
   }
 
-  Value add(Value a, Value b) { return createOrFold<arith::AddIOp>(a, b); }
+  Value add(Value a, Value b) {
+    return createOrFold<arith::AddIOp>(a, b, flags);
+  }
   Value sub(Value a, Value b) { return createOrFold<arith::SubIOp>(a, b); }
-  Value mul(Value a, Value b) { return createOrFold<arith::MulIOp>(a, b); }
+  Value mul(Value a, Value b) {
+    return createOrFold<arith::MulIOp>(a, b, flags);
+  }
   Value div(Value a, Value b) { return createOrFold<arith::DivUIOp>(a, b); }
   Value rem(Value a, Value b) { return createOrFold<arith::RemUIOp>(a, b); }
   Value min(Value a, Value b) { return createOrFold<arith::MinUIOp>(a, b); }
@@ -34,8 +42,24 @@ public:
     return div(add(a, size(b - 1)), size(b));
   }
 
+  Value isLess(Value a, Value b) {
+    return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, a, b);
+  }
+
+  void when(Value condition, function_ref<void()> body) {
+    auto op = scf::IfOp::create(*this, condition, /*withElseRegion=*/false);
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(op.thenBlock());
+    body();
+  }
+
   void loop(Value begin, Value end, function_ref<void(Value index)> body) {
-    auto op = scf::ForOp::create(*this, begin, end, size(1));
+    loopBy(begin, end, size(1), body);
+  }
+
+  void loopBy(Value begin, Value end, Value step,
+              function_ref<void(Value index)> body) {
+    auto op = scf::ForOp::create(*this, begin, end, step);
     InsertionGuard guard(*this);
     setInsertionPointToStart(op.getBody());
     body(op.getInductionVar());
@@ -55,6 +79,7 @@ public:
 
 private:
   DenseMap<SymbolAttr, Value> symbols;
+  arith::IntegerOverflowFlags flags = arith::IntegerOverflowFlags::none;
 };
 
 } // namespace mlir::qtensor

@@ -19,7 +19,8 @@ KernelBuilder::KernelBuilder(exec::ScheduleOp schedule, Block *block,
     : builder(loc, schedule) {
   kernel = func::FuncOp::create(builder, name, builder.getFunctionType({}, {}));
   builder.setInsertionPointToEnd(block);
-  launch = exec::LaunchOp::create(builder, name, ValueRange());
+  launch =
+      exec::LaunchOp::create(builder, name, ValueRange(), /*grid=*/nullptr);
   builder.setInsertionPointToEnd(kernel.addEntryBlock());
   builder.setInsertionPoint(func::ReturnOp::create(builder));
 }

@@ -83,7 +83,16 @@ static std::optional<int64_t> translateAxis(Operation *op, Value from, Value to,
   return getIndexingMap(generic, to).getResultPosition(index);
 }
 
-Layouts::Layouts(func::FuncOp function, const Target &target) {
+Size Layouts::getInnerPitch(Value tensor, Size size) const {
+  if (!target.isCUDA() || !storageTypes.contains(tensor) || !size.isStatic())
+    return size;
+  auto unit =
+      std::clamp(static_cast<int64_t>(llvm::PowerOf2Ceil(size.getStatic())),
+                 kNarrowestCopy, kWidestCopy);
+  return llvm::divideCeilSigned(size.getStatic(), unit) * unit;
+}
+
+Layouts::Layouts(func::FuncOp function, const Target &target) : target(target) {
   SmallVector<Operation *> ops;
   function.walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (op->getNumResults() == 1 &&
@@ -91,7 +100,7 @@ Layouts::Layouts(func::FuncOp function, const Target &target) {
       ops.push_back(op);
     auto generic = dyn_cast<linalg::GenericOp>(op);
     if (generic)
-      recordContraction(generic, target);
+      recordContraction(generic);
     return generic ? WalkResult::skip() : WalkResult::advance();
   });
   // A reader's wish counts for more, since it reads each element many times.
@@ -118,7 +127,7 @@ static bool saturatesOften(ElementsAttr value, std::optional<int64_t> axis) {
   return count * kRarity > weights.size();
 }
 
-void Layouts::recordContraction(linalg::GenericOp op, const Target &target) {
+void Layouts::recordContraction(linalg::GenericOp op) {
   std::optional<Contraction> contraction = Contraction::match(
       op, [](Value value) { return matchPattern(value, m_Constant()); },
       target);

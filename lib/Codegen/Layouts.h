@@ -4,6 +4,7 @@
 #define QTENSOR_LIB_CODEGEN_LAYOUTS_H
 
 #include "Contraction.h"
+#include "qtensor/Dialect/QTensor/IR/Size.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -29,16 +30,22 @@ public:
     return storageTypes.lookup_or(tensor, getElementTypeOrSelf(tensor));
   }
 
+  /// Returns the room that the innermost axis of `tensor`, of `size`, takes.
+  /// For tensor cores it is rounded up, so that rows start where wide copies
+  /// can.
+  Size getInnerPitch(Value tensor, Size size) const;
+
   std::optional<Contraction> getContraction(Operation *op) const {
     return contractions.lookup(op);
   }
 
 private:
-  void recordContraction(linalg::GenericOp op, const Target &target);
+  void recordContraction(linalg::GenericOp op);
   void offerInnerAxis(Value tensor, std::optional<int64_t> axis);
   void propagateToOperands(Operation *op);
   void propagateToResult(Operation *op);
 
+  const Target &target;
   DenseMap<Operation *, std::optional<Contraction>> contractions;
   DenseMap<Value, std::optional<int64_t>> innerAxes;
   DenseMap<Value, Type> storageTypes;

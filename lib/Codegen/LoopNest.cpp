@@ -17,6 +17,15 @@ const Expression *Expression::findReduction() const {
   return nullptr;
 }
 
+SmallVector<unsigned> LoopNest::getStepAccesses() const {
+  SmallVector<unsigned> steps;
+  if (const Expression *reduction = value.findReduction())
+    for (const Expression &input : llvm::drop_end(reduction->operands))
+      if (input.access)
+        steps.push_back(*input.access);
+  return steps;
+}
+
 namespace {
 
 using Indices = SmallVector<AffineExpr>;

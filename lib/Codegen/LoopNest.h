@@ -75,6 +75,8 @@ struct LoopNest {
   build(exec::StoreOp store, function_ref<ElementsAttr(Value)> getConstant);
 
   const Access &getOutput() const { return accesses.front(); }
+  /// Returns the accesses that the reduction reads in each of its steps.
+  SmallVector<unsigned> getStepAccesses() const;
   /// Whether the computed index of `access` can change along `loop`.
   bool isScattered(const Access &access, unsigned loop) const {
     return access.computed &&

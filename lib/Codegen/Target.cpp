@@ -13,6 +13,9 @@ constexpr StringRef kAVX2Features[] = {"avx2", "fma"};
 constexpr StringRef kVNNIFeatures[] = {
     "avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"};
 
+constexpr StringRef kAmpereFeatures[] = {"cuda:sm_80"};
+constexpr StringRef kHopperFeatures[] = {"cuda:sm_90a"};
+
 constexpr Target kTargets[] = {
     {.name = "cpu:generic",
      .features = {},
@@ -36,6 +39,24 @@ constexpr Target kTargets[] = {
      .vectorBytes = 64,
      .minAccumulators = 10,
      .maxAccumulators = 24},
+    {.name = "cuda:sm_80",
+     .features = kAmpereFeatures,
+     .dotInstructions = DotInstructions::WarpMMA,
+     .hasByteDot = true,
+     .chip = "sm_80",
+     .ptxVersion = "+ptx71",
+     // Later GPUs that run this code have less than an A100.
+     .sharedBytes = 99 << 10,
+     .numMultiprocessors = 108},
+    {.name = "cuda:sm_90",
+     .features = kHopperFeatures,
+     .dotInstructions = DotInstructions::WarpgroupMMA,
+     .hasByteDot = true,
+     .chip = "sm_90a",
+     .ptxVersion = "+ptx84",
+     .sharedBytes = 227 << 10,
+     .numMultiprocessors = 132,
+     .overlapsLaunches = true},
 };
 
 /// VNNI's layouts, packing and tiles on portable instructions, so that tests
@@ -60,12 +81,23 @@ const Target *Target::lookUp(StringRef name, Location loc) {
   if (name == kEmulatedVNNI.name)
     return &kEmulatedVNNI;
   for (const Target &target : llvm::reverse(kTargets))
-    if (name == "cpu" ? target.runsOnHost() : name == target.name)
+    if (name == target.name || (name == "cpu" && target.runsOnHost()) ||
+        (name == "cuda" && target.isCUDA()))
       return &target;
   InFlightDiagnostic diag = emitError(loc)
                             << "there is no target '" << name
-                            << "' to generate code for; choose from cpu";
+                            << "' to generate code for; choose from cpu, cuda";
   for (const Target &target : kTargets)
     diag << ", " << target.name;
   return nullptr;
+}
+
+SmallVector<const Target *> Target::lookUpAll(StringRef name, Location loc) {
+  SmallVector<const Target *> targets;
+  if (name == "cuda")
+    llvm::copy_if(llvm::make_pointer_range(kTargets),
+                  std::back_inserter(targets), std::mem_fn(&Target::isCUDA));
+  else if (const Target *target = lookUp(name, loc))
+    targets.push_back(target);
+  return targets;
 }

@@ -1,3 +1,3 @@
 add_qtensor_library(QTensorCompiler Compiler.cpp ModelWriter.cpp Pipelines.cpp Report.cpp
-  LINK QTensorCodegenCPU QTensorToLinalg QTensorTransforms)
+  LINK QTensorCodegenCPU QTensorCodegenCUDA QTensorToLinalg QTensorTransforms)
 target_link_libraries(QTensorCompiler PRIVATE QTensorFormat)

@@ -4,6 +4,7 @@
 
 #include "ModelWriter.h"
 #include "qtensor/Codegen/CPU/MachineCode.h"
+#include "qtensor/Codegen/CUDA/PTX.h"
 #include "qtensor/Support/EntryFunction.h"
 #include "qtensor/Support/FloatEnvironment.h"
 
@@ -38,18 +39,24 @@ static FailureOr<SmallVector<const Target *>>
 getTargets(const CompileOptions &options, Location loc) {
   SmallVector<const Target *> targets;
   for (const std::string &name : options.targets) {
-    const Target *target = Target::lookUp(name, loc);
-    if (!target)
+    SmallVector<const Target *> named = Target::lookUpAll(name, loc);
+    if (named.empty())
       return failure();
-    if (!llvm::is_contained(targets, target))
-      targets.push_back(target);
+    llvm::copy_if(named, std::back_inserter(targets),
+                  [&](const Target *target) {
+                    return !llvm::is_contained(targets, target);
+                  });
   }
   if (targets.empty())
     return emitError(loc, "there must be at least one target");
   std::ranges::stable_sort(targets, std::greater<>(), [](const Target *target) {
-    return target->features.size();
+    return std::pair(target->chip, target->features.size());
   });
   return targets;
+}
+
+static void buildBackEnd(OpPassManager &pm, const Target &target) {
+  (target.isCUDA() ? buildCUDABackEnd : buildCPUBackEnd)(pm, target.name);
 }
 
 LogicalResult qtensor::lowerTo(ModuleOp module, Stage stage,
@@ -61,15 +68,18 @@ LogicalResult qtensor::lowerTo(ModuleOp module, Stage stage,
     auto targets = getTargets(options, module.getLoc());
     if (failed(targets))
       return failure();
-    buildCPUBackEnd(pm, targets->front()->name);
+    buildBackEnd(pm, *targets->front());
   }
   return pm.run(module);
 }
 
 static LogicalResult lowerLinalgToLLVM(ModuleOp module, const Target &target) {
   PassManager pm(module.getContext());
-  buildCPUBackEnd(pm, target.name);
-  buildCPULowering(pm, target.name);
+  buildBackEnd(pm, target);
+  if (target.isCUDA())
+    buildCUDALowering(pm);
+  else
+    buildCPULowering(pm, target.name);
   return pm.run(module);
 }
 
@@ -85,7 +95,8 @@ FailureOr<std::string> qtensor::compile(ModuleOp module,
     ModuleOp copy = *copies.emplace_back(module.clone());
     if (failed(lowerLinalgToLLVM(copy, *target)))
       return failure();
-    FailureOr<std::string> code = emitSharedLibrary(copy, *target);
+    FailureOr<std::string> code =
+        (target->isCUDA() ? emitPTX : emitSharedLibrary)(copy, *target);
     if (failed(code))
       return failure();
     variants.push_back({target, exec::getSchedule(copy), std::move(*code)});
@@ -99,5 +110,6 @@ qtensor::compileToAssembly(ModuleOp module, const CompileOptions &options) {
   if (failed(targets) || failed(lowerTo(module, Stage::Linalg, options)) ||
       failed(lowerLinalgToLLVM(module, *targets->front())))
     return failure();
-  return emitAssembly(module, *targets->front());
+  const Target &best = *targets->front();
+  return (best.isCUDA() ? emitPTX : emitAssembly)(module, best);
 }

@@ -24,6 +24,7 @@ private:
   qtm::Extent reserve(size_t size);
   qtm::Extent writeConstant(ElementsAttr value);
   Offset<qtm::Size> writeSize(Size size);
+  Offset<qtm::Grid> writeGrid(exec::GridAttr grid, const Target &target);
   template <typename OpTy>
   std::vector<Offset<qtm::Tensor>> writeTensors();
   Offset<qtm::Variant> writeVariant(CompiledVariant &variant);
@@ -32,6 +33,7 @@ private:
   SmallVector<SymbolAttr> symbols;
   flatbuffers::FlatBufferBuilder program;
   std::string data;
+  std::map<size_t, qtm::Extent> constantsByHash;
 };
 } // namespace
 
@@ -41,11 +43,27 @@ qtm::Extent ModelWriter::reserve(size_t size) {
   return extent;
 }
 
+/// Variants often pack their weights alike, and then share them.
 qtm::Extent ModelWriter::writeConstant(ElementsAttr value) {
   Type type = value.getElementType();
-  qtm::Extent extent = reserve(value.getNumElements() * getByteWidth(type));
-  NDArray::fromAttr(value).toBytes(type, &data[extent.offset()]);
+  std::string bytes(value.getNumElements() * getByteWidth(type), '\0');
+  NDArray::fromAttr(value).toBytes(type, bytes.data());
+  qtm::Extent &extent = constantsByHash[std::hash<std::string>()(bytes)];
+  if (data.compare(extent.offset(), extent.size(), bytes) != 0) {
+    extent = reserve(bytes.size());
+    data.replace(extent.offset(), bytes.size(), bytes);
+  }
   return extent;
+}
+
+Offset<qtm::Grid> ModelWriter::writeGrid(exec::GridAttr grid,
+                                         const Target &target) {
+  if (!grid)
+    return {};
+  return qtm::CreateGrid(program, writeSize(grid.getItems()),
+                         grid.getItemsPerBlock(), grid.getRepeats(),
+                         grid.getThreads(), grid.getSharedBytes(),
+                         target.overlapsLaunches);
 }
 
 Offset<qtm::Size> ModelWriter::writeSize(Size size) {
@@ -130,7 +148,8 @@ Offset<qtm::Variant> ModelWriter::writeVariant(CompiledVariant &variant) {
           launches.push_back(qtm::CreateLaunchDirect(
               program, launch.getKernel().str().c_str(), &arguments,
               module ? module.getName().data() : nullptr,
-              startedLoop ? &*startedLoop : nullptr));
+              startedLoop ? &*startedLoop : nullptr,
+              writeGrid(launch.getGridAttr(), *variant.target)));
           startedLoop.reset();
         });
   });
@@ -138,8 +157,9 @@ Offset<qtm::Variant> ModelWriter::writeVariant(CompiledVariant &variant) {
   std::vector<Offset<flatbuffers::String>> features;
   for (StringRef feature : variant.target->features)
     features.push_back(program.CreateString(feature.str()));
-  qtm::Extent code = reserve(variant.code.size());
-  data.replace(code.offset(), code.size(), variant.code);
+  // The driver reads PTX up to a null.
+  qtm::Extent code = reserve(variant.code.size() + variant.target->isCUDA());
+  data.replace(code.offset(), variant.code.size(), variant.code);
   return qtm::CreateVariantDirect(program, variant.target->name.str().c_str(),
                                   &features, &code, &constants, &arena,
                                   &launches);

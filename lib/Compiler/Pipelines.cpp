@@ -11,21 +11,25 @@
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/Transforms/Passes.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -79,11 +83,31 @@ void qtensor::buildCPULowering(OpPassManager &pm, StringRef target) {
   pm.addPass(createAddCPUEntryPointsPass());
 }
 
+void qtensor::buildCUDABackEnd(OpPassManager &pm, StringRef target) {
+  pm.addNestedPass<func::FuncOp>(createFuseElementwisePass());
+  pm.addPass(createFormKernelsPass({target.str()}));
+  pm.addPass(createPlanArenaPass());
+  pm.addPass(createGenerateCUDAKernelsPass({target.str()}));
+  pm.addNestedPass<func::FuncOp>(createCSEPass());
+  pm.addPass(func::createDuplicateFunctionEliminationPass());
+}
+
+void qtensor::buildCUDALowering(OpPassManager &pm) {
+  pm.addPass(createSelectCUDAInstructionsPass());
+  pm.addNestedPass<func::FuncOp>(createCSEPass());
+  pm.addPass(createSCFToControlFlowPass());
+  pm.addPass(createConvertCUDAKernelsToNVVMPass());
+  pm.addPass(createConvertNVVMToLLVMPass());
+  pm.addPass(createReconcileUnrealizedCastsPass());
+}
+
 void qtensor::registerDialects(DialectRegistry &registry) {
   registry.insert<QTensorDialect, exec::ExecDialect, arith::ArithDialect,
                   func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
                   math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
-                  tensor::TensorDialect, vector::VectorDialect>();
+                  tensor::TensorDialect, vector::VectorDialect, gpu::GPUDialect,
+                  nvgpu::NVGPUDialect, NVVM::NVVMDialect>();
+  registerNVVMDialectTranslation(registry);
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
 }
@@ -96,14 +120,18 @@ struct ToLinalgOptions : PassPipelineOptions<ToLinalgOptions> {
                                 getRequantizeValues()};
 };
 
-struct ToCPUOptions : PassPipelineOptions<ToCPUOptions> {
+struct BackEndOptions : PassPipelineOptions<BackEndOptions> {
   Option<Requantize> requantize{*this, "requantize",
                                 llvm::cl::desc("See qtensor-integerize"),
                                 getRequantizeValues()};
-  Option<std::string> target{*this, "target", llvm::cl::init("cpu"),
-                             llvm::cl::desc("The CPU target")};
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("The target, if not the best one")};
   Option<bool> toLLVM{*this, "to-llvm", llvm::cl::init(true),
                       llvm::cl::desc("Go on from vectors to the LLVM dialect")};
+
+  StringRef getTarget(StringRef best) const {
+    return target.empty() ? best : target;
+  }
 };
 } // namespace
 
@@ -120,13 +148,23 @@ void qtensor::registerPassesAndPipelines() {
       [](OpPassManager &pm, const ToLinalgOptions &options) {
         buildFrontEnd(pm, Stage::Linalg, {options.strict, options.requantize});
       });
-  PassPipelineRegistration<ToCPUOptions>(
+  PassPipelineRegistration<BackEndOptions>(
       "qtensor-to-cpu", "Lower qtensor or linalg ops to a schedule of kernels",
-      [](OpPassManager &pm, const ToCPUOptions &options) {
+      [](OpPassManager &pm, const BackEndOptions &options) {
         buildFrontEnd(pm, Stage::Linalg,
                       {/*strict=*/false, options.requantize});
-        buildCPUBackEnd(pm, options.target);
+        buildCPUBackEnd(pm, options.getTarget("cpu"));
         if (options.toLLVM)
-          buildCPULowering(pm, options.target);
+          buildCPULowering(pm, options.getTarget("cpu"));
+      });
+  PassPipelineRegistration<BackEndOptions>(
+      "qtensor-to-cuda",
+      "Lower qtensor or linalg ops to a schedule of GPU kernels",
+      [](OpPassManager &pm, const BackEndOptions &options) {
+        buildFrontEnd(pm, Stage::Linalg,
+                      {/*strict=*/false, options.requantize});
+        buildCUDABackEnd(pm, options.getTarget("cuda"));
+        if (options.toLLVM)
+          buildCUDALowering(pm);
       });
 }

@@ -1,6 +1,5 @@
 """Code with dims compiles, by every route, to what the positional code computes."""
 
-import contextlib
 import inspect
 import re
 
@@ -134,8 +133,7 @@ def test_writing_the_diagonal_of_a_tensor_that_does_not_read_its_dim():
 
     x = torch.randn(3, 3)
     assert trace(add_identity, x)(x).equal(x + torch.eye(3))
-    with contextlib.suppress(qt.CompileError):
-        assert interpret(add_identity, x).equal(x + torch.eye(3))
+    assert interpret(add_identity, x).equal(x + torch.eye(3))
 
 
 def test_indices_that_cannot_be_compiled():

@@ -128,7 +128,6 @@ def test_integers_with_ties():
     check_on_cpu(assert_equal, ops, x, x)
 
 
-@pytest.mark.xfail(reason="einsum keeps its operands' dtype")
 def test_einsum_widens_the_sum_of_one_integer_operand():
     x = torch.full(SHAPE, 100, dtype=torch.int8)
     assert_equal(interpret(EINSUMS["trace"], x), EINSUMS["trace"](x))

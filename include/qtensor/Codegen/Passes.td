@@ -5,10 +5,11 @@
 
 include "mlir/Pass/PassBase.td"
 
-class TargetPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+class TargetPass<string name, string fallback = "cpu">
+    : Pass<name, "::mlir::ModuleOp"> {
   let options = [
-    Option<"target", "target", "std::string", [{"cpu"}],
-           "The target, such as cpu:generic, cpu:avx2 or cpu:avx512vnni">
+    Option<"target", "target", "std::string", "\"" # fallback # "\"",
+           "The target, such as cpu:avx2 or cuda:sm_80">
   ];
 }
 
@@ -104,6 +105,48 @@ def AddCPUEntryPointsPass
         void kernel(void *const *buffers, const int64_t *sizes,
                     int64_t thread, int64_t threads)
   }];
+}
+
+//===----------------------------------------------------------------------===//
+// CUDA
+//===----------------------------------------------------------------------===//
+
+def GenerateCUDAKernelsPass
+    : TargetPass<"qtensor-generate-cuda-kernels", "cuda"> {
+  let summary = "Turn each kernel into the work of one GPU thread";
+  let description = [{
+    A contraction of bytes becomes an implicit matmul on tensor cores, fed
+    through shared memory by asynchronous copies. Any other store becomes a loop
+    over register tiles, which the threads of the grid share. Each launch gets
+    its grid, and each kernel takes its buffers and then the run-time sizes.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::nvgpu::NVGPUDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
+  ];
+}
+
+def SelectCUDAInstructionsPass
+    : Pass<"qtensor-select-cuda-instructions", "::mlir::ModuleOp"> {
+  let summary = "Use a GPU's cheaper ways to round and to multiply bytes";
+  let description = "No bit of any result changes.";
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::vector::VectorDialect"
+  ];
+}
+
+def ConvertCUDAKernelsToNVVMPass
+    : Pass<"qtensor-convert-cuda-kernels-to-nvvm", "::mlir::ModuleOp"> {
+  let summary = "Lower CUDA kernels to the LLVM and NVVM dialects";
+  let description = [{
+    Applies upstream's conversions, with bare pointers, aligned vectors, and
+    32-bit indices wherever a kernel's buffers allow them. Math ops become LLVM's
+    exactly rounded intrinsics, and never calls of libdevice.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
 }
 
 #endif // QTENSOR_CODEGEN_PASSES_TD

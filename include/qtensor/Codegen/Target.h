@@ -7,24 +7,41 @@
 
 namespace mlir::qtensor {
 
-/// The instructions that a `qtexec.dot` becomes.
-enum class DotInstructions : uint8_t { Portable, AVX2, AVX512VNNI };
+/// The instructions that multiply and add narrow integers.
+enum class DotInstructions : uint8_t {
+  Portable,
+  AVX2,
+  AVX512VNNI,
+  WarpMMA,
+  WarpgroupMMA
+};
 
 struct Target {
   StringRef name;
-  /// The CPU features that the code needs, by LLVM's names.
+  /// What the code needs: CPU features by LLVM's names, or a kind of GPU.
   ArrayRef<StringRef> features;
   DotInstructions dotInstructions;
   /// Whether to multiply four pairs of bytes per lane, and not two of words.
   bool hasByteDot;
   /// Whether that is exact only while each two adjacent products fit in an i16.
   bool byteDotSaturates = false;
-  int64_t vectorBytes;
+  int64_t vectorBytes = 0;
   /// A tile needs this many vectors of sums to hide the latency of one step.
-  int64_t minAccumulators;
+  int64_t minAccumulators = 0;
   /// With more than this many, the operands no longer fit in registers.
-  int64_t maxAccumulators;
+  int64_t maxAccumulators = 0;
 
+  /// Of a GPU: LLVM's names for it and for its PTX version.
+  StringRef chip = {};
+  StringRef ptxVersion = {};
+  /// The shared memory that blocks on one multiprocessor can count on.
+  int64_t sharedBytes = 0;
+  /// That of the largest GPU of its kind, which a grid should fill.
+  int64_t numMultiprocessors = 0;
+  /// Whether a kernel can start before the one in front of it ends.
+  bool overlapsLaunches = false;
+
+  bool isCUDA() const { return !chip.empty(); }
   bool hasFeature(StringRef feature) const {
     return llvm::is_contained(features, feature);
   }
@@ -36,6 +53,9 @@ struct Target {
   /// Returns the target called `name`, where "cpu" is the best one for this
   /// machine, or null after reporting an error at `loc`.
   static const Target *lookUp(StringRef name, Location loc);
+  /// Likewise, but "cuda" is every kind of GPU and not just the newest. The
+  /// list is empty after an error.
+  static SmallVector<const Target *> lookUpAll(StringRef name, Location loc);
 };
 
 } // namespace mlir::qtensor

@@ -34,6 +34,10 @@ void buildCPUBackEnd(OpPassManager &pm, StringRef target);
 /// Adds the passes that take the kernels on from there to the LLVM dialect.
 void buildCPULowering(OpPassManager &pm, StringRef target);
 
+/// Likewise for a GPU, whose kernels end in the LLVM and NVVM dialects.
+void buildCUDABackEnd(OpPassManager &pm, StringRef target);
+void buildCUDALowering(OpPassManager &pm);
+
 } // namespace mlir::qtensor
 
 #endif // QTENSOR_COMPILER_PIPELINES_H

@@ -1,7 +1,8 @@
 //===- GenerateKernels.cpp - Loops over tiles, shared among threads -------===//
 
-#include "Packing.h"
-#include "TileEmitter.h"
+#include "../KernelRewriter.h"
+#include "../Packing.h"
+#include "ChooseTiling.h"
 #include "qtensor/Codegen/Passes.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -28,9 +29,6 @@ public:
   void emit();
 
 private:
-  Value countRowTiles();
-  void delinearize(Value flat, ArrayRef<unsigned> loops, Point &point);
-  SmallVector<Point> locateRows(Value group, Value tile);
   void forOwnShare(Value count, function_ref<void(Value)> body);
 
   IndexBuilder &b;
@@ -43,55 +41,6 @@ private:
 
 } // namespace
 
-Value NestEmitter::countRowTiles() {
-  if (tiling.rowsWrap || tiling.rowLoops.empty())
-    return b.ceilDiv(b.size(nest.getTripCount(tiling.rowLoops)), tiling.rows);
-  return b.mul(
-      b.size(nest.getTripCount(ArrayRef(tiling.rowLoops).drop_back())),
-      b.ceilDiv(b.size(nest.sizes[tiling.rowLoops.back()]), tiling.rows));
-}
-
-void NestEmitter::delinearize(Value flat, ArrayRef<unsigned> loops,
-                              Point &point) {
-  for (unsigned loop : llvm::reverse(loops)) {
-    Value size = b.size(nest.sizes[loop]);
-    point[loop] = {loop == loops.front() ? flat : b.rem(flat, size)};
-    flat = b.div(flat, size);
-  }
-}
-
-SmallVector<Point> NestEmitter::locateRows(Value group, Value tile) {
-  Point shared(nest.sizes.size());
-  delinearize(group, tiling.groupLoops, shared);
-  ArrayRef<unsigned> loops = tiling.rowLoops;
-  if (loops.empty())
-    return {shared};
-
-  Value rowCount = b.size(tiling.rows);
-  SmallVector<Point> rows(tiling.rows, shared);
-  if (tiling.rowsWrap) {
-    // Rows past the end repeat the last one.
-    Value last = b.sub(b.size(nest.getTripCount(loops)), b.size(1));
-    for (auto [index, row] : llvm::enumerate(rows)) {
-      Value flat =
-          b.add(b.mul(tile, rowCount), b.size(static_cast<int64_t>(index)));
-      delinearize(b.min(flat, last), loops, row);
-    }
-    return rows;
-  }
-
-  Value length = b.size(nest.sizes[loops.back()]);
-  Value tilesAlong = b.ceilDiv(length, tiling.rows);
-  Value start =
-      b.min(b.mul(b.rem(tile, tilesAlong), rowCount), b.sub(length, rowCount));
-  delinearize(b.div(tile, tilesAlong), loops.drop_back(), shared);
-  for (auto [index, row] : llvm::enumerate(rows)) {
-    row = shared;
-    row[loops.back()] = {start, static_cast<int64_t>(index)};
-  }
-  return rows;
-}
-
 /// Each thread takes one stretch, so it tends to read what it wrote before.
 void NestEmitter::forOwnShare(Value count, function_ref<void(Value)> body) {
   Value begin = b.div(b.mul(count, thread), numThreads);
@@ -102,11 +51,11 @@ void NestEmitter::forOwnShare(Value count, function_ref<void(Value)> body) {
 void NestEmitter::emit() {
   Value groups = b.size(nest.getTripCount(tiling.groupLoops));
   Value blocks = b.size(tiling.numBlocks);
-  Value tiles = countRowTiles();
+  Value tiles = countRowTiles(b, nest, tiling);
   if (tiling.tilesPerChunk == 0) {
     forOwnShare(b.mul(tiles, groups), [&](Value item) {
       SmallVector<Point> rows =
-          locateRows(b.rem(item, groups), b.div(item, groups));
+          locateRows(b, nest, tiling, b.rem(item, groups), b.div(item, groups));
       b.loop(b.size(0), blocks, [&](Value block) {
         emitTile(b, nest, tiling, operands, rows, block);
       });
@@ -124,8 +73,9 @@ void NestEmitter::emit() {
     Value chunk = b.min(fullChunk, b.sub(tiles, firstTile));
     Value within = b.rem(item, itemsPerChunk);
     Value panel = b.div(within, chunk);
-    SmallVector<Point> rows = locateRows(
-        b.div(panel, blocks), b.add(firstTile, b.rem(within, chunk)));
+    SmallVector<Point> rows =
+        locateRows(b, nest, tiling, b.div(panel, blocks),
+                   b.add(firstTile, b.rem(within, chunk)));
     emitTile(b, nest, tiling, operands, rows, b.rem(panel, blocks));
   });
 }
@@ -134,91 +84,30 @@ void NestEmitter::emit() {
 // Kernels
 //===----------------------------------------------------------------------===//
 
-/// Replaces the body of `kernel`, and the constants that `launch` passes it.
-static LogicalResult generateKernel(func::FuncOp kernel, exec::LaunchOp launch,
-                                    ArrayRef<SymbolAttr> symbols,
-                                    const Target &target) {
-  Location loc = kernel.getLoc();
-  auto getPassed = [&](Value argument) {
-    return launch.getBuffers()[cast<BlockArgument>(argument).getArgNumber()];
-  };
-  auto getConstant = [&](Value argument) {
-    auto constant = getPassed(argument).getDefiningOp<exec::ConstantOp>();
-    return constant ? constant.getValue() : ElementsAttr();
-  };
-
-  Block &tensorBody = kernel.front();
-  Block *body = kernel.addBlock();
-  Type indexType = IndexType::get(kernel.getContext());
-  DenseMap<SymbolAttr, Value> symbolValues;
-  for (SymbolAttr symbol : symbols)
-    symbolValues[symbol] = body->addArgument(indexType, loc);
-  Value thread = body->addArgument(indexType, loc);
-  Value numThreads = body->addArgument(indexType, loc);
-  IndexBuilder b(loc, body, std::move(symbolValues));
-
-  SmallVector<Value> buffers;
-  auto viewAs = [&](Value buffer, Type storageType) -> Value {
-    unsigned position = llvm::find(buffers, buffer) - buffers.begin();
-    if (position == buffers.size()) {
-      buffers.push_back(buffer);
-      body->insertArgument(position, buffer.getType(), loc);
-    }
-    Value bytes = body->getArgument(position);
-    Value count = b.div(memref::DimOp::create(b, bytes, b.size(0)),
-                        b.size(getByteWidth(storageType)));
-    return memref::ViewOp::create(
-        b, MemRefType::get({ShapedType::kDynamic}, storageType), bytes,
-        b.size(0), count);
-  };
-
-  OpBuilder scheduleBuilder(launch);
-  auto pass = [&](ElementsAttr value) {
-    return viewAs(exec::ConstantOp::create(scheduleBuilder, loc, value),
-                  value.getElementType());
-  };
+static void generateKernel(KernelRewriter &kernel, const Target &target) {
+  IndexBuilder &b = kernel.getBuilder();
+  Value thread = kernel.addArgument(), numThreads = kernel.addArgument();
   auto passPacked = [&](const PackedConstant &packed, Type elementType) {
-    return Operand{pass(packed.value), elementType, /*offset=*/{},
+    return Operand{kernel.pass(packed.value), elementType, /*offset=*/{},
                    packed.strides, packed.blockStride};
   };
-
-  for (exec::StoreOp store : tensorBody.getOps<exec::StoreOp>()) {
-    FailureOr<LoopNest> nest = LoopNest::build(store, getConstant);
-    if (failed(nest))
-      return failure();
-    Tiling tiling = Tiling::choose(*nest, target);
+  for (const LoopNest &nest : kernel.getNests()) {
+    Tiling tiling = chooseTiling(nest, target);
     TileOperands operands;
-    for (auto [index, access] : llvm::enumerate(nest->accesses)) {
+    for (auto [index, access] : llvm::enumerate(nest.accesses)) {
       if (!access.constant || access.isGathered) {
-        operands.accesses.push_back(
-            {viewAs(getPassed(access.buffer), access.storageType),
-             access.elementType, access.offset, access.strides, std::nullopt});
+        operands.accesses.push_back(kernel.pass(access));
         continue;
       }
-      auto [packed, extra] = packConstant(*nest, tiling, index);
+      auto [packed, extra] = packConstant(nest, tiling, index);
       operands.accesses.push_back(passPacked(packed, access.elementType));
       if (extra)
         operands.extraSteps = {passPacked(extra->firsts, b.getI64Type()),
-                               pass(extra->offsets), pass(extra->weights)};
+                               kernel.pass(extra->offsets),
+                               kernel.pass(extra->weights)};
     }
-    NestEmitter(b, *nest, tiling, operands, thread, numThreads).emit();
+    NestEmitter(b, nest, tiling, operands, thread, numThreads).emit();
   }
-  func::ReturnOp::create(b);
-
-  launch.getBuffersMutable().assign(buffers);
-  kernel.setType(b.getFunctionType(body->getArgumentTypes(), {}));
-  tensorBody.erase();
-  return success();
-}
-
-/// Checks that `kernel` is as `qtensor-form-kernels` leaves one.
-static LogicalResult verifyKernel(func::FuncOp kernel, exec::LaunchOp launch) {
-  if (!kernel || !kernel.getBody().hasOneBlock() ||
-      !llvm::equal(kernel.getArgumentTypes(), launch.getBuffers().getTypes()) ||
-      kernel.getOps<exec::StoreOp>().empty())
-    return launch.emitOpError("must be the only launch of a kernel that takes "
-                              "its buffers, and stores tensors to them");
-  return success();
 }
 
 namespace {
@@ -227,24 +116,14 @@ struct GenerateCPUKernels final
   using Base::Base;
 
   void runOnOperation() override {
-    ModuleOp module = getOperation();
-    exec::ScheduleOp schedule = exec::getSchedule(module);
-    const Target *machine = Target::lookUp(target, module.getLoc());
-    if (!schedule || !machine)
-      return signalPassFailure();
-
-    SymbolTable kernels(module);
-    SmallVector<SymbolAttr> symbols = schedule.getSymbols();
-    for (exec::LaunchOp launch : schedule.getLaunches()) {
-      auto kernel = kernels.lookup<func::FuncOp>(launch.getKernel());
-      if (failed(verifyKernel(kernel, launch)) ||
-          failed(generateKernel(kernel, launch, symbols, *machine)))
-        return signalPassFailure();
-    }
-    schedule.walk([](exec::ConstantOp constant) {
-      if (constant->use_empty())
-        constant.erase();
-    });
+    const Target *machine = Target::lookUp(target, getOperation().getLoc());
+    if (machine && machine->isCUDA())
+      emitError(getOperation().getLoc())
+          << machine->name << " is no CPU target";
+    if (!machine || machine->isCUDA() ||
+        failed(KernelRewriter::rewriteAll(getOperation(), *machine,
+                                          generateKernel)))
+      signalPassFailure();
   }
 };
 } // namespace

@@ -2,17 +2,13 @@
 
 #include "qtensor/Codegen/CPU/MachineCode.h"
 
+#include "../EmitLLVM.h"
+
 #include "lld/Common/Driver.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Target/LLVMIR/Export.h"
-#include "llvm/IR/LegacyPassManager.h"
-#include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/TargetSelect.h"
-#include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/SubtargetFeature.h"
 
 #include <mutex>
@@ -21,13 +17,6 @@ LLD_HAS_DRIVER(elf)
 
 using namespace mlir;
 using namespace mlir::qtensor;
-
-/// Kernels arrive tiled, vectorized and unrolled. LLVM's own passes for those,
-/// and its reassociation, would only make a tile spill, so these just tidy up.
-constexpr llvm::StringLiteral kCleanupPipeline =
-    "always-inline,function(early-cse<memssa>,instcombine<no-verify-fixpoint>,"
-    "simplifycfg,loop-mssa(loop-rotate,licm),gvn,"
-    "instcombine<no-verify-fixpoint>,simplifycfg,adce)";
 
 static std::unique_ptr<llvm::TargetMachine>
 createTargetMachine(const Target &target) {
@@ -44,59 +33,19 @@ createTargetMachine(const Target &target) {
   llvm::SubtargetFeatures features;
   for (StringRef feature : target.features)
     features.AddFeature(feature);
-  llvm::TargetOptions options;
-  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  return std::unique_ptr<llvm::TargetMachine>(x86->createTargetMachine(
-      triple, "x86-64", features.getString(), options, llvm::Reloc::PIC_));
+  return std::unique_ptr<llvm::TargetMachine>(
+      x86->createTargetMachine(triple, "x86-64", features.getString(),
+                               getExactTargetOptions(), llvm::Reloc::PIC_));
 }
 
-static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager callGraph;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(callGraph);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, callGraph, modules);
-  llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(passes, kCleanupPipeline));
-  passes.run(module, modules);
-}
-
-static FailureOr<std::string> emitFile(ModuleOp module, const Target &target,
-                                       llvm::CodeGenFileType fileType) {
-  OwningOpRef<ModuleOp> kernels = ModuleOp::create(module.getLoc());
-  for (auto kernel : module.getOps<LLVM::LLVMFuncOp>())
-    kernels->push_back(kernel.clone());
-  llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> code =
-      translateModuleToLLVMIR(*kernels, context, "qtensor");
-  if (!code)
-    return failure();
-
-  std::unique_ptr<llvm::TargetMachine> machine = createTargetMachine(target);
-  code->setTargetTriple(machine->getTargetTriple());
-  code->setDataLayout(machine->createDataLayout());
-  for (llvm::Function &function : *code)
-    if (!function.isDeclaration())
-      function.addFnAttr("tune-cpu", "generic");
-  optimize(*code, *machine);
-
-  SmallString<0> file;
-  llvm::raw_svector_ostream os(file);
-  llvm::legacy::PassManager passes;
-  if (machine->addPassesToEmitFile(passes, os, nullptr, fileType))
-    return emitError(module.getLoc(), "LLVM cannot emit code for this target");
-  passes.run(*code);
-  return std::string(file);
+static void tuneForAnyCPU(llvm::Function &function) {
+  function.addFnAttr("tune-cpu", "generic");
 }
 
 FailureOr<std::string> qtensor::emitAssembly(ModuleOp module,
                                              const Target &target) {
-  return emitFile(module, target, llvm::CodeGenFileType::AssemblyFile);
+  return emitFile(module, *createTargetMachine(target),
+                  llvm::CodeGenFileType::AssemblyFile, tuneForAnyCPU);
 }
 
 /// lld works on files, so this goes through two temporary ones.
@@ -138,7 +87,8 @@ static llvm::Expected<std::string> link(StringRef object) {
 FailureOr<std::string> qtensor::emitSharedLibrary(ModuleOp module,
                                                   const Target &target) {
   FailureOr<std::string> object =
-      emitFile(module, target, llvm::CodeGenFileType::ObjectFile);
+      emitFile(module, *createTargetMachine(target),
+               llvm::CodeGenFileType::ObjectFile, tuneForAnyCPU);
   if (failed(object))
     return failure();
   llvm::Expected<std::string> library = link(*object);

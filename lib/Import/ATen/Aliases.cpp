@@ -57,6 +57,17 @@ static std::optional<Ints> getPermutation(Operation *op) {
       .Default([](Operation *) { return std::nullopt; });
 }
 
+/// Whether `bind` gives a dim to a tensor by repeating it, as `order` has to
+/// for one that does not read the dim.
+static bool isRepeat(BindOp bind) {
+  auto broadcast = bind.getInput().getDefiningOp<BroadcastOp>();
+  if (!broadcast || bind.getDims().size() != 1 || bind.getGroups().front() != 1)
+    return false;
+  SmallVector<Size> sizes = bind.getType().getSizes();
+  sizes.insert(sizes.begin(), 1);
+  return broadcast.getInput().getType().getSizes() == sizes;
+}
+
 static Value undoBind(Emitter &e, BindOp bind, Value update) {
   // A diagonal is where a repeated dim equals a new one that takes its place.
   SmallVector<Value> dims;
@@ -88,7 +99,10 @@ static Value undoBind(Emitter &e, BindOp bind, Value update) {
 Value aten::writeThroughView(Emitter &e, Value base, Value view, Value update) {
   if (!view)
     return {};
+  Operation *repeat = nullptr;
   for (Operation *op : getChain(base, view)) {
+    if (op == repeat)
+      continue;
     Value whole = op->getOperand(0);
     QTensorType type = getTensorType(whole);
     if (std::optional<Ints> permutation = getPermutation(op)) {
@@ -107,7 +121,12 @@ Value aten::writeThroughView(Emitter &e, Value base, Value view, Value update) {
       Ints positions(getConstantElements(gather.getIndices())->getValues());
       update = scatter(e, whole, gather.getAxis(), positions, update);
     } else if (auto bind = dyn_cast<BindOp>(op)) {
-      update = undoBind(e, bind, update);
+      // The update keeps a dim that the repeated tensor had all along.
+      if (whole != base && isRepeat(bind))
+        repeat = whole.getDefiningOp();
+      update = repeat && repeat == whole.getDefiningOp()
+                   ? e.unsqueeze(update, 0)
+                   : undoBind(e, bind, update);
     } else if (auto order = dyn_cast<OrderOp>(op)) {
       Ints groups(order.getGroups());
       groups.append(type.getRank(), 0);
@@ -179,6 +198,11 @@ std::optional<bool> Aliases::canView(const Tensor &source,
                                      const Tensor &result) {
   if (source.value == result.value)
     return true;
+  // Dims have no known strides, so flattening them may or may not copy.
+  if (auto order = result.value.getDefiningOp<OrderOp>())
+    return order.getGroups().size() == order.getDims().size()
+               ? std::optional(true)
+               : std::nullopt;
   auto regroup = result.value.getDefiningOp<RegroupOp>();
   if (regroup && regroup.getFrom().size() == 1)
     return true;
@@ -220,6 +244,16 @@ LogicalResult Aliases::read(Tensor &tensor, Location loc) const {
   SmallVector<Operation *> chain = getChain(tensor.viewed, tensor.value);
   tensor.value = tensor.viewed = memory.contents;
   for (Operation *op : llvm::reverse(chain)) {
+    // What was written may not depend on the dims.
+    if (auto order = dyn_cast<OrderOp>(op)) {
+      Value ordered =
+          Emitter(op->getLoc(), builder.getBlock(), builder.getInsertionPoint())
+              .order(tensor.value, order.getDims(), order.getGroups());
+      if (!ordered)
+        return failure();
+      tensor.value = ordered;
+      continue;
+    }
     Operation *replayed = builder.clone(*op);
     replayed->setOperand(0, tensor.value);
     tensor.value = replayed->getResult(0);

@@ -120,6 +120,10 @@ Argument packTuple(std::vector<Argument> elements);
 enum class ResultKind : uint8_t {
   /// Float32, unless the converter says otherwise.
   Independent,
+  /// Likewise, in a layout of PyTorch's choice. An einsum of one tensor may be
+  /// a
+  /// view of it.
+  Contracted,
   /// The dtype that the first two arguments promote to. An integer wraps.
   Arithmetic,
   /// The dtype that all arguments promote to.

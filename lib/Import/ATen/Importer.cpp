@@ -78,7 +78,7 @@ Argument Importer::record(const Argument &result) {
 /// whether it has to be rounded to that grid.
 static std::optional<bool> needsRequantizing(ResultKind kind) {
   using enum ResultKind;
-  if (llvm::is_contained({Independent, Arithmetic, Promoted}, kind))
+  if (llvm::is_contained({Independent, Contracted, Arithmetic, Promoted}, kind))
     return std::nullopt;
   return llvm::is_contained({Rounded, Averaged, Interpolated, Filled}, kind);
 }
@@ -87,6 +87,7 @@ static std::optional<bool> needsRequantizing(ResultKind kind) {
 static Dtype getResultDtype(ResultKind kind, ArrayRef<Argument> arguments) {
   switch (kind) {
   case ResultKind::Independent:
+  case ResultKind::Contracted:
   case ResultKind::Averaged:
   case ResultKind::Reordered:
     return Dtype::Float32;
@@ -145,7 +146,8 @@ static void inferMemory(Aliases &aliases, ResultKind kind,
     return Aliases::share(**source, result);
 
   // PyTorch lays a result out like its operands.
-  bool isRowMajor = kind != ResultKind::Reordered;
+  bool isRowMajor =
+      kind != ResultKind::Reordered && kind != ResultKind::Contracted;
   for (const Argument &argument : arguments)
     argument.forEachTensor([&](const TensorRef &operand) {
       isRowMajor &= Aliases::isContiguous(*operand) == true;
@@ -155,8 +157,14 @@ static void inferMemory(Aliases &aliases, ResultKind kind,
   if (!isView)
     arguments.front().forEachTensor(
         [&](const TensorRef &other) { Aliases::mayShare(*other, result); });
+  const auto *operands =
+      kind == ResultKind::Contracted ? arguments[1].getIf<Sequence>() : nullptr;
+  if (operands && operands->elements.size() == 1)
+    arguments[1].forEachTensor(
+        [&](const TensorRef &only) { Aliases::mayShare(*only, result); });
   result.memory->isConstant =
-      kind == ResultKind::View && arguments.front().getIf<Constant>();
+      (kind == ResultKind::View || kind == ResultKind::Reshaped) &&
+      arguments.front().getIf<Constant>();
 }
 
 static bool hasDataDependentSize(StringRef name) {

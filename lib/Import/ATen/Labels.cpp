@@ -132,9 +132,9 @@ void aten::addLabelConverters(ConverterTable &table) {
   table.add({"qtensor::set_names"}, nameAxes, ResultKind::View);
   table.add({"qtensor::align"}, alignAxes, ResultKind::View);
   table.add({"qtensor::regroup"}, regroup, ResultKind::Reshaped);
-  table.add({"qtensor::dot"}, dot);
+  table.add({"qtensor::dot"}, dot, ResultKind::Contracted);
   table.add({"qtensor::dim"}, newDim);
   table.add({"qtensor::bind"}, bindAxes, ResultKind::View);
-  table.add({"qtensor::order"}, orderDims, ResultKind::View);
+  table.add({"qtensor::order"}, orderDims, ResultKind::Reshaped);
   table.add({"qtensor::index"}, indexOfDim);
 }

@@ -58,6 +58,10 @@ Value aten::emitMatmul(Emitter &e, Weights left, Weights right) {
                     operands[0], operands[1]);
 }
 
+static Value outer(Emitter &e, Value lhs, Value rhs) {
+  return e.mul(e.unsqueeze(lhs, getTensorType(lhs).getRank()), rhs);
+}
+
 static Value addmm(Emitter &e, Value bias, Weights lhs, Weights rhs,
                    double beta, double alpha) {
   if (beta != 1 || alpha != 1)
@@ -133,6 +137,9 @@ static Typed einsum(Emitter &e, StringRef spelled, const Argument &list) {
       }))
     return reject();
   Dtype dtype = promote(list, /*countsIntegers=*/false);
+  // PyTorch sums one operand as `sum` does.
+  if (factors.size() == 1 && sizes.size() != result->size() && getRange(dtype))
+    dtype = Dtype::Int64;
   return {wrapAround(e, emitEinsum(e, std::move(factors), *result), dtype),
           dtype};
 }
@@ -140,8 +147,9 @@ static Typed einsum(Emitter &e, StringRef spelled, const Argument &list) {
 void aten::addMatmulConverters(ConverterTable &table) {
   table.startGroup("Matmuls");
   table.add({"aten::linear"}, emitLinear, ResultKind::Arithmetic);
-  table.add({"aten::matmul", "aten::mm", "aten::bmm"}, emitMatmul,
-            ResultKind::Arithmetic);
+  table.add({"aten::matmul", "aten::mm", "aten::bmm", "aten::mv", "aten::dot"},
+            emitMatmul, ResultKind::Arithmetic);
+  table.add({"aten::outer"}, outer, ResultKind::Arithmetic);
   table.add({"aten::addmm"}, addmm);
-  table.add({"aten::einsum"}, einsum);
+  table.add({"aten::einsum"}, einsum, ResultKind::Contracted);
 }

@@ -77,6 +77,21 @@ def Exec_ViewAttr : AttrDef<Exec_Dialect, "View"> {
   }];
 }
 
+def Exec_GridAttr : AttrDef<Exec_Dialect, "Grid"> {
+  let mnemonic = "grid";
+  let summary = "how a GPU runs a kernel";
+  let description = [{
+    There are `ceil(items / itemsPerBlock) * repeats` blocks, and at least one.
+  }];
+  let parameters = (ins "::mlir::qtensor::Size":$items, "int64_t":$itemsPerBlock,
+                        "int64_t":$repeats, "int64_t":$threads,
+                        "int64_t":$sharedBytes);
+  let assemblyFormat = [{
+    `<` custom<Size>($items) `by` $itemsPerBlock `,` `repeats` $repeats `,`
+    `threads` $threads `,` `shared` $sharedBytes `>`
+  }];
+}
+
 def Exec_Buffer
     : Type<CPred<"$_self == ::mlir::qtensor::exec::getBufferType("
                  "$_self.getContext())">, "a buffer of bytes">,
@@ -147,8 +162,9 @@ def Exec_LaunchOp : Exec_Op<"launch", [
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "runs a kernel on every thread, and waits for all of them";
   let arguments = (ins FlatSymbolRefAttr:$kernel,
-                       Variadic<Exec_Buffer>:$buffers);
-  let assemblyFormat = "$kernel `(` $buffers `)` attr-dict";
+                       Variadic<Exec_Buffer>:$buffers,
+                       OptionalAttr<Exec_GridAttr>:$grid);
+  let assemblyFormat = "$kernel `(` $buffers `)` (`grid` $grid^)? attr-dict";
 }
 
 def Exec_LoopOp : Exec_Op<"loop", [InSchedule, NoTerminator, SingleBlock]> {

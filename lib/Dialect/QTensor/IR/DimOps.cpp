@@ -77,8 +77,6 @@ static LogicalResult verifyGroups(OpTy op) {
     left -= left < 0 ? 0 : count;
   if (left != 0)
     return op.emitOpError("needs groups that add up to its number of dims");
-  if (op.getInput().getType().getElementType() != op.getType().getElementType())
-    return op.emitOpError("must keep the element type");
   return success();
 }
 

@@ -13,6 +13,7 @@ add_qtensor_library(QTensorTransforms
   MergeSiblings.cpp
   Pointwise.cpp
   PropagateEps.cpp
+  RangeFolds.cpp
   RecognizeQuantizers.cpp
   Rescaler.cpp
   ResolveDims.cpp

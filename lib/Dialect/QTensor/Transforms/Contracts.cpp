@@ -40,6 +40,8 @@ LogicalResult qtensor::verifyOnlyQTensorOps(func::FuncOp function) {
     return function.emitOpError("must have a body of one block");
   if (!llvm::all_of(function.getArgumentTypes(), llvm::IsaPred<QTensorType>))
     return function.emitOpError("must take only qtensor tensors");
+  if (llvm::any_of(function.getResultTypes(), llvm::IsaPred<DimType>))
+    return function.emitOpError("cannot return a dim");
   WalkResult walked = function.front().walk([](Operation *op) -> WalkResult {
     if (isa_and_present<QTensorDialect>(op->getDialect()) ||
         isa<func::ReturnOp>(op))

@@ -166,9 +166,6 @@ LogicalResult NameResolver::visitByName(OpTy op) {
   FailureOr<SmallVector<Axis>> axes = op.inferAxes();
   if (failed(axes) || failed(refineResult(op, *axes)))
     return failure();
-  if (op.getType().getElementType() !=
-      getTensorType(op->getOperand(0)).getElementType())
-    return op.emitOpError("must keep the element type");
   Value result = lower(op);
   lowered[op] = result;
   return success(result != nullptr);

@@ -8,6 +8,7 @@
 #include "HoistQuantizers.h"
 #include "MergeSiblings.h"
 #include "Pointwise.h"
+#include "RangeFolds.h"
 #include "Table.h"
 #include "TensorMap.h"
 #include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
@@ -487,6 +488,7 @@ struct Integerize final : qtensor::impl::IntegerizePassBase<Integerize> {
       return;
     RewritePatternSet before(&getContext()), after(&getContext());
     populateHoistQuantizersPatterns(before);
+    populateRangeFoldPatterns(before);
     after.add(mergeSiblingEpilogues);
     RescaleOp::getCanonicalizationPatterns(after, &getContext());
     if (failed(verifyEpsInferred(function)) ||

@@ -104,3 +104,11 @@ func.func @index_with_axes() {
   %0 = qtensor.index %i -> !qtensor.tensor<[2], f32>
   return
 }
+
+// -----
+
+// expected-error @+1 {{cannot return a dim}}
+func.func @returns_a_dim(%x: !qtensor.tensor<[2], f32>) -> !qtensor.dim {
+  %i = qtensor.dim "i"
+  return %i : !qtensor.dim
+}

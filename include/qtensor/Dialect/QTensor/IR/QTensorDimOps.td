@@ -32,9 +32,10 @@ def QTensor_DimOp : Op<QTensor_Dialect, "dim", [UsesDims]> {
 class QTensor_GroupsOp<string mnemonic>
     : QTensor_Op<mnemonic, [UsesDims, HasInferredAxes]> {
   let arguments = (ins
-    QTensor_Tensor:$input, Variadic<QTensor_Dim>:$dims,
+    QTensor_Reals:$input, Variadic<QTensor_Dim>:$dims,
     ConfinedAttr<DenseI64ArrayAttr,
                  [DenseArrayNonNegative<DenseI64ArrayAttr>]>:$groups);
+  let results = (outs QTensor_Reals:$result);
   let assemblyFormat = [{
     $input custom<Groups>($dims, $groups) attr-dict `:`
     functional-type($input, $result)

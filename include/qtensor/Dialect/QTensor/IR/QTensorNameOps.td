@@ -12,6 +12,7 @@ include "qtensor/Dialect/QTensor/IR/QTensorOpBase.td"
 
 class QTensor_ByNameOp<string mnemonic, code declarations = "">
     : QTensor_Op<mnemonic, [UsesNames]> {
+  let results = (outs QTensor_Reals:$result);
   let extraClassDeclaration = declarations # [{
     /// Returns the result's axes, from the names that the operands have now, or
     /// emits an error.
@@ -33,7 +34,7 @@ def QTensor_NameOp : QTensor_ByNameOp<"name"> {
         -> !qtensor.tensor<[batch: 2, feature: 8], f32>
     ```
   }];
-  let arguments = (ins QTensor_Tensor:$input);
+  let arguments = (ins QTensor_Reals:$input);
   let assemblyFormat = "$input" # signature;
 }
 
@@ -48,7 +49,7 @@ def QTensor_AlignOp : QTensor_NamedMoveOp<"align"> {
     %y = qtensor.align %bias to ["batch", "feature"] : (...) -> ...
     ```
   }];
-  let arguments = (ins QTensor_Tensor:$input, StrArrayAttr:$names);
+  let arguments = (ins QTensor_Reals:$input, StrArrayAttr:$names);
   let assemblyFormat = "$input `to` $names" # signature;
 }
 
@@ -63,7 +64,7 @@ def QTensor_RegroupOp : QTensor_NamedMoveOp<"regroup"> {
     %heads = qtensor.regroup %x ["feature"] into ["head", "key"] : (...) -> ...
     ```
   }];
-  let arguments = (ins QTensor_Tensor:$input,
+  let arguments = (ins QTensor_Reals:$input,
                        ConfinedAttr<StrArrayAttr, [ArrayMinCount<1>]>:$from,
                        StrArrayAttr:$into);
   let assemblyFormat = "$input ` ` $from `into` $into" # signature;
@@ -81,7 +82,6 @@ def QTensor_DotOp : QTensor_ByNameOp<"dot"> {
   }];
   let arguments = (ins QTensor_Reals:$lhs, QTensor_Reals:$rhs,
                        StrArrayAttr:$over);
-  let results = (outs QTensor_Reals:$result);
   let assemblyFormat = "$lhs `,` $rhs `over` $over" # signature;
 }
 

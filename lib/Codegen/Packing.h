@@ -1,7 +1,7 @@
 //===- Packing.h - Lay constants out as tiles read them ---------*- C++ -*-===//
 
-#ifndef QTENSOR_LIB_CODEGEN_CPU_PACKING_H
-#define QTENSOR_LIB_CODEGEN_CPU_PACKING_H
+#ifndef QTENSOR_LIB_CODEGEN_PACKING_H
+#define QTENSOR_LIB_CODEGEN_PACKING_H
 
 #include "Tiling.h"
 
@@ -32,10 +32,14 @@ struct Packing {
   std::optional<ExtraSteps> extraSteps;
 };
 
+/// Returns the offset of each iteration of `loops`, in row-major order.
+SmallVector<int64_t> getOffsets(const LoopNest &nest, const Access &access,
+                                ArrayRef<unsigned> loops);
+
 /// Packs the constant that access number `index` reads.
 Packing packConstant(const LoopNest &nest, const Tiling &tiling,
                      unsigned index);
 
 } // namespace mlir::qtensor
 
-#endif // QTENSOR_LIB_CODEGEN_CPU_PACKING_H
+#endif // QTENSOR_LIB_CODEGEN_PACKING_H

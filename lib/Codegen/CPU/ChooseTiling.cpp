@@ -1,11 +1,11 @@
-//===- Tiling.cpp - Choose the register tile of a loop nest ---------------===//
+//===- ChooseTiling.cpp - Choose the register tile of a loop nest ---------===//
 //
 // Costs are rough counts of vector instructions. They only have to rank a few
 // candidates, and depend on nothing but the nest's sizes and strides.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Tiling.h"
+#include "ChooseTiling.h"
 
 #include "../Contraction.h"
 
@@ -26,16 +26,6 @@ static double toCost(int64_t count) { return static_cast<double>(count); }
 /// Tiles are chosen for the smallest run-time sizes, where waste shows most.
 static int64_t getTypicalValue(Size size) { return size.getFactor(); }
 
-/// Returns the accesses that `reduction` reads in each of its steps.
-static SmallVector<unsigned> getStepAccesses(const Expression *reduction) {
-  SmallVector<unsigned> accesses;
-  if (reduction)
-    for (const Expression &input : llvm::drop_end(reduction->operands))
-      if (input.access)
-        accesses.push_back(*input.access);
-  return accesses;
-}
-
 //===----------------------------------------------------------------------===//
 // Dots
 //===----------------------------------------------------------------------===//
@@ -43,7 +33,7 @@ static SmallVector<unsigned> getStepAccesses(const Expression *reduction) {
 static std::optional<DotPlan> planDot(const LoopNest &nest,
                                       const Target &target) {
   const Expression *reduction = nest.value.findReduction();
-  SmallVector<unsigned> inputs = getStepAccesses(reduction);
+  SmallVector<unsigned> inputs = nest.getStepAccesses();
   if (inputs.size() != 2)
     return std::nullopt;
   auto generic =
@@ -130,8 +120,7 @@ static bool movesWhole(const LoopNest &nest, const Access &access,
 /// Returns the loop whose lanes need the fewest loads and stores per element.
 static std::optional<unsigned> chooseLaneLoop(const LoopNest &nest,
                                               int64_t vectorLanes) {
-  SmallVector<unsigned> stepAccesses =
-      getStepAccesses(nest.value.findReduction());
+  SmallVector<unsigned> stepAccesses = nest.getStepAccesses();
   int64_t steps = getTypicalValue(nest.getTripCount(nest.getReductionLoops()));
   std::optional<unsigned> best;
   double bestCost = HUGE_VAL;
@@ -196,7 +185,7 @@ static void chooseShape(const LoopNest &nest, Tiling &tiling,
 
   // Scalar moves take all of the time, and a larger tile only adds to the code.
   int64_t maxSums = target.maxAccumulators;
-  for (unsigned index : getStepAccesses(nest.value.findReduction()))
+  for (unsigned index : nest.getStepAccesses())
     if (tiling.laneLoop && !tiling.dot &&
         !movesWhole(nest, nest.accesses[index], *tiling.laneLoop))
       maxSums = 1;
@@ -237,7 +226,7 @@ static void chooseShape(const LoopNest &nest, Tiling &tiling,
 /// is a constant, or the one factor of two that differs from lane to lane.
 static bool isWeights(const LoopNest &nest, const Tiling &tiling,
                       unsigned index) {
-  SmallVector<unsigned> factors = getStepAccesses(nest.value.findReduction());
+  SmallVector<unsigned> factors = nest.getStepAccesses();
   auto hasLanes = [&](unsigned factor) {
     return tiling.laneLoop && nest.accesses[factor].dependsOn(*tiling.laneLoop);
   };
@@ -251,7 +240,7 @@ static bool isWeights(const LoopNest &nest, const Tiling &tiling,
 
 static void chooseOrder(const LoopNest &nest, Tiling &tiling) {
   int64_t weightBytes = 0, rowBytes = 1;
-  for (unsigned index : getStepAccesses(nest.value.findReduction())) {
+  for (unsigned index : nest.getStepAccesses()) {
     const Access &access = nest.accesses[index];
     int64_t width = getByteWidth(access.storageType);
     if (isWeights(nest, tiling, index))
@@ -273,7 +262,7 @@ static void chooseOrder(const LoopNest &nest, Tiling &tiling) {
                    : most;
 }
 
-Tiling Tiling::choose(const LoopNest &nest, const Target &target) {
+Tiling qtensor::chooseTiling(const LoopNest &nest, const Target &target) {
   const Expression *reduction = nest.value.findReduction();
   int64_t laneBytes =
       reduction
@@ -292,7 +281,7 @@ Tiling Tiling::choose(const LoopNest &nest, const Target &target) {
 
   for (unsigned loop : nest.getParallelLoops()) {
     bool changesWeights =
-        llvm::any_of(getStepAccesses(reduction), [&](unsigned index) {
+        llvm::any_of(nest.getStepAccesses(), [&](unsigned index) {
           return isWeights(nest, tiling, index) &&
                  nest.accesses[index].dependsOn(loop);
         });

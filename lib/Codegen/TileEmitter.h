@@ -1,9 +1,9 @@
 //===- TileEmitter.h - Emit the code of one register tile -------*- C++ -*-===//
 
-#ifndef QTENSOR_LIB_CODEGEN_CPU_TILEEMITTER_H
-#define QTENSOR_LIB_CODEGEN_CPU_TILEEMITTER_H
+#ifndef QTENSOR_LIB_CODEGEN_TILEEMITTER_H
+#define QTENSOR_LIB_CODEGEN_TILEEMITTER_H
 
-#include "../IndexBuilder.h"
+#include "IndexBuilder.h"
 #include "Tiling.h"
 
 namespace mlir::qtensor {
@@ -26,7 +26,9 @@ struct Operand {
   SmallVector<Size> offset;
   SmallVector<Size> strides;
   /// For a packed constant, whose lanes are counted from the start of a block.
-  std::optional<int64_t> blockStride;
+  std::optional<int64_t> blockStride = {};
+  /// If vectors must be aligned to their size, the most lanes that can be.
+  std::optional<int64_t> alignedLanes = {};
 };
 
 struct TileOperands {
@@ -47,6 +49,21 @@ struct TileOperands {
 void emitTile(IndexBuilder &builder, const LoopNest &nest, const Tiling &tiling,
               const TileOperands &operands, ArrayRef<Point> rows, Value block);
 
+/// Likewise, where `rows` give the first lane too, and `sums` have each row's
+/// reduction but for its first value. That must be a sum of integers.
+void emitEpilogue(IndexBuilder &builder, const LoopNest &nest,
+                  const Tiling &tiling, const TileOperands &operands,
+                  ArrayRef<Point> rows, ArrayRef<Value> sums);
+
+/// Sets the indices of `loops` from their position `flat` in row-major order.
+void delinearize(IndexBuilder &builder, const LoopNest &nest, Value flat,
+                 ArrayRef<unsigned> loops, Point &point);
+Value countRowTiles(IndexBuilder &builder, const LoopNest &nest,
+                    const Tiling &tiling);
+/// Returns the rows of a tile, from its number and that of its group.
+SmallVector<Point> locateRows(IndexBuilder &builder, const LoopNest &nest,
+                              const Tiling &tiling, Value group, Value tile);
+
 } // namespace mlir::qtensor
 
-#endif // QTENSOR_LIB_CODEGEN_CPU_TILEEMITTER_H
+#endif // QTENSOR_LIB_CODEGEN_TILEEMITTER_H

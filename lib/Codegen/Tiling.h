@@ -1,10 +1,9 @@
-//===- Tiling.h - Choose the register tile of a loop nest -------*- C++ -*-===//
+//===- Tiling.h - The register tile of a loop nest --------------*- C++ -*-===//
 
-#ifndef QTENSOR_LIB_CODEGEN_CPU_TILING_H
-#define QTENSOR_LIB_CODEGEN_CPU_TILING_H
+#ifndef QTENSOR_LIB_CODEGEN_TILING_H
+#define QTENSOR_LIB_CODEGEN_TILING_H
 
-#include "../LoopNest.h"
-#include "qtensor/Codegen/Target.h"
+#include "LoopNest.h"
 
 namespace mlir::qtensor {
 
@@ -55,10 +54,10 @@ struct Tiling {
   int64_t tilesPerChunk = 0;
 
   std::optional<DotPlan> dot;
-
-  static Tiling choose(const LoopNest &nest, const Target &target);
+  /// Whether to unroll all reduction loops, and not just a short last one.
+  bool unrollsReduction = false;
 };
 
 } // namespace mlir::qtensor
 
-#endif // QTENSOR_LIB_CODEGEN_CPU_TILING_H
+#endif // QTENSOR_LIB_CODEGEN_TILING_H

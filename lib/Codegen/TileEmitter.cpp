@@ -28,6 +28,7 @@ public:
               const TileOperands &operands, ArrayRef<Point> rows, Value block);
 
   void emit();
+  void emitAfterSums(ArrayRef<Value> sums);
 
 private:
   VectorType getVectorType(Type element) const {
@@ -42,6 +43,8 @@ private:
   Value load(const Operand &operand, size_t row, ArrayRef<Value> offsets = {});
   Value gather(unsigned access, size_t row, Value positions);
   void store(Value vector, const Operand &operand, size_t row);
+
+  void emitStores();
 
   Value splat(Value scalar);
   Value applyBody(const Expression &expression, size_t row,
@@ -73,7 +76,7 @@ TileEmitter::TileEmitter(IndexBuilder &builder, const LoopNest &nest,
                          ArrayRef<Point> rows, Value block)
     : b(builder), nest(nest), tiling(tiling), operands(operands), points(rows),
       block(block) {
-  if (!tiling.laneLoop)
+  if (!tiling.laneLoop || !block)
     return;
   int64_t laneCount = nest.sizes[*tiling.laneLoop].getStatic();
   Value firstLane = b.mul(block, b.size(tiling.lanes));
@@ -90,7 +93,9 @@ TileEmitter::TileEmitter(IndexBuilder &builder, const LoopNest &nest,
 /// Returns the address of a row's first lane, plus `extra * extraStride`.
 Value TileEmitter::getAddress(const Operand &operand, size_t row, Index extra,
                               Size extraStride) {
-  Value address = b.mul(block, b.size(operand.blockStride.value_or(0)));
+  Value address = operand.blockStride
+                      ? b.mul(block, b.size(*operand.blockStride))
+                      : b.size(0);
   SmallVector<Size> constants = operand.offset;
   auto addTerm = [&](Index index, Size stride) {
     if (index.variable && stride != 0)
@@ -119,8 +124,19 @@ Value TileEmitter::load(const Operand &operand, size_t row,
                            : b.add(address, offsets[isScattered ? lane : 0]);
   };
   Value vector;
-  if (stride == 1 && !isScattered) {
+  int64_t width = operand.alignedLanes.value_or(tiling.lanes);
+  if (stride == 1 && !isScattered && width == tiling.lanes) {
     vector = vector::LoadOp::create(b, type, operand.memory, locate(0));
+  } else if (stride == 1 && !isScattered && width > 1) {
+    SmallVector<Value> lanes;
+    for (int64_t first = 0; first < tiling.lanes; first += width) {
+      Value part = vector::LoadOp::create(
+          b, VectorType::get({width}, type.getElementType()), operand.memory,
+          locate(first));
+      for (int64_t lane : llvm::seq(width))
+        lanes.push_back(vector::ExtractOp::create(b, part, lane));
+    }
+    vector = vector::FromElementsOp::create(b, type, lanes);
   } else if (stride == 0 && !isScattered) {
     vector = splat(memref::LoadOp::create(b, operand.memory, locate(0)));
   } else {
@@ -155,9 +171,14 @@ void TileEmitter::store(Value vector, const Operand &operand, size_t row) {
   if (type != vector.getType())
     vector = arith::ExtUIOp::create(b, type, vector);
   Size stride = getLaneStride(operand);
-  if (stride == 1) {
-    vector::StoreOp::create(b, vector, operand.memory,
-                            getAddress(operand, row));
+  int64_t width = operand.alignedLanes.value_or(tiling.lanes);
+  if (stride == 1 && (width > 1 || width == tiling.lanes)) {
+    for (int64_t first = 0; first < tiling.lanes; first += width) {
+      Value part = b.createOrFold<vector::ShuffleOp>(
+          vector, vector, llvm::to_vector(llvm::seq(first, first + width)));
+      vector::StoreOp::create(b, part, operand.memory,
+                              getAddress(operand, row, {{}, first}));
+    }
     return;
   }
   for (int64_t lane : llvm::seq(tiling.lanes)) {
@@ -244,8 +265,9 @@ Rows TileEmitter::emitLoops(ArrayRef<unsigned> loops, const Rows &sums,
     return next;
   };
   Size size = nest.sizes[loops.front()];
-  if (unrollLast && loops.size() == 1 && size.isStatic() &&
-      size.getStatic() <= kMaxUnrolledTaps) {
+  if (tiling.unrollsReduction ||
+      (unrollLast && loops.size() == 1 && size.isStatic() &&
+       size.getStatic() <= kMaxUnrolledTaps)) {
     Rows carried = sums;
     for (int64_t index : llvm::seq(size.getStatic()))
       carried = iterate({{}, index}, carried);
@@ -360,6 +382,17 @@ Rows TileEmitter::emitReduction(const Expression &reduction) {
 void TileEmitter::emit() {
   if (const Expression *reduction = nest.value.findReduction())
     reduced = emitReduction(*reduction);
+  emitStores();
+}
+
+void TileEmitter::emitAfterSums(ArrayRef<Value> sums) {
+  const Expression &first = nest.value.findReduction()->operands.back();
+  for (auto [row, sum] : llvm::enumerate(sums))
+    reduced.push_back(b.createOrFold<arith::AddIOp>(sum, evaluate(first, row)));
+  emitStores();
+}
+
+void TileEmitter::emitStores() {
   // With no store between them, the rows can share the epilogue's loads.
   Rows results;
   for (size_t row : llvm::seq(points.size()))
@@ -372,4 +405,67 @@ void qtensor::emitTile(IndexBuilder &builder, const LoopNest &nest,
                        const Tiling &tiling, const TileOperands &operands,
                        ArrayRef<Point> rows, Value block) {
   TileEmitter(builder, nest, tiling, operands, rows, block).emit();
+}
+
+void qtensor::emitEpilogue(IndexBuilder &builder, const LoopNest &nest,
+                           const Tiling &tiling, const TileOperands &operands,
+                           ArrayRef<Point> rows, ArrayRef<Value> sums) {
+  TileEmitter(builder, nest, tiling, operands, rows, /*block=*/{})
+      .emitAfterSums(sums);
+}
+
+//===----------------------------------------------------------------------===//
+// Finding a tile
+//===----------------------------------------------------------------------===//
+
+Value qtensor::countRowTiles(IndexBuilder &b, const LoopNest &nest,
+                             const Tiling &tiling) {
+  if (tiling.rowsWrap || tiling.rowLoops.empty())
+    return b.ceilDiv(b.size(nest.getTripCount(tiling.rowLoops)), tiling.rows);
+  return b.mul(
+      b.size(nest.getTripCount(ArrayRef(tiling.rowLoops).drop_back())),
+      b.ceilDiv(b.size(nest.sizes[tiling.rowLoops.back()]), tiling.rows));
+}
+
+void qtensor::delinearize(IndexBuilder &b, const LoopNest &nest, Value flat,
+                          ArrayRef<unsigned> loops, Point &point) {
+  for (unsigned loop : llvm::reverse(loops)) {
+    Value size = b.size(nest.sizes[loop]);
+    point[loop] = {loop == loops.front() ? flat : b.rem(flat, size)};
+    flat = b.div(flat, size);
+  }
+}
+
+SmallVector<Point> qtensor::locateRows(IndexBuilder &b, const LoopNest &nest,
+                                       const Tiling &tiling, Value group,
+                                       Value tile) {
+  Point shared(nest.sizes.size());
+  delinearize(b, nest, group, tiling.groupLoops, shared);
+  ArrayRef<unsigned> loops = tiling.rowLoops;
+  if (loops.empty())
+    return {shared};
+
+  Value rowCount = b.size(tiling.rows);
+  SmallVector<Point> rows(tiling.rows, shared);
+  if (tiling.rowsWrap) {
+    // Rows past the end repeat the last one.
+    Value last = b.sub(b.size(nest.getTripCount(loops)), b.size(1));
+    for (auto [index, row] : llvm::enumerate(rows)) {
+      Value flat =
+          b.add(b.mul(tile, rowCount), b.size(static_cast<int64_t>(index)));
+      delinearize(b, nest, b.min(flat, last), loops, row);
+    }
+    return rows;
+  }
+
+  Value length = b.size(nest.sizes[loops.back()]);
+  Value tilesAlong = b.ceilDiv(length, tiling.rows);
+  Value start =
+      b.min(b.mul(b.rem(tile, tilesAlong), rowCount), b.sub(length, rowCount));
+  delinearize(b, nest, b.div(tile, tilesAlong), loops.drop_back(), shared);
+  for (auto [index, row] : llvm::enumerate(rows)) {
+    row = shared;
+    row[loops.back()] = {start, static_cast<int64_t>(index)};
+  }
+  return rows;
 }

@@ -2,15 +2,14 @@
 
 #include "Packing.h"
 
-#include "../Contraction.h"
+#include "Contraction.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
 
-/// Returns the offset of each iteration of `loops`, in row-major order.
-static SmallVector<int64_t> getOffsets(const LoopNest &nest,
-                                       const Access &access,
-                                       ArrayRef<unsigned> loops) {
+SmallVector<int64_t> qtensor::getOffsets(const LoopNest &nest,
+                                         const Access &access,
+                                         ArrayRef<unsigned> loops) {
   SmallVector<int64_t> offsets{0};
   for (unsigned loop : loops) {
     SmallVector<int64_t> finer;

@@ -1,0 +1,15 @@
+//===- ChooseTiling.h - Choose the tile of a loop nest ----------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_CODEGEN_CPU_CHOOSETILING_H
+#define QTENSOR_LIB_CODEGEN_CPU_CHOOSETILING_H
+
+#include "../Tiling.h"
+#include "qtensor/Codegen/Target.h"
+
+namespace mlir::qtensor {
+
+Tiling chooseTiling(const LoopNest &nest, const Target &target);
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_CODEGEN_CPU_CHOOSETILING_H

@@ -1,0 +1,139 @@
+//===- BlockTile.cpp - Choose the tile of a block -------------------------===//
+
+#include "BlockTile.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+using llvm::divideCeilSigned;
+
+/// With 16 rows, a long sum is split among the warps.
+constexpr BlockTile kWarpTiles[] = {
+    {16, 16, 1, 1, 4}, {16, 32, 1, 1, 4}, {32, 32, 2, 1, 2}, {32, 32, 2, 2},
+    {64, 16, 4},       {64, 32, 4},       {64, 64, 2, 2},    {128, 32, 4},
+    {128, 64, 2, 2},   {128, 128, 2, 4}};
+constexpr BlockTile kWarpgroupTiles[] = {
+    {64, 64, 4, 1, 1, true},  {64, 128, 4, 1, 1, true},
+    {128, 32, 8, 1, 1, true}, {128, 64, 8, 1, 1, true},
+    {128, 96, 8, 1, 1, true}, {128, 128, 8, 1, 1, true},
+    {128, 256, 8, 1, 1, true}};
+
+static int64_t countBlocks(const LoopNest &nest, const MatmulPlan &plan,
+                           const BlockTile &tile) {
+  return nest.getTripCount(plan.groupLoops).getStatic() *
+         divideCeilSigned(nest.getTripCount(plan.rowLoops).getUpperBound(),
+                          tile.rows) *
+         divideCeilSigned(nest.sizes[plan.columnLoop].getStatic(),
+                          tile.columns);
+}
+
+/// Whether an epilogue has so many steps, or such wide ones, that it needs far
+/// more registers than a rescale and a residual add do.
+static bool isHeavy(const Expression &expression) {
+  constexpr size_t kMaxLightOps = 48;
+  if (!expression.op || expression.isReduction())
+    return false;
+  Block &body = *linalg::LinalgOp(expression.op).getBlock();
+  auto isWide = [](Type type) {
+    return type.isIntOrFloat() && type.getIntOrFloatBitWidth() > 32;
+  };
+  return body.getOperations().size() > kMaxLightOps ||
+         llvm::any_of(body, [&](Operation &op) {
+           return llvm::any_of(op.getResultTypes(), isWide);
+         });
+}
+
+/// Shares a multiprocessor's registers and memory out among blocks and stages.
+static bool fit(BlockTile &tile, const LoopNest &nest, const MatmulPlan &plan,
+                const Target &target) {
+  constexpr int64_t kRegisters = 1 << 16, kMaxThreadRegisters = 256,
+                    kMaxStages = 8;
+  constexpr int64_t kReservedBytes = 1 << 10, kMinStages = 3;
+  int64_t registers =
+      tile.getSumsPerThread() + (isHeavy(nest.value) ? 160 : 64);
+  if (registers > kMaxThreadRegisters)
+    return false;
+  tile.slabBytes =
+      std::clamp<int64_t>(static_cast<int64_t>(llvm::PowerOf2Ceil(
+                              divideCeilSigned(plan.depth, tile.splits))),
+                          kFragmentDepth, 128);
+  int64_t steps = tile.countSteps(plan), least = std::min(steps, kMinStages);
+  int64_t needed = divideCeilSigned(countBlocks(nest, plan, tile),
+                                    target.numMultiprocessors);
+  int64_t blocks = std::min(
+      {kRegisters / tile.getThreads() / registers,
+       (target.sharedBytes + kReservedBytes) /
+           (least * tile.getStageBytes() + kReservedBytes),
+       // One more leaves room for a block of the next kernel to start early.
+       needed + target.overlapsLaunches});
+  if (blocks == 0)
+    return false;
+  tile.blocksPerMultiprocessor = blocks;
+  tile.stages = std::min(
+      {steps, kMaxStages,
+       ((target.sharedBytes + kReservedBytes) / blocks - kReservedBytes) /
+           tile.getStageBytes()});
+  return true;
+}
+
+/// Returns the cycles of the busiest multiprocessor, by rates measured on an
+/// H100.
+static double estimateCycles(const BlockTile &tile, const LoopNest &nest,
+                             const MatmulPlan &plan, const Target &target) {
+  constexpr double kBytesPerCycle = 40, kOutputsPerCycle = 8, kLatency = 700;
+  constexpr double kBlockCycles = 150, kStepCycles = 60;
+  double productsPerCycle = tile.usesWarpgroups ? 4096 : 2000;
+  auto steps = static_cast<double>(tile.countSteps(plan));
+  auto outputs = static_cast<double>(tile.rows * tile.columns);
+  auto depth = static_cast<double>(plan.depth);
+  double copies =
+      depth * static_cast<double>(tile.rows + tile.columns) / kBytesPerCycle;
+  double products = steps * static_cast<double>(tile.slabBytes * tile.splits) *
+                    outputs / productsPerCycle;
+  double busy =
+      std::max(copies, products) + outputs / kOutputsPerCycle + kBlockCycles;
+  double waiting =
+      2 * kLatency +
+      steps *
+          std::max(kStepCycles, kLatency / static_cast<double>(tile.stages));
+  int64_t blocks = divideCeilSigned(countBlocks(nest, plan, tile),
+                                    target.numMultiprocessors);
+  // Blocks that share a multiprocessor work while the others wait.
+  return std::max(static_cast<double>(blocks) * busy,
+                  static_cast<double>(
+                      divideCeilSigned(blocks, tile.blocksPerMultiprocessor)) *
+                      (busy + waiting));
+}
+
+BlockTile BlockTile::choose(const LoopNest &nest, const MatmulPlan &plan,
+                            const Target &target) {
+  SmallVector<BlockTile> candidates = llvm::to_vector(kWarpTiles);
+  if (target.dotInstructions == DotInstructions::WarpgroupMMA)
+    llvm::append_range(candidates, kWarpgroupTiles);
+  if (const char *forced = getenv("QT_TILE")) { // TUNING
+    int r, c, wr, wc, s, g;
+    sscanf(forced, "%d,%d,%d,%d,%d,%d", &r, &c, &wr, &wc, &s, &g);
+    BlockTile t{r, c, wr, wc, s, g != 0};
+    if (fit(t, nest, plan, target))
+      candidates = {t};
+  } // TUNING
+  llvm::erase_if(candidates, [&](BlockTile &tile) {
+    return !fit(tile, nest, plan, target);
+  });
+  BlockTile best =
+      *std::ranges::min_element(candidates, {}, [&](const BlockTile &tile) {
+        return estimateCycles(tile, nest, plan, target);
+      });
+  if (getenv("QT_LOG")) // TUNING
+    llvm::errs() << "TILE " << nest.getTripCount(plan.rowLoops) << " "
+                 << nest.sizes[plan.columnLoop] << " " << plan.depth << " "
+                 << plan.unitBytes << " " << nest.accesses.size() << " "
+                 << best.rows << "," << best.columns << ","
+                 << best.warpsAlongRows << "," << best.warpsAlongColumns << ","
+                 << best.splits << "," << best.usesWarpgroups << " "
+                 << best.stages << " " << best.blocksPerMultiprocessor
+                 << "\n"; // TUNING
+  return best;
+}

@@ -1,0 +1,377 @@
+//===- Matmul.cpp - An implicit matmul on tensor cores --------------------===//
+
+#include "../Contraction.h"
+#include "TensorCores.h"
+#include "Threads.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+/// The threads of a warp that hold parts of one row.
+constexpr int64_t kThreadsPerRow = 4;
+
+namespace {
+
+class MatmulEmitter {
+public:
+  MatmulEmitter(KernelRewriter &kernel, const LoopNest &nest,
+                const MatmulPlan &plan, const BlockTile &tile,
+                const Target &target);
+
+  void emit();
+
+private:
+  int64_t getNumColumns() const {
+    return nest.sizes[plan.columnLoop].getStatic();
+  }
+  Value locate(const Operand &operand, const Point &point);
+  Point locateRow(Value row);
+  Value locateLanes(Value column);
+  SharedPanel makeActivationPanel();
+  SharedPanel makeWeightPanel();
+  SmallVector<Value> emitSteps(TensorCores &cores);
+  void addSplits(TensorCores &cores, MutableArrayRef<Value> sums);
+  void emitOutputs(TensorCores &cores, ArrayRef<Value> sums);
+
+  KernelRewriter &kernel;
+  IndexBuilder &b;
+  const LoopNest &nest;
+  const MatmulPlan &plan;
+  const BlockTile &tile;
+  const Target &target;
+  Value thread;
+  Value shared;
+  /// The adjacent columns that a thread ends up with, and how many of those
+  /// make one vector of the epilogue.
+  int64_t ownColumns;
+  int64_t lanes;
+  Value group;
+  Value firstRow;
+  Value firstColumn;
+};
+
+} // namespace
+
+/// Returns the block's dynamic shared memory, which is one array for all
+/// kernels.
+static Value getSharedMemory(IndexBuilder &b, func::FuncOp kernel,
+                             int64_t bytes) {
+  constexpr llvm::StringLiteral kName = "shared_memory";
+  // The widest swizzle repeats after this many bytes.
+  constexpr int64_t kAlignment = 1024;
+  auto getType = [&](int64_t size) {
+    return MemRefType::get({size}, b.getI8Type(), AffineMap(),
+                           b.getI64IntegerAttr(NVVM::kSharedMemorySpace));
+  };
+  Block *module = kernel->getBlock();
+  if (!isa<memref::GlobalOp>(module->front())) {
+    auto front = OpBuilder::atBlockBegin(module);
+    memref::GlobalOp::create(front, b.getLoc(), kName,
+                             /*sym_visibility=*/nullptr, getType(0),
+                             /*initial_value=*/nullptr, /*constant=*/false,
+                             b.getI64IntegerAttr(kAlignment));
+  }
+  return memref::ReinterpretCastOp::create(
+      b, getType(bytes), memref::GetGlobalOp::create(b, getType(0), kName),
+      /*offset=*/0, ArrayRef<int64_t>{bytes}, ArrayRef<int64_t>{1});
+}
+
+MatmulEmitter::MatmulEmitter(KernelRewriter &kernel, const LoopNest &nest,
+                             const MatmulPlan &plan, const BlockTile &tile,
+                             const Target &target)
+    : kernel(kernel), b(kernel.getBuilder()), nest(nest), plan(plan),
+      tile(tile), target(target), thread(emitThreadIndex(b, tile.getThreads())),
+      shared(getSharedMemory(b, kernel.getKernel(), tile.getSharedBytes())),
+      ownColumns(
+          std::gcd(tile.columns / tile.warpsAlongColumns / kThreadsPerRow,
+                   kWidestCopy / getByteWidth(nest.getOutput().storageType))),
+      lanes(std::gcd(ownColumns, getNumColumns())) {
+  // Blocks that run together share their rows, which so come from memory once.
+  Value block = emitBlockIndex(b);
+  Value columnTiles =
+      b.size(llvm::divideCeilSigned(getNumColumns(), tile.columns));
+  Value groups = b.size(nest.getTripCount(plan.groupLoops));
+  firstColumn = b.mul(b.rem(block, columnTiles), b.size(tile.columns));
+  block = b.div(block, columnTiles);
+  group = b.rem(block, groups);
+  firstRow = b.mul(b.div(block, groups), b.size(tile.rows));
+}
+
+//===----------------------------------------------------------------------===//
+// Addresses
+//===----------------------------------------------------------------------===//
+
+Value MatmulEmitter::locate(const Operand &operand, const Point &point) {
+  Value address = b.size(0);
+  for (auto [index, stride] : llvm::zip_equal(point, operand.strides))
+    if (index.variable)
+      address = b.add(address, b.mul(index.variable, b.size(stride)));
+  for (Size term : operand.offset)
+    address = b.add(address, b.size(term));
+  return address;
+}
+
+/// Rows past the end repeat the last one, and store its results again.
+Point MatmulEmitter::locateRow(Value row) {
+  Size count = nest.getTripCount(plan.rowLoops);
+  row = b.add(firstRow, row);
+  if (!count.divide(tile.rows))
+    row = b.min(row, b.sub(b.size(count), b.size(1)));
+  Point point(nest.sizes.size());
+  delinearize(b, nest, group, plan.groupLoops, point);
+  delinearize(b, nest, row, plan.rowLoops, point);
+  return point;
+}
+
+/// Likewise for the vector that starts at a column of the tile.
+Value MatmulEmitter::locateLanes(Value column) {
+  column = b.add(firstColumn, column);
+  return getNumColumns() % tile.columns == 0
+             ? column
+             : b.min(column, b.size(getNumColumns() - lanes));
+}
+
+SharedPanel MatmulEmitter::makeActivationPanel() {
+  Operand operand = kernel.pass(nest.accesses[plan.activation]);
+  auto findRow = [&](Value row) { return locate(operand, locateRow(row)); };
+  auto findUnit = [this,
+                   taps = Operand{{}, {}, {}, operand.strides}](Value unit) {
+    if (plan.tapLoops.empty())
+      return b.mul(unit, b.size(plan.unitBytes));
+    Point point(nest.sizes.size());
+    Value perRun = b.size(plan.unitsPerRun);
+    delinearize(b, nest, b.div(unit, perRun), plan.tapLoops, point);
+    return b.add(locate(taps, point),
+                 b.mul(b.rem(unit, perRun), b.size(plan.unitBytes)));
+  };
+  return {b,
+          tile,
+          shared,
+          /*offset=*/0,
+          tile.rows,
+          thread,
+          {operand.memory, plan.unitBytes, plan.depth / plan.unitBytes, findRow,
+           findUnit,
+           /*isReread=*/!plan.tapLoops.empty() && !getenv("QT_CG")}};
+}
+
+/// A thread gets two columns of each fragment. The weights are put in an order
+/// that makes its columns adjacent, so that it stores whole vectors.
+SharedPanel MatmulEmitter::makeWeightPanel() {
+  const Access &access = nest.accesses[plan.weights];
+  int64_t numUnits = llvm::divideCeilSigned(plan.depth, kWidestCopy);
+  Operand operand;
+  if (access.constant) {
+    operand = {kernel.pass(plan.packWeights(nest)), access.elementType,
+               /*offset=*/{}, SmallVector<Size>(nest.sizes.size(), 0)};
+    Size stride = numUnits * kWidestCopy;
+    operand.strides[plan.columnLoop] =
+        std::exchange(stride, stride * getNumColumns());
+    for (unsigned loop : llvm::reverse(plan.groupLoops))
+      operand.strides[loop] = std::exchange(stride, stride * nest.sizes[loop]);
+  } else {
+    operand = kernel.pass(access);
+  }
+  auto findRow = [&](Value row) {
+    Value two = b.size(2), fragmentSize = b.size(kFragmentColumns);
+    Value within = b.rem(row, b.size(ownColumns * kThreadsPerRow));
+    Value owner = b.div(b.rem(within, fragmentSize), two);
+    Value own =
+        b.add(b.mul(b.div(within, fragmentSize), two), b.rem(within, two));
+    Value column =
+        b.add(b.add(b.sub(row, within), b.mul(owner, b.size(ownColumns))), own);
+    Value lane = b.rem(column, b.size(lanes));
+    Point point(nest.sizes.size());
+    delinearize(b, nest, group, plan.groupLoops, point);
+    point[plan.columnLoop] = {b.add(locateLanes(b.sub(column, lane)), lane)};
+    return locate(operand, point);
+  };
+  auto findUnit = [this](Value unit) {
+    return b.mul(unit, b.size(kWidestCopy));
+  };
+  return {b,
+          tile,
+          shared,
+          tile.rows * tile.slabBytes * tile.splits,
+          tile.columns,
+          thread,
+          {operand.memory, kWidestCopy, numUnits, findRow, findUnit,
+           /*isReread=*/false}};
+}
+
+//===----------------------------------------------------------------------===//
+// Sums
+//===----------------------------------------------------------------------===//
+
+SmallVector<Value> MatmulEmitter::emitSteps(TensorCores &cores) {
+  SharedPanel weights = makeWeightPanel(), activations = makeActivationPanel();
+  int64_t steps = tile.countSteps(plan);
+  bool refills = steps > tile.stages;
+  // A stage is refilled one step after it was multiplied, or two if warpgroups
+  // are left to run on.
+  int64_t pending = tile.usesWarpgroups && (!refills || tile.stages > 3);
+  int64_t ahead = refills ? tile.stages - 1 - pending : steps;
+
+  bool hasConstantWeights =
+      static_cast<bool>(nest.accesses[plan.weights].constant);
+  if (hasConstantWeights)
+    for (int64_t step : llvm::seq(ahead))
+      weights.emitCopies(b.size(step), b.size(step));
+  emitWaitForEarlierKernel(b, target);
+  for (int64_t step : llvm::seq(ahead)) {
+    if (!hasConstantWeights)
+      weights.emitCopies(b.size(step), b.size(step));
+    activations.emitCopies(b.size(step), b.size(step));
+    NVVM::CpAsyncCommitGroupOp::create(b);
+  }
+
+  auto waitForCopies = [&](int64_t later) {
+    NVVM::CpAsyncWaitGroupOp::create(b, later);
+    if (tile.usesWarpgroups && !getenv("QT_NOFENCE"))
+      NVVM::FenceProxyOp::create(
+          b, NVVM::ProxyKind::async_shared,
+          b.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+    gpu::BarrierOp::create(b);
+  };
+  SmallVector<Value> sums(tile.getSumsPerThread(),
+                          b.create<arith::ConstantIntOp>(0, /*width=*/32));
+  if (!refills) {
+    for (int64_t step : llvm::seq(steps)) {
+      waitForCopies(steps - 1 - step);
+      sums = cores.multiply(activations, weights, b.size(step), sums);
+    }
+    cores.wait(0);
+    return sums;
+  }
+  sums = b.loop(
+      b.size(0), b.size(steps), sums, [&](Value step, ValueRange carried) {
+        auto refill = [&] {
+          Value later = b.add(step, b.size(ahead));
+          b.when(b.isLess(later, b.size(steps)), [&] {
+            for (SharedPanel *panel : {&activations, &weights})
+              panel->emitCopies(later, b.rem(later, b.size(tile.stages)));
+          });
+          NVVM::CpAsyncCommitGroupOp::create(b);
+        };
+        waitForCopies(ahead - 1);
+        // Whichever runs by itself in the background is started first.
+        if (!tile.usesWarpgroups)
+          refill();
+        SmallVector<Value> next = cores.multiply(
+            activations, weights, b.rem(step, b.size(tile.stages)), carried);
+        if (tile.usesWarpgroups)
+          refill();
+        cores.wait(pending);
+        return next;
+      });
+  cores.wait(0);
+  return sums;
+}
+
+/// Leaves the whole sums with the first split. Integer sums are exact in any
+/// order.
+void MatmulEmitter::addSplits(TensorCores &cores, MutableArrayRef<Value> sums) {
+  int64_t threads = tile.getThreads() / tile.splits, count = std::ssize(sums);
+  auto type = cast<MemRefType>(shared.getType());
+  Value words = memref::ViewOp::create(
+      b, type.clone({type.getNumElements() / 4}, b.getI32Type()), shared,
+      b.size(0), ValueRange());
+  Value own = b.rem(thread, b.size(threads));
+  auto place = [&](Value earlier, int64_t index) {
+    return b.add(b.add(own, b.mul(earlier, b.size(count * threads))),
+                 b.size(index * threads));
+  };
+  gpu::BarrierOp::create(b);
+  b.when(b.isLess(b.size(0), cores.getSplit()), [&] {
+    for (int64_t index : llvm::seq(count))
+      memref::StoreOp::create(b, sums[index], words,
+                              place(b.sub(cores.getSplit(), b.size(1)), index));
+  });
+  gpu::BarrierOp::create(b);
+  for (int64_t index : llvm::seq(count))
+    for (int64_t earlier : llvm::seq(tile.splits - 1))
+      sums[index] = arith::AddIOp::create(
+          b, sums[index],
+          memref::LoadOp::create(b, words, place(b.size(earlier), index)));
+}
+
+void MatmulEmitter::emitOutputs(TensorCores &cores, ArrayRef<Value> sums) {
+  // More results at once than this would not leave registers for their loads.
+  constexpr int64_t kMaxResults = 32;
+  Tiling tiling;
+  tiling.laneLoop = plan.columnLoop;
+  tiling.lanes = lanes;
+  TileOperands operands =
+      passOperands(kernel, nest, tiling, {plan.activation, plan.weights});
+  Value start =
+      b.add(cores.getFirstColumn(),
+            b.mul(b.rem(thread, b.size(kThreadsPerRow)), b.size(ownColumns)));
+  SmallVector<Point> rows;
+  for (int64_t row : llvm::seq(2 * cores.getRowFragments()))
+    rows.push_back(locateRow(cores.getRow(row / 2, row % 2)));
+
+  SmallVector<Point> points;
+  SmallVector<Value> vectors;
+  int64_t columns = 2 * cores.getColumnFragments();
+  for (int64_t first = 0; first < columns; first += lanes) {
+    int64_t within = first % ownColumns;
+    int64_t offset = (first - within) * kThreadsPerRow + within;
+    // Unless it may have to move back, the offset ends up in the addresses.
+    Index column = getNumColumns() % tile.columns == 0
+                       ? Index{locateLanes(start), offset}
+                       : Index{locateLanes(b.add(start, b.size(offset)))};
+    for (auto [row, point] : llvm::enumerate(rows)) {
+      SmallVector<Value> elements;
+      for (int64_t own : llvm::seq(first, first + lanes))
+        elements.push_back(
+            sums[row / 2 * 2 * columns + own / 2 * 4 + row % 2 * 2 + own % 2]);
+      points.emplace_back(point)[plan.columnLoop] = column;
+      vectors.push_back(vector::FromElementsOp::create(
+          b, VectorType::get({lanes}, b.getI32Type()), elements));
+    }
+    if (std::ssize(points) * lanes >= kMaxResults || first + lanes == columns)
+      emitEpilogue(b, nest, tiling, operands, std::exchange(points, {}),
+                   std::exchange(vectors, {}));
+  }
+}
+
+void MatmulEmitter::emit() {
+  TensorCores cores(b, plan, tile, shared, thread);
+  SmallVector<Value> sums = emitSteps(cores);
+  if (tile.splits == 1)
+    return emitOutputs(cores, sums);
+  addSplits(cores, sums);
+  b.when(b.isLess(cores.getSplit(), b.size(1)),
+         [&] { emitOutputs(cores, sums); });
+}
+
+exec::GridAttr qtensor::emitMatmul(KernelRewriter &kernel, const LoopNest &nest,
+                                   const MatmulPlan &plan,
+                                   const Target &target) {
+  IndexBuilder &b = kernel.getBuilder();
+  BlockTile tile = BlockTile::choose(nest, plan, target);
+  Size rows = nest.getTripCount(plan.rowLoops);
+  auto emit = [&] { MatmulEmitter(kernel, nest, plan, tile, target).emit(); };
+  if (rows.isStatic()) {
+    emit();
+  } else {
+    // A grid has one block even if there are no rows, and that must wait too.
+    b.when(b.isLess(b.size(0), b.size(rows)), emit);
+    emitWaitForEarlierKernel(b, target);
+  }
+  kernel.getKernel()->setAttr(
+      NVVM::NVVMDialect::getMinctasmAttrName(),
+      b.getI32IntegerAttr(static_cast<int32_t>(tile.blocksPerMultiprocessor)));
+  int64_t repeats = nest.getTripCount(plan.groupLoops).getStatic() *
+                    llvm::divideCeilSigned(
+                        nest.sizes[plan.columnLoop].getStatic(), tile.columns);
+  return b.getAttr<exec::GridAttr>(rows, tile.rows, repeats, tile.getThreads(),
+                                   tile.getSharedBytes());
+}

@@ -1,0 +1,37 @@
+//===- Threads.h - The code that each GPU thread runs -----------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_CODEGEN_CUDA_THREADS_H
+#define QTENSOR_LIB_CODEGEN_CUDA_THREADS_H
+
+#include "../KernelRewriter.h"
+#include "MatmulPlan.h"
+
+namespace mlir::qtensor {
+
+/// Returns the index of the thread in its block, and that of the block.
+Value emitThreadIndex(IndexBuilder &builder, int64_t threads);
+Value emitBlockIndex(IndexBuilder &builder);
+
+/// Waits for the kernel in front, and lets the next one start. Until then a
+/// kernel may read nothing but constants.
+void emitWaitForEarlierKernel(IndexBuilder &builder, const Target &target);
+
+/// Passes the buffers of a nest, but for those of `skipped` accesses. Constants
+/// are laid out so that the lanes of neighbouring threads are adjacent.
+TileOperands passOperands(KernelRewriter &kernel, const LoopNest &nest,
+                          const Tiling &tiling,
+                          ArrayRef<unsigned> skipped = {});
+
+/// Emits a loop over the register tiles of `nest`, for any grid whose blocks
+/// have `threads`. Returns the number of tiles.
+Size emitThreadTiles(KernelRewriter &kernel, const LoopNest &nest,
+                     int64_t threads, const Target &target);
+
+/// Emits a matmul, which waits for the earlier kernel itself, and returns the
+/// grid that it needs.
+exec::GridAttr emitMatmul(KernelRewriter &kernel, const LoopNest &nest,
+                          const MatmulPlan &plan, const Target &target);
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_CODEGEN_CUDA_THREADS_H

@@ -1,0 +1,22 @@
+// RUN: qt-opt %s --qtensor-propagate-eps --qtensor-integerize | FileCheck %s
+
+!x = !qtensor.tensor<[4], f32, eps 1.0, range [0, 9]>
+!zero = !qtensor.tensor<[4], f32, eps 1.0, range [0, 0]>
+!above = !qtensor.tensor<[4], f32, eps 1.0, range [9, 20]>
+!y = !qtensor.tensor<[4], f32>
+
+// CHECK-LABEL: func @idle
+// CHECK-NEXT: return %arg0
+func.func @idle(%x: !x, %zero: !zero, %above: !above) -> !y {
+  %0 = qtensor.add %x, %zero : (!x, !zero) -> !y
+  %1 = qtensor.minimum %0, %above : (!y, !above) -> !y
+  %2 = qtensor.maximum %1, %zero : (!y, !zero) -> !y
+  return %2 : !y
+}
+
+// CHECK-LABEL: func @may_take_effect
+// CHECK: qtensor.minimum
+func.func @may_take_effect(%x: !x, %other: !x) -> !y {
+  %0 = qtensor.minimum %x, %other : (!x, !x) -> !y
+  return %0 : !y
+}
