@@ -22,6 +22,8 @@ here=$(cd "$(dirname "$0")" && pwd)
 [ -x "$here/bin/zstd" ] || chmod +x "$here"/bin/*
 export LD_LIBRARY_PATH="$here/lib${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"
 export PYTHONPATH="$here" PYTHONUNBUFFERED=1
+# Workers are killed, and the tracker would report the locks that it then frees.
+export PYTHONWARNINGS=ignore::UserWarning:multiprocessing.resource_tracker
 exec python3 -P -m bench.cuda.device.{script} "$@"
 """
 

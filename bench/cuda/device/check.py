@@ -84,8 +84,10 @@ def main() -> int:
     if options.only != "suite":
         checker.run_calls()
         print(f"checked calls in {time.monotonic() - start:.0f} s")
-    if options.only != "calls":
-        chosen = options.parts or parts.find("suite")
+    chosen = options.parts or parts.find("suite")
+    if options.only != "calls" and not chosen:
+        checker.outcomes["suite"] = "there is no suite-N folder beside the program"
+    elif options.only != "calls":
         with parts.unpacked(chosen) as folder:
             files = folder.glob("*/*.qtm")
             checker.run_suite([f for f in files if options.k in str(f.relative_to(folder))])

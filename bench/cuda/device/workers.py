@@ -30,10 +30,10 @@ class Worker:
         self.close()
 
     def call[T](self, seconds: float, function: Callable[..., T], *arguments: Any) -> T:
-        if self._process is None:
-            pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-            self._process = pool, pool.submit(os.getpid).result()
         try:
+            if self._process is None:
+                pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+                self._process = pool, pool.submit(os.getpid).result()
             return self._process[0].submit(function, *arguments).result(seconds)
         except Exception as error:
             self.close()
