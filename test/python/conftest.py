@@ -45,8 +45,8 @@ def pytest_addoption(parser):
     parser.addoption(
         "--software-gpu",
         choices=("share", "all", "none"),
-        default="none",
-        help="which of the models that run everywhere also run on the software GPU",
+        default="share",
+        help="the CUDA targets of a model that runs everywhere; in a share, each test takes one",
     )
     parser.addoption(
         "--record-cuda",

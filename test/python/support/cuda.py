@@ -16,9 +16,6 @@ from torch.utils._pytree import tree_map_only
 
 CUDA_TARGETS = ("cuda:sm_90", "cuda:sm_80")
 
-# One test in so many takes each target, since the software GPU is slow.
-_SHARE = 8
-
 _PTX = re.compile(rb"^\.version \d+\.\d+\n\.target (\w+)[^\0]*", re.MULTILINE)
 _FORBIDDEN = {
     "an external function": r"\.extern\s+\.func|\bcall(\.uni)?\s",
@@ -53,11 +50,11 @@ def load_software_gpu():
 
 
 def choose_targets(wanted=None):
-    """The targets on which a model of the running test runs: those `wanted`, or else its share."""
+    """The targets for a model of the running test: those `wanted`, or else one, to save time."""
     if settings.software_gpu != "share":
         return CUDA_TARGETS if settings.software_gpu == "all" else ()
-    turn = zlib.crc32(settings.test.encode()) % _SHARE
-    return CUDA_TARGETS[turn : turn + 1] if wanted is None else wanted
+    turn = zlib.crc32(settings.test.encode()) % len(CUDA_TARGETS)
+    return (CUDA_TARGETS[turn],) if wanted is None else wanted
 
 
 class Recording:

@@ -55,8 +55,8 @@ def _bits(tensor):
 class Everywhere:
     """A model compiled for the interpreter, the CPU targets at 1 and 2 threads, and CUDA.
 
-    A call checks that they all give the same bits, and returns the result. `cuda_targets` run on
-    the software GPU, and by default are the running test's share.
+    A call checks that they all give the same bits, and returns the result. `cuda_targets` are
+    assembled and run on the software GPU, and by default are the running test's share.
     """
 
     def __init__(self, model, inputs, targets=CPU_TARGETS, cuda_targets=None, **options):
