@@ -224,7 +224,7 @@ _PARTS = {
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev axes", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(_PARTS))
-    parser.add_argument("--rounds", type=int, default=6, help="turns for each call (default: 6)")
+    parser.add_argument("--rounds", type=int, default=20, help="turns for each call (default: 20)")
     parser.add_argument("--threads", type=int, default=1, help="(default: 1)")
     parser.add_argument("--quick", action="store_true", help="one round at tiny sizes, as a check")
     options = parser.parse_args()

@@ -125,7 +125,8 @@ static std::optional<Contraction> matchComputedWeights(linalg::GenericOp op,
   AffineExpr columns = getAffineDimExpr(loops->columns, op.getContext());
   Contraction result{1 - loops->weights, loops->weights};
   result.resultAxis = maps.back().getResultPosition(columns);
-  result.weightsInnerAxis = maps[result.weights].getResultPosition(columns);
+  result.weightsColumnAxis = result.weightsInnerAxis =
+      maps[result.weights].getResultPosition(columns);
 
   // A dot needs the last loop that is summed over innermost in both factors. On
   // a CPU that must be the pairs which `qtensor-pair-factors` makes.

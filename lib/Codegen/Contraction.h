@@ -23,7 +23,9 @@ struct Contraction {
   std::optional<int64_t> activationAxis = {};
   /// The axis of the weights that is summed over along with `activationAxis`.
   std::optional<int64_t> weightsAxis = {};
-  /// If the weights are computed, the axis of theirs that must be innermost.
+  /// If the weights are computed, the axis of theirs that matches `resultAxis`,
+  /// and the one that must be innermost.
+  std::optional<int64_t> weightsColumnAxis = {};
   std::optional<int64_t> weightsInnerAxis = {};
   /// The type in which the target's dot instruction reads both factors. It is
   /// null if the op does not broadcast narrow integers over `resultAxis`.

@@ -190,9 +190,7 @@ KernelBuilder &ScheduleBuilder::startKernel() {
 Placement ScheduleBuilder::allocate(Value tensor, Type storageType,
                                     std::optional<int64_t> innerAxis) {
   ArrayRef<Size> sizes = shapes.getSizes(tensor);
-  SmallVector<Size> room(sizes);
-  if (innerAxis)
-    room[*innerAxis] = layouts.getInnerPitch(tensor, sizes[*innerAxis]);
+  SmallVector<Size> room = layouts.getRoom(tensor, sizes, innerAxis);
   auto bytes =
       builder.getAttr<SizeAttr>(getProduct(room) * getByteWidth(storageType));
   return {exec::AllocOp::create(builder, bytes, /*above=*/ValueRange()),

@@ -83,13 +83,26 @@ static std::optional<int64_t> translateAxis(Operation *op, Value from, Value to,
   return getIndexingMap(generic, to).getResultPosition(index);
 }
 
-Size Layouts::getInnerPitch(Value tensor, Size size) const {
-  if (!target.isCUDA() || !storageTypes.contains(tensor) || !size.isStatic())
-    return size;
-  auto unit =
-      std::clamp(static_cast<int64_t>(llvm::PowerOf2Ceil(size.getStatic())),
-                 kNarrowestCopy, kWidestCopy);
-  return llvm::divideCeilSigned(size.getStatic(), unit) * unit;
+SmallVector<Size> Layouts::getRoom(Value tensor, ArrayRef<Size> sizes,
+                                   std::optional<int64_t> innerAxis) const {
+  constexpr int64_t kCollidingColumns = 128, kColumnsPerLine = 16;
+  SmallVector<Size> room(sizes);
+  if (!target.isCUDA()) {
+    // A tile walks down its columns, which would all fall into a few cache
+    // sets.
+    if (auto found = columnAxes.find(tensor);
+        found != columnAxes.end() &&
+        sizes[found->second].divide(kCollidingColumns))
+      room[found->second] = sizes[found->second].getStatic() + kColumnsPerLine;
+  } else if (innerAxis && storageTypes.contains(tensor) &&
+             sizes[*innerAxis].isStatic()) {
+    // Each row of a factor must start where a wide copy can.
+    int64_t size = sizes[*innerAxis].getStatic();
+    auto unit = std::clamp(static_cast<int64_t>(llvm::PowerOf2Ceil(size)),
+                           kNarrowestCopy, kWidestCopy);
+    room[*innerAxis] = llvm::divideCeilSigned(size, unit) * unit;
+  }
+  return room;
 }
 
 Layouts::Layouts(func::FuncOp function, const Target &target) : target(target) {
@@ -139,6 +152,8 @@ void Layouts::recordContraction(linalg::GenericOp op) {
                    m_Constant(&weights)) &&
       saturatesOften(weights, contraction->weightsAxis))
     contraction->dotType = IntegerType::get(op.getContext(), 16);
+  if (std::optional<int64_t> axis = contraction->weightsColumnAxis)
+    columnAxes[op->getOperand(contraction->weights)] = *axis;
   contractions[op] = contraction;
 }
 

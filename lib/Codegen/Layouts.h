@@ -30,10 +30,9 @@ public:
     return storageTypes.lookup_or(tensor, getElementTypeOrSelf(tensor));
   }
 
-  /// Returns the room that the innermost axis of `tensor`, of `size`, takes.
-  /// For tensor cores it is rounded up, so that rows start where wide copies
-  /// can.
-  Size getInnerPitch(Value tensor, Size size) const;
+  /// Returns the room that each axis of `tensor` takes in a buffer of its own.
+  SmallVector<Size> getRoom(Value tensor, ArrayRef<Size> sizes,
+                            std::optional<int64_t> innerAxis) const;
 
   std::optional<Contraction> getContraction(Operation *op) const {
     return contractions.lookup(op);
@@ -49,6 +48,7 @@ private:
   DenseMap<Operation *, std::optional<Contraction>> contractions;
   DenseMap<Value, std::optional<int64_t>> innerAxes;
   DenseMap<Value, Type> storageTypes;
+  DenseMap<Value, int64_t> columnAxes;
 };
 
 } // namespace mlir::qtensor

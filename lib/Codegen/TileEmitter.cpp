@@ -28,7 +28,8 @@ public:
               const TileOperands &operands, ArrayRef<Point> rows, Value block);
 
   void emit();
-  void emitAfterSums(ArrayRef<Value> sums);
+  EarlyLoads loadEarly(ArrayRef<unsigned> accesses);
+  void emitAfterSums(ArrayRef<Value> sums, const EarlyLoads &early);
 
 private:
   VectorType getVectorType(Type element) const {
@@ -67,6 +68,7 @@ private:
   SmallVector<Point> points;
   Value block;
   Rows reduced;
+  EarlyLoads loaded;
 };
 
 } // namespace
@@ -232,8 +234,10 @@ Value TileEmitter::applyBody(const Expression &expression, size_t row,
 
 /// Returns null for an operand that nothing reads.
 Value TileEmitter::evaluate(const Expression &expression, size_t row) {
-  if (expression.access)
-    return load(operands.accesses[*expression.access], row);
+  if (expression.access) {
+    Value early = loaded.lookup({*expression.access, row});
+    return early ? early : load(operands.accesses[*expression.access], row);
+  }
   if (expression.scalar)
     return splat(b.clone(*expression.scalar.getDefiningOp())->getResult(0));
   if (!expression.op)
@@ -385,7 +389,15 @@ void TileEmitter::emit() {
   emitStores();
 }
 
-void TileEmitter::emitAfterSums(ArrayRef<Value> sums) {
+EarlyLoads TileEmitter::loadEarly(ArrayRef<unsigned> accesses) {
+  for (unsigned access : accesses)
+    for (size_t row : llvm::seq(points.size()))
+      loaded[{access, row}] = load(operands.accesses[access], row);
+  return loaded;
+}
+
+void TileEmitter::emitAfterSums(ArrayRef<Value> sums, const EarlyLoads &early) {
+  loaded = early;
   const Expression &first = nest.value.findReduction()->operands.back();
   for (auto [row, sum] : llvm::enumerate(sums))
     reduced.push_back(b.createOrFold<arith::AddIOp>(sum, evaluate(first, row)));
@@ -407,11 +419,21 @@ void qtensor::emitTile(IndexBuilder &builder, const LoopNest &nest,
   TileEmitter(builder, nest, tiling, operands, rows, block).emit();
 }
 
+EarlyLoads qtensor::emitEarlyLoads(IndexBuilder &builder, const LoopNest &nest,
+                                   const Tiling &tiling,
+                                   const TileOperands &operands,
+                                   ArrayRef<Point> rows,
+                                   ArrayRef<unsigned> accesses) {
+  return TileEmitter(builder, nest, tiling, operands, rows, /*block=*/{})
+      .loadEarly(accesses);
+}
+
 void qtensor::emitEpilogue(IndexBuilder &builder, const LoopNest &nest,
                            const Tiling &tiling, const TileOperands &operands,
-                           ArrayRef<Point> rows, ArrayRef<Value> sums) {
+                           ArrayRef<Point> rows, ArrayRef<Value> sums,
+                           const EarlyLoads &loaded) {
   TileEmitter(builder, nest, tiling, operands, rows, /*block=*/{})
-      .emitAfterSums(sums);
+      .emitAfterSums(sums, loaded);
 }
 
 //===----------------------------------------------------------------------===//

@@ -49,11 +49,20 @@ struct TileOperands {
 void emitTile(IndexBuilder &builder, const LoopNest &nest, const Tiling &tiling,
               const TileOperands &operands, ArrayRef<Point> rows, Value block);
 
-/// Likewise, where `rows` give the first lane too, and `sums` have each row's
-/// reduction but for its first value. That must be a sum of integers.
+/// The vectors that an epilogue has loaded ahead of time, by access and row.
+using EarlyLoads = DenseMap<std::pair<unsigned, size_t>, Value>;
+
+/// Loads `accesses` for the epilogue of `rows`, which give the first lane too.
+EarlyLoads emitEarlyLoads(IndexBuilder &builder, const LoopNest &nest,
+                          const Tiling &tiling, const TileOperands &operands,
+                          ArrayRef<Point> rows, ArrayRef<unsigned> accesses);
+
+/// Emits that epilogue and its stores. `sums` have each row's reduction but for
+/// its first value, so it must be a sum of integers.
 void emitEpilogue(IndexBuilder &builder, const LoopNest &nest,
                   const Tiling &tiling, const TileOperands &operands,
-                  ArrayRef<Point> rows, ArrayRef<Value> sums);
+                  ArrayRef<Point> rows, ArrayRef<Value> sums,
+                  const EarlyLoads &loaded);
 
 /// Sets the indices of `loops` from their position `flat` in row-major order.
 void delinearize(IndexBuilder &builder, const LoopNest &nest, Value flat,

@@ -2,8 +2,6 @@
 
 #include "BlockTile.h"
 
-#include <cmath>
-
 using namespace mlir;
 using namespace mlir::qtensor;
 
@@ -14,11 +12,11 @@ constexpr BlockTile kWarpTiles[] = {
     {16, 16, 1, 1, 4}, {16, 32, 1, 1, 4}, {32, 32, 2, 1, 2}, {32, 32, 2, 2},
     {64, 16, 4},       {64, 32, 4},       {64, 64, 2, 2},    {128, 32, 4},
     {128, 64, 2, 2},   {128, 128, 2, 4}};
-constexpr BlockTile kWarpgroupTiles[] = {
-    {64, 64, 4, 1, 1, true},  {64, 128, 4, 1, 1, true},
-    {128, 32, 8, 1, 1, true}, {128, 64, 8, 1, 1, true},
-    {128, 96, 8, 1, 1, true}, {128, 128, 8, 1, 1, true},
-    {128, 256, 8, 1, 1, true}};
+constexpr BlockTile kWarpgroupTiles[] = {{64, 128, 4, 1, 1, true},
+                                         {128, 64, 8, 1, 1, true},
+                                         {128, 96, 8, 1, 1, true},
+                                         {128, 128, 8, 1, 1, true},
+                                         {128, 256, 8, 1, 1, true}};
 
 static int64_t countBlocks(const LoopNest &nest, const MatmulPlan &plan,
                            const BlockTile &tile) {
@@ -45,20 +43,30 @@ static bool isHeavy(const Expression &expression) {
          });
 }
 
+/// Returns the registers with which a thread does not spill.
+static int64_t countRegisters(const BlockTile &tile, const LoopNest &nest,
+                              const MatmulPlan &plan) {
+  constexpr int64_t kLightEpilogue = 52, kHeavyEpilogue = 148, kFragments = 16;
+  int64_t rowAddresses =
+      tile.getStageBytes() / plan.unitBytes / tile.getThreads();
+  return tile.getSumsPerThread() + rowAddresses +
+         (tile.usesWarpgroups ? 0 : kFragments) +
+         (isHeavy(nest.value) ? kHeavyEpilogue : kLightEpilogue);
+}
+
 /// Shares a multiprocessor's registers and memory out among blocks and stages.
 static bool fit(BlockTile &tile, const LoopNest &nest, const MatmulPlan &plan,
                 const Target &target) {
   constexpr int64_t kRegisters = 1 << 16, kMaxThreadRegisters = 256,
                     kMaxStages = 8;
   constexpr int64_t kReservedBytes = 1 << 10, kMinStages = 3;
-  int64_t registers =
-      tile.getSumsPerThread() + (isHeavy(nest.value) ? 160 : 64);
-  if (registers > kMaxThreadRegisters)
-    return false;
   tile.slabBytes =
       std::clamp<int64_t>(static_cast<int64_t>(llvm::PowerOf2Ceil(
                               divideCeilSigned(plan.depth, tile.splits))),
                           kFragmentDepth, 128);
+  int64_t registers = countRegisters(tile, nest, plan);
+  if (registers > kMaxThreadRegisters)
+    return false;
   int64_t steps = tile.countSteps(plan), least = std::min(steps, kMinStages);
   int64_t needed = divideCeilSigned(countBlocks(nest, plan, tile),
                                     target.numMultiprocessors);
@@ -71,6 +79,9 @@ static bool fit(BlockTile &tile, const LoopNest &nest, const MatmulPlan &plan,
   if (blocks == 0)
     return false;
   tile.blocksPerMultiprocessor = blocks;
+  tile.spareRegisters =
+      std::min(kRegisters / tile.getThreads() / blocks, kMaxThreadRegisters) -
+      registers;
   tile.stages = std::min(
       {steps, kMaxStages,
        ((target.sharedBytes + kReservedBytes) / blocks - kReservedBytes) /
@@ -78,8 +89,8 @@ static bool fit(BlockTile &tile, const LoopNest &nest, const MatmulPlan &plan,
   return true;
 }
 
-/// Returns the cycles of the busiest multiprocessor, by rates measured on an
-/// H100.
+/// Returns a guess at the cycles of the busiest multiprocessor, from an H100's
+/// published rates. It only has to rank the tiles.
 static double estimateCycles(const BlockTile &tile, const LoopNest &nest,
                              const MatmulPlan &plan, const Target &target) {
   constexpr double kBytesPerCycle = 40, kOutputsPerCycle = 8, kLatency = 700;
@@ -112,28 +123,10 @@ BlockTile BlockTile::choose(const LoopNest &nest, const MatmulPlan &plan,
   SmallVector<BlockTile> candidates = llvm::to_vector(kWarpTiles);
   if (target.dotInstructions == DotInstructions::WarpgroupMMA)
     llvm::append_range(candidates, kWarpgroupTiles);
-  if (const char *forced = getenv("QT_TILE")) { // TUNING
-    int r, c, wr, wc, s, g;
-    sscanf(forced, "%d,%d,%d,%d,%d,%d", &r, &c, &wr, &wc, &s, &g);
-    BlockTile t{r, c, wr, wc, s, g != 0};
-    if (fit(t, nest, plan, target))
-      candidates = {t};
-  } // TUNING
   llvm::erase_if(candidates, [&](BlockTile &tile) {
     return !fit(tile, nest, plan, target);
   });
-  BlockTile best =
-      *std::ranges::min_element(candidates, {}, [&](const BlockTile &tile) {
-        return estimateCycles(tile, nest, plan, target);
-      });
-  if (getenv("QT_LOG")) // TUNING
-    llvm::errs() << "TILE " << nest.getTripCount(plan.rowLoops) << " "
-                 << nest.sizes[plan.columnLoop] << " " << plan.depth << " "
-                 << plan.unitBytes << " " << nest.accesses.size() << " "
-                 << best.rows << "," << best.columns << ","
-                 << best.warpsAlongRows << "," << best.warpsAlongColumns << ","
-                 << best.splits << "," << best.usesWarpgroups << " "
-                 << best.stages << " " << best.blocksPerMultiprocessor
-                 << "\n"; // TUNING
-  return best;
+  return *std::ranges::min_element(candidates, {}, [&](const BlockTile &tile) {
+    return estimateCycles(tile, nest, plan, target);
+  });
 }

@@ -27,6 +27,8 @@ struct BlockTile {
   /// The steps that shared memory holds at once.
   int64_t stages = 0;
   int64_t blocksPerMultiprocessor = 0;
+  /// Those that this leaves each thread beyond what it needs.
+  int64_t spareRegisters = 0;
 
   int64_t getThreads() const {
     return kWarpSize * warpsAlongRows * warpsAlongColumns * splits;

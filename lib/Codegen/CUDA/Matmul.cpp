@@ -28,6 +28,14 @@ public:
   void emit();
 
 private:
+  /// The vectors of results that go through the epilogue together.
+  struct Batch {
+    SmallVector<Point> points;
+    /// For each vector, the positions of its lanes among the thread's sums.
+    SmallVector<SmallVector<int64_t>> sums;
+    EarlyLoads loaded;
+  };
+
   int64_t getNumColumns() const {
     return nest.sizes[plan.columnLoop].getStatic();
   }
@@ -36,9 +44,11 @@ private:
   Value locateLanes(Value column);
   SharedPanel makeActivationPanel();
   SharedPanel makeWeightPanel();
+  void locateOutputs(TensorCores &cores);
+  void loadEarly(bool areConstants);
   SmallVector<Value> emitSteps(TensorCores &cores);
   void addSplits(TensorCores &cores, MutableArrayRef<Value> sums);
-  void emitOutputs(TensorCores &cores, ArrayRef<Value> sums);
+  void emitOutputs(ArrayRef<Value> sums);
 
   KernelRewriter &kernel;
   IndexBuilder &b;
@@ -52,6 +62,11 @@ private:
   /// make one vector of the epilogue.
   int64_t ownColumns;
   int64_t lanes;
+  Tiling tiling;
+  TileOperands operands;
+  std::vector<Batch> batches;
+  /// The room in registers for loads that start early.
+  int64_t spareBytes = 4 * tile.spareRegisters;
   Value group;
   Value firstRow;
   Value firstColumn;
@@ -159,7 +174,7 @@ SharedPanel MatmulEmitter::makeActivationPanel() {
           thread,
           {operand.memory, plan.unitBytes, plan.depth / plan.unitBytes, findRow,
            findUnit,
-           /*isReread=*/!plan.tapLoops.empty() && !getenv("QT_CG")}};
+           /*isReread=*/!plan.tapLoops.empty()}};
 }
 
 /// A thread gets two columns of each fragment. The weights are put in an order
@@ -224,6 +239,7 @@ SmallVector<Value> MatmulEmitter::emitSteps(TensorCores &cores) {
   if (hasConstantWeights)
     for (int64_t step : llvm::seq(ahead))
       weights.emitCopies(b.size(step), b.size(step));
+  loadEarly(/*areConstants=*/true);
   emitWaitForEarlierKernel(b, target);
   for (int64_t step : llvm::seq(ahead)) {
     if (!hasConstantWeights)
@@ -231,10 +247,11 @@ SmallVector<Value> MatmulEmitter::emitSteps(TensorCores &cores) {
     activations.emitCopies(b.size(step), b.size(step));
     NVVM::CpAsyncCommitGroupOp::create(b);
   }
+  loadEarly(/*areConstants=*/false);
 
   auto waitForCopies = [&](int64_t later) {
     NVVM::CpAsyncWaitGroupOp::create(b, later);
-    if (tile.usesWarpgroups && !getenv("QT_NOFENCE"))
+    if (tile.usesWarpgroups)
       NVVM::FenceProxyOp::create(
           b, NVVM::ProxyKind::async_shared,
           b.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
@@ -302,13 +319,16 @@ void MatmulEmitter::addSplits(TensorCores &cores, MutableArrayRef<Value> sums) {
           memref::LoadOp::create(b, words, place(b.size(earlier), index)));
 }
 
-void MatmulEmitter::emitOutputs(TensorCores &cores, ArrayRef<Value> sums) {
+//===----------------------------------------------------------------------===//
+// Results
+//===----------------------------------------------------------------------===//
+
+void MatmulEmitter::locateOutputs(TensorCores &cores) {
   // More results at once than this would not leave registers for their loads.
   constexpr int64_t kMaxResults = 32;
-  Tiling tiling;
   tiling.laneLoop = plan.columnLoop;
   tiling.lanes = lanes;
-  TileOperands operands =
+  operands =
       passOperands(kernel, nest, tiling, {plan.activation, plan.weights});
   Value start =
       b.add(cores.getFirstColumn(),
@@ -317,8 +337,6 @@ void MatmulEmitter::emitOutputs(TensorCores &cores, ArrayRef<Value> sums) {
   for (int64_t row : llvm::seq(2 * cores.getRowFragments()))
     rows.push_back(locateRow(cores.getRow(row / 2, row % 2)));
 
-  SmallVector<Point> points;
-  SmallVector<Value> vectors;
   int64_t columns = 2 * cores.getColumnFragments();
   for (int64_t first = 0; first < columns; first += lanes) {
     int64_t within = first % ownColumns;
@@ -327,29 +345,70 @@ void MatmulEmitter::emitOutputs(TensorCores &cores, ArrayRef<Value> sums) {
     Index column = getNumColumns() % tile.columns == 0
                        ? Index{locateLanes(start), offset}
                        : Index{locateLanes(b.add(start, b.size(offset)))};
-    for (auto [row, point] : llvm::enumerate(rows)) {
-      SmallVector<Value> elements;
-      for (int64_t own : llvm::seq(first, first + lanes))
-        elements.push_back(
-            sums[row / 2 * 2 * columns + own / 2 * 4 + row % 2 * 2 + own % 2]);
-      points.emplace_back(point)[plan.columnLoop] = column;
-      vectors.push_back(vector::FromElementsOp::create(
-          b, VectorType::get({lanes}, b.getI32Type()), elements));
+    if (batches.empty() ||
+        std::ssize(batches.back().points) * lanes >= kMaxResults)
+      batches.emplace_back();
+    for (int64_t row : llvm::seq(std::ssize(rows))) {
+      batches.back().points.emplace_back(rows[row])[plan.columnLoop] = column;
+      batches.back().sums.push_back(llvm::map_to_vector(
+          llvm::seq(first, first + lanes), [&](int64_t own) {
+            return row / 2 * 2 * columns + own / 2 * 4 + row % 2 * 2 + own % 2;
+          }));
     }
-    if (std::ssize(points) * lanes >= kMaxResults || first + lanes == columns)
-      emitEpilogue(b, nest, tiling, operands, std::exchange(points, {}),
-                   std::exchange(vectors, {}));
   }
+}
+
+/// Starts those of the epilogue's loads that spare registers can hold, so that
+/// the sums hide the wait for them. Constants need not wait for the earlier
+/// kernel.
+void MatmulEmitter::loadEarly(bool areConstants) {
+  int64_t bytes = 0;
+  SmallVector<unsigned> accesses;
+  for (auto [index, access] :
+       llvm::drop_begin(llvm::enumerate(nest.accesses))) {
+    if (index == plan.activation || index == plan.weights ||
+        access.isGathered || static_cast<bool>(access.constant) != areConstants)
+      continue;
+    bool hasRows = llvm::any_of(
+        plan.rowLoops, [&](unsigned loop) { return access.dependsOn(loop); });
+    int64_t count =
+        hasRows ? tile.getSumsPerThread()
+                : tile.columns / tile.warpsAlongColumns / kThreadsPerRow;
+    // Bytes that are not adjacent take a register each.
+    bool isPacked = operands.accesses[index].alignedLanes >= 4 &&
+                    operands.accesses[index].strides[plan.columnLoop] == 1;
+    bytes += count * std::max<int64_t>(getByteWidth(access.storageType),
+                                       isPacked ? 1 : 4);
+    accesses.push_back(index);
+  }
+  if (bytes > spareBytes)
+    return;
+  spareBytes -= bytes;
+  for (Batch &batch : batches)
+    batch.loaded.insert_range(
+        emitEarlyLoads(b, nest, tiling, operands, batch.points, accesses));
+}
+
+void MatmulEmitter::emitOutputs(ArrayRef<Value> sums) {
+  auto toVector = [&](ArrayRef<int64_t> positions) -> Value {
+    return vector::FromElementsOp::create(
+        b, VectorType::get({lanes}, b.getI32Type()),
+        llvm::map_to_vector(positions,
+                            [&](int64_t index) { return sums[index]; }));
+  };
+  for (const Batch &batch : batches)
+    emitEpilogue(b, nest, tiling, operands, batch.points,
+                 llvm::map_to_vector(batch.sums, toVector), batch.loaded);
 }
 
 void MatmulEmitter::emit() {
   TensorCores cores(b, plan, tile, shared, thread);
+  locateOutputs(cores);
   SmallVector<Value> sums = emitSteps(cores);
   if (tile.splits == 1)
-    return emitOutputs(cores, sums);
+    return emitOutputs(sums);
   addSplits(cores, sums);
-  b.when(b.isLess(cores.getSplit(), b.size(1)),
-         [&] { emitOutputs(cores, sums); });
+  b.when(b.isLess(cores.getSplit(), b.size(1)), [&] { emitOutputs(sums); });
 }
 
 exec::GridAttr qtensor::emitMatmul(KernelRewriter &kernel, const LoopNest &nest,

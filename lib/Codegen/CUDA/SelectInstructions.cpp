@@ -204,23 +204,23 @@ static LogicalResult packBytes(arith::TruncIOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-/// A depthwise convolution multiplies bytes lane by lane. A dot of four bytes
-/// does one such product, with no unpacking, if three of its weights are zero.
-static LogicalResult multiplyBytesByDots(arith::AddIOp op,
-                                         PatternRewriter &rewriter) {
-  unsigned side = op.getRhs().getDefiningOp<arith::MulIOp>() ? 1 : 0;
-  auto product = op->getOperand(side).getDefiningOp<arith::MulIOp>();
+/// Returns the product that `value` is, if that is of bytes which fill words.
+static arith::MulIOp matchByteProduct(Value value) {
+  auto product = value.getDefiningOp<arith::MulIOp>();
   auto isByte = [](Value factor) {
     Operation *extend = factor.getDefiningOp();
     return isa_and_present<arith::ExtSIOp, arith::ExtUIOp>(extend) &&
            fillsWordsWithBytes(extend->getOperand(0));
   };
-  if (!product || !getElementTypeOrSelf(op).isInteger(32) ||
-      !llvm::all_of(product->getOperands(), isByte))
-    return failure();
+  return product && getElementTypeOrSelf(value).isInteger(32) &&
+                 llvm::all_of(product->getOperands(), isByte)
+             ? product
+             : nullptr;
+}
 
-  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  auto type = cast<VectorType>(op.getType());
+static Value addByDots(ImplicitLocOpBuilder &b, arith::MulIOp product,
+                       Value sums) {
+  auto type = cast<VectorType>(sums.getType());
   auto read = [&](Value factor, int64_t lane) {
     return getWord(b, factor.getDefiningOp()->getOperand(0), lane);
   };
@@ -241,10 +241,25 @@ static LogicalResult multiplyBytesByDots(arith::AddIOp op,
         toBytes(arith::AndIOp::create(b, read(product.getRhs(), lane), mask));
     lanes.push_back(NVVM::DotAccumulate4WayOp::create(
         b, b.getI32Type(), left, getSign(product.getLhs()), right,
-        getSign(product.getRhs()),
-        vector::ExtractOp::create(b, op->getOperand(1 - side), lane)));
+        getSign(product.getRhs()), vector::ExtractOp::create(b, sums, lane)));
   }
-  rewriter.replaceOpWithNewOp<vector::FromElementsOp>(op, type, lanes);
+  return vector::FromElementsOp::create(b, type, lanes);
+}
+
+/// A depthwise convolution multiplies bytes lane by lane. A dot of four bytes
+/// does one such product, with no unpacking, if three of its weights are zero.
+static LogicalResult multiplyBytesByDots(arith::AddIOp op,
+                                         PatternRewriter &rewriter) {
+  if (llvm::none_of(op->getOperands(), matchByteProduct))
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Value sums = createScalarOrSplatConstant(b, b.getLoc(), op.getType(), 0);
+  for (Value term : op->getOperands())
+    sums = matchByteProduct(term) ? sums : term;
+  for (Value term : op->getOperands())
+    if (arith::MulIOp product = matchByteProduct(term))
+      sums = addByDots(b, product, sums);
+  rewriter.replaceOp(op, sums);
   return success();
 }
 
