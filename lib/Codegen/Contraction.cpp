@@ -191,7 +191,10 @@ Contraction::match(linalg::GenericOp op, function_ref<bool(Value)> isConstant,
   op.getReductionDims(reductionLoops);
   for (unsigned loop : reductionLoops) {
     std::optional<int64_t> own = findActivationAxis(loop);
-    if (own && sizes[loop] > 1 && !keptAxes.contains(*own)) {
+    // A GPU pads even a single channel, to align its copies.
+    bool isLong =
+        sizes[loop] > 1 || (target.isCUDA() && !result.activationAxis);
+    if (own && isLong && !keptAxes.contains(*own)) {
       result.activationAxis = own;
       result.weightsAxis = maps[weights].getResultPosition(
           getAffineDimExpr(loop, op.getContext()));

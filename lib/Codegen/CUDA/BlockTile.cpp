@@ -7,7 +7,8 @@ using namespace mlir::qtensor;
 
 using llvm::divideCeilSigned;
 
-/// With 16 rows, a long sum is split among the warps.
+/// Rows, columns, warps along each, and splits. The smallest tiles, for layers
+/// with few outputs, split the sum among their warps.
 constexpr BlockTile kWarpTiles[] = {
     {16, 16, 1, 1, 4}, {16, 32, 1, 1, 4}, {32, 32, 2, 1, 2}, {32, 32, 2, 2},
     {64, 16, 4},       {64, 32, 4},       {64, 64, 2, 2},    {128, 32, 4},

@@ -264,8 +264,7 @@ SmallVector<Value> MatmulEmitter::emitSteps(TensorCores &cores) {
       waitForCopies(steps - 1 - step);
       sums = cores.multiply(activations, weights, b.size(step), sums);
     }
-    cores.wait(0);
-    return sums;
+    return cores.finish(sums);
   }
   sums = b.loop(
       b.size(0), b.size(steps), sums, [&](Value step, ValueRange carried) {
@@ -288,8 +287,7 @@ SmallVector<Value> MatmulEmitter::emitSteps(TensorCores &cores) {
         cores.wait(pending);
         return next;
       });
-  cores.wait(0);
-  return sums;
+  return cores.finish(sums);
 }
 
 /// Leaves the whole sums with the first split. Integer sums are exact in any

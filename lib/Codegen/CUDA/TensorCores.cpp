@@ -192,3 +192,19 @@ void TensorCores::wait(int64_t pending) {
   if (tile.usesWarpgroups)
     NVVM::WgmmaWaitGroupSyncOp::create(b, pending);
 }
+
+SmallVector<Value> TensorCores::finish(SmallVector<Value> sums) {
+  if (!tile.usesWarpgroups)
+    return sums;
+  wait(0);
+  // LLVM cannot see that the sums depend on the wait, and could read them
+  // early.
+  for (Value &sum : sums)
+    sum = LLVM::InlineAsmOp::create(
+              b, sum.getType(), sum, /*asm_string=*/"", /*constraints=*/"=r,0",
+              /*has_side_effects=*/true, /*is_align_stack=*/false,
+              LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
+              /*operand_attrs=*/nullptr)
+              .getRes();
+  return sums;
+}

@@ -31,6 +31,8 @@ public:
                               Value stage, ValueRange sums);
   /// Waits until at most `pending` calls of `multiply` still run.
   void wait(int64_t pending);
+  /// Waits for all of them, and returns the sums that may be read from then on.
+  SmallVector<Value> finish(SmallVector<Value> sums);
 
 private:
   SmallVector<Value> loadFragments(Value address);
