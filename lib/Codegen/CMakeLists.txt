@@ -13,6 +13,7 @@ add_qtensor_library(QTensorCodegen
   SymbolicShapes.cpp
   Target.cpp
   TileEmitter.cpp
+  TileRows.cpp
   LINK QTensorExecDialect)
 
 add_qtensor_library(QTensorCodegenCPU

@@ -3,20 +3,9 @@
 #ifndef QTENSOR_LIB_CODEGEN_TILEEMITTER_H
 #define QTENSOR_LIB_CODEGEN_TILEEMITTER_H
 
-#include "IndexBuilder.h"
-#include "Tiling.h"
+#include "TileRows.h"
 
 namespace mlir::qtensor {
-
-/// The value of a loop's index. The constant part is kept apart, so that it
-/// ends up in an instruction's displacement, and costs no register.
-struct Index {
-  Value variable = {};
-  int64_t constant = 0;
-};
-
-/// An index for each loop of a nest.
-using Point = SmallVector<Index>;
 
 /// The memory that an access goes to, once constants have been packed.
 struct Operand {
@@ -63,15 +52,6 @@ void emitEpilogue(IndexBuilder &builder, const LoopNest &nest,
                   const Tiling &tiling, const TileOperands &operands,
                   ArrayRef<Point> rows, ArrayRef<Value> sums,
                   const EarlyLoads &loaded);
-
-/// Sets the indices of `loops` from their position `flat` in row-major order.
-void delinearize(IndexBuilder &builder, const LoopNest &nest, Value flat,
-                 ArrayRef<unsigned> loops, Point &point);
-Value countRowTiles(IndexBuilder &builder, const LoopNest &nest,
-                    const Tiling &tiling);
-/// Returns the rows of a tile, from its number and that of its group.
-SmallVector<Point> locateRows(IndexBuilder &builder, const LoopNest &nest,
-                              const Tiling &tiling, Value group, Value tile);
 
 } // namespace mlir::qtensor
 

@@ -59,14 +59,20 @@ void qtensor::buildFrontEnd(OpPassManager &pm, Stage last,
   }
 }
 
+/// Forms kernels and plans their memory, and has `generate` give them loops.
+static void buildSchedule(OpPassManager &pm, StringRef target,
+                          std::unique_ptr<Pass> generate) {
+  pm.addPass(createFormKernelsPass({target.str()}));
+  pm.addPass(createPlanArenaPass());
+  pm.addPass(std::move(generate));
+  pm.addNestedPass<func::FuncOp>(createCSEPass());
+  pm.addPass(func::createDuplicateFunctionEliminationPass());
+}
+
 void qtensor::buildCPUBackEnd(OpPassManager &pm, StringRef target) {
   pm.addNestedPass<func::FuncOp>(createFuseElementwisePass());
   pm.addNestedPass<func::FuncOp>(createPairFactorsPass());
-  pm.addPass(createFormKernelsPass({target.str()}));
-  pm.addPass(createPlanArenaPass());
-  pm.addPass(createGenerateCPUKernelsPass({target.str()}));
-  pm.addNestedPass<func::FuncOp>(createCSEPass());
-  pm.addPass(func::createDuplicateFunctionEliminationPass());
+  buildSchedule(pm, target, createGenerateCPUKernelsPass({target.str()}));
 }
 
 void qtensor::buildCPULowering(OpPassManager &pm, StringRef target) {
@@ -85,11 +91,7 @@ void qtensor::buildCPULowering(OpPassManager &pm, StringRef target) {
 
 void qtensor::buildCUDABackEnd(OpPassManager &pm, StringRef target) {
   pm.addNestedPass<func::FuncOp>(createFuseElementwisePass());
-  pm.addPass(createFormKernelsPass({target.str()}));
-  pm.addPass(createPlanArenaPass());
-  pm.addPass(createGenerateCUDAKernelsPass({target.str()}));
-  pm.addNestedPass<func::FuncOp>(createCSEPass());
-  pm.addPass(func::createDuplicateFunctionEliminationPass());
+  buildSchedule(pm, target, createGenerateCUDAKernelsPass({target.str()}));
 }
 
 void qtensor::buildCUDALowering(OpPassManager &pm) {

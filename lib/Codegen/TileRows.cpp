@@ -1,0 +1,58 @@
+//===- TileRows.cpp - Find the rows of a register tile --------------------===//
+
+#include "TileRows.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+Value qtensor::countRowTiles(IndexBuilder &b, const LoopNest &nest,
+                             const Tiling &tiling) {
+  if (tiling.rowsWrap || tiling.rowLoops.empty())
+    return b.ceilDiv(b.size(nest.getTripCount(tiling.rowLoops)), tiling.rows);
+  return b.mul(
+      b.size(nest.getTripCount(ArrayRef(tiling.rowLoops).drop_back())),
+      b.ceilDiv(b.size(nest.sizes[tiling.rowLoops.back()]), tiling.rows));
+}
+
+void qtensor::delinearize(IndexBuilder &b, const LoopNest &nest, Value flat,
+                          ArrayRef<unsigned> loops, Point &point) {
+  for (unsigned loop : llvm::reverse(loops)) {
+    Value size = b.size(nest.sizes[loop]);
+    point[loop] = {loop == loops.front() ? flat : b.rem(flat, size)};
+    flat = b.div(flat, size);
+  }
+}
+
+SmallVector<Point> qtensor::locateRows(IndexBuilder &b, const LoopNest &nest,
+                                       const Tiling &tiling, Value group,
+                                       Value tile) {
+  Point shared(nest.sizes.size());
+  delinearize(b, nest, group, tiling.groupLoops, shared);
+  ArrayRef<unsigned> loops = tiling.rowLoops;
+  if (loops.empty())
+    return {shared};
+
+  Value rowCount = b.size(tiling.rows);
+  SmallVector<Point> rows(tiling.rows, shared);
+  if (tiling.rowsWrap) {
+    // Rows past the end repeat the last one.
+    Value last = b.sub(b.size(nest.getTripCount(loops)), b.size(1));
+    for (auto [index, row] : llvm::enumerate(rows)) {
+      Value flat =
+          b.add(b.mul(tile, rowCount), b.size(static_cast<int64_t>(index)));
+      delinearize(b, nest, b.min(flat, last), loops, row);
+    }
+    return rows;
+  }
+
+  Value length = b.size(nest.sizes[loops.back()]);
+  Value tilesAlong = b.ceilDiv(length, tiling.rows);
+  Value start =
+      b.min(b.mul(b.rem(tile, tilesAlong), rowCount), b.sub(length, rowCount));
+  delinearize(b, nest, b.div(tile, tilesAlong), loops.drop_back(), shared);
+  for (auto [index, row] : llvm::enumerate(rows)) {
+    row = shared;
+    row[loops.back()] = {start, static_cast<int64_t>(index)};
+  }
+  return rows;
+}
