@@ -1,5 +1,6 @@
 """The float networks under test, with inputs to calibrate and to check them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -56,8 +57,8 @@ def load(name: str, *, pretrained: bool, size: int | None = None) -> Network:
 
 
 def _classifier(name: str, pretrained: bool, size: int) -> Network:
-    calibration = torch.cat([_random_crops(size) for _ in range(4)])
-    samples = _random_crops(size)
+    calibration = torch.cat([random_crops(size) for _ in range(4)])
+    samples = random_crops(size)
     model = torchvision.models.get_model(name).eval()
     if pretrained and (checkpoint := _CHECKPOINTS.get(name)):
         model.load_state_dict(_download(checkpoint))
@@ -77,14 +78,21 @@ def _download(checkpoint: str) -> dict[str, Tensor]:
         ) from error
 
 
-def _random_crops(size: int) -> Tensor:
+def batch_rows(count: int, size: int) -> list[list[int]]:
+    """Deals `count` rows into full batches: the last one wraps around."""
+    return [[row % count for row in range(first, first + size)] for first in range(0, count, size)]
+
+
+def random_crops(
+    size: int, mean: Sequence[float] = _IMAGENET_MEAN, std: Sequence[float] = _IMAGENET_STD
+) -> Tensor:
     """One crop of each photo."""
     crop = transforms.Compose(
         [
             transforms.RandomResizedCrop(size, scale=(0.4, 1.0)),
             transforms.RandomHorizontalFlip(),
             transforms.ToTensor(),
-            transforms.Normalize(_IMAGENET_MEAN, _IMAGENET_STD),
+            transforms.Normalize(mean, std),
         ]
     )
     folder = files("skimage.data")
