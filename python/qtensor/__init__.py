@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ._compile import available_targets, compile
 from ._errors import CompileError, CompileWarning, LoadError
 from ._model import CompiledModel, load
+from ._outputs import ModelOutput
 from ._report import Report, ReportRow
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ __all__ = [
     "DimTensor",
     "DimensionBindError",
     "LoadError",
+    "ModelOutput",
     "NamedTensor",
     "Report",
     "ReportRow",

@@ -1,5 +1,7 @@
 """Imports any kind of PyTorch model as MLIR, through the reader that suits it."""
 
+import contextlib
+import gc
 import io
 import os
 import warnings
@@ -14,18 +16,29 @@ import torch
 import torch.ao.quantization.fx._decomposed
 
 # These define the marker ops, which a saved program may name.
-from . import _dims, _stacking, _tracing, named  # noqa: F401
+from . import _dims, _stacking, named  # noqa: F401
 from ._autograd_functions import autograd_functions_inlined
 from ._constants import is_wrapper
 from ._errors import CompileError
+from ._escapes import EscapeWatch
+from ._examples import read_examples
 from ._fake_quantizers import check_observers
 from ._labels import LabelError
 from ._places import describe_error
 from ._program_files import load_program
 from ._programs import Program, is_exported, to_flat_module
 from ._reader import can_read, import_program
-from ._signature import AxisNames, Signature
+from ._recapture import BakedSize, check_export, check_trace
+from ._signature import AxisNames, Examples, Signature
+from ._tracing import Captured, LiveModel, hides_sizes
 from ._trees import is_plain
+
+# The bytes from which freeing a copy of the model is worth a garbage collection.
+_LARGE_ARCHIVE = 2**26
+
+
+class _CannotRun(CompileError):
+    """PyTorch fails on the model with these examples."""
 
 
 def _serialize(model: Any) -> bytes:
@@ -41,34 +54,43 @@ def _serialize(model: Any) -> bytes:
     return archive.getvalue()
 
 
+def _to_program(exported: torch.export.ExportedProgram) -> Program:
+    if any(map(is_wrapper, exported.state_dict.values())):
+        # With an empty table, this only spells out the ops of the subclasses.
+        exported = exported.run_decompositions({})
+    return Program(to_flat_module(exported))
+
+
 @dataclass(frozen=True)
 class Capture:
     """The arguments of `qtensor.compile` that bear on importing."""
 
     name: str
-    examples: Sequence[Any] | None
     names: AxisNames | None
     dynamic: Mapping[str, int] | None
     strict: bool
 
-    def to_mlir(self, model: Any) -> bytes:
+    def to_mlir(self, model: Any, inputs: Any, keywords: Mapping[str, Any] | None) -> bytes:
         with warnings.catch_warnings(), torch.no_grad():
             # PyTorch deprecates TorchScript, which is our choice and not the caller's.
             warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+. is deprecated")
+            # A watch takes the place of the tracer's warnings, which would point at the watch.
+            warnings.filterwarnings("ignore", module=r"qtensor\._escapes")
             try:
-                return self._import_any(model)
+                return self._import_any(self._open(model), inputs, keywords)
             except LabelError as error:
                 raise CompileError(describe_error(error, str(error))) from error
+            except _CannotRun as error:
+                raise CompileError(str(error)) from error.__cause__
 
-    def _import_any(self, model: Any) -> bytes:
+    def _open(self, model: Any) -> Any:
+        """Returns a Program, the path of a TorchScript file, or something to call."""
         if isinstance(model, Path):
             if model.suffix != ".pt2":
-                return self._import_script(model.read_bytes())
+                return model
             model = load_program(model.read_bytes(), self.name)
         if isinstance(model, torch.export.ExportedProgram):
-            return self._import_exported(model)
-        if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-            return self._import_script(_serialize(model))
+            return _to_program(model)
         if isinstance(model, Mapping):
             raise CompileError(
                 "error: this is a state dict, not a model; build the model, call load_state_dict "
@@ -76,67 +98,112 @@ class Capture:
             )
         if not callable(model):
             raise TypeError(f"cannot compile a {type(model).__name__}")
-        if isinstance(model, torch.nn.Module):
-            check_observers(model)
-        if is_exported(model):
-            program = Program(model)
-            signature = program.make_signature(self.examples, self.names, self.dynamic)
-            if can_read(model):
-                return import_program(program, self.name, signature, self.strict)
-        return self._import_live(model)
+        return model
 
-    def _require_examples(self) -> Sequence[Any]:
-        if self.examples is None:
+    def _import_any(self, model: Any, inputs: Any, keywords: Mapping[str, Any] | None) -> bytes:
+        if (
+            inputs is None
+            and not keywords
+            and not (isinstance(model, Program) or is_exported(model))
+        ):
             raise TypeError(
                 "compile() needs example_inputs for anything but an exported program or MLIR"
             )
-        return self.examples
+        likelier, *others = read_examples(model, inputs, keywords)
+        try:
+            return self._import(model, likelier)
+        except (_CannotRun, TypeError):
+            for examples in others:
+                with contextlib.suppress(_CannotRun, TypeError):
+                    return self._import(model, examples)
+            raise
 
-    def _import_exported(self, exported: torch.export.ExportedProgram) -> bytes:
-        if any(map(is_wrapper, exported.state_dict.values())):
-            # With an empty table, this only spells out the ops of the subclasses.
-            exported = exported.run_decompositions({})
-        program = Program(to_flat_module(exported))
-        signature = program.make_signature(self.examples, self.names, self.dynamic)
-        return import_program(program, self.name, signature, self.strict)
+    def _import(self, model: Any, examples: Examples) -> bytes:
+        if isinstance(model, Path):
+            return self._import_script(model.read_bytes(), examples)
+        if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+            return self._import_script(_serialize(model), examples)
+        if isinstance(model, torch.nn.Module):
+            check_observers(model)
+        program = Program(model) if is_exported(model) else model
+        if not isinstance(program, Program):
+            return self._import_live(model, examples)
+        examples = program.complete(examples)
+        signature = Signature.of(examples, self.names, self.dynamic)
+        program.check(signature)
+        if program is model or can_read(model):
+            return import_program(program, self.name, signature, self.strict)
+        return self._import_live(model, examples)
 
-    def _import_live(self, model: Any) -> bytes:
-        examples = self._require_examples()
-        signature = Signature.of(examples, {}, self.names, self.dynamic)
-        if signature.dynamic and _tracing.hides_sizes(model):
+    def _import_live(self, model: Any, examples: Examples) -> bytes:
+        signature = Signature.of(examples, self.names, self.dynamic)
+        live = LiveModel(model, examples, signature)
+        if signature.dynamic and hides_sizes(model):
             try:
-                program = _tracing.export(model, examples, signature)
+                exported = live.export()
             except LabelError:
                 raise
             except Exception as error:
-                raise CompileError(
+                raise _CannotRun(
                     "error: a model that holds an exported program must be exported to have "
                     f"dynamic axes, but PyTorch cannot export it: {error}"
                 ) from error
-            return self._import_exported(program)
+            return self._import_exported(live, exported)
+        watch = EscapeWatch() if signature.dynamic else None
         try:
-            traced, result_tree = _tracing.trace(model, examples, signature)
-            archive = _serialize(traced)
+            traced = live.trace(live.make_inputs({}), watch)
+            archive = _serialize(traced.graph)
         except LabelError:
             raise
         except Exception as error:
-            try:
-                program = _tracing.export(model, examples, signature)
-            except LabelError:
-                raise
-            except Exception:
-                if isinstance(error, CompileError):
-                    raise error from None
-                message = f"PyTorch cannot trace the model: {error}"
-                raise CompileError(describe_error(error, message)) from error
-            return self._import_exported(program)
-        return self._import_archive(archive, signature, False, result_tree)
+            return self._import_untraceable(live, error)
+        try:
+            objection = watch and check_trace(live, traced, watch)
+        except BakedSize as error:
+            if error.may_export:
+                with contextlib.suppress(Exception):
+                    return self._import_exported(live, live.export(), [error.sizes])
+            raise CompileError(str(error)) from None
+        result_tree = traced.result_tree
+        # The importer is about to load the weights again, and hooks keep a copy of them in a cycle.
+        del live, traced, watch
+        if len(archive) > _LARGE_ARCHIVE:
+            gc.collect()
+        contents = self._import_archive(archive, signature, False, result_tree)
+        if objection:
+            raise objection
+        return contents
 
-    def _import_script(self, archive: bytes) -> bytes:
-        examples = self._require_examples()
-        if any(map(is_plain, torch.utils._pytree.tree_leaves(examples))):
+    def _import_untraceable(self, live: LiveModel, error: Exception) -> bytes:
+        try:
+            exported = live.export()
+        except LabelError:
+            raise
+        except Exception:
+            if isinstance(error, CompileError):
+                raise error from None
+            message = f"PyTorch cannot trace the model: {error}"
+            raise _CannotRun(describe_error(error, message)) from error
+        return self._import_exported(live, exported)
+
+    def _import_exported(
+        self, live: LiveModel, exported: Captured, suspects: Sequence[Mapping[str, int]] = ()
+    ) -> bytes:
+        program = _to_program(exported.graph)
+        check_export(live, program, suspects)
+        return import_program(program, self.name, live.signature, self.strict, exported.result_tree)
+
+    def _import_script(self, archive: bytes, examples: Examples) -> bytes:
+        leaves = torch.utils._pytree.tree_leaves((examples.arguments, examples.keywords))
+        if any(map(is_plain, leaves)):
             raise TypeError("the example_inputs of a TorchScript model can hold only tensors")
-        signature = Signature.of(examples, {}, self.names, self.dynamic)
+        signature = Signature.of(examples, self.names, self.dynamic)
+        if not signature.tree.fits_positions:
+            raise TypeError(
+                "the keywords of a TorchScript model must name its first parameters, with none "
+                f"left out; those are {list(examples.parameters)}, but the examples have "
+                f"{list(examples.keywords)}"
+            )
         return self._import_archive(archive, signature, signature.tree.to_json() is not None, None)
 
     def _import_archive(

@@ -46,6 +46,7 @@ class _Interpreter:
 def _to_mlir(
     model: Any,
     example_inputs: Any,
+    example_keywords: Mapping[str, Any] | None,
     names: AxisNames | None,
     dynamic: Mapping[str, int] | None,
     strict: bool,
@@ -59,10 +60,9 @@ def _to_mlir(
 
     from ._capture import Capture
 
-    if example_inputs is not None and not isinstance(example_inputs, tuple | list):
-        example_inputs = (example_inputs,)
     name = str(path or "<model>")
-    return Capture(name, example_inputs, names, dynamic, strict).to_mlir(path or model), name
+    capture = Capture(name, names, dynamic, strict)
+    return capture.to_mlir(path or model, example_inputs, example_keywords), name
 
 
 def _open(contents: bytes, targets: Sequence[str], threads: int | None) -> Engine:
@@ -79,6 +79,7 @@ def compile(
     model: Any,
     example_inputs: Any = None,
     *,
+    example_keywords: Mapping[str, Any] | None = None,
     target: str | Sequence[str] = "cpu",
     threads: int | None = None,
     strict: bool = False,
@@ -93,7 +94,9 @@ def compile(
             .pt2 or .mlir file.
         example_inputs: A tuple of the model's arguments: tensors, named tensors or arrays, which
             may nest in tuples, lists and dicts. The result takes their shapes, dtypes and axis
-            names. An exported program has its own.
+            names. A mapping, such as a tokenizer's result, holds keyword arguments if the model
+            takes its keys. An exported program has its own.
+        example_keywords: Keyword arguments, to go with the positional ones of `example_inputs`.
         target: "cpu" for this machine, "cpu:generic", "cpu:avx2", "cpu:avx512vnni", "cuda",
             "cuda:sm_80", "cuda:sm_90", or a list of those, from which the best is picked at load.
             "reference" is the interpreter. A CUDA model compiles and saves without a GPU.
@@ -101,7 +104,8 @@ def compile(
         strict: Whether a lost eps, or any weights that are left in float, are an error.
         requantize: "float" rescales accumulators in f32. "integer" multiplies, adds and shifts,
             and refuses a model that needs float between two quantizers.
-        names: For each input tensor, the names of its axes. Any of them may be None.
+        names: For each input tensor, the names of its axes, in a list or by the input's name. Any
+            of them may be None.
         dynamic: The named axes whose size is chosen at run time, each with its bound.
 
     Raises:
@@ -114,7 +118,7 @@ def compile(
         raise ValueError(f"requantize must be 'float' or 'integer', but is {requantize!r}")
     targets = [target] if isinstance(target, str) else list(target)
     reference_stage = _REFERENCE_STAGES.get(target) if isinstance(target, str) else None
-    contents, name = _to_mlir(model, example_inputs, names, dynamic, strict)
+    contents, name = _to_mlir(model, example_inputs, example_keywords, names, dynamic, strict)
     source = Source(contents, name, ["cpu"] if reference_stage else targets, strict, requantize)
 
     engine: Engine

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch.utils.weak import WeakTensorKeyDictionary
@@ -72,7 +73,7 @@ class Constants:
     def __init__(self, importer: Importer) -> None:
         self._importer = importer
         self.steps = Steps()
-        self._state: set[torch.UntypedStorage] = set()
+        self._state: WeakSet[torch.UntypedStorage] = WeakSet()
         # Memory that the importer has taken over, because an imported op writes to it.
         self._surrendered: dict[torch.UntypedStorage, Symbolic] = {}
 

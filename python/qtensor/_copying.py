@@ -52,10 +52,22 @@ def _copy(model: torch.nn.Module, memo: dict[int, Any]) -> torch.nn.Module:
     return result
 
 
-def copy_model(model: torch.nn.Module) -> torch.nn.Module:
-    """Returns a deep copy, which shares with `model` only what cannot be copied."""
+def copy_model(model: torch.nn.Module, donor: torch.nn.Module | None = None) -> torch.nn.Module:
+    """Returns a deep copy, which shares with `model` only what cannot be copied or changed.
+
+    It takes over the parameters of `donor`, an earlier copy that is no longer needed.
+    """
+    # Packed weights never change, and copying them means packing them again.
+    shared: dict[int, Any] = {
+        id(value): value
+        for module in model.modules()
+        for name, value in vars(module).items()
+        if name == "_packed_params" and isinstance(value, torch.ScriptObject)
+    }
+    spare = dict(donor.named_parameters()) if donor is not None else {}
+    shared |= {id(own): spare[name] for name, own in model.named_parameters() if name in spare}
     try:
-        return _copy(model, {})
+        return _copy(model, dict(shared))
     except Exception:
         with _DetachWhenCopying():
-            return _copy(model, _find_uncopyable(model))
+            return _copy(model, _find_uncopyable(model) | shared)

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from ._arrays import Array, check_dtype, converter_like, to_numpy
+from ._calls import CallTree
 from ._errors import LoadError
 from ._gpu_arrays import Library, gpu_library_of
 from ._report import Report, make_report, time_modules
-from ._trees import CallTree, nest
+from ._trees import nest
 
 if TYPE_CHECKING:
     from ._source import Source

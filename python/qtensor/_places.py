@@ -2,12 +2,15 @@
 
 import os
 import re
+import sys
 import traceback
+from types import FrameType
 from typing import NamedTuple
 
 from torch import fx, nn
 
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.MULTILINE)
+_TRACED_FRAME = re.compile(r"^(.+)\((\d+)\): ", re.MULTILINE)
 _LIBRARY_FILE = re.compile(
     r"-packages/torch/|/(torchao|brevitas|nncf)/|/qtensor/(_|named/)|^<eval_with_key>"
 )
@@ -19,6 +22,29 @@ class Place(NamedTuple):
     file: bytes = b""
     line: int = 0
     module: str = ""
+
+    @property
+    def prefix(self) -> str:
+        """What a message about this line starts with."""
+        return f"{os.fsdecode(self.file)}:{self.line}: " if self.file else ""
+
+
+def find_user_frame() -> FrameType | None:
+    """Returns the innermost frame of the user's among the callers."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return next((own for own in frames if not _LIBRARY_FILE.search(own.f_code.co_filename)), None)
+
+
+def place_of(frame: FrameType | None) -> Place:
+    return Place(os.fsencode(frame.f_code.co_filename), frame.f_lineno) if frame else Place()
+
+
+def find_traced_place(stack: str) -> Place:
+    """Returns the user's line in the stack that the tracer has recorded for an op."""
+    for file, line in _TRACED_FRAME.findall(stack):
+        if not _LIBRARY_FILE.search(file):
+            return Place(os.fsencode(file), int(line))
+    return Place()
 
 
 def describe_error(error: Exception, message: str) -> str:

@@ -5,17 +5,20 @@ So a program must be held to the inputs that PyTorch itself would let it run on.
 """
 
 import copy
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import fx
+from torch._ops import HigherOrderOperator, OpOverload
 from torch.utils import _pytree as pytree
 
+from ._calls import CallTree
 from ._errors import CompileError
-from ._signature import AxisNames, Input, Signature
-from ._trees import CallTree, is_same_constant
+from ._signature import Examples, Input, Signature
+from ._trees import Leaf, is_same_constant
 
 # The exporter assumes that an open axis has at least this size, yet lets it be 0 or 1.
 _LEAST_OPEN_SIZE = 2
@@ -65,6 +68,21 @@ def counts_batches(node: fx.Node) -> bool:
     )
 
 
+def _has_effect(node: fx.Node) -> bool:
+    if isinstance(node.target, OpOverload) and node.target._schema.is_mutable:
+        return not counts_batches(node)
+    return node.op == "output" or isinstance(node.target, HigherOrderOperator)
+
+
+def find_needed(graph: fx.Graph) -> list[fx.Node]:
+    """Returns the nodes that the results can depend on, which leaves out guards and assertions."""
+    needed: set[fx.Node] = set()
+    for node in reversed(graph.nodes):
+        if _has_effect(node) or not needed.isdisjoint(node.users):
+            needed.add(node)
+    return [node for node in graph.nodes if node in needed and node.op != "placeholder"]
+
+
 def _example_of(recorded: Any) -> Any:
     if isinstance(recorded, torch.Tensor):
         shape = [_example_of(size) for size in recorded.shape]
@@ -82,47 +100,76 @@ class Program:
         self._in_spec: Any = module._in_spec
         self._placeholders = module.graph.find_nodes(op="placeholder")
         self._slots = pytree.tree_unflatten(self._placeholders, self._in_spec)
+        # The exporter records the names of positional arguments, but no position for a keyword.
+        codegen: Any = module.graph._codegen
+        recorded_names = codegen.pytree_info.orig_args if hasattr(codegen, "pytree_info") else []
         self._tree = CallTree.of(*self._slots)
-        if not all(isinstance(slot, fx.Node) for slot in self._tree.match(*self._slots).values()):
+        self._parameters = list(recorded_names[: len(self._tree.positional)])
+        self._nodes = list(self._tree.match(*self._slots).values())
+        if not all(isinstance(slot, fx.Node) for slot in self._nodes):
             raise _refuse("a program's inputs can nest only in tuples, lists and dicts of names")
 
-    def make_signature(
-        self,
-        examples: Sequence[Any] | None,
-        names: AxisNames | None,
-        dynamic: Mapping[str, int] | None,
-    ) -> Signature:
-        """Returns a signature that the program is right for. It supplies missing examples."""
+    @property
+    def python_signature(self) -> inspect.Signature:
+        kind = inspect.Parameter
+        return inspect.Signature(
+            [kind(name, kind.POSITIONAL_OR_KEYWORD) for name in self._parameters]
+            + [kind(name, kind.KEYWORD_ONLY, default=None) for name in self._tree.keywords]
+        )
+
+    def complete(self, examples: Examples) -> Examples:
+        """Supplies the recorded examples for the arguments or the keywords, if none are given."""
         recorded = [_example_of(node.meta["val"]) for node in self._placeholders]
         arguments, keywords = pytree.tree_unflatten(recorded, self._in_spec)
-        signature = Signature.of(
-            arguments if examples is None else examples, keywords, names, dynamic
-        )
+        if examples.arguments or not examples.keywords.keys().isdisjoint(self._parameters):
+            arguments = examples.arguments
+        return Examples(arguments, examples.keywords or keywords, self._parameters)
+
+    def check(self, signature: Signature, suspects: Sequence[Mapping[str, int]] = ()) -> None:
+        """Refuses a signature that the program is not right for. `suspects` are sizes to try."""
         self._check_names(signature)
         self._check_inputs(signature)
-        self._check_guards(signature)
-        return signature
+        self._check_guards(signature, [*_sizes_to_try(signature.dynamic), *suspects])
+
+    def _match(self, signature: Signature, leaves: Sequence[Any]) -> dict[str, Any]:
+        """Returns the value of each of `self._nodes`, by its label."""
+        arguments, keywords = signature.tree.nest(leaves)
+        tree = replace(self._tree, parameters=self._parameters) if keywords else self._tree
+        return tree.match(arguments, keywords)
 
     def bind(self, signature: Signature, leaves: Sequence[Any]) -> list[Any]:
         """Returns the graph's arguments, with `leaves` for the tensors of `signature`."""
-        given = self._tree.match(*signature.tree.nest(leaves))
-        by_node = {node: given[label] for label, node in self._tree.match(*self._slots).items()}
+        by_node = dict(zip(self._nodes, self._match(signature, leaves).values(), strict=True))
         return [by_node[node] for node in self._placeholders]
 
+    def run(self, signature: Signature, leaves: Sequence[Any]) -> Any:
+        """Returns PyTorch's results, with none of the guards checked."""
+        interpreter = fx.Interpreter(self.module)
+        interpreter.env = dict(zip(self._placeholders, self.bind(signature, leaves), strict=True))
+        *body, output = find_needed(self.module.graph)
+        for node in body:
+            interpreter.env[node] = interpreter.run_node(node)
+        out_spec: Any = self.module._out_spec
+        return pytree.tree_unflatten(interpreter.run_node(output), out_spec)
+
     def _check_names(self, signature: Signature) -> None:
-        exported = dict(zip(self._tree.match(*self._slots), self._tree.axis_names(), strict=True))
-        for own in signature.inputs:
-            if (names := exported.get(own.label)) is not None and names != own.names:
+        def locate(leaf: Leaf) -> tuple[Any, ...]:
+            slot, *keys = leaf.path
+            return self._parameters.index(slot) if slot in self._parameters else slot, *keys
+
+        exported = {locate(leaf): leaf.axis_names for leaf in self._tree.leaves()}
+        for own, leaf in zip(signature.inputs, signature.tree.leaves(), strict=True):
+            if (names := exported.get(locate(leaf))) is not None and names != own.names:
                 raise TypeError(
                     f"{own.label} must have the axes {tuple(names)}, in this order, as when the "
                     "program was exported"
                 )
 
     def _check_inputs(self, signature: Signature) -> None:
-        given = self._tree.match(*signature.tree.nest(signature.inputs))
+        given = self._match(signature, signature.inputs).items()
         sizes: dict[Any, tuple[int | str, str]] = {}
-        for label, node in self._tree.match(*self._slots).items():
-            own, recorded = given[label], node.meta["val"]
+        for (label, own), node in zip(given, self._nodes, strict=True):
+            recorded = node.meta["val"]
             if isinstance(recorded, torch.Tensor):
                 _check_tensor(label, own, recorded, signature.dynamic, sizes)
             elif not is_same_constant(own, recorded) and not (
@@ -130,11 +177,11 @@ class Program:
             ):
                 raise TypeError(f"{label} must be {recorded!r}, as when the program was exported")
 
-    def _check_guards(self, signature: Signature) -> None:
+    def _check_guards(self, signature: Signature, choices: Sequence[Mapping[str, int]]) -> None:
         guards = getattr(self.module, "_guards_fn", None)
         if guards is None:
             return
-        for chosen in _sizes_to_try(signature.dynamic):
+        for chosen in choices:
             shapes = [tuple(map(chosen.get, x.names, x.shape)) for x in signature.inputs]
             try:
                 guards(*self.bind(signature, [torch.empty(s, device="meta") for s in shapes]))

@@ -20,32 +20,17 @@ from ._constants import Constants, is_wrapper
 from ._copying import find_user_hooks
 from ._fake_quantizers import is_stock_fake_quantizer, refresh_fused_quantizer, run_fake_quantizer
 from ._places import Place, find_places
-from ._programs import Program, counts_batches
+from ._programs import Program, find_needed
 from ._signature import Signature
-from ._trees import flatten, is_none
+from ._size_functions import convert_size_function
+from ._trees import flatten_result
 
 _FUSED_QUANTIZER = "aten::fused_moving_avg_obs_fake_quant"
 _FUNCTIONAL_FUSED_QUANTIZER = "aten::_fused_moving_avg_obs_fq_helper_functional"
 _SIZE_QUERIES = {"aten::sym_size": "aten::size", "aten::sym_numel": "aten::numel"}
-_SIZE_ARITHMETIC = {operator.mul: "aten::mul", operator.floordiv: "aten::floordiv"}
 # The importer chooses these for itself, and only asks whether channels go last.
 _PLACEMENT_ARGUMENTS = ("device", "layout", "memory_format")
 _MEMORY_FORMAT_NUMBERS = {torch.channels_last: 2, torch.channels_last_3d: 3}
-
-
-def _has_effect(node: fx.Node) -> bool:
-    if isinstance(node.target, OpOverload) and node.target._schema.is_mutable:
-        return not counts_batches(node)
-    return node.op == "output" or isinstance(node.target, HigherOrderOperator)
-
-
-def _find_needed(graph: fx.Graph) -> list[fx.Node]:
-    """Returns the nodes that the results can depend on, which leaves out guards and assertions."""
-    needed: set[fx.Node] = set()
-    for node in reversed(graph.nodes):
-        if _has_effect(node) or not needed.isdisjoint(node.users):
-            needed.add(node)
-    return [node for node in graph.nodes if node in needed and node.op != "placeholder"]
 
 
 def _is_poison(value: object) -> bool:
@@ -58,7 +43,7 @@ def can_read(module: fx.GraphModule) -> bool:
         is_stock_fake_quantizer(module.get_submodule(str(node.target)))
         if node.op == "call_module"
         else node.op != "call_method"
-        for node in _find_needed(module.graph)
+        for node in find_needed(module.graph)
     )
 
 
@@ -84,7 +69,8 @@ class _Reader:
     def run_graph(self, module: fx.GraphModule, arguments: Sequence[Any]) -> Any:
         outer, places = self._place, find_places(module.graph)
         values = dict(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
-        *body, output = _find_needed(module.graph)
+        *body, output = find_needed(module.graph)
+        last_users = {source: node for node in (*body, output) for source in node.all_input_nodes}
         for node in body:
             place = places.get(node, outer)
             self._place = place._replace(module=place.module or outer.module)
@@ -93,6 +79,10 @@ class _Reader:
                 values[node] = self._run_node(module, node, args, kwargs)
             except Exception as error:
                 values[node] = self.fail(f"PyTorch cannot run '{node.target}': {error}")
+            # Otherwise there would be copies of all the weights at once.
+            for source in node.all_input_nodes:
+                if last_users[source] is node:
+                    del values[source]
         self._place = outer
         return fx.map_arg(output.args[0], values.__getitem__)
 
@@ -122,8 +112,12 @@ class _Reader:
             return poison
         if function is operator.getitem or self._constants.is_known([*args, *kwargs.values()]):
             return function(*args, **kwargs)
-        if function in _SIZE_ARITHMETIC:
-            return self._importer.convert(_SIZE_ARITHMETIC[function], list(args), self._place)
+
+        def convert(op: str, *operands: Any) -> Any:
+            return self._importer.convert(op, list(operands), self._place)
+
+        if (result := convert_size_function(function, args, convert)) is not None:
+            return result
         return self.fail(f"unsupported op '{function.__name__}' on a value known only at run time")
 
     def _run_higher_order(self, name: str, args: Any) -> Any:
@@ -223,19 +217,21 @@ class _Reader:
         return self._importer.convert(name, self.to_importer(values), self._place)
 
 
-def import_program(program: Program, name: str, signature: Signature, strict: bool) -> bytes:
-    """Returns the MLIR bytecode of `program`."""
+def import_program(
+    program: Program, name: str, signature: Signature, strict: bool, result_tree: str | None = None
+) -> bytes:
+    """Returns the MLIR bytecode of `program`. One with flat results may have a `result_tree`."""
     importer = _compiler.Importer(os.fsencode(name), *signature.to_importer(), strict)
     reader = _Reader(importer)
     outputs = reader.run_graph(program.module, program.bind(signature, importer.inputs))
     out_spec: Any = program.module._out_spec
     results: list[Any] = []
-    tree = flatten(pytree.tree_unflatten(outputs, out_spec), results, is_none)
+    tree = flatten_result(pytree.tree_unflatten(outputs, out_spec), results)
     for result in results or [None]:
         if not isinstance(result, torch.Tensor | _compiler.Symbolic | _compiler.Constant):
             results = [reader.fail(f"the model must return tensors, but returns {result!r}")]
     return importer.finish(
         reader.to_importer(results),
         signature.tree.to_json(),
-        None if isinstance(tree, int) else json.dumps(tree),
+        result_tree or (None if isinstance(tree, int) else json.dumps(tree)),
     )

@@ -1,26 +1,31 @@
 """Trees, which say how a model's flat inputs or outputs nest in tuples, lists and dicts.
 
-A tree is the number of a leaf, `{"constant": value}`, or `{kind: children}`, where a dict's
-children are pairs. A NamedTensor is `{"named": [leaf, names, hidden names]}`. Leaves are numbered
-in order. Compiled models store trees as JSON.
+A tree is the number of a leaf, `{"constant": value}`, or `{kind: children}`. The children of a
+"dict", and of the "output" and "namedtuple" that only results have, are pairs. A NamedTensor is
+`{"named": [leaf, names, hidden names]}`. Compiled models store trees as JSON.
 """
 
+import dataclasses
 import json
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple
+
+from ._outputs import ModelOutput, make_named_tuple
 
 Tree = Any
+
+
+class Leaf(NamedTuple):
+    # The indices and keys that lead to it.
+    path: tuple[int | str, ...]
+    # Those of a NamedTensor.
+    axis_names: list[str] | None
 
 
 def is_plain(value: object) -> bool:
     """Whether `value` is an argument that can be compiled in."""
     return value is None or isinstance(value, int | float | str)
-
-
-def is_none(value: object) -> bool:
-    return value is None
 
 
 def is_named(value: object) -> bool:
@@ -34,13 +39,22 @@ def is_same_constant(first: object, second: object) -> bool:
     return is_plain(first) and is_plain(second) and json.dumps(first) == json.dumps(second)
 
 
-def flatten(value: Any, leaves: list[Any], is_constant: Callable[[object], bool]) -> Tree:
+def flatten(
+    value: Any,
+    leaves: list[Any],
+    is_constant: Callable[[object], bool],
+    fields_of: Callable[[Any], tuple[str, Mapping[str, Any]] | None] = lambda value: None,
+) -> Tree:
     """Appends what `value` holds to `leaves`, and returns its tree."""
-    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-        return {"dict": [[key, flatten(item, leaves, is_constant)] for key, item in value.items()]}
+
+    def descend(item: Any) -> Tree:
+        return flatten(item, leaves, is_constant, fields_of)
+
+    kind, fields = fields_of(value) or ("dict", value)
+    if isinstance(fields, Mapping) and all(isinstance(key, str) for key in fields):
+        return {kind: [[key, descend(item)] for key, item in fields.items()]}
     if isinstance(value, tuple | list):
-        kind = "tuple" if isinstance(value, tuple) else "list"
-        return {kind: [flatten(item, leaves, is_constant) for item in value]}
+        return {"tuple" if isinstance(value, tuple) else "list": list(map(descend, value))}
     if is_constant(value):
         return {"constant": value}
     if is_named(value):
@@ -48,6 +62,25 @@ def flatten(value: Any, leaves: list[Any], is_constant: Callable[[object], bool]
         return {"named": [len(leaves) - 1, list(value.dims), list(value._hidden)]}
     leaves.append(value)
     return len(leaves) - 1
+
+
+def _fields_of(result: Any) -> tuple[str, Mapping[str, Any]] | None:
+    """Returns the kind and the contents of a result that has fields."""
+    if isinstance(result, tuple) and hasattr(result, "_asdict"):
+        return "namedtuple", result._asdict()
+    if isinstance(result, ModelOutput):
+        return "output", dict(result) | {key: None for key in sorted(result._fields - {*result})}
+    if not dataclasses.is_dataclass(result) or isinstance(result, type):
+        return None
+    fields = {own.name: getattr(result, own.name) for own in dataclasses.fields(result)}
+    # The items of a transformers ModelOutput give its order, and may be more than its fields.
+    items = dict(result) if isinstance(result, Mapping) else {}
+    return "output", items | {key: value for key, value in fields.items() if key not in items}
+
+
+def flatten_result(result: Any, leaves: list[Any]) -> Tree:
+    """Like `flatten`, but keeps the fields of dataclasses and named tuples."""
+    return flatten(result, leaves, lambda value: value is None, _fields_of)
 
 
 def nest(tree: Tree, leaves: Sequence[Any]) -> Any:
@@ -61,22 +94,26 @@ def nest(tree: Tree, leaves: Sequence[Any]) -> Any:
         from .named._tensor import from_leaf
 
         return from_leaf(leaves[contents[0]], *contents[1:])
-    if kind == "dict":
-        return {key: nest(child, leaves) for key, child in contents}
-    nested = [nest(child, leaves) for child in contents]
-    return tuple(nested) if kind == "tuple" else nested
+    if kind in ("tuple", "list"):
+        nested = [nest(child, leaves) for child in contents]
+        return tuple(nested) if kind == "tuple" else nested
+    fields = {key: nest(child, leaves) for key, child in contents}
+    if kind == "namedtuple":
+        return make_named_tuple(tuple(fields), list(fields.values()))
+    return ModelOutput(fields) if kind == "output" else fields
 
 
-def _axis_names(tree: Tree) -> Iterator[list[str] | None]:
+def find_leaves(tree: Tree, path: tuple[int | str, ...]) -> Iterator[Leaf]:
+    """Yields the leaves of an argument, which itself is at `path`."""
     if isinstance(tree, int):
-        yield None
+        yield Leaf(path, None)
         return
     ((kind, contents),) = tree.items()
     if kind == "named":
-        yield contents[1]
+        yield Leaf(path, contents[1])
     elif kind != "constant":
-        for child in contents:
-            yield from _axis_names(child[1] if kind == "dict" else child)
+        for key, child in contents if kind == "dict" else enumerate(contents):
+            yield from find_leaves(child, (*path, key))
 
 
 def _in_order(value: Any, names: list[str], label: str) -> Any:
@@ -86,10 +123,10 @@ def _in_order(value: Any, names: list[str], label: str) -> Any:
     return value._aligned(tuple(names))
 
 
-def _match(tree: Tree, value: Any, label: str) -> Iterator[tuple[str, Any]]:
-    """Yields the leaves of `value`, each after its label, if `value` has the form of `tree`."""
+def match(tree: Tree, label: str, value: Any) -> Iterator[tuple[int, str, Any]]:
+    """Yields the number, label and value of each leaf, if `value` has the form of `tree`."""
     if isinstance(tree, int):
-        yield label, value
+        yield tree, label, value
         return
     ((kind, contents),) = tree.items()
     if kind == "constant":
@@ -98,7 +135,7 @@ def _match(tree: Tree, value: Any, label: str) -> Iterator[tuple[str, Any]]:
             raise TypeError(f"{label} was compiled in as {contents!r}, but is {actual}")
         return
     if kind == "named":
-        yield label, _in_order(value, contents[1], label) if is_named(value) else value
+        yield contents[0], label, _in_order(value, contents[1], label) if is_named(value) else value
         return
     if not isinstance(value, Mapping if kind == "dict" else (tuple, list)):
         raise TypeError(f"{label} must be a {kind}, but is of type {type(value).__name__}")
@@ -108,59 +145,4 @@ def _match(tree: Tree, value: Any, label: str) -> Iterator[tuple[str, Any]]:
     if len(value) != len(children):
         raise TypeError(f"{label} must have {len(children)} elements, but has {len(value)}")
     for key, child in children.items():
-        yield from _match(child, value[key], f"{label}[{key!r}]")
-
-
-@dataclass(frozen=True)
-class CallTree:
-    """The trees of a model's arguments."""
-
-    positional: list[Tree]
-    keywords: dict[str, Tree]
-
-    @classmethod
-    def of(cls, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Self:
-        leaves: list[Any] = []
-        return cls(
-            [flatten(value, leaves, is_plain) for value in arguments],
-            {key: flatten(value, leaves, is_plain) for key, value in keywords.items()},
-        )
-
-    @classmethod
-    def from_json(cls, text: str) -> Self:
-        tree = json.loads(text)
-        positional, keywords = tree.get("call", (tree, {"dict": []}))
-        return cls(positional["tuple"], dict(keywords["dict"]))
-
-    def to_json(self) -> str | None:
-        """Returns None if the arguments are a flat row of tensors."""
-        tree = {"tuple": self.positional}
-        if self.keywords:
-            return json.dumps({"call": [tree, {"dict": list(self.keywords.items())}]})
-        return None if all(isinstance(own, int) for own in self.positional) else json.dumps(tree)
-
-    def axis_names(self) -> list[list[str] | None]:
-        """Returns the names of each leaf that is a NamedTensor, and None for each other."""
-        return list(_axis_names({"tuple": [*self.positional, *self.keywords.values()]}))
-
-    def nest(self, leaves: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
-        """Returns the arguments and keywords that hold `leaves`."""
-        arguments = [nest(tree, leaves) for tree in self.positional]
-        return arguments, {key: nest(tree, leaves) for key, tree in self.keywords.items()}
-
-    def match(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """Returns the leaves of a call by their labels, or raises TypeError with what differs."""
-        if len(arguments) != len(self.positional):
-            raise TypeError(
-                f"the model takes {len(self.positional)} inputs, but {len(arguments)} were given"
-            )
-        if keywords.keys() != self.keywords.keys():
-            raise TypeError(
-                f"the model takes the keywords {list(self.keywords)}, but got {list(keywords)}"
-            )
-        leaves: dict[str, Any] = {}
-        for position, tree in enumerate(self.positional):
-            leaves.update(_match(tree, arguments[position], f"input {position}"))
-        for key, tree in self.keywords.items():
-            leaves.update(_match(tree, keywords[key], f"input {key!r}"))
-        return leaves
+        yield from match(child, f"{label}[{key!r}]", value[key])

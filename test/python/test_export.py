@@ -247,7 +247,7 @@ def test_keywords_and_plain_arguments(tmp_path):
 
     with pytest.raises(TypeError, match="input 1 was compiled in as 2, but is 3"):
         fast(x, 3, None, **keywords)
-    with pytest.raises(TypeError, match=r"keywords \['shift', 'parts'\], but got \['shift'\]"):
+    with pytest.raises(TypeError, match="compiled for 'parts', which the call lacks"):
         fast(x, 2, None, shift=shift)
     with pytest.raises(TypeError, match="input 1 must be 2"):
         qt.compile(program, (x, 3, None))
@@ -328,9 +328,8 @@ def test_program_inside_a_live_model_keeps_its_open_axis():
     [
         (lambda x: x if x.size(0) > 4 else -x, "exported for at least 5"),
         (lambda x: x if x.size(0) % 5 != 0 else -x, r"not exported for inputs of shape \(5, 2\)"),
-        (lambda x: x.new_ones(x.size(0) + 1), "'add' on a value known only at run time"),
     ],
-    ids=["range", "guard", "sum"],
+    ids=["range", "guard"],
 )
 def test_program_that_is_not_right_for_every_size(function, words):
     program = export(function, torch.ones(6, 2), shapes=({0: Dim.AUTO},))

@@ -122,8 +122,8 @@ def test_plain_arguments_are_compiled_in_and_checked(tmp_path):
 def test_examples_that_cannot_be_inputs():
     with pytest.raises(TypeError, match="no torch tensor"):
         qt.compile(torch.relu, (1, 3, 224, 224))
-    with pytest.raises(TypeError, match=r"input 0\[1\] .* int32, but has int64"):
-        qt.compile(torch.relu, ([X, X.long()],))
+    with pytest.raises(TypeError, match=r"input 0\[1\] .* bool, but has float64"):
+        qt.compile(torch.relu, ([X, X.double()],))
     with pytest.raises(TypeError, match="TorchScript model can hold only tensors"):
         qt.compile(trace(torch.add, X, X), (X, 1))
 

@@ -1,0 +1,108 @@
+"""The form of a call: which arguments a model takes, by position or by keyword."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from ._trees import Leaf, Tree, find_leaves, flatten, is_plain, match, nest
+
+
+def _quote(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names))
+
+
+@dataclass(frozen=True)
+class CallTree:
+    """The trees of a model's arguments."""
+
+    positional: list[Tree]
+    keywords: dict[str, Tree]
+    # The names of the first arguments, which a call may pass by position or by keyword.
+    parameters: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls, arguments: Sequence[Any], keywords: Mapping[str, Any], parameters: Sequence[str] = ()
+    ) -> Self:
+        """`parameters` are the model's, in order. They count up to the first that is left out."""
+        leaves: list[Any] = []
+        count = len(arguments)
+        while count < len(parameters) and parameters[count] in keywords:
+            count += 1
+        return cls(
+            [flatten(value, leaves, is_plain) for value in arguments],
+            {key: flatten(value, leaves, is_plain) for key, value in keywords.items()},
+            list(parameters[:count]),
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        tree = json.loads(text)
+        if "dict" in tree:
+            return cls([], dict(tree["dict"]), [key for key, _ in tree["dict"]])
+        positional, keywords, *parameters = tree.get("call", (tree, {"dict": []}))
+        return cls(positional["tuple"], dict(keywords["dict"]), *parameters)
+
+    def to_json(self) -> str | None:
+        """Returns None if the arguments are a flat row of tensors."""
+        tree = {"tuple": self.positional}
+        if not self.keywords:
+            return None if all(isinstance(x, int) for x in self.positional) else json.dumps(tree)
+        if self.fits_positions:
+            trees = dict(zip(self.parameters, self.positional, strict=False)) | self.keywords
+            return json.dumps({"dict": [[name, trees[name]] for name in self.parameters]})
+        return json.dumps({"call": [tree, {"dict": list(self.keywords.items())}, self.parameters]})
+
+    @property
+    def fits_positions(self) -> bool:
+        """Whether every argument can be passed by position."""
+        return self.keywords.keys() <= set(self.parameters)
+
+    def _slots(self) -> Iterator[tuple[int | str, Tree]]:
+        yield from enumerate(self.positional)
+        yield from self.keywords.items()
+
+    def leaves(self) -> list[Leaf]:
+        """Returns the leaves, whose paths start with a position or a keyword."""
+        return [leaf for slot, tree in self._slots() for leaf in find_leaves(tree, (slot,))]
+
+    def nest(self, leaves: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+        """Returns the arguments and keywords that hold `leaves`."""
+        arguments = [nest(tree, leaves) for tree in self.positional]
+        return arguments, {key: nest(tree, leaves) for key, tree in self.keywords.items()}
+
+    def _bind(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> dict[int | str, tuple[str, Any]]:
+        """Returns the label and the value that a call gives to each slot."""
+        by_position: list[int | str] = [*range(len(self.positional))]
+        by_position += self.parameters[len(by_position) :]
+        by_name = dict(zip(self.parameters, by_position, strict=False))
+        by_name |= {key: key for key in self.keywords}
+        if unknown := [key for key in keywords if key not in by_name]:
+            known = _quote(list(by_name)) or "none, since its examples were all positional"
+            raise TypeError(
+                f"the model was not compiled for the keyword {_quote(unknown)}; it takes {known}"
+            )
+        least = len(self.positional) if len(self.positional) > len(self.parameters) else 0
+        if not least <= len(arguments) <= len(by_position):
+            others = [key for key in self.keywords if key not in self.parameters]
+            rest = f"; it takes {_quote(others)} by keyword only" if others else ""
+            raise TypeError(
+                f"the model takes {len(by_position)} inputs, but {len(arguments)} were given{rest}"
+            )
+        bound = {by_position[i]: (f"input {i}", value) for i, value in enumerate(arguments)}
+        for key, value in keywords.items():
+            if by_name[key] in bound:
+                raise TypeError(f"input {key!r} is given both by position and by keyword")
+            bound[by_name[key]] = (f"input {key!r}", value)
+        if missing := [name for name, slot in by_name.items() if slot not in bound]:
+            raise TypeError(f"the model was compiled for {_quote(missing)}, which the call lacks")
+        return bound
+
+    def match(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the leaves of a call by their labels, or raises TypeError with what differs."""
+        bound = self._bind(arguments, keywords)
+        found = sorted(leaf for slot, tree in self._slots() for leaf in match(tree, *bound[slot]))
+        return {label: value for _, label, value in found}
