@@ -9,10 +9,14 @@ import torch
 from rich.console import Console
 
 from bench import BenchError, networks, report
-from bench.case import Case
+from bench.case import Case, ConvolutionalCase
+from bench.encoder_case import RECIPES, TOKENS, EncoderCase
+from bench.encoders import ENCODERS
 from bench.engines import ENGINES, Engine
 from bench.measure import Result, measure
 from utils import pypi
+
+_DEFAULT_NETWORKS = [*networks.DEFAULT, "minilm"]
 
 
 def main() -> int:
@@ -36,7 +40,12 @@ def _run(
     name: str, engines: list[Engine], options: argparse.Namespace, progress: Callable[[str], None]
 ) -> Result:
     progress(f"{name}: loading")
-    case = Case(networks.load(name, pretrained=not options.seeded), options.batch, options.target)
+    case: Case
+    if name in ENCODERS:
+        case = EncoderCase(name, options.batch, options.target, options.recipes)
+    else:
+        network = networks.load(name, pretrained=not options.seeded)
+        case = ConvolutionalCase(network, options.batch, options.target)
     return measure(
         case, engines, options.threads, options.rounds, lambda step: progress(f"{name}: {step}")
     )
@@ -76,10 +85,19 @@ def _parse_options() -> argparse.Namespace:
     add(
         "--networks",
         nargs="+",
-        choices=networks.names(),
-        default=list(networks.DEFAULT),
+        choices=[*networks.names(), *ENCODERS],
+        default=_DEFAULT_NETWORKS,
         metavar="NAME",
-        help=f"torchvision classifiers, or {networks.SLOW_CORNER}: a dilated depthwise convolution",
+        help=f"torchvision classifiers; {networks.SLOW_CORNER}, a dilated depthwise convolution; "
+        f"or the encoders {', '.join(ENCODERS)}, of which those for text get {TOKENS} tokens",
+    )
+    add(
+        "--recipes",
+        nargs="+",
+        choices=RECIPES,
+        default=list(RECIPES),
+        metavar="NAME",
+        help="the ways in which an encoder is quantized for qtensor",
     )
     add(
         "--engines",
@@ -94,7 +112,12 @@ def _parse_options() -> argparse.Namespace:
     add("--rounds", type=_positive, default=10, metavar="N", help="turns that each engine gets")
     add("--target", default="cpu", help="qtensor's target")
     add("--seeded", action="store_true", help="use seeded weights instead of downloading any")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.seeded and options.networks is _DEFAULT_NETWORKS:
+        options.networks = networks.DEFAULT
+    if options.seeded and (encoders := ENCODERS.keys() & options.networks):
+        parser.error(f"{min(encoders)} has no seeded weights")
+    return options
 
 
 def _positive(text: str) -> int:
@@ -106,5 +129,5 @@ def _positive(text: str) -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except BenchError as error:
+    except (BenchError, pypi.InstallError) as error:
         sys.exit(f"\nbench: {error}")

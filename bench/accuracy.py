@@ -1,12 +1,12 @@
 """Tells quantization noise from a wrong result."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
-import torch
-from torch import nn
 
 from bench import BenchError
-from bench.case import Array, Case
-from bench.engines import Run
+from bench.case import Array, Case, Run, as_run
 
 # Two right int8 programs differ by about the quantization noise, since one flipped tie reshuffles
 # all later rounding. So results are compared with float, and the limits follow the error that the
@@ -20,17 +20,21 @@ _PEER_ALLOWANCE = 0.25
 class Checker:
     def __init__(self, case: Case) -> None:
         self._case = case
-        self._expected = self._outputs(_as_run(case.network.model))
-        reference = self._outputs(_as_run(case.reference()))
+        self._expected = self._outputs(as_run(case.model))
+        reference = self._outputs(case.reference())
         self.reference_error = self._error(reference)
         self._reference_correlation = self._correlation(reference)
+        self._source_error = cache(lambda load: self._error(self._outputs(load())))
 
-    def check(self, run: Run, *, may_saturate: bool) -> float:
-        """Returns the relative L2 error against the float model, or raises if it is too large."""
+    def check(self, run: Run, *, may_saturate: bool, source: Callable[[], Run] | None) -> float:
+        """Returns the relative L2 error against the float model, or raises if it is too large.
+
+        `source` loads the quantized model that `run` follows, if that is not the case's reference.
+        """
         outputs = self._outputs(run)
         if outputs.shape != self._expected.shape:
             raise BenchError(f"wrong result: shape {outputs.shape}, not {self._expected.shape}")
-        limit = _SLACK * self.reference_error
+        limit = _SLACK * (self._source_error(source) if source else self.reference_error)
         if may_saturate:
             limit = max(_PEER_SLACK * self.reference_error, _PEER_ALLOWANCE)
         # The comparisons are negated so that NaN fails.
@@ -51,7 +55,3 @@ class Checker:
         """Most of a classifier's output is the same for all inputs. This compares the rest."""
         actual, expected = (y - y.mean(axis=0) for y in (outputs, self._expected))
         return float(np.corrcoef(actual.ravel(), expected.ravel())[0, 1])
-
-
-def _as_run(model: nn.Module) -> Run:
-    return lambda x: model(torch.from_numpy(x)).numpy()

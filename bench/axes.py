@@ -4,7 +4,6 @@ import argparse
 import ctypes
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -13,43 +12,27 @@ from typing import Any
 import functorch.dim
 import torch
 import torch.nn.functional as F
-from rich.console import Console
 from rich.table import Table
 from torch import Tensor, nn
 
 import qtensor as qt
-from bench import BenchError
+from bench import BenchError, parts
 from bench.compile_cost import peak_bytes
-from bench.timing import interleave
+from bench.parts import Call, ms_and_ratios
 from examples.attention import VERSIONS, Projection, Rounding, relative_error
-
-Call = Callable[[], Any]
 
 _PRECISIONS = {"float": False, "int8": True}
 _ERROR_LIMIT = 0.02
 
 
-@dataclass(frozen=True)
-class Bench:
-    rounds: int
-    threads: int
-    quick: bool
-
+class Bench(parts.Timer):
     def compile(self, model: Any, inputs: tuple[Tensor, ...], int8: bool) -> Call:
         return partial(qt.compile(model, inputs, threads=self.threads, strict=int8), *inputs)
-
-    def time(self, calls: list[Call]) -> list[float]:
-        return interleave(calls, self.rounds, lambda _: None)
 
 
 def _check(name: str, actual: Tensor, expected: Tensor) -> None:
     if not (error := relative_error(actual, expected)) < _ERROR_LIMIT:
         raise BenchError(f"the result of '{name}' is off by {error:.1%}")
-
-
-def _ms_and_ratios(seconds: list[float]) -> list[str]:
-    baseline, *others = seconds
-    return [f"{1e3 * baseline:.3f}", *(f"{own / baseline:.2f}" for own in others)]
 
 
 def _attention(bench: Bench) -> Table:
@@ -66,7 +49,7 @@ def _attention(bench: Bench) -> Table:
             model.load_state_dict(positional.state_dict())
             calls.append(bench.compile(model, (x,), int8))
             _check(name, calls[-1](), positional(x))
-        cells = _ms_and_ratios(bench.time(calls))
+        cells = ms_and_ratios(bench.time(calls))
         table.add_row(" x ".join(map(str, shape)), str(heads), precision, *cells)
     return table
 
@@ -128,7 +111,7 @@ def _products(bench: Bench) -> Table:
             memory.append(f"{_added_bytes(call) / 1e6:.1f}")
             _check(name, call(), expected)
             calls.append(call)
-        table.add_row(run, precision, *_ms_and_ratios(bench.time(calls)), " / ".join(memory))
+        table.add_row(run, precision, *ms_and_ratios(bench.time(calls)), " / ".join(memory))
     return table
 
 
@@ -208,7 +191,7 @@ def _siblings(bench: Bench) -> Table:
             model = _Siblings(block, features, int8, merged)
             calls.append(bench.compile(model, (x,), int8))
             _check(block, torch.cat(calls[-1]()), torch.cat(model(x)))
-        cells = _ms_and_ratios(bench.time(calls))
+        cells = ms_and_ratios(bench.time(calls))
         table.add_row(block, f"{tokens} x {features}", precision, *cells)
     return table
 
@@ -222,23 +205,7 @@ _PARTS = {
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev axes", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(_PARTS))
-    parser.add_argument("--rounds", type=int, default=20, help="turns for each call (default: 20)")
-    parser.add_argument("--threads", type=int, default=1, help="(default: 1)")
-    parser.add_argument("--quick", action="store_true", help="one round at tiny sizes, as a check")
-    options = parser.parse_args()
-    if unknown := [name for name in options.parts if name not in _PARTS]:
-        parser.error(f"unknown part {unknown[0]!r}: choose from {', '.join(_PARTS)}")
-    if min(options.rounds, options.threads) < 1:
-        parser.error("--rounds and --threads must be at least 1")
-    torch.set_grad_enabled(False)
-    torch.set_num_threads(options.threads)
-
-    bench = Bench(1 if options.quick else options.rounds, options.threads, options.quick)
-    for name in options.parts or _PARTS:
-        torch.manual_seed(0)
-        Console().print(_PARTS[name](bench))
+    parts.run(argparse.ArgumentParser(prog="./dev axes", description=__doc__), Bench, _PARTS)
     return 0
 
 

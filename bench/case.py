@@ -3,12 +3,12 @@
 import copy
 import hashlib
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -16,10 +16,13 @@ from torch.ao import quantization
 from torch.ao.quantization import quantize_fx
 
 from bench import BUILD, SOURCE
-from bench.networks import Network
+from bench.networks import Network, batch_rows
 from utils.pypi import PEERS
 
-Array = NDArray[np.float32]
+Array = NDArray[Any]
+Inputs = dict[str, Array]
+"""The arguments of one call, in order."""
+Run = Callable[[Inputs], Array]
 
 # Every engine gets 8-bit activations and 8-bit weights with a scale per channel. PyTorch's x86
 # default has 7-bit activations, which would give PyTorch and qtensor an easier problem.
@@ -31,66 +34,92 @@ _QCONFIG = quantization.QConfig(
 )
 
 
-@dataclass(frozen=True)
-class Case:
-    network: Network
-    batch: int
+def to_tensors(inputs: Inputs) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(x) for name, x in inputs.items()}
+
+
+def as_run(model: Callable[..., Tensor]) -> Run:
+    return lambda inputs: model(*map(torch.from_numpy, inputs.values())).numpy()
+
+
+class Cache:
+    """A folder under build/, named after everything that the files in it depend on."""
+
+    def __init__(
+        self, name: str, tensors: Iterable[Tensor], files: Iterable[Path], settings: str = ""
+    ) -> None:
+        digest = hashlib.sha256(f"{settings} {torch.__version__}".encode())
+        for tensor in tensors:
+            digest.update(tensor.numpy().tobytes())
+        for file in files:
+            digest.update(file.read_bytes())
+        self._folder = BUILD / "bench-cache" / f"{name}-{digest.hexdigest()[:12]}"
+
+    def get(self, name: str, write: Callable[[Path], object]) -> Path:
+        """The file called `name`, made by `write` unless an earlier run left it."""
+        path = self._folder / name
+        if not path.exists():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+                staged = Path(scratch, name)
+                write(staged)
+                # The named file moves last, after any that it refers to.
+                for file in sorted(Path(scratch).iterdir(), key=lambda file: file == staged):
+                    file.replace(self._folder / file.name)
+        return path
+
+
+class Case(ABC):
+    name: str
+    weights: str
+    """Where the weights came from."""
+    model: nn.Module
+    calibration: list[Inputs]
+    inputs: list[Inputs]
     target: str
     """qtensor's target."""
 
-    @cached_property
-    def inputs(self) -> list[Array]:
-        return self._batches(self.network.samples)
-
-    @cached_property
-    def calibration(self) -> list[Array]:
-        return self._batches(self.network.calibration)
-
     @property
-    def example(self) -> Tensor:
-        return torch.from_numpy(self.inputs[0])
+    def example(self) -> tuple[Tensor, ...]:
+        return tuple(to_tensors(self.inputs[0]).values())
+
+    @abstractmethod
+    def reference(self) -> Run:
+        """An 8-bit model that is computed in float between its quantizers, so nothing saturates."""
+
+    def cached(self, name: str, write: Callable[[Path], object]) -> Path:
+        """A peer's file, made by `write` unless an earlier run left it."""
+        return self._cache.get(name, write)
+
+    @cached_property
+    def _cache(self) -> Cache:
+        tensors = [x for inputs in self.calibration for x in to_tensors(inputs).values()]
+        tensors += self.model.state_dict().values()
+        files = (PEERS, *sorted(SOURCE.glob("engines/*.py")))
+        return Cache(self.name, tensors, files, str(self.example[0].shape))
+
+
+class ConvolutionalCase(Case):
+    def __init__(self, network: Network, batch: int, target: str) -> None:
+        self.name, self.weights, self.model = network.name, network.weights, network.model
+        self.target = target
+        self.calibration, self.inputs = (
+            [{"input": images[rows].numpy()} for rows in batch_rows(len(images), batch)]
+            for images in (network.calibration, network.samples)
+        )
+        self._images = network.calibration
 
     def converted(self) -> nn.Module:
         """The torch.ao int8 model, packed for PyTorch's current quantized engine."""
         return quantize_fx.convert_fx(copy.deepcopy(self._observed))
 
-    def reference(self) -> nn.Module:
-        """The same int8 model computed in float between its quantizers, so nothing saturates."""
-        return quantize_fx.convert_to_reference_fx(copy.deepcopy(self._observed))
-
-    def cached(self, name: str, write: Callable[[Path], object]) -> Path:
-        """The file called `name`, made by `write` unless an earlier run left it."""
-        path = self._cache / name
-        if not path.exists():
-            self._cache.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._cache) as scratch:
-                staged = Path(scratch, name)
-                write(staged)
-                # The named file moves last, after any that it refers to.
-                for file in sorted(Path(scratch).iterdir(), key=lambda file: file == staged):
-                    file.replace(self._cache / file.name)
-        return path
-
-    def _batches(self, rows: Tensor) -> list[Array]:
-        """Full batches only: the last one wraps around."""
-        count = -(-len(rows) // self.batch)
-        filled = rows[torch.arange(count * self.batch) % len(rows)]
-        return [batch.numpy() for batch in filled.split(self.batch)]
+    def reference(self) -> Run:
+        return as_run(quantize_fx.convert_to_reference_fx(copy.deepcopy(self._observed)))
 
     @cached_property
     def _observed(self) -> torch.fx.GraphModule:
         mapping = quantization.get_default_qconfig_mapping("x86").set_global(_QCONFIG)
-        model = quantize_fx.prepare_fx(copy.deepcopy(self.network.model), mapping, (self.example,))
-        for batch in self.network.calibration.split(8):
+        model = quantize_fx.prepare_fx(copy.deepcopy(self.model), mapping, self.example)
+        for batch in self._images.split(8):
             model(batch)
         return model
-
-    @cached_property
-    def _cache(self) -> Path:
-        """A folder named after everything that a conversion depends on."""
-        digest = hashlib.sha256(f"{self.batch} {torch.__version__}".encode())
-        for tensor in (self.network.calibration, *self.network.model.state_dict().values()):
-            digest.update(tensor.numpy().tobytes())
-        for file in (PEERS, *sorted(SOURCE.glob("engines/*.py"))):
-            digest.update(file.read_bytes())
-        return BUILD / "bench-cache" / f"{self.network.name}-{digest.hexdigest()[:12]}"

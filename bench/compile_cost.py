@@ -4,12 +4,15 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-from bench import SOURCE, BenchError
+import torch
+
+from bench import SOURCE, BenchError, recipes
 
 
 @dataclass(frozen=True)
@@ -21,30 +24,42 @@ class CompileCost:
     """The peak resident size of the whole process, which includes PyTorch and the model."""
 
 
-def measure(source: Path, output: Path, shape: Sequence[int], target: str) -> CompileCost:
-    """Compiles the TorchScript file `source` to `output`."""
-    job = json.dumps([str(source), str(output), list(shape), target])
-    child = subprocess.run(
-        [sys.executable, "-W", "ignore", "-m", __name__, job],
-        cwd=SOURCE.parent,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+def measure(source: Path, output: Path, example: Any, **options: Any) -> CompileCost:
+    """Compiles the model in `source` to `output`. The rest are the arguments of `qt.compile`."""
+    with tempfile.NamedTemporaryFile() as job:
+        torch.save((str(source), str(output), example, options), job.name)
+        child = subprocess.run(
+            [sys.executable, "-W", "ignore", "-m", __name__, job.name],
+            cwd=SOURCE.parent,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
     if child.returncode:
         raise BenchError(f"compiling ended with status {child.returncode}\n{child.stderr.strip()}")
     return CompileCost(**json.loads(child.stdout.splitlines()[-1]))
 
 
-def _compile(source: str, output: str, shape: list[int], target: str) -> CompileCost:
-    # Imported here so that the other engines can run without a qtensor build.
-    import torch
+def load(source: Path) -> Any:
+    """Reads TorchScript, an exported program or a pickled module that the benchmark has saved."""
+    if source.suffix == ".pt":
+        return torch.jit.load(source)
+    recipes.activate()
+    if source.suffix == ".pickle":
+        return torch.load(source, weights_only=False)
+    # A program can name the ops that this defines.
+    import torchao.quantization  # noqa: F401
 
+    return torch.export.load(source)
+
+
+def _compile(source: str, output: str, example: Any, options: dict[str, Any]) -> CompileCost:
+    # Imported here so that the other engines can run without a qtensor build.
     import qtensor as qt
 
-    model, example = torch.jit.load(source), torch.zeros(shape)
+    model = load(Path(source))
     start = time.perf_counter()
-    fast = qt.compile(model, (example,), target=target, strict=True)
+    fast = qt.compile(model, example, **options)
     seconds = time.perf_counter() - start
     fast.save(output)
     return CompileCost(fast.target, seconds, peak_bytes())
@@ -57,4 +72,4 @@ def peak_bytes() -> int:
 
 
 if __name__ == "__main__":
-    print(json.dumps(asdict(_compile(*json.loads(sys.argv[1])))))
+    print(json.dumps(asdict(_compile(*torch.load(sys.argv[1])))))

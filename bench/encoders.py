@@ -1,7 +1,7 @@
 """Pretrained encoders from transformers, with real sentences and photos to run them on."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -43,6 +43,10 @@ class Encoder:
     @property
     def reads_text(self) -> bool:
         return not self.architecture.endswith("ForImageClassification")
+
+    @cached_property
+    def config(self) -> Any:
+        return self._download("AutoConfig")
 
     def load(self, attention: str = "sdpa") -> nn.Module:
         """The float model. It takes tensors by position too, and returns only its first result."""
@@ -105,6 +109,18 @@ class Encoder:
             return getattr(transformers, kind).from_pretrained(self.checkpoint, **options)
         except OSError as error:
             raise BenchError(f"cannot download {self.checkpoint}: {error}") from error
+
+
+def relative_error(
+    model: Callable[..., Tensor], batches: Sequence[Batch], expected: Sequence[Tensor]
+) -> float:
+    """The relative L2 error of `model` over all the batches, without that of any padding."""
+    errors, values = [], []
+    for batch, exact in zip(batches, expected, strict=True):
+        kept = batch["attention_mask"].bool() if exact.dim() == 3 else slice(None)
+        errors.append((model(**batch) - exact)[kept])
+        values.append(exact[kept])
+    return float(torch.cat(errors).norm() / torch.cat(values).norm())
 
 
 ENCODERS = {

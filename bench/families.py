@@ -3,7 +3,6 @@
 import argparse
 import copy
 import dataclasses
-import logging
 import sys
 import warnings
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from torch import Tensor, nn
 from torch.ao.quantization import quantize_fx
 
 import qtensor as qt
-from bench import networks
+from bench import networks, recipes
 from utils import pypi
 
 ERROR_RATIO_LIMIT = 1.25
@@ -97,7 +96,7 @@ def _by_fx(model: nn.Module, batches: tuple[Tensor, ...]) -> nn.Module:
 
 
 def _by_pt2e(model: nn.Module, batches: tuple[Tensor, ...]) -> nn.Module:
-    pypi.activate(pypi.FRONT_ENDS)
+    recipes.activate()
     from torchao.quantization.pt2e import MinMaxObserver, quantize_pt2e
     from torchao.quantization.pt2e.quantizer import x86_inductor_quantizer as x86
 
@@ -140,10 +139,8 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in FAMILIES]:
         parser.error(f"unknown network {unknown[0]!r}: choose from {', '.join(FAMILIES)}")
-    # The front ends warn of deprecations, and of GPU kernels that they cannot load.
+    # The front ends warn of deprecations.
     warnings.simplefilter("ignore")
-    for logger in ("torchao", "torch.utils._pytree"):
-        logging.getLogger(logger).setLevel(logging.ERROR)
 
     table = Table("Network", "Front end", "Integer convs", "Source", "qtensor", "Ratio")
     table.caption = "The L2 error against the float model, relative to what varies between images"

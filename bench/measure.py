@@ -8,9 +8,10 @@ from functools import partial
 
 from bench import BenchError, timing
 from bench.accuracy import Checker
-from bench.case import Case
+from bench.case import Case, Run
 from bench.compile_cost import CompileCost
-from bench.engines import Engine, NotInt8Error, Run, Variant
+from bench.encoder_case import EncoderCase
+from bench.engines import Engine, NotInt8Error, Variant
 
 Progress = Callable[[str], None]
 
@@ -19,21 +20,32 @@ _BUSY_CPUS = 0.25
 
 @dataclass(frozen=True)
 class Score:
+    engine: Engine
     settings: str
     seconds: float
     error: float
+    compile_cost: CompileCost | None
 
 
 @dataclass
 class Result:
     network: str
     weights: str
+    has_recipes: bool
+    """Whether the variants are quantized in different ways, so that each is worth showing."""
     reference_error: float | None = None
-    compile_cost: CompileCost | None = None
-    scores: dict[int, dict[Engine, Score]] = field(default_factory=dict)
-    """Each engine's fastest variant, by thread count."""
+    variants: dict[int, list[Score]] = field(default_factory=dict)
+    """By thread count."""
     notes: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+
+    @property
+    def scores(self) -> dict[int, dict[Engine, Score]]:
+        """Each engine's fastest variant, by thread count."""
+        return {
+            threads: {s.engine: s for s in sorted(scores, key=lambda score: -score.seconds)}
+            for threads, scores in self.variants.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -42,14 +54,15 @@ class _Entrant:
     settings: str
     run: Run
     error: float
+    compile_cost: CompileCost | None
 
 
 def measure(
     case: Case, engines: Sequence[Engine], threads: Sequence[int], rounds: int, progress: Progress
 ) -> Result:
-    result = Result(case.network.name, case.network.weights)
+    result = Result(case.name, case.weights, isinstance(case, EncoderCase))
     progress("calibrating")
-    with _recording_failure(result, "torch.ao quantization"):
+    with _recording_failure(result, "the reference model"):
         checker = Checker(case)
         result.reference_error = checker.reference_error
     if result.failures:
@@ -60,7 +73,6 @@ def measure(
         progress(f"building for {engine.title}")
         with _recording_failure(result, engine.title):
             variants[engine] = engine.variants(case)
-            result.compile_cost = variants[engine][0].compile_cost or result.compile_cost
 
     for count in threads:
         progress(f"checking at threads={count}")
@@ -68,7 +80,7 @@ def measure(
         for engine, options in variants.items():
             entrants += _qualify(engine, options, count, checker, result)
         with _noting_foreign_load(result, count):
-            result.scores[count] = _race(entrants, case, count, rounds, progress)
+            result.variants[count] = _race(entrants, case, count, rounds, progress)
     return result
 
 
@@ -87,8 +99,9 @@ def _qualify(
                 result.notes.append(f"{name} is left out: it {reason}")
                 skipped += 1
                 continue
-            error = checker.check(run, may_saturate=engine.peer)
-            entrants.append(_Entrant(engine, variant.settings, run, error))
+            error = checker.check(run, may_saturate=engine.peer, source=variant.source)
+            cost = variant.compile_cost() if variant.compile_cost else None
+            entrants.append(_Entrant(engine, variant.settings, run, error, cost))
     if skipped == len(variants):
         result.failures.append(f"{engine.title}: no variant runs in int8")
     return entrants
@@ -96,17 +109,16 @@ def _qualify(
 
 def _race(
     entrants: list[_Entrant], case: Case, threads: int, rounds: int, progress: Progress
-) -> dict[Engine, Score]:
+) -> list[Score]:
     medians = timing.interleave(
         [partial(entrant.run, case.inputs[0]) for entrant in entrants],
         rounds,
         lambda index: progress(f"timing at threads={threads}, round {index + 1} of {rounds}"),
     )
-    best: dict[Engine, Score] = {}
-    for entrant, seconds in zip(entrants, medians, strict=True):
-        if entrant.engine not in best or seconds < best[entrant.engine].seconds:
-            best[entrant.engine] = Score(entrant.settings, seconds, entrant.error)
-    return best
+    return [
+        Score(entrant.engine, entrant.settings, seconds, entrant.error, entrant.compile_cost)
+        for entrant, seconds in zip(entrants, medians, strict=True)
+    ]
 
 
 @contextmanager

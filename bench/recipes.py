@@ -103,7 +103,7 @@ def _quantizer(bits: int, outputs: bool, attention: bool) -> Any:
     weight = quantizer.QuantizationSpec(
         torch.int8, pt2e.PerChannelMinMaxObserver, -127, 127, torch.per_channel_symmetric, 0
     )
-    operands = dict.fromkeys(_LAYERS, (activation, weight))
+    operands: dict[Any, tuple[Any, ...]] = dict.fromkeys(_LAYERS, (activation, weight))
     if attention:
         operands[_ATEN.matmul.default] = (activation,) * 2
         operands[_ATEN.scaled_dot_product_attention.default] = (activation,) * 3

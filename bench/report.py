@@ -26,10 +26,15 @@ def show(
     engines = list(versions)
     console.print(f"{_cpu()}, Python {platform.python_version()}")
     console.print(", ".join(f"{engine.title} {version}" for engine, version in versions.items()))
-    console.print("int8 is 8-bit activations and 8-bit weights with a scale per channel.\n")
+    console.print(
+        "Weights have a scale per channel. Activations x weights are 8x8 bits, or as shown.\n"
+    )
     console.print(_times(results, engines, f"Median ms at batch {batch}, over {rounds} rounds"))
     console.print(_errors(results, engines))
     console.print(_settings(results, engines))
+    for result in results:
+        if result.has_recipes:
+            console.print(_variants(result))
     console.print(_networks(results))
     for result in results:
         # The same message can come up at each thread count.
@@ -44,7 +49,7 @@ def _times(results: Sequence[Result], engines: list[Engine], title: str) -> Tabl
     for result in results:
         for threads, scores in result.scores.items():
             times = (_ms(scores[e].seconds) if e in scores else _MISSING for e in engines)
-            table.add_row(result.network, str(threads), *times, _ratio(scores))
+            table.add_row(result.network, str(threads), *times, _ratio(scores, scores.get(QTENSOR)))
     return table
 
 
@@ -67,12 +72,30 @@ def _settings(results: Sequence[Result], engines: list[Engine]) -> Table:
     return table
 
 
+def _variants(result: Result) -> Table:
+    timed = (title for count in result.variants for title in (f"ms on {count}", "Best peer / this"))
+    table = _table("Every variant, by threads", "Engine", "Settings", "Error", *timed)
+    rows: dict[tuple[Engine, str], dict[int, Score]] = {}
+    for threads, scores in result.variants.items():
+        for score in scores:
+            rows.setdefault((score.engine, score.settings), {})[threads] = score
+    for (engine, settings), row in rows.items():
+        cells = [f"{max(score.error for score in row.values()):.1%}"]
+        for threads, best in result.scores.items():
+            own = row.get(threads)
+            cells += [_ms(own.seconds) if own else _MISSING, _ratio(best, own)]
+        table.add_row(result.network, engine.title, settings, *cells)
+    return table
+
+
 def _networks(results: Sequence[Result]) -> Table:
     table = _table("Networks", "Weights", "qtensor compile time", "Peak memory")
     for result in results:
         cells = (_MISSING, _MISSING)
-        if cost := result.compile_cost:
-            cells = (f"{cost.seconds:.1f} s", f"{cost.peak_bytes / 1e9:.2f} GB")
+        scores = (score for scores in result.variants.values() for score in scores)
+        if costs := [score.compile_cost for score in scores if score.compile_cost]:
+            seconds, peak = max(c.seconds for c in costs), max(c.peak_bytes for c in costs)
+            cells = (f"{seconds:.1f} s", f"{peak / 1e9:.2f} GB")
         table.add_row(result.network, result.weights, *cells)
     return table
 
@@ -97,12 +120,12 @@ def _ms(seconds: float) -> str:
     return f"{seconds * 1e3:.{3 if seconds < 1e-3 else 2}f}"
 
 
-def _ratio(scores: Mapping[Engine, Score]) -> str:
-    """Above 1, qtensor is faster than every int8 peer."""
+def _ratio(scores: Mapping[Engine, Score], own: Score | None) -> str:
+    """Above 1, `own` is faster than every int8 peer."""
     peers = [score.seconds for engine, score in scores.items() if engine.peer]
-    if not peers or QTENSOR not in scores:
+    if not peers or own is None:
         return _MISSING
-    return f"{min(peers) / scores[QTENSOR].seconds:.2f}"
+    return f"{min(peers) / own.seconds:.2f}"
 
 
 def _cpu() -> str:

@@ -4,7 +4,8 @@
   suite-N/    the execution suite's models, for `check`
   speed-N/    the benchmark's models, for `speed`
 
-The scripts need Python 3.12, NumPy, torch and torchvision, and use the parts that they find.
+The scripts need Python 3.12, NumPy, torch and torchvision, and transformers for BERT's peer.
+They use the parts that they find.
 """
 
 import argparse
@@ -32,6 +33,10 @@ def _file_name(target: str) -> str:
     return f"{target.rpartition(':')[2]}.qtm"
 
 
+def _source(folder: Path, workload: str) -> Path:
+    return folder / f"{workload}.{'pt2' if workload in workloads.BERTS else 'mlirbc'}"
+
+
 def _capture(options: argparse.Namespace) -> None:
     """Captures the sources that are needed and not to be reused."""
 
@@ -43,7 +48,7 @@ def _capture(options: argparse.Namespace) -> None:
     probe = is_needed(sources / workloads.PROBE / cases.SOURCE_FILE)
     suite = "suite" in options.kinds and is_needed(sources / "suite")
     names = options.workloads if "speed" in options.kinds else []
-    names = [name for name in names if is_needed(sources / f"{name}.mlirbc")]
+    names = [name for name in names if is_needed(_source(sources, name))]
     if not (probe or suite or names):
         return
     from bench.cuda import capture  # Slow to import.
@@ -52,7 +57,7 @@ def _capture(options: argparse.Namespace) -> None:
         capture.capture_probe(sources / workloads.PROBE)
     for name in names:
         print(f"capturing {name}", flush=True)
-        capture.capture_workload(name, sources / f"{name}.mlirbc")
+        capture.capture_workload(name, _source(sources, name))
     if suite:
         capture.record_suite(sources / "suite", shlex.split(options.pytest))
 
@@ -83,7 +88,7 @@ def _plan_speed(
     jobs: list[Job] = []
     groups: Groups = defaultdict(list)
     for name in options.workloads:
-        source = options.sources / f"{name}.mlirbc"
+        source = _source(options.sources, name)
         own = [Job(source, target, folder / f"{name}.{_file_name(target)}") for target in targets]
         copied = [file for file in options.add if file.name.startswith(f"{name}.")]
         copied += options.sources.glob(f"{name}.npy")

@@ -1,4 +1,4 @@
-"""Captures what a bundle holds as MLIR, which suits any target, with the expected results."""
+"""Captures what a bundle holds in forms that suit any target, with the expected results."""
 
 import functools
 import shutil
@@ -15,9 +15,10 @@ import torch
 from torch import nn
 
 import qtensor as qt
-from bench import SOURCE, BenchError, networks
-from bench.case import Case
+from bench import SOURCE, BenchError, networks, recipes
+from bench.case import Array, ConvolutionalCase, to_tensors
 from bench.cuda.device import cases, workloads
+from bench.cuda.device.bert import Bert
 
 _PROBE_ROWS = 32
 
@@ -33,7 +34,17 @@ def record_suite(folder: Path, pytest_arguments: Sequence[str]) -> None:
 
 def capture_workload(name: str, source: Path) -> None:
     """Writes `source`, and for a network the CPU's result beside it, as a .npy file."""
-    x = workloads.make_input(name)
+    inputs = workloads.make_inputs(name)
+    if name in workloads.BERTS:
+        torch.export.save(recipes.export(_bert(), to_tensors(inputs), None), source)
+    else:
+        _translate(name, inputs["x"], source)
+    fast = qt.compile(source, strict=True)
+    if name != workloads.MATMUL:
+        np.save(source.with_suffix(".npy"), workloads.bind(name, fast, inputs)())
+
+
+def _translate(name: str, x: Array, source: Path) -> None:
     model = _matmul() if name == workloads.MATMUL else _network(workloads.NETWORKS[name][0])
     signature = "x".join([*map(str, x.shape), "i8" if name == workloads.MATMUL else "f32"])
     # Unlike printed IR, bytecode keeps the module paths that name the launches.
@@ -41,9 +52,6 @@ def capture_workload(name: str, source: Path) -> None:
         model.save(traced.name)
         command = ["qt-translate", "--import-torchscript", traced.name, "--input", signature]
         subprocess.run([*command, "--emit-bytecode", "-o", source], check=True)
-    fast = qt.compile(source, strict=True)
-    if name != workloads.MATMUL:
-        np.save(source.with_suffix(".npy"), fast(x))
 
 
 def capture_probe(case: Path) -> None:
@@ -77,7 +85,18 @@ def _network(name: str) -> Any:
     return _quantize(networks.load(name, pretrained=False))
 
 
+@functools.cache
+def _bert() -> nn.Module:
+    recipes.activate()
+    calibration, bounds = (
+        to_tensors(workloads.make_tokens(2)),
+        {"batch": max(workloads.BERTS.values())},
+    )
+    with warnings.catch_warnings(action="ignore"):
+        return recipes.static(Bert("eager"), [calibration], bounds, attention=True)
+
+
 def _quantize(network: networks.Network) -> Any:
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        case = Case(network, batch=1, target="cuda")
+        case = ConvolutionalCase(network, batch=1, target="cuda")
         return torch.jit.trace(case.converted(), case.example, check_trace=False)

@@ -1,8 +1,8 @@
-"""The engines under test. Each module here has `version()` and `variants(case)`.
+"""The engines under test. Each has `version()`, `variants(case)` and `encoder_variants(case)`.
 
-Every engine takes and returns float32 arrays in PyTorch's axis order, so quantizing the input and
-changing its layout are part of its time. Where the best settings depend on the network or the CPU,
-an engine offers several variants: all are timed, and its fastest counts.
+Every engine takes token ids, or float32 arrays in PyTorch's axis order, and returns float32. So
+quantizing the input and changing its layout are part of its time. Where the best settings depend on
+the network or the CPU, an engine offers several variants: all are timed, and its fastest counts.
 """
 
 import importlib
@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from types import ModuleType
 
 from bench import BenchError
-from bench.case import Array, Case
+from bench.case import Case, Run
 from bench.compile_cost import CompileCost
-
-Run = Callable[[Array], Array]
+from bench.encoder_case import EncoderCase
 
 
 class NotInt8Error(BenchError):
@@ -29,7 +28,9 @@ class Variant:
     settings: str
     start: Callable[[int], Run]
     """Readies the model for a thread count, or raises `NotInt8Error`."""
-    compile_cost: CompileCost | None = None
+    compile_cost: Callable[[], CompileCost] | None = None
+    source: Callable[[], Run] | None = None
+    """Loads the quantized model that this must follow, if that is not the case's reference."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ class Engine:
         return str(self._load().version())
 
     def variants(self, case: Case) -> list[Variant]:
-        return list(self._load().variants(case))
+        module = self._load()
+        offer = module.encoder_variants if isinstance(case, EncoderCase) else module.variants
+        return list(offer(case))
 
     def _load(self) -> ModuleType:
         return importlib.import_module(f"{__name__}.{self.module}")

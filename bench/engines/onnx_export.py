@@ -1,24 +1,23 @@
 """The ONNX files that ONNX Runtime and OpenVINO start from."""
 
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import onnx
 import torch
 from onnxruntime import quantization
+from onnxruntime.transformers import optimizer
 
-from bench.case import Array, Case
-
-INPUT = "input"
+from bench.case import Case, Inputs
+from bench.encoder_case import EncoderCase
 
 
 def float_model(case: Case) -> Path:
-    def write(path: Path) -> None:
-        model, inputs = case.network.model, (case.example,)
-        torch.onnx.export(model, inputs, path, input_names=[INPUT], opset_version=17, dynamo=False)
-
-    return case.cached("float.onnx", write)
+    return case.cached("float.onnx", partial(_export, case))
 
 
-def qdq_model(case: Case) -> Path:
+def qdq_model(case: Case, **options: Any) -> Path:
     """Unsigned activations: on x86, signed ones put ONNX Runtime on float or slow kernels."""
 
     def write(path: Path) -> None:
@@ -32,15 +31,53 @@ def qdq_model(case: Case) -> Path:
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
             per_channel=True,
+            **options,
         )
         prepared.unlink()
 
     return case.cached("qdq.onnx", write)
 
 
-class _Reader(quantization.CalibrationDataReader):
-    def __init__(self, batches: list[Array]) -> None:
-        self._feeds = ({INPUT: batch} for batch in batches)
+def fused_dynamic_model(case: EncoderCase) -> Path:
+    """ONNX Runtime's own recipe for transformers: its fusions, and then dynamic quantization."""
 
-    def get_next(self) -> dict[str, Array] | None:
+    def write(path: Path) -> None:
+        kind = "bert" if case.encoder.reads_text else "vit"
+        config = case.encoder.config
+        # The fusions look for the size arithmetic of open axes.
+        axes = {name: dict(enumerate(case.bounds)) for name in case.inputs[0]}
+        _export(case, path, axes)
+        sizes = config.num_attention_heads, config.hidden_size
+        optimizer.optimize_model(str(path), kind, *sizes, opt_level=0).save_model_to_file(str(path))
+        quantization.quantize_dynamic(
+            path,
+            path,
+            op_types_to_quantize=["Attention", "Gemm", "MatMul"],
+            per_channel=True,
+            # Seven-bit weights, with which no sum saturates on a CPU that lacks VNNI.
+            reduce_range=True,
+            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+        )
+
+    return case.cached("dynamic.onnx", write)
+
+
+def _export(case: Case, path: Path, axes: dict[str, dict[int, str]] | None = None) -> None:
+    torch.onnx.export(
+        # ONNX Runtime fuses eager attention, but not what the exporter makes of PyTorch's op.
+        case.encoder.load("eager") if isinstance(case, EncoderCase) else case.model,
+        case.example,
+        path,
+        input_names=list(case.inputs[0]),
+        dynamic_axes=axes,
+        opset_version=17,
+        dynamo=False,
+    )
+
+
+class _Reader(quantization.CalibrationDataReader):
+    def __init__(self, batches: list[Inputs]) -> None:
+        self._feeds = iter(batches)
+
+    def get_next(self) -> Inputs | None:
         return next(self._feeds, None)

@@ -8,10 +8,12 @@ from pathlib import Path
 import onnx
 import onnxruntime
 
-from bench.case import Case
-from bench.engines import NotInt8Error, Run, Variant, onnx_export
+from bench.case import Case, Run
+from bench.encoder_case import EncoderCase
+from bench.engines import NotInt8Error, Variant, onnx_export
 
-_FLOAT_LAYERS = {"Conv", "FusedConv", "NhwcFusedConv", "Gemm", "FusedGemm", "MatMul"}
+_LINEAR = {"Attention", "Gemm", "FusedGemm", "MatMul", "FusedMatMul"}
+_LAYERS = {"Conv", "FusedConv", "NhwcFusedConv", *_LINEAR}
 _LOG_ERRORS_ONLY = 3
 
 
@@ -20,17 +22,29 @@ def version() -> str:
 
 
 def variants(case: Case) -> Iterator[Variant]:
-    yield Variant("QDQ", partial(_start, onnx_export.qdq_model(case)))
+    yield Variant("QDQ", partial(_start, onnx_export.qdq_model(case), _LAYERS))
 
 
-def _start(model: Path, threads: int) -> Run:
+def encoder_variants(case: EncoderCase) -> Iterator[Variant]:
+    dynamic = onnx_export.fused_dynamic_model(case)
+    yield Variant("fused, per tensor 8x7", partial(_start, dynamic, _LINEAR))
+    # The layers' results are quantized too. Without that, some of them fall back to float.
+    layers = ["Conv", "Gemm", "MatMul"]
+    static = onnx_export.qdq_model(case, op_types_to_quantize=layers, reduce_range=True)
+    yield Variant("static 8x7, attention too", partial(_start, static, _LINEAR))
+
+
+def _start(model: Path, layers: set[str], threads: int) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = _LOG_ERRORS_ONLY
     with tempfile.TemporaryDirectory() as scratch:
         options.optimized_model_filepath = f"{scratch}/optimized.onnx"
         session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        nodes = onnx.load(options.optimized_model_filepath).graph.node
-    if in_float := sum(node.op_type in _FLOAT_LAYERS for node in nodes):
+        graph = onnx.load(options.optimized_model_filepath).graph
+    # A layer's weights are constants, or are dequantized for it. Attention's matmuls have none.
+    weights = {tensor.name for tensor in graph.initializer}
+    weights |= {node.output[0] for node in graph.node if weights.issuperset(node.input)}
+    if in_float := sum(node.op_type in layers and node.input[1] in weights for node in graph.node):
         raise NotInt8Error(in_float)
-    return lambda x: session.run(None, {onnx_export.INPUT: x})[0]
+    return lambda inputs: session.run(None, inputs)[0]

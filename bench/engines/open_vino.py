@@ -2,18 +2,20 @@
 
 import io
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import nncf
 import openvino
 
-from bench.case import Case
-from bench.engines import NotInt8Error, Run, Variant, onnx_export
+from bench.case import Case, Run
+from bench.engines import NotInt8Error, Variant, onnx_export
 
-_LAYERS = {"Convolution", "FullyConnected", "MatMul"}
+_WITH_WEIGHTS = {"Convolution", "FullyConnected"}
+_LAYERS = {"MatMul", *_WITH_WEIGHTS}
 
 
 def version() -> str:
@@ -21,35 +23,52 @@ def version() -> str:
 
 
 def variants(case: Case) -> Iterator[Variant]:
-    yield Variant("NNCF", partial(_start, case.cached("nncf.xml", partial(_quantize, case))))
+    def write(path: Path) -> None:
+        # The overflow fix would narrow some weights to 7 bits.
+        advanced = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.DISABLE)
+        model = openvino.Core().read_model(onnx_export.float_model(case))
+        preset = nncf.QuantizationPreset.PERFORMANCE
+        _quantize(model, case, path, preset=preset, advanced_parameters=advanced)
+
+    yield Variant("NNCF", partial(_start, case.cached("nncf.xml", write), _LAYERS))
     # On AVX2, NNCF's depthwise layers run in float, and those of the QDQ file in int8.
-    yield Variant("QDQ", partial(_start, onnx_export.qdq_model(case)))
+    yield Variant("QDQ", partial(_start, onnx_export.qdq_model(case), _LAYERS))
 
 
-def _quantize(case: Case, path: Path) -> None:
+def encoder_variants(case: Case) -> Iterator[Variant]:
+    def from_pytorch() -> Any:
+        shapes = [(name, x.shape) for name, x in case.inputs[0].items()]
+        return openvino.convert_model(case.model, example_input=case.example, input=shapes)
+
+    def from_onnx() -> Any:
+        return openvino.Core().read_model(onnx_export.float_model(case))
+
+    def write(read: Callable[[], Any], path: Path) -> None:
+        _quantize(read(), case, path, model_type=nncf.ModelType.TRANSFORMER)
+
+    # The first keeps attention as one op, and the second as two matmuls.
+    for attention, read in (("sdpa", from_pytorch), ("eager", from_onnx)):
+        model = case.cached(f"{attention}.xml", partial(write, read))
+        yield Variant(f"static 8x8, {attention}", partial(_start, model, _WITH_WEIGHTS))
+
+
+def _quantize(model: Any, case: Case, path: Path, **options: Any) -> None:
     nncf.set_log_level(logging.ERROR)
-    # The overflow fix would narrow some weights to 7 bits.
-    advanced = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.DISABLE)
+    batches = nncf.Dataset(case.calibration)
     with redirect_stdout(io.StringIO()):  # Keeps NNCF's progress bars out of the report.
-        model = nncf.quantize(
-            openvino.Core().read_model(onnx_export.float_model(case)),
-            nncf.Dataset(case.calibration),
-            subset_size=len(case.calibration),
-            preset=nncf.QuantizationPreset.PERFORMANCE,
-            advanced_parameters=advanced,
-        )
-    openvino.save_model(model, path, compress_to_fp16=False)
+        quantized = nncf.quantize(model, batches, subset_size=len(case.calibration), **options)
+    openvino.save_model(quantized, path, compress_to_fp16=False)
 
 
-def _start(model: Path, threads: int) -> Run:
+def _start(model: Path, layers: set[str], threads: int) -> Run:
     config = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
     compiled = openvino.Core().compile_model(model, "CPU", config)
     precisions = [
         op.rt_info["runtimePrecision"].astype(str)
         for op in compiled.get_runtime_model().get_ops()
-        if op.rt_info["layerType"].astype(str) in _LAYERS
+        if op.rt_info["layerType"].astype(str) in layers
     ]
     if in_float := sum(precision not in ("u8", "i8") for precision in precisions):
         raise NotInt8Error(in_float)
     request = compiled.create_infer_request()
-    return lambda x: request.infer([x], share_inputs=True, share_outputs=True)[0]
+    return lambda inputs: request.infer(inputs, share_inputs=True, share_outputs=True)[0]

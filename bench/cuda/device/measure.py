@@ -18,7 +18,9 @@ _PROFILED_RUNS = 9
 
 class _Workload:
     def __init__(self, folder: Path, name: str, with_peer: bool) -> None:
-        self.x = torch.from_numpy(workloads.make_input(name)).to(DEVICE)
+        arrays = workloads.make_inputs(name)
+        inputs = {key: torch.from_numpy(x).to(DEVICE) for key, x in arrays.items()}
+        self.bind = functools.partial(workloads.bind, name, inputs=inputs)
         # A file is called NAME.LABEL.qtm.
         self.models = {
             file.stem.partition(".")[2]: qt.load(file)
@@ -27,7 +29,7 @@ class _Workload:
         if name == workloads.MATMUL:
             # The result is too large to travel, and float64 holds every sum exactly.
             weights = torch.from_numpy(workloads.matmul_weights()).to(DEVICE)
-            self.expected = (self.x.double() @ weights.double().T).int().cpu().numpy()
+            self.expected = (inputs["x"].double() @ weights.double().T).int().cpu().numpy()
         else:
             self.expected = np.load(folder / f"{name}.npy")
         self.first_differences = {label: self.check(label) for label in self.models}
@@ -35,15 +37,15 @@ class _Workload:
         if with_peer:
             from bench.cuda.device import peers  # Slow to import.
 
-            self.tune_peer = peers.prepare(name, self.x)
+            self.tune_peer = peers.prepare(name, inputs)
         torch.cuda.synchronize()
 
     def check(self, label: str) -> str | None:
-        return cases.find_difference(self.models[label](self.x).cpu().numpy(), self.expected)
+        return cases.find_difference(self.bind(self.models[label])().cpu().numpy(), self.expected)
 
     def time_launches(self, label: str) -> list[tuple[str, float]]:
         """Each launch's module and microseconds."""
-        runs = [self.models[label].profile(self.x) for _ in range(_PROFILED_RUNS)]
+        runs = [self.bind(self.models[label].profile)() for _ in range(_PROFILED_RUNS)]
         return [
             (launch[0][0], 1e6 * statistics.median(seconds for _, seconds in launch))
             for launch in zip(*runs, strict=True)
@@ -62,7 +64,7 @@ def measure(folder: Path, name: str, with_peer: bool) -> dict[str, Any]:
     workload = _load(folder, name, with_peer)
     result: dict[str, Any] = {"gpu": torch.cuda.get_device_name(), "torch": str(torch.__version__)}
     ours: dict[str, Call] = {
-        label: functools.partial(model, workload.x) for label, model in workload.models.items()
+        label: workload.bind(model) for label, model in workload.models.items()
     }
     theirs: dict[str, Call] = {}
     if workload.tune_peer:

@@ -122,7 +122,7 @@ def main() -> int:
     options = parser.parse_args()
 
     # Each peer's compiler would otherwise start a process for every core.
-    share = len(os.sched_getaffinity(0)) // len(workloads.NETWORKS) + 1
+    share = len(os.sched_getaffinity(0)) // len(workloads.NETWORKS | workloads.BERTS) + 1
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(share))
 
     start = time.monotonic()
