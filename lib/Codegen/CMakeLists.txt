@@ -1,18 +1,24 @@
 add_qtensor_library(QTensorCodegen
+  Combiner.cpp
   Contraction.cpp
   EmitLLVM.cpp
   FormKernels.cpp
   FuseElementwise.cpp
+  FuseRows.cpp
   KernelBuilder.cpp
+  KernelContents.cpp
   KernelRewriter.cpp
   Layouts.cpp
   LoopNest.cpp
   Packing.cpp
   PairFactors.cpp
   PlanArena.cpp
+  RowGroup.cpp
+  RowReduction.cpp
   SymbolicShapes.cpp
   Target.cpp
   TileEmitter.cpp
+  TileMemory.cpp
   TileRows.cpp
   LINK QTensorExecDialect)
 

@@ -1,6 +1,7 @@
 //===- Contraction.cpp - Recognize the work in linalg ops -----------------===//
 
 #include "Contraction.h"
+#include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/SmallSet.h"
@@ -109,7 +110,8 @@ std::optional<MatmulLoops> MatmulLoops::match(linalg::GenericOp op) {
     if (sizes[loop] == 1 || maps[1 - owner].isFunctionOfDim(loop))
       continue;
     hasOwnLoop[owner] = true;
-    if (sizes[loop] >= kMinColumns)
+    if (sizes[loop] >= kMinColumns || (ShapedType::isDynamic(sizes[loop]) &&
+                                       axis + 1 == maps.back().getNumResults()))
       best = {owner, loop};
   }
   // With a single row, no layout of the weights repays the copy.
@@ -172,6 +174,9 @@ Contraction::match(linalg::GenericOp op, function_ref<bool(Value)> isConstant,
   };
 
   Contraction result{activation, weights};
+  if (auto largest =
+          op->getAttrOfType<IntegerAttr>(QTensorDialect::kLargestCodeAttrName))
+    result.largestCode = largest.getInt();
   llvm::SmallSet<int64_t, 4> keptAxes;
   for (int64_t axis : llvm::seq(maps.back().getNumResults())) {
     unsigned loop = maps.back().getDimPosition(axis);

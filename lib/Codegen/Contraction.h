@@ -30,6 +30,8 @@ struct Contraction {
   /// The type in which the target's dot instruction reads both factors. It is
   /// null if the op does not broadcast narrow integers over `resultAxis`.
   IntegerType dotType = {};
+  /// The largest activation, if those are unsigned bytes.
+  int64_t largestCode = UINT8_MAX;
 
   static std::optional<Contraction> match(linalg::GenericOp op,
                                           function_ref<bool(Value)> isConstant,
@@ -43,8 +45,8 @@ struct MatmulLoops {
 
   /// The position of the input that gives the columns.
   unsigned weights;
-  /// The last loop of the result that only one input has, and that has a static
-  /// size of at least `kMinColumns`.
+  /// The last loop of the result that only one input has, and that has at
+  /// least `kMinColumns`, or a run-time size if it is the very last.
   unsigned columns;
 
   static std::optional<MatmulLoops> match(linalg::GenericOp op);
@@ -61,10 +63,11 @@ std::optional<SmallVector<int64_t>> matchTranspose(Operation *op);
 /// address must be a multiple of their number.
 constexpr int64_t kNarrowestCopy = 4, kWidestCopy = 16;
 
-/// Whether unsigned bytes times these two weights can add up to more than an
-/// i16 holds.
-inline bool canSaturate(double first, double second) {
-  return std::abs(first + second) > 128;
+/// Whether bytes from 0 to `largest`, times these two weights, can add up to
+/// more than an i16 holds.
+inline bool canSaturate(double first, double second, int64_t largest) {
+  double extreme = (first + second) * static_cast<double>(largest);
+  return extreme < INT16_MIN || extreme > INT16_MAX;
 }
 
 /// Whether `op` reads no element of `operand` twice, as a broadcast would.

@@ -1,6 +1,7 @@
 //===- FormKernels.cpp - Split a function into kernels over buffers -------===//
 
 #include "KernelBuilder.h"
+#include "KernelContents.h"
 #include "Layouts.h"
 #include "SymbolicShapes.h"
 #include "qtensor/Codegen/Passes.h"
@@ -24,93 +25,6 @@ using namespace mlir::qtensor;
 using exec::ViewAttr;
 using linalg::GenericOp;
 
-//===----------------------------------------------------------------------===//
-// What goes into a kernel
-//===----------------------------------------------------------------------===//
-
-/// Whether the kernel of the user computes `use` itself, and does not load it.
-static bool isComputedInUser(OpOperand &use) {
-  auto producer = use.get().getDefiningOp<GenericOp>();
-  auto user = dyn_cast<GenericOp>(use.getOwner());
-  if (!producer || !user)
-    return false;
-  // A fill or a broadcast gives a reduction its first value.
-  if (user.isDpsInit(&use))
-    return producer.getNumReductionLoops() == 0 &&
-           llvm::hasSingleElement(*producer.getBody());
-  // An elementwise op is the epilogue of the first reduction that it reads.
-  auto isSoleUseOfReduction = [&](OpOperand *input) {
-    auto reduction = input->get().getDefiningOp<GenericOp>();
-    if (!reduction || reduction.getNumReductionLoops() == 0 ||
-        !input->get().hasOneUse() || reduction->getBlock() != user->getBlock())
-      return false;
-    return readsEachElementOnce(user, input);
-  };
-  SmallVector<OpOperand *> inputs = user.getDpsInputOperands();
-  auto *first = llvm::find_if(inputs, isSoleUseOfReduction);
-  return user.getNumReductionLoops() == 0 && first != inputs.end() &&
-         *first == &use;
-}
-
-/// Whether `op` is a transpose that its users read through strides. One that is
-/// an epilogue costs nothing either, and constants are packed as they come.
-static bool isStridedView(Operation *op) {
-  return matchTranspose(op) && !isComputedInUser(op->getOpOperand(0)) &&
-         !matchPattern(op->getOperand(0), m_Constant());
-}
-
-/// Whether `use` needs its tensor in memory, and not just for its sizes.
-static bool isLoaded(OpOperand &use) {
-  if (auto generic = dyn_cast<GenericOp>(use.getOwner()))
-    return generic.payloadUsesValueFromOperand(&use) && !isComputedInUser(use);
-  return !isa<tensor::DimOp>(use.getOwner());
-}
-
-/// Returns where operand `part` of a pad or a concat begins in the result.
-static SmallVector<int64_t> getStarts(OpOperand &part) {
-  if (auto pad = dyn_cast<tensor::PadOp>(part.getOwner()))
-    return llvm::to_vector(pad.getStaticLow());
-  auto concat = cast<tensor::ConcatOp>(part.getOwner());
-  SmallVector<int64_t> starts(concat.getRank(), 0);
-  for (Value earlier : concat.getInputs().take_front(part.getOperandNumber()))
-    starts[concat.getDim()] +=
-        cast<ShapedType>(earlier.getType()).getDimSize(concat.getDim());
-  return starts;
-}
-
-static LogicalResult verifySupported(Block &block) {
-  for (Operation &op : block) {
-    if (auto loop = dyn_cast<scf::WhileOp>(op);
-        loop && failed(verifySupported(*loop.getAfterBody())))
-      return failure();
-    Attribute value;
-    if (matchPattern(&op, m_Constant(&value)) && isa<ElementsAttr>(value) &&
-        failed(NDArray::verifyAttr(cast<ElementsAttr>(value),
-                                   [&] { return op.emitOpError(); })))
-      return failure();
-    auto generic = dyn_cast<GenericOp>(op);
-    if (!generic)
-      continue;
-    SetVector<Value> scalars;
-    getUsedValuesDefinedAbove(generic.getRegion(), scalars);
-    for (auto gather : generic.getBody()->getOps<tensor::ExtractOp>())
-      scalars.remove(gather.getTensor());
-    for (Value input : generic.getInputs())
-      if (!isa<RankedTensorType>(input.getType()))
-        scalars.insert(input);
-    if (!llvm::all_of(scalars, [](Value scalar) {
-          return scalar.getType().isIntOrIndexOrFloat() &&
-                 matchPattern(scalar, m_Constant());
-        }))
-      return op.emitOpError("may only use scalars that are constants");
-  }
-  return success();
-}
-
-//===----------------------------------------------------------------------===//
-// Placing tensors and emitting kernels
-//===----------------------------------------------------------------------===//
-
 namespace {
 
 class ScheduleBuilder {
@@ -125,6 +39,11 @@ public:
 private:
   template <typename OpTy>
   Placement declare(Value tensor, DictionaryAttr attrs);
+  /// Returns the message of a result that holds the flags of a check, or null.
+  StringAttr getFailure(unsigned result) {
+    return function.getResultAttrOfType<StringAttr>(
+        result, QTensorDialect::kFailureAttrName);
+  }
   void declareSignature();
   KernelBuilder &startKernel();
 
@@ -179,7 +98,10 @@ void ScheduleBuilder::declareSignature() {
   for (auto [index, result] :
        llvm::enumerate(function.front().getTerminator()->getOperands()))
     outputs.push_back(
-        declare<exec::OutputOp>(result, function.getResultAttrDict(index)));
+        getFailure(index)
+            ? allocate(result, getElementTypeOrSelf(result), std::nullopt)
+            : declare<exec::OutputOp>(result,
+                                      function.getResultAttrDict(index)));
 }
 
 KernelBuilder &ScheduleBuilder::startKernel() {
@@ -195,7 +117,7 @@ Placement ScheduleBuilder::allocate(Value tensor, Type storageType,
       builder.getAttr<SizeAttr>(getProduct(room) * getByteWidth(storageType));
   return {exec::AllocOp::create(builder, bytes, /*above=*/ValueRange()),
           ViewAttr::getDense(storageType, room, innerAxis)
-              .slice(SmallVector<int64_t>(sizes.size(), 0), sizes)};
+              .slice(SmallVector<Size>(sizes.size(), 0), sizes)};
 }
 
 /// Returns where `tensor` is or will be, and decides that on the first call.
@@ -210,8 +132,9 @@ Placement ScheduleBuilder::getPlacement(Value tensor) {
                  ViewAttr::getDense(value.getElementType(), sizes)};
   } else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
     placement = getPlacement(slice.getSource());
-    placement.view = placement.view.slice(slice.getStaticOffsets(), sizes,
-                                          slice.getStaticStrides());
+    placement.view =
+        placement.view.slice(*shapes.resolve(slice.getMixedOffsets()), sizes,
+                             slice.getStaticStrides());
   } else if (isStridedView(op)) {
     placement = getPlacement(op->getOperand(0));
     placement.view = placement.view.transpose(*matchTranspose(op));
@@ -224,8 +147,17 @@ Placement ScheduleBuilder::getPlacement(Value tensor) {
 /// Returns the part of a pad's or a concat's result that `part` fills.
 Placement ScheduleBuilder::getPart(OpOperand &part) {
   Placement whole = getPlacement(part.getOwner()->getResult(0));
-  return {whole.buffer,
-          whole.view.slice(getStarts(part), shapes.getSizes(part.get()))};
+  ArrayRef<Size> sizes = shapes.getSizes(part.get());
+  SmallVector<Size> starts(sizes.size(), 0);
+  if (auto pad = dyn_cast<tensor::PadOp>(part.getOwner())) {
+    llvm::copy(pad.getStaticLow(), starts.begin());
+  } else {
+    auto concat = cast<tensor::ConcatOp>(part.getOwner());
+    Size &start = starts[concat.getDim()];
+    for (Value earlier : concat.getInputs().take_front(part.getOperandNumber()))
+      start = start + shapes.getSizes(earlier)[concat.getDim()];
+  }
+  return {whole.buffer, whole.view.slice(starts, sizes)};
 }
 
 /// Returns the output buffer that `tensor` is returned in, perhaps reshaped.
@@ -350,6 +282,11 @@ Value ScheduleBuilder::cloneInto(
     gathered.map(gather.getTensor(),
                  kernel.load(sources.at(&gather.getTensorMutable()),
                              gather.getTensor().getType()));
+  visitUsedValuesDefinedAbove(op.getRegion(), [&](OpOperand *use) {
+    if (use->get().getType().isIndex() &&
+        !matchPattern(use->get(), m_Constant()))
+      gathered.map(use->get(), kernel.createSize(*shapes.resolve(use->get())));
+  });
   return kernel.clone(op, operands, gathered);
 }
 
@@ -398,18 +335,18 @@ void ScheduleBuilder::emitBorder(tensor::PadOp pad) {
        llvm::enumerate(pad.getStaticLow(), pad.getStaticHigh())) {
     if (low == 0 && high == 0)
       continue;
-    auto cut = [&](int64_t start, int64_t count) {
-      SmallVector<int64_t> starts(pad.getResultType().getRank(), 0);
+    auto cut = [&](Size start, Size count) {
+      SmallVector<Size> starts(pad.getResultType().getRank(), 0);
       SmallVector<Size> sizes(rest.view.getSizes());
       starts[axis] = start;
       sizes[axis] = count;
       return Placement{rest.buffer, rest.view.slice(starts, sizes)};
     };
-    int64_t inner = rest.view.getSizes()[axis].getStatic() - low - high;
+    Size inner = shapes.getSizes(pad.getSource())[axis];
     if (low != 0)
       kernel.fill(cut(0, low), pad.getConstantPaddingValue());
     if (high != 0)
-      kernel.fill(cut(low + inner, high), pad.getConstantPaddingValue());
+      kernel.fill(cut(inner + low, high), pad.getConstantPaddingValue());
     rest = cut(low, inner);
   }
 }
@@ -484,10 +421,15 @@ void ScheduleBuilder::run() {
   schedule = exec::ScheduleOp::create(
       builder,
       function->getAttrOfType<StringAttr>(QTensorDialect::kInputTreeAttrName),
-      function->getAttrOfType<StringAttr>(QTensorDialect::kResultTreeAttrName));
+      function->getAttrOfType<StringAttr>(QTensorDialect::kResultTreeAttrName),
+      function->getAttrOfType<DictionaryAttr>(
+          QTensorDialect::kLeastSizesAttrName));
   builder.setInsertionPointToEnd(&schedule.getRegion().emplaceBlock());
   declareSignature();
   emitBlock(function.front());
+  for (auto [index, output] : llvm::enumerate(outputs))
+    if (StringAttr message = getFailure(index))
+      exec::FailIfOp::create(builder, output.buffer, message);
 }
 
 namespace {
@@ -501,7 +443,7 @@ struct FormKernels final : qtensor::impl::FormKernelsPassBase<FormKernels> {
     if (!function || !machine)
       return signalPassFailure();
     FailureOr<SymbolicShapes> shapes = SymbolicShapes::compute(function);
-    if (failed(shapes) || failed(verifySupported(function.front())))
+    if (failed(shapes) || failed(verifySupported(function.front(), *shapes)))
       return signalPassFailure();
     ScheduleBuilder(function, *shapes, *machine).run();
     function.erase();

@@ -1,5 +1,6 @@
 //===- FuseElementwise.cpp - Merge elementwise ops into epilogues ---------===//
 
+#include "Combiner.h"
 #include "Contraction.h"
 #include "qtensor/Codegen/Passes.h"
 
@@ -25,13 +26,25 @@ static bool isEpilogue(linalg::GenericOp op) {
   });
 }
 
+/// Whether `reduction` only sums up one tensor, or takes its maximum, and can
+/// compute the elements of `producer` as it goes.
+static bool canComputeTerms(linalg::GenericOp reduction,
+                            linalg::GenericOp producer) {
+  return reduction.getNumDpsInputs() == 1 && findCombiner(reduction) &&
+         !isEpilogue(producer) &&
+         llvm::none_of(*producer.getBody(),
+                       llvm::IsaPred<tensor::ExtractOp, arith::IndexCastOp>);
+}
+
 static bool shouldFuse(OpOperand *operand) {
   auto producer = operand->get().getDefiningOp<linalg::GenericOp>();
   auto consumer = dyn_cast<linalg::GenericOp>(operand->getOwner());
-  if (!producer || !consumer || consumer.getNumReductionLoops() != 0 ||
-      !producer->hasOneUse() || producer->getBlock() != consumer->getBlock() ||
+  if (!producer || !consumer || !producer->hasOneUse() ||
+      producer->getBlock() != consumer->getBlock() ||
       !readsEachElementOnce(consumer, operand))
     return false;
+  if (consumer.getNumReductionLoops() != 0)
+    return consumer.isDpsInput(operand) && canComputeTerms(consumer, producer);
   return !isEpilogue(producer) || !isEpilogue(consumer);
 }
 

@@ -4,6 +4,7 @@
 #define QTENSOR_LIB_CODEGEN_INDEXBUILDER_H
 
 #include "qtensor/Dialect/QTensor/IR/QTensorAttrs.h"
+#include "qtensor/Dialect/QTensor/IR/SizeArithmetic.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -22,11 +23,12 @@ public:
   void promiseNoOverflow() { flags = arith::IntegerOverflowFlags::nsw; }
 
   Value size(Size size) {
-    Value product = create<arith::ConstantIndexOp>(size.getFactor());
-    for (SymbolAttr symbol : size.getSymbols())
-      product = mul(symbols.at(symbol), product);
-    return product;
+    return emitIndex(
+        *this, size, [&](SymbolAttr symbol) { return symbols.at(symbol); },
+        flags);
   }
+  /// Gives a value to a symbol of the kernel's own.
+  void define(SymbolAttr symbol, Value value) { symbols[symbol] = value; }
 
   Value add(Value a, Value b) {
     return createOrFold<arith::AddIOp>(a, b, flags);
@@ -42,6 +44,9 @@ public:
     return div(add(a, size(b - 1)), size(b));
   }
 
+  Value select(Value condition, Value a, Value b) {
+    return createOrFold<arith::SelectOp>(condition, a, b);
+  }
   Value isLess(Value a, Value b) {
     return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, a, b);
   }
@@ -51,6 +56,16 @@ public:
     InsertionGuard guard(*this);
     setInsertionPointToStart(op.thenBlock());
     body();
+  }
+
+  void when(Value condition, function_ref<void()> body,
+            function_ref<void()> otherwise) {
+    auto op = scf::IfOp::create(*this, condition, /*withElseRegion=*/true);
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(op.thenBlock());
+    body();
+    setInsertionPointToStart(op.elseBlock());
+    otherwise();
   }
 
   void loop(Value begin, Value end, function_ref<void(Value index)> body) {

@@ -19,8 +19,8 @@ KernelBuilder::KernelBuilder(exec::ScheduleOp schedule, Block *block,
     : builder(loc, schedule) {
   kernel = func::FuncOp::create(builder, name, builder.getFunctionType({}, {}));
   builder.setInsertionPointToEnd(block);
-  launch =
-      exec::LaunchOp::create(builder, name, ValueRange(), /*grid=*/nullptr);
+  launch = exec::LaunchOp::create(builder, name, ValueRange(), /*grid=*/nullptr,
+                                  /*block_rows=*/nullptr);
   builder.setInsertionPointToEnd(kernel.addEntryBlock());
   builder.setInsertionPoint(func::ReturnOp::create(builder));
 }
@@ -47,15 +47,18 @@ Value KernelBuilder::load(Placement source, RankedTensorType type) {
 
 void KernelBuilder::store(Value tensor, Placement destination) {
   exec::StoreOp::create(builder, tensor, getArgument(destination.buffer),
-                        destination.view);
+                        destination.view, /*row_axes=*/nullptr);
+}
+
+Value KernelBuilder::createSize(Size size) {
+  return exec::SizeOp::create(builder, builder.getAttr<SizeAttr>(size));
 }
 
 Value KernelBuilder::createEmpty(RankedTensorType type, ArrayRef<Size> sizes) {
   SmallVector<Value> dynamicSizes;
   for (auto [axis, size] : llvm::enumerate(sizes))
     if (type.isDynamicDim(axis))
-      dynamicSizes.push_back(
-          exec::SizeOp::create(builder, builder.getAttr<SizeAttr>(size)));
+      dynamicSizes.push_back(createSize(size));
   return tensor::EmptyOp::create(builder, type, dynamicSizes);
 }
 

@@ -29,10 +29,11 @@ public:
 
   Value load(Placement source, RankedTensorType type);
   void store(Value tensor, Placement destination);
+  Value createSize(Size size);
   Value createEmpty(RankedTensorType type, ArrayRef<Size> sizes);
 
   /// Clones `op` onto `operands`, along with the constants that its body uses.
-  /// `mapping` has the tensors that the body gathers from.
+  /// `mapping` has the tensors that the body gathers from, and its sizes.
   Value clone(linalg::GenericOp op, ValueRange operands, IRMapping &mapping);
   Value cloneConstant(Value scalar);
 

@@ -28,8 +28,49 @@ Value KernelRewriter::addArgument() {
   return body->addArgument(builder.getIndexType(), builder.getLoc());
 }
 
-Value KernelRewriter::getPassed(Value oldArgument) {
-  return launch.getBuffers()[cast<BlockArgument>(oldArgument).getArgNumber()];
+void KernelRewriter::defineBlock(exec::StoreOp store,
+                                 ArrayRef<SymbolAttr> taken) {
+  auto addSymbol = [&](std::string name, int64_t bound) {
+    while (llvm::any_of(
+        taken, [&](SymbolAttr other) { return other.getName() == name; }))
+      name += '_';
+    return Size(
+        builder.getAttr<SymbolAttr>(builder.getStringAttr(name), bound));
+  };
+  ArrayRef<int64_t> axes = store.getRowAxesAttr();
+  for (int64_t axis : axes) {
+    Size size = rowSizes.emplace_back(store.getView().getSizes()[axis]);
+    block.push_back(
+        {addSymbol("row" + std::to_string(block.size()), size.getUpperBound()),
+         /*count=*/1});
+  }
+  if (block.empty())
+    return;
+  int64_t rows =
+      std::min(*launch.getBlockRows(), rowSizes.back().getUpperBound());
+  launch.setBlockRows(rows);
+  block.back().count =
+      rowSizes.back().divide(rows) ? rows : addSymbol("rows", rows);
+}
+
+Size KernelRewriter::countBlocks() const {
+  if (rowSizes.empty())
+    return 1;
+  return getProduct(ArrayRef(rowSizes).drop_back()) *
+         rowSizes.back().ceilDiv(block.back().count.getUpperBound());
+}
+
+void KernelRewriter::enterBlock(Value number) {
+  IndexBuilder &b = builder;
+  for (auto [size, range] : llvm::reverse(llvm::zip_equal(rowSizes, block))) {
+    int64_t rows = range.count.getUpperBound();
+    Value blocks = b.size(size.ceilDiv(rows));
+    Value start = b.mul(b.rem(number, blocks), b.size(rows));
+    b.define(range.start.asSymbol(), start);
+    if (SymbolAttr count = range.count.asSymbol())
+      b.define(count, b.min(b.size(rows), b.sub(b.size(size), start)));
+    number = b.div(number, blocks);
+  }
 }
 
 static int64_t getMostBytes(Value buffer) {
@@ -70,8 +111,20 @@ Value KernelRewriter::viewAs(Value buffer, Type storageType) {
 }
 
 Operand KernelRewriter::pass(const Access &access) {
-  return {viewAs(getPassed(access.buffer), access.storageType),
-          access.elementType, access.offset, access.strides};
+  Value memory;
+  if (auto argument = dyn_cast_if_present<BlockArgument>(access.buffer)) {
+    memory = viewAs(launch.getBuffers()[argument.getArgNumber()],
+                    access.storageType);
+  } else if (access.buffer) {
+    int64_t offset = scratchOffsets.at(access.buffer);
+    auto type =
+        cast<MemRefType>(scratch.getType())
+            .clone({(scratchBytes - offset) / getByteWidth(access.storageType)},
+                   access.storageType);
+    memory = memref::ViewOp::create(builder, type, scratch,
+                                    builder.size(offset), ValueRange());
+  }
+  return {memory, access.elementType, access.offset, access.strides};
 }
 
 Value KernelRewriter::pass(ElementsAttr value) {
@@ -81,14 +134,21 @@ Value KernelRewriter::pass(ElementsAttr value) {
       value.getElementType());
 }
 
-LogicalResult KernelRewriter::run(const Target &target, Generator generate) {
-  auto getConstant = [&](Value argument) {
-    auto constant = getPassed(argument).getDefiningOp<exec::ConstantOp>();
-    return constant ? constant.getValue() : ElementsAttr();
-  };
+LogicalResult KernelRewriter::run(const Target &target,
+                                  ArrayRef<SymbolAttr> symbols,
+                                  Generator generate) {
   Block &tensorBody = kernel.front();
+  if (worksByRows())
+    defineBlock(*tensorBody.getOps<exec::StoreOp>().begin(), symbols);
+  for (exec::ScratchOp buffer : tensorBody.getOps<exec::ScratchOp>()) {
+    scratchOffsets[buffer] = scratchBytes;
+    scratchBytes +=
+        llvm::divideCeilSigned(buffer.getBytes(), kScratchAlignment) *
+        kScratchAlignment;
+  }
   for (exec::StoreOp store : tensorBody.getOps<exec::StoreOp>()) {
-    FailureOr<LoopNest> nest = LoopNest::build(store, getConstant);
+    FailureOr<LoopNest> nest =
+        LoopNest::build(store, launch.getBuffers(), block);
     if (failed(nest))
       return failure();
     nests.push_back(std::move(*nest));
@@ -102,13 +162,20 @@ LogicalResult KernelRewriter::run(const Target &target, Generator generate) {
   return success();
 }
 
-/// Checks that `kernel` is as `qtensor-form-kernels` leaves one.
-static LogicalResult verifyKernel(func::FuncOp kernel, exec::LaunchOp launch) {
+LogicalResult qtensor::verifyKernel(func::FuncOp kernel,
+                                    exec::LaunchOp launch) {
   if (!kernel || !kernel.getBody().hasOneBlock() ||
       !llvm::equal(kernel.getArgumentTypes(), launch.getBuffers().getTypes()) ||
       kernel.getOps<exec::StoreOp>().empty())
     return launch.emitOpError("must be the only launch of a kernel that takes "
                               "its buffers, and stores tensors to them");
+  auto byRows = [&](exec::StoreOp store) {
+    return store.getRowAxes().has_value() == launch.getBlockRows().has_value();
+  };
+  if (!llvm::all_of(kernel.getOps<exec::StoreOp>(), byRows) ||
+      (!launch.getBlockRows() && !kernel.getOps<exec::ScratchOp>().empty()))
+    return launch.emitOpError("must have block_rows if its kernel has row_axes "
+                              "or scratch, and only then");
   return success();
 }
 
@@ -123,7 +190,7 @@ LogicalResult KernelRewriter::rewriteAll(ModuleOp module, const Target &target,
     auto kernel = kernels.lookup<func::FuncOp>(launch.getKernel());
     if (failed(verifyKernel(kernel, launch)) ||
         failed(KernelRewriter(kernel, launch, symbols, target.isCUDA())
-                   .run(target, generate)))
+                   .run(target, symbols, generate)))
       return failure();
   }
   schedule.walk([](exec::ConstantOp constant) {

@@ -10,6 +10,9 @@
 
 namespace mlir::qtensor {
 
+/// Checks that `kernel`, which may be null, has not had its loops generated.
+LogicalResult verifyKernel(func::FuncOp kernel, exec::LaunchOp launch);
+
 /// Replaces the body of a kernel, and the buffers that its launch passes. The
 /// new arguments are those buffers, the run-time sizes, and any that are added.
 class KernelRewriter {
@@ -26,6 +29,18 @@ public:
   /// There is a nest for each store of the old body.
   ArrayRef<LoopNest> getNests() const { return nests; }
 
+  /// Whether all nests are for one block of rows, which `enterBlock` chooses.
+  bool worksByRows() const {
+    return exec::LaunchOp(launch).getBlockRows().has_value();
+  }
+  Size countBlocks() const;
+  void enterBlock(Value number);
+
+  int64_t getScratchBytes() const { return scratchBytes; }
+  static constexpr int64_t kScratchAlignment = 64;
+  /// `memory` must have that many bytes, and that alignment.
+  void setScratch(Value memory) { scratch = memory; }
+
   Value addArgument();
   /// Passes the buffer of `access` as it is.
   Operand pass(const Access &access);
@@ -36,8 +51,9 @@ private:
   KernelRewriter(func::FuncOp kernel, exec::LaunchOp launch,
                  ArrayRef<SymbolAttr> symbols, bool hasStaticBuffers);
 
-  LogicalResult run(const Target &target, Generator generate);
-  Value getPassed(Value oldArgument);
+  LogicalResult run(const Target &target, ArrayRef<SymbolAttr> symbols,
+                    Generator generate);
+  void defineBlock(exec::StoreOp store, ArrayRef<SymbolAttr> taken);
   Value viewAs(Value buffer, Type storageType);
 
   func::FuncOp kernel;
@@ -49,6 +65,13 @@ private:
   IndexBuilder builder;
   SmallVector<LoopNest, 0> nests;
   SmallVector<Value> buffers;
+
+  /// The size of each row axis, and the part of it that a block covers.
+  SmallVector<Size> rowSizes;
+  SmallVector<RowRange> block;
+  Value scratch;
+  int64_t scratchBytes = 0;
+  DenseMap<Value, int64_t> scratchOffsets;
 };
 
 } // namespace mlir::qtensor

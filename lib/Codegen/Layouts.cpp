@@ -1,6 +1,7 @@
 //===- Layouts.cpp - Choose how each tensor is stored ---------------------===//
 
 #include "Layouts.h"
+#include "Combiner.h"
 
 #include "qtensor/Support/NDArray.h"
 
@@ -91,7 +92,7 @@ SmallVector<Size> Layouts::getRoom(Value tensor, ArrayRef<Size> sizes,
     // A tile walks down its columns, which would all fall into a few cache
     // sets.
     if (auto found = columnAxes.find(tensor);
-        found != columnAxes.end() &&
+        found != columnAxes.end() && sizes[found->second].isStatic() &&
         sizes[found->second].divide(kCollidingColumns))
       room[found->second] = sizes[found->second].getStatic() + kColumnsPerLine;
   } else if (innerAxis && storageTypes.contains(tensor) &&
@@ -126,7 +127,8 @@ Layouts::Layouts(func::FuncOp function, const Target &target) : target(target) {
 /// A dot of bytes that saturates needs an extra step wherever one of a tile's
 /// pairs of weights could make it. With more such pairs than about 1 in 100,
 /// widening to words is faster.
-static bool saturatesOften(ElementsAttr value, std::optional<int64_t> axis) {
+static bool saturatesOften(ElementsAttr value, const Contraction &contraction) {
+  std::optional<int64_t> axis = contraction.weightsAxis;
   constexpr int64_t kRarity = 100;
   NDArray weights = NDArray::fromAttr(value);
   int64_t stride =
@@ -136,7 +138,7 @@ static bool saturatesOften(ElementsAttr value, std::optional<int64_t> axis) {
   ArrayRef<double> all = weights.getValues();
   int64_t count = 0;
   for (auto [first, second] : llvm::zip(all, all.drop_front(stride)))
-    count += canSaturate(first, second);
+    count += canSaturate(first, second, contraction.largestCode);
   return count * kRarity > weights.size();
 }
 
@@ -150,7 +152,7 @@ void Layouts::recordContraction(linalg::GenericOp op) {
   if (target.byteDotSaturates && contraction->dotType &&
       matchPattern(op->getOperand(contraction->weights),
                    m_Constant(&weights)) &&
-      saturatesOften(weights, contraction->weightsAxis))
+      saturatesOften(weights, *contraction))
     contraction->dotType = IntegerType::get(op.getContext(), 16);
   if (std::optional<int64_t> axis = contraction->weightsColumnAxis)
     columnAxes[op->getOperand(contraction->weights)] = *axis;
@@ -170,11 +172,26 @@ void Layouts::propagateToOperands(Operation *op) {
     offerInnerAxis(activation, contraction->activationAxis);
     offerInnerAxis(op->getOperand(contraction->weights),
                    contraction->weightsInnerAxis);
+    if (contraction->weightsColumnAxis)
+      columnWishes.insert(op->getOperand(contraction->weights));
     if (contraction->dotType)
       storageTypes.try_emplace(activation, contraction->dotType);
     return;
   }
   Value result = op->getResult(0);
+  // One part of a merged matmul, such as the keys, must not turn the others.
+  if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op);
+      slice && !slice.getSource().hasOneUse() && columnWishes.contains(result))
+    return;
+  if (columnWishes.contains(result) && (isReshape(op) || matchTranspose(op)))
+    columnWishes.insert(op->getOperand(0));
+  if (auto generic = dyn_cast<linalg::GenericOp>(op);
+      generic && hasPartialSums(generic))
+    for (OpOperand *input : generic.getDpsInputOperands())
+      offerInnerAxis(
+          input->get(),
+          generic.getMatchingIndexingMap(input).getResultPosition(
+              getAffineDimExpr(generic.getNumLoops() - 1, op->getContext())));
   if (std::optional<int64_t> axis = getInnerAxis(result); axis && isReshape(op))
     offerInnerAxis(skipReshapes(result),
                    findSurvivingAxis(result, skipReshapes(result), *axis));

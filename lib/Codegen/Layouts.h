@@ -49,6 +49,9 @@ private:
   DenseMap<Value, std::optional<int64_t>> innerAxes;
   DenseMap<Value, Type> storageTypes;
   DenseMap<Value, int64_t> columnAxes;
+  /// The tensors that give a matmul its columns, and those that they are views
+  /// of.
+  DenseSet<Value> columnWishes;
 };
 
 } // namespace mlir::qtensor

@@ -32,11 +32,12 @@ using Indices = SmallVector<AffineExpr>;
 
 class NestBuilder {
 public:
-  NestBuilder(exec::StoreOp store,
-              function_ref<ElementsAttr(Value)> getConstant)
-      : store(store), getConstant(getConstant) {}
+  NestBuilder(exec::StoreOp store, ValueRange buffers)
+      : store(store), buffers(buffers) {}
 
-  FailureOr<LoopNest> build();
+  FailureOr<LoopNest> describe();
+  void restrictTo(LoopNest &nest, ArrayRef<RowRange> block);
+  void orderLoops(LoopNest &nest);
 
 private:
   struct Loop {
@@ -65,11 +66,13 @@ private:
   void findSources(Value scalar, const Expression &owner,
                    SetVector<unsigned> &sources, DenseSet<Value> &visited);
   void splitGroupedLoops();
+  LogicalResult addCounter(arith::IndexCastOp cast, const Indices &loopIndices,
+                           Expression &owner);
+  ElementsAttr getConstant(Value buffer) const;
   FailureOr<Access> linearize(const IndexedAccess &indexed);
-  void orderLoops(LoopNest &nest);
 
   exec::StoreOp store;
-  function_ref<ElementsAttr(Value)> getConstant;
+  ValueRange buffers;
   SmallVector<Loop> loops;
   SmallVector<IndexedAccess, 0> accesses;
 };
@@ -84,25 +87,29 @@ static std::optional<Size> getLoopSize(linalg::LinalgOp op, unsigned loop) {
   int64_t size = op.getStaticLoopRanges()[loop];
   if (!ShapedType::isDynamic(size))
     return size;
-  SmallVector<std::pair<Value, unsigned>> axes;
-  op.mapIterationSpaceDimToAllOperandDims(loop, axes);
-  for (auto [operand, axis] : axes)
-    if (auto load = operand.getDefiningOp<exec::LoadOp>())
-      return load.getView().getSizes()[axis];
+  AffineExpr index = getAffineDimExpr(loop, op.getContext());
+  for (OpOperand &use : op->getOpOperands()) {
+    auto load = use.get().getDefiningOp<exec::LoadOp>();
+    std::optional<unsigned> axis =
+        op.getMatchingIndexingMap(&use).getResultPosition(index);
+    if (load && axis)
+      return load.getView().getSizes()[*axis];
+  }
   return std::nullopt;
 }
 
 /// Whether the body of `op` is elementwise ops and gathers, and uses values of
-/// index type only to gather.
+/// index type only to gather or to count.
 static bool hasElementwiseBody(linalg::LinalgOp op) {
   return llvm::all_of(
       op.getBlock()->without_terminator(), [](Operation &inner) {
         if (inner.getNumResults() != 1)
           return false;
         if (inner.getResult(0).getType().isIndex())
-          return llvm::all_of(inner.getUsers(),
-                              llvm::IsaPred<tensor::ExtractOp>);
-        return isa<tensor::ExtractOp>(inner) ||
+          return llvm::all_of(
+              inner.getUsers(),
+              llvm::IsaPred<tensor::ExtractOp, arith::IndexCastOp>);
+        return isa<tensor::ExtractOp, arith::IndexCastOp>(inner) ||
                matchPattern(&inner, m_Constant()) ||
                (OpTrait::hasElementwiseMappableTraits(&inner) &&
                 llvm::all_of(
@@ -130,8 +137,8 @@ void NestBuilder::findSources(Value scalar, const Expression &owner,
   if (auto argument = dyn_cast<BlockArgument>(scalar))
     return appendAccesses(owner.operands[argument.getArgNumber()], sources);
   Operation *op = scalar.getDefiningOp();
-  if (isa<tensor::ExtractOp>(op))
-    sources.insert(owner.gathers.lookup(op));
+  if (auto own = owner.gathers.find(op); own != owner.gathers.end())
+    sources.insert(own->second);
   for (Value operand : op->getOperands())
     findSources(operand, owner, sources, visited);
 }
@@ -166,6 +173,27 @@ LogicalResult NestBuilder::addGather(tensor::ExtractOp gather,
   }
   owner.gathers[gather] = accesses.size();
   accesses.push_back(std::move(access));
+  return success();
+}
+
+LogicalResult NestBuilder::addCounter(arith::IndexCastOp cast,
+                                      const Indices &loopIndices,
+                                      Expression &owner) {
+  auto loop = cast.getIn().getDefiningOp<linalg::IndexOp>();
+  auto size = cast.getIn().getDefiningOp<exec::SizeOp>();
+  if ((!loop && !size) || owner.isReduction())
+    return cast.emitOpError(
+        "must be of a loop's index or a size, outside of any reduction");
+  auto view =
+      exec::ViewAttr::get(cast.getContext(), cast.getType(), Size(1), Size(1),
+                          size ? size.getSize().getValue() : Size(0));
+  owner.gathers[cast] = accesses.size();
+  accesses.push_back({Value(),
+                      cast.getType(),
+                      view,
+                      {loop ? loopIndices[loop.getDim()]
+                            : getAffineConstantExpr(0, cast.getContext())},
+                      /*isGathered=*/true});
   return success();
 }
 
@@ -208,6 +236,9 @@ FailureOr<Expression> NestBuilder::visit(linalg::LinalgOp op,
       return failure();
     operand = std::move(*visited);
   }
+  for (auto cast : op.getBlock()->getOps<arith::IndexCastOp>())
+    if (!cast.getType().isIndex() && failed(addCounter(cast, own, result)))
+      return failure();
   for (auto gather : op.getBlock()->getOps<tensor::ExtractOp>())
     if (failed(addGather(gather, own, result)))
       return failure();
@@ -292,6 +323,15 @@ static bool addToAddress(Access &access, AffineExpr index, Size stride) {
          addToAddress(access, binary.getLHS(), stride * factor.getValue());
 }
 
+ElementsAttr NestBuilder::getConstant(Value buffer) const {
+  auto argument = dyn_cast_if_present<BlockArgument>(buffer);
+  auto constant =
+      argument
+          ? buffers[argument.getArgNumber()].getDefiningOp<exec::ConstantOp>()
+          : nullptr;
+  return constant ? constant.getValue() : nullptr;
+}
+
 FailureOr<Access> NestBuilder::linearize(const IndexedAccess &indexed) {
   Access access{indexed.buffer,
                 indexed.elementType,
@@ -308,7 +348,18 @@ FailureOr<Access> NestBuilder::linearize(const IndexedAccess &indexed) {
   return access;
 }
 
+void NestBuilder::restrictTo(LoopNest &nest, ArrayRef<RowRange> block) {
+  for (auto [loop, range] :
+       llvm::zip(store.getRowAxes().value_or(ArrayRef<int64_t>()), block)) {
+    loops[loop].size = range.count;
+    for (Access &access : nest.accesses)
+      if (!access.buffer || !access.buffer.getDefiningOp<exec::ScratchOp>())
+        addToSum(access.offset, access.strides[loop] * range.start);
+  }
+}
+
 void NestBuilder::orderLoops(LoopNest &nest) {
+  nest.sizes.clear();
   SmallVector<int64_t> order;
   llvm::copy_if(llvm::seq(std::ssize(loops)), std::back_inserter(order),
                 [&](int64_t loop) { return loops[loop].size != 1; });
@@ -321,8 +372,10 @@ void NestBuilder::orderLoops(LoopNest &nest) {
   SmallVector<int64_t> kept;
   auto continuesLast = [&](int64_t inner) {
     Loop outer = loops[kept.back()];
+    // A static inner loop is kept, since tiles can be fitted to it.
     return outer.isReduction == loops[inner].isReduction &&
-           outer.size.isStatic() && loops[inner].size.isStatic() &&
+           (outer.size.isStatic() || !loops[inner].size.isStatic() ||
+            outer.isReduction) &&
            llvm::all_of(nest.accesses, [&](const Access &access) {
              return access.strides[kept.back()] ==
                     access.strides[inner] * loops[inner].size;
@@ -338,12 +391,18 @@ void NestBuilder::orderLoops(LoopNest &nest) {
     nest.sizes.push_back(loops[loop].size);
     nest.numParallelLoops += !loops[loop].isReduction;
   }
-  for (Access &access : nest.accesses)
+  for (Access &access : nest.accesses) {
     access.strides = llvm::map_to_vector(
         kept, [&](int64_t loop) { return access.strides[loop]; });
+    bool isStatic = llvm::all_of(access.offset, std::mem_fn(&Size::isStatic));
+    for (auto [size, stride] : llvm::zip_equal(nest.sizes, access.strides))
+      isStatic &= stride == 0 || (size * stride).isStatic();
+    if (!isStatic)
+      access.constant = {};
+  }
 }
 
-FailureOr<LoopNest> NestBuilder::build() {
+FailureOr<LoopNest> NestBuilder::describe() {
   Indices indices;
   for (Size size : store.getView().getSizes())
     indices.push_back(addLoop(size, /*isReduction=*/false));
@@ -363,12 +422,22 @@ FailureOr<LoopNest> NestBuilder::build() {
       return failure();
     nest.accesses.push_back(std::move(*access));
   }
-  orderLoops(nest);
+  nest.sizes = llvm::map_to_vector(loops, std::mem_fn(&Loop::size));
   return nest;
 }
 
-FailureOr<LoopNest>
-LoopNest::build(exec::StoreOp store,
-                function_ref<ElementsAttr(Value)> getConstant) {
-  return NestBuilder(store, getConstant).build();
+FailureOr<LoopNest> LoopNest::describe(exec::StoreOp store,
+                                       ValueRange buffers) {
+  return NestBuilder(store, buffers).describe();
+}
+
+FailureOr<LoopNest> LoopNest::build(exec::StoreOp store, ValueRange buffers,
+                                    ArrayRef<RowRange> block) {
+  NestBuilder builder(store, buffers);
+  FailureOr<LoopNest> nest = builder.describe();
+  if (succeeded(nest)) {
+    builder.restrictTo(*nest, block);
+    builder.orderLoops(*nest);
+  }
+  return nest;
 }

@@ -21,7 +21,8 @@ struct ComputedIndex {
 /// A read or a write whose address is linear in the loop indices, but for one
 /// computed index at most.
 struct Access {
-  /// The kernel's argument.
+  /// The kernel's argument, or its scratch. With none, this is a counter: what
+  /// it reads is its own address.
   Value buffer;
   Type elementType;
   Type storageType;
@@ -29,7 +30,7 @@ struct Access {
   SmallVector<Size> offset;
   /// One for each loop.
   SmallVector<Size> strides;
-  /// The buffer's contents, if it is a constant.
+  /// The buffer's contents, if it is a constant and the addresses are static.
   ElementsAttr constant;
   /// Whether a `tensor.extract` reads it. Such a constant keeps its layout.
   bool isGathered = false;
@@ -46,7 +47,8 @@ struct Expression {
   Value scalar;
   linalg::LinalgOp op;
   std::vector<Expression> operands;
-  /// The access of each `tensor.extract` in the body of `op`.
+  /// The access of each `tensor.extract` in the body of `op`, and the counter
+  /// of each cast of a loop's index or of a size.
   llvm::SmallDenseMap<Operation *, unsigned, 1> gathers;
 
   bool isReduction() const {
@@ -54,6 +56,12 @@ struct Expression {
   }
   /// Returns the reduction in this expression, of which there is one at most.
   const Expression *findReduction() const;
+};
+
+/// The part of an axis that one block of rows covers.
+struct RowRange {
+  Size start;
+  Size count;
 };
 
 /// A `qtexec.store` and the linalg ops that feed it, in one iteration space.
@@ -70,9 +78,13 @@ struct LoopNest {
   SmallVector<Access, 0> accesses;
   Expression value;
 
-  /// `getConstant` returns the contents of a buffer, or null.
-  static FailureOr<LoopNest>
-  build(exec::StoreOp store, function_ref<ElementsAttr(Value)> getConstant);
+  /// `buffers` are what the kernel is launched with. With a `block`, the nest
+  /// covers that part of the store's `row_axes`.
+  static FailureOr<LoopNest> build(exec::StoreOp store, ValueRange buffers,
+                                   ArrayRef<RowRange> block = {});
+  /// Likewise, but leaves the loops as they come: the store's axes, and then
+  /// the others.
+  static FailureOr<LoopNest> describe(exec::StoreOp store, ValueRange buffers);
 
   const Access &getOutput() const { return accesses.front(); }
   /// Returns the accesses that the reduction reads in each of its steps.

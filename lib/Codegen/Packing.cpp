@@ -39,7 +39,7 @@ splitPairs(NDArray &packed, const LoopNest &nest, const DotPlan &dot) {
       firsts.push_back(static_cast<double>(offsets.size()));
     size_t extra = weights.size();
     for (int64_t second = 1; second < width; second += 2) {
-      if (canSaturate(step[second - 1], step[second])) {
+      if (canSaturate(step[second - 1], step[second], dot.largestCode)) {
         weights.resize(extra + width);
         weights[extra + second] = std::exchange(step[second], 0);
       }
@@ -79,7 +79,7 @@ Packing qtensor::packConstant(const LoopNest &nest, const Tiling &tiling,
   SmallVector<int64_t> run =
       getOffsets(nest, access, dot ? dot->runLoops : ArrayRef<unsigned>());
 
-  int64_t blocks = hasLanes ? tiling.numBlocks : 1;
+  int64_t blocks = hasLanes ? tiling.numBlocks.getStatic() : 1;
   int64_t lanes = hasLanes ? tiling.lanes : 1;
   int64_t laneCount = hasLanes ? nest.sizes[*tiling.laneLoop].getStatic() : 1;
   int64_t laneStride =

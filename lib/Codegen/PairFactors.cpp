@@ -113,6 +113,10 @@ static void pairFactors(linalg::GenericOp op) {
   SmallVector<unsigned> reductions;
   op.getReductionDims(reductions);
   SmallVector<int64_t> sizes = op.getStaticLoopRanges();
+  if (llvm::any_of(reductions, [&](unsigned loop) {
+        return ShapedType::isDynamic(sizes[loop]);
+      }))
+    return;
   unsigned summed = *std::ranges::max_element(
       reductions, {}, [&](unsigned loop) { return sizes[loop]; });
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();

@@ -38,7 +38,7 @@ static SmallVector<Buffer> findLifetimes(exec::ScheduleOp schedule) {
       getUsedValuesDefinedAbove(loop.getRegion(), used);
     else if (isa<exec::LaunchOp>(op))
       ++now;
-    else
+    else if (!isa<exec::FailIfOp>(op))
       return;
     used.insert_range(op->getOperands());
     for (Value operand : used) {

@@ -26,6 +26,14 @@ std::optional<Size> SymbolicShapes::resolve(OpFoldResult size) const {
   } else if (auto product = value.getDefiningOp<arith::MulIOp>()) {
     if (MaybeShape factors = resolve({product.getLhs(), product.getRhs()}))
       return getProduct(*factors);
+  } else if (auto sum = value.getDefiningOp<arith::AddIOp>()) {
+    if (MaybeShape terms = resolve({sum.getLhs(), sum.getRhs()}))
+      return Size::getFloor(*terms);
+  } else if (auto quotient = value.getDefiningOp<arith::DivUIOp>()) {
+    std::optional<Size> dividend = resolve(quotient.getLhs());
+    if (int64_t divisor = getConstantIntValue(quotient.getRhs()).value_or(0);
+        dividend && divisor > 0)
+      return Size::getFloor(*dividend, divisor);
   }
   return std::nullopt;
 }
@@ -73,7 +81,7 @@ MaybeShape SymbolicShapes::inferShape(Operation *op) const {
       })
       .Case([&](tensor::ExtractSliceOp slice) -> MaybeShape {
         if (slice.getSourceType().getRank() != type.getRank() ||
-            !isStatic(slice.getStaticOffsets()) ||
+            !resolve(slice.getMixedOffsets()) ||
             !isStatic(slice.getStaticStrides()))
           return std::nullopt;
         return resolve(slice.getMixedSizes());
@@ -85,22 +93,14 @@ MaybeShape SymbolicShapes::inferShape(Operation *op) const {
           return std::nullopt;
         SmallVector<Size> sizes = copyOf(pad.getSource());
         for (auto [size, low, high] :
-             llvm::zip_equal(sizes, pad.getStaticLow(), pad.getStaticHigh())) {
-          if (size.isStatic())
-            size = size.getStatic() + low + high;
-          else if (low != 0 || high != 0)
-            return std::nullopt;
-        }
+             llvm::zip_equal(sizes, pad.getStaticLow(), pad.getStaticHigh()))
+          size = size + low + high;
         return sizes;
       })
       .Case([&](tensor::ConcatOp concat) -> MaybeShape {
-        int64_t total = 0;
-        for (Value input : concat.getInputs()) {
-          Size size = getSizes(input)[concat.getDim()];
-          if (!size.isStatic())
-            return std::nullopt;
-          total += size.getStatic();
-        }
+        Size total = 0;
+        for (Value input : concat.getInputs())
+          total = total + getSizes(input)[concat.getDim()];
         SmallVector<Size> sizes = copyOf(concat.getInputs().front());
         sizes[concat.getDim()] = total;
         return sizes;
@@ -204,8 +204,8 @@ LogicalResult SymbolicShapes::visitBlock(Block &block) {
     }
     bool givesTensor = op.getNumResults() == 1 &&
                        isa<RankedTensorType>(op.getResult(0).getType());
-    if (!givesTensor &&
-        isa<arith::ConstantOp, arith::MulIOp, tensor::DimOp>(op))
+    if (!givesTensor && isa<arith::ConstantOp, arith::AddIOp, arith::MulIOp,
+                            arith::DivUIOp, tensor::DimOp>(op))
       continue;
     MaybeShape sizes = givesTensor ? inferShape(&op) : std::nullopt;
     if (!sizes)

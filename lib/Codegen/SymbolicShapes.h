@@ -23,13 +23,15 @@ public:
   /// `qtensor.axes` attribute `encoded`, which may be null.
   QTensorType getSignatureType(Value tensor, ArrayAttr encoded) const;
 
+  /// Returns nothing for an index that is not computed from sizes alone.
+  std::optional<Size> resolve(OpFoldResult size) const;
+  std::optional<SmallVector<Size>> resolve(ArrayRef<OpFoldResult> sizes) const;
+
 private:
   LogicalResult visitArgument(BlockArgument argument, ArrayAttr encoded);
   LogicalResult visitBlock(Block &block);
   LogicalResult visitLoop(scf::WhileOp loop);
   std::optional<SmallVector<Size>> inferShape(Operation *op) const;
-  std::optional<SmallVector<Size>> resolve(ArrayRef<OpFoldResult> sizes) const;
-  std::optional<Size> resolve(OpFoldResult size) const;
 
   DenseMap<Value, SmallVector<Size>> shapes;
 };

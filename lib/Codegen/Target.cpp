@@ -16,6 +16,8 @@ constexpr StringRef kVNNIFeatures[] = {
 constexpr StringRef kAmpereFeatures[] = {"cuda:sm_80"};
 constexpr StringRef kHopperFeatures[] = {"cuda:sm_90a"};
 
+constexpr int64_t kSharedScratchBytes = 72 << 10;
+
 constexpr Target kTargets[] = {
     {.name = "cpu:generic",
      .features = {},
@@ -43,6 +45,7 @@ constexpr Target kTargets[] = {
      .features = kAmpereFeatures,
      .dotInstructions = DotInstructions::WarpMMA,
      .hasByteDot = true,
+     .scratchBytes = kSharedScratchBytes,
      .chip = "sm_80",
      .ptxVersion = "+ptx71",
      // Later GPUs that run this code have less than an A100.
@@ -52,6 +55,7 @@ constexpr Target kTargets[] = {
      .features = kHopperFeatures,
      .dotInstructions = DotInstructions::WarpgroupMMA,
      .hasByteDot = true,
+     .scratchBytes = kSharedScratchBytes,
      .chip = "sm_90a",
      .ptxVersion = "+ptx84",
      .sharedBytes = 227 << 10,

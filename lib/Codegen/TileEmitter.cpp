@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "TileEmitter.h"
+#include "Combiner.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -25,29 +26,21 @@ using Rows = SmallVector<Value>;
 class TileEmitter {
 public:
   TileEmitter(IndexBuilder &builder, const LoopNest &nest, const Tiling &tiling,
-              const TileOperands &operands, ArrayRef<Point> rows, Value block);
+              const TileOperands &operands, ArrayRef<Point> rows, Value block,
+              Value activeLanes = {})
+      : b(builder), nest(nest), tiling(tiling), operands(operands),
+        memory(builder, nest, tiling, rows, block, activeLanes) {}
 
   void emit();
+  Rows emitStep(const Rows &sums);
   EarlyLoads loadEarly(ArrayRef<unsigned> accesses);
   void emitAfterSums(ArrayRef<Value> sums, const EarlyLoads &early);
 
 private:
-  VectorType getVectorType(Type element) const {
-    return VectorType::get({tiling.lanes}, element);
-  }
-  Size getLaneStride(const Operand &operand) const {
-    return tiling.laneLoop ? operand.strides[*tiling.laneLoop] : 0;
-  }
-
-  Value getAddress(const Operand &operand, size_t row, Index extra = {},
-                   Size extraStride = 1);
-  Value load(const Operand &operand, size_t row, ArrayRef<Value> offsets = {});
   Value gather(unsigned access, size_t row, Value positions);
-  void store(Value vector, const Operand &operand, size_t row);
 
   void emitStores();
 
-  Value splat(Value scalar);
   Value applyBody(const Expression &expression, size_t row,
                   ArrayRef<Value> arguments);
   Value evaluate(const Expression &expression, size_t row);
@@ -65,93 +58,16 @@ private:
   const LoopNest &nest;
   const Tiling &tiling;
   const TileOperands &operands;
-  SmallVector<Point> points;
-  Value block;
+  TileMemory memory;
   Rows reduced;
   EarlyLoads loaded;
 };
 
 } // namespace
 
-TileEmitter::TileEmitter(IndexBuilder &builder, const LoopNest &nest,
-                         const Tiling &tiling, const TileOperands &operands,
-                         ArrayRef<Point> rows, Value block)
-    : b(builder), nest(nest), tiling(tiling), operands(operands), points(rows),
-      block(block) {
-  if (!tiling.laneLoop || !block)
-    return;
-  int64_t laneCount = nest.sizes[*tiling.laneLoop].getStatic();
-  Value firstLane = b.mul(block, b.size(tiling.lanes));
-  if (laneCount % tiling.lanes != 0)
-    firstLane = b.min(firstLane, b.size(laneCount - tiling.lanes));
-  for (Point &point : points)
-    point[*tiling.laneLoop] = {firstLane};
-}
-
 //===----------------------------------------------------------------------===//
-// Memory
+// Elementwise code
 //===----------------------------------------------------------------------===//
-
-/// Returns the address of a row's first lane, plus `extra * extraStride`.
-Value TileEmitter::getAddress(const Operand &operand, size_t row, Index extra,
-                              Size extraStride) {
-  Value address = operand.blockStride
-                      ? b.mul(block, b.size(*operand.blockStride))
-                      : b.size(0);
-  SmallVector<Size> constants = operand.offset;
-  auto addTerm = [&](Index index, Size stride) {
-    if (index.variable && stride != 0)
-      address = b.add(address, b.mul(index.variable, b.size(stride)));
-    addToSum(constants, stride * index.constant);
-  };
-  for (auto [loop, index, stride] :
-       llvm::enumerate(points[row], operand.strides))
-    if (loop != tiling.laneLoop || !operand.blockStride)
-      addTerm(index, stride);
-  addTerm(extra, extraStride);
-  for (Size constant : constants)
-    address = b.add(address, b.size(constant));
-  return address;
-}
-
-/// `offsets` are added to the addresses: one for all lanes, or one for each.
-Value TileEmitter::load(const Operand &operand, size_t row,
-                        ArrayRef<Value> offsets) {
-  VectorType type = getVectorType(getElementTypeOrSelf(operand.memory));
-  Size stride = getLaneStride(operand);
-  bool isScattered = offsets.size() > 1;
-  auto locate = [&](int64_t lane) {
-    Value address = getAddress(operand, row, {{}, lane}, stride);
-    return offsets.empty() ? address
-                           : b.add(address, offsets[isScattered ? lane : 0]);
-  };
-  Value vector;
-  int64_t width = operand.alignedLanes.value_or(tiling.lanes);
-  if (stride == 1 && !isScattered && width == tiling.lanes) {
-    vector = vector::LoadOp::create(b, type, operand.memory, locate(0));
-  } else if (stride == 1 && !isScattered && width > 1) {
-    SmallVector<Value> lanes;
-    for (int64_t first = 0; first < tiling.lanes; first += width) {
-      Value part = vector::LoadOp::create(
-          b, VectorType::get({width}, type.getElementType()), operand.memory,
-          locate(first));
-      for (int64_t lane : llvm::seq(width))
-        lanes.push_back(vector::ExtractOp::create(b, part, lane));
-    }
-    vector = vector::FromElementsOp::create(b, type, lanes);
-  } else if (stride == 0 && !isScattered) {
-    vector = splat(memref::LoadOp::create(b, operand.memory, locate(0)));
-  } else {
-    SmallVector<Value> lanes;
-    for (int64_t lane : llvm::seq(tiling.lanes))
-      lanes.push_back(memref::LoadOp::create(b, operand.memory, locate(lane)));
-    vector = vector::FromElementsOp::create(b, type, lanes);
-  }
-  if (type.getElementType() == operand.elementType)
-    return vector;
-  return arith::TruncIOp::create(b, getVectorType(operand.elementType), vector,
-                                 arith::IntegerOverflowFlags::nuw);
-}
 
 /// `positions` is the vector of the access's computed index, if it has one.
 Value TileEmitter::gather(unsigned access, size_t row, Value positions) {
@@ -165,38 +81,7 @@ Value TileEmitter::gather(unsigned access, size_t row, Value positions) {
       offsets.push_back(b.mul(position, b.size(read.computed->stride)));
     }
   }
-  return load(operands.accesses[access], row, offsets);
-}
-
-void TileEmitter::store(Value vector, const Operand &operand, size_t row) {
-  VectorType type = getVectorType(getElementTypeOrSelf(operand.memory));
-  if (type != vector.getType())
-    vector = arith::ExtUIOp::create(b, type, vector);
-  Size stride = getLaneStride(operand);
-  int64_t width = operand.alignedLanes.value_or(tiling.lanes);
-  if (stride == 1 && (width > 1 || width == tiling.lanes)) {
-    for (int64_t first = 0; first < tiling.lanes; first += width) {
-      Value part = b.createOrFold<vector::ShuffleOp>(
-          vector, vector, llvm::to_vector(llvm::seq(first, first + width)));
-      vector::StoreOp::create(b, part, operand.memory,
-                              getAddress(operand, row, {{}, first}));
-    }
-    return;
-  }
-  for (int64_t lane : llvm::seq(tiling.lanes)) {
-    Value element = vector::ExtractOp::create(b, vector, lane);
-    memref::StoreOp::create(b, element, operand.memory,
-                            getAddress(operand, row, {{}, lane}, stride));
-  }
-}
-
-//===----------------------------------------------------------------------===//
-// Elementwise code
-//===----------------------------------------------------------------------===//
-
-Value TileEmitter::splat(Value scalar) {
-  return b.createOrFold<vector::BroadcastOp>(getVectorType(scalar.getType()),
-                                             scalar);
+  return memory.load(operands.accesses[access], row, offsets);
 }
 
 /// Emits the body of an op with vectors in place of its scalars.
@@ -208,7 +93,7 @@ Value TileEmitter::applyBody(const Expression &expression, size_t row,
   auto getVector = [&](Value scalar) {
     if (vectors.contains(scalar))
       return vectors.lookup(scalar);
-    return splat(b.clone(*scalar.getDefiningOp())->getResult(0));
+    return memory.splat(b.clone(*scalar.getDefiningOp())->getResult(0));
   };
   for (Operation &inner : op.getBlock()->without_terminator()) {
     Value scalar = inner.getResult(0);
@@ -226,7 +111,10 @@ Value TileEmitter::applyBody(const Expression &expression, size_t row,
     Operation *copy = b.clone(inner);
     copy->setOperands(inputs);
     Value result = copy->getResult(0);
-    result.setType(getVectorType(result.getType()));
+    result.setType(memory.getVectorType(result.getType()));
+    // LLVM must not take its own liberties with a sum that has partial sums.
+    if (auto sum = dyn_cast<arith::AddFOp>(copy))
+      sum.setFastmath(arith::FastMathFlags::none);
     vectors.map(scalar, result);
   }
   return getVector(op.getBlock()->getTerminator()->getOperand(0));
@@ -236,10 +124,12 @@ Value TileEmitter::applyBody(const Expression &expression, size_t row,
 Value TileEmitter::evaluate(const Expression &expression, size_t row) {
   if (expression.access) {
     Value early = loaded.lookup({*expression.access, row});
-    return early ? early : load(operands.accesses[*expression.access], row);
+    return early ? early
+                 : memory.load(operands.accesses[*expression.access], row);
   }
   if (expression.scalar)
-    return splat(b.clone(*expression.scalar.getDefiningOp())->getResult(0));
+    return memory.splat(
+        b.clone(*expression.scalar.getDefiningOp())->getResult(0));
   if (!expression.op)
     return {};
   if (expression.isReduction())
@@ -261,11 +151,9 @@ Rows TileEmitter::emitLoops(ArrayRef<unsigned> loops, const Rows &sums,
   if (loops.empty())
     return body(sums);
   auto iterate = [&](Index index, const Rows &carried) {
-    for (Point &point : points)
-      point[loops.front()] = index;
+    memory.setIndex(loops.front(), index);
     Rows next = emitLoops(loops.drop_front(), carried, unrollLast, body);
-    for (Point &point : points)
-      point[loops.front()] = {};
+    memory.setIndex(loops.front(), {});
     return next;
   };
   Size size = nest.sizes[loops.front()];
@@ -309,7 +197,7 @@ Rows TileEmitter::emitDotStep(const DotPlan &dot, Value weights,
   for (auto [row, sum] : llvm::enumerate(sums)) {
     Value adjacent = vector::LoadOp::create(
         b, VectorType::get({depth}, dot.factorType), activation.memory,
-        getAddress(activation, row, {activationOffset}));
+        memory.getAddress(activation, row, {activationOffset}));
     Value lane = vector::BitCastOp::create(
         b, VectorType::get({1}, b.getI32Type()), adjacent);
     Value lhs = vector::BitCastOp::create(
@@ -327,9 +215,10 @@ Rows TileEmitter::emitExtraSteps(const DotPlan &dot, const Rows &sums) {
     return arith::IndexCastOp::create(
         b, b.getIndexType(), memref::LoadOp::create(b, table, position));
   };
-  Value begin = loadIndex(extra.firsts.memory, getAddress(extra.firsts, 0));
-  Value end =
-      loadIndex(extra.firsts.memory, getAddress(extra.firsts, 0, {{}, 1}));
+  Value begin =
+      loadIndex(extra.firsts.memory, memory.getAddress(extra.firsts, 0));
+  Value end = loadIndex(extra.firsts.memory,
+                        memory.getAddress(extra.firsts, 0, {{}, 1}));
   return b.loop(begin, end, sums, [&](Value step, ValueRange carried) {
     Value address = b.mul(step, b.size(tiling.paddedLanes * dot.getDepth()));
     return emitDotStep(dot, extra.weights, address,
@@ -344,8 +233,8 @@ Rows TileEmitter::emitDots(const DotPlan &dot, const Rows &first) {
   };
   const Operand &weights = operands.accesses[dot.weights];
   auto emitStep = [&](Value step, ValueRange carried) {
-    Value address =
-        getAddress(weights, 0, {step}, tiling.paddedLanes * dot.getDepth());
+    Value address = memory.getAddress(weights, 0, {step},
+                                      tiling.paddedLanes * dot.getDepth());
     return emitDotStep(dot, weights.memory, address,
                        b.mul(step, b.size(dot.getDepth())), carried);
   };
@@ -363,24 +252,27 @@ Rows TileEmitter::emitDots(const DotPlan &dot, const Rows &first) {
 
 Rows TileEmitter::emitReduction(const Expression &reduction) {
   Rows first;
-  for (size_t row : llvm::seq(points.size()))
+  for (size_t row : llvm::seq(memory.getNumRows()))
     first.push_back(evaluate(reduction.operands.back(), row));
   if (tiling.dot)
     return emitDots(*tiling.dot, first);
 
-  auto emitStep = [&](const Rows &sums) {
-    Rows next;
-    for (auto [row, sum] : llvm::enumerate(sums)) {
-      SmallVector<Value> arguments;
-      for (const Expression &input : llvm::drop_end(reduction.operands))
-        arguments.push_back(evaluate(input, row));
-      arguments.push_back(sum);
-      next.push_back(applyBody(reduction, row, arguments));
-    }
-    return next;
-  };
   return emitLoops(llvm::to_vector(nest.getReductionLoops()), first,
-                   /*unrollLast=*/true, emitStep);
+                   /*unrollLast=*/true,
+                   [&](const Rows &sums) { return emitStep(sums); });
+}
+
+Rows TileEmitter::emitStep(const Rows &sums) {
+  const Expression &reduction = *nest.value.findReduction();
+  Rows next;
+  for (auto [row, sum] : llvm::enumerate(sums)) {
+    SmallVector<Value> arguments;
+    for (const Expression &input : llvm::drop_end(reduction.operands))
+      arguments.push_back(evaluate(input, row));
+    arguments.push_back(sum);
+    next.push_back(applyBody(reduction, row, arguments));
+  }
+  return next;
 }
 
 void TileEmitter::emit() {
@@ -391,32 +283,57 @@ void TileEmitter::emit() {
 
 EarlyLoads TileEmitter::loadEarly(ArrayRef<unsigned> accesses) {
   for (unsigned access : accesses)
-    for (size_t row : llvm::seq(points.size()))
-      loaded[{access, row}] = load(operands.accesses[access], row);
+    for (size_t row : llvm::seq(memory.getNumRows()))
+      loaded[{access, row}] = memory.load(operands.accesses[access], row);
   return loaded;
 }
 
 void TileEmitter::emitAfterSums(ArrayRef<Value> sums, const EarlyLoads &early) {
   loaded = early;
-  const Expression &first = nest.value.findReduction()->operands.back();
+  const Expression &reduction = *nest.value.findReduction();
+  const Expression &first = reduction.operands.back();
   for (auto [row, sum] : llvm::enumerate(sums))
-    reduced.push_back(b.createOrFold<arith::AddIOp>(sum, evaluate(first, row)));
+    reduced.push_back(
+        emitCombine(b, findCombiner(reduction.op), sum, evaluate(first, row)));
   emitStores();
 }
 
 void TileEmitter::emitStores() {
   // With no store between them, the rows can share the epilogue's loads.
   Rows results;
-  for (size_t row : llvm::seq(points.size()))
+  for (size_t row : llvm::seq(memory.getNumRows()))
     results.push_back(evaluate(nest.value, row));
   for (auto [row, result] : llvm::enumerate(results))
-    store(result, operands.accesses.front(), row);
+    memory.store(result, operands.accesses.front(), row);
 }
 
 void qtensor::emitTile(IndexBuilder &builder, const LoopNest &nest,
                        const Tiling &tiling, const TileOperands &operands,
                        ArrayRef<Point> rows, Value block) {
-  TileEmitter(builder, nest, tiling, operands, rows, block).emit();
+  auto emitWhole = [&] {
+    TileEmitter(builder, nest, tiling, operands, rows, block).emit();
+  };
+  Size length = tiling.laneLoop ? nest.sizes[*tiling.laneLoop] : 1;
+  if (length.isStatic() || length.getFactor() >= tiling.lanes)
+    return emitWhole();
+  Value count = builder.size(length);
+  builder.when(
+      builder.isLess(count, builder.size(tiling.lanes)),
+      [&] {
+        TileEmitter(builder, nest, tiling, operands, rows, block, count).emit();
+      },
+      emitWhole);
+}
+
+Value qtensor::emitReductionStep(IndexBuilder &builder, const LoopNest &nest,
+                                 const Tiling &tiling,
+                                 const TileOperands &operands,
+                                 const Point &point, Value sums,
+                                 Value activeLanes) {
+  return TileEmitter(builder, nest, tiling, operands, point, /*block=*/{},
+                     activeLanes)
+      .emitStep({sums})
+      .front();
 }
 
 EarlyLoads qtensor::emitEarlyLoads(IndexBuilder &builder, const LoopNest &nest,

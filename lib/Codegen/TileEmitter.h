@@ -3,22 +3,10 @@
 #ifndef QTENSOR_LIB_CODEGEN_TILEEMITTER_H
 #define QTENSOR_LIB_CODEGEN_TILEEMITTER_H
 
+#include "TileMemory.h"
 #include "TileRows.h"
 
 namespace mlir::qtensor {
-
-/// The memory that an access goes to, once constants have been packed.
-struct Operand {
-  /// A flat memref of the storage type.
-  Value memory;
-  Type elementType;
-  SmallVector<Size> offset;
-  SmallVector<Size> strides;
-  /// For a packed constant, whose lanes are counted from the start of a block.
-  std::optional<int64_t> blockStride = {};
-  /// If vectors must be aligned to their size, the most lanes that can be.
-  std::optional<int64_t> alignedLanes = {};
-};
 
 struct TileOperands {
   /// One for each access of the nest.
@@ -46,8 +34,15 @@ EarlyLoads emitEarlyLoads(IndexBuilder &builder, const LoopNest &nest,
                           const Tiling &tiling, const TileOperands &operands,
                           ArrayRef<Point> rows, ArrayRef<unsigned> accesses);
 
-/// Emits that epilogue and its stores. `sums` have each row's reduction but for
-/// its first value, so it must be a sum of integers.
+/// Emits the step of the reduction that takes the lanes at `point` into `sums`.
+/// If `activeLanes` is not null, no others are read, and their sums are
+/// garbage.
+Value emitReductionStep(IndexBuilder &builder, const LoopNest &nest,
+                        const Tiling &tiling, const TileOperands &operands,
+                        const Point &point, Value sums, Value activeLanes);
+
+/// Emits the epilogue and its stores. `sums` have each row's reduction but for
+/// its first value, so it must have a combiner.
 void emitEpilogue(IndexBuilder &builder, const LoopNest &nest,
                   const Tiling &tiling, const TileOperands &operands,
                   ArrayRef<Point> rows, ArrayRef<Value> sums,

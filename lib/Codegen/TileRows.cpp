@@ -5,13 +5,11 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-Value qtensor::countRowTiles(IndexBuilder &b, const LoopNest &nest,
-                             const Tiling &tiling) {
+Size qtensor::countRowTiles(const LoopNest &nest, const Tiling &tiling) {
   if (tiling.rowsWrap || tiling.rowLoops.empty())
-    return b.ceilDiv(b.size(nest.getTripCount(tiling.rowLoops)), tiling.rows);
-  return b.mul(
-      b.size(nest.getTripCount(ArrayRef(tiling.rowLoops).drop_back())),
-      b.ceilDiv(b.size(nest.sizes[tiling.rowLoops.back()]), tiling.rows));
+    return nest.getTripCount(tiling.rowLoops).ceilDiv(tiling.rows);
+  return nest.getTripCount(ArrayRef(tiling.rowLoops).drop_back()) *
+         nest.sizes[tiling.rowLoops.back()].ceilDiv(tiling.rows);
 }
 
 void qtensor::delinearize(IndexBuilder &b, const LoopNest &nest, Value flat,
@@ -20,6 +18,18 @@ void qtensor::delinearize(IndexBuilder &b, const LoopNest &nest, Value flat,
     Value size = b.size(nest.sizes[loop]);
     point[loop] = {loop == loops.front() ? flat : b.rem(flat, size)};
     flat = b.div(flat, size);
+  }
+}
+
+/// Adds `carry`, which is 0 or 1, to the position that `point` has in `loops`.
+static void advance(IndexBuilder &b, const LoopNest &nest, Value carry,
+                    ArrayRef<unsigned> loops, Point &point) {
+  for (unsigned loop : llvm::reverse(loops)) {
+    Value next = b.add(point[loop].variable, carry);
+    Value fits = b.isLess(next, b.size(nest.sizes[loop]));
+    point[loop] = {loop == loops.front() ? next
+                                         : b.select(fits, next, b.size(0))};
+    carry = b.select(fits, b.size(0), b.size(1));
   }
 }
 
@@ -40,7 +50,14 @@ SmallVector<Point> qtensor::locateRows(IndexBuilder &b, const LoopNest &nest,
     for (auto [index, row] : llvm::enumerate(rows)) {
       Value flat =
           b.add(b.mul(tile, rowCount), b.size(static_cast<int64_t>(index)));
-      delinearize(b, nest, b.min(flat, last), loops, row);
+      // Dividing by a run-time size is slow.
+      if (index == 0 || nest.getTripCount(loops.drop_front()).isStatic()) {
+        delinearize(b, nest, b.min(flat, last), loops, row);
+      } else {
+        row = rows[index - 1];
+        advance(b, nest, b.select(b.isLess(last, flat), b.size(0), b.size(1)),
+                loops, row);
+      }
     }
     return rows;
   }

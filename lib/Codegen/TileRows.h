@@ -21,8 +21,7 @@ using Point = SmallVector<Index>;
 /// Sets the indices of `loops` from their position `flat` in row-major order.
 void delinearize(IndexBuilder &builder, const LoopNest &nest, Value flat,
                  ArrayRef<unsigned> loops, Point &point);
-Value countRowTiles(IndexBuilder &builder, const LoopNest &nest,
-                    const Tiling &tiling);
+Size countRowTiles(const LoopNest &nest, const Tiling &tiling);
 /// Returns the rows of a tile, from its number and that of its group.
 SmallVector<Point> locateRows(IndexBuilder &builder, const LoopNest &nest,
                               const Tiling &tiling, Value group, Value tile);

@@ -24,21 +24,23 @@ struct DotPlan {
   int64_t numSteps;
   /// Whether pairs of weights that could saturate have to be kept apart.
   bool splitsPairs;
+  int64_t largestCode;
 
   int64_t getDepth() const { return 32 / factorType.getWidth(); }
 };
 
 /// A tile is `rows` vectors of `lanes` results. No tile is partial: the last
 /// one along a loop moves back over its neighbour, and stores some results
-/// again. So one body serves all sizes, with no masks and no tail loops.
+/// again. So one body serves all sizes, with no tail loops. Only a run-time
+/// size that is less than `lanes` needs a second body, with masks.
 struct Tiling {
-  /// The loop that lanes run along, unless no parallel loop is static.
+  /// The loop that lanes run along, if there is one.
   std::optional<unsigned> laneLoop;
   int64_t lanes = 1;
   /// `lanes`, rounded up to the whole registers that a dot works on.
   int64_t paddedLanes = 1;
   /// The number of tiles along `laneLoop`.
-  int64_t numBlocks = 1;
+  Size numBlocks = 1;
 
   /// The other parallel loops that the weights depend on.
   SmallVector<unsigned> groupLoops;

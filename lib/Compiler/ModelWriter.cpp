@@ -14,8 +14,7 @@ using flatbuffers::Offset;
 namespace {
 class ModelWriter {
 public:
-  explicit ModelWriter(exec::ScheduleOp schedule)
-      : signature(schedule), symbols(schedule.getSymbols()) {}
+  explicit ModelWriter(exec::ScheduleOp schedule) : signature(schedule) {}
 
   std::string write(MutableArrayRef<CompiledVariant> variants);
 
@@ -24,13 +23,15 @@ private:
   qtm::Extent reserve(size_t size);
   qtm::Extent writeConstant(ElementsAttr value);
   Offset<qtm::Size> writeSize(Size size);
+  uint32_t writeSymbol(SymbolAttr symbol);
   Offset<qtm::Grid> writeGrid(exec::GridAttr grid, const Target &target);
   template <typename OpTy>
   std::vector<Offset<qtm::Tensor>> writeTensors();
   Offset<qtm::Variant> writeVariant(CompiledVariant &variant);
 
   exec::ScheduleOp signature;
-  SmallVector<SymbolAttr> symbols;
+  std::vector<Offset<qtm::Symbol>> symbols;
+  DenseMap<SymbolAttr, uint32_t> symbolIndices;
   flatbuffers::FlatBufferBuilder program;
   std::string data;
   std::map<size_t, qtm::Extent> constantsByHash;
@@ -69,8 +70,25 @@ Offset<qtm::Grid> ModelWriter::writeGrid(exec::GridAttr grid,
 Offset<qtm::Size> ModelWriter::writeSize(Size size) {
   std::vector<uint32_t> indices;
   for (SymbolAttr symbol : size.getSymbols())
-    indices.push_back(llvm::find(symbols, symbol) - symbols.begin());
+    indices.push_back(writeSymbol(symbol));
   return qtm::CreateSizeDirect(program, size.getFactor(), &indices);
+}
+
+/// Writes a symbol once, after those that it is derived from.
+uint32_t ModelWriter::writeSymbol(SymbolAttr symbol) {
+  if (auto found = symbolIndices.find(symbol); found != symbolIndices.end())
+    return found->second;
+  std::vector<Offset<qtm::Size>> terms;
+  for (Size term : symbol.getTerms())
+    terms.push_back(writeSize(term));
+  DictionaryAttr leastSizes = signature.getLeastSizesAttr();
+  auto least =
+      leastSizes ? leastSizes.getAs<IntegerAttr>(symbol.getName()) : nullptr;
+  symbols.push_back(qtm::CreateSymbolDirect(
+      program, symbol.getName().data(), symbol.getBound(),
+      least ? least.getInt() : 0, symbol.isDerived() ? &terms : nullptr,
+      symbol.getDivisor()));
+  return symbolIndices[symbol] = symbols.size() - 1;
 }
 
 static qtm::ElementType getElementType(std::optional<Type> dtype) {
@@ -110,6 +128,7 @@ Offset<qtm::Variant> ModelWriter::writeVariant(CompiledVariant &variant) {
   std::vector<qtm::Extent> constants;
   std::vector<Offset<qtm::ArenaBuffer>> arena;
   std::vector<Offset<qtm::Launch>> launches;
+  std::vector<Offset<qtm::Check>> checks;
   DenseMap<Value, qtm::Buffer> buffers;
   std::map<qtm::Space, uint32_t> counts;
   auto declare = [&](Value buffer, qtm::Space space) {
@@ -134,6 +153,11 @@ Offset<qtm::Variant> ModelWriter::writeVariant(CompiledVariant &variant) {
             above.push_back(buffers.at(below).index());
           arena.push_back(qtm::CreateArenaBufferDirect(
               program, writeSize(alloc.getBytes().getValue()), &above));
+        })
+        .Case([&](exec::FailIfOp check) {
+          checks.push_back(qtm::CreateCheckDirect(
+              program, buffers.at(check.getFlags()).index(),
+              check.getMessageAttr().data()));
         })
         .Case([&](exec::LoopOp loop) {
           uint32_t end = launches.size();
@@ -162,14 +186,12 @@ Offset<qtm::Variant> ModelWriter::writeVariant(CompiledVariant &variant) {
   data.replace(code.offset(), variant.code.size(), variant.code);
   return qtm::CreateVariantDirect(program, variant.target->name.str().c_str(),
                                   &features, &code, &constants, &arena,
-                                  &launches);
+                                  &launches, &checks);
 }
 
 std::string ModelWriter::write(MutableArrayRef<CompiledVariant> variants) {
-  std::vector<Offset<qtm::Symbol>> symbolTables;
-  for (SymbolAttr symbol : symbols)
-    symbolTables.push_back(qtm::CreateSymbolDirect(
-        program, symbol.getName().data(), symbol.getBound()));
+  for (SymbolAttr symbol : signature.getSymbols())
+    writeSymbol(symbol);
   auto inputs = writeTensors<exec::InputOp>();
   auto outputs = writeTensors<exec::OutputOp>();
   std::vector<Offset<qtm::Variant>> variantTables;
@@ -177,7 +199,7 @@ std::string ModelWriter::write(MutableArrayRef<CompiledVariant> variants) {
     variantTables.push_back(writeVariant(variant));
   auto toText = [](StringAttr tree) { return tree ? tree.data() : nullptr; };
   program.Finish(qtm::CreateProgramDirect(
-      program, &symbolTables, &inputs, &outputs,
+      program, &symbols, &inputs, &outputs,
       toText(signature.getResultTreeAttr()), &variantTables,
       toText(signature.getInputTreeAttr())));
 

@@ -63,6 +63,7 @@ void qtensor::buildFrontEnd(OpPassManager &pm, Stage last,
 static void buildSchedule(OpPassManager &pm, StringRef target,
                           std::unique_ptr<Pass> generate) {
   pm.addPass(createFormKernelsPass({target.str()}));
+  pm.addPass(createFuseRowsPass({target.str()}));
   pm.addPass(createPlanArenaPass());
   pm.addPass(std::move(generate));
   pm.addNestedPass<func::FuncOp>(createCSEPass());

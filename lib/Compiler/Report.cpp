@@ -71,6 +71,14 @@ static bool isFloatWork(Operation *op) {
          !isa<ReshapeOp, TransposeOp, SliceOp, BroadcastOp>(op);
 }
 
+/// Returns the eps of a tensor that `scale` gives a run-time step.
+static std::string describeRunTimeEps(ScaleOp scale) {
+  QTensorType counts = scale.getType(), step = scale.getStep().getType();
+  bool spansRows = counts.getRank() > 1 && counts.getSize(0) != step.getSize(0);
+  return spansRows ? "chosen at run time: one step couples the rows of a batch"
+                   : "chosen at run time";
+}
+
 static ReportRow describeModule(StringRef module, ArrayRef<Operation *> ops) {
   ReportRow row;
   Strings names, precisions, widths;
@@ -101,6 +109,20 @@ static ReportRow describeModule(StringRef module, ArrayRef<Operation *> ops) {
       precisions.empty() ? describeType(result) : llvm::join(precisions, ", ");
   row.bits = widths.empty() ? describeBits(result) : llvm::join(widths, ", ");
   row.eps = getGrid(result) ? describeEps(getGrid(result).eps) : "-";
+
+  // Choosing and applying a step is a quantizer's work, like that at a
+  // boundary.
+  if (const auto *scale = llvm::find_if(ops, llvm::IsaPred<ScaleOp>);
+      scale != ops.end()) {
+    row.eps = describeRunTimeEps(cast<ScaleOp>(*scale));
+    auto isFloatProduct = [](Operation *op) {
+      return isa<ConvOp, ContractOp, ApplyOp>(op) && computesInFloat(op);
+    };
+    if (!widths.empty() && llvm::none_of(ops, isFloatProduct)) {
+      row.isInteger = true;
+      row.reason.clear();
+    }
+  }
   return row;
 }
 

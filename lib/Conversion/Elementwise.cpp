@@ -91,6 +91,7 @@ void qtensor::populateElementwisePatterns(const TypeConverter &converter,
                                           RewritePatternSet &patterns) {
   patterns.add<Lower<AddOp, emitBinary<AddOp, arith::AddFOp>>,
                Lower<DivOp, emitBinary<DivOp, arith::DivFOp>>,
+               Lower<ScaleOp, emitBinary<ScaleOp, arith::MulFOp>>,
                Lower<MulOp, emitMul>, Lower<MaximumOp, emitMaximum>,
                Lower<MinimumOp, emitMinimum>, Lower<CompareOp, emitCompare>,
                Lower<SelectOp, emitSelect>, Lower<RoundOp, emitRound>,

@@ -1,6 +1,7 @@
 //===- LinalgBuilder.cpp - What the lowerings to linalg share -------------===//
 
 #include "LinalgBuilder.h"
+#include "qtensor/Dialect/QTensor/IR/SizeArithmetic.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -35,12 +36,9 @@ static Value emitSymbol(ImplicitLocOpBuilder &builder, func::FuncOp function,
 OpFoldResult LinalgBuilder::emitSize(Size size) {
   if (size.isStatic())
     return getIndexAttr(size.getStatic());
-  Value product = create<arith::ConstantIndexOp>(size.getFactor());
-  for (SymbolAttr symbol : size.getSymbols())
-    product = createOrFold<arith::MulIOp>(
-        emitSymbol(*this, op->getParentOfType<func::FuncOp>(), symbol),
-        product);
-  return product;
+  return emitIndex(*this, size, [&](SymbolAttr symbol) {
+    return emitSymbol(*this, op->getParentOfType<func::FuncOp>(), symbol);
+  });
 }
 
 SmallVector<OpFoldResult> LinalgBuilder::emitSizes(ArrayRef<Size> sizes) {
@@ -53,6 +51,12 @@ Value LinalgBuilder::emitScalar(Type type, double value) {
   APInt bits(type.getIntOrFloatBitWidth(), static_cast<int64_t>(value),
              /*isSigned=*/true, /*implicitTrunc=*/true);
   return arith::ConstantOp::create(*this, getIntegerAttr(type, bits));
+}
+
+Value LinalgBuilder::emitInteger(OpFoldResult size, Type type) {
+  if (std::optional<int64_t> known = getConstantIntValue(size))
+    return emitScalar(type, static_cast<double>(*known));
+  return arith::IndexCastOp::create(*this, type, cast<Value>(size));
 }
 
 Value LinalgBuilder::emitConstant(const NDArray &values, Type elementType) {
@@ -69,8 +73,8 @@ Value LinalgBuilder::emitEmptyResult() {
 Value LinalgBuilder::emitGeneric(ValueRange inputs,
                                  ArrayRef<AffineMap> inputMaps, Value init,
                                  function_ref<Value(ValueRange)> body) {
-  unsigned numLoops = inputMaps.front().getNumDims();
   unsigned rank = cast<RankedTensorType>(init.getType()).getRank();
+  unsigned numLoops = inputMaps.empty() ? rank : inputMaps.front().getNumDims();
   SmallVector<AffineMap> maps(inputMaps);
   maps.push_back(getMultiDimIdentityMap(numLoops).getSliceMap(0, rank));
   SmallVector<utils::IteratorType> iterators(rank,

@@ -23,6 +23,8 @@ public:
   SmallVector<OpFoldResult> emitSizes(ArrayRef<Size> sizes);
 
   Value emitScalar(Type type, double value);
+  /// Converts what `emitSize` has given to an integer `type`.
+  Value emitInteger(OpFoldResult size, Type type);
   Value emitConstant(const NDArray &values, Type elementType);
   /// Returns a tensor of the op's result type, with undefined elements.
   Value emitEmptyResult();

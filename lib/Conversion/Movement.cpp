@@ -1,6 +1,7 @@
 //===- Movement.cpp - Lower constants and moves to upstream ops -----------===//
 
 #include "LinalgBuilder.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -16,6 +17,16 @@ static Value lowerConstant(LinalgBuilder &b, ConstantOp op,
     return arith::ConstantOp::create(b, cast<TypedAttr>(op.getValue()));
   return b.emitConstant(NDArray::fromAttr(op.getValue()),
                         type.getElementType());
+}
+
+static Value lowerIota(LinalgBuilder &b, IotaOp op, IotaOp::Adaptor) {
+  OpFoldResult start = b.emitSize(op.getStart());
+  Type type = toBuiltinType(op.getType()).getElementType();
+  return b.emitGeneric({}, {}, b.emitEmptyResult(), [&](ValueRange) {
+    Value position =
+        arith::IndexCastOp::create(b, type, linalg::IndexOp::create(b, 0));
+    return b.createOrFold<arith::AddIOp>(position, b.emitInteger(start, type));
+  });
 }
 
 /// Returns the reassociation between `rank` axes and `flatRank`, which is 1, or
@@ -53,7 +64,7 @@ static Value lowerCopy(LinalgBuilder &b, OpTy, typename OpTy::Adaptor adaptor) {
 /// Clamping keeps the read inside the tensor even if an argument of the
 /// function does not lie in the range that it is declared with.
 static Value emitPosition(LinalgBuilder &b, Value index, QTensorType type,
-                          int64_t size) {
+                          OpFoldResult size) {
   Value position;
   if (type.hasCodes()) {
     position = b.emitCount(index, type, b.getWorkingType(type));
@@ -62,22 +73,33 @@ static Value emitPosition(LinalgBuilder &b, Value index, QTensorType type,
     index = b.emitLimit(index, arith::CmpFPredicate::OLT, kMaxElements);
     position = arith::FPToSIOp::create(b, b.getI64Type(), index);
   }
-  Interval all = Interval::of(cast<IntegerType>(position.getType()));
-  return arith::IndexCastOp::create(
-      b, b.getIndexType(),
-      b.emitClamp(position, {0, std::min(size - 1, all.high)}));
+  std::optional<int64_t> known = getConstantIntValue(size);
+  if (known) {
+    Interval all = Interval::of(cast<IntegerType>(position.getType()));
+    position = b.emitClamp(position, {0, std::min(*known - 1, all.high)});
+  } else {
+    Type i64 = b.getI64Type();
+    Value last = arith::SubIOp::create(b, b.emitInteger(size, i64),
+                                       b.emitScalar(i64, 1));
+    position = convertScalarToDtype(b, b.getLoc(), position, i64,
+                                    /*isUnsignedCast=*/false);
+    position = arith::MinSIOp::create(
+        b, arith::MaxSIOp::create(b, position, b.emitScalar(i64, 0)), last);
+  }
+  return arith::IndexCastOp::create(b, b.getIndexType(), position);
 }
 
 static Value lowerGather(LinalgBuilder &b, GatherOp op,
                          GatherOp::Adaptor adaptor) {
   SmallVector<int64_t> shape = op.getInput().getType().getShape();
   Value indices = adaptor.getIndices();
+  OpFoldResult size = b.emitSize(op.getInput().getType().getSize(op.getAxis()));
   auto body = [&](ValueRange elements) {
     SmallVector<Value> position;
     for (int64_t axis : llvm::seq(std::ssize(shape))) {
       if (axis == op.getAxis())
-        position.push_back(emitPosition(
-            b, elements[0], op.getIndices().getType(), shape[axis]));
+        position.push_back(
+            emitPosition(b, elements[0], op.getIndices().getType(), size));
       else if (shape[axis] == 1)
         position.push_back(b.create<arith::ConstantIndexOp>(0));
       else
@@ -94,7 +116,7 @@ static Value lowerSlice(LinalgBuilder &b, SliceOp op,
   int64_t rank = op.getType().getRank();
   SmallVector<OpFoldResult> offsets(rank, b.getIndexAttr(0));
   SmallVector<OpFoldResult> strides(rank, b.getIndexAttr(1));
-  offsets[op.getAxis()] = b.getIndexAttr(op.getStart());
+  offsets[op.getAxis()] = b.emitSize(op.getStart());
   strides[op.getAxis()] = b.getIndexAttr(op.getCount() == 1 ? 1 : op.getStep());
   return tensor::ExtractSliceOp::create(b, adaptor.getInput(), offsets,
                                         b.emitSizes(op.getType().getSizes()),
@@ -108,10 +130,11 @@ static Value lowerConcat(LinalgBuilder &b, ConcatOp op,
 
 void qtensor::populateMovementPatterns(const TypeConverter &converter,
                                        RewritePatternSet &patterns) {
-  patterns
-      .add<LowerOp<ConstantOp, lowerConstant>, LowerOp<ReshapeOp, lowerReshape>,
-           LowerOp<TransposeOp, lowerCopy<TransposeOp>>,
-           LowerOp<BroadcastOp, lowerCopy<BroadcastOp>>,
-           LowerOp<GatherOp, lowerGather>, LowerOp<SliceOp, lowerSlice>,
-           LowerOp<ConcatOp, lowerConcat>>(converter, patterns.getContext());
+  patterns.add<LowerOp<ConstantOp, lowerConstant>, LowerOp<IotaOp, lowerIota>,
+               LowerOp<ReshapeOp, lowerReshape>,
+               LowerOp<TransposeOp, lowerCopy<TransposeOp>>,
+               LowerOp<BroadcastOp, lowerCopy<BroadcastOp>>,
+               LowerOp<GatherOp, lowerGather>, LowerOp<SliceOp, lowerSlice>,
+               LowerOp<ConcatOp, lowerConcat>>(converter,
+                                               patterns.getContext());
 }

@@ -2,6 +2,7 @@
 
 #include "LinalgBuilder.h"
 #include "qtensor/Conversion/Passes.h"
+#include "qtensor/Dialect/QTensor/IR/LeastSizes.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -26,9 +27,37 @@ static LogicalResult verifyIntegerized(func::FuncOp function) {
     if (isa<QuantizeOp, DequantizeOp>(op) &&
         !getTensorType(op->getResult(0)).hasCodes())
       return op->emitOpError("gives floats; run qtensor-integerize first");
+    if (isa<FailIfOp>(op) && !isa<func::FuncOp>(op->getParentOp()))
+      return op->emitOpError("cannot be lowered inside a loop");
     return WalkResult::advance();
   });
   return failure(walked.wasInterrupted());
+}
+
+/// Makes the flags of each check one more result, of bytes.
+static void returnFlags(func::FuncOp function) {
+  Operation *terminator = function.front().getTerminator();
+  for (FailIfOp check :
+       llvm::make_early_inc_range(function.getOps<FailIfOp>())) {
+    ImplicitLocOpBuilder b(check.getLoc(), check);
+    Value flags = check.getFlags();
+    auto bytes = QTensorType::get(
+        getTensorType(flags).getAxes(), b.getIntegerType(8, /*isSigned=*/false),
+        Grid::get(EpsAttr::getPerTensor(b.getContext(), 1), {0, 1}));
+    auto emitNumber = [&](double value) -> Value {
+      return ConstantOp::create(b, NDArray::scalar(bytes.getRank(), value),
+                                bytes.getElementType(), bytes.getGrid());
+    };
+    Value set = emitNumber(1), clear = emitNumber(0);
+    unsigned position = function.getNumResults();
+    terminator->insertOperands(
+        position, SelectOp::create(b, bytes, flags, set, clear).getResult());
+    (void)function.insertResult(
+        position, bytes,
+        b.getDictionaryAttr(b.getNamedAttr(QTensorDialect::kFailureAttrName,
+                                           check.getMessageAttr())));
+    check.erase();
+  }
 }
 
 /// Keeps, in attributes, what the builtin types of the signature cannot say.
@@ -52,6 +81,8 @@ static void recordSignature(func::FuncOp function) {
   for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
     function.setResultAttrs(index,
                             describe(type, function.getResultAttrDict(index)));
+  if (DictionaryAttr least = getLeastSizes(function); !least.empty())
+    function->setDiscardableAttr(QTensorDialect::kLeastSizesAttrName, least);
 }
 
 namespace {
@@ -63,6 +94,7 @@ struct ConvertQTensorToLinalg final
       return;
     if (failed(verifyIntegerized(function)))
       return signalPassFailure();
+    returnFlags(function);
     recordSignature(function);
 
     TypeConverter converter;

@@ -22,6 +22,12 @@ static double getStoredZero(QTensorType type) {
   return type.hasCodes() ? static_cast<double>(type.getGrid().zeroPoint) : 0;
 }
 
+static double getLeastStored(QTensorType type) {
+  return type.hasCodes()
+             ? static_cast<double>(type.getGrid().getCodeRange().low)
+             : -HUGE_VAL;
+}
+
 static Value emitPadded(LinalgBuilder &b, Value input, const DimRule &rule,
                         double fill) {
   if (!rule.isPadded())
@@ -55,25 +61,6 @@ static std::optional<unsigned> findWeights(Operation *op, const DimRule &rule) {
   return std::nullopt;
 }
 
-/// Sums `weights` over the reduction loops, to broadcast over the result.
-static NDArray sumOverReductions(const NDArray &weights, AffineMap map,
-                                 size_t resultRank) {
-  SmallVector<int64_t> shape(map.getNumDims(), 1);
-  SmallVector<unsigned> loops;
-  for (auto [axis, size] : llvm::enumerate(weights.getShape()))
-    shape[loops.emplace_back(map.getDimPosition(axis))] = size;
-
-  NDArray sums(ArrayRef(shape).take_front(resultRank));
-  SmallVector<int64_t> loopIndex(shape.size(), 0);
-  const double *weight = weights.getValues().data();
-  forEachIndex(weights.getShape(), [&](ArrayRef<int64_t> index) {
-    for (auto [loop, position] : llvm::zip(loops, index))
-      loopIndex[loop] = position;
-    sums.at(loopIndex) += *weight++;
-  });
-  return sums;
-}
-
 template <typename OpTy>
 static Value lowerContraction(LinalgBuilder &b, OpTy op,
                               typename OpTy::Adaptor adaptor) {
@@ -91,9 +78,8 @@ static Value lowerContraction(LinalgBuilder &b, OpTy op,
   double inputZero = weights ? getStoredZero(types[1 - *weights]) : 0;
   Value init;
   if (weights && inputZero != 0) {
-    NDArray sums =
-        sumOverReductions(*getConstantElements(op->getOperand(*weights)),
-                          rule.operandMaps[*weights], type.getRank());
+    NDArray sums = rule.sumOverReductions(
+        *weights, *getConstantElements(op->getOperand(*weights)));
     Value first = b.emitConstant(sums.map([&](double sum) {
       return getStoredZero(type) - inputZero * sum;
     }),
@@ -116,8 +102,16 @@ static Value lowerContraction(LinalgBuilder &b, OpTy op,
     return arith::AddIOp::create(b, elements[2],
                                  arith::MulIOp::create(b, left, right));
   };
-  return b.emitGeneric({lhs, adaptor.getOperands()[1]}, rule.operandMaps, init,
-                       body);
+  Value result = b.emitGeneric({lhs, adaptor.getOperands()[1]},
+                               rule.operandMaps, init, body);
+  if (weights && types[1 - *weights].getElementType().isUnsignedInteger()) {
+    Grid grid = types[1 - *weights].getGrid();
+    int64_t largest = std::max(grid.getCodeRange().high, grid.zeroPoint);
+    if (largest < UINT8_MAX)
+      result.getDefiningOp()->setDiscardableAttr(
+          QTensorDialect::kLargestCodeAttrName, b.getI64IntegerAttr(largest));
+  }
+  return result;
 }
 
 //===----------------------------------------------------------------------===//
@@ -133,9 +127,7 @@ static Value lowerPool(LinalgBuilder &b, PoolOp op, PoolOp::Adaptor adaptor) {
       getStoredZero(type) -
       padding * static_cast<double>(ShapedType::getNumElements(op.getWindow()));
   if (isMax)
-    first = padding =
-        type.hasCodes() ? static_cast<double>(type.getGrid().getCodeRange().low)
-                        : -HUGE_VAL;
+    first = padding = getLeastStored(type);
 
   // As in linalg's own pools, an unread operand gives the window's size.
   Value window = tensor::EmptyOp::create(b, op.getWindow(), b.getI8Type());
@@ -155,9 +147,31 @@ static Value lowerPool(LinalgBuilder &b, PoolOp op, PoolOp::Adaptor adaptor) {
       });
 }
 
+static Value lowerReduce(LinalgBuilder &b, ReduceOp op,
+                         ReduceOp::Adaptor adaptor) {
+  QTensorType type = op.getType();
+  bool isMax = op.getKind() == PoolKind::Max;
+  // The back ends reassociate a sum in the one way that the op describes.
+  auto order = op.hasPartialSums() ? arith::FastMathFlags::reassoc
+                                   : arith::FastMathFlags::none;
+  return b.emitGeneric(
+      adaptor.getInput(), op.getDimRule()->operandMaps,
+      emitFilledResult(b, isMax ? getLeastStored(type) : getStoredZero(type)),
+      [&](ValueRange elements) -> Value {
+        Value x = elements[0], soFar = elements[1];
+        if (isMax)
+          return b.emitMax(type, soFar, x);
+        if (!type.hasCodes())
+          return arith::AddFOp::create(b, soFar, x, order);
+        return arith::AddIOp::create(
+            b, soFar, b.emitCount(x, op.getInput().getType(), soFar.getType()));
+      });
+}
+
 void qtensor::populateReductionPatterns(const TypeConverter &converter,
                                         RewritePatternSet &patterns) {
   patterns.add<LowerOp<ConvOp, lowerContraction<ConvOp>>,
                LowerOp<ContractOp, lowerContraction<ContractOp>>,
-               LowerOp<PoolOp, lowerPool>>(converter, patterns.getContext());
+               LowerOp<PoolOp, lowerPool>, LowerOp<ReduceOp, lowerReduce>>(
+      converter, patterns.getContext());
 }

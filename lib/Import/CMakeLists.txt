@@ -1,18 +1,21 @@
 add_qtensor_library(QTensorImport
   ATen/Aliases.cpp
   ATen/Arithmetic.cpp
+  ATen/Attention.cpp
   ATen/ControlFlow.cpp
   ATen/ConvertedLayers.cpp
   ATen/Converter.cpp
   ATen/Convolutions.cpp
   ATen/Decomposed.cpp
   ATen/Dtypes.cpp
+  ATen/DynamicQuantization.cpp
   ATen/Emitter.cpp
   ATen/Functions.cpp
   ATen/Importer.cpp
   ATen/Indexing.cpp
   ATen/Labels.cpp
   ATen/Logic.cpp
+  ATen/Lookups.cpp
   ATen/Matmuls.cpp
   ATen/Node.cpp
   ATen/Normalization.cpp
@@ -23,6 +26,7 @@ add_qtensor_library(QTensorImport
   ATen/Scans.cpp
   ATen/Scatters.cpp
   ATen/Shapes.cpp
+  ATen/Sizes.cpp
   ATen/Sorting.cpp
   ATen/Writes.cpp
   Signature.cpp

@@ -12,7 +12,8 @@ using namespace mlir::qtensor;
 static Type getInputElementType(Builder &builder, StringRef dtype) {
   for (Type type : std::initializer_list<Type>{
            builder.getF32Type(), builder.getIntegerType(8, /*isSigned=*/false),
-           builder.getI8Type(), builder.getI16Type(), builder.getI32Type()})
+           builder.getI8Type(), builder.getI16Type(), builder.getI32Type(),
+           builder.getI64Type(), builder.getI1Type()})
     if (getDtypeName(type) == dtype)
       return type;
   return {};
@@ -57,11 +58,17 @@ FailureOr<SmallVector<Type>> Signature::getTypes(Location loc) const {
     Type element = getInputElementType(builder, dtype);
     if (!element)
       return error() << "input " << index << " has dtype " << dtype
-                     << ", but must have float32, uint8, int8, int16 or int32";
+                     << ", but must have float32, uint8, int8, int16, int32, "
+                        "int64 or bool";
     Grid grid;
-    if (auto integer = dyn_cast<IntegerType>(element))
-      grid =
-          Grid::get(EpsAttr::getPerTensor(context, 1), Interval::of(integer));
+    auto one = EpsAttr::getPerTensor(context, 1);
+    if (element.isInteger(1)) {
+      element = builder.getIntegerType(8, /*isSigned=*/false);
+      grid = Grid::get(one, {0, 1});
+    } else if (auto integer = dyn_cast<IntegerType>(element)) {
+      grid = Grid::get(one, Interval::of(integer).clampTo(
+                                {-Interval::kLimit, Interval::kLimit}));
+    }
     auto type =
         QTensorType::getChecked(error, context, ArrayRef(axes), element, grid);
     if (!type)

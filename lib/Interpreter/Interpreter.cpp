@@ -1,6 +1,8 @@
 //===- Interpreter.cpp - The reference interpreter ------------------------===//
 
 #include "qtensor/Interpreter/Interpreter.h"
+#include "qtensor/Dialect/QTensor/IR/LeastSizes.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #include "Ops.h"
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
@@ -15,19 +17,33 @@ using SymbolValues = DenseMap<SymbolAttr, int64_t>;
 
 /// Checks the shape of input number `position`, and learns its symbols from it.
 static llvm::Error bindShape(size_t position, QTensorType type,
-                             ArrayRef<int64_t> shape, SymbolValues &symbols) {
+                             ArrayRef<int64_t> shape, DictionaryAttr leastSizes,
+                             SymbolValues &symbols) {
+  std::string reason;
   auto fits = [&](Size size, int64_t actual) {
     SymbolAttr symbol = size.asSymbol();
     if (!symbol)
       return size == actual;
-    return actual <= symbol.getBound() &&
-           symbols.try_emplace(symbol, actual).first->second == actual;
+    auto least = leastSizes.getAs<IntegerAttr>(symbol.getName());
+    int64_t earlier = symbols.try_emplace(symbol, actual).first->second;
+    auto refuse = [&](StringRef why, int64_t other) {
+      reason = llvm::formatv("; axis '{0}' has size {1}, but {2} {3}",
+                             symbol.getName().getValue(), actual, why, other);
+      return false;
+    };
+    if (actual > symbol.getBound())
+      return refuse("its bound is", symbol.getBound());
+    if (least && actual < least.getInt())
+      return refuse("the model needs at least", least.getInt());
+    return earlier == actual ||
+           refuse("an axis of that name before it has", earlier);
   };
   if (llvm::equal(type.getSizes(), shape, fits))
     return llvm::Error::success();
   return llvm::createStringError(llvm::formatv(
-      "input {0} has shape {1}, but the model was compiled for {2}", position,
-      formatAxes(getUnnamedAxes(shape)), formatAxes(type.getAxes())));
+      "input {0} has shape {1}, but the model was compiled for {2}{3}",
+      position, formatAxes(getUnnamedAxes(shape)), formatAxes(type.getAxes()),
+      reason));
 }
 
 namespace {
@@ -44,17 +60,26 @@ struct Interpreter {
 
   SymbolValues symbols;
   DenseMap<Value, NDArray> values;
+  /// The message of the first check that has failed.
+  std::optional<StringRef> failure;
 };
 } // namespace
 
 NDArray Interpreter::run(Operation *op) {
   SmallVector<const NDArray *> operands = llvm::map_to_vector(
       op->getOperands(), [&](Value operand) { return &values.at(operand); });
-  SmallVector<int64_t> shape;
-  for (Size size : getTensorType(op->getResult(0)).getSizes())
-    shape.push_back(size.evaluate(
-        [&](SymbolAttr symbol) { return symbols.lookup(symbol); }));
-  return evaluateOp(op, operands, shape);
+  auto evaluate = [&](Size size) {
+    return size.evaluate(
+        [&](SymbolAttr symbol) { return symbols.lookup(symbol); });
+  };
+  Size start =
+      TypeSwitch<Operation *, Size>(op)
+          .Case<IotaOp, SliceOp>([](auto own) { return own.getStart(); })
+          .Default([](Operation *) { return 0; });
+  return evaluateOp(
+      op, operands,
+      llvm::map_to_vector(getTensorType(op->getResult(0)).getSizes(), evaluate),
+      evaluate(start));
 }
 
 SmallVector<NDArray> Interpreter::run(WhileOp loop) {
@@ -87,8 +112,10 @@ SmallVector<NDArray> Interpreter::run(Block &block,
     SmallVector<NDArray> results;
     if (auto loop = dyn_cast<WhileOp>(op))
       results = run(loop);
-    else
+    else if (!isa<FailIfOp>(op))
       results.push_back(run(&op));
+    else if (!failure && values.at(op.getOperand(0)).getMagnitude() != 0)
+      failure = cast<FailIfOp>(op).getMessage();
     for (Value operand : op.getOperands())
       if (lastUsers.lookup(operand) == &op)
         values.erase(operand);
@@ -107,10 +134,16 @@ qtensor::interpret(func::FuncOp function, ArrayRef<NDArray> inputs) {
 
   DefaultFloatEnvironment environment;
   Interpreter interpreter;
+  DictionaryAttr leastSizes = getLeastSizes(function);
   for (auto [position, argument, input] :
        llvm::enumerate(function.getArguments(), inputs))
-    if (llvm::Error error = bindShape(position, getTensorType(argument),
-                                      input.getShape(), interpreter.symbols))
+    if (llvm::Error error =
+            bindShape(position, getTensorType(argument), input.getShape(),
+                      leastSizes, interpreter.symbols))
       return error;
-  return interpreter.run(function.front(), SmallVector<NDArray>(inputs));
+  SmallVector<NDArray> results =
+      interpreter.run(function.front(), SmallVector<NDArray>(inputs));
+  if (interpreter.failure)
+    return llvm::createStringError(*interpreter.failure);
+  return results;
 }

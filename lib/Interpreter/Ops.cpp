@@ -70,6 +70,12 @@ static NDArray evaluate(ConstantOp op, Operands, Shape) {
   return stored.map([&](double code) { return code - zeroPoint; });
 }
 
+static NDArray evaluate(IotaOp, Operands, Shape shape, int64_t start) {
+  return tabulate(shape, [&](Index index) {
+    return static_cast<double>(start + index.front());
+  });
+}
+
 static NDArray evaluate(QuantizeOp op, Operands operands, Shape) {
   NDArray counts = op.getQuantizer().quantize(*operands[0]);
   return op.getType().hasCodes()
@@ -182,6 +188,11 @@ static NDArray evaluate(MulOp op, Operands operands, Shape) {
   return NDArray::zip(*operands[0], *operands[1], [&](double a, double b) {
     return arithmetic.multiply(a, b);
   });
+}
+
+static NDArray evaluate(ScaleOp, Operands operands, Shape) {
+  return NDArray::zip(*operands[0], *operands[1],
+                      [](double a, double b) { return toF32(a) * toF32(b); });
 }
 
 static NDArray evaluate(DivOp, Operands operands, Shape) {
@@ -300,6 +311,32 @@ static NDArray evaluate(PoolOp op, Operands operands, Shape shape) {
   return result;
 }
 
+static NDArray evaluate(ReduceOp op, Operands operands, Shape shape) {
+  const NDArray &input = *operands[0];
+  Arithmetic arithmetic(op);
+  bool isMax = op.getKind() == PoolKind::Max;
+  int64_t width = op.hasPartialSums() ? ReduceOp::kPartialSums : 1;
+  SmallVector<int64_t> wide(shape), place;
+  wide.push_back(width);
+  NDArray parts(wide, isMax ? -HUGE_VAL : 0);
+  forEachIndex(input.getShape(), [&](Index index) {
+    place.assign(index.begin(), index.end());
+    place.push_back(width == 1 ? 0 : index.back() % width);
+    double &soFar = parts.at(place);
+    soFar = isMax ? getMaximum(soFar, input.at(index))
+                  : arithmetic.add(soFar, input.at(index));
+  });
+  NDArray result(shape);
+  for (auto [row, total] : llvm::enumerate(result.getValues())) {
+    MutableArrayRef<double> own = parts.getValues().slice(row * width, width);
+    for (int64_t half = width / 2; half != 0; half /= 2)
+      for (int64_t part : llvm::seq(half))
+        own[part] = arithmetic.add(own[part], own[part + half]);
+    total = own.front();
+  }
+  return result;
+}
+
 static NDArray evaluate(ContractOp op, Operands operands, Shape shape) {
   const NDArray &lhs = *operands[0], &rhs = *operands[1];
   Arithmetic arithmetic(op);
@@ -352,10 +389,11 @@ static NDArray evaluate(GatherOp op, Operands operands, Shape) {
   return operands[0]->take(op.getAxis(), *operands[1]);
 }
 
-static NDArray evaluate(SliceOp op, Operands operands, Shape shape) {
+static NDArray evaluate(SliceOp op, Operands operands, Shape shape,
+                        int64_t start) {
   return tabulate(shape, [&](Index index) {
     SmallVector<int64_t> source(index);
-    source[op.getAxis()] = op.getStart() + index[op.getAxis()] * op.getStep();
+    source[op.getAxis()] = start + index[op.getAxis()] * op.getStep();
     return operands[0]->at(source);
   });
 }
@@ -375,9 +413,9 @@ static NDArray evaluate(ConcatOp op, Operands operands, Shape shape) {
 }
 
 template <typename OpTy>
-  requires llvm::is_one_of<OpTy, WhileOp, YieldOp>::value
+  requires llvm::is_one_of<OpTy, FailIfOp, WhileOp, YieldOp>::value
 static NDArray evaluate(OpTy, Operands, Shape) {
-  llvm_unreachable("the interpreter runs loops itself");
+  llvm_unreachable("the interpreter runs checks and loops itself");
 }
 
 template <typename OpTy>
@@ -387,11 +425,17 @@ static NDArray evaluate(OpTy, Operands, Shape) {
   llvm_unreachable("names and dims are lowered before eps is inferred");
 }
 
-NDArray qtensor::evaluateOp(Operation *op, Operands operands, Shape shape) {
+NDArray qtensor::evaluateOp(Operation *op, Operands operands, Shape shape,
+                            int64_t start) {
   // Listing the dialect's own ops makes a missing definition a build error.
   return TypeSwitch<Operation *, NDArray>(op)
       .Case<
 #define GET_OP_LIST
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.cpp.inc"
-          >([&](auto concrete) { return evaluate(concrete, operands, shape); });
+          >([&](auto concrete) {
+        if constexpr (requires { concrete.getStart(); })
+          return evaluate(concrete, operands, shape, start);
+        else
+          return evaluate(concrete, operands, shape);
+      });
 }

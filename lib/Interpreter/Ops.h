@@ -10,8 +10,9 @@
 namespace mlir::qtensor {
 
 /// Computes the result of the qtensor op `op`, which has the given `shape`.
+/// `start` is the value of that attribute, for a slice or an iota.
 NDArray evaluateOp(Operation *op, ArrayRef<const NDArray *> operands,
-                   ArrayRef<int64_t> shape);
+                   ArrayRef<int64_t> shape, int64_t start);
 
 } // namespace mlir::qtensor
 

@@ -87,10 +87,18 @@ void CPUContext::runShare(int32_t thread, OnLaunch onLaunch) const {
   });
 }
 
+void CPUContext::finishRun() const {
+  verifyChecks([this](uint32_t buffer, size_t bytes) {
+    return std::span<const char>(arena.data() + layout.getOffset(buffer),
+                                 bytes);
+  });
+}
+
 void CPUContext::runChecked(Tensors tensors) {
   bindBuffers(tensors);
   runOnAllThreads(
       [this](int32_t thread) { runShare(thread, [](uint32_t) {}); });
+  finishRun();
 }
 
 void CPUContext::profileChecked(Tensors tensors, std::span<double> seconds) {
@@ -115,6 +123,7 @@ void CPUContext::profileChecked(Tensors tensors, std::span<double> seconds) {
     });
   });
   switchTo(nullptr);
+  finishRun();
 }
 
 void CPUContext::enqueueChecked(Tensors tensors, void *stream) {

@@ -24,6 +24,7 @@ private:
   void bindBuffers(Tensors tensors);
   void runOnAllThreads(const std::function<void(int32_t thread)> &task) const;
   void synchronize() const;
+  void finishRun() const;
   /// Does one thread's share of each launch, after `onLaunch(index)`.
   template <typename OnLaunch>
   void runShare(int32_t thread, OnLaunch onLaunch) const;

@@ -55,3 +55,16 @@ void Context::enqueue(Tensors tensors, void *stream) {
   bind(tensors);
   enqueueChecked(tensors, stream);
 }
+
+void Context::verifyChecks(
+    const std::function<std::span<const char>(uint32_t, size_t)> &read) const {
+  const qtm::Variant &variant = model.getVariant();
+  if (!variant.checks())
+    return;
+  for (const qtm::Check *check : *variant.checks()) {
+    size_t bytes =
+        sizes.evaluate(*variant.arena()->Get(check->flags())->bytes());
+    if (std::ranges::any_of(read(check->flags(), bytes), std::identity()))
+      throw Error(QT_INVALID_ARGUMENT, "{}", check->message()->string_view());
+  }
+}

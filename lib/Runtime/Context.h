@@ -6,6 +6,8 @@
 #include "Model.h"
 #include "Signature.h"
 
+#include <functional>
+
 namespace qtensor::runtime {
 
 /// The caller's tensors in one run.
@@ -36,6 +38,12 @@ protected:
   /// Adds to `seconds`, which start at zero.
   virtual void profileChecked(Tensors tensors, std::span<double> seconds) = 0;
   virtual void enqueueChecked(Tensors tensors, void *stream) = 0;
+
+  /// Throws the message of the first of the model's checks that has a flag set.
+  /// `read` returns the first bytes of an arena buffer, in host memory.
+  void verifyChecks(
+      const std::function<std::span<const char>(uint32_t buffer, size_t bytes)>
+          &read) const;
 
   const Model &model;
   /// Those of the current run.

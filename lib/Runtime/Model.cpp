@@ -59,7 +59,7 @@ void Model::readHeader() {
   if (bytes.size() < header.fileSize)
     throw Error(QT_BAD_MODEL, "the model is truncated: it has {} of {} bytes",
                 bytes.size(), header.fileSize);
-  require(header.version == qtm::kVersion, "it has no format version");
+  require(header.version != 0, "it has no format version");
   require(bytes.size() == header.fileSize, "it is longer than its header says");
   require(header.checksum == qtm::computeChecksum(bytes),
           "its checksum does not match");
@@ -118,7 +118,9 @@ void Model::loadVariant() {
 }
 
 void Model::verifyIndices() const {
-  auto verifySize = [&](const qtm::Size *size) {
+  // So a sum of terms cannot overflow.
+  constexpr int64_t kMaxSize = int64_t{1} << 44, kMaxTerms = 1 << 16;
+  auto verifySize = [&](const qtm::Size *size, int64_t least = 0) {
     int64_t largest = size->factor();
     for (uint32_t index : *size->symbols())
       require(
@@ -126,8 +128,24 @@ void Model::verifyIndices() const {
               !__builtin_mul_overflow(
                   largest, program->symbols()->Get(index)->bound(), &largest),
           "a size has a bad symbol");
-    require(0 <= largest && largest < int64_t{1} << 44, "a size is too large");
+    require(least <= largest && largest < kMaxSize, "a size is too large");
   };
+  for (uint32_t index = 0; index < program->symbols()->size(); ++index) {
+    const qtm::Symbol *symbol = program->symbols()->Get(index);
+    if (!symbol->terms())
+      continue;
+    require(symbol->divisor() > 0 && symbol->terms()->size() <= kMaxTerms,
+            "a symbol has a bad formula");
+    for (const qtm::Size *term : *symbol->terms()) {
+      verifySize(term, /*least=*/-kMaxSize);
+      for (uint32_t source : *term->symbols())
+        require(source < index, "its symbols are out of order");
+    }
+  }
+  if (variant->checks())
+    for (const qtm::Check *check : *variant->checks())
+      require(check->flags() < variant->arena()->size(),
+              "a check names a buffer that does not exist");
   for (const auto *tensors : {program->inputs(), program->outputs()}) {
     for (const qtm::Tensor *tensor : *tensors) {
       require(tensor->axes()->size() <= QT_MAX_RANK &&

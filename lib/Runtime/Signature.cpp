@@ -78,20 +78,32 @@ void RunSizes::bind(std::span<const qt_tensor> inputs) {
     qt_tensor_info info = getTensorInfo(program, declared);
     verifyDtype("input", index, info.dtype, input.dtype);
 
+    auto refuse = [&](const std::string &reason) {
+      return Error(QT_INVALID_ARGUMENT,
+                   "input {} has shape {}, but the model was compiled for {}{}",
+                   index, describe(input), describe(info), reason);
+    };
     auto fits = [](const qt_axis_info &axis, int64_t size) {
-      return axis.is_dynamic ? 0 <= size && size <= axis.size
-                             : size == axis.size;
+      return axis.is_dynamic ? size >= 0 : size == axis.size;
     };
     if (input.rank != info.rank ||
         !std::equal(info.axes, info.axes + info.rank, input.shape, fits))
-      throw Error(QT_INVALID_ARGUMENT,
-                  "input {} has shape {}, but the model was compiled for {}",
-                  index, describe(input), describe(info));
-
-    for (int32_t axis = 0; axis < info.rank; ++axis)
-      for (uint32_t symbol : *declared.axes()->Get(axis)->size()->symbols())
-        bindSymbol(symbol, input.shape[axis], index);
+      throw refuse("");
+    for (int32_t axis = 0; axis < info.rank; ++axis) {
+      for (uint32_t symbol : *declared.axes()->Get(axis)->size()->symbols()) {
+        const qtm::Symbol &own = *program.symbols()->Get(symbol);
+        int64_t size = input.shape[axis];
+        bool isLarge = size > own.bound();
+        if (isLarge || size < own.least())
+          throw refuse(std::format(
+              "; axis '{}' has size {}, but {} {}", own.name()->str(), size,
+              isLarge ? "its bound is" : "the model needs at least",
+              isLarge ? own.bound() : own.least()));
+        bindSymbol(symbol, size, index);
+      }
+    }
   }
+  deriveSymbols();
 }
 
 void RunSizes::bindSymbol(uint32_t symbol, int64_t size, size_t input) {
@@ -101,6 +113,28 @@ void RunSizes::bindSymbol(uint32_t symbol, int64_t size, size_t input) {
                 "axis '{}' has size {} in input {}, but size {} before it",
                 program.symbols()->Get(symbol)->name()->str(), size, input,
                 earlier);
+}
+
+void RunSizes::deriveSymbols() {
+  for (size_t index = 0; index < values.size(); ++index) {
+    const qtm::Symbol &symbol = *program.symbols()->Get(index);
+    if (!symbol.terms())
+      continue;
+    int64_t sum = 0;
+    for (const qtm::Size *term : *symbol.terms())
+      sum += evaluate(*term);
+    values[index] = sum / symbol.divisor();
+    if (sum < 0 || values[index] > symbol.bound())
+      throw Error(QT_BAD_MODEL,
+                  "the model is damaged: the size {} is out of range",
+                  symbol.name()->str());
+  }
+}
+
+size_t RunSizes::countGiven() const {
+  return std::count_if(
+      program.symbols()->begin(), program.symbols()->end(),
+      [](const qtm::Symbol *symbol) { return !symbol->terms(); });
 }
 
 int64_t RunSizes::evaluate(const qtm::Size &size) const {

@@ -27,6 +27,8 @@ public:
   void bind(std::span<const qt_tensor> inputs);
 
   const std::vector<int64_t> &getValues() const { return values; }
+  /// Returns the number of values that inputs give, which come first.
+  size_t countGiven() const;
   int64_t evaluate(const qtm::Size &size) const;
 
   void inferOutputs(std::span<qt_tensor> outputs) const;
@@ -34,6 +36,7 @@ public:
 
 private:
   void bindSymbol(uint32_t symbol, int64_t size, size_t input);
+  void deriveSymbols();
   qt_tensor inferOutput(size_t index) const;
 
   const qtm::Program &program;

@@ -87,14 +87,15 @@ public:
                  std::vector<std::vector<int64_t>> shapes,
                  std::vector<std::string> dtypes,
                  std::vector<std::vector<std::string>> names,
-                 std::map<std::string, int64_t> dynamic, bool strict)
+                 std::map<std::string, int64_t> dynamic,
+                 const std::vector<std::string> &labels, bool strict)
       : fileLoc(FileLineColLoc::get(&context, name.c_str(), 0, 0)) {
     Signature signature{std::move(shapes), std::move(dtypes), std::move(names),
                         std::move(dynamic)};
     FailureOr<SmallVector<Type>> types = signature.getTypes(fileLoc);
     if (failed(types))
       raiseError("CompileError", diagnostics.getText());
-    importer.emplace(fileLoc, *types, strict);
+    importer.emplace(fileLoc, *types, labels, strict);
   }
 
   nb::list getInputs() const { return toPython(importer->getInputs()); }
@@ -137,12 +138,19 @@ public:
 
   nb::bytes finish(const nb::list &results,
                    const std::optional<std::string> &inputTree,
-                   const std::optional<std::string> &resultTree) {
+                   const std::optional<std::string> &resultTree,
+                   const std::map<std::string, int64_t> &leastSizes) {
     DefaultFloatEnvironment environment;
     std::vector<Argument> leaves = toArguments(results);
     OwningOpRef<ModuleOp> module = importer->finish(
         leaves.size() == 1 ? leaves.front()
                            : Sequence{Sequence::Kind::Tuple, leaves});
+    NamedAttrList least;
+    for (const auto &[name, size] : leastSizes)
+      least.set(name, Builder(&context).getI64IntegerAttr(size));
+    if (module && !least.empty())
+      getEntryFunction(*module)->setDiscardableAttr(
+          QTensorDialect::kLeastSizesAttrName, least.getDictionary(&context));
     return toBytecode(*module, inputTree, resultTree, diagnostics);
   }
 
@@ -186,7 +194,8 @@ void qtensor_python::bindImporter(nb::module_ &module) {
       .def(nb::init<const nb::bytes &, std::vector<std::vector<int64_t>>,
                     std::vector<std::string>,
                     std::vector<std::vector<std::string>>,
-                    std::map<std::string, int64_t>, bool>())
+                    std::map<std::string, int64_t>,
+                    const std::vector<std::string> &, bool>())
       .def_prop_ro("inputs", &PythonImporter::getInputs)
       .def("convert", &PythonImporter::convert)
       .def("add_variable", &PythonImporter::addVariable)

@@ -12,14 +12,17 @@ static nb::bytes importArchive(const nb::bytes &archive, const nb::bytes &name,
                                std::vector<std::string> dtypes,
                                std::vector<std::vector<std::string>> names,
                                std::map<std::string, int64_t> dynamic,
-                               bool strict,
+                               std::vector<std::string> labels, bool strict,
                                const std::optional<std::string> &inputTree,
                                bool nestsInputs,
                                const std::optional<std::string> &resultTree) {
   llvm::MemoryBufferRef file({archive.c_str(), archive.size()}, name.c_str());
-  Signature signature{std::move(shapes), std::move(dtypes), std::move(names),
+  Signature signature{std::move(shapes),
+                      std::move(dtypes),
+                      std::move(names),
                       std::move(dynamic),
-                      nestsInputs ? inputTree.value_or("") : ""};
+                      nestsInputs ? inputTree.value_or("") : "",
+                      std::move(labels)};
   MLIRContext context(MLIRContext::Threading::DISABLED);
   DiagnosticCollector diagnostics(context);
   OwningOpRef<ModuleOp> module = withoutGIL(
@@ -31,5 +34,5 @@ NB_MODULE(_torchscript, module) {
   nb::arg given;
   auto optional = nb::arg().none();
   module.def("import_archive", importArchive, given, given, given, given, given,
-             given, given, optional, given, optional);
+             given, given, given, optional, given, optional);
 }

@@ -129,7 +129,7 @@ class Capture:
         if not isinstance(program, Program):
             return self._import_live(model, examples)
         examples = program.complete(examples)
-        signature = Signature.of(examples, self.names, self.dynamic)
+        signature = program.with_least_sizes(Signature.of(examples, self.names, self.dynamic))
         program.check(signature)
         if program is model or can_read(model):
             return import_program(program, self.name, signature, self.strict)

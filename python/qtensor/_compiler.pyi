@@ -62,6 +62,7 @@ class Importer:
         dtypes: Sequence[str],
         names: Sequence[Sequence[str]],
         dynamic: Mapping[str, int],
+        labels: Sequence[str],
         strict: bool,
         /,
     ) -> None: ...
@@ -74,7 +75,12 @@ class Importer:
     def enter_loop(self, condition: Any, carried: list[Any], where: _Where, /) -> list[Any]: ...
     def leave_loop(self, condition: Any, carried: list[Any], where: _Where, /) -> list[Any]: ...
     def finish(
-        self, results: list[Any], input_tree: str | None, result_tree: str | None, /
+        self,
+        results: list[Any],
+        input_tree: str | None,
+        result_tree: str | None,
+        least_sizes: Mapping[str, int],
+        /,
     ) -> bytes: ...
     @property
     def inputs(self) -> list[Symbolic]: ...

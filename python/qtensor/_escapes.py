@@ -19,7 +19,13 @@ from ._labels.capture import static_shape, untraced
 from ._places import Place, find_user_frame, place_of
 
 _Tensor = torch.Tensor
-_QUERIES = {_Tensor.size, _Tensor.shape.__get__, _Tensor.numel, torch.numel}  # type: ignore[attr-defined]
+_QUERIES = {
+    _Tensor.shape.__get__,  # type: ignore[attr-defined]
+    _Tensor.size,
+    _Tensor.numel,
+    _Tensor.nelement,
+    torch.numel,
+}
 _CONVERSIONS = {
     _Tensor.__bool__,
     _Tensor.__float__,

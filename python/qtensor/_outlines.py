@@ -1,7 +1,7 @@
 """What a trace does, in a form that compares with a trace of the same model at other sizes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any
 
@@ -33,6 +33,15 @@ class _Step:
     operands: list[Any]
     num_results: int
     stack: str = field(compare=False)
+    # The operand, if any, that makes no difference at these sizes.
+    idle_operand: int | None = field(compare=False)
+
+    def does_the_same_as(self, other: "_Step | None") -> bool:
+        """Whether this step, run at the sizes of `other`, does what that does."""
+        if other is None or (idle := other.idle_operand) is None or self.op != other.op:
+            return self == other
+        operands = [*other.operands[:idle], self.operands[idle], *other.operands[idle + 1 :]]
+        return self == replace(other, operands=operands)
 
 
 def _attributes(node: Node) -> list[Any]:
@@ -42,6 +51,12 @@ def _attributes(node: Node) -> list[Any]:
 
 def _shape(value: Any) -> list[int]:
     return (value.type().sizes() or []) if value.isCompleteTensor() else []
+
+
+def _find_idle_operand(node: Node) -> int | None:
+    # Libraries turn `is_causal` off for a single token, for which it masks nothing.
+    is_attention = node.kind() == "aten::scaled_dot_product_attention"
+    return 5 if is_attention and _shape(node.inputsAt(1))[-2:-1] == [1] else None
 
 
 class Outline:
@@ -70,16 +85,18 @@ class Outline:
             if op in ("prim::Constant", "prim::ListConstruct"):
                 self._values[node.output().unique()] = operands
                 continue
-            yield _Step(op, operands, node.outputsSize(), node.sourceRange())
+            yield _Step(
+                op, operands, node.outputsSize(), node.sourceRange(), _find_idle_operand(node)
+            )
             for inner in node.blocks():
                 yield from self._read(inner)
             self._define(node.outputs())
 
     def find_difference(self, other: "Outline") -> Place | None:
-        """Returns the line, which may be unknown, at which two traces part, if they do."""
+        """Returns the line, which may be unknown, from which this trace is wrong for `other`."""
         pairs = list(zip_longest(self._steps, other._steps))
         for index, (own, theirs) in enumerate(pairs):
-            if own != theirs:
+            if own is None or not own.does_the_same_as(theirs):
                 # Neither an attribute's lookup nor the return has a line.
                 rest = (step for pair in pairs[index:] for step in pair if step is not None)
                 places = (find_traced_place(step.stack) for step in rest)

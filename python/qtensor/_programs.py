@@ -125,11 +125,37 @@ class Program:
             arguments = examples.arguments
         return Examples(arguments, examples.keywords or keywords, self._parameters)
 
+    def with_least_sizes(self, signature: Signature) -> Signature:
+        """Leaves out the small sizes that PyTorch would refuse too, as below a window's."""
+        self._check_names(signature)
+        least: dict[str, int] = {}
+        for own, node in zip(
+            self._match(signature, signature.inputs).values(), self._nodes, strict=True
+        ):
+            if isinstance(own, Input) and isinstance(node.meta["val"], torch.Tensor):
+                for name, size in zip(own.names, node.meta["val"].shape, strict=False):
+                    if name in signature.dynamic and isinstance(size, torch.SymInt):
+                        lower = size.node.shape_env.bound_sympy(size.node.expr).lower
+                        least[name] = max(least.get(name, _LEAST_OPEN_SIZE), int(lower))
+        for name in least:
+            while least[name] < signature.sizes[name] and self._find_objection(
+                signature, {**signature.dynamic, name: least[name]}
+            ):
+                least[name] += 1
+        raised = {
+            name: size
+            for name, size in least.items()
+            if _LEAST_OPEN_SIZE < size <= signature.dynamic[name]
+        }
+        return replace(signature, least=raised)
+
     def check(self, signature: Signature, suspects: Sequence[Mapping[str, int]] = ()) -> None:
         """Refuses a signature that the program is not right for. `suspects` are sizes to try."""
         self._check_names(signature)
         self._check_inputs(signature)
-        self._check_guards(signature, [*_sizes_to_try(signature.dynamic), *suspects])
+        for sizes in (*_sizes_to_try(signature), *suspects):
+            if objection := self._find_objection(signature, sizes):
+                raise _refuse(objection)
 
     def _match(self, signature: Signature, leaves: Sequence[Any]) -> dict[str, Any]:
         """Returns the value of each of `self._nodes`, by its label."""
@@ -171,31 +197,31 @@ class Program:
         for (label, own), node in zip(given, self._nodes, strict=True):
             recorded = node.meta["val"]
             if isinstance(recorded, torch.Tensor):
-                _check_tensor(label, own, recorded, signature.dynamic, sizes)
+                _check_tensor(label, own, recorded, signature, sizes)
             elif not is_same_constant(own, recorded) and not (
                 isinstance(recorded, torch.SymInt) and isinstance(own, int)
             ):
                 raise TypeError(f"{label} must be {recorded!r}, as when the program was exported")
 
-    def _check_guards(self, signature: Signature, choices: Sequence[Mapping[str, int]]) -> None:
+    def _find_objection(self, signature: Signature, sizes: Mapping[str, int]) -> str | None:
+        """Returns what the program's guards say against these dynamic sizes."""
         guards = getattr(self.module, "_guards_fn", None)
         if guards is None:
-            return
-        for chosen in choices:
-            shapes = [tuple(map(chosen.get, x.names, x.shape)) for x in signature.inputs]
-            try:
-                guards(*self.bind(signature, [torch.empty(s, device="meta") for s in shapes]))
-            except AssertionError as error:
-                raise _refuse(
-                    f"the program was not exported for inputs of shape "
-                    f"{', '.join(map(str, shapes))}: {error}"
-                ) from None
+            return None
+        shapes = [tuple(map(sizes.get, x.names, x.shape)) for x in signature.inputs]
+        try:
+            guards(*self.bind(signature, [torch.empty(s, device="meta") for s in shapes]))
+        except AssertionError as error:
+            described = ", ".join(map(str, shapes))
+            return f"the program was not exported for inputs of shape {described}: {error}"
+        return None
 
 
-def _sizes_to_try(bounds: Mapping[str, int]) -> Iterator[dict[str, int]]:
+def _sizes_to_try(signature: Signature) -> Iterator[dict[str, int]]:
+    bounds = signature.dynamic
     yield dict(bounds)
     for name, bound in bounds.items():
-        for size in range(_LEAST_OPEN_SIZE, bound)[:_MAX_TRIED_SIZES]:
+        for size in range(signature.least.get(name, _LEAST_OPEN_SIZE), bound)[:_MAX_TRIED_SIZES]:
             yield {**bounds, name: size}
 
 
@@ -203,7 +229,7 @@ def _check_tensor(
     label: str,
     own: object,
     recorded: torch.Tensor,
-    bounds: Mapping[str, int],
+    signature: Signature,
     sizes: dict[Any, tuple[int | str, str]],
 ) -> None:
     """`sizes` has what each of the program's symbols has stood for so far, and where."""
@@ -217,8 +243,10 @@ def _check_tensor(
 
     for axis, exported in enumerate(recorded.shape):
         where, name, size = f"axis {axis} of {label}", own.names[axis], own.shape[axis]
-        is_dynamic = name in bounds
-        low, high = (0, bounds[name]) if is_dynamic else (size, size)
+        is_dynamic = name in signature.dynamic
+        low, high = (
+            (signature.least.get(name, 0), signature.dynamic[name]) if is_dynamic else (size, size)
+        )
         wanted = f"is dynamic ('{name}', up to {high})" if is_dynamic else f"has size {size}"
         symbol = exported.node if isinstance(exported, torch.SymInt) else None
         if symbol is None or symbol.expr.is_number:

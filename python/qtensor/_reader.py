@@ -234,4 +234,5 @@ def import_program(
         reader.to_importer(results),
         signature.tree.to_json(),
         result_tree or (None if isinstance(tree, int) else json.dumps(tree)),
+        signature.least,
     )

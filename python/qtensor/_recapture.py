@@ -144,6 +144,7 @@ def _blame(base: _Probe, other: _Probe, difference: Place) -> BakedSize:
 class _Search:
     def __init__(self, live: LiveModel, example: _Probe) -> None:
         self._live = live
+        self._outline = example.outline
         self._bounds = live.signature.dynamic
         self._probes: dict[tuple[int, ...], _Probe | Exception] = {
             tuple(example.sizes.values()): example
@@ -176,7 +177,7 @@ class _Search:
         if key not in self._probes:
             self._probes[key] = probe = self._trace(sizes)
             if isinstance(probe, _Probe):
-                if (difference := base.outline.find_difference(probe.outline)) is not None:
+                if (difference := self._outline.find_difference(probe.outline)) is not None:
                     raise _blame(base, probe, difference)
                 self._seen |= {(own_key, own.value) for own_key, own in probe.escapes.items()}
                 if places := {place for place, _ in probe.escapes} - self._places:

@@ -1,7 +1,7 @@
 """The inputs that a model is compiled for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ._arrays import dtype_of
@@ -96,6 +96,8 @@ class Signature:
     tree: CallTree
     # The bound of each axis name whose size is chosen at run time.
     dynamic: dict[str, int]
+    # The least size of those that the model does not hold for from 0.
+    least: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, call: Examples, names: AxisNames | None, dynamic: Mapping[str, int] | None) -> Self:
@@ -125,11 +127,12 @@ class Signature:
 
     def to_importer(
         self,
-    ) -> tuple[list[tuple[int, ...]], list[str], list[list[str]], dict[str, int]]:
-        """Returns the shapes, dtypes, names and bounds, in the order that both readers take."""
+    ) -> tuple[list[tuple[int, ...]], list[str], list[list[str]], dict[str, int], list[str]]:
+        """Returns the shapes, dtypes, axis names, bounds and names, as both readers take them."""
         return (
             [own.shape for own in self.inputs],
             [own.dtype for own in self.inputs],
             [own.names for own in self.inputs],
             self.dynamic,
+            [own.name for own in self.inputs],
         )

@@ -7,6 +7,7 @@ def import_archive(
     dtypes: Sequence[str],
     names: Sequence[Sequence[str]],
     dynamic: Mapping[str, int],
+    labels: Sequence[str],
     strict: bool,
     input_tree: str | None,
     nest_inputs: bool,

@@ -129,6 +129,21 @@ static void loadMatrices(Warp &warp, const Instruction &instruction) {
     warp.set(instruction.operands[i], matrices[i]);
 }
 
+/// Each lane takes the value of the one whose number differs in the given bits.
+static void exchangeLanes(Warp &warp, const Instruction &instruction) {
+  Row result;
+  for (unsigned lane = 0; lane < kLanes; ++lane) {
+    auto get = [&](unsigned operand, unsigned from) {
+      return getLane<uint32_t>(warp.get(instruction, operand), from);
+    };
+    if (warp.active != ~Mask(0) || get(3, lane) != kLanes - 1 ||
+        get(4, lane) != ~Mask(0))
+      fail(IllegalInstruction, "shfl needs 32 lanes");
+    result.lanes[lane] = get(1, (lane ^ get(2, lane)) % kLanes);
+  }
+  warp.set(instruction.operands[0], result);
+}
+
 /// A copy may land at any time until the wait that covers it. So it destroys
 /// the old contents at once, and delivers the new ones at the last moment.
 static void startCopy(Warp &warp, const Instruction &instruction) {
@@ -210,6 +225,8 @@ void addTransfers(Operations &operations) {
     operations["ldmatrix.sync.aligned.m8n8.x" + std::to_string(count) +
                ".shared.b16"] = {loadMatrices, count + 2, Kind::Collective,
                                  count};
+
+  operations["shfl.sync.bfly.b32"] = {exchangeLanes, 5, Kind::Collective};
 
   // The variant is the smallest size.
   operations["cp.async.ca.shared.global"] = {startCopy, 6, Kind::Plain, 4};

@@ -1,4 +1,7 @@
-"""A batch axis whose size is chosen at run time."""
+"""Sizes that are chosen at run time: batches, the checks at a call, and memory."""
+
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -9,6 +12,7 @@ import qtensor as qt
 from support.grids import STATES
 from support.models import Attention, Branches, Classifier, Shuffle, quantized, settle_batch_norms
 from support.running import Everywhere, assert_same_bits, batched, interpret
+from support.sizes import Shapes, every_model
 
 BOUND = 8
 
@@ -86,7 +90,7 @@ def test_inputs_share_the_batch():
     names = [("batch", "c"), ("batch", "c"), ("c",)]
     fast = Everywhere(model, (a[:2], b[:2], offset), names=names, dynamic={"batch": BOUND})
     assert_same_bits(fast(a, b, offset), model(a, b, offset))
-    for one in (fast.interpreter, *fast.executables.values()):
+    for one in every_model(fast):
         with pytest.raises(ValueError, match="batch"):
             one(a, b[:1], offset)
 
@@ -126,3 +130,46 @@ def test_model_that_needs_the_example_size_is_refused(model):
 def test_dynamic_axis_must_be_named():
     with pytest.raises((ValueError, qt.CompileError), match="rows"):
         interpret(lambda x: x * 2, torch.randn(2, 3), names=[("batch", None)], dynamic={"rows": 4})
+
+
+def test_errors_name_the_axis_and_leave_the_model_usable():
+    def model(x, mask):
+        return (x * mask[..., None])[:, 1:].relu()
+
+    shapes = Shapes(("batch", "length", 3), ("batch", "length"), batch=4, length=20)
+    fast = shapes.compile(model, shapes.draw(batch=2, length=5), targets=["cpu"])
+    x, mask = shapes.draw(batch=4, length=20)
+    for inputs, message in [
+        ((x, mask[:, :19]), "length"),
+        ((x[:, :1], mask), "length"),
+        ((x[:0], mask), "batch"),
+        (shapes.draw(batch=1, length=21), "length.*20"),
+        (shapes.draw(batch=5, length=2), "batch.*4"),
+    ]:
+        for one in every_model(fast):
+            with pytest.raises(ValueError, match=message):
+                one(*inputs)
+    assert_same_bits(fast(x, mask), model(x, mask))
+
+
+RUN_IN_LITTLE_MEMORY = """
+import resource, sys, numpy, qtensor
+fast = qtensor.load(sys.argv[1], threads=2)
+pages = int(open("/proc/self/statm").read().split()[0])
+resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + 2**28, -1))
+assert (fast(numpy.ones((2, 64, 4), "float32")) == 1).all()
+"""
+
+
+def test_memory_follows_the_sizes_and_not_the_bounds(tmp_path, monkeypatch):
+    def model(x):
+        weights = (x @ x.mT).softmax(-1)
+        return weights.mT @ (weights @ x)
+
+    # At the bounds, one row of the batch has 16 GiB of weights.
+    shapes = Shapes(("batch", "length", 4), batch=64, length=2**16)
+    examples = shapes.draw(batch=2, length=5)
+    monkeypatch.setenv("SOFTGPU_MEMORY", str(2**30))
+    shapes.compile(model, examples, targets=[])(*examples)
+    qt.compile(model, examples, **shapes.options).save(tmp_path / "model.qtm")
+    subprocess.run([sys.executable, "-c", RUN_IN_LITTLE_MEMORY, tmp_path / "model.qtm"], check=True)

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import qtensor as qt
-from examples import attention
+from examples import attention, search
 from support.running import run_tool
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -27,6 +27,14 @@ def test_digits(monkeypatch):
         assert abs(float(after) - float(before)) < 1, name
         assert float(same) > 99, name
         assert integer_layers == "3 of 3", name
+
+
+def test_search(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["search.py"])
+    search.main()
+    found = re.findall(r"^(.+)\n  [\d.]+  (.+)", capsys.readouterr().out, re.MULTILINE)
+    answers = [search.PASSAGES[row] for row in (0, 5, 8, 7)]
+    assert found[-len(answers) :] == list(zip(search.QUESTIONS, answers, strict=True))
 
 
 def test_attention(capsys):

@@ -1,6 +1,7 @@
 """The torch.export reader, against PyTorch and against the TorchScript reader."""
 
 import copy
+import math
 import sys
 import zipfile
 
@@ -323,18 +324,45 @@ def test_program_inside_a_live_model_keeps_its_open_axis():
     assert_same_bits(fast(x), x.relu().view(5, 2, 3))
 
 
-@pytest.mark.parametrize(
-    ("function", "words"),
-    [
-        (lambda x: x if x.size(0) > 4 else -x, "exported for at least 5"),
-        (lambda x: x if x.size(0) % 5 != 0 else -x, r"not exported for inputs of shape \(5, 2\)"),
-    ],
-    ids=["range", "guard"],
-)
-def test_program_that_is_not_right_for_every_size(function, words):
-    program = export(function, torch.ones(6, 2), shapes=({0: Dim.AUTO},))
-    with pytest.raises(qt.CompileError, match=words):
+def test_program_that_is_not_right_for_every_size():
+    program = export(
+        lambda x: x if x.size(0) % 5 != 0 else -x, torch.ones(6, 2), shapes=({0: Dim.AUTO},)
+    )
+    with pytest.raises(qt.CompileError, match=r"not exported for inputs of shape \(5, 2\)"):
         qt.compile(program, **batch_up_to(8))
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+def test_sizes_below_those_of_a_program_are_refused_at_the_call(target):
+    program = export(
+        lambda x: x if x.size(0) > 4 else -x, torch.ones(6, 2), shapes=({0: Dim.AUTO},)
+    )
+    fast, x = qt.compile(program, target=target, **batch_up_to(8)), torch.randn(5, 2)
+    assert_same_bits(fast(x), x)
+    with pytest.raises(ValueError, match=r"axis 'batch' has size 4, but .* at least 5"):
+        fast(x[:4])
+
+
+def computes_with_sizes(x):
+    n = x.size(0)
+    sizes = [n + 1, 3 * n - 1, (n + 1) // 2, torch.sym_sum([n, n, 2])]
+    numbers = [-n, n / 4, n**2, n % 3, abs(n - 4), torch.sym_min(n, 4), torch.sym_max(n, 4)]
+    numbers += [torch.sym_float(n), torch.sym_sqrt(n * n), math.floor(n / 2), math.ceil(n / 2)]
+    numbers += [torch.sym_int(n / 2), round(n / 8)]
+    flags = [n > 2, n <= 5, n == 3, n != 3, (n > 2) & (n < 6), torch.sym_not(n >= 4)]
+    return (
+        [x.new_ones(size) for size in sizes],
+        [x * number for number in numbers],
+        [x * torch.scalar_tensor(flag) for flag in flags],
+    )
+
+
+def test_arithmetic_on_sizes():
+    program = export(computes_with_sizes, torch.ones(6, 2), shapes=({0: Dim.AUTO},))
+    fast = qt.compile(program, target="reference", **batch_up_to(8))
+    for size in (1, 2, 3, 4, 7, 8):
+        x = torch.randn(size, 2)
+        assert_same_bits(fast(x), computes_with_sizes(x), f"the result for {size}")
 
 
 def test_damaged_and_wrong_files(tmp_path):

@@ -170,6 +170,32 @@ def test_names_by_keyword_or_in_the_order_of_the_examples():
         reference(Mixes(), examples, names={"masks": ("batch", None)})
 
 
+class LooksUp(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(4, 2)
+
+    def forward(self, ids: torch.Tensor, more: dict[str, torch.Tensor]):
+        return self.table(ids) + self.table(more["types"])
+
+
+@pytest.mark.parametrize("route", ["positional", "keywords", "scripted", "exported"])
+def test_bad_index_names_its_input(route):
+    good, bad = torch.tensor([0, 3]), torch.tensor([0, 4])
+    model, examples = LooksUp(), (good, {"types": good.clone()})
+    if route == "keywords":
+        examples = {"more": examples[1], "ids": good}
+    elif route != "positional":
+        model = (
+            torch.jit.script(model) if route == "scripted" else torch.export.export(model, examples)
+        )
+    fast = reference(model, examples)
+    with pytest.raises(ValueError, match=r"\bids\b"):
+        fast(bad, {"types": good})
+    with pytest.raises(ValueError, match=r"more\['types'\]"):
+        fast(good, {"types": bad})
+
+
 class Encodes(nn.Module):
     def forward(self, x):
         return BaseModelOutputWithPooling(last_hidden_state=x + 1, hidden_states=(x * 2, -x))

@@ -7,6 +7,7 @@ import warnings
 import pytest
 import torch
 import torch.nn.functional as F
+import transformers
 from torch import nn
 
 import qtensor as qt
@@ -262,3 +263,36 @@ def test_export_does_not_hide_a_far_branch():
 
     with pytest.raises(qt.CompileError, match=at_fault(model, "length")):
         compile_open(model, bound=4096)
+
+
+def attends(x):
+    is_causal = bool(x.size(1) > 1)  # here
+    return F.scaled_dot_product_attention(x, x, x, is_causal=is_causal)
+
+
+def test_causal_flag_matters_only_for_several_tokens():
+    fast = compile_open(attends)
+    for x in (torch.randn(2, 1, 4), torch.randn(2, 6, 4)):
+        torch.testing.assert_close(fast(x), attends(x))
+    with pytest.raises(qt.CompileError, match=at_fault(attends, "length")):
+        compile_open(attends, length=1)
+
+
+@pytest.mark.parametrize("attention", ["sdpa", "eager"])
+def test_example_with_no_padding_keeps_the_mask(attention):
+    # Outside of a trace, transformers drops a mask that is all ones.
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2, "vocab_size": 9}
+    config = transformers.BertConfig(
+        num_hidden_layers=1, initializer_range=0.5, attn_implementation=attention, **sizes
+    )
+    model = transformers.BertModel(config).eval().requires_grad_(False)
+    example = dict.fromkeys(["input_ids", "attention_mask"], torch.ones(1, 1, dtype=torch.int64))
+    fast = qt.compile(
+        model,
+        example,
+        target="reference",
+        names=dict.fromkeys(example, ("batch", "length")),
+        dynamic={"batch": 4, "length": 512},
+    )
+    ids, mask = torch.randint(9, (3, 6)), (torch.arange(6) < torch.tensor([[6], [4], [1]])).long()
+    torch.testing.assert_close(fast(ids, mask).to_tuple(), model(ids, mask).to_tuple())

@@ -9,7 +9,7 @@ from torch import nn
 
 import qtensor as qt
 from qtensor._arrays import to_numpy
-from support.running import assert_same_bits, interpret, trace
+from support.running import Everywhere, assert_same_bits, interpret, trace
 
 
 class Nested(nn.Module):
@@ -152,6 +152,22 @@ def test_integer_inputs_and_results(target):
     assert (mask.dtype, index.dtype) == (np.bool_, np.int64)
     with pytest.raises(TypeError, match=r"input 0\[0\] must have dtype uint8, but has float32"):
         fast([frames[0].float(), *frames[1:]])
+
+
+class Masks(nn.Module):
+    def forward(self, ids, keep):
+        return ids.masked_fill(~keep, -1), keep & (ids > 0)
+
+
+@pytest.mark.parametrize("route", ["module", "scripted", "exported"])
+def test_int64_and_bool_inputs(route):
+    model, inputs = Masks(), (torch.randint(-(2**31), 2**31, (3, 4)), torch.randn(3, 4) > 0)
+    fast = Everywhere(CAPTURES[route](model, inputs), inputs, targets=["cpu"])
+    assert_same_bits(fast(*inputs), model(*inputs))
+    ids, kept = fast.interpreter(*(x.numpy() for x in inputs))
+    assert_same_bits((torch.from_numpy(ids), torch.from_numpy(kept)), model(*inputs))
+    with pytest.raises(TypeError, match="input 1 must have dtype bool, but has int64"):
+        fast(inputs[0], inputs[1].long())
 
 
 def test_dense_frame_is_not_copied():

@@ -35,11 +35,13 @@ FailureOr<Signature> InputOptions::getSignature(MLIRContext &context) const {
                                       .Case("i8", "int8")
                                       .Case("i16", "int16")
                                       .Case("i32", "int32")
+                                      .Case("i64", "int64")
+                                      .Case("i1", "bool")
                                       .Default(""));
     if (!isValid || signature.dtypes.back().empty())
       return emitError(loc) << "--input must give a shape and the dtype f32 "
-                               "(float32), ui8, i8, "
-                               "i16 or i32, as in 1x3x224x224xf32, but is '"
+                               "(float32), ui8, i8, i16, i32, i64 or i1 "
+                               "(bool), as in 1x3x224x224xf32, but is '"
                             << input << "'";
   }
   for (StringRef list : names) {

@@ -22,8 +22,8 @@ def FuseElementwisePass
   let summary = "Merge chains of elementwise linalg ops into epilogues";
   let description = [{
     Uses upstream's elementwise fusion, but never repeats work, never moves work
-    into a reduction's loop, and keeps each reduction an epilogue of its own, so
-    that no accumulator has to go through memory.
+    into a contraction's loop, and keeps each reduction an epilogue of its own,
+    so that no accumulator has to go through memory.
   }];
   let dependentDialects = ["::mlir::linalg::LinalgDialect"];
 }
@@ -31,9 +31,10 @@ def FuseElementwisePass
 def PairFactorsPass : Pass<"qtensor-pair-factors", "::mlir::func::FuncOp"> {
   let summary = "Prepare integer matmuls of two activations for a dot";
   let description = [{
-    Constant weights are packed at compile time. Where both factors are computed,
-    this packs them at run time: each is centred and widened to 16 bits, and the
-    axis that is summed over is cut into pairs, which come innermost.
+    Constant weights are packed at compile time. Where both factors are
+    computed, this packs them at run time: each is centred and widened to 16
+    bits, and the axis that is summed over is cut into pairs, which come
+    innermost.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
@@ -55,6 +56,16 @@ def FormKernelsPass : TargetPass<"qtensor-form-kernels"> {
     are views.
   }];
   let dependentDialects = ["::mlir::qtensor::exec::ExecDialect"];
+}
+
+def FuseRowsPass : TargetPass<"qtensor-fuse-rows"> {
+  let summary = "Take each block of rows through neighbouring kernels at once";
+  let description = [{
+    Starts from each reduction along rows, as in a softmax or a norm, and merges
+    the kernels before and after it that work on the same rows. For attention
+    those are both matmuls, for one head and a few queries. Tensors that only
+    the merged kernel uses leave the arena, for scratch memory of one block.
+  }];
 }
 
 def PlanArenaPass : Pass<"qtensor-plan-arena", "::mlir::ModuleOp"> {
@@ -143,8 +154,8 @@ def ConvertCUDAKernelsToNVVMPass
   let summary = "Lower CUDA kernels to the LLVM and NVVM dialects";
   let description = [{
     Applies upstream's conversions, with bare pointers, aligned vectors, and
-    32-bit indices wherever a kernel's buffers allow them. Math ops become LLVM's
-    exactly rounded intrinsics, and never calls of libdevice.
+    32-bit indices wherever a kernel's buffers allow them. Math ops become
+    LLVM's exactly rounded intrinsics, and never calls of libdevice.
   }];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
 }

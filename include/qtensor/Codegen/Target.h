@@ -31,6 +31,9 @@ struct Target {
   /// With more than this many, the operands no longer fit in registers.
   int64_t maxAccumulators = 0;
 
+  /// What a block of rows may take on a thread's stack, or in shared memory.
+  int64_t scratchBytes = 256 << 10;
+
   /// Of a GPU: LLVM's names for it and for its PTX version.
   StringRef chip = {};
   StringRef ptxVersion = {};

@@ -21,7 +21,8 @@ class Importer {
 public:
   /// With `strict`, an import that fails also reports what a strict check of
   /// eps finds in the part that it could read.
-  Importer(Location loc, ArrayRef<Type> inputTypes, bool strict);
+  Importer(Location loc, ArrayRef<Type> inputTypes,
+           ArrayRef<std::string> labels, bool strict);
   ~Importer();
 
   ArrayRef<Argument> getInputs() const { return inputs; }

@@ -24,6 +24,8 @@ struct Signature {
   /// Empty, or how the inputs nest in the tuple of the model's arguments. It is
   /// JSON, as the dialect describes for results.
   std::string tree = {};
+  /// Empty, or what to call each input in messages.
+  std::vector<std::string> labels = {};
 
   /// Returns the type of each input, or emits an error at `loc`.
   FailureOr<SmallVector<Type>> getTypes(Location loc) const;

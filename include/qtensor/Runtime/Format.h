@@ -24,13 +24,15 @@ namespace qtm {
 /// Like PNG's, this shows up a transfer that rewrote line ends or high bits.
 constexpr std::array<char, 8> kMagic{'\x89', 'Q',  'T',    'M',
                                      '\r',   '\n', '\x1a', '\n'};
-constexpr uint64_t kVersion = 1;
+/// Version 2 adds derived symbols, least sizes and checks. A file of version 1
+/// reads as one that has none.
+constexpr uint64_t kVersion = 2;
 
 /// Of every extent, and of every buffer in the arena.
 constexpr uint64_t kAlignment = 64;
 
 /// A kernel may read, and ignore, this much beyond a buffer in the arena.
-constexpr uint64_t kArenaOverread = 64;
+constexpr uint64_t kArenaOverread = 256;
 
 struct Header {
   std::array<char, 8> magic;

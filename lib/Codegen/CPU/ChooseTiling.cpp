@@ -8,6 +8,7 @@
 #include "ChooseTiling.h"
 
 #include "../Contraction.h"
+#include "../RowReduction.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -23,8 +24,11 @@ constexpr int64_t kMinParallelTiles = 32;
 
 static double toCost(int64_t count) { return static_cast<double>(count); }
 
-/// Tiles are chosen for the smallest run-time sizes, where waste shows most.
-static int64_t getTypicalValue(Size size) { return size.getFactor(); }
+/// Tiles are chosen for the smallest run-time sizes, where waste shows most. If
+/// those are tiny they are cheap either way, and the largest decide.
+static int64_t getTypicalValue(Size size) {
+  return size.getFactor() < kMaxRows ? size.getUpperBound() : size.getFactor();
+}
 
 //===----------------------------------------------------------------------===//
 // Dots
@@ -56,7 +60,8 @@ static std::optional<DotPlan> planDot(const LoopNest &nest,
               /*runLoops=*/{},
               llvm::to_vector(nest.getReductionLoops()),
               /*numSteps=*/0,
-              target.byteDotSaturates && factorType.isInteger(8)};
+              target.byteDotSaturates && factorType.isInteger(8),
+              contraction->largestCode};
   auto isStatic = [&](unsigned loop) {
     return nest.sizes[loop].isStatic() && activation.strides[loop].isStatic();
   };
@@ -97,9 +102,8 @@ findDotLaneLoop(const LoopNest &nest, const DotPlan &dot, int64_t vectorLanes) {
   for (unsigned loop : llvm::reverse(nest.getParallelLoops()))
     if (weights.dependsOn(loop) &&
         !nest.accesses[dot.activation].dependsOn(loop) &&
-        nest.sizes[loop].isStatic() &&
         (weights.constant || (weights.strides[loop] == dot.getDepth() &&
-                              nest.sizes[loop].getStatic() >= vectorLanes)))
+                              nest.sizes[loop].getUpperBound() >= vectorLanes)))
       return loop;
   return std::nullopt;
 }
@@ -125,9 +129,13 @@ static std::optional<unsigned> chooseLaneLoop(const LoopNest &nest,
   std::optional<unsigned> best;
   double bestCost = HUGE_VAL;
   for (unsigned loop : llvm::reverse(nest.getParallelLoops())) {
-    if (!nest.sizes[loop].isStatic())
+    // Scalar moves gain too little to be worth a second body with masks.
+    if (!nest.sizes[loop].isStatic() && nest.getOutput().strides[loop] != 1 &&
+        llvm::none_of(nest.accesses, [&](const Access &access) {
+          return access.strides[loop] == 1;
+        }))
       continue;
-    int64_t lanes = std::min(nest.sizes[loop].getStatic(), vectorLanes);
+    int64_t lanes = std::min(nest.sizes[loop].getUpperBound(), vectorLanes);
     double cost = 0;
     for (auto [index, access] : llvm::enumerate(nest.accesses)) {
       cost += toCost(llvm::is_contained(stepAccesses, index) ? steps : 1) *
@@ -142,12 +150,12 @@ static std::optional<unsigned> chooseLaneLoop(const LoopNest &nest,
   return best;
 }
 
-static int64_t countRowTiles(const LoopNest &nest, const Tiling &tiling) {
+static int64_t countTypicalTiles(const LoopNest &nest, const Tiling &tiling) {
   int64_t all = getTypicalValue(nest.getTripCount(tiling.rowLoops));
   if (tiling.rowsWrap || tiling.rowLoops.empty())
     return divideCeilSigned(all, tiling.rows);
   int64_t last = getTypicalValue(nest.sizes[tiling.rowLoops.back()]);
-  return all / last * divideCeilSigned(last, tiling.rows);
+  return divideCeilSigned(all, last) * divideCeilSigned(last, tiling.rows);
 }
 
 static double estimateCost(const LoopNest &nest, const Tiling &tiling,
@@ -163,20 +171,19 @@ static double estimateCost(const LoopNest &nest, const Tiling &tiling,
                          toCost(target.minAccumulators));
   double tile = steps * step + kEpilogueCost * sums +
                 kAddressCost * toCost(tiling.rowsWrap ? tiling.rows : 1);
-  int64_t tiles = countRowTiles(nest, tiling);
-  // A batch with few rows is cheap either way, so also weigh the largest.
-  if (Size rows = nest.getTripCount(tiling.rowLoops);
-      tiling.rowsWrap && !rows.isStatic() && rows.getFactor() < kMaxRows)
-    return tile * toCost(tiling.numBlocks) *
-           toCost(divideCeilSigned(rows.getUpperBound(), tiling.rows)) *
-           toCost(rows.getFactor()) / toCost(rows.getUpperBound());
-  return tile * toCost(tiles * tiling.numBlocks);
+  // Run-time sizes are often multiples of 8, which other tiles would overrun.
+  constexpr double kOddRowsPenalty = 1.1;
+  Size rows = nest.getTripCount(tiling.rowLoops);
+  if (!rows.isStatic() && rows.getFactor() < kMaxRows &&
+      !llvm::isPowerOf2_64(tiling.rows))
+    tile *= kOddRowsPenalty;
+  return tile * toCost(countTypicalTiles(nest, tiling)) *
+         toCost(tiling.numBlocks.getUpperBound());
 }
 
 static void chooseShape(const LoopNest &nest, Tiling &tiling,
                         int64_t vectorLanes, const Target &target) {
-  int64_t laneCount =
-      tiling.laneLoop ? nest.sizes[*tiling.laneLoop].getStatic() : 1;
+  Size laneCount = tiling.laneLoop ? nest.sizes[*tiling.laneLoop] : 1;
   Size lastRowLoop =
       tiling.rowLoops.empty() ? 1 : nest.sizes[tiling.rowLoops.back()];
   // Without a reduction, rows have nothing to share.
@@ -194,12 +201,17 @@ static void chooseShape(const LoopNest &nest, Tiling &tiling,
   double bestCost = HUGE_VAL;
   for (int64_t vectors : {1, 2, 4}) {
     candidate.paddedLanes = vectors * vectorLanes;
-    candidate.lanes = std::min(candidate.paddedLanes, laneCount);
+    candidate.lanes = laneCount.isStatic() ? std::min(candidate.paddedLanes,
+                                                      laneCount.getStatic())
+                                           : candidate.paddedLanes;
+    // Wide tiles would be masked, which is slow, for many run-time sizes.
+    if (!laneCount.isStatic() && vectors > 2)
+      continue;
     // Only constants are padded to whole registers.
     if (tiling.dot && !nest.accesses[tiling.dot->weights].constant &&
         candidate.lanes != candidate.paddedLanes)
       continue;
-    candidate.numBlocks = divideCeilSigned(laneCount, candidate.lanes);
+    candidate.numBlocks = laneCount.ceilDiv(candidate.lanes);
     for (int64_t rows = 1; rows <= maxRows && rows * vectors <= maxSums;
          ++rows) {
       for (bool rowsWrap : {false, true}) {
@@ -252,8 +264,12 @@ static void chooseOrder(const LoopNest &nest, Tiling &tiling) {
       rowBytes +=
           getTypicalValue(access.strides[tiling.rowLoops.back()]) * width;
   }
-  int64_t tiles = countRowTiles(nest, tiling);
-  if (weightBytes <= kCacheBytes && tiles >= kMinParallelTiles)
+  int64_t tiles = countTypicalTiles(nest, tiling);
+  bool mayHaveFewTiles =
+      divideCeilSigned(nest.getTripCount(tiling.rowLoops).getFactor(),
+                       tiling.rows) < kMinParallelTiles;
+  if (weightBytes <= kCacheBytes &&
+      (tiles >= kMinParallelTiles && (weightBytes == 0 || !mayHaveFewTiles)))
     return;
   int64_t most = std::max<int64_t>(kCacheBytes / (rowBytes * tiling.rows), 1);
   // Equal chunks keep the last from reading all weights for a few rows.
@@ -262,7 +278,8 @@ static void chooseOrder(const LoopNest &nest, Tiling &tiling) {
                    : most;
 }
 
-Tiling qtensor::chooseTiling(const LoopNest &nest, const Target &target) {
+Tiling qtensor::chooseTiling(const LoopNest &nest, const Target &target,
+                             bool isInBlock) {
   const Expression *reduction = nest.value.findReduction();
   int64_t laneBytes =
       reduction
@@ -271,6 +288,10 @@ Tiling qtensor::chooseTiling(const LoopNest &nest, const Target &target) {
   int64_t vectorLanes = target.vectorBytes / laneBytes;
 
   Tiling tiling;
+  if (isRowReduction(nest)) {
+    tiling.rowLoops = llvm::to_vector(nest.getParallelLoops());
+    return tiling;
+  }
   tiling.dot = planDot(nest, target);
   if (tiling.dot)
     tiling.laneLoop = findDotLaneLoop(nest, *tiling.dot, vectorLanes);
@@ -289,6 +310,8 @@ Tiling qtensor::chooseTiling(const LoopNest &nest, const Target &target) {
       (changesWeights ? tiling.groupLoops : tiling.rowLoops).push_back(loop);
   }
   chooseShape(nest, tiling, vectorLanes, target);
-  chooseOrder(nest, tiling);
+  // A block of rows is small, and is one thread's.
+  if (!isInBlock)
+    chooseOrder(nest, tiling);
   return tiling;
 }

@@ -8,7 +8,8 @@
 
 namespace mlir::qtensor {
 
-Tiling chooseTiling(const LoopNest &nest, const Target &target);
+/// `isInBlock` says that the nest is one of a kernel that works by rows.
+Tiling chooseTiling(const LoopNest &nest, const Target &target, bool isInBlock);
 
 } // namespace mlir::qtensor
 

@@ -2,8 +2,10 @@
 
 #include "../KernelRewriter.h"
 #include "../Packing.h"
+#include "../RowReduction.h"
 #include "ChooseTiling.h"
 #include "qtensor/Codegen/Passes.h"
+#include "qtensor/Runtime/Format.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -18,47 +20,74 @@ using namespace mlir::qtensor;
 
 namespace {
 
+/// One of `numThreads` threads.
+struct Share {
+  Value thread;
+  Value numThreads;
+
+  /// Each takes one stretch, so it tends to read what it wrote before.
+  void forEach(IndexBuilder &b, Value count,
+               function_ref<void(Value)> body) const {
+    Value begin = b.div(b.mul(count, thread), numThreads);
+    Value end = b.div(b.mul(count, b.add(thread, b.size(1))), numThreads);
+    b.loop(begin, end, body);
+  }
+};
+
 /// Emits the loops that visit one thread's share of the tiles of a nest.
 class NestEmitter {
 public:
   NestEmitter(IndexBuilder &builder, const LoopNest &nest, const Tiling &tiling,
-              const TileOperands &operands, Value thread, Value numThreads)
+              const TileOperands &operands, Share share)
       : b(builder), nest(nest), tiling(tiling), operands(operands),
-        thread(thread), numThreads(numThreads) {}
+        share(share) {}
 
   void emit();
 
 private:
-  void forOwnShare(Value count, function_ref<void(Value)> body);
+  void forRows(Value group, Value tile,
+               function_ref<void(ArrayRef<Point>)> body);
 
   IndexBuilder &b;
   const LoopNest &nest;
   const Tiling &tiling;
   const TileOperands &operands;
-  Value thread;
-  Value numThreads;
+  Share share;
 };
 
 } // namespace
 
-/// Each thread takes one stretch, so it tends to read what it wrote before.
-void NestEmitter::forOwnShare(Value count, function_ref<void(Value)> body) {
-  Value begin = b.div(b.mul(count, thread), numThreads);
-  Value end = b.div(b.mul(count, b.add(thread, b.size(1))), numThreads);
-  b.loop(begin, end, body);
+/// A run-time size may leave few rows, of which a whole tile would waste most.
+void NestEmitter::forRows(Value group, Value tile,
+                          function_ref<void(ArrayRef<Point>)> body) {
+  constexpr int64_t kMinHalvedRows = 4;
+  SmallVector<Point> rows = locateRows(b, nest, tiling, group, tile);
+  Size all = nest.getTripCount(tiling.rowLoops);
+  if (all.isStatic() || !tiling.rowsWrap || tiling.rows < kMinHalvedRows ||
+      all.getFactor() > tiling.rows || !tiling.numBlocks.isStatic())
+    return body(rows);
+  int64_t half = tiling.rows / 2;
+  Value middle = b.add(b.mul(tile, b.size(tiling.rows)), b.size(half));
+  b.when(
+      b.isLess(middle, b.size(all)), [&] { body(rows); },
+      [&] { body(ArrayRef(rows).take_front(half)); });
 }
 
 void NestEmitter::emit() {
   Value groups = b.size(nest.getTripCount(tiling.groupLoops));
   Value blocks = b.size(tiling.numBlocks);
-  Value tiles = countRowTiles(b, nest, tiling);
+  Value tiles = b.size(countRowTiles(nest, tiling));
+
   if (tiling.tilesPerChunk == 0) {
-    forOwnShare(b.mul(tiles, groups), [&](Value item) {
-      SmallVector<Point> rows =
-          locateRows(b, nest, tiling, b.rem(item, groups), b.div(item, groups));
-      b.loop(b.size(0), blocks, [&](Value block) {
-        emitTile(b, nest, tiling, operands, rows, block);
-      });
+    share.forEach(b, b.mul(tiles, groups), [&](Value item) {
+      forRows(b.rem(item, groups), b.div(item, groups),
+              [&](ArrayRef<Point> rows) {
+                if (isRowReduction(nest))
+                  return emitRowByVectors(b, nest, operands, rows.front());
+                b.loop(b.size(0), blocks, [&](Value block) {
+                  emitTile(b, nest, tiling, operands, rows, block);
+                });
+              });
     });
     return;
   }
@@ -67,16 +96,16 @@ void NestEmitter::emit() {
   // in the last layers of a network, threads so split the weights among them.
   Value panels = b.mul(groups, blocks);
   Value fullChunk = b.min(b.size(tiling.tilesPerChunk), tiles);
-  forOwnShare(b.mul(tiles, panels), [&](Value item) {
+  share.forEach(b, b.mul(tiles, panels), [&](Value item) {
     Value itemsPerChunk = b.mul(fullChunk, panels);
     Value firstTile = b.mul(b.div(item, itemsPerChunk), fullChunk);
     Value chunk = b.min(fullChunk, b.sub(tiles, firstTile));
     Value within = b.rem(item, itemsPerChunk);
     Value panel = b.div(within, chunk);
-    SmallVector<Point> rows =
-        locateRows(b, nest, tiling, b.div(panel, blocks),
-                   b.add(firstTile, b.rem(within, chunk)));
-    emitTile(b, nest, tiling, operands, rows, b.rem(panel, blocks));
+    forRows(b.div(panel, blocks), b.add(firstTile, b.rem(within, chunk)),
+            [&](ArrayRef<Point> rows) {
+              emitTile(b, nest, tiling, operands, rows, b.rem(panel, blocks));
+            });
   });
 }
 
@@ -84,15 +113,16 @@ void NestEmitter::emit() {
 // Kernels
 //===----------------------------------------------------------------------===//
 
-static void generateKernel(KernelRewriter &kernel, const Target &target) {
+static void emitNests(KernelRewriter &kernel, const Target &target,
+                      Share share) {
   IndexBuilder &b = kernel.getBuilder();
-  Value thread = kernel.addArgument(), numThreads = kernel.addArgument();
   auto passPacked = [&](const PackedConstant &packed, Type elementType) {
-    return Operand{kernel.pass(packed.value), elementType, /*offset=*/{},
-                   packed.strides, packed.blockStride};
+    return Operand{
+        kernel.pass(packed.value), elementType, /*offset=*/{}, packed.strides,
+        packed.blockStride ? std::optional(packed.blockStride) : std::nullopt};
   };
   for (const LoopNest &nest : kernel.getNests()) {
-    Tiling tiling = chooseTiling(nest, target);
+    Tiling tiling = chooseTiling(nest, target, kernel.worksByRows());
     TileOperands operands;
     for (auto [index, access] : llvm::enumerate(nest.accesses)) {
       if (!access.constant || access.isGathered) {
@@ -106,8 +136,26 @@ static void generateKernel(KernelRewriter &kernel, const Target &target) {
                                kernel.pass(extra->offsets),
                                kernel.pass(extra->weights)};
     }
-    NestEmitter(b, nest, tiling, operands, thread, numThreads).emit();
+    NestEmitter(b, nest, tiling, operands, share).emit();
   }
+}
+
+static void generateKernel(KernelRewriter &kernel, const Target &target) {
+  IndexBuilder &b = kernel.getBuilder();
+  Share share{kernel.addArgument(), kernel.addArgument()};
+  if (!kernel.worksByRows())
+    return emitNests(kernel, target, share);
+
+  // As in the arena, a dot may read a little past the end.
+  int64_t bytes =
+      kernel.getScratchBytes() + static_cast<int64_t>(qtm::kArenaOverread);
+  kernel.setScratch(memref::AllocaOp::create(
+      b, MemRefType::get({bytes}, b.getI8Type()),
+      b.getI64IntegerAttr(KernelRewriter::kScratchAlignment)));
+  share.forEach(b, b.size(kernel.countBlocks()), [&](Value number) {
+    kernel.enterBlock(number);
+    emitNests(kernel, target, {b.size(0), b.size(1)});
+  });
 }
 
 namespace {

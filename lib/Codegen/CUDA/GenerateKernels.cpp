@@ -17,12 +17,37 @@ namespace mlir::qtensor {
 using namespace mlir;
 using namespace mlir::qtensor;
 
+constexpr int64_t kPlainThreads = 128;
+
+/// Each block of threads takes a block of rows, with its scratch in shared
+/// memory.
+static exec::GridAttr emitByRows(KernelRewriter &kernel, const Target &target) {
+  IndexBuilder &b = kernel.getBuilder();
+  emitWaitForEarlierKernel(b, target);
+  if (kernel.getScratchBytes() != 0)
+    kernel.setScratch(
+        getSharedMemory(b, kernel.getKernel(), kernel.getScratchBytes()));
+  Value number = emitBlockIndex(b);
+  // A grid has one block even if there are no rows.
+  b.when(b.isLess(number, b.size(kernel.countBlocks())), [&] {
+    kernel.enterBlock(number);
+    llvm::interleave(
+        kernel.getNests(),
+        [&](const LoopNest &nest) {
+          emitThreadTiles(kernel, nest, kPlainThreads, target);
+        },
+        [&] { gpu::BarrierOp::create(b); });
+  });
+  return b.getAttr<exec::GridAttr>(kernel.countBlocks(), /*itemsPerBlock=*/1,
+                                   /*repeats=*/1, kPlainThreads,
+                                   kernel.getScratchBytes());
+}
+
 /// A matmul decides the grid, or else the largest store does. The others, such
 /// as the border of a padded tensor, make do with it.
-static void generateCUDAKernel(KernelRewriter &kernel, const Target &target) {
-  constexpr int64_t kPlainThreads = 128;
+static exec::GridAttr emitByTiles(KernelRewriter &kernel,
+                                  const Target &target) {
   IndexBuilder &b = kernel.getBuilder();
-  b.promiseNoOverflow();
   ArrayRef<LoopNest> nests = kernel.getNests();
   exec::GridAttr grid;
   if (std::optional<MatmulPlan> plan = MatmulPlan::match(nests.front()))
@@ -36,17 +61,24 @@ static void generateCUDAKernel(KernelRewriter &kernel, const Target &target) {
     Size tiles = emitThreadTiles(kernel, nest, threads, target);
     most = tiles.getUpperBound() > most.getUpperBound() ? tiles : most;
   }
-  if (!grid) {
-    grid = b.getAttr<exec::GridAttr>(most, threads, /*repeats=*/1, threads,
-                                     /*sharedBytes=*/0);
-    // Left to itself, ptxas would rather spill than run fewer blocks at once.
-    kernel.getKernel()->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                                b.getI32IntegerAttr(1));
-  }
+  return grid ? grid
+              : b.getAttr<exec::GridAttr>(most, threads, /*repeats=*/1, threads,
+                                          /*sharedBytes=*/0);
+}
+
+static void generateCUDAKernel(KernelRewriter &kernel, const Target &target) {
+  IndexBuilder &b = kernel.getBuilder();
+  b.promiseNoOverflow();
+  // Left to itself, ptxas would rather spill than run fewer blocks at once. A
+  // matmul asks for more.
+  kernel.getKernel()->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                              b.getI32IntegerAttr(1));
+  exec::GridAttr grid =
+      (kernel.worksByRows() ? emitByRows : emitByTiles)(kernel, target);
   kernel.getLaunch().setGridAttr(grid);
   kernel.getKernel()->setAttr(
       NVVM::NVVMDialect::getMaxntidAttrName(),
-      b.getDenseI32ArrayAttr(static_cast<int32_t>(threads)));
+      b.getDenseI32ArrayAttr(static_cast<int32_t>(grid.getThreads())));
 }
 
 namespace {

@@ -74,30 +74,6 @@ private:
 
 } // namespace
 
-/// Returns the block's dynamic shared memory, which is one array for all
-/// kernels.
-static Value getSharedMemory(IndexBuilder &b, func::FuncOp kernel,
-                             int64_t bytes) {
-  constexpr llvm::StringLiteral kName = "shared_memory";
-  // The widest swizzle repeats after this many bytes.
-  constexpr int64_t kAlignment = 1024;
-  auto getType = [&](int64_t size) {
-    return MemRefType::get({size}, b.getI8Type(), AffineMap(),
-                           b.getI64IntegerAttr(NVVM::kSharedMemorySpace));
-  };
-  Block *module = kernel->getBlock();
-  if (!isa<memref::GlobalOp>(module->front())) {
-    auto front = OpBuilder::atBlockBegin(module);
-    memref::GlobalOp::create(front, b.getLoc(), kName,
-                             /*sym_visibility=*/nullptr, getType(0),
-                             /*initial_value=*/nullptr, /*constant=*/false,
-                             b.getI64IntegerAttr(kAlignment));
-  }
-  return memref::ReinterpretCastOp::create(
-      b, getType(bytes), memref::GetGlobalOp::create(b, getType(0), kName),
-      /*offset=*/0, ArrayRef<int64_t>{bytes}, ArrayRef<int64_t>{1});
-}
-
 MatmulEmitter::MatmulEmitter(KernelRewriter &kernel, const LoopNest &nest,
                              const MatmulPlan &plan, const BlockTile &tile,
                              const Target &target)

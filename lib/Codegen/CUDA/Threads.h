@@ -12,6 +12,11 @@ namespace mlir::qtensor {
 Value emitThreadIndex(IndexBuilder &builder, int64_t threads);
 Value emitBlockIndex(IndexBuilder &builder);
 
+/// Returns the block's dynamic shared memory, which is one array for all
+/// kernels.
+Value getSharedMemory(IndexBuilder &builder, func::FuncOp kernel,
+                      int64_t bytes);
+
 /// Waits for the kernel in front, and lets the next one start. Until then a
 /// kernel may read nothing but constants.
 void emitWaitForEarlierKernel(IndexBuilder &builder, const Target &target);
@@ -23,7 +28,8 @@ TileOperands passOperands(KernelRewriter &kernel, const LoopNest &nest,
                           ArrayRef<unsigned> skipped = {});
 
 /// Emits a loop over the register tiles of `nest`, for any grid whose blocks
-/// have `threads`. Returns the number of tiles.
+/// have `threads`, or for one block if the kernel works by rows. Returns the
+/// number of threads that it has work for.
 Size emitThreadTiles(KernelRewriter &kernel, const LoopNest &nest,
                      int64_t threads, const Target &target);
 

@@ -107,6 +107,9 @@ LogicalResult LoadOp::verify() {
 }
 
 LogicalResult StoreOp::verify() {
+  for (int64_t axis : getRowAxes().value_or(ArrayRef<int64_t>()))
+    if (axis < 0 || axis >= getTensor().getType().getRank())
+      return emitOpError() << "has no axis " << axis << " for its rows";
   return verifyView(*this, getTensor().getType(), getView());
 }
 

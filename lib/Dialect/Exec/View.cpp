@@ -36,7 +36,7 @@ ViewAttr ViewAttr::transpose(ArrayRef<int64_t> permutation) const {
              applyPermutation(getStrides(), permutation), getOffset());
 }
 
-ViewAttr ViewAttr::slice(ArrayRef<int64_t> starts, ArrayRef<Size> sizes,
+ViewAttr ViewAttr::slice(ArrayRef<Size> starts, ArrayRef<Size> sizes,
                          ArrayRef<int64_t> steps) const {
   SmallVector<Size> strides(getStrides()), offset(getOffset());
   for (auto [start, stride] : llvm::zip_equal(starts, strides))

@@ -25,20 +25,36 @@ static SmallVector<Operation *> getChain(Value base, Value view) {
 // Undoing a view
 //===----------------------------------------------------------------------===//
 
+/// Returns `base` with `part` from `start` on along `axis`.
+static Value splice(Emitter &e, Value base, int64_t axis, Size start,
+                    Value part) {
+  if (!part)
+    return {};
+  Size end = start + getTensorType(part).getSize(axis);
+  std::optional<Size> rest = getTensorType(base).getSize(axis).minus(end);
+  if (!rest)
+    return e.fail("cannot assign to a part whose size is chosen at run time, "
+                  "of an axis whose size is not");
+  SmallVector<Value> parts{part};
+  if (start != 0)
+    parts.insert(parts.begin(), e.slice(base, axis, 0, start));
+  if (rest->getUpperBound() > 0)
+    parts.push_back(e.slice(base, axis, end, *rest));
+  return e.concat(parts, axis);
+}
+
 Value aten::scatter(Emitter &e, Value base, int64_t axis,
                     ArrayRef<int64_t> positions, Value part) {
   if (!base || !part)
     return {};
-  int64_t size = getTensorType(base).getSize(axis).getStatic();
   int64_t start = positions.front(), end = start + std::ssize(positions);
-  if (llvm::equal(positions, llvm::seq(start, end))) {
-    SmallVector<Value> parts{part};
-    if (start > 0)
-      parts.insert(parts.begin(), e.slice(base, axis, 0, start));
-    if (end < size)
-      parts.push_back(e.slice(base, axis, end, size - end));
-    return e.concat(parts, axis);
-  }
+  if (llvm::equal(positions, llvm::seq(start, end)))
+    return splice(e, base, axis, start, part);
+  std::optional<StaticAxis> whole =
+      e.getStaticAxis(base, axis, "assign to scattered positions of");
+  if (!whole)
+    return {};
+  int64_t size = whole->size;
   Ints sources = llvm::to_vector(llvm::seq(size));
   for (auto [index, position] : llvm::enumerate(positions))
     sources[position] = size + static_cast<int64_t>(index);
@@ -111,10 +127,16 @@ Value aten::writeThroughView(Emitter &e, Value base, Value view, Value update) {
           invertPermutationVector(*permutation));
       if (update && op->hasTrait<UsesNames>())
         update = e.createWithAxes<NameOp>(type.getAxes(), update);
-    } else if (auto slice = dyn_cast<SliceOp>(op)) {
-      Ints positions =
-          llvm::map_to_vector(llvm::seq(slice.getCount()), [&](int64_t i) {
-            return slice.getStart() + i * slice.getStep();
+    } else if (auto slice = dyn_cast<SliceOp>(op);
+               slice && slice.getStep() == 1) {
+      update = splice(e, whole, slice.getAxis(), slice.getStart(), update);
+    } else if (slice) {
+      if (!slice.isStatic())
+        return e.fail(
+            "cannot assign to a slice with a step along a run-time size");
+      Ints positions = llvm::map_to_vector(
+          llvm::seq(slice.getCount().getStatic()), [&](int64_t i) {
+            return slice.getStart().getStatic() + i * slice.getStep();
           });
       update = scatter(e, whole, slice.getAxis(), positions, update);
     } else if (auto gather = dyn_cast<GatherOp>(op)) {
@@ -173,7 +195,7 @@ static ViewAttr getStrides(const Tensor &tensor) {
     } else if (auto slice = dyn_cast<SliceOp>(op)) {
       Ints steps(sizes.size(), 1);
       steps[slice.getAxis()] = slice.getStep();
-      view = view.slice(Ints(sizes.size(), 0), sizes, steps);
+      view = view.slice(SmallVector<Size>(sizes.size(), 0), sizes, steps);
     } else {
       return {};
     }
@@ -304,9 +326,10 @@ LogicalResult Aliases::write(Emitter &e, Tensor &target, Value update) const {
   return spoilAliases(e, memory);
 }
 
-Value Aliases::restrictToBranches(Emitter &e, Value condition) const {
+SmallVector<Value> Aliases::getConditions() const {
+  SmallVector<Value> conditions;
   for (Scope scope : scopes)
     if (scope.condition)
-      condition = e.mul(condition, scope.condition);
-  return condition;
+      conditions.push_back(scope.condition);
+  return conditions;
 }

@@ -67,8 +67,8 @@ public:
     return !scopes.empty() &&
            tensor.memory->createdAt < scopes.back().enteredAt;
   }
-  /// Returns `condition`, and that of each branch that is being imported.
-  Value restrictToBranches(Emitter &emitter, Value condition) const;
+  /// Returns the condition of each branch that is being imported.
+  SmallVector<Value> getConditions() const;
 
 private:
   struct Scope {

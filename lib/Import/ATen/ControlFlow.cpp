@@ -116,8 +116,7 @@ std::vector<Argument> Importer::enterLoop(const Argument &condition,
                                           Location loc) {
   Emitter emitter = getEmitter(loc);
   // A loop on the side that is not taken might never end.
-  Value flag =
-      aliases->restrictToBranches(emitter, getCondition(condition, loc));
+  Value flag = emitter.whereTaken(getCondition(condition, loc));
   SmallVector<Typed> initial;
   for (const Argument &argument : carried) {
     Typed &tensor = initial.emplace_back();

@@ -108,6 +108,17 @@ static Quantized linear(Emitter &e, const Quantized &input,
       zeroPoint);
 }
 
+template <bool HasRelu>
+static Value dynamicLinear(Emitter &e, Value input, const PackedLinear &packed,
+                           bool reducesRange) {
+  Value quantized =
+      emitDynamicallyQuantized(e, input, Dtype::QUInt8, reducesRange);
+  Value result = quantized
+                     ? emitLinear(e, quantized, packed.weight, packed.bias)
+                     : Value();
+  return HasRelu ? e.relu(result) : result;
+}
+
 static Quantized matmul(Emitter &e, const Quantized &lhs, const Quantized &rhs,
                         double scale, int64_t zeroPoint) {
   return requantize(e, emitMatmul(e, {lhs.value}, {rhs.value}), lhs, scale,
@@ -193,6 +204,7 @@ static void addLayers(ConverterTable &table) {
   table.add({name("conv1d")}, inOneAxis<conv<HasRelu>>);
   table.add({name("conv2d"), name("conv3d")}, conv<HasRelu>);
   table.add({name("linear")}, linear<HasRelu>);
+  table.add({name("linear") + "_dynamic"}, dynamicLinear<HasRelu>);
   table.add({name("batch_norm"), name("batch_norm1d"), name("batch_norm2d"),
              name("batch_norm3d")},
             batchNorm<HasRelu>);

@@ -16,12 +16,14 @@ using namespace mlir::qtensor::aten;
 const ConverterTable &ConverterTable::get() {
   static const ConverterTable table = [] {
     ConverterTable all;
+    addSizeConverters(all);
     addShapeConverters(all);
     addArithmeticConverters(all);
     addFunctionConverters(all);
     addLogicConverters(all);
     addConvolutionConverters(all);
     addMatmulConverters(all);
+    addAttentionConverters(all);
     addPoolingConverters(all);
     addReductionConverters(all);
     addScanConverters(all);
@@ -29,12 +31,14 @@ const ConverterTable &ConverterTable::get() {
     addNormalizationConverters(all);
     addResizingConverters(all);
     addIndexingConverters(all);
+    addLookupConverters(all);
     addWriteConverters(all);
     addScatterConverters(all);
     addLabelConverters(all);
     addQuantizationConverters(all);
     addConvertedLayerConverters(all);
     addDecomposedConverters(all);
+    addDynamicQuantizationConverters(all);
     return all;
   }();
   return table;
@@ -105,6 +109,8 @@ bool aten::unpack(Emitter &emitter, const Argument &argument, Typed &tensor) {
     if (!isWide || constant->values->getRank() == 0)
       tensor = {emitter.constant(*constant->values),
                 isWide ? Dtype::Float32 : constant->dtype};
+  } else if (const auto *size = argument.getIf<Size>()) {
+    tensor = {emitter.number(*size), Dtype::Int64};
   } else if (double number = 0; unpack(emitter, argument, number)) {
     tensor = {emitter.scalar(number),
               argument.getIf<double>() ? Dtype::Float32 : Dtype::Int64};
@@ -153,6 +159,14 @@ bool aten::unpack(Emitter &emitter, const Argument &argument, Weights &tensor) {
   if (const auto *constant = argument.getIf<Constant>();
       constant && constant->dtype != Dtype::Float64)
     tensor.value = findCodes(emitter, *constant);
+  return tensor.value || unpack(emitter, argument, tensor.value);
+}
+
+bool aten::unpack(Emitter &emitter, const Argument &argument, Source &tensor) {
+  const auto *constant = argument.getIf<Constant>();
+  if (constant && getRange(constant->dtype) &&
+      constant->values->getMagnitude() <= Interval::kLimit)
+    tensor.value = emitter.dequantize(emitter.indices(*constant->values));
   return tensor.value || unpack(emitter, argument, tensor.value);
 }
 

@@ -29,6 +29,12 @@ struct Weights {
   Value value;
 };
 
+/// A parameter that takes a tensor to pick elements from. A constant of
+/// integers keeps eps 1, so that indices which are picked from it have a range.
+struct Source {
+  Value value;
+};
+
 /// A parameter that takes a tensor, but no number.
 struct TensorValue {
   Value value;
@@ -57,6 +63,7 @@ bool unpack(Emitter &, const Argument &argument, Value &tensor);
 bool unpack(Emitter &, const Argument &argument, Typed &tensor);
 bool unpack(Emitter &, const Argument &argument, Real &tensor);
 bool unpack(Emitter &, const Argument &argument, Weights &tensor);
+bool unpack(Emitter &, const Argument &argument, Source &tensor);
 bool unpack(Emitter &, const Argument &argument, TensorValue &tensor);
 bool unpack(Emitter &, const Argument &argument, AnyTensor &tensor);
 bool unpack(Emitter &, const Argument &argument, WholeMemory &tensor);
@@ -121,8 +128,7 @@ enum class ResultKind : uint8_t {
   /// Float32, unless the converter says otherwise.
   Independent,
   /// Likewise, in a layout of PyTorch's choice. An einsum of one tensor may be
-  /// a
-  /// view of it.
+  /// a view of it.
   Contracted,
   /// The dtype that the first two arguments promote to. An integer wraps.
   Arithmetic,
@@ -209,11 +215,14 @@ private:
 };
 
 void addArithmeticConverters(ConverterTable &table);
+void addAttentionConverters(ConverterTable &table);
 void addConvertedLayerConverters(ConverterTable &table);
 void addConvolutionConverters(ConverterTable &table);
 void addDecomposedConverters(ConverterTable &table);
+void addDynamicQuantizationConverters(ConverterTable &table);
 void addFunctionConverters(ConverterTable &table);
 void addIndexingConverters(ConverterTable &table);
+void addLookupConverters(ConverterTable &table);
 void addLabelConverters(ConverterTable &table);
 void addLogicConverters(ConverterTable &table);
 void addMatmulConverters(ConverterTable &table);
@@ -225,6 +234,7 @@ void addResizingConverters(ConverterTable &table);
 void addScanConverters(ConverterTable &table);
 void addScatterConverters(ConverterTable &table);
 void addShapeConverters(ConverterTable &table);
+void addSizeConverters(ConverterTable &table);
 void addSortingConverters(ConverterTable &table);
 void addWriteConverters(ConverterTable &table);
 
@@ -235,22 +245,28 @@ void addWriteConverters(ConverterTable &table);
 /// Returns the numbers that `tensor` holds, which for an integer one are codes.
 Value getNumbers(Emitter &emitter, const Tensor &tensor);
 
-/// Some whole axes, of static size, to reduce over. They are kept, with size 1,
+/// Some whole axes to reduce over. They are kept, with size 1,
 /// until `finish`.
 struct Reduction {
   Ints axes;
-  Ints window;
+  /// Those of the input.
+  SmallVector<Size> sizes;
 
   /// No `dims`, or an empty list, means all.
   static std::optional<Reduction> over(Emitter &emitter, Value input,
                                        const std::optional<Ints> &dims);
 
-  int64_t getCount() const { return ShapedType::getNumElements(window); }
-  Value pool(Emitter &emitter, PoolKind kind, Value input) const;
+  Size getCount() const;
+  /// Returns that count as a tensor.
+  Real count(Real like) const;
+  /// Returns the positions along the one axis.
+  Real getPositions(Real like) const;
   Real sum(Real x) const;
   Real max(Real x) const;
   Real min(Real x) const { return -max(-x); }
-  Real mean(Real x) const { return sum(x) / static_cast<double>(getCount()); }
+  Real mean(Real x) const {
+    return getCount() == 1 ? sum(x) : sum(x) / count(x);
+  }
   Value finish(Real x, std::optional<bool> keepDims) const;
 };
 
@@ -258,14 +274,35 @@ struct Reduction {
 Typed prepareSum(Emitter &emitter, Typed input, std::optional<Dtype> dtype);
 /// Returns the running results of an associative `combine` along `axis`.
 Real emitScan(Real x, StaticAxis axis, function_ref<Real(Real, Real)> combine);
-/// Returns `indices` into an axis of `size`. Constants may count from its end.
-Value getIndices(Emitter &emitter, Typed indices, int64_t size);
+/// Returns `indices` into an axis of `size`, and checks them at run time unless
+/// they are constants. Those may count from its end, as may all with `wraps`.
+Value getIndices(Emitter &emitter, Typed indices, Size size,
+                 bool wraps = false);
+
+/// Returns what to call the inputs whose values `tensor` is computed from.
+std::string describeInputs(Value tensor);
+
+/// Returns 1 where a column is at most, or at least, `offset` past its row.
+Value emitTriangle(Emitter &emitter, Size rows, Size columns, int64_t offset,
+                   bool isLower);
+
+/// Repeats each element along `axis` `count` times.
+Value emitRepeats(Emitter &emitter, Value input, int64_t axis, int64_t count);
+
+/// The powers in a softmax over `along`, and their sum. A row of minus infinity
+/// has powers of 0, and the sum 1.
+std::pair<Real, Real> emitSafePowers(const Reduction &along, Real x);
+
+/// Quantizes with one step for the whole tensor, as torch.ao's dynamic layers
+/// do.
+Value emitDynamicallyQuantized(Emitter &emitter, Value input, Dtype dtype,
+                               bool reducesRange);
 /// Returns the position of the first maximum, or NaN, and keeps the axis.
 Value emitArgmax(Emitter &emitter, Value input, int64_t dim);
 Value emitSlice(Emitter &emitter, Value input, int64_t dim,
-                std::optional<int64_t> start, std::optional<int64_t> end,
+                std::optional<Size> start, std::optional<Size> end,
                 int64_t step);
-Value emitSelect(Emitter &emitter, Value input, int64_t dim, int64_t index);
+Value emitSelect(Emitter &emitter, Value input, int64_t dim, Size index);
 
 // The float layers that the converters of quantized ones are built from.
 Value emitConvolution(Emitter &emitter, Value input, Weights weight,

@@ -76,16 +76,18 @@ struct PhasedAxis {
   int64_t padHigh;
   /// The part of the interleaved phases that is the result.
   int64_t start;
-  int64_t outputs;
+  Size outputs;
 };
 } // namespace
 
-static PhasedAxis splitIntoPhases(int64_t inputs, int64_t numTaps,
-                                  int64_t stride, int64_t dilation,
-                                  int64_t padding, int64_t outputPadding) {
+static PhasedAxis splitIntoPhases(Size inputs, int64_t numTaps, int64_t stride,
+                                  int64_t dilation, int64_t padding,
+                                  int64_t outputPadding) {
   PhasedAxis axis;
   int64_t extent = (numTaps - 1) * dilation + 1;
-  axis.outputs = (inputs - 1) * stride + extent - 2 * padding + outputPadding;
+  // That of one input, to which each of the others adds a stride.
+  int64_t outputs = extent - 2 * padding + outputPadding;
+  axis.outputs = inputs * stride + (outputs - stride);
   axis.dilation = stride == 1 ? dilation : 1;
   axis.numPlaces = llvm::divideCeilSigned(extent, stride * axis.dilation);
   for (int64_t phase : llvm::seq(stride)) {
@@ -99,8 +101,7 @@ static PhasedAxis splitIntoPhases(int64_t inputs, int64_t numTaps,
   int64_t reach = (axis.numPlaces - 1) * axis.dilation;
   int64_t skipped = std::min(padding / stride, reach);
   axis.padLow = reach - skipped;
-  axis.padHigh = std::max<int64_t>(
-      (padding + axis.outputs - 1) / stride - (inputs - 1), 0);
+  axis.padHigh = std::max<int64_t>((padding + outputs - 1) / stride, 0);
   axis.start = padding - skipped * stride;
   return axis;
 }
@@ -177,9 +178,7 @@ Value aten::emitTransposedConvolution(Emitter &e, Value input, Weights weight,
            llvm::seq(numAxes), strides, Emitter::perAxis(dilations, numAxes),
            Emitter::perAxis(padding, numAxes),
            Emitter::perAxis(outputPadding, numAxes))) {
-    std::optional<StaticAxis> own =
-        e.getStaticAxis(input, index + 2, "spread out");
-    if (!own)
+    if (!e.wrapAxis(index + 2, getTensorType(input).getRank()))
       return {};
     if (std::min(stride, dilation) < 1 || std::min(low, extra) < 0 ||
         std::max({stride, dilation, low, extra}) > kMaxStep)
@@ -190,9 +189,10 @@ Value aten::emitTransposedConvolution(Emitter &e, Value input, Weights weight,
     if (extra >= std::max(stride, dilation))
       return e.fail("a transposed convolution's output padding must be less "
                     "than its stride or its dilation");
-    const PhasedAxis &axis = axes.emplace_back(splitIntoPhases(
-        own->size, shape[index + 2], stride, dilation, low, extra));
-    if (axis.outputs < 1)
+    const PhasedAxis &axis = axes.emplace_back(
+        splitIntoPhases(getTensorType(input).getSize(index + 2),
+                        shape[index + 2], stride, dilation, low, extra));
+    if (axis.outputs.getUpperBound() < 1)
       return e.fail("this transposed convolution's padding leaves no outputs");
     steps.dilations.push_back(axis.dilation);
     steps.padLow.push_back(axis.padLow);

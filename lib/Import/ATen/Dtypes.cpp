@@ -70,7 +70,7 @@ Dtype aten::promote(ArrayRef<Argument> operands, bool countsIntegers) {
         add(constant->dtype, constant->values->getRank() ? 2 : 1);
       else if (leaf.getIf<double>())
         add(Dtype::Float32, 0);
-      else if (leaf.getIf<int64_t>() && countsIntegers)
+      else if ((leaf.getIf<int64_t>() || leaf.getIf<Size>()) && countsIntegers)
         add(Dtype::Int64, 0);
     });
   if (hasFloat)

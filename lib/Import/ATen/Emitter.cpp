@@ -53,6 +53,32 @@ Value Emitter::constant(const NDArray &values) {
   return ConstantOp::create(builder, values, builder.getF32Type());
 }
 
+Value Emitter::number(Size size) {
+  auto factor = static_cast<double>(size.getFactor());
+  Value product = size.isStatic() || factor != 1 ? scalar(factor) : Value();
+  for (SymbolAttr symbol : size.getSymbols()) {
+    Value own = symbol.isDerived() ? scalar(0)
+                                   : reshape(iota(1, 0, 1, Size(symbol)), {});
+    for (Size term : symbol.getTerms())
+      own = add(number(term), own);
+    if (symbol.getDivisor() != 1)
+      own = round(Rounding::Floor, div(own, number(symbol.getDivisor())));
+    product = product ? mul(own, product) : own;
+  }
+  return product;
+}
+
+Value Emitter::whereTaken(Value flags) {
+  for (Value condition : conditions)
+    flags = mul(flags, condition);
+  return flags;
+}
+
+void Emitter::failIf(Value flags, const Twine &message) {
+  if (Value taken = whereTaken(flags))
+    FailIfOp::create(builder, taken, builder.getStringAttr(message));
+}
+
 Value Emitter::encode(Value input, Type elementType, Interval range) {
   Grid grid = Grid::get(EpsAttr::getPerTensor(getContext(), 1), range);
   return EncodeOp::create(

@@ -33,6 +33,8 @@ public:
 
   Value constant(const NDArray &values);
   Value scalar(double value) { return constant(NDArray({}, value)); }
+  /// Returns the value of `size`, with no axes. It may be negative.
+  Value number(Size size);
   Value quantize(Value input, QuantizerAttr quantizer);
   /// Stores whole numbers, which lie in `range`, as integers of `elementType`.
   Value encode(Value input, Type elementType, Interval range);
@@ -55,6 +57,11 @@ public:
               std::optional<double> max);
   Value relu(Value input) { return clamp(input, 0, std::nullopt); }
 
+  /// Clears `flags` unless the branches that are being imported are taken.
+  Value whereTaken(Value flags);
+  /// Makes the run fail if they are, and any of `flags` is set.
+  void failIf(Value flags, const Twine &message);
+
   Value dim(StringRef name, Size size);
   /// The arguments of these two are those of the ops.
   Value bind(Value input, ValueRange dims, ArrayRef<int64_t> groups);
@@ -63,6 +70,9 @@ public:
   /// The body of the loop is left for another emitter to fill, and to end.
   WhileOp startLoop(Value condition, ValueRange initial);
   void endLoop(Value condition, ValueRange next);
+
+  /// Those of the branches that are being imported.
+  SmallVector<Value> conditions;
 };
 
 /// Every dim that the importer makes has a size.

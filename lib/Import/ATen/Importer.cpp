@@ -15,7 +15,25 @@ using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
 
-Importer::Importer(Location loc, ArrayRef<Type> inputTypes, bool strict)
+/// Returns the tensor that the model sees for `argument`.
+static Typed readInput(Emitter &e, Value argument) {
+  QTensorType type = getTensorType(argument);
+  if (!type.hasCodes())
+    return {argument};
+  Real x{&e, e.dequantize(argument)};
+  bool areFlags = type.getGrid().range == getRange(Dtype::Bool);
+  Dtype dtype = areFlags ? Dtype::Bool : getDtypeOf(type.getElementType());
+  if (dtype != Dtype::Int64)
+    return {x.value, dtype};
+  // With 32 bits, there is room in a grid for sums such as a mask's.
+  e.failIf((x < INT32_MIN).max(x > INT32_MAX).value,
+           describeInputs(argument) + " has a value that is out of range: an "
+                                      "int64 input must fit in 32 bits");
+  return {x.clamp(INT32_MIN, INT32_MAX).value, dtype};
+}
+
+Importer::Importer(Location loc, ArrayRef<Type> inputTypes,
+                   ArrayRef<std::string> labels, bool strict)
     : module(ModuleOp::create(loc)), aliases(std::make_unique<Aliases>()),
       strict(strict) {
   MLIRContext *context = loc.getContext();
@@ -23,12 +41,17 @@ Importer::Importer(Location loc, ArrayRef<Type> inputTypes, bool strict)
   function = func::FuncOp::create(loc, "main",
                                   FunctionType::get(context, inputTypes, {}));
   module->push_back(function);
-  for (Value argument : function.addEntryBlock()->getArguments()) {
-    QTensorType type = getTensorType(argument);
-    Value reals =
-        type.hasCodes() ? getEmitter(loc).dequantize(argument) : argument;
-    inputs.push_back(
-        record(pack(Typed{reals, getDtypeOf(type.getElementType())})));
+  for (auto [index, argument] :
+       llvm::enumerate(function.addEntryBlock()->getArguments())) {
+    if (index < labels.size() && !labels[index].empty())
+      function.setArgAttr(index, QTensorDialect::kNameAttrName,
+                          StringAttr::get(context, labels[index]));
+    Emitter emitter = getEmitter(loc);
+    Typed input = readInput(emitter, argument);
+    if (input.dtype == Dtype::Bool)
+      function.setArgAttr(index, QTensorDialect::kDtypeAttrName,
+                          TypeAttr::get(IntegerType::get(context, 1)));
+    inputs.push_back(record(pack(input)));
   }
 }
 
@@ -41,7 +64,9 @@ InFlightDiagnostic Importer::emitError(Location loc) {
 
 Emitter Importer::getEmitter(Location loc) {
   Operation *parent = loops.empty() ? function : loops.back().op;
-  return {loc, &parent->getRegion(0).front()};
+  Emitter emitter(loc, &parent->getRegion(0).front());
+  emitter.conditions = aliases->getConditions();
+  return emitter;
 }
 
 /// Fails if `argument` holds poison, or a tensor whose value is in doubt.

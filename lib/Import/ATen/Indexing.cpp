@@ -68,11 +68,24 @@ static Value repeat(Emitter &e, Value input, const SmallVector<Size> &counts) {
   return input;
 }
 
+Value aten::emitRepeats(Emitter &e, Value input, int64_t axis, int64_t count) {
+  if (!input || count == 1)
+    return input;
+  SmallVector<Size> sizes = getTensorType(input).getSizes(), spread = sizes;
+  spread.insert(spread.begin() + axis + 1, count);
+  sizes[axis] = sizes[axis] * count;
+  return e.reshape(e.broadcastTo(e.unsqueeze(input, axis + 1), spread), sizes);
+}
+
 static Value repeatEach(Emitter &e, Value input, int64_t count, int64_t dim) {
-  std::optional<StaticAxis> axis = e.getStaticAxis(input, dim, "repeat along");
-  return axis ? remap(e, input, *axis, (Size(axis->size) * count).getStatic(),
-                      [&](int64_t i) { return i / count; })
-              : Value();
+  std::optional<int64_t> axis = e.wrapAxis(dim, getTensorType(input).getRank());
+  if (!axis)
+    return {};
+  Size size = getTensorType(input).getSize(*axis);
+  if (!size.isStatic())
+    return emitRepeats(e, input, *axis, count);
+  return remap(e, input, {*axis, size.getStatic()}, (size * count).getStatic(),
+               [&](int64_t i) { return i / count; });
 }
 
 static Value channelShuffle(Emitter &e, Value input, int64_t groups) {
@@ -135,19 +148,24 @@ static Value takeDiagonal(Emitter &e, Value input, int64_t offset,
                     getTensorType(input).getRank() - 2);
 }
 
+Value aten::emitTriangle(Emitter &e, Size rows, Size columns, int64_t offset,
+                         bool isLower) {
+  offset = std::clamp(offset, -rows.getUpperBound(), columns.getUpperBound());
+  Value row = e.iota(2, 0, rows, std::max<int64_t>(offset, 0));
+  Value column = e.iota(2, 1, columns, std::max<int64_t>(-offset, 0));
+  return isLower ? e.compare(Relation::GreaterOrEqual, row, column)
+                 : e.compare(Relation::GreaterOrEqual, column, row);
+}
+
 template <bool IsLower>
 static Value triangle(Emitter &e, Value input, int64_t offset) {
-  std::optional<StaticAxis> rows = e.getStaticAxis(input, -2, "mask");
-  std::optional<StaticAxis> columns =
-      rows ? e.getStaticAxis(input, -1, "mask") : std::nullopt;
-  if (!columns)
+  QTensorType type = getTensorType(input);
+  std::optional<int64_t> rows = e.wrapAxis(-2, type.getRank());
+  if (!rows)
     return {};
-  offset = std::clamp(offset, -rows->size, columns->size);
-  Value row = e.iota(2, 0, rows->size, offset),
-        column = e.iota(2, 1, columns->size);
-  Value isKept = IsLower ? e.compare(Relation::GreaterOrEqual, row, column)
-                         : e.compare(Relation::GreaterOrEqual, column, row);
-  return e.select(isKept, input, e.scalar(0));
+  return e.select(emitTriangle(e, type.getSize(*rows), type.getSize(*rows + 1),
+                               offset, IsLower),
+                  input, e.scalar(0));
 }
 
 //===----------------------------------------------------------------------===//
@@ -168,21 +186,21 @@ static int64_t getPaddingSource(StringRef mode, int64_t position, int64_t size,
   return std::clamp<int64_t>(position, 0, size - 1);
 }
 
-static Value padWithConstant(Emitter &e, Value input, StaticAxis axis,
-                             int64_t low, int64_t high, double fill) {
-  int64_t start = std::max<int64_t>(-low, 0);
-  int64_t kept = axis.size - start - std::max<int64_t>(-high, 0);
+static Value padWithConstant(Emitter &e, Value input, int64_t axis, int64_t low,
+                             int64_t high, double fill) {
   SmallVector<Size> sizes = getTensorType(input).getSizes();
+  int64_t start = std::max<int64_t>(-low, 0);
+  Size kept = sizes[axis] - start - std::max<int64_t>(-high, 0);
   auto getBorder = [&](int64_t width) {
-    sizes[axis.index] = width;
+    sizes[axis] = width;
     return e.broadcastTo(e.scalar(fill), sizes);
   };
-  SmallVector<Value> parts{e.slice(input, axis.index, start, kept)};
+  SmallVector<Value> parts{e.slice(input, axis, start, kept)};
   if (low > 0)
     parts.insert(parts.begin(), getBorder(low));
   if (high > 0)
     parts.push_back(getBorder(high));
-  return e.concat(parts, axis.index);
+  return e.concat(parts, axis);
 }
 
 /// `amounts` has a pair for each axis, from the last on.
@@ -196,19 +214,27 @@ static Value pad(Emitter &e, Value input, const Ints &amounts, StringRef mode,
     int64_t low = amounts[2 * pair], high = amounts[2 * pair + 1];
     if (low == 0 && high == 0)
       continue;
-    std::optional<StaticAxis> axis = e.getStaticAxis(input, -1 - pair, "pad");
+    std::optional<int64_t> along =
+        input ? e.wrapAxis(-1 - pair, getTensorType(input).getRank())
+              : std::nullopt;
+    if (!along)
+      return {};
+    if (getTensorType(input).getSize(*along).getUpperBound() +
+            std::min<int64_t>(low, 0) + std::min<int64_t>(high, 0) <
+        1)
+      return e.fail("this padding crops a whole axis away");
+    if (mode == "constant") {
+      input = padWithConstant(e, input, *along, low, high, fill.value_or(0));
+      continue;
+    }
+    std::optional<StaticAxis> axis = e.getStaticAxis(input, *along, "pad");
     if (!axis)
       return {};
-    if (axis->size + std::min<int64_t>(low, 0) + std::min<int64_t>(high, 0) < 1)
-      return e.fail("this padding crops a whole axis away");
     if (mode == "reflect" && std::max(low, high) >= axis->size)
       return e.fail("reflected padding must be smaller than its axis");
-    input =
-        mode == "constant"
-            ? padWithConstant(e, input, *axis, low, high, fill.value_or(0))
-            : remap(e, input, *axis, axis->size + low + high, [&](int64_t i) {
-                return getPaddingSource(mode, i - low, axis->size, low, high);
-              });
+    input = remap(e, input, *axis, axis->size + low + high, [&](int64_t i) {
+      return getPaddingSource(mode, i - low, axis->size, low, high);
+    });
   }
   return input;
 }
@@ -221,92 +247,6 @@ static Value constantPad(Emitter &e, Value input, const Ints &amounts,
 template <bool Reflects>
 static Value edgePad(Emitter &e, Value input, const Ints &amounts) {
   return pad(e, input, amounts, Reflects ? "reflect" : "replicate", {});
-}
-
-//===----------------------------------------------------------------------===//
-// Indices
-//===----------------------------------------------------------------------===//
-
-Value aten::getIndices(Emitter &e, Typed indices, int64_t size) {
-  if (indices.dtype == Dtype::Bool || indices.dtype == Dtype::UInt8 ||
-      !getRange(indices.dtype))
-    return e.fail("indices must be int32 or int64; a mask would give a size "
-                  "that depends on the data");
-  std::optional<NDArray> known = getUnbroadcastElements(indices.value);
-  if (!known)
-    return indices.value;
-  auto limit = static_cast<double>(size);
-  auto [least, greatest] = known->getBounds();
-  if (least < -limit || greatest >= limit)
-    return e.fail("an index is out of range for an axis of size " +
-                  Twine(size));
-  Value codes =
-      e.indices(known->map([&](double i) { return i < 0 ? i + limit : i; }));
-  if (indices.value.getDefiningOp<ConstantOp>())
-    return codes;
-  return e.broadcastTo(e.dequantize(codes),
-                       getTensorType(indices.value).getSizes());
-}
-
-static Value indexSelect(Emitter &e, Value input, int64_t dim, Typed indices);
-
-static Value gather(Emitter &e, Value input, int64_t dim, Typed indices) {
-  std::optional<StaticAxis> axis = e.getStaticAxis(input, dim, "index");
-  if (!axis)
-    return {};
-  if (getTensorType(input).getRank() == 1 &&
-      getTensorType(indices.value).getRank() == 0)
-    return e.squeeze(indexSelect(e, input, dim, indices), 0);
-  if (getTensorType(input).getRank() != getTensorType(indices.value).getRank())
-    return e.fail("gather needs indices with as many axes as its input");
-  // The indices may be shorter than the input along the other axes.
-  for (auto [index, own, wanted] :
-       llvm::enumerate(getTensorType(input).getSizes(),
-                       getTensorType(indices.value).getSizes()))
-    if (std::cmp_not_equal(index, axis->index) && own != wanted &&
-        wanted.isStatic())
-      input =
-          e.slice(input, static_cast<int64_t>(index), 0, wanted.getStatic());
-  return e.gather(input, getIndices(e, indices, axis->size), axis->index);
-}
-
-/// Replaces the axis `dim` with the axes of `indices`.
-static Value indexAxis(Emitter &e, Value input, int64_t dim, Typed indices) {
-  std::optional<StaticAxis> axis = e.getStaticAxis(input, dim, "index");
-  if (!axis)
-    return {};
-  SmallVector<Size> sizes = getTensorType(input).getSizes();
-  SmallVector<Size> own = getTensorType(indices.value).getSizes();
-  SmallVector<Size> flat(sizes.size(), 1);
-  flat[axis->index] = getProduct(own);
-  sizes.insert(sizes.erase(sizes.begin() + axis->index), own.begin(),
-               own.end());
-  if (std::optional<NDArray> known = getConstantElements(indices.value))
-    indices.value = e.constant(
-        NDArray::alongAxis(std::ssize(flat), axis->index, known->getValues()));
-  else
-    indices.value = e.reshape(indices.value, flat);
-  return e.reshape(
-      e.gather(input, getIndices(e, indices, axis->size), axis->index), sizes);
-}
-
-static Value indexSelect(Emitter &e, Value input, int64_t dim, Typed indices) {
-  if (getTensorType(indices.value).getRank() == 0)
-    indices.value = e.unsqueeze(indices.value, 0);
-  return indexAxis(e, input, dim, indices);
-}
-
-static Value embedding(Emitter &e, Weights table, Typed indices) {
-  return indexAxis(e, table.value, 0, indices);
-}
-
-static Value indexByTensors(Emitter &e, Value input,
-                            const SmallVector<std::optional<Typed>> &indices) {
-  auto isTensor = [](const auto &index) { return index.has_value(); };
-  if (llvm::count_if(indices, isTensor) != 1)
-    return e.fail("only one axis at a time can be indexed by a tensor");
-  const auto *index = llvm::find_if(indices, isTensor);
-  return indexAxis(e, input, index - indices.begin(), **index);
 }
 
 void aten::addIndexingConverters(ConverterTable &table) {
@@ -323,10 +263,6 @@ void aten::addIndexingConverters(ConverterTable &table) {
   table.add({"aten::diagonal"}, takeDiagonal, ResultKind::View);
   table.add({"aten::tril"}, triangle<true>, kSelected);
   table.add({"aten::triu"}, triangle<false>, kSelected);
-  table.add({"aten::gather"}, gather, kSelected);
-  table.add({"aten::index_select"}, indexSelect, kSelected);
-  table.add({"aten::index", "aten::_unsafe_index"}, indexByTensors, kSelected);
-  table.add({"aten::embedding"}, embedding, kSelected);
 
   table.startGroup("Padding");
   table.add({"aten::pad"}, pad, ResultKind::Filled);

@@ -64,9 +64,12 @@ static Value outer(Emitter &e, Value lhs, Value rhs) {
 
 static Value addmm(Emitter &e, Value bias, Weights lhs, Weights rhs,
                    double beta, double alpha) {
-  if (beta != 1 || alpha != 1)
-    return e.fail("unsupported op 'aten::addmm' with a beta or an alpha");
-  return e.add(emitMatmul(e, lhs, rhs), bias);
+  Real product = Real{&e, emitMatmul(e, lhs, rhs)} * alpha;
+  return (beta == 0 ? product : product + product.with(bias) * beta).value;
+}
+
+static Typed integerMatmul(Emitter &e, Weights lhs, Weights rhs) {
+  return {wrapAround(e, emitMatmul(e, lhs, rhs), Dtype::Int32), Dtype::Int32};
 }
 
 /// Returns a letter for each of `rank` axes. The keys of those that an ellipsis
@@ -150,6 +153,7 @@ void aten::addMatmulConverters(ConverterTable &table) {
   table.add({"aten::matmul", "aten::mm", "aten::bmm", "aten::mv", "aten::dot"},
             emitMatmul, ResultKind::Arithmetic);
   table.add({"aten::outer"}, outer, ResultKind::Arithmetic);
-  table.add({"aten::addmm"}, addmm);
+  table.add({"aten::addmm", "aten::baddbmm"}, addmm);
+  table.add({"aten::_int_mm"}, integerMatmul);
   table.add({"aten::einsum"}, einsum, ResultKind::Contracted);
 }

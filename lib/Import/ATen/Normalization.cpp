@@ -2,6 +2,8 @@
 
 #include "Converter.h"
 
+#include <cfloat>
+
 #include <cmath>
 
 using namespace mlir;
@@ -68,15 +70,20 @@ static Argument nativeBatchNorm(Emitter &e, Value input,
 // Norms by an input's own statistics
 //===----------------------------------------------------------------------===//
 
+static std::optional<Reduction> overLastAxes(Real x, int64_t count) {
+  return Reduction::over(*x.emitter, x.value,
+                         llvm::to_vector(llvm::seq<int64_t>(-count, 0)));
+}
+
+static Real overRootMeanSquare(const Reduction &all, Real x, double epsilon) {
+  return x * (1 / (all.mean(x * x) + epsilon).apply(Function::Sqrt));
+}
+
 /// Gives `x` mean 0 and variance 1 over its last `numAxes` axes.
 static Real standardize(Real x, int64_t numAxes, double epsilon) {
-  std::optional<Reduction> all = Reduction::over(
-      *x.emitter, x.value, llvm::to_vector(llvm::seq<int64_t>(-numAxes, 0)));
-  if (!all)
-    return x.with(Value());
-  Real centred = x - all->mean(x);
-  Real variance = all->mean(centred * centred);
-  return centred * (1 / (variance + epsilon).apply(Function::Sqrt));
+  std::optional<Reduction> all = overLastAxes(x, numAxes);
+  return all ? overRootMeanSquare(*all, x - all->mean(x), epsilon)
+             : x.with(Value());
 }
 
 /// Applies `gamma` and `beta`, which lack the last `numMissing` axes.
@@ -99,6 +106,21 @@ static Value layerNorm(Real x, const Ints &shape, MaybeValue gamma,
 static Argument nativeLayerNorm(Real x, const Ints &shape, MaybeValue gamma,
                                 MaybeValue beta, double epsilon) {
   return withStatistics(layerNorm(x, shape, gamma, beta, epsilon));
+}
+
+static Value rmsNorm(Real x, const Ints &shape, MaybeValue gamma,
+                     std::optional<double> epsilon) {
+  std::optional<Reduction> all = overLastAxes(x, std::ssize(shape));
+  return all ? scaleAndShift(
+                   overRootMeanSquare(*all, x, epsilon.value_or(FLT_EPSILON)),
+                   gamma, std::nullopt)
+             : Value();
+}
+
+static Argument fusedRmsNorm(Real x, const Ints &shape, MaybeValue gamma,
+                             std::optional<double> epsilon) {
+  return packTuple({pack(rmsNorm(x, shape, gamma, epsilon)),
+                    Opaque{"the statistics of a norm"}});
 }
 
 static Value groupNorm(Real x, int64_t groups, MaybeValue gamma,
@@ -165,6 +187,23 @@ static Value softmaxIn(Real x, int64_t dim, std::optional<Dtype> dtype) {
   return softmax<IsLog>(x, dim);
 }
 
+std::pair<Real, Real> aten::emitSafePowers(const Reduction &along, Real x) {
+  Real greatest = along.max(x);
+  Real powers = (x - (greatest == -HUGE_VAL).select(x.with(0.0), greatest))
+                    .apply(Function::Exp);
+  Real total = along.sum(powers);
+  return {powers, (total == 0).select(x.with(1.0), total)};
+}
+
+static Value safeSoftmax(Real x, int64_t dim, std::monostate /*dtype*/) {
+  std::optional<Reduction> along =
+      Reduction::over(*x.emitter, x.value, Ints{dim});
+  if (!along)
+    return {};
+  auto [powers, total] = emitSafePowers(*along, x);
+  return (powers / total).value;
+}
+
 template <bool IsRoot>
 static Value variance(Real x, const std::optional<Ints> &dims,
                       std::optional<double> correction, bool keepDims) {
@@ -172,9 +211,9 @@ static Value variance(Real x, const std::optional<Ints> &dims,
   if (!all)
     return {};
   Real centred = x - all->mean(x);
-  double freedom =
-      static_cast<double>(all->getCount()) - correction.value_or(1);
-  Real result = all->sum(centred * centred) / std::max(freedom, 0.0);
+  Real freedom =
+      (all->count(x) - correction.value_or(1)).clamp(0, std::nullopt);
+  Real result = all->sum(centred * centred) / freedom;
   return all->finish(IsRoot ? result.apply(Function::Sqrt) : result, keepDims);
 }
 
@@ -233,12 +272,15 @@ void aten::addNormalizationConverters(ConverterTable &table) {
   table.add({"aten::_native_batch_norm_legit_no_training"}, nativeBatchNorm);
   table.add({"aten::layer_norm"}, layerNorm);
   table.add({"aten::native_layer_norm"}, nativeLayerNorm);
+  table.add({"aten::rms_norm"}, rmsNorm);
+  table.add({"aten::_fused_rms_norm"}, fusedRmsNorm);
   table.add({"aten::group_norm"}, groupNorm);
   table.add({"aten::native_group_norm"}, nativeGroupNorm);
   table.add({"aten::instance_norm"}, trackingInstanceNorm);
   table.add({"aten::instance_norm"}, instanceNorm);
   table.add({"aten::softmax"}, softmaxIn<false>);
   table.add({"aten::log_softmax"}, softmaxIn<true>);
+  table.add({"aten::_safe_softmax"}, safeSoftmax);
   table.add({"aten::_softmax"}, softmax<false>);
   table.add({"aten::_log_softmax"}, softmax<true>);
   table.add({"aten::var"}, varianceOfAll<false>);

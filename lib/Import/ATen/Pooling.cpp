@@ -22,6 +22,13 @@ static std::optional<Ints> getPooledSizes(Emitter &e, Value input,
   return std::nullopt;
 }
 
+/// Returns those sizes, with `ShapedType::kDynamic` for run-time ones.
+static std::optional<Ints> getLastSizes(Emitter &e, Value input, size_t count) {
+  Ints shape = getTensorType(input).getShape();
+  return shape.size() < count ? getPooledSizes(e, input, count)
+                              : Ints(ArrayRef(shape).take_back(count));
+}
+
 /// The positions along one axis that each output pools, all of one length.
 using Windows = SmallVector<Ints>;
 
@@ -72,6 +79,11 @@ static Argument withIndices(Emitter &e, Value maxima, Value input,
       {pack(maxima), pack(Typed{e.squeeze(indices, last), Dtype::Int64})});
 }
 
+static Argument withoutIndices(Value maxima) {
+  return packTuple(
+      {pack(maxima), Opaque{"the indices of a pool along a run-time size"}});
+}
+
 //===----------------------------------------------------------------------===//
 // Fixed windows
 //===----------------------------------------------------------------------===//
@@ -93,9 +105,14 @@ static WindowSteps getSteps(ArrayRef<int64_t> sizes, const Ints &window,
                  steps.padHigh)) {
     if (stride < 1)
       continue;
-    int64_t slack = size + 2 * low - ((taps - 1) * dilation + 1);
-    int64_t lastStart = llvm::divideCeilSigned(slack, stride) * stride;
     // A last window that would start in the padding is dropped.
+    int64_t extent = (taps - 1) * dilation + 1;
+    if (ShapedType::isDynamic(size)) {
+      high += std::min(stride, extent - low) - 1;
+      continue;
+    }
+    int64_t slack = size + 2 * low - extent;
+    int64_t lastStart = llvm::divideCeilSigned(slack, stride) * stride;
     if (lastStart < size + low)
       high += lastStart - slack;
   }
@@ -106,7 +123,7 @@ template <size_t NumAxes>
 static Value maxPool(Emitter &e, Value input, const Ints &kernel,
                      const Ints &strides, const Ints &padding,
                      const Ints &dilations, bool ceilMode) {
-  std::optional<Ints> sizes = getPooledSizes(e, input, NumAxes);
+  std::optional<Ints> sizes = getLastSizes(e, input, NumAxes);
   if (!sizes)
     return {};
   Ints window = Emitter::perAxis(kernel, NumAxes);
@@ -123,6 +140,8 @@ static Argument maxPoolWithIndices(Emitter &e, Value input, const Ints &kernel,
       maxPool<NumAxes>(e, input, kernel, strides, padding, dilations, ceilMode);
   if (!maxima)
     return Poison();
+  if (ShapedType::isDynamicShape(*getLastSizes(e, input, NumAxes)))
+    return withoutIndices(maxima);
   auto pool = maxima.getDefiningOp<PoolOp>();
   Ints sizes = *getPooledSizes(e, input, pool.getWindow().size());
   Ints outputs = *getPooledSizes(e, maxima, sizes.size());
@@ -151,11 +170,35 @@ static Value divideByCounts(Emitter &e, Value sums, const NDArray &counts) {
   return e.div(sums, count ? e.scalar(*count) : e.constant(counts));
 }
 
+/// Divides by the number of terms in each window, along run-time sizes.
+static Value divideByRunTimeCounts(Emitter &e, PoolOp sums, bool countPadding) {
+  ArrayRef<int64_t> window = sums.getWindow(), low = sums.getPadLow();
+  if (!sums.getDimRule()->isPadded() ||
+      (countPadding && low == sums.getPadHigh()))
+    return divideByCounts(
+        e, sums,
+        NDArray({}, static_cast<double>(ShapedType::getNumElements(window))));
+  // The same pool counts them, over ones that include any padding that counts.
+  SmallVector<Size> sizes(ArrayRef<Size>(sums.getInput().getType().getSizes())
+                              .take_back(window.size()));
+  WindowSteps steps{Ints(sums.getStrides()), Ints(sums.getDilations()),
+                    Ints(low), Ints(sums.getPadHigh())};
+  if (countPadding) {
+    for (auto [size, before, after] :
+         llvm::zip_equal(sizes, steps.padLow, steps.padHigh)) {
+      size = size + 2 * before;
+      after -= std::exchange(before, 0);
+    }
+  }
+  return e.div(sums, e.pool(PoolKind::Sum, e.broadcastTo(e.scalar(1), sizes),
+                            window, steps));
+}
+
 template <size_t NumAxes>
 static Value avgPool(Emitter &e, Value input, const Ints &kernel,
                      const Ints &strides, const Ints &padding, bool ceilMode,
                      bool countPadding, std::optional<double> divisor) {
-  std::optional<Ints> sizes = getPooledSizes(e, input, NumAxes);
+  std::optional<Ints> sizes = getLastSizes(e, input, NumAxes);
   if (!sizes)
     return {};
   Ints window = Emitter::perAxis(kernel, NumAxes);
@@ -164,6 +207,10 @@ static Value avgPool(Emitter &e, Value input, const Ints &kernel,
   if (!sums)
     return {};
 
+  if (divisor)
+    return divideByCounts(e, sums, NDArray({}, *divisor));
+  if (ShapedType::isDynamicShape(*sizes))
+    return divideByRunTimeCounts(e, sums.getDefiningOp<PoolOp>(), countPadding);
   Ints shape = getTensorType(sums).getShape();
   NDArray counts(ArrayRef(shape).take_back(NumAxes), 1);
   forEachIndex(counts.getShape(), [&](ArrayRef<int64_t> index) {
@@ -176,7 +223,7 @@ static Value avgPool(Emitter &e, Value input, const Ints &kernel,
           std::min(start + taps, size + margin) - std::max(start, -margin));
     }
   });
-  return divideByCounts(e, sums, divisor ? NDArray({}, *divisor) : counts);
+  return divideByCounts(e, sums, counts);
 }
 
 //===----------------------------------------------------------------------===//
@@ -193,6 +240,17 @@ getAdaptiveWindow(int64_t index, int64_t size, int64_t outputs) {
 static Value adaptivePool(Emitter &e, PoolKind kind, Value input,
                           const Ints &outputs) {
   size_t numAxes = outputs.size();
+  std::optional<Ints> last = getLastSizes(e, input, numAxes);
+  if (!last)
+    return {};
+  if (ShapedType::isDynamicShape(*last) &&
+      llvm::all_of(outputs, [](int64_t count) { return count == 1; })) {
+    Reduction all = *Reduction::over(
+        e, input, llvm::to_vector(llvm::seq<int64_t>(-std::ssize(outputs), 0)));
+    return (kind == PoolKind::Sum ? all.mean({&e, input})
+                                  : all.max({&e, input}))
+        .value;
+  }
   std::optional<Ints> sizes = getPooledSizes(e, input, numAxes);
   if (!sizes)
     return {};
@@ -243,7 +301,9 @@ static Argument adaptiveMaxPool(Emitter &e, Value input, const Ints &counts) {
   Value maxima = adaptivePool(e, PoolKind::Max, input, outputs);
   if (!maxima)
     return Poison();
-  Ints sizes = *getPooledSizes(e, input, outputs.size());
+  Ints sizes = *getLastSizes(e, input, outputs.size());
+  if (ShapedType::isDynamicShape(sizes))
+    return withoutIndices(maxima);
   SmallVector<Windows> windows;
   for (auto [size, count] : llvm::zip_equal(sizes, outputs)) {
     // A short window repeats its last element, which cannot be a first maximum.

@@ -31,6 +31,7 @@ struct Real {
   }
   /// On booleans this is "or".
   Real max(Real y) const { return with(emitter->maximum(value, y.value)); }
+  Real min(Real y) const { return with(emitter->minimum(value, y.value)); }
   /// Takes this tensor as the condition.
   Real select(Real ifTrue, Real ifFalse) const {
     return with(emitter->select(value, ifTrue.value, ifFalse.value));

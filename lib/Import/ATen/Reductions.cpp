@@ -15,30 +15,42 @@ std::optional<Reduction> Reduction::over(Emitter &e, Value input,
   if (!input)
     return std::nullopt;
   int64_t rank = getTensorType(input).getRank();
-  Reduction reduction{{}, Ints(rank, 1)};
+  Reduction reduction{{}, getTensorType(input).getSizes()};
   for (int64_t dim :
        dims && !dims->empty() ? *dims : llvm::to_vector(llvm::seq(rank))) {
-    std::optional<StaticAxis> axis = e.getStaticAxis(input, dim, "reduce over");
+    std::optional<int64_t> axis = e.wrapAxis(dim, rank);
     if (!axis)
       return std::nullopt;
-    reduction.axes.push_back(axis->index);
-    reduction.window[axis->index] = axis->size;
+    reduction.axes.push_back(*axis);
   }
+  llvm::sort(reduction.axes);
+  reduction.axes.erase(llvm::unique(reduction.axes), reduction.axes.end());
   return reduction;
 }
 
-Value Reduction::pool(Emitter &e, PoolKind kind, Value input) const {
-  if (window.empty())
-    return input;
-  return e.pool(kind, input, window, WindowSteps::getDense(window));
+Size Reduction::getCount() const {
+  return getProduct(
+      llvm::map_to_vector(axes, [&](int64_t axis) { return sizes[axis]; }));
+}
+
+Real Reduction::count(Real like) const {
+  Size all = getCount();
+  if (all.isStatic())
+    return like.with(static_cast<double>(all.getStatic()));
+  return like.with(like.emitter->dropEps(like.emitter->iota(1, 0, 1, all)));
+}
+
+Real Reduction::getPositions(Real like) const {
+  return like.with(
+      like.emitter->iota(std::ssize(sizes), axes.front(), getCount()));
 }
 
 Real Reduction::sum(Real x) const {
-  return x.with(pool(*x.emitter, PoolKind::Sum, x.value));
+  return x.with(x.emitter->reduce(PoolKind::Sum, x.value, axes));
 }
 
 Real Reduction::max(Real x) const {
-  return x.with(pool(*x.emitter, PoolKind::Max, x.value));
+  return x.with(x.emitter->reduce(PoolKind::Max, x.value, axes));
 }
 
 Value Reduction::finish(Real x, std::optional<bool> keepDims) const {
@@ -51,10 +63,18 @@ static Real sumOf(const Reduction &all, Real x) { return all.sum(x); }
 static Real meanOf(const Reduction &all, Real x) { return all.mean(x); }
 static Real maxOf(const Reduction &all, Real x) { return all.max(x); }
 static Real minOf(const Reduction &all, Real x) { return all.min(x); }
-static Real anyOf(const Reduction &all, Real x) {
-  return all.max(1 - (x == 0));
+
+/// Unlike a maximum, a sum is also defined for an empty axis.
+static Real isAnySet(const Reduction &all, Real flags) {
+  return all.getCount().isStatic() ? all.max(flags) : all.sum(flags) > 0;
 }
-static Real allOf(const Reduction &all, Real x) { return 1 - all.max(x == 0); }
+
+static Real anyOf(const Reduction &all, Real x) {
+  return isAnySet(all, 1 - (x == 0));
+}
+static Real allOf(const Reduction &all, Real x) {
+  return 1 - isAnySet(all, x == 0);
+}
 
 template <Combine Fn>
 static Value reduce(Emitter &e, Value input, const Dims &dims,

@@ -164,9 +164,33 @@ static Value resizeBySingleFactors(Emitter &e, Value input, const Ints &sizes,
   return resize<M>(e, input, sizes, alignsCorners, factors);
 }
 
+/// Along run-time sizes, the positions are known only for whole factors.
+static Value repeatPositions(Emitter &e, Value input,
+                             ArrayRef<std::optional<Size>> factors) {
+  if (std::ssize(factors) != getTensorType(input).getRank() - 2 ||
+      llvm::any_of(factors, [](std::optional<Size> factor) {
+        return !factor || !factor->isStatic();
+      }))
+    return e.fail("a run-time size can only be resized by a whole factor");
+  for (auto [index, factor] : llvm::enumerate(factors))
+    input = emitRepeats(e, input, static_cast<int64_t>(index) + 2,
+                        factor->getStatic());
+  return input;
+}
+
 template <Mode M>
 static Value nearest(Emitter &e, Value input, const std::optional<Ints> &sizes,
                      const Factors &factors, std::monostate) {
+  Ints shape = getTensorType(input).getShape();
+  if (!sizes && factors && shape.size() > 2 &&
+      ShapedType::isDynamicShape(ArrayRef(shape).drop_front(2)))
+    return repeatPositions(
+        e, input,
+        llvm::map_to_vector(*factors, [](double factor) -> std::optional<Size> {
+          std::optional<int64_t> whole = snapToWhole(factor);
+          return whole && static_cast<double>(*whole) == factor ? whole
+                                                                : std::nullopt;
+        }));
   return resize<M>(e, input, sizes, /*alignsCorners=*/false, factors);
 }
 
@@ -179,12 +203,23 @@ static Value nearestBySingleFactors(Emitter &e, Value input, const Ints &sizes,
                                   first, second, third);
 }
 
+static Value nearestToRunTimeSizes(Emitter &e, Value input,
+                                   const SmallVector<Size> &sizes) {
+  SmallVector<std::optional<Size>> factors;
+  for (auto [size, own] :
+       llvm::zip(llvm::reverse(sizes),
+                 llvm::reverse(getTensorType(input).getSizes())))
+    factors.insert(factors.begin(), size.divide(own));
+  return repeatPositions(e, input, factors);
+}
+
 template <Mode M>
 static void addNearest(ConverterTable &table, StringRef prefix) {
   for (StringRef suffix : {"1d", "2d", "3d"}) {
     std::string name = (prefix + suffix).str();
     table.add({name}, nearestBySingleFactors<M>, ResultKind::Selected);
     table.add({name}, nearest<M>, ResultKind::Selected);
+    table.add({name}, nearestToRunTimeSizes, ResultKind::Selected);
   }
 }
 

@@ -10,11 +10,26 @@ using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
 
 /// Pools each element with all those in front of it.
-static Value poolPrefixes(Emitter &e, PoolKind kind, const Reduction &along,
+static Value poolPrefixes(Emitter &e, PoolKind kind, StaticAxis axis,
                           Value input) {
-  auto steps = WindowSteps::getDense(Ints(along.window.size(), 1));
-  steps.padLow[along.axes.front()] = along.getCount() - 1;
-  return e.pool(kind, input, along.window, steps);
+  Ints window(getTensorType(input).getRank(), 1);
+  auto steps = WindowSteps::getDense(window);
+  window[axis.index] = axis.size;
+  steps.padLow[axis.index] = axis.size - 1;
+  return e.pool(kind, input, window, steps);
+}
+
+/// No window has a run-time size, so each sum masks the terms behind its own.
+/// The terms' axis is never the last, which keeps their order.
+static Value sumPrefixes(Emitter &e, int64_t axis, Value input) {
+  QTensorType type = getTensorType(input);
+  Size size = type.getSize(axis);
+  if (size.isStatic())
+    return poolPrefixes(e, PoolKind::Sum, {axis, size.getStatic()}, input);
+  Value isTerm = e.unsqueeze(emitTriangle(e, size, size, 0, /*isLower=*/false),
+                             2, type.getRank() - 1 - axis);
+  Value terms = e.select(isTerm, e.unsqueeze(input, axis + 1), e.scalar(0));
+  return e.squeeze(e.reduce(PoolKind::Sum, terms, axis), axis);
 }
 
 static Typed cumsum(Emitter &e, Typed input, int64_t dim,
@@ -23,14 +38,14 @@ static Typed cumsum(Emitter &e, Typed input, int64_t dim,
   std::optional<Reduction> along = Reduction::over(e, input.value, Ints{dim});
   if (!along)
     return {};
-  Value sums = poolPrefixes(e, PoolKind::Sum, *along, input.value);
+  Value sums = sumPrefixes(e, along->axes.front(), input.value);
   return {wrapAround(e, sums, input.dtype), input.dtype};
 }
 
 /// The index is that of the last element so far that was the extreme, or NaN.
 template <bool IsMax>
 static Argument runningExtreme(Emitter &e, Value input, int64_t dim) {
-  std::optional<Reduction> along = Reduction::over(e, input, Ints{dim});
+  std::optional<StaticAxis> along = e.getStaticAxis(input, dim, "scan");
   if (!along)
     return Poison();
   auto runningMax = [&](Real y) {
@@ -38,8 +53,8 @@ static Argument runningExtreme(Emitter &e, Value input, int64_t dim) {
   };
   Real x{&e, input};
   Real values = IsMax ? runningMax(x) : -runningMax(-x);
-  Real positions = x.with(e.iota(std::ssize(along->window), along->axes.front(),
-                                 along->getCount()));
+  Real positions =
+      x.with(e.iota(getTensorType(input).getRank(), along->index, along->size));
   Real indices = runningMax((x == values).max(x.isNaN()) * positions);
   return packTuple({pack(values), pack(Typed{indices.value, Dtype::Int64})});
 }
@@ -111,8 +126,13 @@ static Typed prod(Emitter &e, Typed input, const std::optional<Ints> &dims,
   std::optional<Reduction> all = Reduction::over(e, input.value, dims);
   if (!all)
     return {};
-  for (int64_t axis : all->axes)
-    input.value = multiplyHalves(e, input.value, axis, all->window[axis]);
+  for (int64_t dim : all->axes) {
+    std::optional<StaticAxis> axis =
+        e.getStaticAxis(input.value, dim, "multiply along");
+    if (!axis)
+      return {};
+    input.value = multiplyHalves(e, input.value, dim, axis->size);
+  }
   return {wrapAround(e, all->finish({&e, input.value}, keepDims), input.dtype),
           input.dtype};
 }

@@ -15,11 +15,11 @@ using namespace mlir::qtensor::aten;
 /// Writes `source` into `target` at `indices` along `axis`. Along other axes
 /// the indices may broadcast, and a `source` with no axes is a fill.
 static Value scatterAlong(Emitter &e, Typed target, StaticAxis axis,
-                          Typed indices, Typed source) {
+                          Typed indices, Typed source, bool wraps) {
   int64_t rank = getTensorType(target.value).getRank(), own = axis.index;
-  // Reading the positions from a list has their range checked.
+  // Reading the positions from a list makes reals of constant ones.
   Value checked = e.gather(e.iota(rank, own, axis.size),
-                           getIndices(e, indices, axis.size), own);
+                           getIndices(e, indices, axis.size, wraps), own);
   Real wanted{&e, e.unsqueeze(checked, own)};
   std::optional<Reduction> overSources =
       Reduction::over(e, wanted.value, Ints{own + 1});
@@ -65,10 +65,12 @@ static Typed scatterByIndices(Emitter &e, Typed target, int64_t dim,
   Value part = cutToIndices(e, target.value, indices.value, axis->index);
   if (!part)
     return {};
-  Value update = scatterAlong(e, {part, target.dtype}, *axis, indices, source);
+  Value update = scatterAlong(e, {part, target.dtype}, *axis, indices, source,
+                              /*wraps=*/false);
   return {writeThroughView(e, target.value, part, update), target.dtype};
 }
 
+template <bool Wraps>
 static Typed scatterByList(Emitter &e, Typed target, int64_t dim, Typed indices,
                            Typed source) {
   std::optional<StaticAxis> axis = e.getStaticAxis(target.value, dim, "index");
@@ -81,7 +83,7 @@ static Typed scatterByList(Emitter &e, Typed target, int64_t dim, Typed indices,
         NDArray::alongAxis(std::ssize(sizes), axis->index, known->getValues()));
   else
     indices.value = e.reshape(indices.value, sizes);
-  return {scatterAlong(e, target, *axis, indices, source), target.dtype};
+  return {scatterAlong(e, target, *axis, indices, source, Wraps), target.dtype};
 }
 
 /// A true element of the mask takes the next element of the source.
@@ -107,6 +109,7 @@ static Typed maskedScatter(Emitter &e, Typed target, Value mask, Typed source) {
 void aten::addScatterConverters(ConverterTable &table) {
   table.startGroup("Scattering");
   table.add({"aten::scatter"}, scatterByIndices);
-  table.add({"aten::index_copy", "aten::index_fill"}, scatterByList);
+  table.add({"aten::index_copy"}, scatterByList</*Wraps=*/false>);
+  table.add({"aten::index_fill"}, scatterByList</*Wraps=*/true>);
   table.add({"aten::masked_scatter"}, maskedScatter);
 }

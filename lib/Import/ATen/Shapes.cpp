@@ -9,49 +9,6 @@ using namespace mlir::qtensor::aten;
 static int64_t getRank(Value value) { return getTensorType(value).getRank(); }
 
 //===----------------------------------------------------------------------===//
-// Sizes
-//===----------------------------------------------------------------------===//
-
-static Argument sizeOfAxis(Emitter &e, Value input, int64_t dim) {
-  std::optional<int64_t> axis = e.wrapAxis(dim, getRank(input));
-  return axis ? pack(getTensorType(input).getSize(*axis)) : Poison();
-}
-
-static Argument allSizes(Emitter &, Value input) {
-  Sequence list;
-  for (Size size : getTensorType(input).getSizes())
-    list.elements.push_back(pack(size));
-  return list;
-}
-
-static Argument length(Emitter &e, Value input) {
-  return sizeOfAxis(e, input, 0);
-}
-
-static Size numAxes(Emitter &, Value input) { return getRank(input); }
-
-static Size numElements(Emitter &, Value input) {
-  return getTensorType(input).getNumElements();
-}
-
-static Size sameSize(Emitter &, Size size) { return size; }
-
-static Size multiplySizes(Emitter &, Size lhs, Size rhs) { return lhs * rhs; }
-
-static Argument divideSizes(Emitter &e, Size lhs, Size rhs) {
-  if (std::optional<Size> quotient = lhs.divide(rhs))
-    return pack(*quotient);
-  e.emitError() << "the run-time size " << lhs
-                << " is not always a multiple of " << rhs;
-  return Poison();
-}
-
-static Argument divideSizesWithMode(Emitter &e, Size lhs, Size rhs,
-                                    StringRef /*roundingMode*/) {
-  return divideSizes(e, lhs, rhs);
-}
-
-//===----------------------------------------------------------------------===//
 // Reshapes
 //===----------------------------------------------------------------------===//
 
@@ -141,7 +98,8 @@ static Value reshapeLike(Emitter &e, Value input, Value other) {
   return e.reshape(input, getTensorType(other).getSizes());
 }
 
-static Value expand(Emitter &e, Value input, SmallVector<Size> sizes) {
+static Value expand(Emitter &e, Source source, SmallVector<Size> sizes) {
+  Value input = source.value;
   SmallVector<Size> own = getTensorType(input).getSizes();
   for (auto [size, kept] : llvm::zip(llvm::reverse(sizes), llvm::reverse(own)))
     size = size == -1 ? kept : size;
@@ -209,50 +167,71 @@ static std::optional<StaticAxis> getAxisToCut(Emitter &e, Value input,
   return e.getStaticAxis(input, dim, "cut along");
 }
 
+/// Along a run-time size, a position is taken to lie within the axis, and the
+/// function then refuses sizes that are too small for that.
+static Size resolvePosition(Size position, Size size) {
+  if (!position.isStatic())
+    return position;
+  int64_t bound = size.getUpperBound(), own = position.getStatic();
+  if (own <= -bound || own >= bound)
+    return own < 0 ? 0 : size;
+  return own < 0 ? size + own : own;
+}
+
 Value aten::emitSlice(Emitter &e, Value input, int64_t dim,
-                      std::optional<int64_t> start, std::optional<int64_t> end,
+                      std::optional<Size> start, std::optional<Size> end,
                       int64_t step) {
-  // A trace spells `x[:]` with the largest integer as its end.
-  if (start.value_or(0) == 0 && end.value_or(INT64_MAX) == INT64_MAX &&
-      step == 1)
+  std::optional<int64_t> axis = e.wrapAxis(dim, getRank(input));
+  if (!axis)
+    return {};
+  Size size = getTensorType(input).getSize(*axis);
+  Size first = resolvePosition(start.value_or(0), size),
+       last = resolvePosition(end.value_or(size), size);
+  if (first == 0 && last == size && step == 1)
     return input;
-  std::optional<StaticAxis> axis = getAxisToCut(e, input, dim);
-  if (!axis)
-    return {};
-  auto resolve = [&](int64_t position) {
-    return std::clamp<int64_t>(position < 0 ? position + axis->size : position,
-                               0, axis->size);
-  };
-  int64_t first = resolve(start.value_or(0));
-  int64_t span = resolve(end.value_or(axis->size)) - first;
-  if (span < 1 || step < 1)
+  std::optional<Size> span = last.minus(first);
+  if (!span)
+    return e.fail("a slice must not shrink as a run-time size grows");
+  if (span->getUpperBound() < 1 || step < 1)
     return e.fail("a slice must not be empty, and needs a positive step");
-  return e.slice(input, axis->index, first, llvm::divideCeilSigned(span, step),
-                 step);
+  step = std::min(step, span->getUpperBound());
+  if (step == 1 || (size.isStatic() && span->isStatic()))
+    return e.slice(input, *axis, first, span->ceilDiv(step), step);
+  // The room that two steps need is easier to prove than that of one.
+  return e.slice(e.slice(input, *axis, first, *span), *axis, 0,
+                 span->ceilDiv(step), step);
 }
 
-static Value narrow(Emitter &e, Value input, int64_t dim, int64_t start,
-                    int64_t count) {
-  std::optional<StaticAxis> axis = getAxisToCut(e, input, dim);
+static Value slice(Emitter &e, Source input, int64_t dim,
+                   std::optional<Size> start, std::optional<Size> end,
+                   int64_t step) {
+  return emitSlice(e, input.value, dim, start, end, step);
+}
+
+static Value narrow(Emitter &e, Value input, int64_t dim, Size start,
+                    Size count) {
+  std::optional<int64_t> axis = e.wrapAxis(dim, getRank(input));
   if (!axis)
     return {};
-  return e.slice(input, axis->index, start < 0 ? start + axis->size : start,
-                 count);
+  if (start.isStatic() && start.getStatic() < 0)
+    start = start + getTensorType(input).getSize(*axis);
+  return e.slice(input, *axis, start, count);
 }
 
-Value aten::emitSelect(Emitter &e, Value input, int64_t dim, int64_t index) {
+Value aten::emitSelect(Emitter &e, Value input, int64_t dim, Size index) {
   return e.squeeze(narrow(e, input, dim, index, 1),
                    dim < 0 ? dim + getRank(input) : dim);
 }
 
 static SmallVector<Value> splitWithSizes(Emitter &e, Value input,
-                                         const Ints &counts, int64_t dim) {
+                                         const SmallVector<Size> &counts,
+                                         int64_t dim) {
   SmallVector<Value> parts;
-  int64_t start = 0;
-  for (int64_t count : counts) {
+  Size start = 0;
+  for (Size count : counts) {
     if (!parts.emplace_back(narrow(e, input, dim, start, count)))
       break;
-    start += count;
+    start = start + count;
   }
   return parts;
 }
@@ -264,7 +243,7 @@ static SmallVector<Value> split(Emitter &e, Value input, int64_t count,
     return {};
   if (count < 1)
     return {e.fail("a split needs a positive size")};
-  Ints counts(axis->size / count, count);
+  SmallVector<Size> counts(axis->size / count, count);
   if (axis->size % count != 0)
     counts.push_back(axis->size % count);
   return splitWithSizes(e, input, counts, dim);
@@ -311,17 +290,6 @@ static Typed stackView(Emitter &e, const SmallVector<Typed> &inputs,
 }
 
 void aten::addShapeConverters(ConverterTable &table) {
-  table.startGroup("Sizes");
-  table.add({"aten::size"}, sizeOfAxis);
-  table.add({"aten::size", "prim::shape"}, allSizes);
-  table.add({"aten::len"}, length);
-  table.add({"aten::dim"}, numAxes);
-  table.add({"aten::numel"}, numElements);
-  table.add({"prim::NumToTensor", "aten::Int", "aten::IntImplicit"}, sameSize);
-  table.add({"aten::mul"}, multiplySizes);
-  table.add({"aten::floor_divide", "aten::floordiv"}, divideSizes);
-  table.add({"aten::div"}, divideSizesWithMode);
-
   constexpr ResultKind kView = ResultKind::View;
   table.startGroup("Views and joins");
   table.add({"aten::view"}, viewAsDtype);
@@ -349,7 +317,7 @@ void aten::addShapeConverters(ConverterTable &table) {
   table.add({"aten::mT"}, transposeMatrices, kView);
   table.add({"aten::t", "aten::numpy_T"}, reverseAxes, kView);
 
-  table.add({"aten::slice"}, emitSlice, kView);
+  table.add({"aten::slice"}, slice, kView);
   table.add({"aten::narrow"}, narrow, kView);
   table.add({"aten::select"}, emitSelect, kView);
   table.add({"aten::unbind"}, unbind, kView);

@@ -11,9 +11,8 @@ Value aten::emitArgmax(Emitter &e, Value input, int64_t dim) {
   if (!along)
     return {};
   Real x{&e, input};
-  auto last = static_cast<double>(along->getCount() - 1);
-  Real fromEnd = last - x.with(e.iota(std::ssize(along->window),
-                                      along->axes.front(), along->getCount()));
+  auto last = static_cast<double>(along->getCount().getUpperBound() - 1);
+  Real fromEnd = last - along->getPositions(x);
   Real isGreatest = (x == along->max(x)).max(x.isNaN());
   return (last - along->max(isGreatest * fromEnd)).value;
 }
@@ -81,7 +80,7 @@ static Argument emitSorted(Emitter &e, Value input, StaticAxis axis,
   if (!overOthers)
     return Poison();
   auto iota = [&](int64_t along, int64_t start, int64_t length) {
-    return a.with(e.iota(std::ssize(overOthers->window), along, length, start));
+    return a.with(e.iota(std::ssize(overOthers->sizes), along, length, start));
   };
   auto precedes = [&](Real x, Real y) {
     if (!descends)
@@ -191,7 +190,7 @@ static Argument mode(Emitter &e, Value input, int64_t dim, bool keepDims) {
                 overOthers->sum(b > a);
   scores = x.with(e.squeeze(scores.value, other));
   Reduction along = *Reduction::over(e, input, Ints{own});
-  Real positions = x.with(e.iota(std::ssize(along.window), own, axis->size));
+  Real positions = along.getPositions(x);
   Value indices = along.max((scores == along.max(scores)) * positions).value;
   return withElements(e, input, indices, own, keepDims);
 }

@@ -87,14 +87,14 @@ static Typed scatterToView(Emitter &e, Typed base, Value view, Typed source) {
 }
 
 static Typed sliceScatter(Emitter &e, Typed base, Typed source, int64_t dim,
-                          std::optional<int64_t> start,
-                          std::optional<int64_t> end, int64_t step) {
+                          std::optional<Size> start, std::optional<Size> end,
+                          int64_t step) {
   return scatterToView(e, base, emitSlice(e, base.value, dim, start, end, step),
                        source);
 }
 
 static Typed selectScatter(Emitter &e, Typed base, Typed source, int64_t dim,
-                           int64_t index) {
+                           Size index) {
   return scatterToView(e, base, emitSelect(e, base.value, dim, index), source);
 }
 

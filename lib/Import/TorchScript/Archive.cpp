@@ -150,7 +150,7 @@ OwningOpRef<ModuleOp> qtensor::importTorchScript(llvm::MemoryBufferRef archive,
   }
 
   DefaultFloatEnvironment environment;
-  Importer importer(loc, *inputTypes, strict);
+  Importer importer(loc, *inputTypes, signature.labels, strict);
   std::optional<Stack> arguments = bindArguments(
       *module, *forward, importer.getInputs(), signature.tree, loc);
   if (!arguments)

@@ -141,11 +141,21 @@ void CUDAContext::launchAll(Plan &plan, CUstream stream) {
     plan.replay(stream, ownStream.get());
 }
 
+void CUDAContext::finishRun(const Plan &plan, CUstream stream) {
+  verifyChecks([&](uint32_t buffer, size_t bytes) {
+    flags.resize(bytes);
+    copy(getAddress(flags.data()), plan.getArenaBuffer(buffer), bytes, stream);
+    synchronize(stream);
+    return std::span<const char>(flags);
+  });
+}
+
 void CUDAContext::runChecked(Tensors tensors) {
   DeviceScope scope(device);
   Plan &plan = prepare(tensors, Place::Host, /*isCapturing=*/false);
   inTurn(ownStream.get(), [&] { launchAll(plan, ownStream.get()); });
   wait();
+  finishRun(plan, ownStream.get());
 }
 
 void CUDAContext::profileChecked(Tensors tensors, std::span<double> seconds) {
@@ -154,6 +164,7 @@ void CUDAContext::profileChecked(Tensors tensors, std::span<double> seconds) {
   inTurn(ownStream.get(),
          [&] { profileLaunches(module, plan, ownStream.get(), seconds); });
   wait();
+  finishRun(plan, ownStream.get());
 }
 
 /// A kernel that was given any other address would fault, and after a fault the
@@ -196,7 +207,7 @@ void CUDAContext::enqueueChecked(Tensors tensors, void *handle) {
   // The caller's graph gets the kernels themselves, and the caller orders its
   // replays.
   if (isCapturing)
-    withStaging(stream, [&] { plan.launchEach(stream); });
-  else
-    inTurn(stream, [&] { launchAll(plan, stream); });
+    return withStaging(stream, [&] { plan.launchEach(stream); });
+  inTurn(stream, [&] { launchAll(plan, stream); });
+  finishRun(plan, stream);
 }

@@ -49,6 +49,8 @@ private:
   template <typename Launch>
   void inTurn(CUstream stream, Launch launch);
   void launchAll(Plan &plan, CUstream stream);
+  /// Waits for `stream` if the model has checks, and throws if one has failed.
+  void finishRun(const Plan &plan, CUstream stream);
 
   const Module &module;
   Device device;
@@ -70,6 +72,7 @@ private:
   /// Where the kernels find each input and output of the current run.
   std::vector<CUdeviceptr> addresses;
   std::vector<Staged> staged;
+  std::vector<char> flags;
 };
 
 } // namespace qtensor::runtime::cuda

@@ -48,7 +48,7 @@ Plan::Plan(const Module &module, const RunSizes &runSizes, size_t numInputs,
     step.blocks = countBlocks(*launch, runSizes);
     for (const qtm::Buffer *buffer : *launch->buffers())
       step.parameters.push_back(locate(*buffer, step));
-    for (int64_t &size : sizes)
+    for (int64_t &size : std::span(sizes).first(runSizes.countGiven()))
       step.parameters.push_back(&size);
   }
 }

@@ -22,6 +22,9 @@ public:
   bool isFor(const RunSizes &other) const { return sizes == other.getValues(); }
   uint64_t getArenaSize() const { return layout.size(); }
   bool hasLoops() const { return loops; }
+  CUdeviceptr getArenaBuffer(uint32_t index) const {
+    return arenaBuffers[index];
+  }
 
   /// Sets where the arena is, and each input and then each output.
   void bind(CUdeviceptr arena, std::span<const CUdeviceptr> addresses);

@@ -66,8 +66,9 @@ def Exec_ViewAttr : AttrDef<Exec_Dialect, "View"> {
     /// Returns the view whose axis `i` is axis `permutation[i]` of this one.
     ViewAttr transpose(::llvm::ArrayRef<int64_t> permutation) const;
 
-    /// Returns the part of `sizes` that begins at `starts`. Empty `steps` are 1.
-    ViewAttr slice(::llvm::ArrayRef<int64_t> starts,
+    /// Returns the part of `sizes` that begins at `starts`. Empty `steps` are
+    /// 1.
+    ViewAttr slice(::llvm::ArrayRef<Size> starts,
                    ::llvm::ArrayRef<Size> sizes,
                    ::llvm::ArrayRef<int64_t> steps = {}) const;
 
@@ -109,7 +110,8 @@ def Exec_ScheduleOp
     : Exec_Op<"schedule", [IsolatedFromAbove, NoTerminator, SingleBlock]> {
   let summary = "the buffers of a program, and its launches in order";
   let arguments = (ins OptionalAttr<StrAttr>:$input_tree,
-                       OptionalAttr<StrAttr>:$result_tree);
+                       OptionalAttr<StrAttr>:$result_tree,
+                       OptionalAttr<DictionaryAttr>:$least_sizes);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "attr-dict-with-keyword $region";
 
@@ -161,10 +163,26 @@ def Exec_LaunchOp : Exec_Op<"launch", [
     InSchedule,
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "runs a kernel on every thread, and waits for all of them";
+  let description = [{
+    With `block_rows`, the kernel's stores have `row_axes` of the same sizes.
+    Each block of that many rows, along the last of those axes, goes through all
+    stores in turn, and reads nothing that another block writes.
+  }];
   let arguments = (ins FlatSymbolRefAttr:$kernel,
                        Variadic<Exec_Buffer>:$buffers,
-                       OptionalAttr<Exec_GridAttr>:$grid);
-  let assemblyFormat = "$kernel `(` $buffers `)` (`grid` $grid^)? attr-dict";
+                       OptionalAttr<Exec_GridAttr>:$grid,
+                       OptionalAttr<ConfinedAttr<QTensor_IntAttr,
+                                                 [IntPositive]>>:$block_rows);
+  let assemblyFormat = [{
+    $kernel `(` $buffers `)` (`block_rows` $block_rows^)? (`grid` $grid^)?
+    attr-dict
+  }];
+}
+
+def Exec_FailIfOp : Exec_Op<"fail_if", [HasParent<"ScheduleOp">]> {
+  let summary = "fails the run if it ends with any byte of an alloc set";
+  let arguments = (ins Exec_Buffer:$flags, StrAttr:$message);
+  let assemblyFormat = "$flags `,` $message attr-dict";
 }
 
 def Exec_LoopOp : Exec_Op<"loop", [InSchedule, NoTerminator, SingleBlock]> {
@@ -179,6 +197,14 @@ def Exec_LoopOp : Exec_Op<"loop", [InSchedule, NoTerminator, SingleBlock]> {
 // Kernels
 //===----------------------------------------------------------------------===//
 
+def Exec_ScratchOp : Exec_Op<"scratch"> {
+  let summary = "a buffer that holds one block of rows at a time";
+  let description = "Its views have the strides of the whole tensor.";
+  let arguments = (ins QTensor_IntAttr:$bytes);
+  let results = (outs Exec_Buffer:$buffer);
+  let assemblyFormat = "$bytes attr-dict";
+}
+
 def Exec_LoadOp : Exec_Op<"load"> {
   let summary = "reads a tensor from a view of a buffer";
   let arguments = (ins Arg<Exec_Buffer, "", [MemRead]>:$buffer,
@@ -190,12 +216,17 @@ def Exec_LoadOp : Exec_Op<"load"> {
 
 def Exec_StoreOp : Exec_Op<"store"> {
   let summary = "writes a tensor to a view of a buffer";
-  let description = "A kernel never loads an element that it stores.";
+  let description = [{
+    Only a kernel that works by rows loads an element that it has stored.
+  }];
   let arguments = (ins AnyRankedTensor:$tensor,
                        Arg<Exec_Buffer, "", [MemWrite]>:$buffer,
-                       Exec_ViewAttr:$view);
-  let assemblyFormat =
-      "$tensor `:` type($tensor) `to` $buffer $view attr-dict";
+                       Exec_ViewAttr:$view,
+                       OptionalAttr<DenseI64ArrayAttr>:$row_axes);
+  let assemblyFormat = [{
+    $tensor `:` type($tensor) `to` $buffer $view (`row_axes` $row_axes^)?
+    attr-dict
+  }];
   let hasVerifier = 1;
 }
 

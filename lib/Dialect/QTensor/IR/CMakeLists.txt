@@ -6,11 +6,13 @@ add_qtensor_library(QTensorDialect
   Folders.cpp
   Grid.cpp
   GridAlgebra.cpp
+  LeastSizes.cpp
   NameOps.cpp
   QTensorAttrs.cpp
   QTensorDialect.cpp
   QTensorOps.cpp
   QTensorTypes.cpp
   Size.cpp
+  SizeSyntax.cpp
   TensorBuilder.cpp
   LINK QTensorSupport)

@@ -22,6 +22,23 @@ std::optional<unsigned> DimRule::getLoop(unsigned operand, int64_t axis) const {
   return dim.getPosition();
 }
 
+NDArray DimRule::sumOverReductions(unsigned operand,
+                                   const NDArray &values) const {
+  SmallVector<int64_t> shape(getNumLoops(), 1);
+  SmallVector<unsigned> loops;
+  for (auto [axis, size] : llvm::enumerate(values.getShape()))
+    shape[loops.emplace_back(operandMaps[operand].getDimPosition(axis))] = size;
+  NDArray sums(ArrayRef(shape).take_front(resultAxes.size()));
+  SmallVector<int64_t> loopIndex(shape.size(), 0);
+  const double *value = values.getValues().data();
+  forEachIndex(values.getShape(), [&](ArrayRef<int64_t> index) {
+    for (auto [loop, position] : llvm::zip(loops, index))
+      loopIndex[loop] = position;
+    sums.at(loopIndex) += *value++;
+  });
+  return sums;
+}
+
 /// An axis that shrinks to size 1 loses its name, so that it broadcasts.
 static void resize(Axis &axis, Size size) {
   if (size == 1 && axis.size != 1)
@@ -139,17 +156,13 @@ static FailureOr<DimRule> getWindowLoops(OpTy op, ArrayRef<int64_t> window,
     int64_t padding = rule.padLow[axis] + rule.padHigh[axis];
     if (taps == 1 && stride == 1 && padding == 0)
       continue;
-    Size size = rule.resultAxes[axis].size;
-    if (!size.isStatic())
-      return op.emitOpError()
-             << "cannot slide a window along the run-time size " << size;
     int64_t extent = (taps - 1) * dilation + 1;
-    int64_t padded = size.getStatic() + padding;
-    if (extent > padded)
+    Size padded = rule.resultAxes[axis].size + padding;
+    if (extent > padded.getUpperBound())
       return op.emitOpError()
              << "has a window of extent " << extent << ", but axis " << axis
              << " has only " << padded << " positions, padding included";
-    resize(rule.resultAxes[axis], (padded - extent) / stride + 1);
+    resize(rule.resultAxes[axis], (padded - extent + stride).floorDiv(stride));
     indices[axis] = indices[axis] * stride +
                     getAffineDimExpr(rank + index, op.getContext()) * dilation;
   }
@@ -162,6 +175,26 @@ FailureOr<DimRule> PoolOp::getDimRule() {
   if (succeeded(rule))
     rule->operandMaps = {
         AffineMap::get(rule->getNumLoops(), 0, indices, getContext())};
+  return rule;
+}
+
+FailureOr<DimRule> ReduceOp::getDimRule() {
+  DimRule rule;
+  llvm::append_range(rule.resultAxes, getInput().getType().getAxes());
+  SmallVector<unsigned> loops =
+      llvm::to_vector(llvm::seq<unsigned>(rule.resultAxes.size()));
+  int64_t least = 0;
+  for (int64_t axis : getAxes()) {
+    if (axis < least || axis >= std::ssize(loops))
+      return emitOpError() << "needs ascending axes of the shape "
+                           << getInput().getType().getAxes();
+    least = axis + 1;
+    loops[axis] = rule.getNumLoops();
+    rule.reductionSizes.push_back(rule.resultAxes[axis].size);
+    resize(rule.resultAxes[axis], 1);
+  }
+  rule.operandMaps = {AffineMap::getMultiDimMapWithTargets(
+      rule.getNumLoops(), loops, getContext())};
   return rule;
 }
 
@@ -309,17 +342,16 @@ FailureOr<DimRule> TransposeOp::getDimRule() {
 }
 
 /// Checks that `op` can cut or join `value` along `axis`.
-static LogicalResult verifyStaticAxis(Operation *op, Value value,
-                                      int64_t axis) {
+static LogicalResult verifyAxis(Operation *op, Value value, int64_t axis) {
   QTensorType type = getTensorType(value);
-  if (axis >= type.getRank() || !type.getSize(axis).isStatic())
-    return op->emitOpError() << "needs a static size along axis " << axis
+  if (axis >= type.getRank())
+    return op->emitOpError() << "needs an axis " << axis
                              << ", but the shape is " << type.getAxes();
   return success();
 }
 
 FailureOr<SmallVector<Axis>> GatherOp::inferAxes() {
-  if (failed(verifyStaticAxis(*this, getInput(), getAxis())))
+  if (failed(verifyAxis(*this, getInput(), getAxis())))
     return failure();
   SmallVector<Axis> axes(getInput().getType().getAxes());
   StringAttr name = std::exchange(axes[getAxis()], Axis()).name;
@@ -331,14 +363,34 @@ FailureOr<SmallVector<Axis>> GatherOp::inferAxes() {
   return axes;
 }
 
+bool SliceOp::isStatic() {
+  return getStart().isStatic() && getCount().isStatic() &&
+         getInput().getType().getSize(getAxis()).isStatic();
+}
+
+std::optional<Size> SliceOp::getRoom() {
+  std::optional<Size> rest =
+      getInput().getType().getSize(getAxis()).getRoomBeyond(getStart());
+  return rest ? rest->ceilDiv(std::min(getStep(), kMaxElements))
+                    .getRoomBeyond(getCount())
+              : rest;
+}
+
 FailureOr<SmallVector<Axis>> SliceOp::inferAxes() {
-  if (failed(verifyStaticAxis(*this, getInput(), getAxis())))
+  if (failed(verifyAxis(*this, getInput(), getAxis())))
     return failure();
   SmallVector<Axis> axes(getInput().getType().getAxes());
-  int64_t size = axes[getAxis()].size.getStatic();
-  if (getStart() >= size ||
-      getCount() - 1 > (size - 1 - getStart()) / getStep())
-    return emitOpError() << "reads past the end of an axis of size " << size;
+  auto isWithin = [](Size size, int64_t least) {
+    return size.getFactor() >= least && size.getUpperBound() <= kMaxElements;
+  };
+  if (!isWithin(getStart(), 0) || !isWithin(getCount(), 1))
+    return emitOpError("needs a start from 0 and a count from 1, within the "
+                       "limit of a tensor");
+  if (std::optional<Size> room = getRoom(); !room || room->getUpperBound() < 0)
+    return emitOpError() << (isStatic() ? "reads" : "may read")
+                         << " past the end of an axis of size "
+                         << axes[getAxis()].size << ": it takes " << getCount()
+                         << " from position " << getStart();
   resize(axes[getAxis()], getCount());
   return axes;
 }
@@ -348,12 +400,12 @@ FailureOr<SmallVector<Axis>> ConcatOp::inferAxes() {
     return emitOpError("needs at least one input");
   ArrayRef<Axis> first = getTensorType(getInputs().front()).getAxes();
   SmallVector<Axis> axes(first);
-  int64_t total = 0;
+  Size total = 0;
   for (Value input : getInputs()) {
-    if (failed(verifyStaticAxis(*this, input, getAxis())))
+    if (failed(verifyAxis(*this, input, getAxis())))
       return failure();
     QTensorType type = getTensorType(input);
-    total += type.getSize(getAxis()).getStatic();
+    total = total + type.getSize(getAxis());
     axes[getAxis()].size = type.getSize(getAxis());
     if (!llvm::equal(axes, type.getAxes(),
                      [](Axis lhs, Axis rhs) { return lhs.size == rhs.size; }))

@@ -34,6 +34,13 @@ Grid ConstantOp::inferGrid() {
                    declared.zeroPoint);
 }
 
+Grid IotaOp::inferGrid() {
+  int64_t last = std::min(getStart().getUpperBound(), Interval::kLimit) +
+                 getType().getNumElements().getUpperBound() - 1;
+  return Grid::get(EpsAttr::getPerTensor(getContext(), 1),
+                   {getStart().isStatic() ? getStart().getStatic() : 0, last});
+}
+
 Grid QuantizeOp::inferGrid() { return getQuantizer().getGrid(); }
 
 Grid DequantizeOp::inferGrid() { return getGrid(getInput()); }
@@ -108,10 +115,38 @@ Grid MinimumOp::inferGrid() {
                            [](auto a, auto b) { return std::min(a, b); });
 }
 
-Grid SelectOp::inferGrid() { return joinGrids(getCopiedGrids(*this)); }
+Grid SelectOp::inferGrid() {
+  std::optional<SmallVector<Grid>> grids = getCopiedGrids(*this);
+  Grid joined = joinGrids(grids), condition = getGrid(getCondition());
+  if (joined && condition && condition.range.getCount() == 1)
+    joined.range = (*grids)[condition.range.low == 0].range;
+  return joined;
+}
+
+/// Returns the range of `value`, if it is known to hold whole numbers.
+static std::optional<Interval> getWholeRange(Value value) {
+  auto one = EpsAttr::getPerTensor(value.getContext(), 1);
+  if (Grid grid = getGrid(value))
+    return grid.eps == one ? std::optional(grid.range) : std::nullopt;
+  std::optional<NDArray> constant = getUnbroadcastElements(value);
+  bool isWhole = constant && llvm::all_of(constant->getValues(), [](double x) {
+                   return x == std::trunc(x);
+                 });
+  return isWhole ? locateOnGrid(*constant, one) : std::nullopt;
+}
 
 Grid CompareOp::inferGrid() {
-  return Grid::get(EpsAttr::getPerTensor(getContext(), 1), {0, 1});
+  // Ranges can decide an order, which is how an index is proved to be in range.
+  Interval flags{0, 1};
+  std::optional<Interval> lhs = getWholeRange(getLhs()),
+                          rhs = getWholeRange(getRhs());
+  if (lhs && rhs &&
+      llvm::is_contained({Relation::Greater, Relation::GreaterOrEqual},
+                         getRelation())) {
+    int64_t margin = getRelation() == Relation::Greater;
+    flags = {lhs->low >= rhs->high + margin, lhs->high >= rhs->low + margin};
+  }
+  return Grid::get(EpsAttr::getPerTensor(getContext(), 1), flags);
 }
 
 Grid RoundOp::inferGrid() {
@@ -160,11 +195,15 @@ Grid ConvOp::inferGrid() { return inferContractionGrid(*this); }
 
 Grid ContractOp::inferGrid() { return inferContractionGrid(*this); }
 
-Grid PoolOp::inferGrid() {
-  Grid input = getAlignedGrid(*this, 0);
-  return getKind() == PoolKind::Max ? dropReducedFactors(*this, input)
-                                    : sumTerms(*this, input);
+static Grid inferPooledGrid(DimRuleOpInterface op, PoolKind kind) {
+  Grid input = getAlignedGrid(op, 0);
+  return kind == PoolKind::Max ? dropReducedFactors(op, input)
+                               : sumTerms(op, input);
 }
+
+Grid PoolOp::inferGrid() { return inferPooledGrid(*this, getKind()); }
+
+Grid ReduceOp::inferGrid() { return inferPooledGrid(*this, getKind()); }
 
 //===----------------------------------------------------------------------===//
 // Movement
@@ -225,12 +264,15 @@ Grid GatherOp::inferGrid() {
 
 Grid SliceOp::inferGrid() {
   return moveFactors(
-      getGrid(getInput()), [&](int64_t axis, DenseF64ArrayAttr steps) {
+      getGrid(getInput()),
+      [&](int64_t axis, DenseF64ArrayAttr steps) -> std::optional<EpsFactor> {
         if (axis != getAxis())
           return EpsFactor{axis, steps};
+        if (!isStatic())
+          return std::nullopt;
         SmallVector<double> kept;
-        for (int64_t i = 0; i < getCount(); ++i)
-          kept.push_back(steps[getStart() + i * getStep()]);
+        for (int64_t i : llvm::seq(getCount().getStatic()))
+          kept.push_back(steps[getStart().getStatic() + i * getStep()]);
         return EpsFactor{axis, DenseF64ArrayAttr::get(getContext(), kept)};
       });
 }
@@ -247,6 +289,7 @@ Grid ConcatOp::inferGrid() {
   for (auto [input, grid] : llvm::zip_equal(getInputs(), *grids)) {
     const EpsFactor &factor = grid.eps.getFactors().front();
     if (grid.eps.getFactors().size() != 1 ||
+        !getType().getSize(getAxis()).isStatic() ||
         factor.axis.value_or(getAxis()) != getAxis())
       return Grid::none();
     for (int64_t index : llvm::seq(getTensorType(input).getShape()[getAxis()]))

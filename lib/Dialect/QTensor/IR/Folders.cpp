@@ -21,7 +21,7 @@ static OpFoldResult foldMovement(Operation *op, bool isIdentity,
   if (isIdentity && op->getOperand(0).getType() == type)
     return op->getOperand(0);
   auto elements = dyn_cast_if_present<ElementsAttr>(operand);
-  if (!elements)
+  if (!elements || !type.getNumElements().isStatic())
     return {};
   return move(NDArray::fromAttr(elements)).toAttr(type.getElementType());
 }
@@ -100,10 +100,10 @@ OpFoldResult TransposeOp::fold(FoldAdaptor adaptor) {
 
 OpFoldResult SliceOp::fold(FoldAdaptor adaptor) {
   return foldMovement(
-      *this, /*isIdentity=*/true, adaptor.getInput(),
+      *this, /*isIdentity=*/true, isStatic() ? adaptor.getInput() : nullptr,
       [&](const NDArray &input) {
         SmallVector<int64_t> strides = computeStrides(input.getShape());
-        int64_t offset = getStart() * strides[getAxis()];
+        int64_t offset = getStart().getStatic() * strides[getAxis()];
         strides[getAxis()] *= getCount() == 1 ? 1 : getStep();
         return input.gather(getType().getShape(), strides, offset);
       });
@@ -123,6 +123,13 @@ OpFoldResult ConcatOp::fold(FoldAdaptor) {
     parts.push_back(part->broadcastTo(getTensorType(input).getShape()));
   }
   return NDArray::concat(parts, getAxis()).toAttr(getType().getElementType());
+}
+
+LogicalResult FailIfOp::canonicalize(FailIfOp op, PatternRewriter &rewriter) {
+  if (op.canFail())
+    return failure();
+  rewriter.eraseOp(op);
+  return success();
 }
 
 /// Merges a rescale that only clamps into the rescale that feeds it, which is

@@ -91,8 +91,9 @@ bool qtensor::holds(Relation relation, double lhs, double rhs) {
 //===----------------------------------------------------------------------===//
 
 LogicalResult SymbolAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                                 StringAttr name, int64_t bound) {
-  if (bound < 1 || bound > kMaxElements)
+                                 StringAttr name, int64_t bound,
+                                 ArrayRef<Size> terms, int64_t /*divisor*/) {
+  if (terms.empty() && (bound < 1 || bound > kMaxElements))
     return emitError() << "the bound of " << name << " must be from 1 to "
                        << kMaxElements << ", but is " << bound;
   return success();

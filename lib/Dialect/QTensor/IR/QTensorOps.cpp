@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #include "DimSyntax.h"
 
@@ -57,10 +58,13 @@ MutableArrayRef<OpOperand> qtensor::getCopiedOperands(Operation *op) {
     return operands.drop_front();
   if (isa<GatherOp>(op))
     return operands.take_front();
-  auto pool = dyn_cast<PoolOp>(op);
-  if (pool ? pool.getKind() == PoolKind::Max : op->hasTrait<SameStorage>())
-    return operands;
-  return {};
+  bool copies = TypeSwitch<Operation *, bool>(op)
+                    .Case<PoolOp, ReduceOp>(
+                        [](auto own) { return own.getKind() == PoolKind::Max; })
+                    .Default([](Operation *other) {
+                      return other->hasTrait<SameStorage>();
+                    });
+  return copies ? operands : MutableArrayRef<OpOperand>();
 }
 
 bool qtensor::isCopied(OpOperand &use) {
@@ -129,6 +133,16 @@ LogicalResult ConstantOp::verify() {
     return emitOpError() << "holds a " << stored
                          << ", which does not match its result";
   return NDArray::verifyAttr(getValue(), [&] { return emitOpError(); });
+}
+
+LogicalResult IotaOp::verify() {
+  Grid own = getGrid(*this),
+       law = getType().getRank() == 1 ? inferGrid() : Grid();
+  if (!law || getStart().getFactor() < 0 || own.eps != law.eps ||
+      own.zeroPoint != 0 || !own.range.contains(law.range))
+    return emitOpError("must give one axis of codes, with eps 1, no zero point "
+                       "and a range that holds them");
+  return success();
 }
 
 LogicalResult QuantizeOp::verify() {
@@ -233,6 +247,20 @@ LogicalResult ClampOp::verify() {
 
 LogicalResult PoolOp::verify() {
   return qtensor::detail::verifySameStorage(*this);
+}
+
+LogicalResult ReduceOp::verify() {
+  return qtensor::detail::verifySameStorage(*this);
+}
+
+bool ReduceOp::hasPartialSums() {
+  return getKind() == PoolKind::Sum && !getType().hasCodes() &&
+         getAxes() == ArrayRef(getType().getRank() - 1);
+}
+
+bool FailIfOp::canFail() {
+  Grid grid = getGrid(getFlags());
+  return !grid || grid.range != Interval();
 }
 
 LogicalResult ReshapeOp::verify() {

@@ -42,7 +42,7 @@ static LogicalResult verifyAxes(function_ref<InFlightDiagnostic()> emitError,
   Size numElements;
   llvm::SmallDenseSet<StringAttr> names;
   for (Axis axis : axes) {
-    if (axis.size.getFactor() < 1)
+    if (axis.size.getFactor() < 1 || axis.size.getUpperBound() < 1)
       return emitError() << "every size must be positive, but the shape is "
                          << axes;
     if (axis.name && !names.insert(axis.name).second)

@@ -2,9 +2,10 @@
 
 #include "qtensor/Dialect/QTensor/IR/Size.h"
 
-#include "qtensor/Dialect/QTensor/IR/QTensorAttrs.h"
+#include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
 
 #include "mlir/IR/Builders.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
@@ -46,15 +47,42 @@ SymbolAttr Size::asSymbol() const {
   return cast<SymbolAttr>(symbols[0]);
 }
 
+SmallVector<SymbolAttr, 2> Size::getBaseSymbols() const {
+  SetVector<SymbolAttr, SmallVector<SymbolAttr, 2>> found;
+  for (SymbolAttr symbol : getSymbols()) {
+    if (!symbol.isDerived())
+      found.insert(symbol);
+    for (Size term : symbol.getTerms())
+      found.insert_range(term.getBaseSymbols());
+  }
+  return found.takeVector();
+}
+
+static int64_t evaluateFloor(ArrayRef<Size> terms, int64_t divisor,
+                             function_ref<int64_t(Size)> getValue) {
+  int64_t sum = 0;
+  for (Size term : terms)
+    sum = llvm::checkedAdd(sum, getValue(term)).value_or(INT64_MAX);
+  return llvm::divideFloorSigned(sum, divisor);
+}
+
 int64_t Size::evaluate(function_ref<int64_t(SymbolAttr)> getValue) const {
   int64_t value = factor;
   for (SymbolAttr symbol : getSymbols())
-    value = multiplySaturating(value, getValue(symbol));
+    value = multiplySaturating(
+        value,
+        symbol.isDerived()
+            ? evaluateFloor(symbol.getTerms(), symbol.getDivisor(),
+                            [&](Size term) { return term.evaluate(getValue); })
+            : getValue(symbol));
   return value;
 }
 
 int64_t Size::getUpperBound() const {
-  return evaluate([](SymbolAttr symbol) { return symbol.getBound(); });
+  int64_t value = factor;
+  for (SymbolAttr symbol : getSymbols())
+    value = multiplySaturating(value, symbol.getBound());
+  return value;
 }
 
 Size Size::operator*(Size rhs) const {
@@ -85,6 +113,96 @@ void qtensor::addToSum(SmallVectorImpl<Size> &sum, Size term) {
     return sum.push_back(term);
   *like =
       *term.divide(term.getFactor()) * (like->getFactor() + term.getFactor());
+  if (*like == 0)
+    sum.erase(like);
+}
+
+/// Returns the derived symbol that `term` is a multiple of, or null.
+static SymbolAttr getLoneDerived(Size term) {
+  SmallVector<SymbolAttr, 2> symbols = term.getSymbols();
+  return symbols.size() == 1 && symbols.front().isDerived() ? symbols.front()
+                                                            : nullptr;
+}
+
+/// Returns the sum of `terms`, with the sums among them opened up.
+static SmallVector<Size> flatten(ArrayRef<Size> terms) {
+  SmallVector<Size> sum;
+  for (Size term : terms) {
+    SymbolAttr inner = getLoneDerived(term);
+    if (!inner || inner.getDivisor() != 1)
+      addToSum(sum, term);
+    else
+      for (Size part : inner.getTerms())
+        addToSum(sum, part * term.getFactor());
+  }
+  return sum;
+}
+
+/// `terms` must be in lowest terms, and not all static.
+static Size derive(SmallVector<Size> terms, int64_t divisor) {
+  std::ranges::sort(terms, {}, [](Size term) {
+    return std::pair(term.isStatic(), term.str());
+  });
+  std::string name = terms.front().str();
+  for (Size term : llvm::drop_begin(terms))
+    name +=
+        term.getFactor() < 0 ? " - " + (term * -1).str() : " + " + term.str();
+  name = "(" + name + ")";
+  if (divisor != 1)
+    name = "(" + name + " floordiv " + std::to_string(divisor) + ")";
+  MLIRContext *context = terms.front().getSymbols().front().getContext();
+  return Size(SymbolAttr::get(
+      context, StringAttr::get(context, name),
+      evaluateFloor(terms, divisor, std::mem_fn(&Size::getUpperBound)), terms,
+      divisor));
+}
+
+std::optional<Size> Size::getFloor(ArrayRef<Size> terms, int64_t divisor) {
+  SmallVector<Size> sum = flatten(terms);
+
+  // A lone quotient takes the other terms in, so that a chain of windows stays
+  // one formula. The negative of a floor is the ceiling of the negative.
+  auto isQuotient = [&](Size term) {
+    SymbolAttr inner = getLoneDerived(term);
+    return inner && std::abs(term.getFactor()) == 1 &&
+           inner.getDivisor() <= kMaxElements / divisor;
+  };
+  if (llvm::count_if(sum, isQuotient) == 1) {
+    Size quotient = *llvm::find_if(sum, isQuotient);
+    SymbolAttr inner = getLoneDerived(quotient);
+    llvm::erase(sum, quotient);
+    for (Size &term : sum)
+      term = term * inner.getDivisor();
+    for (Size term : inner.getTerms())
+      sum.push_back(term * quotient.getFactor());
+    if (quotient.getFactor() < 0)
+      sum.push_back(inner.getDivisor() - 1);
+    return getFloor(sum, divisor * inner.getDivisor());
+  }
+
+  int64_t constant = 0, common = 0;
+  for (Size term : sum) {
+    if (term.isStatic())
+      constant = term.getStatic();
+    else if (term.getFactor() < 0)
+      return std::nullopt;
+    else
+      common = std::gcd(common, term.getFactor());
+  }
+  llvm::erase_if(sum, std::mem_fn(&Size::isStatic));
+  if (sum.empty())
+    return llvm::divideFloorSigned(constant, divisor);
+
+  int64_t cancelled = std::gcd(common, divisor);
+  constant = llvm::divideFloorSigned(constant, cancelled);
+  divisor /= cancelled;
+  int64_t outer = divisor == 1 ? std::gcd(common / cancelled, constant) : 1;
+  for (Size &term : sum)
+    term = *term.divide(cancelled * outer);
+  addToSum(sum, constant / outer);
+  if (sum.size() == 1 && divisor == 1)
+    return sum.front() * outer;
+  return derive(std::move(sum), divisor) * outer;
 }
 
 Size qtensor::getProduct(ArrayRef<Size> sizes) {
@@ -103,10 +221,6 @@ SmallVector<Axis> qtensor::getUnnamedAxes(ArrayRef<int64_t> shape) {
   return llvm::map_to_vector(shape, [](int64_t size) { return Axis{size}; });
 }
 
-//===----------------------------------------------------------------------===//
-// Builtin attributes
-//===----------------------------------------------------------------------===//
-
 SmallVector<Axis> qtensor::getUnnamedAxes(ArrayRef<Size> sizes) {
   return llvm::map_to_vector(sizes, [](Size size) { return Axis{size}; });
 }
@@ -122,6 +236,10 @@ void qtensor::offerName(MutableArrayRef<Axis> axes, size_t index,
   if (!axes[index].name && !findAxis(axes, name))
     axes[index].name = name;
 }
+
+//===----------------------------------------------------------------------===//
+// Builtin attributes
+//===----------------------------------------------------------------------===//
 
 DictionaryAttr qtensor::encodeAxis(MLIRContext *context, Axis axis) {
   Builder builder(context);
@@ -167,105 +285,4 @@ std::optional<Axis> qtensor::decodeAxis(Attribute attr) {
     }
   }
   return axis;
-}
-
-//===----------------------------------------------------------------------===//
-// Syntax
-//===----------------------------------------------------------------------===//
-
-static void printName(raw_ostream &os, StringRef name) {
-  auto isWordChar = [](char c) { return llvm::isAlnum(c) || c == '_'; };
-  if (!name.empty() && !llvm::isDigit(name.front()) &&
-      llvm::all_of(name, isWordChar)) {
-    os << name;
-    return;
-  }
-  os << '"';
-  llvm::printEscapedString(name, os);
-  os << '"';
-}
-
-std::string qtensor::formatAxes(ArrayRef<Axis> axes) {
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  llvm::interleaveComma(axes, os, [&](Axis axis) {
-    if (axis.name) {
-      printName(os, axis.name);
-      os << ": ";
-    }
-    os << axis.size;
-  });
-  return "[" + text + "]";
-}
-
-raw_ostream &qtensor::operator<<(raw_ostream &os, Size size) {
-  llvm::ListSeparator times(" * ");
-  if (size.isStatic() || size.getFactor() != 1)
-    os << times << size.getFactor();
-  for (SymbolAttr symbol : size.getSymbols()) {
-    os << times << '?';
-    printName(os, symbol.getName());
-    os << '(' << symbol.getBound() << ')';
-  }
-  return os;
-}
-
-Diagnostic &qtensor::operator<<(Diagnostic &diag, Size size) {
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  os << size;
-  return diag << text;
-}
-
-Diagnostic &qtensor::operator<<(Diagnostic &diag, ArrayRef<Axis> axes) {
-  return diag << formatAxes(axes);
-}
-
-void qtensor::printSize(AsmPrinter &printer, Size size) {
-  printer.getStream() << size;
-}
-
-void qtensor::printAxes(AsmPrinter &printer, ArrayRef<Axis> axes) {
-  printer << formatAxes(axes);
-}
-
-ParseResult qtensor::parseSize(AsmParser &parser, Size &size) {
-  size = 1;
-  do {
-    SMLoc loc = parser.getCurrentLocation();
-    int64_t number = 0;
-    if (failed(parser.parseOptionalQuestion())) {
-      if (parser.parseInteger(number))
-        return failure();
-      if (number < 0)
-        return parser.emitError(loc, "a size cannot be negative");
-      size = size * number;
-      continue;
-    }
-    std::string name;
-    if (parser.parseKeywordOrString(&name) || parser.parseLParen() ||
-        parser.parseInteger(number) || parser.parseRParen())
-      return failure();
-    auto symbol = parser.getChecked<SymbolAttr>(
-        loc, parser.getContext(), parser.getBuilder().getStringAttr(name),
-        number);
-    if (!symbol)
-      return failure();
-    size = size * Size(symbol);
-  } while (succeeded(parser.parseOptionalStar()));
-  return success();
-}
-
-ParseResult qtensor::parseAxes(AsmParser &parser, SmallVectorImpl<Axis> &axes) {
-  return parser.parseCommaSeparatedList(
-      AsmParser::Delimiter::Square, [&]() -> ParseResult {
-        Axis &axis = axes.emplace_back();
-        std::string name;
-        if (succeeded(parser.parseOptionalKeywordOrString(&name))) {
-          axis.name = parser.getBuilder().getStringAttr(name);
-          if (parser.parseColon())
-            return failure();
-        }
-        return parseSize(parser, axis.size);
-      });
 }

@@ -79,12 +79,24 @@ Value TensorBuilder::indices(const NDArray &positions) {
   return codes(positions, EpsAttr::getPerTensor(getContext(), 1));
 }
 
-Value TensorBuilder::iota(int64_t rank, int64_t axis, int64_t count,
-                          int64_t start) {
-  if (!verifyAxisSize(count))
+Value TensorBuilder::iota(int64_t rank, int64_t axis, Size count, Size start) {
+  if (count.isStatic() && start.isStatic()) {
+    if (!verifyAxisSize(count.getStatic()))
+      return {};
+    auto numbers = llvm::to_vector_of<double>(
+        llvm::seq(start.getStatic(), (start + count).getStatic()));
+    return dequantize(indices(NDArray::alongAxis(rank, axis, numbers)));
+  }
+  QTensorType type = getType(Axis{count});
+  if (!type)
     return {};
-  auto numbers = llvm::to_vector_of<double>(llvm::seq(start, start + count));
-  return dequantize(indices(NDArray::alongAxis(rank, axis, numbers)));
+  auto op = IotaOp::create(builder, type, start);
+  Grid grid = op.inferGrid();
+  op.getResult().setType(QTensorType::get(
+      type.getAxes(), grid.range.getSignedType(getContext(), 32), grid));
+  SmallVector<Size> sizes(rank, 1);
+  sizes[axis] = count;
+  return dequantize(reshape(op, sizes));
 }
 
 Value TensorBuilder::dequantize(Value codes) {
@@ -109,6 +121,11 @@ Value TensorBuilder::pool(PoolKind kind, Value input, ArrayRef<int64_t> window,
     return {};
   return create<PoolOp>(kind, input, window, steps.strides, steps.dilations,
                         steps.padLow, steps.padHigh);
+}
+
+Value TensorBuilder::reduce(PoolKind kind, Value input,
+                            ArrayRef<int64_t> axes) {
+  return input && !axes.empty() ? create<ReduceOp>(kind, input, axes) : input;
 }
 
 //===----------------------------------------------------------------------===//
@@ -177,8 +194,8 @@ Value TensorBuilder::diagonal(Value input, int64_t first, int64_t second) {
                size.getStatic() + 1);
 }
 
-Value TensorBuilder::slice(Value input, int64_t axis, int64_t start,
-                           int64_t count, int64_t step) {
+Value TensorBuilder::slice(Value input, int64_t axis, Size start, Size count,
+                           int64_t step) {
   return input ? create<SliceOp>(input, axis, start, count, step) : Value();
 }
 

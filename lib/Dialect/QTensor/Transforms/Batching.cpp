@@ -91,6 +91,10 @@ static void shiftAxes(Operation *op, int64_t shift) {
   TypeSwitch<Operation *>(op)
       .Case<ConcatOp, GatherOp, SliceOp>(
           [&](auto own) { own.setAxis(own.getAxis() + shift); })
+      .Case([&](ReduceOp reduce) {
+        reduce.setAxes(llvm::map_to_vector(
+            reduce.getAxes(), [&](int64_t axis) { return axis + shift; }));
+      })
       .Case([&](TransposeOp transpose) {
         Ints permutation = llvm::to_vector(llvm::seq(shift));
         for (int64_t axis : transpose.getPermutation())

@@ -17,6 +17,9 @@ add_qtensor_library(QTensorTransforms
   RecognizeQuantizers.cpp
   Rescaler.cpp
   ResolveDims.cpp
+  RunTimeSteps.cpp
   Table.cpp
   TensorMap.cpp
+  Views.cpp
+  Weights.cpp
   LINK QTensorDialect)

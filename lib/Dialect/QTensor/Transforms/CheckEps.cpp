@@ -1,6 +1,7 @@
 //===- CheckEps.cpp - Report where eps is contradicted or lost ------------===//
 
 #include "AffineForm.h"
+#include "Views.h"
 #include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
@@ -15,6 +16,10 @@ namespace mlir::qtensor {
 
 using namespace mlir;
 using namespace mlir::qtensor;
+
+static StringRef describeJoin(Operation *op) {
+  return isa<SelectOp>(op) ? "where or branch" : op->getName().stripDialect();
+}
 
 namespace {
 
@@ -31,8 +36,10 @@ public:
                       llvm::any_of(op->getResults(), [&](Value result) {
                         return isUsedUnquantized(result);
                       });
+      // What a run-time step is chosen from gets quantized.
       if (passesOn || isa<func::ReturnOp, YieldOp, ConvOp, ContractOp>(op))
-        usedUnquantized.insert_range(op->getOperands());
+        usedUnquantized.insert_range(
+            op->getOperands().drop_back(isa<ScaleOp>(op)));
       if (isa<EncodeOp, RoundOp>(op) ||
           (!isa<QuantizeOp, ApplyOp>(op) &&
            llvm::any_of(op->getResults(),
@@ -84,13 +91,21 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
       return signalPassFailure();
     const auto &provenance = getAnalysis<EpsProvenance>();
     function.walk([&](WhileOp loop) { checkCarriedGrids(loop); });
+    function.walk([&](FailIfOp check) {
+      if (check->getParentOfType<WhileOp>() && check.canFail())
+        reportError(check) << "in a loop that runs on tensor values, this "
+                              "cannot be checked at run time: "
+                           << check.getMessage() << "; clamp them first";
+    });
     function.walk([&](EpsLawOpInterface op) {
       Grid law = op.inferGrid();
       checkDeclaredGrid(op, law);
       if (provenance.isUsedAsInteger(op->getResult(0)))
         checkIntegerWidth(op, law);
-      if (!law && op->hasTrait<OperandEpsMustAgree>())
+      if (!law && op->hasTrait<OperandEpsMustAgree>()) {
         checkAgreement(op, provenance);
+        checkRunTimeSteps(op, provenance);
+      }
       if (!law && isa<ConvOp, ContractOp>(op))
         checkFloatContraction(op, provenance);
       if (auto gather = dyn_cast<GatherOp>(*op))
@@ -135,7 +150,7 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
         hasWholeSteps(getGrid(op->getOperand(1))))
       reportError(op) << "an integer that is divided by a tensor may have at "
                          "most 24 bits; clamp it first";
-    if (isa<ConvOp, ContractOp, PoolOp>(op) &&
+    if (isa<ConvOp, ContractOp, PoolOp, ReduceOp>(op) &&
         llvm::all_of(op->getOperands(),
                      [](Value v) { return hasWholeSteps(getGrid(v)); }) &&
         (!law || getLargest(law) > Interval::kLimit))
@@ -183,9 +198,7 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
       if (stepsAgree(lhs.eps, rhs.eps, lhs.range + rhs.range))
         continue;
       InFlightDiagnostic diag = reportUnlessLenient(op);
-      diag << "eps is lost: this "
-           << (isa<SelectOp>(op) ? "where or branch"
-                                 : op->getName().stripDialect())
+      diag << "eps is lost: this " << describeJoin(op)
            << " has operands of eps " << describeEps(lhs.eps) << " and "
            << describeEps(rhs.eps)
            << ", and no quantizer follows; quantize the result, or give both "
@@ -196,6 +209,21 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
             << " comes from here";
       return;
     }
+  }
+
+  void checkRunTimeSteps(Operation *op, const EpsProvenance &provenance) {
+    ValueRange operands = op->getOperands().drop_front(isa<SelectOp>(op));
+    auto first = operands.front().getDefiningOp<ScaleOp>();
+    auto last = operands.back().getDefiningOp<ScaleOp>();
+    if (!first || !last || isSameTensor(first.getStep(), last.getStep()) ||
+        !provenance.isUsedUnquantized(op->getResult(0)))
+      return;
+    InFlightDiagnostic diag = reportUnlessLenient(op);
+    diag << "eps is lost: this " << describeJoin(op)
+         << " has operands of two different run-time steps, and no quantizer "
+            "follows; quantize the result";
+    for (ScaleOp scale : {first, last})
+      diag.attachNote(scale.getStep().getLoc()) << "one step comes from here";
   }
 
   void checkFloatContraction(Operation *op, const EpsProvenance &provenance) {
@@ -213,7 +241,8 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
 
   void checkIndices(GatherOp op, const EpsProvenance &provenance) {
     Grid grid = getGrid(op.getIndices());
-    int64_t size = op.getInput().getType().getSize(op.getAxis()).getStatic();
+    int64_t size =
+        op.getInput().getType().getSize(op.getAxis()).getUpperBound();
     bool areWhole = grid && grid.eps.getPerTensorStep() == 1;
     if (areWhole && Interval{0, size - 1}.contains(grid.range))
       return;

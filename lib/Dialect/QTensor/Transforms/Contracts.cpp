@@ -13,8 +13,6 @@ bool qtensor::hasQTensors(func::FuncOp function) {
 }
 
 /// Checks that a caller can tell each symbol's value from an argument's shape.
-/// Ops cannot make up symbols, so those of the arguments are all that there
-/// are.
 static LogicalResult verifySymbols(func::FuncOp function) {
   DenseMap<StringAttr, SymbolAttr> byName;
   for (Value argument : function.getArguments()) {
@@ -22,7 +20,7 @@ static LogicalResult verifySymbols(func::FuncOp function) {
       if (size.isStatic())
         continue;
       SymbolAttr symbol = size.asSymbol();
-      if (!symbol)
+      if (!symbol || symbol.isDerived())
         return emitError(argument.getLoc())
                << "the size of an argument must be a number or one symbol, but "
                   "is "
@@ -32,7 +30,21 @@ static LogicalResult verifySymbols(func::FuncOp function) {
                << "symbol " << symbol.getName() << " has two bounds";
     }
   }
-  return success();
+
+  // Only these ops can bring in a size that no operand has.
+  WalkResult walked = function.walk([&](Operation *op) -> WalkResult {
+    if (!isa<IotaOp, BroadcastOp, SliceOp>(op))
+      return WalkResult::advance();
+    Size size = getTensorType(op->getResult(0)).getNumElements();
+    if (Attribute start = op->getInherentAttr("start").value_or(Attribute()))
+      size = size * (getSizeOf(start) + 1);
+    for (SymbolAttr symbol : size.getBaseSymbols())
+      if (byName.lookup(symbol.getName()) != symbol)
+        return op->emitOpError()
+               << "uses the size " << Size(symbol) << ", which no argument has";
+    return WalkResult::advance();
+  });
+  return failure(walked.wasInterrupted());
 }
 
 LogicalResult qtensor::verifyOnlyQTensorOps(func::FuncOp function) {

@@ -11,7 +11,7 @@ static std::optional<bool> classifyWeights(Value value, int depth = 0) {
   // Far deeper than any converter goes, and it keeps the search linear.
   constexpr int kMaxDepth = 32;
   Operation *op = value.getDefiningOp();
-  if (!op || depth == kMaxDepth || isa<ConvOp, ContractOp, WhileOp>(op))
+  if (!op || depth == kMaxDepth || isa<ConvOp, ContractOp, WhileOp, IotaOp>(op))
     return std::nullopt;
   bool hadEps = static_cast<bool>(getGrid(value));
   for (OpOperand &use : op->getOpOperands()) {
@@ -54,6 +54,8 @@ std::string qtensor::explainFloat(Operation *op) {
   if (auto reason =
           op->getAttrOfType<StringAttr>(QTensorDialect::kFloatReasonAttrName))
     return reason.str();
+  if (isa<ScaleOp>(op))
+    return "its eps is chosen at run time";
   if (auto apply = dyn_cast<ApplyOp>(op))
     return (stringifyFunction(apply.getFunction()) +
             " is not a function of one tensor of at most 16 bits, with a "
@@ -94,7 +96,7 @@ void FloatFinder::visit(Block &block) {
   for (Operation &op : block.without_terminator()) {
     if (auto loop = dyn_cast<WhileOp>(op))
       visit(loop);
-    else
+    else if (!isa<FailIfOp>(op))
       visit(&op);
   }
 }

@@ -1,6 +1,7 @@
 //===- FoldStack.cpp - Turn stacks of slices into views -------------------===//
 
 #include "MergeSiblings.h"
+#include "Views.h"
 #include "qtensor/Dialect/QTensor/IR/TensorBuilder.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
@@ -18,42 +19,33 @@ static SmallVector<Size> getLongSizes(ArrayRef<Size> sizes) {
   return llvm::filter_to_vector(sizes, [](Size size) { return size != 1; });
 }
 
-/// Returns the slice that `part` is, but for axes of size 1, or null.
+static int64_t getStart(SliceOp slice) { return slice.getStart().getStatic(); }
+static int64_t getCount(SliceOp slice) { return slice.getCount().getStatic(); }
+
+/// Returns the static slice that `part` is, but for axes of size 1, or null.
 static SliceOp findSlice(Value part) {
   Value source = part;
   while (auto reshape = source.getDefiningOp<ReshapeOp>())
     source = reshape.getInput();
   bool keepsLongAxes = getLongSizes(getTensorType(source).getSizes()) ==
                        getLongSizes(getTensorType(part).getSizes());
-  return keepsLongAxes ? source.getDefiningOp<SliceOp>() : nullptr;
-}
-
-/// Whether two tensors are one, or are the same view of one, as `x[0]` is each
-/// time that it is written.
-static bool isSameTensor(Value lhs, Value rhs) {
-  Operation *left = lhs.getDefiningOp(), *right = rhs.getDefiningOp();
-  return lhs == rhs ||
-         (isa_and_present<SliceOp, ReshapeOp, TransposeOp>(left) && right &&
-          OperationEquivalence::isEquivalentTo(
-              left, right,
-              [](Value a, Value b) { return success(isSameTensor(a, b)); },
-              /*markEquivalent=*/nullptr,
-              OperationEquivalence::IgnoreLocations));
+  auto slice = source.getDefiningOp<SliceOp>();
+  return keepsLongAxes && slice && slice.isStatic() ? slice : nullptr;
 }
 
 /// Returns the one slice that `slices` make up end to end, if they do.
 static Value joinEndToEnd(TensorBuilder &b, MutableArrayRef<SliceOp> slices) {
   SliceOp first = slices.front();
-  int64_t step = first.getCount() > 1 ? first.getStep()
-                                      : slices[1].getStart() - first.getStart();
+  int64_t step = getCount(first) > 1 ? first.getStep()
+                                     : getStart(slices[1]) - getStart(first);
   int64_t count = 0;
   for (SliceOp slice : slices) {
-    if (step < 1 || slice.getStart() != first.getStart() + count * step ||
-        (slice.getCount() > 1 && slice.getStep() != step))
+    if (step < 1 || getStart(slice) != getStart(first) + count * step ||
+        (getCount(slice) > 1 && slice.getStep() != step))
       return {};
-    count += slice.getCount();
+    count += getCount(slice);
   }
-  return b.slice(first.getInput(), first.getAxis(), first.getStart(), count,
+  return b.slice(first.getInput(), first.getAxis(), getStart(first), count,
                  step);
 }
 
@@ -61,19 +53,19 @@ static Value joinEndToEnd(TensorBuilder &b, MutableArrayRef<SliceOp> slices) {
 /// front of the one that they cut, if they are alike and evenly spaced.
 static Value numberSlices(TensorBuilder &b, MutableArrayRef<SliceOp> slices) {
   SliceOp first = slices.front();
-  int64_t axis = first.getAxis(), count = first.getCount();
-  int64_t spacing = slices[1].getStart() - first.getStart();
+  int64_t axis = first.getAxis(), count = getCount(first);
+  int64_t spacing = getStart(slices[1]) - getStart(first);
   for (auto [index, slice] : llvm::enumerate(slices))
-    if (slice.getCount() != count || slice.getStep() != first.getStep() ||
-        slice.getStart() !=
-            first.getStart() + static_cast<int64_t>(index) * spacing)
+    if (getCount(slice) != count || slice.getStep() != first.getStep() ||
+        getStart(slice) !=
+            getStart(first) + static_cast<int64_t>(index) * spacing)
       return {};
 
   // Each slice must lie within one row of a window that fits into the source.
   SmallVector<Size> sizes = first.getInput().getType().getSizes();
   int64_t window = std::ssize(slices) * spacing;
-  int64_t start = std::min(first.getStart(), sizes[axis].getStatic() - window);
-  int64_t offset = first.getStart() - start;
+  int64_t start = std::min(getStart(first), sizes[axis].getStatic() - window);
+  int64_t offset = getStart(first) - start;
   if (start < 0 || offset + (count - 1) * first.getStep() >= spacing)
     return {};
   sizes[axis] = spacing;
@@ -103,10 +95,10 @@ static Value findView(ConcatOp op) {
   if (!llvm::all_equal(llvm::map_range(op.getInputs(), getSizes)))
     return {};
 
-  Value numbered = first.getCount() == 1 &&
-                           llvm::all_equal(llvm::map_range(slices, getSizes))
-                       ? joinEndToEnd(b, slices)
-                       : numberSlices(b, slices);
+  Value numbered =
+      getCount(first) == 1 && llvm::all_equal(llvm::map_range(slices, getSizes))
+          ? joinEndToEnd(b, slices)
+          : numberSlices(b, slices);
   if (!numbered)
     return {};
   // The axis that numbers the parts goes behind as many long axes as the concat

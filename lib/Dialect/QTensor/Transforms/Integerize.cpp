@@ -9,6 +9,7 @@
 #include "MergeSiblings.h"
 #include "Pointwise.h"
 #include "RangeFolds.h"
+#include "RunTimeSteps.h"
 #include "Table.h"
 #include "TensorMap.h"
 #include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
@@ -50,6 +51,7 @@ private:
   MaybeForm visitCopy(Operation *op);
   void visitBlock(ArrayRef<Operation *> oldOps);
   void visitLoop(WhileOp old);
+  Value emitOperand(OpOperand &use);
   void cloneAsItIs(Operation *op);
 
   Value emitLookup(const Table &table, QuantizerAttr quantizer);
@@ -341,7 +343,7 @@ MaybeForm Integerizer::visit(Operation *op) {
   return TypeSwitch<Operation *, MaybeForm>(op)
       .Case<ConstantOp, QuantizeOp, AddOp, MulOp, DivOp, RoundOp, CompareOp>(
           [&](auto concrete) { return visit(concrete); })
-      .Case<ConvOp, ContractOp, PoolOp>(
+      .Case<ConvOp, ContractOp, PoolOp, ReduceOp>(
           [&](auto) { return visitAccumulation(op); })
       .Case([&](DequantizeOp dequantize) {
         return AffineForm::of(tensors.getStored(dequantize.getInput()));
@@ -359,6 +361,21 @@ MaybeForm Integerizer::visit(Operation *op) {
 // The function
 //===----------------------------------------------------------------------===//
 
+/// Returns what an op that stays as it is should read in place of `use`.
+Value Integerizer::emitOperand(OpOperand &use) {
+  Operation *op = use.getOwner();
+  Value old = use.get();
+  // The terms of a contraction with a run-time zero point cancel, so they are
+  // added as integers.
+  if (isa<ScaleOp>(op) && use.getOperandNumber() == 0 && tensors.hasForm(old) &&
+      getGrid(old))
+    return tensors.getRescaler(old).emitReals(
+        AffineForm::of(tensors.getCodes(old)));
+  bool isControl =
+      isa<FailIfOp>(op) || (!isCopied(use) && !getCopiedOperands(op).empty());
+  return isControl ? tensors.getControl(old) : tensors.getStored(old);
+}
+
 void Integerizer::cloneAsItIs(Operation *op) {
   if (auto encode = dyn_cast<EncodeOp>(op);
       encode && getGrid(encode.getInput())) {
@@ -369,9 +386,7 @@ void Integerizer::cloneAsItIs(Operation *op) {
   }
   SmallVector<Value> operands;
   for (OpOperand &use : op->getOpOperands())
-    operands.push_back(isCopied(use) || getCopiedOperands(op).empty()
-                           ? tensors.getStored(use.get())
-                           : tensors.getControl(use.get()));
+    operands.push_back(emitOperand(use));
   if (isa<DropEpsOp>(op))
     return tensors.recordStored(op->getResult(0), operands.front());
 
@@ -489,7 +504,9 @@ struct Integerize final : qtensor::impl::IntegerizePassBase<Integerize> {
     RewritePatternSet before(&getContext()), after(&getContext());
     populateHoistQuantizersPatterns(before);
     populateRangeFoldPatterns(before);
-    after.add(mergeSiblingEpilogues);
+    FailIfOp::getCanonicalizationPatterns(before, &getContext());
+    before.add(splitZeroPoint);
+    populateMergeEpiloguesPatterns(after);
     RescaleOp::getCanonicalizationPatterns(after, &getContext());
     if (failed(verifyEpsInferred(function)) ||
         failed(applyPatternsGreedily(function, std::move(before))))

@@ -1,6 +1,7 @@
 //===- MergeEpilogues.cpp - One epilogue for merged matmuls ---------------===//
 
 #include "MergeSiblings.h"
+#include "Views.h"
 
 #include <cmath>
 
@@ -8,12 +9,12 @@ using namespace mlir;
 using namespace mlir::qtensor;
 
 namespace {
-/// The ops that each read one slice of a contraction, in the order of those.
+/// The ops that each read one slice of a tensor, in the order of those.
 struct Epilogues {
   int64_t axis;
   SmallVector<Operation *> ops;
 
-  static std::optional<Epilogues> match(ContractOp contraction);
+  static std::optional<Epilogues> match(Value whole);
   /// Joins a constant of each op, which may vary along `axis` alone.
   NDArray join(function_ref<NDArray(Operation *)> getPart) const;
   NDArray joinOperands(unsigned index) const {
@@ -24,14 +25,17 @@ struct Epilogues {
 };
 } // namespace
 
-std::optional<Epilogues> Epilogues::match(ContractOp contraction) {
+std::optional<Epilogues> Epilogues::match(Value whole) {
   SmallVector<SliceOp> slices;
-  for (Operation *user : contraction->getUsers())
-    if (!slices.emplace_back(dyn_cast<SliceOp>(user)) || !user->hasOneUse())
+  for (Operation *user : whole.getUsers())
+    if (!slices.emplace_back(dyn_cast<SliceOp>(user)) || !user->hasOneUse() ||
+        user->user_begin()->getBlock() != whole.getParentBlock() ||
+        !slices.back().isStatic())
       return std::nullopt;
   if (slices.size() < 2)
     return std::nullopt;
-  std::ranges::sort(slices, {}, [](SliceOp slice) { return slice.getStart(); });
+  std::ranges::sort(slices, {},
+                    [](SliceOp slice) { return slice.getStart().getStatic(); });
 
   Epilogues found{slices.front().getAxis(), {}};
   int64_t end = 0;
@@ -39,19 +43,27 @@ std::optional<Epilogues> Epilogues::match(ContractOp contraction) {
     std::optional<NDArray> constant = getConstantElements(operand);
     return constant && constant->size() == constant->getShape()[found.axis];
   };
+  auto hasJoinableOperands = [&](Operation *op) {
+    auto scale = dyn_cast<ScaleOp>(op);
+    if (!scale)
+      return llvm::all_of(op->getOperands().drop_front(), isPerChannel);
+    return isSameTensor(scale.getStep(), found.ops.front()->getOperand(1)) &&
+           scale.getStep().getType().getSize(found.axis) == 1 &&
+           scale.getStep() != scale.getCounts();
+  };
   for (SliceOp slice : slices) {
     Operation *op = found.ops.emplace_back(*slice->user_begin());
     if (slice.getAxis() != found.axis || slice.getStart() != end ||
-        slice.getStep() != 1 || !isa<AddOp, RescaleOp>(op) ||
+        slice.getStep() != 1 || !isa<AddOp, RescaleOp, ScaleOp>(op) ||
         op->getName() != found.ops.front()->getName() ||
-        !llvm::all_of(op->getOperands().drop_front(), isPerChannel) ||
+        !hasJoinableOperands(op) ||
         getTensorType(op->getResult(0)).getSizes() !=
             slice.getType().getSizes())
       return std::nullopt;
-    end += slice.getCount();
+    end += slice.getCount().getStatic();
   }
-  return contraction.getType().getSize(found.axis) == end ? std::optional(found)
-                                                          : std::nullopt;
+  return getTensorType(whole).getSize(found.axis) == end ? std::optional(found)
+                                                         : std::nullopt;
 }
 
 NDArray Epilogues::join(function_ref<NDArray(Operation *)> getPart) const {
@@ -113,8 +125,10 @@ static Value mergeRescales(ImplicitLocOpBuilder &b, Value sums,
                      NDArray::scalar(type.getRank(), 1), biases, 0);
 }
 
-LogicalResult qtensor::mergeSiblingEpilogues(ContractOp op,
-                                             PatternRewriter &rewriter) {
+/// `op` is a merged contraction, or a step of its epilogue that has been
+/// merged.
+template <typename OpTy>
+static LogicalResult mergeEpilogues(OpTy op, PatternRewriter &rewriter) {
   std::optional<Epilogues> epilogues = Epilogues::match(op);
   if (!epilogues)
     return failure();
@@ -126,18 +140,26 @@ LogicalResult qtensor::mergeSiblingEpilogues(ContractOp op,
                   })))
     return failure();
 
-  rewriter.setInsertionPointAfter(op);
+  // Its operands all come before the earliest of the ops.
+  Operation *first = *std::ranges::min_element(
+      epilogues->ops,
+      [](Operation *lhs, Operation *rhs) { return lhs->isBeforeInBlock(rhs); });
+  rewriter.setInsertionPoint(first);
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   Value whole;
   if (rescale) {
     whole = mergeRescales(b, op, *epilogues);
+  } else if (auto scale = dyn_cast<ScaleOp>(first)) {
+    whole = ScaleOp::create(b, op.getType(), op, scale.getStep(),
+                            scale.getAnySign());
   } else {
     Value bias = ConstantOp::create(b, epilogues->joinOperands(1),
                                     b.getF32Type(), Grid::none());
     whole = AddOp::create(b, op.getType(), op, bias);
   }
   for (Operation *epilogue : epilogues->ops) {
-    auto old = epilogue->getOperand(0).getDefiningOp<SliceOp>();
+    auto old = cast<SliceOp>(epilogue->getOperand(0).getDefiningOp());
+    b.setInsertionPoint(epilogue);
     QTensorType type = getTensorType(epilogue->getResult(0));
     b.setLoc(epilogue->getLoc());
     Value part =
@@ -146,6 +168,13 @@ LogicalResult qtensor::mergeSiblingEpilogues(ContractOp op,
     rewriter.replaceOp(epilogue, type.hasCodes()
                                      ? ReinterpretOp::create(b, type, part)
                                      : part);
+    rewriter.eraseOp(old);
   }
   return success();
+}
+
+void qtensor::populateMergeEpiloguesPatterns(RewritePatternSet &patterns) {
+  patterns.add(mergeEpilogues<ContractOp>)
+      .add(mergeEpilogues<RescaleOp>)
+      .add(mergeEpilogues<ScaleOp>);
 }

@@ -13,7 +13,7 @@ void mergeSiblingContractions(Block &block);
 
 /// If the slices of a merged contraction go on to like rescales or biases, does
 /// those in front of the slices, as one epilogue. This changes no bits.
-LogicalResult mergeSiblingEpilogues(ContractOp op, PatternRewriter &rewriter);
+void populateMergeEpiloguesPatterns(RewritePatternSet &patterns);
 
 } // namespace mlir::qtensor
 

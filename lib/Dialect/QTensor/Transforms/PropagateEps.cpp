@@ -1,6 +1,7 @@
 //===- PropagateEps.cpp - Infer the grid of every tensor ------------------===//
 
-#include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+#include "RunTimeSteps.h"
+#include "qtensor/Dialect/QTensor/IR/TensorBuilder.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include <cmath>
@@ -44,6 +45,64 @@ static void declareWholeWeights(Operation *op) {
                                 {std::llrint(low), std::llrint(high)}));
     op->setOperand(side, declared);
   }
+}
+
+/// Gives eps 1 to the operands of a join, if their steps differ but are whole.
+/// Integers such as `n` and `2 * n` then stay exact.
+static void refineWholeSteps(Operation *op) {
+  auto getStep = [](OpOperand &use) {
+    Grid grid = getGrid(use.get());
+    return grid ? grid.eps.getPerTensorStep().value_or(NAN) : 1;
+  };
+  MutableArrayRef<OpOperand> joined = getCopiedOperands(op);
+  if (joined.size() < 2 || cast<EpsLawOpInterface>(op).inferGrid() ||
+      llvm::any_of(joined, [&](OpOperand &use) {
+        return getStep(use) != std::trunc(getStep(use)) ||
+               (!getGrid(use.get()) && !getUnbroadcastElements(use.get()));
+      }))
+    return;
+  for (OpOperand &use : joined) {
+    if (getStep(use) == 1 || getTensorType(use.get()).hasCodes())
+      continue;
+    use.set(
+        TensorBuilder(op).create<RoundOp>(Rounding::NearestEven, use.get()));
+    inferGrid(use.get());
+  }
+}
+
+/// Returns the least and the greatest code that `op` can give, if its input is
+/// a constant or has a grid.
+static std::optional<std::pair<double, double>> findReach(QuantizeOp op) {
+  QuantizerAttr quantizer = op.getQuantizer();
+  if (std::optional<NDArray> values = getConstantElements(op.getInput()))
+    return quantizer.quantize(*values).getBounds();
+  Grid grid = getGrid(op.getInput());
+  if (!grid)
+    return std::nullopt;
+  int64_t rank = op.getType().getRank();
+  auto [least, greatest] =
+      (grid.eps.getSteps(rank) * quantizer.getReciprocals(rank)).getBounds();
+  auto low = static_cast<double>(grid.range.low);
+  auto high = static_cast<double>(grid.range.high);
+  return std::pair(std::min(low * least, low * greatest),
+                   std::max(high * least, high * greatest));
+}
+
+/// A quantizer with the widest codes only declares an eps, as a `qt.QTensor`
+/// does. It keeps those that its input can reach.
+static void narrowWidestCodes(QuantizeOp op) {
+  constexpr int64_t kMaxCode = QuantizerAttr::kMaxCode;
+  QuantizerAttr old = op.getQuantizer();
+  if (old.getMinCode() != -kMaxCode || old.getMaxCode() != kMaxCode ||
+      old.getGrid().range != Interval{-kMaxCode, kMaxCode})
+    return;
+  if (std::optional<std::pair<double, double>> reach = findReach(op))
+    op.setQuantizerAttr(QuantizerAttr::get(
+        op.getContext(), old.getFormula(), old.getAxis(), old.getScales(),
+        old.getZeroPoints(),
+        std::llrint(std::clamp<double>(reach->first, -kMaxCode, 0)),
+        std::llrint(std::clamp<double>(reach->second, 0, kMaxCode)),
+        old.getRounding()));
 }
 
 static void propagate(Block &block);
@@ -96,13 +155,28 @@ static void propagate(WhileOp loop) {
     result.setType(argument.getType());
 }
 
+static void infer(Operation *op) {
+  if (auto loop = dyn_cast<WhileOp>(op))
+    propagate(loop);
+  if (op->getNumResults() == 1 && !getGrid(op->getResult(0)).isInferred) {
+    if (isa<ConvOp, ContractOp>(op))
+      declareWholeWeights(op);
+    // In a loop, a later round may have other grids.
+    if (!op->getParentOfType<WhileOp>()) {
+      refineWholeSteps(op);
+      if (auto quantize = dyn_cast<QuantizeOp>(op))
+        narrowWidestCodes(quantize);
+    }
+  }
+  llvm::for_each(op->getResults(), inferGrid);
+}
+
 static void propagate(Block &block) {
-  for (Operation &op : block) {
-    if (auto loop = dyn_cast<WhileOp>(op))
-      propagate(loop);
-    if (isa<ConvOp, ContractOp>(op) && !getGrid(op.getResult(0)).isInferred)
-      declareWholeWeights(&op);
-    llvm::for_each(op.getResults(), inferGrid);
+  for (Operation &op : llvm::make_early_inc_range(block)) {
+    infer(&op);
+    // A loop's grids are still to be widened.
+    if (!isa<WhileOp>(block.getParentOp()) && moveStepsPast(&op, infer))
+      op.erase();
   }
 }
 

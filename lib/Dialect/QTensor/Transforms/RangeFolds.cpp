@@ -12,20 +12,21 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-/// Replaces `op` with its first operand, if that lies on the same grid.
-static LogicalResult keepFirstOperand(Operation *op,
-                                      PatternRewriter &rewriter) {
-  QTensorType input = getTensorType(op->getOperand(0));
+/// Replaces `op` with `operand`, if that lies on the same grid.
+static LogicalResult keepOperand(Operation *op, Value operand,
+                                 PatternRewriter &rewriter) {
+  QTensorType input = getTensorType(operand);
   if (!input.getGrid() || input != op->getResult(0).getType())
     return failure();
-  rewriter.replaceOp(op, op->getOperand(0));
+  rewriter.replaceOp(op, operand);
   return success();
 }
 
 static LogicalResult dropZeroTerm(AddOp op, PatternRewriter &rewriter) {
   Grid term = getGrid(op.getRhs());
-  return term && term.range == Interval() ? keepFirstOperand(op, rewriter)
-                                          : failure();
+  return term && term.range == Interval()
+             ? keepOperand(op, op.getLhs(), rewriter)
+             : failure();
 }
 
 template <typename OpTy>
@@ -36,11 +37,19 @@ static LogicalResult dropIdleBound(OpTy op, PatternRewriter &rewriter) {
   bool isIdle = std::is_same_v<OpTy, MinimumOp>
                     ? grid.range.high <= bound.range.low
                     : grid.range.low >= bound.range.high;
-  return isIdle ? keepFirstOperand(op, rewriter) : failure();
+  return isIdle ? keepOperand(op, op.getLhs(), rewriter) : failure();
+}
+
+static LogicalResult dropIdleChoice(SelectOp op, PatternRewriter &rewriter) {
+  Grid flags = getGrid(op.getCondition());
+  return flags && flags.range == Interval()
+             ? keepOperand(op, op.getIfFalse(), rewriter)
+             : failure();
 }
 
 void qtensor::populateRangeFoldPatterns(RewritePatternSet &patterns) {
   patterns.add(dropZeroTerm)
+      .add(dropIdleChoice)
       .add(dropIdleBound<MinimumOp>)
       .add(dropIdleBound<MaximumOp>);
 }

@@ -201,7 +201,7 @@ Value Rescaler::emitFixedPointSum(const AffineForm &steps, QTensorType type,
                                   int fractionBits, int64_t shift,
                                   Rounding rounding) {
   auto emitConstant = [&](const NDArray &values, int bits) {
-    NDArray counts = values.map(
+    NDArray counts = values.unbroadcast().map(
         [&](double value) { return std::nearbyint(std::ldexp(value, bits)); });
     return emitConstantCodes(
         builder, counts,
@@ -314,6 +314,9 @@ Value Rescaler::emitCodes(const AffineForm &form, Grid grid,
   bool useF64 = !fitsF32(steps) ||
                 getF32ErrorBound(steps, shifted) > kRoundingTolerance ||
                 shifted.getMagnitude() > (1 << 24);
+  // Whole numbers add up as exactly in integers, and faster.
+  if (useF64 && getExactFractionBits(steps) == 0)
+    return emitFixedPointSum(steps, type, /*fractionBits=*/0, shift, rounding);
   return emitFloatSum(steps, type, useF64, shift, rounding);
 }
 

@@ -28,7 +28,7 @@ private:
   Batched resolve(BindOp op);
   Batched resolve(OrderOp op);
   Batched resolve(IndexOp op);
-  std::optional<Batched> contractProduct(PoolOp sum);
+  std::optional<Batched> contractProduct(DimRuleOpInterface sum);
   void appendFactors(Value old, SmallVectorImpl<Value> &factors);
   void reportBoundDims(Operation *op, ValueRange dims);
 
@@ -104,14 +104,12 @@ Batched Resolver::resolve(OrderOp op) {
 
 Batched Resolver::resolve(IndexOp op) {
   auto size = sizes.find(op.getDim());
-  if (size == sizes.end() || !size->second.isStatic()) {
+  if (size == sizes.end()) {
     op.emitError() << "the dim " << describeDims(op.getDim())
-                   << " is used as a tensor, so it needs a size that is known "
-                      "at compile time";
+                   << " is used as a tensor, so it needs a size";
     return {};
   }
-  return {TensorBuilder(op).iota(1, 0, size->second.getStatic()),
-          {op.getDim()}};
+  return {TensorBuilder(op).iota(1, 0, size->second), {op.getDim()}};
 }
 
 //===----------------------------------------------------------------------===//
@@ -136,10 +134,11 @@ void Resolver::appendFactors(Value old, SmallVectorImpl<Value> &factors) {
   llvm::append_range(factors, own);
 }
 
-std::optional<Batched> Resolver::contractProduct(PoolOp sum) {
-  auto order = sum.getInput().getDefiningOp<OrderOp>();
+std::optional<Batched> Resolver::contractProduct(DimRuleOpInterface sum) {
+  QTensorType type = getTensorType(sum->getResult(0));
+  auto order = sum->getOperand(0).getDefiningOp<OrderOp>();
   auto product = order ? order.getInput().getDefiningOp<MulOp>() : nullptr;
-  if (!product || sum.getKind() != PoolKind::Sum || sum.getType().hasCodes() ||
+  if (!product || !getCopiedOperands(sum).empty() || type.hasCodes() ||
       sum.getDimRule()->isPadded())
     return std::nullopt;
 
@@ -152,13 +151,16 @@ std::optional<Batched> Resolver::contractProduct(PoolOp sum) {
     axisLetters.push_back(lettering.getAll(group));
   for (char letter : positional)
     axisLetters.emplace_back(1, letter);
-  Ints window(axisLetters.size() - sum.getWindow().size(), 1);
-  llvm::append_range(window, sum.getWindow());
+  SmallVector<Size> window(axisLetters.size(), 1);
+  if (auto pool = dyn_cast<PoolOp>(*sum))
+    llvm::copy(pool.getWindow(), window.end() - pool.getWindow().size());
+  else
+    for (int64_t axis : cast<ReduceOp>(*sum).getAxes())
+      window[axis] = order.getType().getSize(axis);
   SmallVector<Value> dims = lookUp(order).dims;
   std::string result = lettering.getAll(dims);
-  for (auto [letters, taps, before, after] :
-       llvm::zip_equal(axisLetters, window, order.getType().getSizes(),
-                       sum.getType().getSizes())) {
+  for (auto [letters, taps, before, after] : llvm::zip_equal(
+           axisLetters, window, order.getType().getSizes(), type.getSizes())) {
     if (taps == 1 && after == before)
       result += letters;
     else if (before != taps)
@@ -183,7 +185,7 @@ std::optional<Batched> Resolver::contractProduct(PoolOp sum) {
   }
   SmallVector<Size> kept =
       llvm::map_to_vector(dims, [&](Value dim) { return sizes.at(dim); });
-  llvm::append_range(kept, sum.getType().getSizes());
+  llvm::append_range(kept, type.getSizes());
   return Batched{b.reshape(emitEinsum(b, std::move(factors), result), kept),
                  dims};
 }
@@ -213,7 +215,9 @@ void Resolver::visit(Operation *op) {
   SmallVector<Value> dims = uniteDims(operands);
   if (op->getNumResults() != 1 || isa<WhileOp>(op) ||
       op->hasTrait<UsesNames>()) {
-    if (!isPoisoned && !dims.empty())
+    if (!isPoisoned && isa<FailIfOp>(op))
+      op->setOperand(0, operands.front().value);
+    else if (!isPoisoned && !dims.empty())
       reportBoundDims(op, dims);
     return;
   }
@@ -225,7 +229,8 @@ void Resolver::visit(Operation *op) {
     result = TypeSwitch<Operation *, std::optional<Batched>>(op)
                  .Case<BindOp, OrderOp, IndexOp>(
                      [&](auto own) { return resolve(own); })
-                 .Case([&](PoolOp sum) { return contractProduct(sum); })
+                 .Case<PoolOp, ReduceOp>(
+                     [&](auto sum) { return contractProduct(sum); })
                  .Default([](Operation *) { return std::nullopt; });
   if (!result && !dims.empty())
     result = batchOp(op, operands, sizes);

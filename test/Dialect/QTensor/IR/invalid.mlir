@@ -93,8 +93,8 @@ func.func @f(%x: !x, %w: !w) {
 // -----
 !x = !qtensor.tensor<[?n(8)], f32>
 func.func @f(%x: !x) {
-  // expected-error @+1 {{cannot slide a window along the run-time size ?n(8)}}
-  %0 = qtensor.pool sum %x window [2] strides [1] dilations [1] pad [0] [1] : (!x) -> !x
+  // expected-error @+1 {{gives shape [?((?n(8) + 1) floordiv 2)], but its result has [?n(8)]}}
+  %0 = qtensor.pool sum %x window [2] strides [2] dilations [1] pad [0] [1] : (!x) -> !x
   return
 }
 

@@ -46,7 +46,7 @@ func.func @every_problem_is_reported(%x: !qtensor.tensor<[2, 2], f32>) -> !qtens
   %1 = qtensor.order %0[%k] : (!qtensor.tensor<[], f32>) -> !qtensor.tensor<[2], f32>
   // expected-error @+1 {{lists the dim 'i' twice}}
   %2 = qtensor.order %0[%i, %i] : (!qtensor.tensor<[], f32>) -> !qtensor.tensor<[2, 2], f32>
-  // expected-error @+1 {{the dim 'open' is used as a tensor, so it needs a size that is known at compile time}}
+  // expected-error @+1 {{the dim 'open' is used as a tensor, so it needs a size}}
   %3 = qtensor.index %open -> !qtensor.tensor<[], f32>
   // expected-error @+1 {{run qtensor-infer-names first}}
   %4 = qtensor.name %0 : (!qtensor.tensor<[], f32>) -> !qtensor.tensor<[], f32>

@@ -4,6 +4,7 @@
 #define QTENSOR_DIALECT_QTENSOR_IR_DIMRULE_H
 
 #include "qtensor/Dialect/QTensor/IR/Size.h"
+#include "qtensor/Support/NDArray.h"
 
 #include "mlir/IR/AffineMap.h"
 
@@ -27,6 +28,10 @@ struct DimRule {
   bool isPadded() const;
   /// Returns the loop that indexes `axis` of an operand directly, if one does.
   std::optional<unsigned> getLoop(unsigned operand, int64_t axis) const;
+
+  /// Sums the `values` of an operand whose axes are all loops over the
+  /// reductions. The sums broadcast over the result.
+  NDArray sumOverReductions(unsigned operand, const NDArray &values) const;
 };
 
 /// Returns the rule of an elementwise op, whose axes of size 1 broadcast.

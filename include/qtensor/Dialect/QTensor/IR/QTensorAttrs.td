@@ -70,8 +70,22 @@ def QTensor_SymbolAttr : QTensor_Attr<"Symbol", "symbol"> {
   let description = [{
     Stands for any size from 0 to `bound`. Within a function, one name is one
     size. In a shape it is written `?batch(64)`.
+
+    A derived symbol is the sum of its `terms` over its `divisor`, rounded down.
+    Its name is that formula, as in `?((?height(224) + 1) floordiv 2)`.
   }];
-  let parameters = (ins "::mlir::StringAttr":$name, "int64_t":$bound);
+  let parameters = (ins
+    "::mlir::StringAttr":$name, "int64_t":$bound,
+    OptionalArrayRefParameter<"::mlir::qtensor::Size">:$terms,
+    DefaultValuedParameter<"int64_t", "1">:$divisor);
+  let builders = [
+    AttrBuilder<(ins "::mlir::StringAttr":$name, "int64_t":$bound), [{
+      return $_get($_ctxt, name, bound, ::llvm::ArrayRef<Size>(), int64_t{1});
+    }]>
+  ];
+  let extraClassDeclaration = [{
+    bool isDerived() const { return !getTerms().empty(); }
+  }];
   let assemblyFormat = "`<` $name `,` $bound `>`";
   let genVerifyDecl = 1;
 }
@@ -80,6 +94,16 @@ def QTensor_SizeAttr : QTensor_Attr<"Size", "size"> {
   let summary = "a static or symbolic size";
   let parameters = (ins "::mlir::qtensor::Size":$value);
   let assemblyFormat = "`<` custom<Size>($value) `>`";
+}
+
+// A size, which is held as a plain integer if it is static.
+def QTensor_ExtentAttr
+    : Attr<Or<[I64Attr.predicate, QTensor_SizeAttr.predicate]>, "a size"> {
+  let storageType = "::mlir::Attribute";
+  let returnType = "::mlir::qtensor::Size";
+  let convertFromStorage = "::mlir::qtensor::getSizeOf($_self)";
+  let constBuilderCall =
+      "::mlir::qtensor::getSizeAttr($_builder.getContext(), $0)";
 }
 
 def QTensor_EpsAttr : QTensor_Attr<"Eps", "eps"> {

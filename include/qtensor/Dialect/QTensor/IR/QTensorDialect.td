@@ -39,6 +39,23 @@ def QTensor_Dialect : Dialect {
     /// tensor's does not tell. That is `i1` for booleans, which are stored as
     /// bytes, and `ui8` for a builtin tensor of unsigned bytes.
     static constexpr ::llvm::StringLiteral kDtypeAttrName = "qtensor.dtype";
+    /// On a function argument: what its caller knows it as.
+    static constexpr ::llvm::StringLiteral kNameAttrName = "qtensor.name";
+
+    /// On a function result of builtin type: the message of a `fail_if`. The
+    /// result holds its flags as bytes, and the caller does not get it.
+    static constexpr ::llvm::StringLiteral kFailureAttrName = "qtensor.failure";
+
+    /// On a function: a dictionary of symbols that cannot be as small as 0,
+    /// each with its least value. Its qtensor ops may imply more.
+    static constexpr ::llvm::StringLiteral kLeastSizesAttrName =
+        "qtensor.least_sizes";
+
+    /// On a linalg contraction of unsigned bytes with constant weights: the
+    /// largest of those bytes.
+    static constexpr ::llvm::StringLiteral kLargestCodeAttrName =
+        "qtensor.largest_code";
+
     /// On a convolution or a contraction: why it computes in float.
     static constexpr ::llvm::StringLiteral kFloatReasonAttrName =
         "qtensor.float_reason";

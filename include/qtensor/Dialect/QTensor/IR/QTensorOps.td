@@ -64,6 +64,22 @@ def QTensor_ConstantOp : QTensor_Op<"constant", [ConstantLike, HasEpsLaw]> {
   let hasVerifier = 1;
 }
 
+def QTensor_IotaOp : QTensor_Op<"iota", [HasEpsLaw]> {
+  let summary = "whole numbers that count up from a size";
+  let description = [{
+    With one element, this is the value of a run-time size.
+
+    ```mlir
+    %positions = qtensor.iota 0 -> !qtensor.tensor<[?length(512)], i32, eps 1.0, range [0, 511]>
+    ```
+  }];
+  let arguments = (ins QTensor_ExtentAttr:$start);
+  let results = (outs QTensor_Codes:$result);
+  let assemblyFormat =
+      "custom<Extent>($start) attr-dict `->` qualified(type($result))";
+  let hasVerifier = 1;
+}
+
 def QTensor_QuantizeOp : QTensor_ElementwiseOp<"quantize", [HasEpsLaw]> {
   let summary = "rounds floats to a quantizer's grid";
   let description = [{
@@ -115,6 +131,28 @@ def QTensor_DropEpsOp : QTensor_ElementwiseOp<"drop_eps"> {
   let arguments = (ins QTensor_Reals:$input);
   let results = (outs QTensor_Reals:$result);
   let assemblyFormat = "$input" # signature;
+}
+
+def QTensor_ScaleOp : QTensor_ElementwiseOp<"scale"> {
+  let summary = "multiplies a grid's eps by a step that is chosen at run time";
+  let description = [{
+    The result is the `f32` product. Its eps is that of `counts` times `step`,
+    which varies only along the axes where it has more than one element: none
+    for a whole tensor, or all but the last for a step for each token. No type
+    can refer to a value, so the result is `no_eps`, and the laws apply by
+    moving this op past its users, in `qtensor-propagate-eps`.
+
+    The step is positive, unless the op has `any_sign`.
+
+    ```mlir
+    %y = qtensor.scale %n by %step : (...) -> ...
+    ```
+  }];
+  let arguments = (ins QTensor_Reals:$counts, QTensor_Reals:$step,
+                       UnitAttr:$any_sign);
+  let results = (outs QTensor_Reals:$result);
+  let assemblyFormat =
+      "$counts `by` $step (`any_sign` $any_sign^)?" # signature;
 }
 
 def QTensor_RescaleOp : QTensor_ElementwiseOp<"rescale", [
@@ -319,6 +357,32 @@ def QTensor_PoolOp : QTensor_WindowOp<"pool"> {
   let hasVerifier = 1;
 }
 
+def QTensor_ReduceOp
+    : QTensor_Op<"reduce", [AllRealsOrAllCodes, HasDimRule, HasEpsLaw]> {
+  let summary = "the maximum or the sum over whole axes, which keep size 1";
+  let description = [{
+    A float sum adds in row-major order, unless it is over the last axis alone.
+    Then element `i` goes to partial sum `i mod 32`, and the upper half of those
+    is added to the lower until one is left. That suits both vectors and warps.
+
+    The sum of no elements is zero, and their maximum is minus infinity. No grid
+    holds that, so a function refuses sizes that leave a maximum with a grid
+    empty.
+
+    ```mlir
+    %y = qtensor.reduce sum %x axes [2] : (...) -> ...
+    ```
+  }];
+  let arguments = (ins QTensor_PoolKindAttr:$kind, QTensor_Tensor:$input,
+                       DenseI64ArrayAttr:$axes);
+  let assemblyFormat = "`` $kind $input `axes` $axes" # signature;
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    static constexpr int64_t kPartialSums = 32;
+    bool hasPartialSums();
+  }];
+}
+
 //===----------------------------------------------------------------------===//
 // Movement
 //===----------------------------------------------------------------------===//
@@ -353,7 +417,8 @@ def QTensor_GatherOp
   let summary = "reads the positions that a tensor gives along one axis";
   let description = [{
     The operands have one rank, and broadcast along all axes but `axis`. The
-    indices must have eps 1, and a range within that axis. With constant indices
+    indices must have eps 1, and a range within the bound of that axis. One that
+    is past its run-time size reads the last position. With constant indices
     this flips, pads and resizes. With a constant input it is a table.
 
     ```mlir
@@ -373,16 +438,24 @@ def QTensor_SliceOp
     ```mlir
     %odd = qtensor.slice %x axis 1 start 1 count 4 step 2 : (...) -> ...
     ```
+
+    A function refuses run-time sizes that are too small for its slices.
   }];
   let arguments = (ins
     QTensor_Tensor:$input,
     ConfinedAttr<QTensor_IntAttr, [IntNonNegative]>:$axis,
-    ConfinedAttr<QTensor_IntAttr, [IntNonNegative]>:$start,
-    ConfinedAttr<QTensor_IntAttr, [IntPositive]>:$count,
+    QTensor_ExtentAttr:$start, QTensor_ExtentAttr:$count,
     DefaultValuedAttr<ConfinedAttr<QTensor_IntAttr, [IntPositive]>, "1">:$step);
   let assemblyFormat = [{
-    $input `axis` $axis `start` $start `count` $count (`step` $step^)?
+    $input `axis` $axis `start` custom<Extent>($start)
+    `count` custom<Extent>($count) (`step` $step^)?
   }] # signature;
+  let extraClassDeclaration = [{
+    /// Whether the axis, the start and the count are all static.
+    bool isStatic();
+    /// Returns a size that is negative unless the slice lies within its axis.
+    std::optional<Size> getRoom();
+  }];
   let hasFolder = 1;
 }
 
@@ -396,8 +469,27 @@ def QTensor_ConcatOp : QTensor_Op<"concat", [
 }
 
 //===----------------------------------------------------------------------===//
-// Loops
+// Checks and loops
 //===----------------------------------------------------------------------===//
+
+def QTensor_FailIfOp : Op<QTensor_Dialect, "fail_if"> {
+  let summary = "makes the run fail if any of some flags is set";
+  let description = [{
+    The flags are 0 or 1. The run still goes on to its end, so what follows must
+    be safe either way. In a loop, the flags' range must show that none is set.
+
+    ```mlir
+    qtensor.fail_if %outside, "input 0 gives an index out of range" : ...
+    ```
+  }];
+  let arguments = (ins QTensor_Tensor:$flags, StrAttr:$message);
+  let assemblyFormat =
+      "$flags `,` $message attr-dict `:` qualified(type($flags))";
+  let hasCanonicalizeMethod = 1;
+  let extraClassDeclaration = [{
+    bool canFail();
+  }];
+}
 
 def QTensor_WhileOp
     : Op<QTensor_Dialect, "while", [RecursiveMemoryEffects, SingleBlock]> {

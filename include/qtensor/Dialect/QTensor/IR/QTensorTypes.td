@@ -13,7 +13,7 @@ def QTensor_Tensor : TypeDef<QTensor_Dialect, "QTensor"> {
     A list of axes, an element type, and what is known about the values.
 
     An axis has a size and may have a name. A size is a number, or a product of
-    a number and bounded symbols.
+    a number and bounded symbols, which may be derived from others.
 
     A grid promises that every element is `eps * n` for a whole `n` in `range`.
     A float tensor stores that value. An integer tensor always has a grid, and

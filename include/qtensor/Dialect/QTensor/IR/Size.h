@@ -12,7 +12,8 @@ class SymbolAttr;
 
 /// A number times any run-time symbols, such as `49 * ?batch(64)`. The form is
 /// closed under the products and exact quotients that reshapes and strides
-/// need, and it is canonical: equal sizes compare equal.
+/// need. Sums and rounded quotients, which windows and slices need, are symbols
+/// that are derived from others. No size falls as a symbol rises.
 class Size {
 public:
   Size(int64_t value = 1) : factor(value) {}
@@ -28,9 +29,12 @@ public:
 
   int64_t getFactor() const { return factor; }
   SmallVector<SymbolAttr, 2> getSymbols() const;
+  /// Returns those that the caller chooses, and that derived ones come from.
+  SmallVector<SymbolAttr, 2> getBaseSymbols() const;
   /// Returns the symbol that this size is, if it is no more than that.
   SymbolAttr asSymbol() const;
 
+  /// `getValue` is asked for base symbols only.
   int64_t evaluate(function_ref<int64_t(SymbolAttr)> getValue) const;
   int64_t getUpperBound() const;
 
@@ -38,6 +42,27 @@ public:
   Size operator*(Size rhs) const;
   /// Returns the quotient, if it is whole for all values of the symbols.
   std::optional<Size> divide(Size divisor) const;
+
+  /// Returns the sum of `terms` over a positive `divisor`, rounded down, unless
+  /// that could fall as a symbol rises. Most equal results compare equal.
+  static std::optional<Size> getFloor(ArrayRef<Size> terms,
+                                      int64_t divisor = 1);
+  /// Only a static operand may be negative.
+  Size operator+(Size rhs) const { return *getFloor({*this, rhs}); }
+  Size operator-(int64_t rhs) const { return *this + -rhs; }
+  std::optional<Size> minus(Size rhs) const {
+    return getFloor({*this, rhs * -1});
+  }
+  Size floorDiv(int64_t divisor) const { return *getFloor(*this, divisor); }
+  Size ceilDiv(int64_t divisor) const {
+    return *getFloor({*this, divisor - 1}, divisor);
+  }
+  /// Returns a size that is negative unless `part` fits into this one.
+  std::optional<Size> getRoomBeyond(Size part) const {
+    return minus(isStatic() ? part.getUpperBound() : part);
+  }
+
+  std::string str() const;
 
   bool operator==(const Size &) const = default;
   friend llvm::hash_code hash_value(Size size) {
@@ -88,6 +113,13 @@ Diagnostic &operator<<(Diagnostic &diag, ArrayRef<Axis> axes);
 
 ParseResult parseSize(AsmParser &parser, Size &size);
 void printSize(AsmPrinter &printer, Size size);
+
+/// Converts to and from an attribute, which is an integer if the size is
+/// static.
+Attribute getSizeAttr(MLIRContext *context, Size size);
+Size getSizeOf(Attribute attr);
+ParseResult parseExtent(AsmParser &parser, Attribute &attr);
+void printExtent(AsmPrinter &printer, Operation *op, Attribute attr);
 /// The syntax is `[name: size, size, ...]`.
 ParseResult parseAxes(AsmParser &parser, SmallVectorImpl<Axis> &axes);
 void printAxes(AsmPrinter &printer, ArrayRef<Axis> axes);

@@ -52,16 +52,23 @@ public:
   /// Returns the codes of whole numbers, for `gather`.
   Value indices(const NDArray &positions);
   /// Returns `count` whole numbers from `start` on, along one of `rank` axes.
-  Value iota(int64_t rank, int64_t axis, int64_t count, int64_t start = 0);
+  Value iota(int64_t rank, int64_t axis, Size count, Size start = 0);
   Value dequantize(Value codes);
 
   /// Broadcasts from the last axis, as NumPy does.
   Value mul(Value lhs, Value rhs) { return broadcast<MulOp>(lhs, rhs); }
+  /// Likewise, where `step` is a run-time factor of the eps.
+  Value scale(Value counts, Value step) {
+    return broadcast<ScaleOp>(counts, step);
+  }
+
   Value conv(Value input, Value weight, const WindowSteps &steps,
              int64_t groups);
   Value contract(StringRef equation, Value lhs, Value rhs);
   Value pool(PoolKind kind, Value input, ArrayRef<int64_t> window,
              const WindowSteps &steps);
+
+  Value reduce(PoolKind kind, Value input, ArrayRef<int64_t> axes);
 
   Value reshape(Value input, ArrayRef<Size> sizes);
   /// Likewise, and gives the result the names of `axes`, if it is a new tensor.
@@ -76,7 +83,7 @@ public:
   /// Replaces two axes of one size with their diagonal, where `first` was. It
   /// must come before `second`.
   Value diagonal(Value input, int64_t first, int64_t second);
-  Value slice(Value input, int64_t axis, int64_t start, int64_t count,
+  Value slice(Value input, int64_t axis, Size start, Size count,
               int64_t step = 1);
   Value concat(ArrayRef<Value> inputs, int64_t axis);
   Value broadcastTo(Value input, ArrayRef<Size> sizes);

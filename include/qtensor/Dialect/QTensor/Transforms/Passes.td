@@ -10,8 +10,8 @@ def RecognizeQuantizersPass
   let summary = "Find the quantizers that a model spells out in arithmetic";
   let description = [{
     Turns each `qtensor.round` whose results are bounded, by clamps before it or
-    after it, into a `qtensor.quantize` of scale 1. It also knows a clamp that is
-    written with `select`, `maximum` or `minimum`, and `x + (q - x)`.
+    after it, into a `qtensor.quantize` of scale 1. It also knows a clamp that
+    is written with `select`, `maximum` or `minimum`, and `x + (q - x)`.
 
     This runs before any eps is inferred: in the importers or, for a model with
     names or dims, in the pass that lowers the last of those.
@@ -65,6 +65,10 @@ def PropagateEpsPass : Pass<"qtensor-propagate-eps", "::mlir::func::FuncOp"> {
     Applies each op's eps law, in order, to every result whose eps has not been
     inferred. Declared grids are kept, for `qtensor-check-eps` to judge.
     Afterwards every tensor has a grid or is marked `no_eps`.
+
+    A run-time eps is a `qtensor.scale`, which moves past each op whose law
+    keeps it, so that the op works on the counts. Two such steps agree only if
+    they are the same tensor.
   }];
 }
 
@@ -74,7 +78,8 @@ def CheckEpsPass : Pass<"qtensor-check-eps", "::mlir::func::FuncOp"> {
     Runs after `qtensor-propagate-eps`, and reports every problem in one run:
 
     - A declared grid that the op's law does not give is an error.
-    - So are indices that cannot be shown to lie within their axis.
+    - So are indices that cannot be shown to lie within their axis, and a
+      `qtensor.fail_if` in a loop that cannot be shown never to fail.
     - Adding or joining tensors of different eps, with no quantizer after it, is
       a warning with a note at the origin of each eps.
     - A convolution or matmul that has quantized weights but must stay in float
@@ -96,13 +101,14 @@ def IntegerizePass : Pass<"qtensor-integerize", "::mlir::func::FuncOp"> {
     contractions, pools and moves work on codes, in the narrowest type that
     their range fits. Everything between an accumulator and the next quantizer
     (bias, batch norm, sums of different eps, clamps) folds into one
-    `qtensor.rescale`, which uses `f64` if `f32` could be off by 0.001 of a step.
-    Any other function of one narrow tensor becomes a table.
+    `qtensor.rescale`, which uses `f64` if `f32` could be off by 0.001 of a
+    step. Any other function of one narrow tensor becomes a table.
 
-    With `requantize=integer` rescales are fixed-point sums, and an op that needs
-    float between two quantizers is an error.
+    With `requantize=integer` rescales are fixed-point sums, and an op that
+    needs float between two quantizers is an error.
 
-    Afterwards no float tensor has a grid. The signature keeps its element types.
+    Afterwards no float tensor has a grid. The signature keeps its element
+    types.
   }];
   let options = [
     Option<"requantize", "requantize", "::mlir::qtensor::Requantize",

@@ -1,0 +1,179 @@
+//===- SizeSyntax.cpp - Print and parse sizes and axes --------------------===//
+
+#include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
+#include "qtensor/Dialect/QTensor/IR/Size.h"
+
+#include "qtensor/Dialect/QTensor/IR/QTensorAttrs.h"
+
+#include "mlir/IR/Builders.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+static void printName(raw_ostream &os, StringRef name) {
+  auto isWordChar = [](char c) { return llvm::isAlnum(c) || c == '_'; };
+  if (!name.empty() && !llvm::isDigit(name.front()) &&
+      llvm::all_of(name, isWordChar)) {
+    os << name;
+    return;
+  }
+  os << '"';
+  llvm::printEscapedString(name, os);
+  os << '"';
+}
+
+std::string qtensor::formatAxes(ArrayRef<Axis> axes) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  llvm::interleaveComma(axes, os, [&](Axis axis) {
+    if (axis.name) {
+      printName(os, axis.name);
+      os << ": ";
+    }
+    os << axis.size;
+  });
+  return "[" + text + "]";
+}
+
+raw_ostream &qtensor::operator<<(raw_ostream &os, Size size) {
+  llvm::ListSeparator times(" * ");
+  if (size.isStatic() || size.getFactor() != 1)
+    os << times << size.getFactor();
+  for (SymbolAttr symbol : size.getSymbols()) {
+    os << times << '?';
+    if (symbol.isDerived()) {
+      os << symbol.getName().getValue();
+      continue;
+    }
+    printName(os, symbol.getName());
+    os << '(' << symbol.getBound() << ')';
+  }
+  return os;
+}
+
+std::string Size::str() const {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  os << *this;
+  return text;
+}
+
+Diagnostic &qtensor::operator<<(Diagnostic &diag, Size size) {
+  return diag << size.str();
+}
+
+Diagnostic &qtensor::operator<<(Diagnostic &diag, ArrayRef<Axis> axes) {
+  return diag << formatAxes(axes);
+}
+
+void qtensor::printSize(AsmPrinter &printer, Size size) {
+  printer.getStream() << size;
+}
+
+void qtensor::printAxes(AsmPrinter &printer, ArrayRef<Axis> axes) {
+  printer << formatAxes(axes);
+}
+
+/// Parses the formula of a derived symbol, after its first parenthesis.
+static ParseResult parseDerived(AsmParser &parser, Size &size) {
+  SMLoc loc = parser.getCurrentLocation();
+  bool isQuotient = succeeded(parser.parseOptionalLParen());
+  SmallVector<Size> terms;
+  for (int64_t sign = 1; sign != 0;) {
+    if (parseSize(parser, size))
+      return failure();
+    terms.push_back(size * sign);
+    sign = succeeded(parser.parseOptionalPlus())
+               ? 1
+               : -int64_t{succeeded(parser.parseOptionalMinus())};
+  }
+  int64_t divisor = 1;
+  if (parser.parseRParen() ||
+      (isQuotient && (parser.parseKeyword("floordiv") ||
+                      parser.parseInteger(divisor) || parser.parseRParen())))
+    return failure();
+  auto isSmall = [](Size term) {
+    return std::abs(term.getFactor()) <= kMaxElements;
+  };
+  std::optional<Size> result =
+      divisor > 0 && isSmall(divisor) && llvm::all_of(terms, isSmall)
+          ? Size::getFloor(terms, divisor)
+          : std::nullopt;
+  if (!result)
+    return parser.emitError(loc, "a size must not fall as a symbol rises, and "
+                                 "needs numbers within the limit of a tensor");
+  size = *result;
+  return success();
+}
+
+ParseResult qtensor::parseSize(AsmParser &parser, Size &size) {
+  size = 1;
+  do {
+    SMLoc loc = parser.getCurrentLocation();
+    int64_t number = 0;
+    if (failed(parser.parseOptionalQuestion())) {
+      if (parser.parseInteger(number))
+        return failure();
+      if (number < 0)
+        return parser.emitError(loc, "a size cannot be negative");
+      size = size * number;
+      continue;
+    }
+    if (succeeded(parser.parseOptionalLParen())) {
+      Size derived;
+      if (parseDerived(parser, derived))
+        return failure();
+      size = size * derived;
+      continue;
+    }
+    std::string name;
+    if (parser.parseKeywordOrString(&name) || parser.parseLParen() ||
+        parser.parseInteger(number) || parser.parseRParen())
+      return failure();
+    auto symbol = parser.getChecked<SymbolAttr>(
+        loc, parser.getContext(), parser.getBuilder().getStringAttr(name),
+        number);
+    if (!symbol)
+      return failure();
+    size = size * Size(symbol);
+  } while (succeeded(parser.parseOptionalStar()));
+  return success();
+}
+
+Attribute qtensor::getSizeAttr(MLIRContext *context, Size size) {
+  if (size.isStatic())
+    return Builder(context).getI64IntegerAttr(size.getStatic());
+  return SizeAttr::get(context, size);
+}
+
+Size qtensor::getSizeOf(Attribute attr) {
+  auto number = dyn_cast<IntegerAttr>(attr);
+  return number ? number.getInt() : cast<SizeAttr>(attr).getValue();
+}
+
+ParseResult qtensor::parseExtent(AsmParser &parser, Attribute &attr) {
+  Size size;
+  if (parseSize(parser, size))
+    return failure();
+  attr = getSizeAttr(parser.getContext(), size);
+  return success();
+}
+
+void qtensor::printExtent(AsmPrinter &printer, Operation *, Attribute attr) {
+  printSize(printer, getSizeOf(attr));
+}
+
+ParseResult qtensor::parseAxes(AsmParser &parser, SmallVectorImpl<Axis> &axes) {
+  return parser.parseCommaSeparatedList(
+      AsmParser::Delimiter::Square, [&]() -> ParseResult {
+        Axis &axis = axes.emplace_back();
+        std::string name;
+        if (succeeded(parser.parseOptionalKeywordOrString(&name))) {
+          axis.name = parser.getBuilder().getStringAttr(name);
+          if (parser.parseColon())
+            return failure();
+        }
+        return parseSize(parser, axis.size);
+      });
+}
