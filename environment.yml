@@ -19,6 +19,10 @@ dependencies:
   - nanobind
   - pytorch=2.13.0=cpu_mkl*
   - numpy
+  - array-api-compat
+  - filelock
+  - matplotlib-base
+  - safetensors
   # The demo and the benchmark
   - torchvision=0.28.0=cpu*
   - timm

@@ -4,6 +4,7 @@
 #include "Import.h"
 #include "qtensor/Codegen/Target.h"
 #include "qtensor/Compiler/Report.h"
+#include "qtensor/Compiler/Taps.h"
 #include "qtensor/Dialect/QTensor/IR/Dtype.h"
 #include "qtensor/Interpreter/Interpreter.h"
 #include "qtensor/Support/FloatEnvironment.h"
@@ -123,6 +124,14 @@ public:
     return buildReport(getEntryFunction(*module));
   }
 
+  std::vector<ValueInfo> getValues() {
+    return listValues(getEntryFunction(*module));
+  }
+
+  void tap(const std::vector<size_t> &numbers) {
+    check(addTaps(getEntryFunction(*module), numbers));
+  }
+
   std::optional<std::string> getTree(StringRef attrName) {
     auto tree = getEntryFunction(*module)->getAttrOfType<StringAttr>(attrName);
     return tree ? std::optional(tree.str()) : std::nullopt;
@@ -170,6 +179,8 @@ NB_MODULE(_compiler, module) {
       .def("run", &Module::run)
       .def_prop_ro("is_interpretable", &Module::isInterpretable)
       .def("report", &Module::getReport)
+      .def("values", &Module::getValues)
+      .def("tap", &Module::tap)
       .def_prop_ro("input_dtypes", &Module::getInputDtypes)
       .def_prop_ro("input_tree",
                    [](Module &self) {
@@ -189,6 +200,13 @@ NB_MODULE(_compiler, module) {
       .def_ro("reason", &ReportRow::reason)
       .def_ro("is_integer", &ReportRow::isInteger)
       .def_ro("has_weights", &ReportRow::hasWeights);
+  nb::class_<ValueInfo>(module, "ValueInfo")
+      .def_ro("op", &ValueInfo::op)
+      .def_ro("module", &ValueInfo::module)
+      .def_ro("operands", &ValueInfo::operands)
+      .def_ro("step", &ValueInfo::step)
+      .def_ro("low", &ValueInfo::low)
+      .def_ro("high", &ValueInfo::high);
   module.def("format_report", [](const std::vector<ReportRow> &rows,
                                  const std::vector<double> &seconds) {
     return formatReport(rows, seconds);
