@@ -163,10 +163,11 @@ QT_API qt_status qt_context_profile(qt_context *context,
 
 /**
  * Like `qt_context_run`, for tensors in the memory of the model's CUDA device.
- * It queues the run on `stream` and returns, unless the model has a loop or the
- * arena must grow. `stream` is a `cudaStream_t` of the device's primary
- * context, or null for the default stream. A context's runs take turns on any
- * streams.
+ * It queues the run on `stream` and returns, unless the model has a loop or
+ * checks its indices, or the arena must grow. `stream` is a `cudaStream_t` of
+ * the device's primary context, or null for the default stream. A context's
+ * runs take turns on any streams. While `stream` is capturing, a bad index is
+ * clamped and not reported.
  */
 QT_API qt_status qt_context_enqueue(qt_context *context,
                                     const qt_tensor *inputs, size_t num_inputs,

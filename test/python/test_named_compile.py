@@ -286,12 +286,14 @@ def test_size_that_depends_on_the_data(model, op):
     assert op in line and op in message and "depends on" in message
 
 
-def test_a_product_divided_by_a_dynamic_size_names_the_division():
+def test_a_product_divided_by_a_dynamic_size():
     def model(x):
         return (x * x.rename("seq", "key") / x.size("batch")).sum("feature")
 
-    _, message = error_of(model, sample(), dynamic={"batch": 4})
-    assert "aten::div" in message and "run-time size" in message
+    x = sample()
+    fast = qt.compile(model, (x,), target="reference", dynamic={"batch": 4})
+    for batch in (x, x[{"batch": slice(1)}]):
+        torch.testing.assert_close(fast(batch).values, model(batch).values)
 
 
 def test_a_traced_product_keeps_its_divisor_or_is_refused():

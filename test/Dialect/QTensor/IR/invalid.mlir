@@ -201,3 +201,30 @@ func.func @broadcast_shrinks(%x: !x) {
   %0 = qtensor.broadcast %x : (!x) -> !qtensor.tensor<[1], f32>
   return
 }
+
+// -----
+// expected-error @+1 {{a size must not fall as a symbol rises}}
+func.func private @f(!qtensor.tensor<[?(9 - ?n(8))], f32>)
+
+// -----
+!x = !qtensor.tensor<[2, 3], f32>
+func.func @f(%x: !x) {
+  // expected-error @+1 {{needs ascending axes of the shape [2, 3]}}
+  %0 = qtensor.reduce sum %x axes [1, 0] : (!x) -> !qtensor.tensor<[1, 1], f32>
+  return
+}
+
+// -----
+func.func @f() {
+  // expected-error @+1 {{and a range that holds them}}
+  %0 = qtensor.iota 0 -> !qtensor.tensor<[?n(8)], i32, eps 1.0, range [0, 6]>
+  return
+}
+
+// -----
+!x = !qtensor.tensor<[?n(8)], f32>
+func.func @f(%x: !x) {
+  // expected-error @+1 {{may read past the end of an axis of size ?n(8)}}
+  %0 = qtensor.slice %x axis 0 start 1 count ?n(8) : (!x) -> !x
+  return
+}

@@ -173,3 +173,22 @@ func.func @loop(%go: !flag, %a: !a) -> (!y, !y) {
   }
   return %0#0, %0#1 : !y, !y
 }
+
+// -----
+!twos = !qtensor.tensor<[4], f32, eps 2.0, range [0, 3]>
+!threes = !qtensor.tensor<[4], f32, eps 3.0, range [-1, 1]>
+!y = !qtensor.tensor<[8], f32>
+
+// CHECK-LABEL: @join_of_whole_steps
+// CHECK: qtensor.concat {{.*}} -> {{.*}} eps 1.0, range [-3, 6]>
+func.func @join_of_whole_steps(%a: !twos, %b: !threes) -> !y {
+  %0 = qtensor.concat %a, %b axis 0 : (!twos, !threes) -> !y
+  return %0 : !y
+}
+
+// CHECK-LABEL: @widest_codes
+// CHECK: qtensor.quantize {{.*}} codes [-6, 6]> {{.*}} -> {{.*}} eps 0.5, range [-6, 6]>
+func.func @widest_codes(%b: !threes) -> !qtensor.tensor<[4], f32> {
+  %0 = qtensor.quantize %b by <round_then_shift, scale [0.5], zero_point [0], codes [-4194304, 4194304]> : (!threes) -> !qtensor.tensor<[4], f32>
+  return %0 : !qtensor.tensor<[4], f32>
+}

@@ -1,0 +1,54 @@
+// RUN: qt-opt %s --split-input-file --qtensor-propagate-eps --canonicalize | FileCheck %s
+
+!counts = !qtensor.tensor<[?n(8), 4], f32, eps 1.0, range [-127, 127]>
+!step = !qtensor.tensor<[?n(8), 1], f32>
+!x = !qtensor.tensor<[?n(8), 4], f32>
+!w = !qtensor.tensor<[4, 2], f32, eps 0.5, range [-8, 7]>
+!y = !qtensor.tensor<[?n(8), 2], f32>
+
+// A step for each token moves past a relu and a matmul, which then have grids.
+// CHECK-LABEL: @per_token
+// CHECK: %[[RELU:.*]] = qtensor.clamp %arg0 {{.*}} eps 1.0, range [0, 127]>
+// CHECK: %[[SUMS:.*]] = qtensor.contract {{.*}} %[[RELU]], %arg2 {{.*}} eps 0.5, range [-4064, 3556]>
+// CHECK: %[[Y:.*]] = qtensor.scale %[[SUMS]] by %arg1
+// CHECK: return %[[Y]]
+func.func @per_token(%n: !counts, %step: !step, %w: !w) -> !y {
+  %0 = qtensor.scale %n by %step : (!counts, !step) -> !x
+  %1 = qtensor.clamp %0 min 0.0 : (!x) -> !x
+  %2 = qtensor.contract "mk,kn->mn" %1, %w : (!x, !w) -> !y
+  return %2 : !y
+}
+
+// A relu needs a positive step.
+// CHECK-LABEL: @any_sign
+// CHECK: %[[X:.*]] = qtensor.scale %arg0
+// CHECK: qtensor.clamp %[[X]] {{.*}} no_eps>
+func.func @any_sign(%n: !counts, %step: !step) -> !x {
+  %0 = qtensor.scale %n by %step any_sign : (!counts, !step) -> !x
+  %1 = qtensor.clamp %0 min 0.0 : (!x) -> !x
+  return %1 : !x
+}
+
+// Two steps agree only if they are one tensor.
+// CHECK-LABEL: @sums
+// CHECK-DAG: %[[COUNTS:.*]] = qtensor.add %arg0, %arg0 {{.*}} range [-254, 254]>
+// CHECK-DAG: %[[SAME:.*]] = qtensor.scale %[[COUNTS]] by %arg1
+// CHECK-DAG: %[[OTHER:.*]] = qtensor.add {{.*}} no_eps>{{$}}
+// CHECK: return %[[SAME]], %[[OTHER]]
+func.func @sums(%n: !counts, %step: !step, %other: !step) -> (!x, !x) {
+  %0 = qtensor.scale %n by %step : (!counts, !step) -> !x
+  %1 = qtensor.scale %n by %other : (!counts, !step) -> !x
+  %2 = qtensor.add %0, %0 : (!x, !x) -> !x
+  %3 = qtensor.add %0, %1 : (!x, !x) -> !x
+  return %2, %3 : !x, !x
+}
+
+// A step that varies along a sum cannot leave it.
+// CHECK-LABEL: @along_the_sum
+// CHECK: %[[X:.*]] = qtensor.scale %arg0
+// CHECK: qtensor.reduce sum %[[X]] {{.*}} no_eps>
+func.func @along_the_sum(%n: !counts, %step: !step) -> !qtensor.tensor<[1, 4], f32> {
+  %0 = qtensor.scale %n by %step : (!counts, !step) -> !x
+  %1 = qtensor.reduce sum %0 axes [0] : (!x) -> !qtensor.tensor<[1, 4], f32>
+  return %1 : !qtensor.tensor<[1, 4], f32>
+}
