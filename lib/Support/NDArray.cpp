@@ -191,11 +191,24 @@ NDArray NDArray::transpose(ArrayRef<int64_t> permutation) const {
 
 NDArray NDArray::gather(ArrayRef<int64_t> newShape, ArrayRef<int64_t> strides,
                         int64_t offset) const {
+  // The last axes make one run, as far as their strides nest.
+  int64_t length = 1, step = 0;
+  ArrayRef<int64_t> outer = newShape;
+  for (; !outer.empty(); outer = outer.drop_back()) {
+    int64_t stride = strides[outer.size() - 1];
+    if (length == 1)
+      step = stride;
+    else if (outer.back() != 1 && stride != step * length)
+      break;
+    length *= outer.back();
+  }
   NDArray result(newShape);
   double *next = result.values.data();
-  forEachIndex(newShape, [&](ArrayRef<int64_t> index) {
-    *next++ = values[std::inner_product(index.begin(), index.end(),
-                                        strides.begin(), offset)];
+  forEachIndex(outer, [&](ArrayRef<int64_t> index) {
+    int64_t first =
+        std::inner_product(index.begin(), index.end(), strides.begin(), offset);
+    for (int64_t position : llvm::seq(length))
+      *next++ = values[first + position * step];
   });
   return result;
 }

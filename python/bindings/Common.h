@@ -9,6 +9,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <new>
 #include <numeric>
 #include <string>
 #include <string_view>
@@ -71,10 +72,13 @@ OutputArray allocateArray(const Sizes &sizes, std::string_view dtypeName) {
   nb::dlpack::dtype dtype = getDtype(dtypeName);
   std::vector<size_t> shape(sizes.begin(), sizes.end());
   size_t elementSize = dtype.bits / 8;
-  auto *data = new std::byte[std::accumulate(shape.begin(), shape.end(),
-                                             elementSize, std::multiplies<>())];
+  // TensorFlow aborts on a tensor that is less aligned.
+  static constexpr std::align_val_t kAlignment{64};
+  void *data = ::operator new(std::accumulate(shape.begin(), shape.end(),
+                                              elementSize, std::multiplies<>()),
+                              kAlignment);
   nb::capsule owner(data, [](void *pointer) noexcept {
-    delete[] static_cast<std::byte *>(pointer);
+    ::operator delete(pointer, kAlignment);
   });
   return {data, shape.size(), shape.data(), owner, /*strides=*/nullptr, dtype};
 }

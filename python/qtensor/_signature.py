@@ -82,11 +82,11 @@ def _describe(label: str, name: str, example: Any, names: _Axes, leaf: Leaf) -> 
         raise TypeError(
             f"{label} must have one of the dtypes {', '.join(_INPUT_DTYPES)}, but has {dtype}"
         )
-    spelled = [""] * example.ndim if names is None else [axis or "" for axis in names]
+    spelled = [""] * len(example.shape) if names is None else [axis or "" for axis in names]
     if not all(isinstance(axis, str) for axis in spelled):
         raise TypeError(f"an axis name must be a string or None, but {label} has {names!r}")
-    if len(spelled) != example.ndim:
-        raise ValueError(f"{label} has {example.ndim} axes, but {len(spelled)} names")
+    if len(spelled) != len(example.shape):
+        raise ValueError(f"{label} has {len(example.shape)} axes, but {len(spelled)} names")
     return Input(label, name, example, dtype, spelled)
 
 

@@ -17,7 +17,7 @@ from torchao.quantization.pt2e.quantizer import x86_inductor_quantizer as x86
 import qtensor as qt
 from support.families import assert_equal, assert_near, check_each, together
 from support.grids import Grid
-from support.running import WIDEST_TARGET, Everywhere, assert_same_bits, interpret
+from support.running import WIDEST_TARGET, Everywhere, assert_same_bits, exact_int_mm, interpret
 from support.sizes import Shapes, check_static
 
 ops = torch.ops.quantized_decomposed
@@ -221,8 +221,7 @@ def test_front_ends(quantize):
     model = quantize(layers.eval().requires_grad_(False), x)
     fast = Everywhere(model, (x,), ["cpu"], strict=True, **TOKENS.options)
     (x,) = TOKENS.draw(batch=3, length=4)
-    # oneDNN's integer matmul can saturate.
-    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+    with exact_int_mm():
         assert_near(fast(x), model(x))
 
     report = fast.interpreter.report()

@@ -10,7 +10,7 @@ import qtensor as qt
 from bench import recipes
 from bench.encoders import ENCODERS, relative_error
 from bench.families import ERROR_RATIO_LIMIT
-from support.running import Everywhere, assert_same_bits
+from support.running import Everywhere, assert_same_bits, exact_int_mm
 from support.transformers_models import VOCABULARY, ByPosition, Tiny, tensors_of
 
 EXAMPLE, SIZES = (3, 9), ((1, 1), (2, 5), (8, 33), (1, 40))
@@ -40,7 +40,8 @@ def check_results(tiny, source, run):
     for size in SIZES:
         batch = tiny.batch(*size)
         doubles = {key: x.double() if x.is_floating_point() else x for key, x in batch.items()}
-        columns = run(batch), tensors_of(source(**batch)), tensors_of(exact_model(**doubles))
+        with exact_int_mm():
+            columns = run(batch), tensors_of(source(**batch)), tensors_of(exact_model(**doubles))
         for ours, theirs, exact in zip(*columns, strict=True):
             if source is tiny.model:
                 torch.testing.assert_close(ours, exact.float(), rtol=1e-5, atol=1e-5)

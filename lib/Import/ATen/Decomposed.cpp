@@ -58,11 +58,16 @@ static Value dequantize(Emitter &e, const Argument &input,
       parameters.scales.map([](double s) { return static_cast<float>(s); });
   EpsAttr eps = EpsAttr::fromSteps(e.getContext(), scales);
   if (const auto *known = input.getIf<Constant>()) {
-    NDArray counts = *known->values - parameters.zeroPoints;
     // A bias is folded into a rescale, where its step is of no use.
-    return eps && known->dtype != Dtype::Int32
-               ? e.quantizedConstant(counts, eps)
-               : e.constant(counts * scales);
+    auto emit = [&](const NDArray &counts) {
+      return eps && known->dtype != Dtype::Int32
+                 ? e.quantizedConstant(counts, eps)
+                 : e.constant(counts * scales);
+    };
+    // Weights are large, and mostly symmetric.
+    return parameters.zeroPoints.getMagnitude() == 0
+               ? emit(*known->values)
+               : emit(*known->values - parameters.zeroPoints);
   }
   const Tensor &tensor = **input.getIf<TensorRef>();
   if (tensor.quantizer && tensor.quantizer.getGrid().eps == eps &&

@@ -126,6 +126,11 @@ def capture(model, route, *inputs):
     return trace(model, *inputs) if route == "traced" else torch.jit.script(model)
 
 
+def exact_int_mm():
+    """A context without oneDNN, whose `_int_mm` saturates when a VNNI machine is held to AVX2."""
+    return torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
+
+
 def run_tool(*command, status=0):
     """Runs a program from PATH and checks its exit status."""
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)

@@ -15,6 +15,8 @@
 #include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -512,6 +514,10 @@ struct Integerize final : qtensor::impl::IntegerizePassBase<Integerize> {
         failed(applyPatternsGreedily(function, std::move(before))))
       return signalPassFailure();
     Integerizer(function, requantize).run();
+    // Each slice of a merged matmul has asked for the same sums.
+    IRRewriter rewriter(&getContext());
+    DominanceInfo dominance(function);
+    eliminateCommonSubExpressions(rewriter, dominance, function);
     if (failed(applyPatternsGreedily(function, std::move(after))) ||
         (requantize == Requantize::Integer &&
          failed(verifyNoFloatBetweenQuantizers(function))))
