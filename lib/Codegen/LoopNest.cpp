@@ -154,8 +154,9 @@ LogicalResult NestBuilder::addGather(tensor::ExtractOp gather,
                        load.getView(),
                        {},
                        /*isGathered=*/true};
-  for (auto [index, stride] :
-       llvm::zip_equal(gather.getIndices(), load.getView().getStrides())) {
+  for (auto [index, stride, size] :
+       llvm::zip_equal(gather.getIndices(), load.getView().getStrides(),
+                       load.getView().getSizes())) {
     auto loop = index.getDefiningOp<linalg::IndexOp>();
     std::optional<int64_t> constant = getConstantIntValue(index);
     access.indices.push_back(
@@ -169,7 +170,7 @@ LogicalResult NestBuilder::addGather(tensor::ExtractOp gather,
     SetVector<unsigned> sources;
     DenseSet<Value> visited;
     findSources(cast.getIn(), owner, sources, visited);
-    access.computed = {cast.getIn(), stride, llvm::to_vector(sources)};
+    access.computed = {cast.getIn(), stride, size, llvm::to_vector(sources)};
   }
   owner.gathers[gather] = accesses.size();
   accesses.push_back(std::move(access));

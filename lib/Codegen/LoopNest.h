@@ -14,6 +14,8 @@ namespace mlir::qtensor {
 struct ComputedIndex {
   Value position;
   Size stride;
+  /// That of the axis.
+  Size size;
   /// The accesses that `position` depends on.
   SmallVector<unsigned> sources;
 };

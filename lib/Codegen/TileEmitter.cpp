@@ -37,6 +37,8 @@ public:
   void emitAfterSums(ArrayRef<Value> sums, const EarlyLoads &early);
 
 private:
+  bool isPermutedTable(const Access &read) const;
+  Value lookUp(unsigned access, size_t row, Value positions);
   Value gather(unsigned access, size_t row, Value positions);
 
   void emitStores();
@@ -69,9 +71,36 @@ private:
 // Elementwise code
 //===----------------------------------------------------------------------===//
 
+bool TileEmitter::isPermutedTable(const Access &read) const {
+  return tiling.laneLoop && nest.isScattered(read, *tiling.laneLoop) &&
+         !read.dependsOn(*tiling.laneLoop) && read.storageType.isInteger(8) &&
+         read.elementType == read.storageType && read.computed->stride == 1 &&
+         read.computed->size.isStatic() &&
+         read.computed->size.getStatic() <= tiling.permutedTableBytes;
+}
+
+Value TileEmitter::lookUp(unsigned access, size_t row, Value positions) {
+  const Operand &operand = operands.accesses[access];
+  Value table = vector::LoadOp::create(
+      b,
+      VectorType::get({nest.accesses[access].computed->size.getStatic()},
+                      b.getI8Type()),
+      operand.memory, memory.getAddress(operand, row));
+  VectorType words = memory.getVectorType(b.getI32Type());
+  if (unsigned width = getElementTypeOrSelf(positions).getIntOrFloatBitWidth();
+      width < 32)
+    positions = arith::ExtUIOp::create(b, words, positions);
+  else if (width > 32)
+    positions = arith::TruncIOp::create(b, words, positions);
+  return exec::LookupOp::create(b, memory.getVectorType(b.getI8Type()), table,
+                                positions);
+}
+
 /// `positions` is the vector of the access's computed index, if it has one.
 Value TileEmitter::gather(unsigned access, size_t row, Value positions) {
   const Access &read = nest.accesses[access];
+  if (isPermutedTable(read))
+    return lookUp(access, row, positions);
   SmallVector<Value> offsets;
   if (positions) {
     bool differ = tiling.laneLoop && nest.isScattered(read, *tiling.laneLoop);

@@ -58,6 +58,8 @@ struct Tiling {
   std::optional<DotPlan> dot;
   /// Whether to unroll all reduction loops, and not just a short last one.
   bool unrollsReduction = false;
+  /// A table of up to this many bytes is loaded whole, if the lanes share it.
+  int64_t permutedTableBytes = 0;
 };
 
 } // namespace mlir::qtensor

@@ -31,6 +31,9 @@ struct Target {
   /// With more than this many, the operands no longer fit in registers.
   int64_t maxAccumulators = 0;
 
+  /// The longest table of bytes that permutes can read, or 0.
+  int64_t permutedTableBytes = 0;
+
   /// What a block of rows may take on a thread's stack, or in shared memory.
   int64_t scratchBytes = 256 << 10;
 

@@ -288,6 +288,7 @@ Tiling qtensor::chooseTiling(const LoopNest &nest, const Target &target,
   int64_t vectorLanes = target.vectorBytes / laneBytes;
 
   Tiling tiling;
+  tiling.permutedTableBytes = target.permutedTableBytes;
   if (isRowReduction(nest)) {
     tiling.rowLoops = llvm::to_vector(nest.getParallelLoops());
     return tiling;

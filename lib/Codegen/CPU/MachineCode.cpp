@@ -33,6 +33,9 @@ createTargetMachine(const Target &target) {
   llvm::SubtargetFeatures features;
   for (StringRef feature : target.features)
     features.AddFeature(feature);
+  // A tile has enough sums to hide the latency, so LLVM need not split this
+  // dot.
+  features.AddFeature("fast-dpwssd");
   return std::unique_ptr<llvm::TargetMachine>(
       x86->createTargetMachine(triple, "x86-64", features.getString(),
                                getExactTargetOptions(), llvm::Reloc::PIC_));

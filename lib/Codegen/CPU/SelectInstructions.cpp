@@ -23,11 +23,15 @@ static VectorType getVectorType(Value vector) {
   return cast<VectorType>(vector.getType());
 }
 
-/// Returns `count` lanes of `vector`, `step` apart from `first` on.
+/// Returns `count` lanes of `vector`, `step` apart from `first` on. Any past
+/// its end repeat the last.
 static Value takeLanes(ImplicitLocOpBuilder &b, Value vector, int64_t first,
                        int64_t count, int64_t step = 1) {
-  SmallVector<int64_t> mask = llvm::map_to_vector(
-      llvm::seq(count), [&](int64_t lane) { return first + lane * step; });
+  int64_t last = getVectorType(vector).getNumElements() - 1;
+  SmallVector<int64_t> mask =
+      llvm::map_to_vector(llvm::seq(count), [&](int64_t lane) {
+        return std::min(first + lane * step, last);
+      });
   return vector::ShuffleOp::create(b, vector, vector, mask);
 }
 
@@ -119,6 +123,78 @@ struct LowerDot final : OpRewritePattern<exec::DotOp> {
     ImplicitLocOpBuilder b(op.getLoc(), rewriter);
     rewriter.replaceOp(op, emitDot(b, op.getLhs(), op.getRhs(), op.getSums(),
                                    op.getPairsFit(), target));
+    return success();
+  }
+
+  const Target &target;
+};
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Tables
+//===----------------------------------------------------------------------===//
+
+/// The bytes that one permute of two AVX-512 registers chooses from.
+constexpr int64_t kPermutedBytes = 128;
+
+/// Looks up one register of `positions`. Permutes of bytes would need VBMI, so
+/// this fetches the 32 bits around each entry, and rotates that to the bottom.
+static Value emitPermutes(ImplicitLocOpBuilder &b, Value table,
+                          Value positions) {
+  Type type = positions.getType();
+  auto splat = [&](int64_t value) {
+    return createScalarOrSplatConstant(b, b.getLoc(), type, value);
+  };
+  auto getRegister = [&](int64_t first) -> Value {
+    return vector::BitCastOp::create(
+        b, type, takeLanes(b, table, first, kPermutedBytes / 2));
+  };
+  Value words = arith::ShRUIOp::create(b, positions, splat(2)), found;
+  for (int64_t first = 0; first < getVectorType(table).getNumElements();
+       first += kPermutedBytes) {
+    Value part = callIntrinsic(
+        b, "llvm.x86.avx512.vpermi2var.d.512", type,
+        {getRegister(first), words, getRegister(first + kPermutedBytes / 2)});
+    Value isBelow = arith::CmpIOp::create(b, arith::CmpIPredicate::slt,
+                                          positions, splat(first));
+    found = found ? arith::SelectOp::create(b, isBelow, found, part) : part;
+  }
+  return LLVM::FshrOp::create(b, found, found,
+                              arith::ShLIOp::create(b, positions, splat(3)));
+}
+
+namespace {
+struct LowerLookup final : OpRewritePattern<exec::LookupOp> {
+  LowerLookup(MLIRContext *context, const Target &target)
+      : OpRewritePattern(context), target(target) {}
+
+  LogicalResult matchAndRewrite(exec::LookupOp op,
+                                PatternRewriter &rewriter) const override {
+    ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+    int64_t lanes = op.getType().getNumElements(),
+            width = target.vectorBytes / 4;
+    if (target.dotInstructions != DotInstructions::AVX512VNNI) {
+      auto readLane = [&](int64_t lane) -> Value {
+        Value position = arith::IndexCastUIOp::create(
+            b, b.getIndexType(),
+            vector::ExtractOp::create(b, op.getPositions(), lane));
+        return vector::ExtractOp::create(b, op.getTable(), position);
+      };
+      rewriter.replaceOpWithNewOp<vector::FromElementsOp>(
+          op, op.getType(), llvm::map_to_vector(llvm::seq(lanes), readLane));
+      return success();
+    }
+    Value entries;
+    for (int64_t first = 0; first < lanes; first += width) {
+      Value part = emitPermutes(b, op.getTable(),
+                                takeLanes(b, op.getPositions(), first, width));
+      entries = entries ? vector::ShuffleOp::create(
+                              b, entries, part,
+                              llvm::to_vector(llvm::seq(first + width)))
+                        : part;
+    }
+    rewriter.replaceOpWithNewOp<arith::TruncIOp>(
+        op, op.getType(), takeLanes(b, entries, 0, lanes));
     return success();
   }
 
@@ -235,7 +311,7 @@ struct SelectCPUInstructions final
     if (!machine)
       return signalPassFailure();
     RewritePatternSet native(&getContext()), emulated(&getContext());
-    native.add<LowerDot>(&getContext(), *machine)
+    native.add<LowerDot, LowerLookup>(&getContext(), *machine)
         .add(fuseRoundIntoConvert)
         .add(skipLosslessNarrowing);
     // Every CPU with a fused multiply-add can also round a vector.

@@ -23,6 +23,16 @@ func.func @words(%x: vector<32xi16>, %w: vector<32xi16>, %sums: vector<16xi32>) 
   return %0 : vector<16xi32>
 }
 
+// Each register of positions takes a permute for each half of the table.
+// CHECK-LABEL:      @table
+// VNNI-COUNT-4:     "llvm.x86.avx512.vpermi2var.d.512"
+// VNNI-NOT:         llvm.x86
+// GENERIC-COUNT-20: vector.extract %arg0[%
+func.func @table(%table: vector<200xi8>, %positions: vector<20xi32>) -> vector<20xi8> {
+  %0 = qtexec.lookup %table[%positions] : (vector<200xi8>, vector<20xi32>) -> vector<20xi8>
+  return %0 : vector<20xi8>
+}
+
 // CHECK-LABEL: @narrow_and_widen
 // CHECK-NEXT:  %[[LOSSY:.*]] = arith.trunci %arg0 :
 // CHECK-NEXT:  %[[WIDE:.*]] = arith.extui %[[LOSSY]]

@@ -237,6 +237,18 @@ def Exec_SizeOp : Exec_Op<"size", [Pure]> {
   let assemblyFormat = "$size attr-dict";
 }
 
+def Exec_LookupOp : Exec_Op<"lookup", [
+    Pure, AllShapesMatch<["positions", "result"]>]> {
+  let summary = "reads a byte for each lane, from a table that is in registers";
+  let description = "The positions lie within the table.";
+  let arguments = (ins FixedVectorOfRankAndType<[1], [I8]>:$table,
+                       FixedVectorOfRankAndType<[1], [I32]>:$positions);
+  let results = (outs FixedVectorOfRankAndType<[1], [I8]>:$result);
+  let assemblyFormat = [{
+    $table `[` $positions `]` attr-dict `:` functional-type(operands, results)
+  }];
+}
+
 def Exec_DotOp : Exec_Op<"dot", [
     Pure, AllTypesMatch<["lhs", "rhs"]>, AllTypesMatch<["sums", "result"]>]> {
   let summary = "adds a short dot product to each 32-bit lane";
