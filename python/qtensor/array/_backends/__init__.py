@@ -1,0 +1,1 @@
+"""The built-in backends. Each module imports its library, and is itself imported on first use."""

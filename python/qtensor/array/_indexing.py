@@ -1,0 +1,108 @@
+"""NumPy's indexing and assignment, of which the other libraries have only a part.
+
+Integers, ascending slices, None and `...` go to the library, and give a view where it has views.
+For any other key NumPy works out on the host which elements are meant.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._conversion import on_host
+from ._dispatch import Operand, beside, cast, shadow, to_operand
+from ._tensor import Tensor
+from ._types import FOREIGN_FLOATS, TensorBackend, stand_in
+
+Key = tuple[Any, ...]
+
+
+def _host_key(key: Any) -> Key:
+    """Returns `key` as a tuple whose arrays are NumPy's."""
+    parts = key if isinstance(key, tuple) else (key,)
+    return tuple(on_host(part) if hasattr(part, "shape") else part for part in parts)
+
+
+def _simple_key(key: Key, shape: tuple[int, ...]) -> Key | None:
+    """Returns a valid key as an integer or a bounded, ascending slice for each axis, if it can."""
+    parts = [part for part in key if part is not None]
+    if not all(type(part) is int or part is ... or isinstance(part, slice) for part in parts):
+        return None
+    at = parts.index(...) if ... in parts else len(parts)
+    before, after = parts[:at], parts[at + 1 :]
+    parts = [*before, *[slice(None)] * (len(shape) - len(before) - len(after)), *after]
+    picks = [range(size)[part] for size, part in zip(shape, parts, strict=True)]
+    if not all(isinstance(pick, int) or (pick and pick.step > 0) for pick in picks):
+        return None
+    return tuple(x if isinstance(x, int) else slice(x.start, x.stop, x.step) for x in picks)
+
+
+def _positions(a: Tensor, key: Key) -> NDArray[np.int64]:
+    """Returns where each element of `a[key]` is in the flattened tensor."""
+    positions = np.zeros(shadow(a)[key].shape, np.int64)
+    for size, coordinates in zip(a.shape, np.indices(a.shape, sparse=True), strict=True):
+        positions *= size
+        positions += np.broadcast_to(coordinates, a.shape)[key]
+    return positions
+
+
+def take(a: Tensor, indices: NDArray[np.int64], axis: int) -> Tensor:
+    """Picks slices along `axis` by a vector of valid indices."""
+    return Tensor(a.library.xp.take(a.data, beside(a, indices).data, axis=axis))
+
+
+def _gather(a: Tensor, positions: NDArray[np.int64]) -> Tensor:
+    return take(a.flatten(), positions.ravel(), 0).reshape(positions.shape)
+
+
+def get_item(a: Tensor, key: Any) -> Tensor:
+    key = _host_key(key)
+    if a.backend == TensorBackend.numpy:
+        return Tensor(a.data[key])
+    shape = shadow(a)[key].shape
+    if (simple := _simple_key(key, a.shape)) is None:
+        return _gather(a, _positions(a, key))
+    return Tensor(a.data[simple]).reshape(shape)
+
+
+def set_item(a: Tensor, key: Any, value: Operand) -> None:
+    key = _host_key(key)
+    if type(value) in (int, float) and a.dtype not in FOREIGN_FLOATS:
+        value = stand_in(a.dtype).type(value)
+    # The copy keeps values that are a view of `a` from changing as they are written.
+    values = to_operand("__setitem__", a, value).astype(a.dtype)
+    if a.backend == TensorBackend.numpy:
+        a.data[key] = values.data
+        return
+    xp = a.library.xp
+    if (simple := _simple_key(key, a.shape)) is not None and a.library.is_mutable:
+        shape = shadow(a)[key].shape
+        values = values.reshape(_without_extra_ones(values.shape, len(shape)))
+        np.broadcast_to(shadow(values), shape)
+        a.data[simple] = xp.reshape(xp.broadcast_to(values.data, shape), shadow(a)[simple].shape)
+        return
+    sources = np.full(a.shape, -1)
+    sources[key] = np.arange(values.size).reshape(values.shape)
+    if values.size:
+        spread = _gather(values, np.asarray(np.maximum(sources, 0)))
+        written = beside(a, np.asarray(sources >= 0))
+        a.data = a.library.overwrite(a.data, xp.where(written.data, spread.data, a.data))
+
+
+def _without_extra_ones(shape: tuple[int, ...], rank: int) -> tuple[int, ...]:
+    """An assignment ignores leading axes of size 1 that its destination lacks."""
+    while len(shape) > rank and shape[0] == 1:
+        shape = shape[1:]
+    return shape
+
+
+def update(operation: str, a: Tensor, values: Tensor) -> Tensor:
+    """Stores the result of an in-place operator, which must keep the shape and the kind of `a`."""
+    if not np.can_cast(stand_in(values.dtype), stand_in(a.dtype), "same_kind"):
+        raise TypeError(
+            f"{operation} gives {values.dtype.name}, which cannot be stored in {a.dtype.name}"
+        )
+    if values.shape != a.shape:
+        raise ValueError(f"{operation} gives the shape {values.shape}, which is not {a.shape}")
+    a.data = a.library.overwrite(a.data, cast(values, a.dtype).data)
+    return a
