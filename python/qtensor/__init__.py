@@ -10,7 +10,7 @@ from ._outputs import ModelOutput
 from ._report import Report, ReportRow
 
 if TYPE_CHECKING:
-    from . import named
+    from . import array, named
     from ._dims import (
         Dim,
         DimensionBindError,
@@ -59,6 +59,7 @@ __all__ = [
     "NamedTensor",
     "Report",
     "ReportRow",
+    "array",
     "available_targets",
     "cat",
     "compile",
@@ -76,8 +77,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "named":
-        return importlib.import_module(".named", __name__)
+    if name in ("array", "named"):
+        return importlib.import_module(f".{name}", __name__)
     for module, names in _LAZY.items():
         if name in names:
             globals()[name] = getattr(importlib.import_module(module, __name__), name)
