@@ -1,6 +1,5 @@
 """What qt.array needs of an array library."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -72,21 +71,12 @@ class Backend:
         return array
 
     def view(self, array: Any, dtype: TensorDataType) -> Any:
-        """Reads the bytes of the last axis as another dtype."""
-        return self.from_numpy(np.asarray(self.to_numpy(array), order="C").view(dtype.value), array)
+        """Reads the bytes of a vector as another dtype."""
+        host = self.to_numpy(array)
+        # The dtype's name leaves out its byte order, so a swapped array is converted.
+        return self.from_numpy(np.asarray(host, host.dtype.name, "C").view(dtype.value), array)
 
     def bincount(self, bins: Any, weights: Any, length: int) -> Any:
         """Takes int64 bins below `length`, and float64 weights or None."""
         on_host = None if weights is None else self.to_numpy(weights)
         return self.from_numpy(np.bincount(self.to_numpy(bins), on_host, length), bins)
-
-    def save(self, arrays: Mapping[str, Any], path: str) -> None:
-        from safetensors.numpy import save_file
-
-        # safetensors writes an array's memory as it lies, whatever its strides.
-        save_file({key: np.asarray(self.to_numpy(x), order="C") for key, x in arrays.items()}, path)
-
-    def load(self, path: str) -> dict[str, Any]:
-        from safetensors.numpy import load_file
-
-        return {key: self.from_numpy(array) for key, array in load_file(path).items()}

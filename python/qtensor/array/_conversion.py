@@ -75,7 +75,8 @@ def view(a: Tensor, dtype: TensorDataType) -> Tensor:
     old, new = a.dtype.itemsize, dtype.itemsize
     if old != new and (not a.ndim or a.shape[-1] * old % new):
         raise ValueError(f"{a.dtype.name} of shape {a.shape} cannot be viewed as {dtype.name}")
-    return Tensor(a.library.view(a.data, dtype))
+    shape = (*a.shape[:-1], a.shape[-1] * old // new) if a.ndim else ()
+    return Tensor(a.library.view(a.flatten().data, dtype)).reshape(shape)
 
 
 @tensor_guard

@@ -15,6 +15,10 @@ from ._types import TensorDataType, dtype_named
 # What may stand beside a Tensor: another, a number, a nested list, or an array of its backend.
 Operand = Any
 
+_STORAGE_ONLY = {
+    TensorDataType[name] for name in ("uint16", "uint32", "uint64", "f8e4m3", "f8e5m2")
+}
+
 
 def common_backend(function: str, tensors: Iterable[Tensor]) -> Backend:
     """Returns the backend that all of `tensors` must have."""
@@ -92,6 +96,11 @@ def cast(a: Tensor, dtype: TensorDataType) -> Tensor:
     if a.dtype == dtype:
         return a
     return Tensor(a.library.xp.astype(a.data, a.library.native_dtype(dtype)))
+
+
+def widened(a: Tensor) -> Tensor:
+    """Returns `a` in a dtype whose elements its library can select and move."""
+    return cast(a, a.library.working_dtype(a.dtype)) if a.dtype in _STORAGE_ONLY else a
 
 
 def working(a: Tensor) -> Any:

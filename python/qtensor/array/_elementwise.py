@@ -2,10 +2,11 @@
 
 import builtins
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from ._dispatch import Operand, cast, result, tensor_guard, working
+from ._dispatch import Operand, cast, result, tensor_guard, widened, working
 from ._promotion import promote, resolve
 from ._tensor import Tensor
 from ._types import TensorDataType, stand_in
@@ -13,13 +14,24 @@ from ._types import TensorDataType, stand_in
 Unary = Callable[[Tensor], Tensor]
 Binary = Callable[[Operand, Operand], Tensor]
 
+# TensorFlow's kernels broadcast no more axes than this.
+_MAX_BROADCAST_RANK = 5
+
+
+def _broadcastable(*operands: Tensor) -> list[Any]:
+    """Returns the data of operands whose shapes must broadcast, expanded if a library could not."""
+    shape = np.broadcast_shapes(*(x.shape for x in operands))
+    if len(shape) <= _MAX_BROADCAST_RANK:
+        return [x.data for x in operands]
+    return [x.library.xp.broadcast_to(x.data, shape) for x in operands]
+
 
 @np.errstate(all="ignore")
 def _apply(ufunc: np.ufunc, standard_name: str, *operands: Operand) -> Tensor:
     """Computes `ufunc` with the function that the array API standard has for it."""
     inputs, dtype = resolve(ufunc, *operands)
-    np.broadcast_shapes(*(x.shape for x in inputs))
-    return result(getattr(inputs[0].library.xp, standard_name)(*map(working, inputs)), dtype)
+    function = getattr(inputs[0].library.xp, standard_name)
+    return result(function(*_broadcastable(*(Tensor(working(x)) for x in inputs))), dtype)
 
 
 def _unary(ufunc: np.ufunc, standard_name: str | None = None) -> Unary:
@@ -29,9 +41,9 @@ def _unary(ufunc: np.ufunc, standard_name: str | None = None) -> Unary:
     return _named_after(ufunc, function)
 
 
-def _binary(ufunc: np.ufunc, standard_name: str | None = None) -> Binary:
+def _binary(ufunc: np.ufunc) -> Binary:
     def function(x1: Operand, x2: Operand) -> Tensor:
-        return _apply(ufunc, standard_name or ufunc.__name__, x1, x2)
+        return _apply(ufunc, ufunc.__name__, x1, x2)
 
     return _named_after(ufunc, function)
 
@@ -66,6 +78,17 @@ def _division(ufunc: np.ufunc) -> Binary:
         # An integer divided by zero is 0 in NumPy, and an error elsewhere.
         by_zero = x2 == 0
         return where(by_zero, 0, _apply(ufunc, ufunc.__name__, x1, where(by_zero, 1, x2)))
+
+    return _named_after(ufunc, function)
+
+
+def _shift(ufunc: np.ufunc) -> Binary:
+    def function(x1: Operand, x2: Operand) -> Tensor:
+        (x1, x2), dtype = resolve(ufunc, x1, x2)
+        # The standard leaves open a count that is negative, or that shifts out every bit.
+        valid = (x2 >= 0) & (x2 < 8 * dtype.itemsize)
+        shifted = _apply(ufunc, f"bitwise_{ufunc.__name__}", x1, where(valid, x2, 0))
+        return where(valid, shifted, -cast(x1 < 0, dtype) if ufunc is np.right_shift else 0)
 
     return _named_after(ufunc, function)
 
@@ -109,8 +132,8 @@ minimum = _binary(np.minimum)
 bitwise_and = _binary(np.bitwise_and)
 bitwise_or = _binary(np.bitwise_or)
 bitwise_xor = _binary(np.bitwise_xor)
-left_shift = _binary(np.left_shift, "bitwise_left_shift")
-right_shift = _binary(np.right_shift, "bitwise_right_shift")
+left_shift = _shift(np.left_shift)
+right_shift = _shift(np.right_shift)
 logical_and = _logical(np.logical_and, bitwise_and)
 logical_or = _logical(np.logical_or, bitwise_or)
 
@@ -161,11 +184,10 @@ def clip(a: Tensor, a_min: Operand, a_max: Operand) -> Tensor:
 @tensor_guard
 def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     """Takes `x` where `condition` is true, and `y` elsewhere."""
-    # As a bool, the condition gives numbers a backend and leaves their dtype alone.
     condition = cast(condition, TensorDataType.bool)
-    _, x, y = promote("where", condition[(slice(0),) * condition.ndim], x, y)
-    np.broadcast_shapes(condition.shape, x.shape, y.shape)
-    return Tensor(condition.library.xp.where(condition.data, x.data, y.data))
+    x, y = promote("where", condition, (x, y))
+    operands = _broadcastable(condition, widened(x), widened(y))
+    return result(condition.library.xp.where(*operands), x.dtype)
 
 
 @tensor_guard
@@ -173,6 +195,6 @@ def isclose(
     a: Tensor, b: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
-    a, b, _ = promote("isclose", a, b, 1.0)
-    close = ((abs(a - b) <= atol + rtol * abs(b)) & isfinite(b)) | (a == b)
+    a, b, _ = promote("isclose", a, (a, b, 1.0))
+    close = ((abs(a - b) <= atol + rtol * abs(b)) & isfinite(b)) | equal(a, b)
     return close | (isnan(a) & isnan(b)) if equal_nan else close

@@ -10,17 +10,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._conversion import on_host
-from ._dispatch import Operand, beside, cast, shadow, to_operand
+from ._dispatch import Operand, beside, cast, result, shadow, to_operand, widened
+from ._elementwise import where
 from ._tensor import Tensor
 from ._types import FOREIGN_FLOATS, TensorBackend, stand_in
 
 Key = tuple[Any, ...]
 
 
+def _host_part(part: Any) -> Any:
+    if isinstance(part, np.integer):
+        return int(part)
+    return on_host(part) if hasattr(part, "shape") else part
+
+
 def _host_key(key: Any) -> Key:
-    """Returns `key` as a tuple whose arrays are NumPy's."""
-    parts = key if isinstance(key, tuple) else (key,)
-    return tuple(on_host(part) if hasattr(part, "shape") else part for part in parts)
+    """Returns `key` as a tuple whose integers are Python's and whose arrays are NumPy's."""
+    return tuple(map(_host_part, key if isinstance(key, tuple) else (key,)))
 
 
 def _simple_key(key: Key, shape: tuple[int, ...]) -> Key | None:
@@ -48,7 +54,7 @@ def _positions(a: Tensor, key: Key) -> NDArray[np.int64]:
 
 def take(a: Tensor, indices: NDArray[np.int64], axis: int) -> Tensor:
     """Picks slices along `axis` by a vector of valid indices."""
-    return Tensor(a.library.xp.take(a.data, beside(a, indices).data, axis=axis))
+    return result(a.library.xp.take(widened(a).data, beside(a, indices).data, axis=axis), a.dtype)
 
 
 def _gather(a: Tensor, positions: NDArray[np.int64]) -> Tensor:
@@ -74,9 +80,8 @@ def set_item(a: Tensor, key: Any, value: Operand) -> None:
     if a.backend == TensorBackend.numpy:
         a.data[key] = values.data
         return
-    xp = a.library.xp
+    xp, shape = a.library.xp, shadow(a)[key].shape
     if (simple := _simple_key(key, a.shape)) is not None and a.library.is_mutable:
-        shape = shadow(a)[key].shape
         values = values.reshape(_without_extra_ones(values.shape, len(shape)))
         np.broadcast_to(shadow(values), shape)
         a.data[simple] = xp.reshape(xp.broadcast_to(values.data, shape), shadow(a)[simple].shape)
@@ -86,7 +91,7 @@ def set_item(a: Tensor, key: Any, value: Operand) -> None:
     if values.size:
         spread = _gather(values, np.asarray(np.maximum(sources, 0)))
         written = beside(a, np.asarray(sources >= 0))
-        a.data = a.library.overwrite(a.data, xp.where(written.data, spread.data, a.data))
+        a.data = a.library.overwrite(a.data, where(written, spread, a).data)
 
 
 def _without_extra_ones(shape: tuple[int, ...], rank: int) -> tuple[int, ...]:

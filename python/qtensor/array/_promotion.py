@@ -13,38 +13,36 @@ from ._types import FOREIGN_FLOATS, TensorDataType, from_stand_in, stand_in
 _Term = Tensor | int | float
 
 
-def _terms(function: str, operands: Sequence[Operand]) -> tuple[Tensor, list[_Term]]:
-    """Returns the first Tensor, and the operands as Tensors and Python numbers."""
-    first = next((x for x in operands if isinstance(x, Tensor)), None)
-    if first is None:
-        raise not_a_tensor(function, "a qt.array.Tensor", operands[0])
-    return first, [
-        x if type(x) in (int, float) else to_operand(function, first, x) for x in operands
-    ]
+def _terms(function: str, a: Tensor, operands: Sequence[Operand]) -> list[_Term]:
+    return [x if type(x) in (int, float) else to_operand(function, a, x) for x in operands]
 
 
-def _convert(first: Tensor, term: _Term, dtype: TensorDataType) -> Tensor:
+def _convert(a: Tensor, term: _Term, dtype: TensorDataType) -> Tensor:
     if not isinstance(term, Tensor):
-        term = beside(first, np.asarray(term, float if dtype in FOREIGN_FLOATS else dtype.value))
+        term = beside(a, np.asarray(term, float if dtype in FOREIGN_FLOATS else dtype.value))
     return cast(term, dtype)
 
 
-def _dtypes(terms: Sequence[_Term]) -> list[TensorDataType]:
-    return [term.dtype for term in terms if isinstance(term, Tensor)]
+def _dtypes(terms: Sequence[_Term]) -> frozenset[TensorDataType]:
+    return frozenset(term.dtype for term in terms if isinstance(term, Tensor))
 
 
-def promote(function: str, *operands: Operand) -> list[Tensor]:
-    """Returns the operands in their common dtype."""
-    first, terms = _terms(function, operands)
+def promote(function: str, a: Tensor, operands: Sequence[Operand]) -> list[Tensor]:
+    """Returns the operands in their common dtype, and with the backend of `a`."""
+    terms = _terms(function, a, operands)
     common = np.result_type(*(stand_in(x.dtype) if isinstance(x, Tensor) else x for x in terms))
     dtype = from_stand_in(common, _dtypes(terms))
-    return [_convert(first, term, dtype) for term in terms]
+    return [_convert(a, term, dtype) for term in terms]
 
 
 def resolve(ufunc: np.ufunc, *operands: Operand) -> tuple[list[Tensor], TensorDataType]:
     """Returns the operands as `ufunc` would cast them, and the dtype of its result."""
-    first, terms = _terms(ufunc.__name__, operands)
+    a = next((x for x in operands if isinstance(x, Tensor)), None)
+    if a is None:
+        raise not_a_tensor(ufunc.__name__, "a qt.array.Tensor", operands[0])
+    terms = _terms(ufunc.__name__, a, operands)
     given: list[Any] = [stand_in(x.dtype) if isinstance(x, Tensor) else type(x) for x in terms]
     loop = ufunc.resolve_dtypes((*given, None))
-    *inputs, output = (from_stand_in(dtype, _dtypes(terms)) for dtype in loop)
-    return [_convert(first, *pair) for pair in zip(terms, inputs, strict=True)], output
+    sources = _dtypes(terms)
+    *inputs, output = (from_stand_in(dtype, sources) for dtype in loop)
+    return [_convert(a, *pair) for pair in zip(terms, inputs, strict=True)], output

@@ -62,12 +62,12 @@ def searchsorted(a: Tensor, v: Operand, side: str = "left", sorter: Operand = No
         if (sorter := to_operand("searchsorted", a, sorter)).shape != a.shape:
             raise ValueError(f"sorter must have the shape {a.shape}, but has {sorter.shape}")
         a = a[sorter]
-    a, values = promote("searchsorted", a, to_operand("searchsorted", a, v))
+    a, values = promote("searchsorted", a, (a, to_operand("searchsorted", a, v)))
     # Only NumPy's search knows that NaN sorts last.
     numbers = a[: a.size - int(count_nonzero(isnan(a)))]
-    found = a.library.xp.searchsorted(
-        working(numbers.clone()), working(values.flatten().clone()), side=side
-    )
+    # The copies are dense, as torch wants them.
+    haystack, needles = working(numbers.clone()), working(values.flatten().clone())
+    found = a.library.xp.searchsorted(haystack, needles, side=side)
     nan_place = numbers.size if side == "left" else a.size
     return where(isnan(values), nan_place, result(found, _INDEX).reshape(values.shape))
 

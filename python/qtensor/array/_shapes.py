@@ -62,7 +62,8 @@ def concatenate(x: Sequence[Tensor], axis: int = 0) -> Tensor:
     axis = normalize_axis_index(axis, x[0].ndim)
     if len({(a.ndim, a.shape[:axis], a.shape[axis + 1 :]) for a in x}) > 1:
         raise ValueError(f"cannot concatenate the shapes {[a.shape for a in x]} along axis {axis}")
-    return Tensor(x[0].library.xp.concat([a.data for a in promote("concatenate", *x)], axis=axis))
+    parts = [a.data for a in promote("concatenate", x[0], x)]
+    return Tensor(x[0].library.xp.concat(parts, axis=axis))
 
 
 @list_guard

@@ -50,7 +50,7 @@ class Tensor:
         elif isinstance(data, int | float | np.generic):
             data = np.asarray(data)
         self.data: Any = data
-        self.library = backend_for(type(data))
+        self.library = backend_for(data.__class__)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """The names of backends, devices and dtypes, and NumPy's rules for promoting the last."""
 
 import builtins
-from collections.abc import Iterable
+import functools
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -78,14 +78,16 @@ def dtype_named(name: str) -> TensorDataType:
         raise TypeError(f"qt.array does not support the dtype {name}") from None
 
 
+@functools.cache
 def stand_in(dtype: TensorDataType) -> np.dtype[Any]:
     """Returns the NumPy dtype that promotes as `dtype` does."""
     return np.dtype("float16" if dtype in FOREIGN_FLOATS else dtype.value)
 
 
-def from_stand_in(promoted: np.dtype[Any], sources: Iterable[TensorDataType]) -> TensorDataType:
+@functools.cache
+def from_stand_in(promoted: np.dtype[Any], sources: frozenset[TensorDataType]) -> TensorDataType:
     """Returns what `promoted` stands for, given the dtypes whose stand-ins were promoted to it."""
-    narrow = NARROW_FLOATS.intersection(sources)
+    narrow = NARROW_FLOATS & sources
     if promoted != np.float16 or not narrow:
         return dtype_named(promoted.name)
     return next(iter(narrow)) if len(narrow) == 1 else TensorDataType.float32

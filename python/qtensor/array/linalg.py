@@ -19,7 +19,6 @@ __all__ = [
     "cholesky_inverse",
     "inv",
     "lstsq",
-    "matmul",
     "norm",
     "pinv",
     "svd",
@@ -112,7 +111,7 @@ def lstsq(a: Tensor, b: Operand, driver: str | None = None) -> Tensor:
     b = to_operand("lstsq", a, b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise LinAlgError(f"lstsq() cannot solve for the shapes {a.shape} and {b.shape}")
-    a, b = promote("lstsq", *(cast(x, float_dtype(x.dtype)) for x in (a, b)))
+    a, b = promote("lstsq", a, [cast(x, float_dtype(x.dtype)) for x in (a, b)])
     return cast(_pseudo_inverse(a, np.finfo(float).eps.item() * max(a.shape)) @ b, a.dtype)
 
 

@@ -11,7 +11,7 @@ from .._types import TensorBackend, TensorDataType, dtype_named
 
 class NumPyBackend(Backend):
     def dtype_of(self, array: Any) -> TensorDataType:
-        return dtype_named(array.dtype.name)
+        return self._own_dtypes.get(array.dtype.type) or dtype_named(array.dtype.name)
 
     def working_dtype(self, dtype: TensorDataType) -> TensorDataType:
         return dtype

@@ -1,6 +1,5 @@
 """The torch backend, on array-api-compat."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import array_api_compat.torch
@@ -13,7 +12,7 @@ from .._types import TensorBackend, TensorDataType, TensorDeviceType
 
 
 class TorchBackend(Backend):
-    linalg_errors = (torch._C._LinAlgError,)
+    linalg_errors = (torch.linalg.LinAlgError,)  # type: ignore[attr-defined]
 
     def device_of(self, array: Any) -> TensorDeviceType:
         return TensorDeviceType.CPU if array.is_cpu else TensorDeviceType.GPU
@@ -27,8 +26,8 @@ class TorchBackend(Backend):
 
     def from_numpy(self, array: NDArray[Any], beside: Any = None) -> Any:
         # A tensor is always writable, and its strides are whole, ascending steps.
-        shares = array.flags.writeable and array.flags.aligned and array.dtype.isnative
-        if not shares or min(array.strides, default=0) < 0:
+        steps = all(stride >= 0 and stride % array.itemsize == 0 for stride in array.strides)
+        if not (steps and array.flags.behaved and array.dtype.isnative):
             array = np.array(array, array.dtype.name, order="C")
         tensor = torch.from_numpy(array)
         return tensor if beside is None else tensor.to(beside.device)
@@ -37,22 +36,12 @@ class TorchBackend(Backend):
         return np.asarray(array.numpy(force=True))
 
     def view(self, array: Any, dtype: TensorDataType) -> Any:
-        return array.contiguous().view(self.native_dtype(dtype))
+        if array.stride(0) != 1 or array.storage_offset() * array.itemsize % dtype.itemsize:
+            array = array.clone(memory_format=torch.contiguous_format)
+        return array.view(self.native_dtype(dtype))
 
     def bincount(self, bins: Any, weights: Any, length: int) -> Any:
         return torch.bincount(bins, weights, length)
-
-    def save(self, arrays: Mapping[str, Any], path: str) -> None:
-        from safetensors.torch import save_file
-
-        # safetensors refuses tensors that are strided or that share memory.
-        dense = torch.contiguous_format
-        save_file({key: x.detach().clone(memory_format=dense) for key, x in arrays.items()}, path)
-
-    def load(self, path: str) -> dict[str, Any]:
-        from safetensors.torch import load_file
-
-        return load_file(path)
 
 
 BACKEND = TorchBackend(TensorBackend.torch, array_api_compat.torch, torch.Tensor)
