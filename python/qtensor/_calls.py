@@ -20,6 +20,10 @@ class CallTree:
     keywords: dict[str, Tree]
     # The names of the first arguments, which a call may pass by position or by keyword.
     parameters: list[str] = field(default_factory=list)
+    # What `_bind` has given for each form of call so far. It takes longer than a small model.
+    _bindings: dict[tuple[object, ...], list[tuple[str, Tree]]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     @classmethod
     def of(
@@ -72,10 +76,8 @@ class CallTree:
         arguments = [nest(tree, leaves) for tree in self.positional]
         return arguments, {key: nest(tree, leaves) for key, tree in self.keywords.items()}
 
-    def _bind(
-        self, arguments: Sequence[Any], keywords: Mapping[str, Any]
-    ) -> dict[int | str, tuple[str, Any]]:
-        """Returns the label and the value that a call gives to each slot."""
+    def _bind(self, count: int, keywords: Sequence[str]) -> list[tuple[str, Tree]]:
+        """Returns the label and the tree of each argument of a call, in the call's order."""
         by_position: list[int | str] = [*range(len(self.positional))]
         by_position += self.parameters[len(by_position) :]
         by_name = dict(zip(self.parameters, by_position, strict=False))
@@ -86,23 +88,28 @@ class CallTree:
                 f"the model was not compiled for the keyword {_quote(unknown)}; it takes {known}"
             )
         least = len(self.positional) if len(self.positional) > len(self.parameters) else 0
-        if not least <= len(arguments) <= len(by_position):
+        if not least <= count <= len(by_position):
             others = [key for key in self.keywords if key not in self.parameters]
             rest = f"; it takes {_quote(others)} by keyword only" if others else ""
             raise TypeError(
-                f"the model takes {len(by_position)} inputs, but {len(arguments)} were given{rest}"
+                f"the model takes {len(by_position)} inputs, but {count} were given{rest}"
             )
-        bound = {by_position[i]: (f"input {i}", value) for i, value in enumerate(arguments)}
-        for key, value in keywords.items():
-            if by_name[key] in bound:
+        labels = {by_position[index]: f"input {index}" for index in range(count)}
+        for key in keywords:
+            if by_name[key] in labels:
                 raise TypeError(f"input {key!r} is given both by position and by keyword")
-            bound[by_name[key]] = (f"input {key!r}", value)
-        if missing := [name for name, slot in by_name.items() if slot not in bound]:
+            labels[by_name[key]] = f"input {key!r}"
+        if missing := [name for name, slot in by_name.items() if slot not in labels]:
             raise TypeError(f"the model was compiled for {_quote(missing)}, which the call lacks")
-        return bound
+        trees = dict(self._slots())
+        return [(label, trees[slot]) for slot, label in labels.items()]
 
     def match(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the leaves of a call by their labels, or raises TypeError with what differs."""
-        bound = self._bind(arguments, keywords)
-        found = sorted(leaf for slot, tree in self._slots() for leaf in match(tree, *bound[slot]))
-        return {label: value for _, label, value in found}
+        form = len(arguments), *keywords
+        if (bound := self._bindings.get(form)) is None:
+            bound = self._bindings[form] = self._bind(len(arguments), list(keywords))
+        found: list[tuple[int, str, Any]] = []
+        for (label, tree), value in zip(bound, (*arguments, *keywords.values()), strict=True):
+            found += match(tree, label, value)
+        return {label: value for _, label, value in sorted(found)}

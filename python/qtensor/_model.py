@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
-from ._arrays import Array, check_dtype, converter_like, to_numpy
+from ._arrays import Array, check_dtype, converter_like, to_dlpack
 from ._calls import CallTree
 from ._errors import LoadError
 from ._gpu_arrays import Library, gpu_library_of
@@ -23,7 +23,7 @@ PathLike = str | os.PathLike[str]
 
 
 class Engine(Protocol):
-    """Runs a model on flat lists of arrays: the runtime, or the reference interpreter."""
+    """Runs a model on flat lists of DLPack arrays: the runtime, or the reference interpreter."""
 
     @property
     def target(self) -> str: ...
@@ -37,9 +37,9 @@ class Engine(Protocol):
     @property
     def result_tree(self) -> str | None: ...
 
-    def run(self, inputs: Sequence[Array], /) -> list[Array]: ...
+    def run(self, inputs: Sequence[Any], /) -> list[Array]: ...
 
-    def profile(self, inputs: Sequence[Array], /) -> list[tuple[str, float]]: ...
+    def profile(self, inputs: Sequence[Any], /) -> list[tuple[str, float]]: ...
 
     def to_bytes(self) -> bytes: ...
 
@@ -101,8 +101,8 @@ class CompiledModel:
             )
         return dict(zip(self._flat_labels, inputs, strict=True))
 
-    def _to_arrays(self, leaves: Mapping[str, Any]) -> list[Array]:
-        return list(map(to_numpy, leaves.values(), self._dtypes, leaves))
+    def _to_arrays(self, leaves: Mapping[str, Any]) -> list[object]:
+        return list(map(to_dlpack, leaves.values(), self._dtypes, leaves))
 
     def _run_on_gpu(self, library: Library, leaves: Mapping[str, Any]) -> list[Any]:
         engine: Any = self._engine
@@ -132,7 +132,7 @@ class CompiledModel:
         return outputs
 
     def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
-        """Runs the model on torch tensors or NumPy arrays, and answers in kind.
+        """Runs the model on NumPy, torch or TensorFlow arrays, and answers in the first one's kind.
 
         A CUDA model also takes torch CUDA tensors or CuPy arrays, and then runs asynchronously on
         the current stream. A NamedTensor may have its axes in any order.
@@ -142,7 +142,8 @@ class CompiledModel:
         if library := gpu_library_of(first):
             outputs = self._run_on_gpu(library, leaves)
         else:
-            outputs = list(map(converter_like(first), self._engine.run(self._to_arrays(leaves))))
+            arrays = self._engine.run(self._to_arrays(leaves))
+            outputs = list(map(converter_like(first), arrays))
         if self._result_tree is None:
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
         return nest(self._result_tree, outputs)
