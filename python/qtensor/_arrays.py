@@ -137,7 +137,7 @@ def dtype_of(value: Any, label: str) -> str:
 
 def check_dtype(value: Any, dtype: str, label: str) -> _Library:
     """Returns the library of an input that has the right dtype."""
-    library = _library_of(value, label)
+    library = _libraries_by_type.get(type(value)) or _library_of(value, label)
     # NumPy takes microseconds to work out a name.
     if value.dtype is not library.known_dtypes.get(dtype):
         if (actual := dtype_of(value, label)) != dtype:

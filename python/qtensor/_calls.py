@@ -12,6 +12,58 @@ def _quote(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names))
 
 
+class _Binding:
+    """Finds the leaves in the arguments of one form of call.
+
+    Walking the trees takes longer than a small model does, so the walk is laid out flat, once. That
+    serves plain tuples, lists and dicts; `match` takes the rest, and says what is wrong.
+    """
+
+    def __init__(self, arguments: list[tuple[str, Tree]]) -> None:
+        self._arguments = arguments
+        # These refer to values by number: the arguments, and then the items of each container.
+        self._containers: list[tuple[int, tuple[type, ...], list[Any]]] = []
+        self._constants: list[tuple[int, object]] = []
+        self._has_names = False
+        leaves, nodes = [], list(arguments)
+        for number, (label, tree) in enumerate(nodes):
+            if isinstance(tree, int):
+                leaves.append((tree, label, number))
+                continue
+            ((kind, contents),) = tree.items()
+            if kind == "constant":
+                self._constants.append((number, contents))
+            elif kind == "named":
+                self._has_names = True
+            else:
+                children = dict(contents if kind == "dict" else enumerate(contents))
+                types = (dict,) if kind == "dict" else (tuple, list)
+                self._containers.append((number, types, list(children)))
+                nodes += [(f"{label}[{key!r}]", child) for key, child in children.items()]
+        self._leaves = [(label, number) for _, label, number in sorted(leaves)]
+
+    def _read_plain(self, values: list[Any]) -> dict[str, Any] | None:
+        for number, types, keys in self._containers:
+            container = values[number]
+            if type(container) not in types or len(container) != len(keys):
+                return None
+            try:
+                values += [container[key] for key in keys]
+            except KeyError:
+                return None
+        for number, constant in self._constants:
+            if values[number] is not constant:
+                return None
+        return {label: values[number] for label, number in self._leaves}
+
+    def read(self, values: list[Any]) -> dict[str, Any]:
+        if not self._has_names and (leaves := self._read_plain(values.copy())) is not None:
+            return leaves
+        pairs = zip(self._arguments, values, strict=True)
+        found = sorted(leaf for (label, tree), value in pairs for leaf in match(tree, label, value))
+        return {label: value for _, label, value in found}
+
+
 @dataclass(frozen=True)
 class CallTree:
     """The trees of a model's arguments."""
@@ -20,8 +72,8 @@ class CallTree:
     keywords: dict[str, Tree]
     # The names of the first arguments, which a call may pass by position or by keyword.
     parameters: list[str] = field(default_factory=list)
-    # What `_bind` has given for each form of call so far. It takes longer than a small model.
-    _bindings: dict[tuple[object, ...], list[tuple[str, Tree]]] = field(
+    # By the number of positional arguments and the keywords, for each form of call so far.
+    _bindings: dict[tuple[object, ...], _Binding] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
@@ -76,8 +128,8 @@ class CallTree:
         arguments = [nest(tree, leaves) for tree in self.positional]
         return arguments, {key: nest(tree, leaves) for key, tree in self.keywords.items()}
 
-    def _bind(self, count: int, keywords: Sequence[str]) -> list[tuple[str, Tree]]:
-        """Returns the label and the tree of each argument of a call, in the call's order."""
+    def _bind(self, count: int, keywords: Sequence[str]) -> _Binding:
+        """Gives each argument of a call its label and its tree."""
         by_position: list[int | str] = [*range(len(self.positional))]
         by_position += self.parameters[len(by_position) :]
         by_name = dict(zip(self.parameters, by_position, strict=False))
@@ -102,14 +154,11 @@ class CallTree:
         if missing := [name for name, slot in by_name.items() if slot not in labels]:
             raise TypeError(f"the model was compiled for {_quote(missing)}, which the call lacks")
         trees = dict(self._slots())
-        return [(label, trees[slot]) for slot, label in labels.items()]
+        return _Binding([(label, trees[slot]) for slot, label in labels.items()])
 
     def match(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the leaves of a call by their labels, or raises TypeError with what differs."""
         form = len(arguments), *keywords
-        if (bound := self._bindings.get(form)) is None:
-            bound = self._bindings[form] = self._bind(len(arguments), list(keywords))
-        found: list[tuple[int, str, Any]] = []
-        for (label, tree), value in zip(bound, (*arguments, *keywords.values()), strict=True):
-            found += match(tree, label, value)
-        return {label: value for _, label, value in sorted(found)}
+        if (binding := self._bindings.get(form)) is None:
+            binding = self._bindings[form] = self._bind(len(arguments), list(keywords))
+        return binding.read([*arguments, *keywords.values()])

@@ -1,6 +1,7 @@
 """A compiled model takes the arrays of every backend, in any layout, and answers in kind."""
 
 import gc
+from collections import OrderedDict
 from importlib import import_module
 
 import numpy as np
@@ -165,3 +166,23 @@ def test_inside_a_tf_function(fast):
         function(lambda x: fast(x, GAINS))(image)
     dtypes = [tf.float32, tf.bool, tf.float32]
     assert_right(function(lambda x: tf.py_function(fast, [x, GAINS], dtypes))(image), image)
+
+
+def test_every_form_of_call_finds_the_same_tensors():
+    def mix(pair, named, flip):
+        return (pair[0] - pair[1] * named["a"] + 2 * named["b"][0]) * (-1 if flip else 1)
+
+    w, x, y, z = (np.float32([value]) for value in (2, 3, 5, 7))
+    examples = {"pair": (w, x), "named": {"a": y, "b": [z]}, "flip": True}
+    fast = qt.compile(mix, examples, target="reference")
+    # The second round meets what the first has left remembered.
+    for _ in range(2):
+        assert fast(**examples) == fast(*examples.values()) == -1
+        assert fast(flip=True, named={"b": (z,), "a": y}, pair=[w, x]) == -1
+        assert fast((w, x), OrderedDict(b=[z], a=y), flip=True) == -1
+        with pytest.raises(TypeError, match=r"input 1 must have the keys \['a', 'b'\]"):
+            fast((w, x), {"a": y, "c": [z]}, True)
+        with pytest.raises(TypeError, match=r"input 1\['b'\] must have 1 elements, but has 2"):
+            fast((w, x), {"a": y, "b": [z, z]}, True)
+        with pytest.raises(TypeError, match="input 2 was compiled in as True, but is 1"):
+            fast((w, x), examples["named"], 1)
