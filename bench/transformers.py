@@ -40,6 +40,8 @@ _MATMULS = (
     ((12, 197, 64), 197, False),
 )
 _MATMUL_ERROR_LIMIT = 1e-5
+# An average over a dynamic size may round a tie the other way, and so move a few logits by a step.
+_TIES_LIMIT = 0.01
 _USUAL_RECIPES = ("static7", "tensor7")
 _DYNAMIC_CAPTION = "ms when compiled for the size, and times that. It should be at most 1.15"
 
@@ -56,9 +58,10 @@ class Bench(parts.Timer):
     def compile(self, model: Any, inputs: Any, **options: Any) -> qt.CompiledModel:
         return qt.compile(model, inputs, threads=self.threads, **options)
 
-    def compare(self, what: str, fixed: Call, dynamic: Call) -> list[str]:
-        if not torch.equal(fixed(), dynamic()):
-            self.misses.append(f"{what}: the dynamic model gives other bits")
+    def compare(self, what: str, fixed: Call, dynamic: Call, limit: float = 0) -> list[str]:
+        """`limit` is the relative L2 error that the dynamic model may have."""
+        if not (dynamic() - fixed()).norm() <= limit * fixed().norm():
+            self.misses.append(f"{what}: the dynamic model gives other results")
         return ms_and_ratios(self.time([fixed, dynamic]))
 
 
@@ -89,9 +92,9 @@ def _images(bench: Bench) -> Table:
     dynamic = bench.compile(model, case.example, strict=True, names=names, dynamic=_IMAGE_BOUNDS)
     for batch, *sides in bench.some(_IMAGE_SHAPES):
         x = torch.randn(batch, 3, *sides)
-        calls = (partial(fast, x) for fast in (bench.compile(model, (x,), strict=True), dynamic))
+        fixed, open_ = partial(bench.compile(model, (x,), strict=True), x), partial(dynamic, x)
         shape = _by((batch, *sides))
-        table.add_row(shape, *bench.compare(f"ResNet-18, {shape}", *calls))
+        table.add_row(shape, *bench.compare(f"ResNet-18, {shape}", fixed, open_, _TIES_LIMIT))
     return table
 
 

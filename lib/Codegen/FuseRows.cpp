@@ -26,8 +26,21 @@ static bool conflictsWithAny(const Step &step,
   });
 }
 
-/// Adds the producers in front of `seed` that can move down to it.
-static void growBackward(RowGroup &group, Steps &steps, Steps::iterator seed) {
+namespace {
+/// A group, and how the schedule has to change for it.
+struct Fusion {
+  RowGroup group;
+  Steps::iterator last;
+  /// What needs the group but cannot join it has to wait until after it.
+  SmallVector<Steps::iterator> delayed = {};
+
+  size_t size() const { return group.getSteps().size(); }
+};
+} // namespace
+
+static Fusion grow(Steps &steps, Steps::iterator seed, size_t blockAxis) {
+  Fusion fusion{RowGroup(*seed, blockAxis), seed};
+  RowGroup &group = fusion.group;
   SmallVector<Steps::iterator> passed;
   for (auto step = seed; step != steps.begin() && passed.size() < kMaxPassed;) {
     --step;
@@ -35,30 +48,37 @@ static void growBackward(RowGroup &group, Steps &steps, Steps::iterator seed) {
         !group.tryAdd(*step, /*isFirst=*/true))
       passed.push_back(step);
   }
-}
 
-/// Merges a group around `seed`, and returns the step to go on from.
-static Steps::iterator fuseAround(Steps &steps, Steps::iterator seed,
-                                  const Target &target) {
-  RowGroup group(*seed);
-  growBackward(group, steps, seed);
-
-  // What needs the group but cannot join it has to wait until after it.
   SmallVector<Steps::iterator> waiting;
-  Steps::iterator last = seed;
-  size_t numDelayed = 0, numPassed = 0;
+  size_t numPassed = 0;
   for (auto step = std::next(seed);
        step != steps.end() && numPassed < kMaxPassed; ++step) {
     bool isBlocked = conflictsWithAny(*step, waiting);
     if (!isBlocked && group.tryAdd(*step, /*isFirst=*/false)) {
-      last = step;
-      numDelayed = waiting.size();
+      fusion.last = step;
+      fusion.delayed = waiting;
       continue;
     }
     ++numPassed;
     if (isBlocked || group.conflictsWith(*step))
       waiting.push_back(step);
   }
+  return fusion;
+}
+
+/// Merges a group around `seed`, and returns the step to go on from.
+static Steps::iterator fuseAround(Steps &steps, Steps::iterator seed,
+                                  const Target &target) {
+  // Blocks run along the innermost axis, unless another lets more steps join.
+  SmallVector<Fusion, 0> choices;
+  ArrayRef<Size> sizes = seed->store.getView().getSizes();
+  for (size_t axis : llvm::reverse(llvm::seq(sizes.size())))
+    if (sizes[axis] != 1)
+      choices.push_back(grow(steps, seed, axis));
+  if (choices.empty())
+    choices.push_back(grow(steps, seed, /*blockAxis=*/0));
+  auto &[group, last, delayed] =
+      *std::ranges::max_element(choices, {}, &Fusion::size);
   if (group.getSteps().size() == 1)
     return std::next(seed);
 
@@ -67,7 +87,7 @@ static Steps::iterator fuseAround(Steps &steps, Steps::iterator seed,
        earlier = seed == steps.begin() ? steps.end() : std::prev(seed);
   steps.splice(after, steps, seed);
   Operation *previous = seed->launch;
-  for (Steps::iterator step : ArrayRef(waiting).take_front(numDelayed)) {
+  for (Steps::iterator step : delayed) {
     step->launch->moveAfter(std::exchange(previous, step->launch));
     steps.splice(after, steps, step);
   }
@@ -91,6 +111,7 @@ struct FuseRows final : qtensor::impl::FuseRowsPassBase<FuseRows> {
 
     // No launch moves past the start or the end of a loop.
     SymbolTable kernels(module);
+    DenseSet<Operation *> launched;
     std::vector<Steps> stretches(1);
     WalkResult walked =
         schedule.walk([&](Operation *op, const WalkStage &) -> WalkResult {
@@ -100,7 +121,9 @@ struct FuseRows final : qtensor::impl::FuseRowsPassBase<FuseRows> {
           if (!launch)
             return success();
           auto kernel = kernels.lookup<func::FuncOp>(launch.getKernel());
-          if (failed(verifyKernel(kernel, launch)))
+
+          if (failed(verifyKernel(
+                  launched.insert(kernel).second ? kernel : nullptr, launch)))
             return failure();
           FailureOr<Step> step = Step::of(launch, kernel, *machine);
           if (succeeded(step))

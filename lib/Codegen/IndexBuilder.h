@@ -40,9 +40,6 @@ public:
   Value div(Value a, Value b) { return createOrFold<arith::DivUIOp>(a, b); }
   Value rem(Value a, Value b) { return createOrFold<arith::RemUIOp>(a, b); }
   Value min(Value a, Value b) { return createOrFold<arith::MinUIOp>(a, b); }
-  Value ceilDiv(Value a, int64_t b) {
-    return div(add(a, size(b - 1)), size(b));
-  }
 
   Value select(Value condition, Value a, Value b) {
     return createOrFold<arith::SelectOp>(condition, a, b);

@@ -129,14 +129,14 @@ auto RowGroup::getUses(Step &step, ArrayRef<int64_t> axes) const
   return found;
 }
 
-RowGroup::RowGroup(Step &seed) : seed(seed), steps{&seed} {
+RowGroup::RowGroup(Step &seed, size_t blockAxis) : seed(seed), steps{&seed} {
+  ArrayRef<Size> all = seed.store.getView().getSizes();
   SmallVector<int64_t> &axes = rowAxes[&seed];
-  for (auto [axis, size] : llvm::enumerate(seed.store.getView().getSizes())) {
-    if (size != 1) {
-      axes.push_back(static_cast<int64_t>(axis));
-      sizes.push_back(size);
-    }
-  }
+  llvm::copy_if(llvm::seq(std::ssize(all)), std::back_inserter(axes),
+                [&](int64_t axis) { return all[axis] != 1; });
+  std::ranges::stable_partition(
+      axes, [&](int64_t axis) { return std::cmp_not_equal(axis, blockAxis); });
+  sizes = llvm::map_to_vector(axes, [&](int64_t axis) { return all[axis]; });
   uses = getUses(seed, axes);
 }
 

@@ -31,8 +31,8 @@ struct Step {
 /// Steps such that each block of rows can go through all of them by itself.
 class RowGroup {
 public:
-  /// The rows are the results of `seed`.
-  explicit RowGroup(Step &seed);
+  /// The rows are the results of `seed`, and a block runs along one axis.
+  RowGroup(Step &seed, size_t blockAxis);
 
   /// Adds `step` as the first or the last, if it works on the same rows.
   bool tryAdd(Step &step, bool isFirst);

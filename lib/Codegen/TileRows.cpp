@@ -63,7 +63,7 @@ SmallVector<Point> qtensor::locateRows(IndexBuilder &b, const LoopNest &nest,
   }
 
   Value length = b.size(nest.sizes[loops.back()]);
-  Value tilesAlong = b.ceilDiv(length, tiling.rows);
+  Value tilesAlong = b.size(nest.sizes[loops.back()].ceilDiv(tiling.rows));
   Value start =
       b.min(b.mul(b.rem(tile, tilesAlong), rowCount), b.sub(length, rowCount));
   delinearize(b, nest, b.div(tile, tilesAlong), loops.drop_back(), shared);

@@ -81,8 +81,7 @@ static void recordSignature(func::FuncOp function) {
   for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
     function.setResultAttrs(index,
                             describe(type, function.getResultAttrDict(index)));
-  if (DictionaryAttr least = getLeastSizes(function); !least.empty())
-    function->setDiscardableAttr(QTensorDialect::kLeastSizesAttrName, least);
+  declareLeastSizes(function, getLeastSizes(function));
 }
 
 namespace {

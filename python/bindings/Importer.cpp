@@ -2,6 +2,7 @@
 
 #include "qtensor/Import/Importer.h"
 #include "Import.h"
+#include "qtensor/Dialect/QTensor/IR/LeastSizes.h"
 #include "qtensor/Import/Signature.h"
 #include "qtensor/Support/FloatEnvironment.h"
 
@@ -148,9 +149,9 @@ public:
     NamedAttrList least;
     for (const auto &[name, size] : leastSizes)
       least.set(name, Builder(&context).getI64IntegerAttr(size));
-    if (module && !least.empty())
-      getEntryFunction(*module)->setDiscardableAttr(
-          QTensorDialect::kLeastSizesAttrName, least.getDictionary(&context));
+    if (module)
+      declareLeastSizes(getEntryFunction(*module),
+                        least.getDictionary(&context));
     return toBytecode(*module, inputTree, resultTree, diagnostics);
   }
 

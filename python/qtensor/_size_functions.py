@@ -52,8 +52,8 @@ def convert_size_function(function: Any, arguments: Any, convert: Convert) -> An
     """Returns None if `function` has no counterpart."""
     if function in _OPS:
         return convert(f"aten::{_OPS[function]}", *arguments)
-    if function in _ROUNDINGS and len(arguments) == 1:
-        return convert("aten::Int", convert(f"aten::{_ROUNDINGS[function]}", *arguments))
+    if function in _ROUNDINGS and all(digits is None for digits in arguments[1:]):
+        return convert("aten::Int", convert(f"aten::{_ROUNDINGS[function]}", arguments[0]))
     if function is torch.sym_sum:
         return functools.reduce(functools.partial(convert, "aten::add"), arguments[0])
     return arguments[0] if function is operator.pos else None

@@ -120,7 +120,7 @@ def test_an_index_made_of_dims_may_count_from_the_end():
     for model in (Function(lambda x: shift(x, 2)), Function(lambda x: shift(x, 5))):
         assert run_everywhere(model, x).equal(model(x))
         assert interpret(torch.export.export(model, (x,)), x).equal(model(x))
-    with pytest.raises(qt.CompileError, match="must be whole numbers from 0 to 4"):
+    with pytest.raises(ValueError, match="out of range for an axis of size 5"):
         interpret(lambda x: shift(x, 6), x)
 
 
@@ -136,13 +136,18 @@ def test_writing_the_diagonal_of_a_tensor_that_does_not_read_its_dim():
     assert interpret(add_identity, x).equal(x + torch.eye(3))
 
 
-def test_indices_that_cannot_be_compiled():
+def test_an_index_from_an_input_is_checked():
     def look_up(ids):
         token = dims()
-        return torch.ones(4)[ids[token]].order(token)
+        return torch.arange(4.0)[ids[token]].order(token)
 
-    with pytest.raises(qt.CompileError, match="must be whole numbers from 0 to 3"):
-        qt.compile(look_up, (torch.zeros(2, dtype=torch.int32),))
+    ids = torch.tensor([3, -4, -1], dtype=torch.int32)
+    assert interpret(look_up, ids).equal(look_up(ids))
+    with pytest.raises(ValueError, match=r"'ids'.*out of range"):
+        interpret(look_up, ids + 1)
+
+
+def test_assignment_by_index_cannot_be_compiled():
     with pytest.raises(qt.CompileError, match="assignment by index"):
         qt.compile(lambda x: scatter(x)[0], (torch.zeros(4, 6),))
 

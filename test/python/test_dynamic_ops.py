@@ -205,8 +205,10 @@ def test_trailing_zeros_change_no_bit_of_a_sum():
         (lambda x: x[:, 0], 1),
         (lambda x: x[:, 2] + x[:, -4], 4),
         (lambda x: F.max_pool1d(F.avg_pool1d(x, 3, 2), 2), 5),
+        (lambda x: torch.ones_like(x[:, :5]).sum(1), 5),
+        (lambda x: x.sum(1) * x[:, 3:].size(1), 3),
     ],
-    ids=["first", "select", "windows"],
+    ids=["first", "select", "windows", "unread_slice", "size_of_a_slice"],
 )
 def test_call_below_the_least_size_names_the_axis(model, least):
     fast = ROWS.compile(model, ROWS.draw(length=12), targets=["cpu"])
@@ -217,7 +219,25 @@ def test_call_below_the_least_size_names_the_axis(model, least):
     assert_near(fast(x), model(x.double()))
 
 
+def test_product_of_differences_is_compared_at_run_time():
+    def model(x):
+        return x.sum() + ((x.size(0) - 4) * (x.size(1) - 4) >= 10) * 100.0
+
+    shapes = Shapes(("rows", "columns"), rows=12, columns=12)
+    fast = shapes.compile(model, shapes.draw(rows=9, columns=10), targets=["cpu"])
+    for rows, columns in [(9, 10), (5, 5), (0, 1), (1, 9)]:
+        x = torch.ones(rows, columns)
+        assert_equal(fast(x), model(x))
+
+
+def interleave_often(x):
+    for _ in range(30):
+        x = torch.cat([x[:, ::2], x[:, 1::2]], 1)
+    return x
+
+
 REFUSED = {
+    "endless_formula": interleave_often,
     "sort": lambda x: x.sort(1).values,
     "flip": lambda x: x.flip(1),
     "roll": lambda x: x.roll(1, 1),

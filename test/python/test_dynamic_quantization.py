@@ -304,6 +304,16 @@ def test_step_of_either_sign():
     assert_near_sum(actual[4], expected[4].double())
 
 
+def test_masked_tokens_are_zero_whatever_their_step():
+    def model(x, keep):
+        y = by_hand(x, step_of(x, 2))
+        return torch.where(keep, y, 0.0), F.pad(y, (1, 0))[..., 0]
+
+    x, keep = torch.randn(1, 3, WIDTH), torch.tensor([[True], [False], [False]])
+    x[0, 1, 0], x[0, 2, 0] = torch.inf, torch.nan
+    check_each(assert_equal, range(2), interpret(model, x, keep), model(x, keep))
+
+
 def test_per_token_results_do_not_depend_on_other_tokens():
     def model(x):
         return tuple(map(project, together(PER_TOKEN)(x)))

@@ -161,10 +161,15 @@ def test_index_select_by_an_input():
 
 
 @pytest.mark.parametrize(("rows", "dtype"), [(255, torch.uint8), (256, torch.int8)])
-def test_index_that_might_not_fit_is_refused(rows, dtype):
-    table = torch.randn(rows, 4)
-    with pytest.raises(qt.CompileError, match=r"test_movement\.py:\d+: error: .*clamp"):
-        interpret(lambda ids: F.embedding(ids.long(), table), torch.zeros(3, dtype=dtype))
+def test_index_that_might_not_fit_is_checked(rows, dtype):
+    table, ids = torch.randn(rows, 4), torch.tensor([0, 127, -1]).to(dtype)
+
+    def model(ids):
+        return F.embedding(ids.long(), table)
+
+    assert_equal(interpret(model, ids[:2]), model(ids[:2]))
+    with pytest.raises(ValueError, match="out of range"):
+        interpret(model, ids)
 
 
 def test_antialiasing_is_refused():

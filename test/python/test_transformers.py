@@ -34,9 +34,10 @@ RECIPES = {
 }
 
 
-def check_results(tiny, source, run):
+def check_results(tiny, source, run, recipe):
     """`run` takes a batch. Its tensors are near float64's, or follow those of `source`."""
     exact_model = copy.deepcopy(tiny.model).double()
+    errors = torch.zeros(2, dtype=torch.float64)
     for size in SIZES:
         batch = tiny.batch(*size)
         doubles = {key: x.double() if x.is_floating_point() else x for key, x in batch.items()}
@@ -46,9 +47,13 @@ def check_results(tiny, source, run):
             if source is tiny.model:
                 torch.testing.assert_close(ours, exact.float(), rtol=1e-5, atol=1e-5)
             else:
-                # In so small a model, few values round the other way at a tie.
                 assert ours.shape == exact.shape
-                assert (ours - theirs).norm() <= (theirs - exact).norm() / 4, size
+                errors += torch.stack([(y - exact).square().sum() for y in (ours, theirs)])
+                # In so small a model few values are on a tie, and round the other way. But with
+                # a step of 1/127.5 of a token's extreme, that always is.
+                if recipe != "per token":
+                    assert (ours - theirs).norm() <= (theirs - exact).norm() / 4, size
+    assert errors[0] <= ERROR_RATIO_LIMIT**2 * errors[1]
 
 
 def check_layers_are_integer(fast):
@@ -92,7 +97,7 @@ def test_follows_pytorch(family, attention, route, recipe):
     def run(batch):
         return tensors_of(fast(**batch))
 
-    check_results(tiny, source, run)
+    check_results(tiny, source, run, recipe)
     if family != "timm":
         assert list(fast(**example)) == list(source(**example))
     if recipe != "float":
@@ -113,7 +118,7 @@ def test_same_bits_everywhere(family, attention, recipe):
     source, example = RECIPES[recipe](tiny), tiny.batch(*EXAMPLE)
     options = open_axes(example, tiny.bounds)
     fast = Everywhere(ByPosition(source, example), tuple(example.values()), **options)
-    check_results(tiny, source, lambda batch: fast(*batch.values()))
+    check_results(tiny, source, lambda batch: fast(*batch.values()), recipe)
 
 
 def test_a_row_depends_on_neither_its_batch_nor_its_padding():

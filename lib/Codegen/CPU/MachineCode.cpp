@@ -41,14 +41,16 @@ createTargetMachine(const Target &target) {
                                getExactTargetOptions(), llvm::Reloc::PIC_));
 }
 
-static void tuneForAnyCPU(llvm::Function &function) {
+static void setAttributes(llvm::Function &function) {
   function.addFnAttr("tune-cpu", "generic");
+  // Scratch memory must not leap over the guard page of a small stack.
+  function.addFnAttr("probe-stack", "inline-asm");
 }
 
 FailureOr<std::string> qtensor::emitAssembly(ModuleOp module,
                                              const Target &target) {
   return emitFile(module, *createTargetMachine(target),
-                  llvm::CodeGenFileType::AssemblyFile, tuneForAnyCPU);
+                  llvm::CodeGenFileType::AssemblyFile, setAttributes);
 }
 
 /// lld works on files, so this goes through two temporary ones.
@@ -91,7 +93,7 @@ FailureOr<std::string> qtensor::emitSharedLibrary(ModuleOp module,
                                                   const Target &target) {
   FailureOr<std::string> object =
       emitFile(module, *createTargetMachine(target),
-               llvm::CodeGenFileType::ObjectFile, tuneForAnyCPU);
+               llvm::CodeGenFileType::ObjectFile, setAttributes);
   if (failed(object))
     return failure();
   llvm::Expected<std::string> library = link(*object);

@@ -35,7 +35,12 @@ static bool hasSmallIndices(ModuleOp module) {
           buffer &&
           (!buffer.hasStaticShape() || buffer.getNumElements() > kLimit))
         return false;
-  return true;
+  // Short rows may have more threads than bytes.
+  auto refuseLarge = [](exec::LaunchOp launch) -> WalkResult {
+    return success(!launch.getGrid() ||
+                   launch.getGrid()->getItems().getUpperBound() <= kLimit);
+  };
+  return !module.walk(refuseLarge).wasInterrupted();
 }
 
 /// The runtime passes sizes as 64 bits, whatever the width of an index.

@@ -108,13 +108,14 @@ static Value roundTo(Emitter &e, Value input, std::monostate /*decimals*/) {
   return e.round(R, input);
 }
 
-static Value maximum(Emitter &e, TensorValue lhs, TensorValue rhs,
-                     std::monostate) {
+/// `T` is `TensorValue` where a number would be an axis.
+template <typename T>
+static Value maximum(Emitter &e, T lhs, T rhs, std::monostate) {
   return e.maximum(lhs.value, rhs.value);
 }
 
-static Value minimum(Emitter &e, TensorValue lhs, TensorValue rhs,
-                     std::monostate) {
+template <typename T>
+static Value minimum(Emitter &e, T lhs, T rhs, std::monostate) {
   return e.minimum(lhs.value, rhs.value);
 }
 
@@ -170,8 +171,10 @@ void aten::addArithmeticConverters(ConverterTable &table) {
   table.add({"aten::floor"}, roundTo<Rounding::Floor>, kSelected);
   table.add({"aten::ceil"}, roundTo<Rounding::Ceil>, kSelected);
   table.add({"aten::trunc"}, roundTo<Rounding::Trunc>, kSelected);
-  table.add({"aten::maximum", "aten::max"}, maximum, ResultKind::Promoted);
-  table.add({"aten::minimum", "aten::min"}, minimum, ResultKind::Promoted);
+  table.add({"aten::maximum"}, maximum<Typed>, ResultKind::Promoted);
+  table.add({"aten::max"}, maximum<TensorValue>, ResultKind::Promoted);
+  table.add({"aten::minimum"}, minimum<Typed>, ResultKind::Promoted);
+  table.add({"aten::min"}, minimum<TensorValue>, ResultKind::Promoted);
   table.add({"aten::clamp", "aten::clip", "aten::clamp_min", "aten::hardtanh",
              "quantized::clamp"},
             clamp, kRounded);

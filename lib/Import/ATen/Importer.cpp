@@ -5,6 +5,7 @@
 #include "Aliases.h"
 #include "Converter.h"
 #include "qtensor/Dialect/Exec/ExecOps.h"
+#include "qtensor/Dialect/QTensor/IR/LeastSizes.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -372,6 +373,8 @@ OwningOpRef<ModuleOp> Importer::finish(const Argument &result) {
       checkPartialFunction();
     return nullptr;
   }
+  // A slice may matter only for its size.
+  declareLeastSizes(function, getLeastSizes(function));
   // This also folds moves of constants, and drops what is unused.
   (void)recognizeQuantizers(function);
   return std::move(module);

@@ -99,13 +99,21 @@ static std::optional<bool> isNeverNegative(Size size) {
     return size.getStatic() >= 0;
   if (size.getFactor() < 0)
     return std::nullopt;
-  // A symbol is least where all that it is derived from are 0.
+  // A product of two differences can fall as a symbol rises.
+  auto isMonotone = [](SymbolAttr symbol) {
+    return llvm::all_of(symbol.getTerms(), [](Size term) {
+      return term.isStatic() || isNeverNegative(term) == true;
+    });
+  };
+  auto startsFromZero = [&](SymbolAttr symbol) {
+    return isMonotone(symbol) &&
+           Size(symbol).evaluate([](SymbolAttr) { return 0; }) >= 0;
+  };
   SmallVector<SymbolAttr, 2> symbols = size.getSymbols();
-  if (llvm::all_of(symbols, [](SymbolAttr symbol) {
-        return Size(symbol).evaluate([](SymbolAttr) { return 0; }) >= 0;
-      }))
+  if (llvm::all_of(symbols, startsFromZero))
     return true;
-  if (symbols.size() == 1 && symbols.front().getBound() < 0)
+  if (symbols.size() == 1 && symbols.front().getBound() < 0 &&
+      isMonotone(symbols.front()))
     return false;
   return std::nullopt;
 }

@@ -35,6 +35,10 @@ static Typed full(Emitter &e, const Sizes &sizes, Typed fill,
   return spread(e, fill, sizes, dtype.value_or(fill.dtype));
 }
 
+static Typed scalarTensor(Emitter &e, Typed number, MaybeDtype dtype) {
+  return full(e, {}, number, dtype.value_or(Dtype::Float32));
+}
+
 static Typed newFull(Emitter &e, Typed like, const Sizes &sizes, Typed fill,
                      MaybeDtype dtype) {
   return spread(e, fill, sizes, dtype.value_or(like.dtype));
@@ -209,6 +213,7 @@ void aten::addWriteConverters(ConverterTable &table) {
   table.add({"aten::zeros", "aten::empty"}, filled<0>);
   table.add({"aten::ones"}, filled<1>);
   table.add({"aten::full"}, full);
+  table.add({"aten::scalar_tensor"}, scalarTensor);
   table.add({"aten::new_zeros", "aten::new_empty"}, newFilled<0>);
   table.add({"aten::new_ones"}, newFilled<1>);
   table.add({"aten::new_full"}, newFull);

@@ -10,7 +10,7 @@ from .._labels.capture import Size
 from .batching import batched, check_assignable, unwrap_all
 from .binding import arranged, bind_each, new_variable, unbind_each
 from .errors import DimError
-from .tensor import AnyTensor, is_portable, labels_of, positional, unwrap, wrap
+from .tensor import AnyTensor, labels_of, positional, unwrap, wrap
 from .variable import Variables, to_number
 
 # The index of each indexed axis, by ascending position.
@@ -70,8 +70,7 @@ def _select_in_turn(x: AnyTensor, indices: Indices) -> Any:
     joint = torch._refs._broadcast_shapes(*shapes.values())
     loops = tuple(new_variable(f"index{n}") for n in range(len(joint)))
     for axis, index in reversed(indices.items()):
-        if is_portable(index):
-            index = _from_start(index, x.shape[axis])
+        index = _from_start(index, x.shape[axis])
         for n, size in enumerate(shapes[axis], -index.ndim):
             index = bind_each(index, (loops[n],)) if size == joint[n] else index.select(0, 0)
         x = batched(torch.index_select, (x, axis, index), {}).select(axis, 0)

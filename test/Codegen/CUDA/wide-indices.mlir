@@ -16,3 +16,15 @@ func.func @main(%x: !qtensor.tensor<[?n(4194304), 1024], f32>) -> !qtensor.tenso
   %0 = qtensor.apply sqrt %x : (!qtensor.tensor<[?n(4194304), 1024], f32>) -> !qtensor.tensor<[?n(4194304), 1024], f32>
   return %0 : !qtensor.tensor<[?n(4194304), 1024], f32>
 }
+
+// -----
+!x = !qtensor.tensor<[100000000, 2], f32>
+!sums = !qtensor.tensor<[100000000, 1], f32>
+
+// The buffers are small enough, but each row takes 32 threads.
+// CHECK: llvm.func @kernel_0
+// CHECK: llvm.getelementptr {{.*}} : (!llvm.ptr, i64) -> !llvm.ptr, f32
+func.func @main(%x: !x) -> !sums {
+  %0 = qtensor.reduce sum %x axes [1] : (!x) -> !sums
+  return %0 : !sums
+}

@@ -15,7 +15,7 @@ namespace {
 class Requirements {
 public:
   void visit(Operation *op);
-  void addTo(NamedAttrList &entries) const;
+  const DenseMap<SymbolAttr, int64_t> &getLeast() const { return least; }
 
 private:
   void require(Size size, int64_t minimum);
@@ -75,8 +75,9 @@ void Requirements::requireElements(GatherOp op) {
 }
 
 void Requirements::visit(Operation *op) {
-  for (Value result : op->getResults())
-    for (Size size : getTensorType(result).getSizes())
+  for (Type type : llvm::make_filter_range(op->getResultTypes(),
+                                           llvm::IsaPred<QTensorType>))
+    for (Size size : cast<QTensorType>(type).getSizes())
       require(size, 0);
   TypeSwitch<Operation *>(op)
       .Case<ConvOp, PoolOp>([&](auto window) { requireWindows(window); })
@@ -92,21 +93,32 @@ void Requirements::visit(Operation *op) {
       });
 }
 
-void Requirements::addTo(NamedAttrList &entries) const {
-  for (auto [symbol, value] : least) {
-    auto declared =
-        dyn_cast_if_present<IntegerAttr>(entries.get(symbol.getName()));
-    if (value > (declared ? declared.getInt() : 0))
-      entries.set(symbol.getName(),
-                  Builder(symbol.getContext()).getI64IntegerAttr(value));
-  }
+static void raiseEntry(NamedAttrList &entries, StringAttr name, int64_t value) {
+  auto old = dyn_cast_if_present<IntegerAttr>(entries.get(name));
+  if (value > (old ? old.getInt() : 0))
+    entries.set(name, Builder(name.getContext()).getI64IntegerAttr(value));
+}
+
+static NamedAttrList getDeclared(func::FuncOp function) {
+  return function->getAttrOfType<DictionaryAttr>(
+      QTensorDialect::kLeastSizesAttrName);
 }
 
 DictionaryAttr qtensor::getLeastSizes(func::FuncOp function) {
   Requirements requirements;
   function.front().walk([&](Operation *op) { requirements.visit(op); });
-  NamedAttrList entries(function->getAttrOfType<DictionaryAttr>(
-      QTensorDialect::kLeastSizesAttrName));
-  requirements.addTo(entries);
+  NamedAttrList entries = getDeclared(function);
+  for (auto [symbol, value] : requirements.getLeast())
+    raiseEntry(entries, symbol.getName(), value);
   return entries.getDictionary(function.getContext());
+}
+
+void qtensor::declareLeastSizes(func::FuncOp function, DictionaryAttr sizes) {
+  NamedAttrList entries = getDeclared(function);
+  for (NamedAttribute size : sizes)
+    raiseEntry(entries, size.getName(),
+               cast<IntegerAttr>(size.getValue()).getInt());
+  if (!entries.empty())
+    function->setDiscardableAttr(QTensorDialect::kLeastSizesAttrName,
+                                 entries.getDictionary(function.getContext()));
 }

@@ -45,6 +45,14 @@ static LogicalResult verifyAxes(function_ref<InFlightDiagnostic()> emitError,
     if (axis.size.getFactor() < 1 || axis.size.getUpperBound() < 1)
       return emitError() << "every size must be positive, but the shape is "
                          << axes;
+    // Formulas are worked out as trees, which some models double at each step.
+    constexpr size_t kMaxFormulaLength = 2000;
+    if (llvm::any_of(axis.size.getSymbols(), [](SymbolAttr symbol) {
+          return symbol.isDerived() &&
+                 symbol.getName().size() > kMaxFormulaLength;
+        }))
+      return emitError() << "the formula of a dynamic size may have at most "
+                         << kMaxFormulaLength << " characters";
     if (axis.name && !names.insert(axis.name).second)
       return emitError() << "two axes are named " << axis.name;
     numElements = numElements * axis.size;

@@ -75,13 +75,18 @@ void qtensor::printAxes(AsmPrinter &printer, ArrayRef<Axis> axes) {
   printer << formatAxes(axes);
 }
 
+static ParseResult parseProduct(AsmParser &parser, Size &size, int depth);
+
 /// Parses the formula of a derived symbol, after its first parenthesis.
-static ParseResult parseDerived(AsmParser &parser, Size &size) {
+static ParseResult parseDerived(AsmParser &parser, Size &size, int depth) {
+  constexpr int kMaxDepth = 400;
   SMLoc loc = parser.getCurrentLocation();
+  if (depth > kMaxDepth)
+    return parser.emitError(loc, "a size is nested too deeply");
   bool isQuotient = succeeded(parser.parseOptionalLParen());
   SmallVector<Size> terms;
   for (int64_t sign = 1; sign != 0;) {
-    if (parseSize(parser, size))
+    if (parseProduct(parser, size, depth + 1))
       return failure();
     terms.push_back(size * sign);
     sign = succeeded(parser.parseOptionalPlus())
@@ -108,6 +113,10 @@ static ParseResult parseDerived(AsmParser &parser, Size &size) {
 }
 
 ParseResult qtensor::parseSize(AsmParser &parser, Size &size) {
+  return parseProduct(parser, size, /*depth=*/0);
+}
+
+static ParseResult parseProduct(AsmParser &parser, Size &size, int depth) {
   size = 1;
   do {
     SMLoc loc = parser.getCurrentLocation();
@@ -122,7 +131,7 @@ ParseResult qtensor::parseSize(AsmParser &parser, Size &size) {
     }
     if (succeeded(parser.parseOptionalLParen())) {
       Size derived;
-      if (parseDerived(parser, derived))
+      if (parseDerived(parser, derived, depth))
         return failure();
       size = size * derived;
       continue;

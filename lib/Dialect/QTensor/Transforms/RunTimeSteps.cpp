@@ -3,7 +3,6 @@
 #include "RunTimeSteps.h"
 
 #include "Pointwise.h"
-#include "Table.h"
 #include "TensorMap.h"
 #include "Views.h"
 #include "Weights.h"
@@ -39,7 +38,7 @@ struct Scaled {
 } // namespace
 
 /// Whether the last few ops that compute `step` show that.
-static bool isNeverNegative(Value step, int depth = 8) {
+static bool isKnownNonNegative(Value step, int depth = 8) {
   if (std::optional<NDArray> known = getUnbroadcastElements(step))
     return known->getBounds().first >= 0;
   Operation *op = step.getDefiningOp();
@@ -49,7 +48,7 @@ static bool isNeverNegative(Value step, int depth = 8) {
          isa_and_present<AddOp, MulOp, DivOp, MaximumOp, ReduceOp, ReshapeOp,
                          BroadcastOp, DropEpsOp>(op) &&
          llvm::all_of(op->getOperands(), [&](Value operand) {
-           return isNeverNegative(operand, depth - 1);
+           return isKnownNonNegative(operand, depth - 1);
          });
 }
 
@@ -66,10 +65,9 @@ std::optional<Scaled> Scaled::match(Value value) {
   for (unsigned side : {0, 1}) {
     Value counts = product.getOperand(side),
           step = product.getOperand(1 - side);
-    if (hasUnitSteps(counts) && isNarrow(getGrid(counts)) &&
-        getGrid(counts).range.getCount() > 2 && isBroadcast(step, counts) &&
-        !getUnbroadcastElements(step))
-      return Scaled{counts, step, isNeverNegative(step)};
+    if (hasUnitSteps(counts) && getGrid(counts).range.getCount() > 2 &&
+        isBroadcast(step, counts) && !getUnbroadcastElements(step))
+      return Scaled{counts, step, isKnownNonNegative(step)};
   }
   return std::nullopt;
 }
@@ -107,7 +105,9 @@ bool qtensor::moveStepsPast(Operation *op,
   SmallVector<std::pair<OpOperand *, Value>> steps;
   for (OpOperand &use : getMeasuredOperands(op)) {
     std::optional<Scaled> scaled = Scaled::match(use.get());
-    if (!scaled && (multiplies || isZeros(use.get())))
+    // Not even zeros can join: they would become NaN where the step is not
+    // finite.
+    if (!scaled && multiplies)
       continue;
     if (!scaled || (!multiplies && !steps.empty() &&
                     !isSameTensor(steps.front().second, scaled->step)))

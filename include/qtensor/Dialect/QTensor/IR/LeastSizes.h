@@ -11,6 +11,9 @@ namespace mlir::qtensor {
 /// `function` declares that, or with less a window or a slice would not fit.
 DictionaryAttr getLeastSizes(func::FuncOp function);
 
+/// Makes `function` declare at least `sizes`, whatever becomes of its ops.
+void declareLeastSizes(func::FuncOp function, DictionaryAttr sizes);
+
 } // namespace mlir::qtensor
 
 #endif // QTENSOR_DIALECT_QTENSOR_IR_LEASTSIZES_H
