@@ -79,7 +79,7 @@ class Constants:
 
     def add_state(self, tensor: torch.Tensor) -> torch.Tensor:
         """Returns a copy of a parameter or buffer: some ops write without declaring it."""
-        copy = tensor.detach().to("cpu", copy=True)
+        copy = tensor.detach().as_subclass(torch.Tensor).to("cpu", copy=True)
         self._state.add(copy.untyped_storage())
         return copy
 

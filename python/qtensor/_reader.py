@@ -18,6 +18,7 @@ from torch.utils import _pytree as pytree
 from . import _compiler
 from ._constants import Constants, is_wrapper
 from ._copying import find_user_hooks
+from ._eps.capture import declare_in_program
 from ._fake_quantizers import is_stock_fake_quantizer, refresh_fused_quantizer, run_fake_quantizer
 from ._places import Place, find_places
 from ._programs import Program, find_needed
@@ -104,7 +105,10 @@ class _Reader:
                 f"'{target}' is of the tensor subclass {type(attribute).__name__}; compile the "
                 "ExportedProgram in place of its module"
             )
-        return self._constants.add_state(attribute)
+        return self.declare_eps(attribute, self._constants.add_state(attribute))
+
+    def declare_eps(self, source: object, value: Any) -> Any:
+        return declare_in_program(source, value, self._run_op)
 
     def _run_function(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Runs a Python function, by which graphs take tuples apart and compute sizes."""
@@ -223,7 +227,9 @@ def import_program(
     """Returns the MLIR bytecode of `program`. One with flat results may have a `result_tree`."""
     importer = _compiler.Importer(os.fsencode(name), *signature.to_importer(), strict)
     reader = _Reader(importer)
-    outputs = reader.run_graph(program.module, program.bind(signature, importer.inputs))
+    examples = [own.example for own in signature.inputs]
+    inputs = list(map(reader.declare_eps, examples, importer.inputs))
+    outputs = reader.run_graph(program.module, program.bind(signature, inputs))
     out_spec: Any = program.module._out_spec
     results: list[Any] = []
     tree = flatten_result(pytree.tree_unflatten(outputs, out_spec), results)

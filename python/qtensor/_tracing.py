@@ -13,6 +13,7 @@ from torch.utils import _pytree as pytree
 from ._arrays import to_numpy
 from ._copying import copy_model
 from ._dims import DimTensor
+from ._eps import QTensor
 from ._errors import CompileError
 from ._labels import LabelError
 from ._nncf import prepare_nncf_quantizers
@@ -30,7 +31,9 @@ def _refill(example: Any, leaves: Iterator[torch.Tensor]) -> Any:
         plain = tuple if isinstance(example, tuple) else list
         return getattr(example, "_make", plain)(items)
     if is_named(example):
-        return example._new(next(leaves), example.dims)
+        return example._new(_refill(example._tensor, leaves), example.dims)
+    if isinstance(example, QTensor):
+        return QTensor(next(leaves), example.eps)
     return example if is_plain(example) else next(leaves)
 
 

@@ -50,7 +50,7 @@ def test_labels_add_no_kernel_to_attention(int8):
     assert max(launches.values()) == launches["positional"], launches
 
 
-@pytest.mark.parametrize("page", ["names.md", "dims.md", "stacking.md"])
+@pytest.mark.parametrize("page", ["names.md", "dims.md", "stacking.md", "eps-tensors.md"])
 def test_manual_page(page, tmp_path, monkeypatch):
     """The Python blocks of a page make one program, which keeps the page's line numbers."""
     text, program = (ROOT / "docs" / page).read_text(), ""

@@ -9,6 +9,7 @@ from torch._C import _functorch as functorch
 from torch._functorch.predispatch import lazy_load_decompositions
 from torch.utils import _pytree as pytree
 
+from .._eps import batching as eps
 from .._labels import before_write, is_capturing, union
 from .._labels.axes import align
 from .._labels.capture import untraced
@@ -74,6 +75,8 @@ def batched(func: Function, args: Sequence[Any], kwargs: Keywords) -> Any:
     if is_capturing() or not labels:
         return wrap(call(raws), labels, portable)
     owned = list(map(labels_of, values))
+    if any(map(eps.varies_along_first, raws, map(len, owned))):
+        return wrap(_loop(call, raws, owned, labels), labels, portable)
     try:
         result = _vmap(call, raws, owned, labels)
     except RuntimeError as error:
@@ -112,9 +115,9 @@ def _vmap(call: Function, raws: list[Any], owned: list[Variables], labels: Varia
     lazy_load_decompositions()
     level = functorch._vmap_increment_nesting(size, "different")
     try:
-        inner = _peel(lambda x, n: functorch._add_batch_dim(x, n, level), raws, owned, labels[0])
+        inner = _peel(lambda x, n: eps.add_batch_dim(x, n, level), raws, owned, labels[0])
         result = _vmap(call, *inner, labels[1:])
-        return map_results(lambda x: functorch._remove_batch_dim(x, level, size, 0), result)
+        return map_results(lambda x: eps.remove_batch_dim(x, level, size), result)
     finally:
         functorch._vmap_decrement_nesting()
 
@@ -125,7 +128,7 @@ def _loop(call: Function, raws: list[Any], owned: list[Variables], labels: Varia
     selectors = (functools.partial(torch.select, index=n) for n in range(labels[0].number))
     results = [_loop(call, *_peel(take, raws, owned, labels[0]), labels[1:]) for take in selectors]
     return pytree.tree_map(
-        lambda *items: torch.stack(items) if isinstance(items[0], torch.Tensor) else items[0],
+        lambda *items: eps.stack_rounds(items) if isinstance(items[0], torch.Tensor) else items[0],
         *results,
     )
 

@@ -16,7 +16,7 @@ def _join(labels: Labels) -> str:
     return ",".join(label if isinstance(label, str) else "" for label in labels)
 
 
-def _split(names: str) -> Labels:
+def split_names(names: str) -> Labels:
     """The inverse of `_join`. An unnamed axis is labelled by its place among the unnamed."""
     unnamed = iter(range(len(names) + 1))
     return tuple(item or next(unnamed) for item in names.split(",")) if names else ()
@@ -27,19 +27,19 @@ def _name_kernel(x: torch.Tensor, names: str) -> torch.Tensor:
 
 
 def _align_kernel(x: torch.Tensor, names: str, target: str) -> torch.Tensor:
-    return _name_kernel(axes.align(x, _split(names), _split(target)), target)
+    return _name_kernel(axes.align(x, split_names(names), split_names(target)), target)
 
 
 def _regroup_kernel(
     x: torch.Tensor, names: str, old: str, new: str, sizes: list[int]
 ) -> torch.Tensor:
-    return axes.regroup(x, _split(names), _split(old), sizes)
+    return axes.regroup(x, split_names(names), split_names(old), sizes)
 
 
 def _dot_kernel(
     lhs: torch.Tensor, lhs_names: str, rhs: torch.Tensor, rhs_names: str, over: str
 ) -> torch.Tensor:
-    return axes.dot(lhs, _split(lhs_names), rhs, _split(rhs_names), _split(over))
+    return axes.dot(lhs, split_names(lhs_names), rhs, split_names(rhs_names), split_names(over))
 
 
 def _define(schema: str, kernel: Any) -> Any:

@@ -1,0 +1,125 @@
+"""Takes eps into a captured graph.
+
+The IR has no eps without a range, so one is declared as a quantizer with the widest codes, which
+leaves values on the grid alone. The compiler narrows those to what it can prove.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from .._errors import CompileError, CompileWarning
+from .._labels.capture import static_shape, untraced
+from . import hooks
+from .carrier import Aliases, Carrier, as_plain, warn
+from .steps import Steps, compact
+
+# `QuantizerAttr::kMaxCode`.
+_MAX_CODE = 2**22
+_ATEN = torch.ops.aten
+_INPUT, _STATE = ("prim::Param",), ("prim::TracedAttr", "prim::Constant")
+_READS_SHAPE = ("aten::size", "aten::numel", "aten::zeros_like", "aten::ones_like")
+
+
+def _producer(x: torch.Tensor) -> Any:
+    return torch._C._get_value_trace(x).node()  # type: ignore[attr-defined]
+
+
+def depends_on_inputs(x: torch.Tensor) -> bool:
+    """Whether the trace under way computes `x` from the values of its inputs."""
+    seen, pending = set(), [_producer(x)]
+    while pending:
+        node = pending.pop()
+        if node.kind() in _INPUT:
+            return True
+        if node not in seen and node.kind() not in _READS_SHAPE:
+            seen.add(node)
+            pending += [value.node() for value in node.inputs()]
+    return False
+
+
+def to_scales(steps: Steps, device: torch.device | str) -> torch.Tensor:
+    with untraced():
+        return torch.tensor(compact(steps), dtype=torch.float32, device=device)
+
+
+def find_quantizer(rank: int, eps: torch.Tensor) -> tuple[Any, tuple[Any, ...]]:
+    """Returns the op that gives a tensor of that rank this eps, and its further arguments."""
+    shape = static_shape(eps)
+    axes = [rank - len(shape) + axis for axis, size in enumerate(shape) if size > 1]
+    if len(axes) > 1:
+        raise CompileError(
+            f"error: an eps of shape {list(shape)} cannot be compiled; it may vary along one axis"
+        )
+    scales = eps.detach().float().reshape(-1)
+    with untraced():
+        zeros = torch.zeros(scales.shape, dtype=torch.int32, device=eps.device)
+    op = _ATEN.fake_quantize_per_tensor_affine.tensor_qparams
+    if axes:
+        op = _ATEN.fake_quantize_per_channel_affine.default
+    return op, (scales, zeros, *axes, -_MAX_CODE, _MAX_CODE)
+
+
+def declare(x: torch.Tensor, eps: torch.Tensor) -> torch.Tensor:
+    """Returns a plain copy of `x`, which has that eps in the graph. Integers have eps 1 there."""
+    with as_plain():
+        if not x.is_floating_point():
+            return x.clone()
+        op, arguments = find_quantizer(x.ndim, eps)
+        declared: torch.Tensor = op(x, *arguments)
+        if type(declared) is torch.Tensor:
+            _check_promise(x, declared, eps)
+    return declared
+
+
+def declare_in_program(source: object, value: Any, run_op: Callable[..., Any]) -> Any:
+    """Gives `value` the eps of the weight or example that it stands for, which an export drops."""
+    if not isinstance(source, Carrier) or not source.is_floating_point():
+        return value
+    check_no_hooks()
+    if (steps := source._get_steps()) is None:
+        return value
+    op, arguments = find_quantizer(source.ndim, to_scales(steps, "cpu"))
+    return run_op(op, value, *arguments)
+
+
+def _check_promise(x: torch.Tensor, declared: torch.Tensor, eps: torch.Tensor) -> None:
+    with untraced():
+        is_broken = bool(((declared - x).abs() > eps / 8).any())
+    if is_broken:
+        warn(
+            "a QTensor holds values that are not its eps times a whole number of at most 23 bits; "
+            "the compiled model rounds them to those",
+            CompileWarning,
+        )
+
+
+def is_state(x: torch.Tensor) -> bool:
+    """Whether `x` is a parameter, a buffer or a constant of the trace under way."""
+    return _producer(x).kind() in _STATE
+
+
+def prepare(x: torch.Tensor, written: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Returns an operand, or a stand-in with a declared eps if it comes from outside the trace."""
+    if not isinstance(x, Carrier):
+        return x
+    if any(x is own for own in written):
+        if x._aliases is not None and x._aliases.is_state:
+            raise CompileError(
+                "error: the model writes to a QTensor among its parameters or buffers, but a "
+                "compiled model has no state"
+            )
+        return x
+    steps = x._get_steps()
+    if steps is None or _producer(x).kind() not in _INPUT + _STATE:
+        return x
+    stand_in = x._adopt(declare(x, to_scales(steps, x.device)), steps)
+    stand_in._aliases = Aliases({id(stand_in): stand_in})
+    stand_in._aliases.is_state = is_state(x)
+    return stand_in
+
+
+def check_no_hooks() -> None:
+    if hooks.exist():
+        raise CompileError("error: an export has plain tensors, and so skips the hooks of QTensor")
