@@ -1,6 +1,10 @@
 """qtensor beside other int8 engines. Run `python -m bench --help`."""
 
+import os
 from pathlib import Path
+
+# Compile times are those of the compiler, here and in every child process.
+os.environ["QTENSOR_NO_CACHE"] = "1"
 
 SOURCE = Path(__file__).resolve().parent
 BUILD = SOURCE.parent / "build"

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ._arrays import Array
+from ._cache import Cache, Entry
 from ._errors import CompileError, CompileWarning, LoadError
-from ._model import CompiledModel, Engine, Unloaded, check_threads, open_executable
+from ._model import CompiledModel, Engine, PathLike, Unloaded, check_threads, open_executable
 from ._signature import AxisNames
 
 if TYPE_CHECKING:
     from ._compiler import Module
+    from ._source import Source
 
 # The stage that each reference target interprets.
 _REFERENCE_STAGES = {"reference": "integer", "reference:checked": "checked"}
@@ -65,6 +67,17 @@ def _to_mlir(
     return capture.to_mlir(path or model, example_inputs, example_keywords), name
 
 
+def _generate(source: Source, cache: Cache | None) -> Entry:
+    key = source.fingerprint() if cache else ""
+    if cache and (entry := cache.get(key)):
+        return entry
+    module = source.parsed()
+    entry = Entry(module.compile(), module.warnings)
+    if cache:
+        cache.put(key, entry)
+    return entry
+
+
 def _open(contents: bytes, targets: Sequence[str], threads: int | None) -> Engine:
     try:
         return open_executable(contents, threads)
@@ -86,6 +99,7 @@ def compile(
     requantize: Literal["float", "integer"] = "float",
     names: AxisNames | None = None,
     dynamic: Mapping[str, int] | None = None,
+    cache: bool | PathLike = True,
 ) -> CompiledModel:
     """Compiles a quantized model, and leaves the model itself unchanged.
 
@@ -107,6 +121,7 @@ def compile(
         names: For each input tensor, the names of its axes, in a list or by the input's name. Any
             of them may be None.
         dynamic: The named axes whose size is chosen at run time, each with its bound.
+        cache: Whether to keep the machine code on disk for the next time, or a folder for that.
 
     Raises:
         CompileError: With every problem found, and the source line of each.
@@ -116,6 +131,7 @@ def compile(
     check_threads(threads)
     if requantize not in ("float", "integer"):
         raise ValueError(f"requantize must be 'float' or 'integer', but is {requantize!r}")
+    chosen_cache = Cache.choose(cache)
     targets = [target] if isinstance(target, str) else list(target)
     reference_stage = _REFERENCE_STAGES.get(target) if isinstance(target, str) else None
     contents, name = _to_mlir(model, example_inputs, example_keywords, names, dynamic, strict)
@@ -124,17 +140,17 @@ def compile(
     engine: Engine
     if reference_stage:
         module = source.lowered(reference_stage)
-        engine = _Interpreter(module, targets[0])
+        engine, messages = _Interpreter(module, targets[0]), module.warnings
     else:
-        module = source.parsed()
-        engine = _open(module.compile(), targets, threads)
-    for message in module.warnings:
+        executable, messages = _generate(source, chosen_cache)
+        engine = _open(executable, targets, threads)
+    for message in messages:
         warnings.warn(message, CompileWarning, stacklevel=2)
     return CompiledModel(engine, source)
 
 
 def available_targets() -> list[str]:
     """Returns the CPU targets that this machine can run, the slowest first."""
-    from . import _compiler
+    from . import _source
 
-    return _compiler.available_targets()
+    return _source.available_targets()

@@ -1,9 +1,20 @@
 """A model as MLIR, from which any later stage can be derived."""
 
+import hashlib
+import json
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from . import _compiler
+
+# It is read as soon as the compiler is loaded, since a rebuild may then replace the file.
+_BUILD = hashlib.sha256(Path(_compiler.__file__).read_bytes()).hexdigest()
+
+
+def available_targets() -> list[str]:
+    """Returns the CPU targets, which is all that code generation knows of this machine."""
+    return _compiler.available_targets()
 
 
 @dataclass(frozen=True)
@@ -13,6 +24,13 @@ class Source:
     targets: list[str]
     strict: bool
     requantize: str
+
+    def fingerprint(self) -> str:
+        """Returns a hash of all that the compiled model depends on. The IR holds the weights."""
+        options = {name: own for name, own in vars(self).items() if name != "contents"}
+        digest = hashlib.sha256(json.dumps([_BUILD, available_targets(), options]).encode())
+        digest.update(self.contents)
+        return digest.hexdigest()
 
     def parsed(self) -> _compiler.Module:
         name = os.fsencode(self.name)

@@ -17,6 +17,9 @@ if "avx512f" in Path("/proc/cpuinfo").read_text():
         ONEDNN_MAX_CPU_ISA="AVX2",
     )
 
+# A cached model would hide the compiler. The tests of the cache give it a folder of their own.
+os.environ["QTENSOR_NO_CACHE"] = "1"
+
 import torch
 
 pypi.activate(pypi.FRONT_ENDS)
