@@ -15,6 +15,12 @@ foreach(source ${sources})
     ${package}/${source} SYMBOLIC)
 endforeach()
 
+# What an installer would write, by which torch.compile finds its backend.
+set(metadata ${PROJECT_BINARY_DIR}/python/qtensor.dist-info)
+file(CONFIGURE OUTPUT ${metadata}/METADATA
+  CONTENT "Metadata-Version: 2.1\nName: qtensor\nVersion: ${PROJECT_VERSION}\n")
+configure_file(entry_points.txt ${metadata}/entry_points.txt COPYONLY)
+
 function(add_qtensor_extension name sources)
   list(TRANSFORM sources PREPEND bindings/)
   nanobind_add_module(${name} NB_STATIC NB_SUPPRESS_WARNINGS NOSTRIP NOMINSIZE

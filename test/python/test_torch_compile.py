@@ -1,0 +1,138 @@
+"""`torch.compile(model, backend="qtensor")`."""
+
+import gc
+import weakref
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import qtensor as qt
+from qtensor import _dynamo
+
+
+def quantize(x, step):
+    return torch.fake_quantize_per_tensor_affine(x, step, 0, -128, 127)
+
+
+class Layer(nn.Module):
+    """Its steps are powers of two, so that PyTorch's own result is exact."""
+
+    def __init__(self, step=2**-4):
+        super().__init__()
+        self.weight, self.step = nn.Parameter(torch.randn(8, 8)), step
+        self.shift = torch.randint(-4, 4, (8,)).float()
+
+    def forward(self, x):
+        return F.linear(quantize(x, self.step), quantize(self.weight, 2**-5)).relu() + self.shift
+
+
+@pytest.fixture(autouse=True)
+def compiled(monkeypatch):
+    """The models that the backend has compiled."""
+    models = []
+
+    def spy(*arguments, **options):
+        models.append(qt.compile(*arguments, **options))
+        return models[-1]
+
+    monkeypatch.setattr(_dynamo, "compile", spy)
+    torch.compiler.reset()
+    with torch.no_grad():
+        yield models
+
+
+def test_a_model_runs_in_integers_and_is_compiled_once(compiled):
+    model = nn.Sequential(Layer(), Layer())
+    fast = torch.compile(model, backend="qtensor", options={"strict": True, "threads": 1})
+    for x in torch.randn(2, 3, 8):
+        assert torch.equal(fast(x), model(x))
+    (only,) = compiled
+    layers = [(row.module, row.is_integer) for row in only.report().rows if row.has_weights]
+    assert layers == [("model.0", True), ("model.1", True)]
+
+
+def test_other_sizes_and_weights_are_compiled_anew():
+    model = Layer()
+    fast = torch.compile(model, backend="qtensor", dynamic=False, fullgraph=True)
+    for size in (2, 3, 2):
+        x = torch.randn(size, 8)
+        assert torch.equal(fast(x), model(x))
+    model.load_state_dict(Layer().state_dict())
+    assert torch.equal(fast(x), model(x))
+    model.weight.data = torch.randn(8, 8)
+    assert torch.equal(fast(x), model(x))
+
+
+def test_modules_that_share_a_graph_keep_their_own_weights_and_steps():
+    x = torch.randn(2, 8)
+    for model in (Layer(), Layer(), Layer(0.5), Layer(0.25)):
+        assert torch.equal(torch.compile(model, backend="qtensor", fullgraph=True)(x), model(x))
+
+
+def test_a_compiled_model_goes_with_its_weights(compiled):
+    model = Layer()
+    torch.compile(model, backend="qtensor")(torch.randn(2, 8))
+    reference = weakref.ref(compiled.pop())
+    del model
+    gc.collect()
+    assert reference() is None
+
+
+def test_graph_breaks_writes_to_inputs_and_sizes_as_results(compiled):
+    def function(x, total):
+        y = x.round()
+        torch._dynamo.graph_break()
+        total += y
+        return {"rows": x.shape[0] * 2, "best": y.argmax(1)}
+
+    fast = torch.compile(function, backend="qtensor", dynamic=True)
+    for rows in (3, 5, 3):
+        x, actual, expected = torch.randn(rows, 4), torch.ones(rows, 4), torch.ones(rows, 4)
+        torch.testing.assert_close(fast(x, actual), function(x, expected))
+        assert torch.equal(actual, expected)
+    assert len(compiled) == 4
+
+
+def test_ops_on_qtensors_stay_eager_and_keep_their_eps():
+    x = qt.QTensor([1.0, -0.5], eps=0.5)
+    y = torch.compile(lambda x: x.relu() * 3, backend="qtensor")(x)
+    assert (y.tolist(), y.eps) == ([3, 0], 1.5)
+
+
+def test_backward_is_refused():
+    with torch.enable_grad():
+        y = torch.compile(Layer(), backend="qtensor")(torch.randn(2, 8))
+        with pytest.raises(RuntimeError, match="computes no gradients"):
+            y.sum().backward()
+
+
+def test_an_unsupported_op_is_reported_on_its_line():
+    def function(x):
+        return torch.erfinv(x)
+
+    line = function.__code__.co_firstlineno + 1
+    with pytest.raises(qt.CompileError, match=rf"test_torch_compile.py:{line}: .*aten::erfinv"):
+        torch.compile(function, backend="qtensor")(torch.rand(3))
+
+
+def test_a_model_that_changes_its_state_is_refused():
+    model = nn.BatchNorm1d(8).train()
+    with pytest.raises(qt.CompileError):
+        torch.compile(model, backend="qtensor")(torch.randn(4, 8))
+    assert model.num_batches_tracked == 0
+
+
+def test_quantized_dtypes_are_refused():
+    def function(x):
+        return torch.quantize_per_tensor(x, torch.tensor(0.1), torch.tensor(0), torch.quint8)
+
+    with pytest.raises(qt.CompileError, match=r"give the model to qtensor\.compile"):
+        torch.compile(function, backend="qtensor")(torch.randn(4))
+
+
+@pytest.mark.parametrize("arguments", [{"options": {"names": []}}, {"mode": "max-autotune"}])
+def test_unknown_options(arguments):
+    with pytest.raises(Exception, match=r"takes no '(names|mode)'; its options are target"):
+        torch.compile(Layer(), backend="qtensor", **arguments)(torch.randn(2, 8))
