@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._compile import available_targets, compile
-from ._errors import CompileError, CompileWarning, LoadError
+from ._errors import CompileError, CompileWarning, EpsWarning, LoadError
 from ._model import CompiledModel, load
 from ._outputs import ModelOutput
 from ._report import Report, ReportRow
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         stack,
         takes_dims,
     )
+    from ._eps import QTensor, qt_implements
     from ._stacking import get_stack_strides, stack_or_none, unbind
     from .named import NamedTensor
 
@@ -42,6 +43,7 @@ _LAZY = {
         "stack",
         "takes_dims",
     ),
+    "._eps": ("QTensor", "qt_implements"),
     "._stacking": ("get_stack_strides", "stack_or_none", "unbind"),
     ".named": ("NamedTensor",),
 }
@@ -54,9 +56,11 @@ __all__ = [
     "DimList",
     "DimTensor",
     "DimensionBindError",
+    "EpsWarning",
     "LoadError",
     "ModelOutput",
     "NamedTensor",
+    "QTensor",
     "Report",
     "ReportRow",
     "array",
@@ -68,6 +72,7 @@ __all__ = [
     "get_stack_strides",
     "load",
     "named",
+    "qt_implements",
     "split",
     "stack",
     "stack_or_none",
