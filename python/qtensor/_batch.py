@@ -1,0 +1,56 @@
+"""A batch of the user's data, as the arguments of one call of a float model."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from ._examples import read_examples
+
+
+class Batch(NamedTuple):
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+    @classmethod
+    def read(cls, model: Any, inputs: Any, keywords: Mapping[str, Any] | None = None) -> Self:
+        """Takes what `compile` takes for its examples."""
+        likelier, *_ = read_examples(model, inputs, keywords)
+        call = tuple(likelier.arguments), dict(likelier.keywords)
+        return cls(*pytree.tree_map_only(np.ndarray, lambda x: torch.from_numpy(x.copy()), call))
+
+    @property
+    def tensors(self) -> dict[str, torch.Tensor]:
+        """Returns the tensors by labels such as "input 0" and "input 'frames'[2]"."""
+        slots = [*enumerate(self.arguments), *self.keywords.items()]
+        return {
+            f"input {slot!r}{pytree.keystr(path)}": leaf
+            for slot, value in slots
+            for path, leaf in pytree.tree_leaves_with_path(value)
+            if isinstance(leaf, torch.Tensor)
+        }
+
+    def map(self, function: Callable[[torch.Tensor], torch.Tensor]) -> Self:
+        return type(self)(*pytree.tree_map_only(torch.Tensor, function, tuple(self)))
+
+    def copy(self) -> Self:
+        return self.map(lambda x: x.detach().clone(memory_format=torch.contiguous_format))
+
+    def run(self, model: Callable[..., Any]) -> Any:
+        """Calls `model` on a copy, since it may write to its inputs."""
+        arguments, keywords = self.copy()
+        return model(*arguments, **keywords)
+
+
+def check_values(tensors: Mapping[str, torch.Tensor], name: str) -> None:
+    """Refuses data from which no range or error can be measured."""
+    if not tensors:
+        raise TypeError(f"{name} holds no torch tensor or NumPy array")
+    for label, tensor in tensors.items():
+        if tensor.numel() == 0:
+            raise ValueError(f"{label} of {name} is empty: its shape is {tuple(tensor.shape)}")
+        if not tensor.isfinite().all():
+            found = "NaN" if tensor.isnan().any() else "an infinity"
+            raise ValueError(f"{label} of {name} is not finite: it holds {found}")

@@ -1,0 +1,99 @@
+"""`qtensor.quantize`: post-training quantization, on torchao's PT2E."""
+
+import warnings
+from collections.abc import Iterable
+from operator import length_hint
+from typing import Any, Literal
+
+import torch
+from rich.console import Console
+from rich.progress import Progress
+from torch import fx, nn
+
+from .._copying import copy_model
+from .._programs import is_exported
+from ._batch_norms import spell_out_unfoldable_norms
+from ._calibration import calibrate, read_batches
+from ._export import export
+from ._graph import find_modules, name_quantizers
+from ._observers import RANGE_ESTIMATORS
+from ._quantizer import Quantizer
+from ._torchao import quantize_pt2e
+
+__all__ = ["quantize"]
+
+
+def quantize(
+    model: nn.Module,
+    batches: Iterable[Any],
+    *,
+    activations: Literal["auto", "static", "per_token"] = "auto",
+    ranges: Literal["minmax", "percentile", "mse"] = "minmax",
+    weight_bits: int = 8,
+    keep_float: str | Iterable[str] = (),
+    progress: bool = True,
+) -> fx.GraphModule:
+    """Returns an int8 form of a float model in eval mode, and leaves the model itself unchanged.
+
+    The result runs in PyTorch and goes to `compile`, at any sizes that the model allows.
+
+    Args:
+        batches: Typical inputs, which are read once. Each is what `compile` takes for
+            `example_inputs`: a tensor, a tuple of arguments, or a mapping of keyword arguments.
+        activations: "static" fixes the step of every activation. "per_token" has linear layers
+            choose one for each row at run time. "auto" does that in a transformer.
+        ranges: How a static range is estimated. "minmax" clips nothing that it has seen,
+            "percentile" clips 0.01% at each end, and "mse" seeks the least squared error.
+        weight_bits: From 2 to 8. Weights have a step for each output channel.
+        keep_float: The names of modules to leave in float with all that they hold. Names may
+            have wildcards, as in "encoder.layer.*.output".
+        progress: Whether to show a progress bar, in a terminal or a notebook.
+
+    Raises:
+        ValueError: If the data is empty or not finite, or the model makes it so.
+        CompileError: If PyTorch cannot export the model.
+    """
+    _check_model(model)
+    _check_choice("activations", activations, ["auto", "static", "per_token"])
+    _check_choice("ranges", ranges, list(RANGE_ESTIMATORS))
+    _check_choice("weight_bits", weight_bits, list(range(2, 9)))
+    quantizer = Quantizer(activations, ranges, weight_bits, find_modules(model, keep_float))
+    count = length_hint(batches) or None
+    first, all_batches = read_batches(model, batches)
+
+    console = Console(stderr=True)
+    is_shown = progress and (console.is_terminal or console.is_jupyter)
+    bar = Progress(console=console, transient=True, redirect_stdout=False, disable=not is_shown)
+    with bar, torch.no_grad(), warnings.catch_warnings():
+        # PyTorch's exporter uses parts of PyTorch that are deprecated.
+        warnings.filterwarnings("ignore", message=r".*LeafSpec.* is deprecated")
+        task = bar.add_task("Exporting", total=None)
+        exported = export(copy_model(model).eval(), first)
+        spell_out_unfoldable_norms(exported.graph)
+        observed = quantize_pt2e.prepare_pt2e(exported, quantizer)
+
+        bar.update(task, description="Calibrating", total=count)
+        calibrate(observed, all_batches, lambda: bar.advance(task))
+
+        bar.update(task, description="Converting")
+        converted: fx.GraphModule = quantize_pt2e.convert_pt2e(observed)
+    name_quantizers(converted.graph)
+    return converted
+
+
+def _check_choice(option: str, value: object, choices: list[Any]) -> None:
+    if value not in choices:
+        raise ValueError(f"{option} must be one of {choices}, but is {value!r}")
+
+
+def _check_model(model: object) -> None:
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"quantize() takes an nn.Module, but got a {type(model).__name__}")
+    if is_exported(model) or isinstance(model, torch.jit.ScriptModule):
+        raise TypeError("quantize() takes the float model before it is exported or scripted")
+    for name, weight in model.named_parameters():
+        if weight.is_floating_point() and (weight.dtype != torch.float32 or not weight.is_cpu):
+            raise TypeError(
+                f"the model must be float32 on the CPU, but {name!r} is {weight.dtype} on "
+                f"{weight.device}; pass model.float().cpu()"
+            )
