@@ -27,6 +27,14 @@ class ReportRow:
     is_integer: bool
     has_weights: bool
 
+class ValueInfo:
+    op: str
+    module: str
+    operands: list[int]
+    step: float | None
+    low: int
+    high: int
+
 class Module:
     def __init__(
         self, contents: bytes, name: bytes, targets: Sequence[str], strict: bool, requantize: str, /
@@ -36,6 +44,8 @@ class Module:
     def print(self, weights: bool, /) -> str: ...
     def run(self, inputs: Sequence[Array], /) -> list[Array]: ...
     def report(self) -> list[ReportRow]: ...
+    def values(self) -> list[ValueInfo]: ...
+    def tap(self, numbers: Sequence[int], /) -> None: ...
     @property
     def input_dtypes(self) -> list[str]: ...
     @property

@@ -34,7 +34,7 @@ def _refill(example: Any, leaves: Iterator[torch.Tensor]) -> Any:
     return example if is_plain(example) else next(leaves)
 
 
-def _unwrap(result: Any) -> Any:
+def unwrap(result: Any) -> Any:
     """Replaces each tensor wrapper, such as Brevitas's QuantTensor, by its value."""
 
     def is_wrapper(item: Any) -> bool:
@@ -69,7 +69,7 @@ class _Results:
     tree: str | None = None
 
     def flatten(self, result: Any) -> Any:
-        result = _unwrap(result)
+        result = unwrap(result)
         if isinstance(result, torch.Tensor):
             return result
         leaves: list[Any] = []

@@ -1,0 +1,282 @@
+"""`qt.compare`: the error of each layer of a compiled model."""
+
+import copy
+import dataclasses
+import io
+import math
+from html.parser import HTMLParser
+
+import matplotlib
+import numpy as np
+import pytest
+import torch
+import torch.ao.quantization as ao
+import torch.nn.functional as F
+from rich.console import Console
+from torch import nn
+from torch.ao.quantization import quantize_fx
+
+import qtensor as qt
+import qtensor.array as qa
+from qtensor._compare import _statistics
+from support.float_networks import Encoder, Residual, images, relative_error, tokens
+
+ops = torch.ops.quantized_decomposed
+
+
+def compare(model, int8, inputs, **options):
+    return qt.compare(model, qt.compile(int8, inputs, target="reference"), inputs, **options)
+
+
+def by_module(comparison):
+    return {row.module: row for row in comparison.layers}
+
+
+@pytest.fixture(scope="module")
+def residual():
+    torch.manual_seed(0)
+    model, x = Residual(), images()
+    return model, qt.quantize(model, [x]), x
+
+
+def spoil(int8, layer, operand, factor):
+    """Multiplies the scale of a layer's input (operand 0) or weights (operand 1) by `factor`."""
+    int8 = copy.deepcopy(int8)
+    (node,) = (
+        node
+        for node in int8.graph.nodes
+        if node.target in (torch.ops.aten.conv2d.default, torch.ops.aten.linear.default)
+        and list(node.meta["nn_module_stack"].values())[-1][0] == layer
+    )
+    dequantizer = node.args[operand]
+    if operand == 1:
+        int8.get_buffer(dequantizer.args[1].target).mul_(factor)
+    else:
+        for own in (dequantizer.args[0], *dequantizer.args[0].users):
+            own.update_arg(1, own.args[1] * factor)
+    int8.recompile()
+    return int8
+
+
+def test_sound_network(residual):
+    model, int8, x = residual
+    comparison = compare(model, int8, x)
+    layers = [row for row in comparison.layers if row.weights is not None]
+    assert tuple(row.module for row in layers) == Residual.LAYERS
+    for row in layers:
+        assert max(row.own, row.accumulated) < 0.025 and row.clipped < 0.01, row
+    assert comparison.first_difference is None
+
+    against_source = compare(int8, int8, x, tolerance=1e-3)
+    assert against_source.first_difference is None
+    assert all(by_module(against_source)[name].weights < 1e-5 for name in Residual.LAYERS)
+
+
+@pytest.mark.parametrize(
+    ("layer", "operand", "factor"),
+    [("first.conv2", 0, 30), ("second.conv1", 0, 0.01), ("stem", 1, 0.01), ("first.conv1", 1, 2)],
+    ids=["coarse_input", "clipped_residual", "shrunken_weights", "doubled_weights"],
+)
+def test_bad_scale_ranks_first(residual, layer, operand, factor):
+    model, int8, x = residual
+    comparison = compare(model, spoil(int8, layer, operand, factor), x)
+    worst, second, *_ = comparison.rows
+    assert worst.module == layer and worst.own > 2 * second.own, comparison
+    assert comparison.first_difference is worst
+    assert (worst.clipped > 0.2) == (operand == 0 and factor < 1)
+
+
+@pytest.mark.parametrize("factor", [0.02, 40])
+def test_bad_scale_in_a_converted_model(factor):
+    model, x = Residual(), images()
+    observed = quantize_fx.prepare_fx(copy.deepcopy(model), ao.get_default_qconfig_mapping(), (x,))
+    observed(x)
+    int8 = quantize_fx.convert_fx(observed)
+    int8.first.conv2.scale *= factor
+    fast = qt.compile(int8, (x,))
+    for reference in (model, int8):
+        comparison = qt.compare(reference, fast, x)
+        assert comparison.rows[0].module == "first.conv2", comparison
+    # The compiled model has its source's fault, and no other.
+    assert comparison.first_difference is None
+    assert by_module(comparison)["second.conv1"].accumulated < 0.01
+
+
+def test_bad_scale_in_a_transformer():
+    model, batch = Encoder(), tokens()
+    comparison = compare(model, spoil(qt.quantize(model, [batch]), "mix", 1, 1.5), batch)
+    worst, *others = comparison.rows
+    assert worst.module == "mix" and worst.weights == pytest.approx(0.5, abs=0.01)
+    assert {row.module for row in others} == set(Encoder.LAYERS) - {"mix"}
+    assert all(0 < row.activations < row.own < 0.015 and row.clipped == 0 for row in others)
+
+
+def fake_quantize(x, step, low, high):
+    return torch.fake_quantize_per_tensor_affine(x, step, 0, low, high)
+
+
+def by_hand(x, step, low, high):
+    return (x / step).round().clamp(low, high) * step
+
+
+class Coarse(nn.Module):
+    def __init__(self, layer, quantize, step):
+        super().__init__()
+        self.layer, self.quantize, self.step = layer, quantize, step
+
+    def operands(self, x):
+        return self.quantize(x, self.step, -8, 7), fake_quantize(self.layer.weight, 0.05, -20, 20)
+
+    def forward(self, x):
+        return F.linear(*self.operands(x), self.layer.bias)
+
+
+@pytest.mark.parametrize("quantize", [fake_quantize, by_hand])
+def test_each_figure_is_as_defined(quantize):
+    model = nn.Sequential(nn.Linear(12, 9), nn.Tanh(), nn.Linear(9, 5)).requires_grad_(False)
+    int8 = nn.Sequential(
+        Coarse(model[0], quantize, 0.25), model[1], Coarse(model[2], quantize, 0.1)
+    )
+    x = torch.randn(50, 12)
+    comparison = compare(model, int8, x.numpy())
+    assert comparison.output_error == pytest.approx(relative_error(int8(x), model(x)), rel=1e-4)
+
+    level = 1
+    for row, index in zip(comparison.layers, (0, 2), strict=True):
+        given, layer = int8[:index](x), int8[index]
+        rounded, weight = layer.operands(given)
+        product, exact = rounded @ weight.T, model[:index](x) @ model[index].weight.T
+        weights = relative_error(product, rounded @ model[index].weight.T)
+        activations = relative_error(rounded, given) * level
+        clipped = ((given < -8.5 * layer.step) | (given > 7.5 * layer.step)).float().mean().item()
+        own = math.hypot(weights, activations)
+        figures = (own, weights, activations, relative_error(product, exact), clipped)
+        assert dataclasses.astuple(row) == pytest.approx((str(index), *figures), rel=1e-4)
+        assert clipped > 0
+        level = min(1, float(product.norm() / exact.norm()))
+
+
+def by_torch_ao(x):
+    return torch.quantize_per_tensor_dynamic(x, torch.quint8, True).dequantize()
+
+
+def by_pt2e(x):
+    grid = (*ops.choose_qparams.tensor(x, 0, 255, 2.0**-12, torch.uint8), 0, 255, torch.uint8)
+    return ops.dequantize_per_tensor.tensor(ops.quantize_per_tensor.tensor(x, *grid), *grid)
+
+
+@pytest.mark.parametrize(
+    ("quantize", "exact"),
+    [
+        (by_torch_ao, nn.Identity()),
+        (by_pt2e, nn.Identity()),
+        (lambda x: by_hand(x.relu(), 0.5, 0, 15), nn.ReLU()),
+    ],
+    ids=["shifts_at_run_time", "rounds_first_at_run_time", "absorbs_a_relu"],
+)
+def test_other_quantizers(quantize, exact):
+    x = torch.randn(50, 12) + 1
+    (row,) = compare(exact, quantize, x).layers
+    assert row.activations == pytest.approx(relative_error(quantize(x), exact(x)), rel=1e-3)
+    assert row.clipped == 0
+
+
+class WithUnusedLayer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.unused, self.used = nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def forward(self, x, *, gain):
+        self.unused(x)
+        return self.used(x) * gain
+
+
+def test_unused_layer_is_not_mistaken_for_another():
+    model, x, keywords = WithUnusedLayer(), torch.randn(3, 4), {"gain": torch.rand(4)}
+    fast = qt.compile(model, (x,), example_keywords=keywords)
+    (row,) = qt.compare(model, fast, (x,), keywords=keywords).layers
+    assert row.module == "used" and row.own < 1e-6 and row.clipped is None
+
+
+class WithDims(nn.Module):
+    def forward(self, x):
+        row = qt.dims(1)
+        return x[row].sum().order(row)
+
+
+def test_bad_arguments(tmp_path):
+    model, x = nn.Linear(4, 2), torch.ones(3, 4)
+    fast = qt.compile(model, (x,))
+    fast.save(tmp_path / "model.qtm")
+    for arguments, error, message in [
+        ((fast, model, x), TypeError, "but got a CompiledModel and a Linear"),
+        ((model, qt.load(tmp_path / "model.qtm"), x), ValueError, "holds no IR"),
+        ((nn.Linear(4, 3), fast, x), ValueError, "not the same network"),
+        ((WithDims(), qt.compile(WithDims(), (x,)), x), ValueError, "binds dims"),
+        ((model, fast, x * torch.nan), ValueError, "input 0 of the batch is not finite"),
+        ((model, fast, x.double()), TypeError, "must have dtype float32"),
+    ]:
+        with pytest.raises(error, match=message):
+            qt.compare(*arguments)
+
+
+@pytest.mark.parametrize("kind", [np.array, torch.tensor])
+def test_statistics(kind):
+    def error(actual, expected):
+        return _statistics.relative_error(qa.Tensor(kind(actual)), qa.Tensor(kind(expected)))
+
+    assert error([3e30, 5e30], [3e30, 4e30]) == pytest.approx(0.2)
+    assert error([0.0], [0.0]) == 0
+    assert error([1.0], [0.0]) == error([math.nan], [1.0]) == math.inf
+    assert _statistics.share_outside(qa.Tensor(kind([-2.0, -1.0, 1.0, 3.0, 0.0])), -1, 1) == 0.4
+
+
+ODD_NAME = "<b>[red]$\\x$ &amp;\x1b[2J"
+SHOWN_NAME = "<b>[red]$\\x$ &amp;\\x1b[2J"
+
+
+def made_up():
+    layers = [
+        qt.LayerError("", 0.01, None, 0.01, 0.01, 0.0),
+        qt.LayerError(ODD_NAME, 0.25, 0.15, 0.2, 0.3, 0.125),
+        qt.LayerError("last", 0.02, 0.02, None, math.inf, None),
+    ]
+    return qt.Comparison(layers, output_error=0.4, tolerance=0.05)
+
+
+CELLS = [
+    [SHOWN_NAME, "25.00%", "15.00%", "20.00%", "30.00%", "12.50%"],
+    ["last", "2.00%", "2.00%", "-", "inf%", "-"],
+    ["(model)", "1.00%", "-", "1.00%", "1.00%", "0.00%"],
+]
+SUMMARY = (
+    f"The output's error is 40.00%. The first layer that differs by more than 5% is {SHOWN_NAME}."
+)
+
+
+def test_table():
+    terminal = io.StringIO()
+    Console(file=terminal, width=120).print(made_up())
+    for text in (repr(made_up()), terminal.getvalue()):
+        *rows, summary = text.splitlines()[2:]
+        assert [row.strip().rsplit(maxsplit=5) for row in rows] == CELLS
+        assert summary == SUMMARY
+
+
+def test_notebook_view():
+    parser, texts = HTMLParser(), []
+    parser.handle_data = texts.append
+    parser.feed(made_up()._repr_html_())
+    assert texts[0] == SUMMARY
+    assert texts[7:] == [cell for row in CELLS for cell in row]
+
+
+def test_plot():
+    matplotlib.use("agg")
+    figure = made_up().plot()
+    figure.savefig(io.BytesIO())
+    errors, clipping = figure.axes
+    assert [own.get_text() for own in errors.get_yticklabels()] == ["(model)", SHOWN_NAME, "last"]
+    assert [bar.get_width() for bar in errors.patches] == [0.01, 0.25, 0.02]
+    np.testing.assert_equal(errors.lines[0].get_xdata(), [0.01, 0.3, math.nan])
+    np.testing.assert_equal([bar.get_width() for bar in clipping.patches], [0, 0.125, math.nan])
