@@ -1,12 +1,10 @@
 """Quantizes a pretrained ResNet-18, compiles it with qtensor, and classifies photos."""
 
 import argparse
-import copy
 import statistics
 import sys
 import time
 import timeit
-import warnings
 from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
@@ -21,7 +19,6 @@ from timm.data.config import resolve_model_data_config
 from timm.data.imagenet_info import ImageNetInfo
 from timm.data.transforms_factory import create_transform
 from torch import Tensor, nn
-from torch.ao.quantization import get_default_qconfig_mapping, quantize_fx
 from torchvision import transforms
 
 import qtensor as qt
@@ -51,12 +48,7 @@ def quantize(model: nn.Module, preprocess: Callable[[Image.Image], Tensor]) -> n
     crop, flip = transforms.RandomResizedCrop(256, (0.3, 1.0)), transforms.RandomHorizontalFlip()
     photos = [read_photo(PHOTOS / name) for name in CALIBRATION]
     batches = [torch.stack([preprocess(flip(crop(photo))) for photo in photos]) for _ in range(4)]
-    mapping = get_default_qconfig_mapping("x86")
-    observed = quantize_fx.prepare_fx(copy.deepcopy(model), mapping, (batches[0],))
-    for batch in track(batches, "Calibrating", console=console, transient=True):
-        observed(batch)
-    with console.status("Converting to int8"):
-        return quantize_fx.convert_fx(observed)
+    return qt.quantize(model, batches)
 
 
 def label(logits: Tensor) -> str:
@@ -76,8 +68,6 @@ def main() -> None:
     paths = parser.parse_args().photo or [PHOTOS / name for name in SAMPLES]
     photos = [read_photo(path) for path in paths]
 
-    # PyTorch warns that torch.ao and its quantized tensors are deprecated.
-    warnings.filterwarnings("ignore", message=r"(?s).*deprecated")
     torch.set_grad_enabled(False)
 
     console.print(f"Loading {MODEL}")
@@ -95,7 +85,7 @@ def main() -> None:
         fast = qt.compile(int8, (inputs[0],), threads=threads, strict=True)
     console.print(f"Compiled for {fast.target} in {time.perf_counter() - start:.1f} s")
 
-    engines: dict[str, Classifier] = {"PyTorch float": model, "PyTorch int8": int8, "qtensor": fast}
+    engines: dict[str, Classifier] = {"PyTorch float": model, "qtensor int8": fast}
     table = Table("Photo", *engines, caption=f"Median time per photo, threads: {threads}")
     for path, x in zip(paths, inputs, strict=True):
         table.add_row(path.stem, *(label(classify(x)) for classify in engines.values()))
