@@ -11,6 +11,7 @@ from ._report import Report, ReportRow
 
 if TYPE_CHECKING:
     from . import array, named
+    from ._compare import Comparison, LayerError, compare
     from ._dims import (
         Dim,
         DimensionBindError,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
         stack,
         takes_dims,
     )
+    from ._quantize import quantize
     from ._stacking import get_stack_strides, stack_or_none, unbind
     from .named import NamedTensor
 
@@ -30,6 +32,7 @@ __version__ = "0.1.0"
 
 # The modules that import PyTorch, which are loaded when one of their names is first used.
 _LAZY = {
+    "._compare": ("Comparison", "LayerError", "compare"),
     "._dims": (
         "Dim",
         "DimList",
@@ -42,11 +45,13 @@ _LAZY = {
         "stack",
         "takes_dims",
     ),
+    "._quantize": ("quantize",),
     "._stacking": ("get_stack_strides", "stack_or_none", "unbind"),
     ".named": ("NamedTensor",),
 }
 
 __all__ = [
+    "Comparison",
     "CompileError",
     "CompileWarning",
     "CompiledModel",
@@ -54,6 +59,7 @@ __all__ = [
     "DimList",
     "DimTensor",
     "DimensionBindError",
+    "LayerError",
     "LoadError",
     "ModelOutput",
     "NamedTensor",
@@ -62,12 +68,14 @@ __all__ = [
     "array",
     "available_targets",
     "cat",
+    "compare",
     "compile",
     "dimlists",
     "dims",
     "get_stack_strides",
     "load",
     "named",
+    "quantize",
     "split",
     "stack",
     "stack_or_none",
