@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import Any
 
 import torch
-from rich.table import Table
+from rich.table import Column, Table
 from torch import Tensor, nn
 
 import qtensor as qt
@@ -93,10 +93,11 @@ class Bench(parts.Timer):
 
 
 def _make_table() -> Table:
-    table = Table("Model", "Options", "Error", "Least cosine", "Top 1", "Top 5")
-    for title in ("Quantize", "Float", "Int8"):
-        table.add_column(title)
-    table.caption = "Against float. Seconds to quantize, and ms for one input"
+    titles = "Model", "Options", "Error", "Cosine", "Top 1", "Top 5", "Quantize", "Float", "Int8"
+    table = Table(
+        *(Column(title, overflow="fold") for title in titles), box=None, padding=(0, 1, 0, 0)
+    )
+    table.caption = "The least cosine with float, seconds to quantize, and ms for one input"
     return table
 
 
