@@ -11,6 +11,7 @@ from ._report import Report, ReportRow
 
 if TYPE_CHECKING:
     from . import array, named
+    from ._compare import Comparison, LayerError, compare
     from ._dims import (
         Dim,
         DimensionBindError,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
         takes_dims,
     )
     from ._eps import QTensor, qt_implements
+    from ._quantize import quantize
     from ._stacking import get_stack_strides, stack_or_none, unbind
     from .named import NamedTensor
 
@@ -31,6 +33,7 @@ __version__ = "0.1.0"
 
 # The modules that import PyTorch, which are loaded when one of their names is first used.
 _LAZY = {
+    "._compare": ("Comparison", "LayerError", "compare"),
     "._dims": (
         "Dim",
         "DimList",
@@ -44,11 +47,13 @@ _LAZY = {
         "takes_dims",
     ),
     "._eps": ("QTensor", "qt_implements"),
+    "._quantize": ("quantize",),
     "._stacking": ("get_stack_strides", "stack_or_none", "unbind"),
     ".named": ("NamedTensor",),
 }
 
 __all__ = [
+    "Comparison",
     "CompileError",
     "CompileWarning",
     "CompiledModel",
@@ -57,6 +62,7 @@ __all__ = [
     "DimTensor",
     "DimensionBindError",
     "EpsWarning",
+    "LayerError",
     "LoadError",
     "ModelOutput",
     "NamedTensor",
@@ -66,6 +72,7 @@ __all__ = [
     "array",
     "available_targets",
     "cat",
+    "compare",
     "compile",
     "dimlists",
     "dims",
@@ -73,6 +80,7 @@ __all__ = [
     "load",
     "named",
     "qt_implements",
+    "quantize",
     "split",
     "stack",
     "stack_or_none",
