@@ -49,6 +49,7 @@ WINDOWS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*left in float")
 def test_floats():
     model, examples = together(WINDOWS), IMAGES.draw(batch=2, height=10, width=13)
     fast = IMAGES.compile(model, examples, targets=qt.available_targets())

@@ -345,7 +345,7 @@ def test_sizes_below_those_of_a_program_are_refused_at_the_call(target):
 
 def computes_with_sizes(x):
     n = x.size(0)
-    sizes = [n + 1, 3 * n - 1, (n + 1) // 2, torch.sym_sum([n, n, 2])]
+    sizes = [n + 1, 3 * n - 1, (n + 3) // 2, torch.sym_sum([n, n, 2])]
     numbers = [-n, n / 4, n**2, n % 3, abs(n - 4), torch.sym_min(n, 4), torch.sym_max(n, 4)]
     numbers += [torch.sym_float(n), torch.sym_sqrt(n * n), math.floor(n / 2), math.ceil(n / 2)]
     numbers += [torch.sym_int(n / 2), round(n / 8)]
