@@ -4,6 +4,8 @@
 
 #include "Contraction.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 using namespace mlir;
 using namespace mlir::qtensor;
 
@@ -29,14 +31,29 @@ static ElementsAttr getVectorAttr(ArrayRef<double> values, Type type) {
 /// strides of `firsts` are left to the caller.
 static std::optional<ExtraSteps>
 splitPairs(NDArray &packed, const LoopNest &nest, const DotPlan &dot) {
-  SmallVector<int64_t> taps =
-      getOffsets(nest, nest.accesses[dot.activation], dot.tapLoops);
+  SmallVector<int64_t> tapSizes =
+      llvm::map_to_vector(dot.tapLoops, [&](unsigned loop) {
+        return nest.sizes[loop].getStatic();
+      });
+  SmallVector<int64_t> tapStrides = computeStrides(tapSizes);
   int64_t width = ShapedType::getNumElements(packed.getShape().take_back(2));
   std::vector<double> firsts, offsets, weights;
+  int64_t numSteps = 0;
+  auto addStep = [&](int64_t tap, int64_t rest) {
+    for (auto [loop, index] :
+         llvm::zip_equal(dot.tapLoops, delinearize(tap, tapStrides))) {
+      if (dot.hasRunTimeStride(nest, loop))
+        offsets.push_back(static_cast<double>(index));
+      else
+        rest += index * nest.accesses[dot.activation].strides[loop].getStatic();
+    }
+    offsets.push_back(static_cast<double>(rest));
+    ++numSteps;
+  };
   double *step = packed.getValues().data();
   forEachIndex(packed.getShape().drop_back(2), [&](ArrayRef<int64_t> at) {
     if (at[2] == 0 && at[3] == 0)
-      firsts.push_back(static_cast<double>(offsets.size()));
+      firsts.push_back(static_cast<double>(numSteps));
     size_t extra = weights.size();
     for (int64_t second = 1; second < width; second += 2) {
       if (canSaturate(step[second - 1], step[second], dot.largestCode)) {
@@ -45,13 +62,12 @@ splitPairs(NDArray &packed, const LoopNest &nest, const DotPlan &dot) {
       }
     }
     if (weights.size() != extra)
-      offsets.push_back(
-          static_cast<double>(taps[at[2]] + at[3] * dot.getDepth()));
+      addStep(at[2], at[3] * dot.getDepth());
     step += width;
   });
   if (offsets.empty())
     return std::nullopt;
-  firsts.push_back(static_cast<double>(offsets.size()));
+  firsts.push_back(static_cast<double>(numSteps));
   Type i64 = IntegerType::get(dot.factorType.getContext(), 64);
   return ExtraSteps{{getVectorAttr(firsts, i64), {}, /*blockStride=*/1},
                     getVectorAttr(offsets, i64),

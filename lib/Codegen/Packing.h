@@ -22,7 +22,8 @@ struct PackedConstant {
 struct ExtraSteps {
   /// The number of each panel's first extra step. The next entry is its end.
   PackedConstant firsts;
-  /// For each step, where its activations are, counted from a row's first.
+  /// For each step, where its activations are: the index of each tap loop that
+  /// has a run-time stride, and then the rest of the way from a row's first.
   ElementsAttr offsets;
   ElementsAttr weights;
 };

@@ -248,10 +248,19 @@ Rows TileEmitter::emitExtraSteps(const DotPlan &dot, const Rows &sums) {
       loadIndex(extra.firsts.memory, memory.getAddress(extra.firsts, 0));
   Value end = loadIndex(extra.firsts.memory,
                         memory.getAddress(extra.firsts, 0, {{}, 1}));
+  SmallVector<Size> strides;
+  for (unsigned loop : dot.tapLoops)
+    if (dot.hasRunTimeStride(nest, loop))
+      strides.push_back(nest.accesses[dot.activation].strides[loop]);
+  strides.push_back(1);
   return b.loop(begin, end, sums, [&](Value step, ValueRange carried) {
+    Value offset = b.size(0), first = b.mul(step, b.size(std::ssize(strides)));
+    for (int64_t column : llvm::seq(std::ssize(strides))) {
+      Value index = loadIndex(extra.offsets, b.add(first, b.size(column)));
+      offset = b.add(offset, b.mul(index, b.size(strides[column])));
+    }
     Value address = b.mul(step, b.size(tiling.paddedLanes * dot.getDepth()));
-    return emitDotStep(dot, extra.weights, address,
-                       loadIndex(extra.offsets, step), carried);
+    return emitDotStep(dot, extra.weights, address, offset, carried);
   });
 }
 

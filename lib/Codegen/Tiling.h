@@ -27,6 +27,10 @@ struct DotPlan {
   int64_t largestCode;
 
   int64_t getDepth() const { return 32 / factorType.getWidth(); }
+  /// Whether a tap loop's stride is chosen at run time, as an image's width is.
+  bool hasRunTimeStride(const LoopNest &nest, unsigned loop) const {
+    return !nest.accesses[activation].strides[loop].isStatic();
+  }
 };
 
 /// A tile is `rows` vectors of `lanes` results. No tile is partial: the last

@@ -7,6 +7,8 @@ from torch import nn
 
 import qtensor as qt
 from support.families import assert_near, check_each, together
+from support.grids import Grid
+from support.layers import Contraction
 from support.models import conv_bn, quantized
 from support.oracle import Oracle
 from support.running import WIDEST_TARGET, assert_same_bits, trace
@@ -135,3 +137,20 @@ def test_images(block, state, backend):
 def test_signals():
     draws = [SIGNALS.draw(batch=1 + length % 2, length=length) for length in LENGTHS]
     check_network(*quantized(Listener, "qat"), SIGNALS, draws, qt.available_targets())
+
+
+def test_a_dynamic_width_keeps_the_dot_instructions():
+    # A few pairs are too large for AVX2's bytes, and get steps of their own.
+    weights, source = torch.randint(-20, 21, (40, 16, 3, 3)), Grid(1 / 8, 77)
+    weights[3, 4:6, 2, 1], weights[37, 14:16, 1, 2] = 127, -128
+    layer = Contraction(weights, 1 / 64, padding=1)
+    shapes = Shapes((2, 16, "height", "width"), height=9, width=20)
+    model, examples = layer.module("qat", source, None), shapes.draw(height=4, width=5)
+    for target, instruction in ((("cpu:avx2", "cpu:generic"), "pairs_fit"), ("cuda:sm_80", "mma")):
+        assert instruction in qt.compile(model, examples, target=target, **shapes.options).mlir(
+            "target"
+        )
+    fast = shapes.compile(model, examples)
+    for height, width in [(9, 20), (1, 1), (3, 7)]:
+        codes = source.random_codes(2, 16, height, width).clamp(min=230)
+        assert torch.equal(fast(source.values(codes)).double(), layer.exact(source.exact(codes)))

@@ -62,11 +62,8 @@ static std::optional<DotPlan> planDot(const LoopNest &nest,
               /*numSteps=*/0,
               target.byteDotSaturates && factorType.isInteger(8),
               contraction->largestCode};
-  auto isStatic = [&](unsigned loop) {
-    return nest.sizes[loop].isStatic() && activation.strides[loop].isStatic();
-  };
   if ((factorType != contraction->dotType && !factorType.isInteger(16)) ||
-      !llvm::all_of(dot.tapLoops, isStatic))
+      !nest.getTripCount(dot.tapLoops).isStatic())
     return std::nullopt;
 
   // Weights that are computed have been packed for one pair at a time.
@@ -207,9 +204,11 @@ static void chooseShape(const LoopNest &nest, Tiling &tiling,
     // Wide tiles would be masked, which is slow, for many run-time sizes.
     if (!laneCount.isStatic() && vectors > 2)
       continue;
-    // Only constants are padded to whole registers.
-    if (tiling.dot && !nest.accesses[tiling.dot->weights].constant &&
-        candidate.lanes != candidate.paddedLanes)
+    // Only a dot's constants are padded to whole registers. LLVM would carry
+    // other sums through their loop as scalars, unless they fit in one.
+    if (candidate.lanes != candidate.paddedLanes &&
+        (tiling.dot ? !nest.accesses[tiling.dot->weights].constant
+                    : vectors > 1 && nest.value.findReduction()))
       continue;
     candidate.numBlocks = laneCount.ceilDiv(candidate.lanes);
     for (int64_t rows = 1; rows <= maxRows && rows * vectors <= maxSums;

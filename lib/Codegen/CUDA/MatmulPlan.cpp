@@ -64,15 +64,14 @@ static bool findRun(const LoopNest &nest, MatmulPlan &plan) {
   const Access &activation = nest.accesses[plan.activation];
   const Access &weights = nest.accesses[plan.weights];
   plan.tapLoops = llvm::to_vector(nest.getReductionLoops());
-  if (!llvm::all_of(plan.tapLoops, [&](unsigned loop) {
-        return nest.sizes[loop].isStatic() &&
-               activation.strides[loop].isStatic();
-      }))
+  if (!llvm::all_of(plan.tapLoops,
+                    [&](unsigned loop) { return nest.sizes[loop].isStatic(); }))
     return false;
   int64_t span = 1;
   while (!plan.tapLoops.empty()) {
     auto getStride = [&](unsigned loop) {
-      return activation.strides[loop].getStatic();
+      Size stride = activation.strides[loop];
+      return stride.isStatic() ? stride.getStatic() : INT64_MAX;
     };
     auto *next = std::ranges::min_element(plan.tapLoops, {}, getStride);
     int64_t gap = getStride(*next) - span;
