@@ -178,11 +178,39 @@ static double estimateCost(const LoopNest &nest, const Tiling &tiling,
          toCost(tiling.numBlocks.getUpperBound());
 }
 
+/// Whether neighbours along `loop` read some of the same elements.
+static bool hasOverlappingWindows(const LoopNest &nest, unsigned loop) {
+  for (unsigned index : nest.getStepAccesses()) {
+    const Access &access = nest.accesses[index];
+    for (unsigned tap : nest.getReductionLoops())
+      if (std::optional<Size> shift =
+              access.strides[loop].divide(access.strides[tap]);
+          shift && *shift != 0 && shift->isStatic() &&
+          shift->getStatic() < nest.sizes[tap].getFactor())
+        return true;
+  }
+  return false;
+}
+
+/// Returns the most rows that a tile may have if they do not wrap.
+static int64_t getMostStraightRows(const LoopNest &nest, const Tiling &tiling) {
+  if (tiling.rowLoops.empty())
+    return 1;
+  Size length = nest.sizes[tiling.rowLoops.back()];
+  if (length.isStatic())
+    return length.getStatic();
+  // They may waste much of a short run-time size, which only shared loads
+  // repay.
+  constexpr int64_t kFewRows = 4;
+  return !tiling.dot && hasOverlappingWindows(nest, tiling.rowLoops.back())
+             ? kFewRows
+             : 1;
+}
+
 static void chooseShape(const LoopNest &nest, Tiling &tiling,
                         int64_t vectorLanes, const Target &target) {
   Size laneCount = tiling.laneLoop ? nest.sizes[*tiling.laneLoop] : 1;
-  Size lastRowLoop =
-      tiling.rowLoops.empty() ? 1 : nest.sizes[tiling.rowLoops.back()];
+  int64_t mostStraightRows = getMostStraightRows(nest, tiling);
   // Without a reduction, rows have nothing to share.
   int64_t maxRows =
       nest.value.findReduction() && !tiling.rowLoops.empty() ? kMaxRows : 1;
@@ -214,8 +242,7 @@ static void chooseShape(const LoopNest &nest, Tiling &tiling,
     for (int64_t rows = 1; rows <= maxRows && rows * vectors <= maxSums;
          ++rows) {
       for (bool rowsWrap : {false, true}) {
-        if (!rowsWrap && rows > 1 &&
-            (!lastRowLoop.isStatic() || rows > lastRowLoop.getStatic()))
+        if (!rowsWrap && rows > mostStraightRows)
           continue;
         candidate.rows = rows;
         candidate.rowsWrap = rowsWrap;

@@ -47,6 +47,8 @@ public:
 private:
   void forRows(Value group, Value tile,
                function_ref<void(ArrayRef<Point>)> body);
+  void forStraightRows(ArrayRef<Point> rows,
+                       function_ref<void(ArrayRef<Point>)> body);
 
   IndexBuilder &b;
   const LoopNest &nest;
@@ -57,11 +59,30 @@ private:
 
 } // namespace
 
+/// If a run-time size is too short for `rows`, it goes one row at a time.
+void NestEmitter::forStraightRows(ArrayRef<Point> rows,
+                                  function_ref<void(ArrayRef<Point>)> body) {
+  unsigned loop = tiling.rowLoops.back();
+  Value length = b.size(nest.sizes[loop]);
+  auto forEachRow = [&] {
+    b.loop(b.size(0), length, [&](Value index) {
+      Point row = rows.front();
+      row[loop] = {index};
+      body(row);
+    });
+  };
+  b.when(b.isLess(length, b.size(tiling.rows)), forEachRow,
+         [&] { body(rows); });
+}
+
 /// A run-time size may leave few rows, of which a whole tile would waste most.
 void NestEmitter::forRows(Value group, Value tile,
                           function_ref<void(ArrayRef<Point>)> body) {
   constexpr int64_t kMinHalvedRows = 4;
   SmallVector<Point> rows = locateRows(b, nest, tiling, group, tile);
+  if (!tiling.rowsWrap && tiling.rows > 1 &&
+      !nest.sizes[tiling.rowLoops.back()].isStatic())
+    return forStraightRows(rows, body);
   Size all = nest.getTripCount(tiling.rowLoops);
   if (all.isStatic() || !tiling.rowsWrap || tiling.rows < kMinHalvedRows ||
       all.getFactor() > tiling.rows || !tiling.numBlocks.isStatic())
