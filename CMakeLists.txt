@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.26)
 project(QTensor VERSION 0.1.0 LANGUAGES C CXX)
 
 option(QTENSOR_ENABLE_ASSERTIONS "Keep assertions in optimized builds" ON)
+option(QTENSOR_RUNTIME_ONLY "Build only the runtime and qt-run" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
@@ -17,20 +18,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-find_package(MLIR 21.1 REQUIRED CONFIG)
-find_package(LLD REQUIRED CONFIG)
-find_package(Torch REQUIRED CONFIG)
 find_package(FlatBuffers REQUIRED CONFIG NAMES flatbuffers)
 find_package(Threads REQUIRED)
-find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(nanobind REQUIRED CONFIG HINTS ${Python_SITELIB}/nanobind/cmake)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-
-list(APPEND CMAKE_MODULE_PATH
-  ${PROJECT_SOURCE_DIR}/cmake ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
-include(TableGen)
-include(AddLLVM)
-include(AddMLIR)
 
 # Results must not depend on the host compiler, so it may not fuse a multiply
 # and an add that the source keeps apart.
@@ -39,8 +29,27 @@ if(QTENSOR_ENABLE_ASSERTIONS)
   add_compile_options(-UNDEBUG)
 endif()
 include_directories(include)
-include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
 
+if(QTENSOR_RUNTIME_ONLY)
+  add_subdirectory(include/qtensor/Runtime)
+  add_subdirectory(lib/Runtime)
+  add_subdirectory(tools/qt-run)
+  return()
+endif()
+
+find_package(MLIR 21.1 REQUIRED CONFIG)
+find_package(LLD REQUIRED CONFIG)
+find_package(Torch REQUIRED CONFIG)
+find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind REQUIRED CONFIG HINTS ${Python_SITELIB}/nanobind/cmake)
+
+list(APPEND CMAKE_MODULE_PATH
+  ${PROJECT_SOURCE_DIR}/cmake ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
+include(TableGen)
+include(AddLLVM)
+include(AddMLIR)
+include_directories(SYSTEM ${MLIR_INCLUDE_DIRS})
 include(AddQTensor)
 
 add_subdirectory(include/qtensor)

@@ -35,6 +35,10 @@ dependencies:
   - pytest-xdist
   - hypothesis
   - cuda-nvcc-tools
+  - qemu-execve-aarch64
+  - sysroot_linux-aarch64
+  - libgcc-devel_linux-aarch64
+  - libstdcxx-devel_linux-aarch64
   - scikit-learn
   - clang-tools=21.1.8
   - ruff

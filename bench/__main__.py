@@ -4,11 +4,12 @@ import argparse
 import sys
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 from rich.console import Console
 
-from bench import BenchError, networks, report
+from bench import BenchError, chart, machine, networks, report
 from bench.case import Case, ConvolutionalCase
 from bench.encoder_case import RECIPES, TOKENS, EncoderCase
 from bench.encoders import ENCODERS
@@ -16,7 +17,7 @@ from bench.engines import ENGINES, Engine
 from bench.measure import Result, measure
 from utils import pypi
 
-_DEFAULT_NETWORKS = [*networks.DEFAULT, "minilm"]
+_DEFAULT_NETWORKS = [*networks.DEFAULT, "minilm", "vit_base"]
 
 
 def main() -> int:
@@ -26,34 +27,47 @@ def main() -> int:
     torch.set_grad_enabled(False)
     engines = [engine for name, engine in ENGINES.items() if name in options.engines]
     progress = _progress()
-    if any(engine.from_pypi for engine in engines):
-        progress("loading the peers (the first run installs them)")
-        _activate_peers()
+    progress("loading the peers (the first run installs them)")
+    _activate(engines)
     versions = {engine: _version(engine) for engine in engines}
-    results = [_run(name, engines, options, progress) for name in options.networks]
+    results = [
+        _run(name, batch, engines, options, progress)
+        for name in options.networks
+        for batch in dict.fromkeys(batch for batch, _ in options.cases)
+    ]
     progress("")
-    report.show(results, versions, options.batch, options.rounds)
+    report.show(results, versions, options.bits)
+    if options.chart:
+        chart.draw(results, f"{machine.describe()}, {options.bits}-bit weights", options.chart)
     return 1 if any(result.failures for result in results) else 0
 
 
 def _run(
-    name: str, engines: list[Engine], options: argparse.Namespace, progress: Callable[[str], None]
+    name: str,
+    batch: int,
+    engines: list[Engine],
+    options: argparse.Namespace,
+    progress: Callable[[str], None],
 ) -> Result:
-    progress(f"{name}: loading")
+    def announce(step: str) -> None:
+        progress(f"{name} at batch {batch}: {step}")
+
+    announce("loading")
     case: Case
     if name in ENCODERS:
-        case = EncoderCase(name, options.batch, options.target, options.recipes)
+        case = EncoderCase(name, batch, options.target, options.bits, options.recipes)
     else:
         network = networks.load(name, pretrained=not options.seeded)
-        case = ConvolutionalCase(network, options.batch, options.target)
-    return measure(
-        case, engines, options.threads, options.rounds, lambda step: progress(f"{name}: {step}")
-    )
+        case = ConvolutionalCase(network, batch, options.target, options.bits)
+    threads = [count for size, count in options.cases if size == batch]
+    return measure(case, engines, threads, options.rounds, announce)
 
 
-def _activate_peers() -> None:
+def _activate(engines: list[Engine]) -> None:
     try:
-        pypi.activate(pypi.PEERS)
+        for engine in engines:
+            for requirements in engine.requirements:
+                pypi.activate(requirements)
     except pypi.InstallError as error:
         hint = "To run without the peers, pass --engines float pytorch qtensor."
         raise BenchError(f"{error}\n{hint}") from error
@@ -95,20 +109,33 @@ def _parse_options() -> argparse.Namespace:
         "--recipes",
         nargs="+",
         choices=RECIPES,
-        default=list(RECIPES),
         metavar="NAME",
-        help="the ways in which an encoder is quantized for qtensor",
+        help="the ways in which an encoder is quantized for qtensor, if not as for the peers",
     )
     add(
         "--engines",
         nargs="+",
         choices=ENGINES,
-        default=list(ENGINES),
+        default=[name for name, engine in ENGINES.items() if not engine.optional],
         metavar="NAME",
-        help="the engines to run",
+        help=f"the engines to run, from {', '.join(ENGINES)}",
     )
-    add("--threads", nargs="+", type=_positive, default=[1, 2], metavar="N", help="thread counts")
-    add("--batch", type=_positive, default=1, metavar="N", help="inputs per call")
+    add(
+        "--cases",
+        nargs="+",
+        type=_case,
+        default=[(1, 1), (1, 2), (16, 2)],
+        metavar="BATCHxTHREADS",
+        help="the inputs of a call, and the threads that it runs on",
+    )
+    add(
+        "--bits",
+        type=int,
+        choices=(7, 8),
+        default=machine.widest_exact_weights(),
+        help="the width of all weights; by default the most at which the peers are right",
+    )
+    add("--chart", type=Path, metavar="FILE", help="where to draw the ratios, as .svg or .png")
     add("--rounds", type=_positive, default=10, metavar="N", help="turns that each engine gets")
     add("--target", default="cpu", help="qtensor's target")
     add("--seeded", action="store_true", help="use seeded weights instead of downloading any")
@@ -118,6 +145,11 @@ def _parse_options() -> argparse.Namespace:
     if options.seeded and (encoders := ENCODERS.keys() & options.networks):
         parser.error(f"{min(encoders)} has no seeded weights")
     return options
+
+
+def _case(text: str) -> tuple[int, int]:
+    batch, _, threads = text.partition("x")
+    return _positive(batch), _positive(threads)
 
 
 def _positive(text: str) -> int:

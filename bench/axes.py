@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 import qtensor as qt
 from bench import BenchError, parts
-from bench.compile_cost import peak_bytes
+from bench.memory import peak_bytes
 from bench.parts import Call, ms_and_ratios
 from examples.attention import VERSIONS, Projection, Rounding, relative_error
 

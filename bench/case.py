@@ -24,15 +24,6 @@ Inputs = dict[str, Array]
 """The arguments of one call, in order."""
 Run = Callable[[Inputs], Array]
 
-# Every engine gets 8-bit activations and 8-bit weights with a scale per channel. PyTorch's x86
-# default has 7-bit activations, which would give PyTorch and qtensor an easier problem.
-_QCONFIG = quantization.QConfig(
-    activation=quantization.MinMaxObserver,
-    weight=quantization.PerChannelMinMaxObserver.with_args(
-        dtype=torch.qint8, qscheme=torch.per_channel_symmetric, quant_min=-127, quant_max=127
-    ),
-)
-
 
 def to_tensors(inputs: Inputs) -> dict[str, Tensor]:
     return {name: torch.from_numpy(x) for name, x in inputs.items()}
@@ -78,6 +69,8 @@ class Case(ABC):
     inputs: list[Inputs]
     target: str
     """qtensor's target."""
+    bits: int
+    """The width of every engine's weights. Activations have 8 bits."""
 
     @property
     def example(self) -> tuple[Tensor, ...]:
@@ -96,13 +89,13 @@ class Case(ABC):
         tensors = [x for inputs in self.calibration for x in to_tensors(inputs).values()]
         tensors += self.model.state_dict().values()
         files = (PEERS, *sorted(SOURCE.glob("engines/*.py")))
-        return Cache(self.name, tensors, files, str(self.example[0].shape))
+        return Cache(self.name, tensors, files, f"{self.example[0].shape} {self.bits}")
 
 
 class ConvolutionalCase(Case):
-    def __init__(self, network: Network, batch: int, target: str) -> None:
+    def __init__(self, network: Network, batch: int, target: str, bits: int = 8) -> None:
         self.name, self.weights, self.model = network.name, network.weights, network.model
-        self.target = target
+        self.target, self.bits = target, bits
         self.calibration, self.inputs = (
             [{"input": images[rows].numpy()} for rows in batch_rows(len(images), batch)]
             for images in (network.calibration, network.samples)
@@ -118,7 +111,16 @@ class ConvolutionalCase(Case):
 
     @cached_property
     def _observed(self) -> torch.fx.GraphModule:
-        mapping = quantization.get_default_qconfig_mapping("x86").set_global(_QCONFIG)
+        # PyTorch's x86 default has 7-bit activations, which no other engine offers.
+        largest = 2 ** (self.bits - 1) - 1
+        weight = quantization.PerChannelMinMaxObserver.with_args(
+            dtype=torch.qint8,
+            qscheme=torch.per_channel_symmetric,
+            quant_min=-largest,
+            quant_max=largest,
+        )
+        qconfig = quantization.QConfig(quantization.MinMaxObserver, weight)
+        mapping = quantization.get_default_qconfig_mapping("x86").set_global(qconfig)
         model = quantize_fx.prepare_fx(copy.deepcopy(self.model), mapping, self.example)
         for batch in self._images.split(8):
             model(batch)

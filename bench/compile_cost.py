@@ -1,7 +1,6 @@
 """Compiles with qtensor in a fresh process, so the time and the memory are those of one compile."""
 
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from typing import Any
 import torch
 
 from bench import SOURCE, BenchError, recipes
+from bench.memory import peak_bytes
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class CompileCost:
     """The time in `qt.compile`, which includes loading the compiler."""
     peak_bytes: int
     """The peak resident size of the whole process, which includes PyTorch and the model."""
+    file_bytes: int
 
 
 def measure(source: Path, output: Path, example: Any, **options: Any) -> CompileCost:
@@ -62,13 +63,7 @@ def _compile(source: str, output: str, example: Any, options: dict[str, Any]) ->
     fast = qt.compile(model, example, **options)
     seconds = time.perf_counter() - start
     fast.save(output)
-    return CompileCost(fast.target, seconds, peak_bytes())
-
-
-def peak_bytes() -> int:
-    # Not getrusage: its peak survives exec, and would be the parent's.
-    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(kilobytes) * 1024
+    return CompileCost(fast.target, seconds, peak_bytes(), Path(output).stat().st_size)
 
 
 if __name__ == "__main__":

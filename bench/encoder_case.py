@@ -30,18 +30,30 @@ RECIPES = {
     "static7": Recipe("static 7x8", {"bits": 7}),
     "attention7": Recipe("static 7x8, attention too", {"bits": 7, "attention": True}),
     "static8": Recipe("static 8x8", {"bits": 8}),
+    "attention8": Recipe("static 8x8, attention too", {"attention": True}),
+    "weights7": Recipe("static 8x7", {"weight_bits": 7}),
+    "attention_weights7": Recipe(
+        "static 8x7, attention too", {"weight_bits": 7, "attention": True}
+    ),
     "tensor7": Recipe("per tensor 7x8"),
     "token8": Recipe("per token 8x8"),
 }
+# By the width of the weights, those that match what the peers run.
+_LIKE_PEERS = {7: ("weights7", "attention_weights7"), 8: ("static8", "attention8")}
 
 
 class EncoderCase(Case):
     def __init__(
-        self, name: str, batch: int = 1, target: str = "cpu", chosen: Sequence[str] = (*RECIPES,)
+        self,
+        name: str,
+        batch: int = 1,
+        target: str = "cpu",
+        bits: int = 8,
+        chosen: Sequence[str] | None = None,
     ) -> None:
         self.encoder = ENCODERS[name]
         self.name, self.weights, self.model = name, self.encoder.checkpoint, self.encoder.load()
-        self.target, self.recipes = target, chosen
+        self.target, self.bits, self.recipes = target, bits, chosen or _LIKE_PEERS[bits]
         self.calibration, self.inputs = (
             [{key: x.numpy() for key, x in batch.items()} for batch in batches]
             for batches in self.encoder.filled(batch, TOKENS)
@@ -54,7 +66,7 @@ class EncoderCase(Case):
         return self._batches[0]
 
     def reference(self) -> Run:
-        return self.run_source("static8")
+        return self.run_source(_LIKE_PEERS[self.bits][0])
 
     def source(self, recipe: str) -> Path:
         """The quantized model. It takes keywords, of any sizes within `bounds`."""
@@ -90,7 +102,9 @@ class EncoderCase(Case):
     def _export(self, recipe: str) -> torch.export.ExportedProgram:
         example = self.open_example
         if (options := RECIPES[recipe].static) is None:
-            program = recipes.export(recipes.per_token(self.model), example, self.bounds)
+            program: torch.export.ExportedProgram = recipes.export(
+                recipes.per_token(self.model), example, self.bounds
+            )
             # With an empty table, this only spells out the ops of torchao's tensor subclass.
             program = program.run_decompositions({})
             return program

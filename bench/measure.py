@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from bench import BenchError, timing
+from bench import BenchError, memory, timing
 from bench.accuracy import Checker
 from bench.case import Case, Run
 from bench.compile_cost import CompileCost
 from bench.encoder_case import EncoderCase
-from bench.engines import Engine, NotInt8Error, Variant
+from bench.engines import QTENSOR, Engine, NotInt8Error, Variant
 
 Progress = Callable[[str], None]
 
@@ -19,17 +19,28 @@ _BUSY_CPUS = 0.25
 
 
 @dataclass(frozen=True)
-class Score:
+class Entrant:
+    """A variant that is loaded, and gives right results."""
+
     engine: Engine
     settings: str
-    seconds: float
     error: float
+    load_seconds: float
+    resident_bytes: int
+    """What the process grew by in loading it and calling it."""
     compile_cost: CompileCost | None
+    peak_seconds: float | None
+
+
+@dataclass(frozen=True)
+class Score(Entrant):
+    seconds: float
 
 
 @dataclass
 class Result:
     network: str
+    batch: int
     weights: str
     has_recipes: bool
     """Whether the variants are quantized in different ways, so that each is worth showing."""
@@ -47,20 +58,18 @@ class Result:
             for threads, scores in self.variants.items()
         }
 
-
-@dataclass(frozen=True)
-class _Entrant:
-    engine: Engine
-    settings: str
-    run: Run
-    error: float
-    compile_cost: CompileCost | None
+    def ratio(self, threads: int, own: Score | None = None) -> float | None:
+        """The fastest int8 peer's time over that of `own`, which is qtensor's best by default."""
+        scores = self.scores[threads]
+        peers = [score.seconds for engine, score in scores.items() if engine.peer]
+        own = own or scores.get(QTENSOR)
+        return min(peers) / own.seconds if peers and own else None
 
 
 def measure(
     case: Case, engines: Sequence[Engine], threads: Sequence[int], rounds: int, progress: Progress
 ) -> Result:
-    result = Result(case.name, case.weights, isinstance(case, EncoderCase))
+    result = Result(case.name, len(case.example[0]), case.weights, isinstance(case, EncoderCase))
     progress("calibrating")
     with _recording_failure(result, "the reference model"):
         checker = Checker(case)
@@ -76,48 +85,60 @@ def measure(
 
     for count in threads:
         progress(f"checking at threads={count}")
-        entrants = []
+        entrants: list[tuple[Entrant, Run]] = []
         for engine, options in variants.items():
-            entrants += _qualify(engine, options, count, checker, result)
+            entrants += _qualify(engine, options, case, count, checker, result)
         with _noting_foreign_load(result, count):
             result.variants[count] = _race(entrants, case, count, rounds, progress)
     return result
 
 
 def _qualify(
-    engine: Engine, variants: list[Variant], threads: int, checker: Checker, result: Result
-) -> list[_Entrant]:
+    engine: Engine,
+    variants: list[Variant],
+    case: Case,
+    threads: int,
+    checker: Checker,
+    result: Result,
+) -> list[tuple[Entrant, Run]]:
     """The variants that run the intended kernels and give right results."""
     entrants = []
     skipped = 0
     for variant in variants:
         name = f"{engine.title} ({variant.settings})"
         with _recording_failure(result, name):
+            before, start = memory.resident_bytes(), time.perf_counter()
             try:
                 run = variant.start(threads)
             except NotInt8Error as reason:
                 result.notes.append(f"{name} is left out: it {reason}")
                 skipped += 1
                 continue
+            load_seconds = time.perf_counter() - start
+            run(case.inputs[0])
+            resident = memory.resident_bytes() - before
             error = checker.check(run, may_saturate=engine.peer, source=variant.source)
-            cost = variant.compile_cost() if variant.compile_cost else None
-            entrants.append(_Entrant(engine, variant.settings, run, error, cost))
+            peak = variant.peak_seconds() if variant.peak_seconds else None
+            entrant = Entrant(
+                engine, variant.settings, error, load_seconds, resident, variant.compile_cost, peak
+            )
+            entrants.append((entrant, run))
     if skipped == len(variants):
         result.failures.append(f"{engine.title}: no variant runs in int8")
     return entrants
 
 
 def _race(
-    entrants: list[_Entrant], case: Case, threads: int, rounds: int, progress: Progress
+    entrants: list[tuple[Entrant, Run]], case: Case, threads: int, rounds: int, progress: Progress
 ) -> list[Score]:
     medians = timing.interleave(
-        [partial(entrant.run, case.inputs[0]) for entrant in entrants],
+        [partial(run, case.inputs[0]) for _, run in entrants],
         rounds,
         lambda index: progress(f"timing at threads={threads}, round {index + 1} of {rounds}"),
     )
     return [
-        Score(entrant.engine, entrant.settings, seconds, entrant.error, entrant.compile_cost)
-        for entrant, seconds in zip(entrants, medians, strict=True)
+        Score(**vars(entrant), seconds=seconds)
+        for (entrant, _), seconds in zip(entrants, medians, strict=True)
     ]
 
 

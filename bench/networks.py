@@ -14,7 +14,7 @@ from bench import BenchError
 from bench.conditioning import condition
 
 SLOW_CORNER = "slow_corner"
-DEFAULT = ("resnet18", "resnet50", "mobilenet_v2")
+DEFAULT = ("resnet18", "resnet50", "mobilenet_v2", "mobilenet_v3_large", "efficientnet_b0")
 
 # These checkpoints have the same layers and parameter names as torchvision's networks.
 _CHECKPOINTS = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}

@@ -69,10 +69,11 @@ def static(
     dynamic: Bounds | None = None,
     *,
     bits: int = 8,
+    weight_bits: int = 8,
     outputs: bool = False,
     attention: bool = False,
 ) -> fx.GraphModule:
-    """torchao's PT2E on the inputs of linear layers and convolutions, with 8-bit weights.
+    """torchao's PT2E on the inputs of linear layers and convolutions.
 
     Args:
         calibration: With no `dynamic`, these batches have the one shape that the result takes.
@@ -85,7 +86,8 @@ def static(
     from torchao.quantization.pt2e import quantize_pt2e
 
     exported = export(copy.deepcopy(model), calibration[0], dynamic).module()
-    prepared = quantize_pt2e.prepare_pt2e(exported, _quantizer(bits, outputs, attention))
+    quantizer = _quantizer(bits, weight_bits, outputs, attention)
+    prepared = quantize_pt2e.prepare_pt2e(exported, quantizer)
     with torch.no_grad():
         for batch in calibration:
             prepared(**batch)
@@ -93,15 +95,16 @@ def static(
     return converted
 
 
-def _quantizer(bits: int, outputs: bool, attention: bool) -> Any:
+def _quantizer(bits: int, weight_bits: int, outputs: bool, attention: bool) -> Any:
     from torchao.quantization import pt2e
     from torchao.quantization.pt2e import quantizer
 
     activation = quantizer.QuantizationSpec(
         torch.uint8, pt2e.MinMaxObserver, 0, 2**bits - 1, torch.per_tensor_affine
     )
+    largest = 2 ** (weight_bits - 1) - 1
     weight = quantizer.QuantizationSpec(
-        torch.int8, pt2e.PerChannelMinMaxObserver, -127, 127, torch.per_channel_symmetric, 0
+        torch.int8, pt2e.PerChannelMinMaxObserver, -largest, largest, torch.per_channel_symmetric, 0
     )
     operands: dict[Any, tuple[Any, ...]] = dict.fromkeys(_LAYERS, (activation, weight))
     if attention:

@@ -1,37 +1,37 @@
 """Prints the results."""
 
-import os
-import platform
-import re
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import statistics
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from bench import machine
 from bench.engines import QTENSOR, Engine
 from bench.measure import Result, Score
 
 _MISSING = "-"
-_FILE_WIDTH = 120
+_FILE_WIDTH = 160
 
 
-def show(
-    results: Sequence[Result], versions: Mapping[Engine, str], batch: int, rounds: int
-) -> None:
+def show(results: Sequence[Result], versions: Mapping[Engine, str], bits: int) -> None:
     console = Console(markup=False, highlight=False)
     if not console.is_terminal:
         console.width = _FILE_WIDTH
     engines = list(versions)
-    console.print(f"{_cpu()}, Python {platform.python_version()}")
+    console.print(machine.describe())
     console.print(", ".join(f"{engine.title} {version}" for engine, version in versions.items()))
-    console.print(
-        "Weights have a scale per channel. Activations x weights are 8x8 bits, or as shown.\n"
-    )
-    console.print(_times(results, engines, f"Median ms at batch {batch}, over {rounds} rounds"))
+    console.print(f"Activations x weights are 8x{bits} bits, or as shown.\n")
+    console.print(_times(results, engines))
+    ratios = [ratio for r in results for threads in r.variants if (ratio := r.ratio(threads))]
+    if ratios:
+        mean = statistics.geometric_mean(ratios)
+        console.print(f"Best peer / ours: geometric mean {mean:.2f}, least {min(ratios):.2f}\n")
     console.print(_errors(results, engines))
-    console.print(_settings(results, engines))
+    console.print(_by_engine("Fastest settings", results, engines, lambda score: score.settings))
+    int8 = [engine for engine in engines if engine.peer or engine == QTENSOR]
+    console.print(_by_engine("Resident MB", results, int8, lambda s: _mb(s.resident_bytes)))
     for result in results:
         if result.has_recipes:
             console.print(_variants(result))
@@ -44,12 +44,16 @@ def show(
             console.print(f"FAILED {result.network}: {failure}", style="red", soft_wrap=True)
 
 
-def _times(results: Sequence[Result], engines: list[Engine], title: str) -> Table:
-    table = _table(title, "Threads", *(engine.title for engine in engines), "Best peer / ours")
+def _times(results: Sequence[Result], engines: list[Engine]) -> Table:
+    titles = (engine.title for engine in engines)
+    table = _table("Median ms", "Threads", *titles, "Best peer / ours", "Our share of peak")
     for result in results:
         for threads, scores in result.scores.items():
-            times = (_ms(scores[e].seconds) if e in scores else _MISSING for e in engines)
-            table.add_row(result.network, str(threads), *times, _ratio(scores, scores.get(QTENSOR)))
+            times = _cells(scores, engines, lambda score: _ms(score.seconds))
+            ours, share = scores.get(QTENSOR), _MISSING
+            if ours and ours.peak_seconds:
+                share = f"{ours.peak_seconds / ours.seconds:.0%}"
+            table.add_row(*_key(result), str(threads), *times, _ratio(result.ratio(threads)), share)
     return table
 
 
@@ -59,16 +63,17 @@ def _errors(results: Sequence[Result], engines: list[Engine]) -> Table:
     for result in results:
         worst = (max((s.error for s in _scores_of(result, e)), default=None) for e in engines)
         errors = (result.reference_error, *worst)
-        table.add_row(result.network, *(_MISSING if e is None else f"{e:.1%}" for e in errors))
+        table.add_row(*_key(result), *(_MISSING if e is None else f"{e:.1%}" for e in errors))
     return table
 
 
-def _settings(results: Sequence[Result], engines: list[Engine]) -> Table:
-    table = _table("Fastest settings", "Threads", *(engine.title for engine in engines))
+def _by_engine(
+    title: str, results: Sequence[Result], engines: list[Engine], show: Callable[[Score], str]
+) -> Table:
+    table = _table(title, "Threads", *(engine.title for engine in engines))
     for result in results:
         for threads, scores in result.scores.items():
-            settings = (scores[e].settings if e in scores else _MISSING for e in engines)
-            table.add_row(result.network, str(threads), *settings)
+            table.add_row(*_key(result), str(threads), *_cells(scores, engines, show))
     return table
 
 
@@ -81,29 +86,31 @@ def _variants(result: Result) -> Table:
             rows.setdefault((score.engine, score.settings), {})[threads] = score
     for (engine, settings), row in rows.items():
         cells = [f"{max(score.error for score in row.values()):.1%}"]
-        for threads, best in result.scores.items():
+        for threads in result.variants:
             own = row.get(threads)
-            cells += [_ms(own.seconds) if own else _MISSING, _ratio(best, own)]
-        table.add_row(result.network, engine.title, settings, *cells)
+            cells += (
+                [_ms(own.seconds), _ratio(result.ratio(threads, own))] if own else [_MISSING] * 2
+            )
+        table.add_row(*_key(result), engine.title, settings, *cells)
     return table
 
 
 def _networks(results: Sequence[Result]) -> Table:
-    table = _table("Networks", "Weights", "qtensor compile time", "Peak memory")
+    table = _table("qtensor's costs", "Weights", "Compile s", "Peak GB", "File MB", "Load ms")
     for result in results:
-        cells = (_MISSING, _MISSING)
-        scores = (score for scores in result.variants.values() for score in scores)
-        if costs := [score.compile_cost for score in scores if score.compile_cost]:
-            seconds, peak = max(c.seconds for c in costs), max(c.peak_bytes for c in costs)
-            cells = (f"{seconds:.1f} s", f"{peak / 1e9:.2f} GB")
-        table.add_row(result.network, result.weights, *cells)
+        for score in _scores_of(result, QTENSOR)[:1]:
+            if not (cost := score.compile_cost):
+                continue
+            compiling = f"{cost.seconds:.1f}", f"{cost.peak_bytes / 1e9:.2f}"
+            loading = _mb(cost.file_bytes), f"{score.load_seconds * 1e3:.0f}"
+            table.add_row(*_key(result), result.weights, *compiling, *loading)
     return table
 
 
 def _table(title: str, *headers: str) -> Table:
     return Table(
         Column("Network", no_wrap=True),
-        *(Column(header, justify="right", overflow="fold") for header in headers),
+        *(Column(header, justify="right", overflow="fold") for header in ("Batch", *headers)),
         title=title,
         title_justify="left",
         box=box.SIMPLE_HEAD,
@@ -120,17 +127,19 @@ def _ms(seconds: float) -> str:
     return f"{seconds * 1e3:.{3 if seconds < 1e-3 else 2}f}"
 
 
-def _ratio(scores: Mapping[Engine, Score], own: Score | None) -> str:
-    """Above 1, `own` is faster than every int8 peer."""
-    peers = [score.seconds for engine, score in scores.items() if engine.peer]
-    if not peers or own is None:
-        return _MISSING
-    return f"{min(peers) / own.seconds:.2f}"
+def _mb(count: int) -> str:
+    return f"{count / 1e6:.0f}"
 
 
-def _cpu() -> str:
-    info = Path("/proc/cpuinfo").read_text()
-    model = re.search(r"^model name\s*: (.*)", info, re.MULTILINE)
-    features = sorted({"avx2", "avx_vnni", "avx512_vnni", "amx_int8", "asimddp"} & {*info.split()})
-    details = ", ".join([f"{len(os.sched_getaffinity(0))} CPUs", *features])
-    return f"{model[1] if model else platform.machine()} ({details})"
+def _ratio(ratio: float | None) -> str:
+    return _MISSING if ratio is None else f"{ratio:.2f}"
+
+
+def _key(result: Result) -> tuple[str, str]:
+    return result.network, str(result.batch)
+
+
+def _cells(
+    scores: Mapping[Engine, Score], engines: list[Engine], show: Callable[[Score], str]
+) -> Iterable[str]:
+    return (show(scores[engine]) if engine in scores else _MISSING for engine in engines)

@@ -10,7 +10,9 @@ from bench import BenchError
 
 _WARM_UP_SECONDS = 0.03
 _TURN_SECONDS = 0.1
-_CALLS_PER_TURN = 3
+_SLOW_CALL_SECONDS = 0.3
+_FEWEST_ROUNDS = 3
+_PATIENCE_SECONDS = 30
 _IDLE_PROBE_SECONDS = 0.02
 _IDLE_LOAD = 0.1
 _IDLE_TIMEOUT_SECONDS = 10
@@ -19,16 +21,25 @@ _IDLE_TIMEOUT_SECONDS = 10
 def interleave(
     calls: Sequence[Callable[[], object]], rounds: int, on_round: Callable[[int], None]
 ) -> list[float]:
-    """The median seconds of each call, over `rounds` rounds that give each one turn."""
+    """The median seconds of each call, over `rounds` rounds that give each one turn.
+
+    Slow calls get fewer rounds.
+    """
+    deadline = time.monotonic() + _PATIENCE_SECONDS
     samples: list[list[float]] = [[] for _ in calls]
     for round_index in range(rounds):
+        if round_index >= _FEWEST_ROUNDS and time.monotonic() > deadline:
+            break
         on_round(round_index)
         for turn in range(len(calls)):
             index = (turn + round_index) % len(calls)
             _wait_until_idle()
-            # The last engine took the caches, and this one's threads are asleep.
-            _repeat(calls[index], _WARM_UP_SECONDS, 1)
-            samples[index] += _repeat(calls[index], _TURN_SECONDS, _CALLS_PER_TURN)
+            # The last engine took the caches, and this one's threads are asleep. That is nothing
+            # to a slow call.
+            times = _repeat(calls[index], _WARM_UP_SECONDS)
+            if times[0] < _SLOW_CALL_SECONDS:
+                times = _repeat(calls[index], _TURN_SECONDS)
+            samples[index] += times
     return [statistics.median(times) for times in samples]
 
 
@@ -39,10 +50,10 @@ def foreign_cpu_seconds() -> float:
     return (user + nice + system + stolen) / os.sysconf("SC_CLK_TCK") - time.process_time()
 
 
-def _repeat(call: Callable[[], object], min_seconds: float, min_calls: int) -> list[float]:
+def _repeat(call: Callable[[], object], min_seconds: float) -> list[float]:
     times: list[float] = []
     deadline = time.perf_counter() + min_seconds
-    while (start := time.perf_counter()) < deadline or len(times) < min_calls:
+    while (start := time.perf_counter()) < deadline or not times:
         call()
         times.append(time.perf_counter() - start)
     return times

@@ -8,6 +8,4 @@ add_qtensor_tool(qt-translate qt-translate/qt-translate.cpp
 add_qtensor_tool(qt-compile qt-compile/qt-compile.cpp
   LINK QTensorCompiler QTensorToolSupport QTensorTorchScript)
 
-# Like the runtime, qt-run needs neither LLVM nor PyTorch.
-add_executable(qt-run qt-run/Npy.cpp qt-run/Timing.cpp qt-run/qt-run.cpp)
-target_link_libraries(qt-run PRIVATE QTensorRuntime)
+add_subdirectory(qt-run)

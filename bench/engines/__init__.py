@@ -8,12 +8,14 @@ the network or the CPU, an engine offers several variants: all are timed, and it
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from types import ModuleType
 
 from bench import BenchError
 from bench.case import Case, Run
 from bench.compile_cost import CompileCost
 from bench.encoder_case import EncoderCase
+from utils.pypi import IREE, PEERS
 
 
 class NotInt8Error(BenchError):
@@ -28,9 +30,11 @@ class Variant:
     settings: str
     start: Callable[[int], Run]
     """Readies the model for a thread count, or raises `NotInt8Error`."""
-    compile_cost: Callable[[], CompileCost] | None = None
+    compile_cost: CompileCost | None = None
     source: Callable[[], Run] | None = None
     """Loads the quantized model that this must follow, if that is not the case's reference."""
+    peak_seconds: Callable[[], float] | None = None
+    """After a call, the time of its products at the measured peak of its threads."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,9 @@ class Engine:
     module: str
     peer: bool = False
     """An int8 rival. Its kernels may saturate, so it gets a looser error limit."""
-    from_pypi: bool = False
+    requirements: tuple[Path, ...] = ()
+    optional: bool = False
+    """Whether it runs only if it is asked for, since it takes minutes to compile."""
 
     def version(self) -> str:
         return str(self._load().version())
@@ -56,8 +62,10 @@ class Engine:
 QTENSOR = Engine("qtensor", "ours")
 ENGINES = {
     "float": Engine("PyTorch float", "torch_float"),
+    "inductor": Engine("torch.compile float", "inductor", optional=True),
+    "iree": Engine("IREE", "iree", requirements=(PEERS, IREE), optional=True),
     "pytorch": Engine("PyTorch int8", "torch_int8", peer=True),
-    "onnxruntime": Engine("ONNX Runtime", "onnx_runtime", peer=True, from_pypi=True),
-    "openvino": Engine("OpenVINO", "open_vino", peer=True, from_pypi=True),
+    "onnxruntime": Engine("ONNX Runtime", "onnx_runtime", peer=True, requirements=(PEERS,)),
+    "openvino": Engine("OpenVINO", "open_vino", peer=True, requirements=(PEERS,)),
     "qtensor": QTENSOR,
 }

@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import onnx
 import torch
@@ -17,8 +16,10 @@ def float_model(case: Case) -> Path:
     return case.cached("float.onnx", partial(_export, case))
 
 
-def qdq_model(case: Case, **options: Any) -> Path:
+def qdq_model(case: Case) -> Path:
     """Unsigned activations: on x86, signed ones put ONNX Runtime on float or slow kernels."""
+    # An encoder's layers have their results quantized too, or some fall back to float.
+    layers = ["Conv", "Gemm", "MatMul"] if isinstance(case, EncoderCase) else None
 
     def write(path: Path) -> None:
         prepared = path.with_name("prepared.onnx")
@@ -31,7 +32,8 @@ def qdq_model(case: Case, **options: Any) -> Path:
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
             per_channel=True,
-            **options,
+            reduce_range=case.bits == 7,
+            op_types_to_quantize=layers,
         )
         prepared.unlink()
 
@@ -54,8 +56,7 @@ def fused_dynamic_model(case: EncoderCase) -> Path:
             path,
             op_types_to_quantize=["Attention", "Gemm", "MatMul"],
             per_channel=True,
-            # Seven-bit weights, with which no sum saturates on a CPU that lacks VNNI.
-            reduce_range=True,
+            reduce_range=case.bits == 7,
             extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
         )
 

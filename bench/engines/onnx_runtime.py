@@ -27,11 +27,9 @@ def variants(case: Case) -> Iterator[Variant]:
 
 def encoder_variants(case: EncoderCase) -> Iterator[Variant]:
     dynamic = onnx_export.fused_dynamic_model(case)
-    yield Variant("fused, per tensor 8x7", partial(_start, dynamic, _LINEAR))
-    # The layers' results are quantized too. Without that, some of them fall back to float.
-    layers = ["Conv", "Gemm", "MatMul"]
-    static = onnx_export.qdq_model(case, op_types_to_quantize=layers, reduce_range=True)
-    yield Variant("static 8x7, attention too", partial(_start, static, _LINEAR))
+    yield Variant(f"fused, per tensor 8x{case.bits}", partial(_start, dynamic, _LINEAR))
+    static = onnx_export.qdq_model(case)
+    yield Variant(f"static 8x{case.bits}, attention too", partial(_start, static, _LINEAR))
 
 
 def _start(model: Path, layers: set[str], threads: int) -> Run:

@@ -24,11 +24,8 @@ def version() -> str:
 
 def variants(case: Case) -> Iterator[Variant]:
     def write(path: Path) -> None:
-        # The overflow fix would narrow some weights to 7 bits.
-        advanced = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.DISABLE)
         model = openvino.Core().read_model(onnx_export.float_model(case))
-        preset = nncf.QuantizationPreset.PERFORMANCE
-        _quantize(model, case, path, preset=preset, advanced_parameters=advanced)
+        _quantize(model, case, path, preset=nncf.QuantizationPreset.PERFORMANCE)
 
     yield Variant("NNCF", partial(_start, case.cached("nncf.xml", write), _LAYERS))
     # On AVX2, NNCF's depthwise layers run in float, and those of the QDQ file in int8.
@@ -49,11 +46,14 @@ def encoder_variants(case: Case) -> Iterator[Variant]:
     # The first keeps attention as one op, and the second as two matmuls.
     for attention, read in (("sdpa", from_pytorch), ("eager", from_onnx)):
         model = case.cached(f"{attention}.xml", partial(write, read))
-        yield Variant(f"static 8x8, {attention}", partial(_start, model, _WITH_WEIGHTS))
+        yield Variant(f"static 8x{case.bits}, {attention}", partial(_start, model, _WITH_WEIGHTS))
 
 
 def _quantize(model: Any, case: Case, path: Path, **options: Any) -> None:
     nncf.set_log_level(logging.ERROR)
+    # The overflow fix narrows weights to 7 bits.
+    fix = nncf.OverflowFix.ENABLE if case.bits == 7 else nncf.OverflowFix.DISABLE
+    options["advanced_parameters"] = nncf.AdvancedQuantizationParameters(overflow_fix=fix)
     batches = nncf.Dataset(case.calibration)
     with redirect_stdout(io.StringIO()):  # Keeps NNCF's progress bars out of the report.
         quantized = nncf.quantize(model, batches, subset_size=len(case.calibration), **options)

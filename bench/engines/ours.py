@@ -1,8 +1,9 @@
 """qtensor, compiled from the very model that PyTorch int8 runs, and from other recipes."""
 
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,8 @@ def variants(case: ConvolutionalCase) -> Iterator[Variant]:
         torch.jit.trace(case.converted(), case.example).save(source)
         return compile_cost.measure(source, output, case.example, target=case.target, strict=True)
 
-    start, cost = _compiled(build, lambda fast: lambda inputs: fast(*inputs.values()))
-    yield Variant(cost().target, start, cost)
+    model = _Model(build, lambda fast: lambda inputs: fast(*inputs.values()))
+    yield model.as_variant(model.cost.target)
 
 
 def encoder_variants(case: EncoderCase) -> Iterator[Variant]:
@@ -35,23 +36,31 @@ def encoder_variants(case: EncoderCase) -> Iterator[Variant]:
         return compile_cost.measure(case.source(recipe), output, example, **options)
 
     for recipe in case.recipes:
-        start, cost = _compiled(partial(build, recipe), lambda fast: lambda inputs: fast(**inputs))
-        yield Variant(RECIPES[recipe].settings, start, cost, partial(case.run_source, recipe))
+        model = _Model(partial(build, recipe), lambda fast: lambda inputs: fast(**inputs))
+        yield model.as_variant(RECIPES[recipe].settings, partial(case.run_source, recipe))
 
 
-def _compiled(
-    build: Callable[[Path], compile_cost.CompileCost], bind: Callable[[Any], Run]
-) -> tuple[Callable[[int], Run], Callable[[], compile_cost.CompileCost]]:
-    """A variant's `start` and `compile_cost`. The first call of either one compiles."""
-    # Never kept between runs, since the compiler is what changes.
-    scratch = tempfile.TemporaryDirectory()
+class _Model:
+    def __init__(
+        self, build: Callable[[Path], compile_cost.CompileCost], bind: Callable[[Any], Run]
+    ) -> None:
+        # Never kept between runs, since the compiler is what changes.
+        self._scratch = tempfile.TemporaryDirectory()
+        self._file = Path(self._scratch.name, "model.qtm")
+        self._bind = bind
+        self._loaded: weakref.ref[qt.CompiledModel]
+        self.cost = build(self._file)
 
-    @cache
-    def cost() -> compile_cost.CompileCost:
-        return build(Path(scratch.name, "model.qtm"))
+    def as_variant(self, settings: str, source: Callable[[], Run] | None = None) -> Variant:
+        return Variant(settings, self._start, self.cost, source, self._find_peak_seconds)
 
-    def start(threads: int) -> Run:
-        cost()
-        return bind(qt.load(Path(scratch.name, "model.qtm"), threads=threads))
+    def _start(self, threads: int) -> Run:
+        fast = qt.load(self._file, threads=threads)
+        # Freeing it during the next start would hide the memory that one takes.
+        self._loaded = weakref.ref(fast)
+        return self._bind(fast)
 
-    return start, cost
+    def _find_peak_seconds(self) -> float:
+        fast = self._loaded()
+        assert fast, "the model is no longer running"
+        return sum(compute for _, compute, _ in fast.limits())

@@ -1,7 +1,7 @@
 """PyTorch in float32, as frozen TorchScript."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
@@ -33,7 +33,7 @@ def freeze(model: torch.nn.Module, case: Case) -> torch.jit.ScriptModule:
 
 
 def start(
-    model: torch.jit.ScriptModule,
+    model: Callable[..., torch.Tensor],
     threads: int,
     layout: torch.memory_format = torch.contiguous_format,
 ) -> Run:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import torch
 from torch.backends import quantized
@@ -19,34 +20,34 @@ def version() -> str:
 
 
 def variants(case: ConvolutionalCase) -> Iterator[Variant]:
-    for engine, model in _on_each_engine(case, case.converted):
-        yield Variant(engine, partial(_start, model, _LAYERS, torch.channels_last))
+    for engine, saved in _on_each_engine(case, case.converted):
+        yield Variant(engine, partial(_start, saved, engine, _LAYERS, torch.channels_last))
 
 
 def encoder_variants(case: Case) -> Iterator[Variant]:
-    for engine, model in _on_each_engine(case, partial(recipes.per_tensor, case.model)):
-        start = partial(_start, model, _LINEAR, torch.contiguous_format)
+    for engine, saved in _on_each_engine(case, partial(recipes.per_tensor, case.model)):
+        start = partial(_start, saved, engine, _LINEAR, torch.contiguous_format)
         yield Variant(f"per tensor 7x8, {engine}", start)
 
 
 def _on_each_engine(
     case: Case, convert: Callable[[], torch.nn.Module]
-) -> Iterator[tuple[str, torch.jit.ScriptModule]]:
-    """Packed weights keep the kernels of the engine that packed them."""
-    default = quantized.engine
+) -> Iterator[tuple[str, Path]]:
+    saved = case.cached("int8.pt", lambda path: torch_float.freeze(convert(), case).save(path))
     # The default engine usually wins, but oneDNN is far ahead on dilated depthwise convolutions.
-    for engine in sorted({default, "onednn"} & set(quantized.supported_engines)):
-        quantized.engine = engine
-        try:
-            frozen = torch_float.freeze(convert(), case)
-        finally:
-            quantized.engine = default
-        yield engine, frozen
+    for engine in sorted({quantized.engine, "onednn"} & set(quantized.supported_engines)):
+        yield engine, saved
 
 
 def _start(
-    model: torch.jit.ScriptModule, layers: set[str], layout: torch.memory_format, threads: int
+    saved: Path, engine: str, layers: set[str], layout: torch.memory_format, threads: int
 ) -> Run:
+    # Loading packs the weights, which keep the kernels of the engine that packed them.
+    default, quantized.engine = quantized.engine, engine
+    try:
+        model = torch.jit.load(saved)
+    finally:
+        quantized.engine = default
     if in_float := sum(node.kind() in layers for node in model.graph.nodes()):
         raise NotInt8Error(in_float)
     return torch_float.start(model, threads, layout)

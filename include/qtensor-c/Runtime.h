@@ -161,6 +161,21 @@ QT_API qt_status qt_context_profile(qt_context *context,
                                     size_t num_outputs, double *seconds,
                                     size_t num_launches);
 
+/** The least time that a launch could take, on two counts. */
+typedef struct qt_limit {
+  /** That of its products, at the peak rate of the target's instructions. */
+  double compute_seconds;
+  /** That of streaming its weights and its tensors once. */
+  double memory_seconds;
+} qt_limit;
+
+/**
+ * Measures this machine's rates on the context's threads, and stores the limits
+ * of each launch at the sizes of the context's last run. It is for CPU targets.
+ */
+QT_API qt_status qt_context_limits(qt_context *context, qt_limit *limits,
+                                   size_t num_launches);
+
 /**
  * Like `qt_context_run`, for tensors in the memory of the model's CUDA device.
  * It queues the run on `stream` and returns, unless the model has a loop or

@@ -25,9 +25,18 @@ add_qtensor_library(QTensorCodegen
 add_qtensor_library(QTensorCodegenCPU
   CPU/AddEntryPoints.cpp
   CPU/ChooseTiling.cpp
+  CPU/CountWork.cpp
   CPU/GenerateKernels.cpp
+  CPU/Instructions.cpp
+  CPU/LowerDots.cpp
+  CPU/LowerLookups.cpp
+  CPU/LowerRounding.cpp
   CPU/MachineCode.cpp
+  CPU/PlanDot.cpp
   CPU/SelectInstructions.cpp
+  CPU/SumInFloats.cpp
+  CPU/Winograd.cpp
+  CPU/WinogradPlan.cpp
   LINK QTensorCodegen)
 target_link_libraries(QTensorCodegenCPU PRIVATE lldELF lldCommon)
 

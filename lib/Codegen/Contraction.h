@@ -63,11 +63,34 @@ std::optional<SmallVector<int64_t>> matchTranspose(Operation *op);
 /// address must be a multiple of their number.
 constexpr int64_t kNarrowestCopy = 4, kWidestCopy = 16;
 
+/// The sums that bytes from 0 to `largestCode`, times some weights, can have.
+class SumRange {
+public:
+  explicit SumRange(int64_t largestCode)
+      : largestCode(static_cast<double>(largestCode)) {}
+
+  void add(double weight) {
+    highest += largestCode * std::max(weight, 0.0);
+    lowest += largestCode * std::min(weight, 0.0);
+  }
+  /// Returns the sign of a sum that a signed integer cannot hold, or else 0.
+  int findOverflow(unsigned bits = 16) const {
+    auto limit = static_cast<double>(int64_t{1} << (bits - 1));
+    return highest >= limit ? 1 : -static_cast<int>(lowest < -limit);
+  }
+
+private:
+  double largestCode;
+  double lowest = 0, highest = 0;
+};
+
 /// Whether bytes from 0 to `largest`, times these two weights, can add up to
 /// more than an i16 holds.
 inline bool canSaturate(double first, double second, int64_t largest) {
-  double extreme = (first + second) * static_cast<double>(largest);
-  return extreme < INT16_MIN || extreme > INT16_MAX;
+  SumRange range(largest);
+  range.add(first);
+  range.add(second);
+  return range.findOverflow() != 0;
 }
 
 /// Whether `op` reads no element of `operand` twice, as a broadcast would.

@@ -20,7 +20,7 @@ KernelBuilder::KernelBuilder(exec::ScheduleOp schedule, Block *block,
   kernel = func::FuncOp::create(builder, name, builder.getFunctionType({}, {}));
   builder.setInsertionPointToEnd(block);
   launch = exec::LaunchOp::create(builder, name, ValueRange(), /*grid=*/nullptr,
-                                  /*block_rows=*/nullptr);
+                                  /*block_rows=*/nullptr, /*work=*/nullptr);
   builder.setInsertionPointToEnd(kernel.addEntryBlock());
   builder.setInsertionPoint(func::ReturnOp::create(builder));
 }

@@ -39,6 +39,9 @@ struct Access {
   std::optional<ComputedIndex> computed = {};
 
   bool dependsOn(unsigned loop) const { return strides[loop] != 0; }
+  int64_t getStaticOffset() const {
+    return offset.empty() ? 0 : offset.front().getStatic();
+  }
 };
 
 /// How one element is computed: it is loaded, is a constant scalar, or is the

@@ -27,10 +27,58 @@ static ElementsAttr getVectorAttr(ArrayRef<double> values, Type type) {
   return NDArray::alongAxis(1, 0, values).toAttr(type);
 }
 
-/// Moves one weight of each pair that could saturate out of `packed`. The
-/// strides of `firsts` are left to the caller.
+namespace {
+/// The weights that have been taken out of one step of a group.
+struct Remainder {
+  size_t step;
+  std::vector<double> weights;
+};
+} // namespace
+
+/// Takes weights out of `group`, some steps of `width` weights each, until no
+/// word of their sums can overflow. No word of a remainder can either.
+static SmallVector<Remainder, 0>
+takeOverflow(MutableArrayRef<double> group, size_t width, int64_t largestCode) {
+  SmallVector<Remainder, 0> remainders;
+  auto findRoom = [&](size_t position) {
+    return llvm::find_if(remainders, [&](const Remainder &remainder) {
+      return remainder.step == position / width &&
+             !canSaturate(group[position],
+                          remainder.weights[(position % width) ^ 1],
+                          largestCode);
+    });
+  };
+  for (size_t word = 0; word < width; word += 2) {
+    SmallVector<size_t, 8> positions;
+    for (size_t position = word; position < group.size(); position += width)
+      positions.append({position, position + 1});
+    auto findOverflow = [&] {
+      SumRange range(largestCode);
+      for (size_t position : positions)
+        range.add(group[position]);
+      return range.findOverflow();
+    };
+    while (int sign = findOverflow()) {
+      // A remainder that exists already takes a weight for free.
+      size_t worst = *std::ranges::max_element(positions, {}, [&](size_t at) {
+        double excess = sign * group[at];
+        return std::pair(excess > 0 && findRoom(at) != remainders.end(),
+                         excess);
+      });
+      Remainder *room = findRoom(worst);
+      if (room == remainders.end())
+        room = &remainders.emplace_back(
+            Remainder{worst / width, std::vector<double>(width)});
+      room->weights[worst % width] = std::exchange(group[worst], 0);
+    }
+  }
+  return remainders;
+}
+
+/// Moves the weights that could overflow a word out of `packed`. The strides of
+/// `firsts` are left to the caller.
 static std::optional<ExtraSteps>
-splitPairs(NDArray &packed, const LoopNest &nest, const DotPlan &dot) {
+takeExtraSteps(NDArray &packed, const LoopNest &nest, const DotPlan &dot) {
   SmallVector<int64_t> tapSizes =
       llvm::map_to_vector(dot.tapLoops, [&](unsigned loop) {
         return nest.sizes[loop].getStatic();
@@ -50,20 +98,20 @@ splitPairs(NDArray &packed, const LoopNest &nest, const DotPlan &dot) {
     offsets.push_back(static_cast<double>(rest));
     ++numSteps;
   };
-  double *step = packed.getValues().data();
+  MutableArrayRef<double> rest = packed.getValues();
   forEachIndex(packed.getShape().drop_back(2), [&](ArrayRef<int64_t> at) {
     if (at[2] == 0 && at[3] == 0)
       firsts.push_back(static_cast<double>(numSteps));
-    size_t extra = weights.size();
-    for (int64_t second = 1; second < width; second += 2) {
-      if (canSaturate(step[second - 1], step[second], dot.largestCode)) {
-        weights.resize(extra + width);
-        weights[extra + second] = std::exchange(step[second], 0);
-      }
+    if (at[3] % dot.stepsPerWord != 0)
+      return;
+    MutableArrayRef<double> group = rest.take_front(width * dot.stepsPerWord);
+    rest = rest.drop_front(group.size());
+    for (const Remainder &remainder :
+         takeOverflow(group, width, dot.largestCode)) {
+      llvm::append_range(weights, remainder.weights);
+      addStep(at[2],
+              (at[3] + static_cast<int64_t>(remainder.step)) * dot.getDepth());
     }
-    if (weights.size() != extra)
-      addStep(at[2], at[3] * dot.getDepth());
-    step += width;
   });
   if (offsets.empty())
     return std::nullopt;
@@ -72,6 +120,20 @@ splitPairs(NDArray &packed, const LoopNest &nest, const DotPlan &dot) {
   return ExtraSteps{{getVectorAttr(firsts, i64), {}, /*blockStride=*/1},
                     getVectorAttr(offsets, i64),
                     getVectorAttr(weights, dot.factorType)};
+}
+
+/// Returns 128 times the weights of each lane of each panel, wrapped as sums
+/// are.
+static ElementsAttr sumShortfall(const NDArray &packed, MLIRContext *context) {
+  ArrayRef<int64_t> shape = packed.getShape();
+  NDArray sums({shape[0], shape[1], 1, 1, shape[4], 1});
+  forEachIndex(shape,
+               [&](ArrayRef<int64_t> at) { sums.at(at) += packed.at(at); });
+  return sums
+      .map([](double sum) {
+        return static_cast<int32_t>(static_cast<int64_t>(sum) * 128);
+      })
+      .toAttr(IntegerType::get(context, 32));
 }
 
 /// The layout is `[outer loops][block][inner loops][step][lane][depth]`. Only a
@@ -106,7 +168,7 @@ Packing qtensor::packConstant(const LoopNest &nest, const Tiling &tiling,
                   depth});
 
   NDArray source = NDArray::fromAttr(access.constant);
-  int64_t base = access.offset.empty() ? 0 : access.offset.front().getStatic();
+  int64_t base = access.getStaticOffset();
   double *next = packed.getValues().data();
   forEachIndex(packed.getShape(), [&](ArrayRef<int64_t> at) {
     int64_t lane = std::min(at[1] * lanes, laneCount - lanes) + at[4];
@@ -118,8 +180,8 @@ Packing qtensor::packConstant(const LoopNest &nest, const Tiling &tiling,
   });
 
   std::optional<ExtraSteps> extraSteps;
-  if (dot && dot->splitsPairs)
-    extraSteps = splitPairs(packed, nest, *dot);
+  if (dot && dot->stepsPerWord != 0)
+    extraSteps = takeExtraSteps(packed, nest, *dot);
 
   PackedConstant result{packed.toAttr(access.storageType),
                         SmallVector<Size>(nest.sizes.size(), 0)};
@@ -135,11 +197,21 @@ Packing qtensor::packConstant(const LoopNest &nest, const Tiling &tiling,
   stride = stride * blocks;
   assignStrides(outerLoops);
 
-  if (extraSteps) {
-    extraSteps->firsts.strides.assign(nest.sizes.size(), 0);
+  // Gives the strides of a constant that has `count` elements for each panel.
+  auto forPanels = [&](ElementsAttr value, int64_t count) {
+    PackedConstant own{value, SmallVector<Size>(nest.sizes.size(), 0), count};
     for (unsigned loop : outerLoops)
-      extraSteps->firsts.strides[loop] =
-          result.strides[loop].getStatic() / result.blockStride;
+      own.strides[loop] =
+          result.strides[loop].getStatic() / result.blockStride * count;
+    return own;
+  };
+  if (extraSteps)
+    extraSteps->firsts = forPanels(extraSteps->firsts.value, 1);
+  std::optional<PackedConstant> shortfall;
+  if (dot && dot->isSigned && result.blockStride != 0) {
+    shortfall = forPanels(sumShortfall(packed, access.storageType.getContext()),
+                          tiling.paddedLanes);
+    shortfall->strides[*tiling.laneLoop] = 1;
   }
-  return {std::move(result), std::move(extraSteps)};
+  return {std::move(result), std::move(extraSteps), std::move(shortfall)};
 }

@@ -17,8 +17,8 @@ struct PackedConstant {
   int64_t blockStride = 0;
 };
 
-/// The steps of a dot that hold the second weight of each pair that could
-/// saturate. A panel, the weights of one block, has a few in any places.
+/// The steps of a dot that hold the weights which could make a word of sums
+/// overflow. A panel, the weights of one block, has a few in any places.
 struct ExtraSteps {
   /// The number of each panel's first extra step. The next entry is its end.
   PackedConstant firsts;
@@ -31,6 +31,8 @@ struct ExtraSteps {
 struct Packing {
   PackedConstant constant;
   std::optional<ExtraSteps> extraSteps;
+  /// What a signed dot's sums fall short by: 128 times each lane's weights.
+  std::optional<PackedConstant> shortfall = {};
 };
 
 /// Returns the offset of each iteration of `loops`, in row-major order.

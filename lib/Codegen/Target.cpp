@@ -13,6 +13,8 @@ constexpr StringRef kAVX2Features[] = {"avx2", "fma"};
 constexpr StringRef kVNNIFeatures[] = {
     "avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"};
 
+constexpr StringRef kNEONFeatures[] = {"neon", "dotprod"};
+
 constexpr StringRef kAmpereFeatures[] = {"cuda:sm_80"};
 constexpr StringRef kHopperFeatures[] = {"cuda:sm_90a"};
 
@@ -33,13 +35,23 @@ constexpr Target kTargets[] = {
      .byteDotSaturates = true,
      .vectorBytes = 32,
      .minAccumulators = 6,
-     .maxAccumulators = 10},
+     .maxAccumulators = 10,
+     .permutedTableBytes = 256},
     {.name = "cpu:avx512vnni",
      .features = kVNNIFeatures,
      .dotInstructions = DotInstructions::AVX512VNNI,
      .hasByteDot = true,
      .vectorBytes = 64,
      .minAccumulators = 10,
+     .maxAccumulators = 24,
+     .permutedTableBytes = 256},
+    {.name = "cpu:neon",
+     .features = kNEONFeatures,
+     .dotInstructions = DotInstructions::NEON,
+     .hasByteDot = true,
+     .byteDotIsSigned = true,
+     .vectorBytes = 16,
+     .minAccumulators = 8,
      .maxAccumulators = 24,
      .permutedTableBytes = 256},
     {.name = "cuda:sm_80",

@@ -8,6 +8,7 @@
 #include "TileEmitter.h"
 #include "Combiner.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -23,6 +24,12 @@ namespace {
 /// One vector for each row.
 using Rows = SmallVector<Value>;
 
+/// Some rows whose lanes are computed together, as one long vector.
+struct RowSpan {
+  size_t first;
+  int64_t count = 1;
+};
+
 class TileEmitter {
 public:
   TileEmitter(IndexBuilder &builder, const LoopNest &nest, const Tiling &tiling,
@@ -37,22 +44,31 @@ public:
   void emitAfterSums(ArrayRef<Value> sums, const EarlyLoads &early);
 
 private:
+  VectorType getType(RowSpan span, Type element) const {
+    return VectorType::get({span.count * tiling.lanes}, element);
+  }
+  Value splat(RowSpan span, Value scalar);
+  Value join(RowSpan span, function_ref<Value(size_t row)> getRow);
+  Value takeRow(Value joined, RowSpan span, size_t row);
+
   bool isPermutedTable(const Access &read) const;
   Value lookUp(unsigned access, size_t row, Value positions);
   Value gather(unsigned access, size_t row, Value positions);
+  Value gatherAll(unsigned access, RowSpan span, Value positions);
 
   void emitStores();
 
-  Value applyBody(const Expression &expression, size_t row,
+  Value applyBody(const Expression &expression, RowSpan span,
                   ArrayRef<Value> arguments);
-  Value evaluate(const Expression &expression, size_t row);
+  Value evaluate(const Expression &expression, RowSpan span);
 
   Rows emitLoops(ArrayRef<unsigned> loops, const Rows &sums, bool unrollLast,
                  function_ref<Rows(const Rows &)> body);
   Rows emitReduction(const Expression &reduction);
   Rows emitDots(const DotPlan &dot, const Rows &first);
-  Rows emitDotStep(const DotPlan &dot, Value weights, Value weightsAddress,
-                   Value activationOffset, const Rows &sums);
+  Rows emitDotSteps(const DotPlan &dot, int64_t count, Value weights,
+                    Value weightsAddress, Value activationOffset,
+                    const Rows &sums);
   Rows emitExtraSteps(const DotPlan &dot, const Rows &sums);
   Value resize(Value vector, int64_t lanes);
 
@@ -71,8 +87,38 @@ private:
 // Elementwise code
 //===----------------------------------------------------------------------===//
 
+/// `scalar` is a constant from outside the kernel's loops.
+Value TileEmitter::splat(RowSpan span, Value scalar) {
+  return b.createOrFold<vector::BroadcastOp>(
+      getType(span, scalar.getType()),
+      b.clone(*scalar.getDefiningOp())->getResult(0));
+}
+
+Value TileEmitter::join(RowSpan span, function_ref<Value(size_t)> getRow) {
+  if (span.count == 1)
+    return getRow(span.first);
+  int64_t half = span.count / 2;
+  Value low = join({span.first, half}, getRow);
+  Value high = join({span.first + half, span.count - half}, getRow);
+  return vector::ShuffleOp::create(
+      b, low, high, llvm::to_vector(llvm::seq(span.count * tiling.lanes)));
+}
+
+Value TileEmitter::takeRow(Value joined, RowSpan span, size_t row) {
+  if (span.count == 1)
+    return joined;
+  int64_t first = static_cast<int64_t>(row - span.first) * tiling.lanes;
+  return vector::ShuffleOp::create(
+      b, joined, joined,
+      llvm::to_vector(llvm::seq(first, first + tiling.lanes)));
+}
+
 bool TileEmitter::isPermutedTable(const Access &read) const {
-  return tiling.laneLoop && nest.isScattered(read, *tiling.laneLoop) &&
+  // Fewer lanes take less time to load one by one.
+  constexpr int64_t kMinLanes = 16;
+  return tiling.laneLoop &&
+         tiling.lanes * std::min(tiling.rows, tiling.joinedRows) >= kMinLanes &&
+         nest.isScattered(read, *tiling.laneLoop) &&
          !read.dependsOn(*tiling.laneLoop) && read.storageType.isInteger(8) &&
          read.elementType == read.storageType && read.computed->stride == 1 &&
          read.computed->size.isStatic() &&
@@ -86,14 +132,11 @@ Value TileEmitter::lookUp(unsigned access, size_t row, Value positions) {
       VectorType::get({nest.accesses[access].computed->size.getStatic()},
                       b.getI8Type()),
       operand.memory, memory.getAddress(operand, row));
-  VectorType words = memory.getVectorType(b.getI32Type());
-  if (unsigned width = getElementTypeOrSelf(positions).getIntOrFloatBitWidth();
-      width < 32)
-    positions = arith::ExtUIOp::create(b, words, positions);
-  else if (width > 32)
-    positions = arith::TruncIOp::create(b, words, positions);
-  return exec::LookupOp::create(b, memory.getVectorType(b.getI8Type()), table,
-                                positions);
+  VectorType bytes = cast<VectorType>(positions.getType()).clone(b.getI8Type());
+  if (positions.getType() != bytes)
+    positions = b.createOrFold<arith::TruncIOp>(
+        bytes, positions, arith::IntegerOverflowFlags::nuw);
+  return exec::LookupOp::create(b, table, positions);
 }
 
 /// `positions` is the vector of the access's computed index, if it has one.
@@ -113,8 +156,20 @@ Value TileEmitter::gather(unsigned access, size_t row, Value positions) {
   return memory.load(operands.accesses[access], row, offsets);
 }
 
+Value TileEmitter::gatherAll(unsigned access, RowSpan span, Value positions) {
+  const Access &read = nest.accesses[access];
+  if (isPermutedTable(read) &&
+      llvm::none_of(tiling.rowLoops,
+                    [&](unsigned loop) { return read.dependsOn(loop); }))
+    return lookUp(access, span.first, positions);
+  return join(span, [&](size_t row) {
+    return gather(access, row,
+                  positions ? takeRow(positions, span, row) : Value());
+  });
+}
+
 /// Emits the body of an op with vectors in place of its scalars.
-Value TileEmitter::applyBody(const Expression &expression, size_t row,
+Value TileEmitter::applyBody(const Expression &expression, RowSpan span,
                              ArrayRef<Value> arguments) {
   linalg::LinalgOp op = expression.op;
   IRMapping vectors;
@@ -122,7 +177,7 @@ Value TileEmitter::applyBody(const Expression &expression, size_t row,
   auto getVector = [&](Value scalar) {
     if (vectors.contains(scalar))
       return vectors.lookup(scalar);
-    return memory.splat(b.clone(*scalar.getDefiningOp())->getResult(0));
+    return splat(span, scalar);
   };
   for (Operation &inner : op.getBlock()->without_terminator()) {
     Value scalar = inner.getResult(0);
@@ -131,16 +186,16 @@ Value TileEmitter::applyBody(const Expression &expression, size_t row,
     if (auto read = expression.gathers.find(&inner);
         read != expression.gathers.end()) {
       const auto &computed = nest.accesses[read->second].computed;
-      vectors.map(scalar,
-                  gather(read->second, row,
-                         computed ? getVector(computed->position) : Value()));
+      vectors.map(scalar, gatherAll(read->second, span,
+                                    computed ? getVector(computed->position)
+                                             : Value()));
       continue;
     }
     Rows inputs = llvm::map_to_vector(inner.getOperands(), getVector);
     Operation *copy = b.clone(inner);
     copy->setOperands(inputs);
     Value result = copy->getResult(0);
-    result.setType(memory.getVectorType(result.getType()));
+    result.setType(getType(span, result.getType()));
     // LLVM must not take its own liberties with a sum that has partial sums.
     if (auto sum = dyn_cast<arith::AddFOp>(copy))
       sum.setFastmath(arith::FastMathFlags::none);
@@ -150,23 +205,22 @@ Value TileEmitter::applyBody(const Expression &expression, size_t row,
 }
 
 /// Returns null for an operand that nothing reads.
-Value TileEmitter::evaluate(const Expression &expression, size_t row) {
-  if (expression.access) {
-    Value early = loaded.lookup({*expression.access, row});
-    return early ? early
-                 : memory.load(operands.accesses[*expression.access], row);
-  }
+Value TileEmitter::evaluate(const Expression &expression, RowSpan span) {
+  if (std::optional<unsigned> access = expression.access)
+    return join(span, [&](size_t row) {
+      Value early = loaded.lookup({*access, row});
+      return early ? early : memory.load(operands.accesses[*access], row);
+    });
   if (expression.scalar)
-    return memory.splat(
-        b.clone(*expression.scalar.getDefiningOp())->getResult(0));
+    return splat(span, expression.scalar);
   if (!expression.op)
     return {};
   if (expression.isReduction())
-    return reduced[row];
+    return join(span, [&](size_t row) { return reduced[row]; });
   return applyBody(
-      expression, row,
+      expression, span,
       llvm::map_to_vector(expression.operands, [&](const Expression &operand) {
-        return evaluate(operand, row);
+        return evaluate(operand, span);
       }));
 }
 
@@ -208,32 +262,46 @@ Value TileEmitter::resize(Value vector, int64_t lanes) {
   return b.createOrFold<vector::ShuffleOp>(vector, vector, mask);
 }
 
-Rows TileEmitter::emitDotStep(const DotPlan &dot, Value weights,
-                              Value weightsAddress, Value activationOffset,
-                              const Rows &sums) {
-  int64_t depth = dot.getDepth();
-  auto factorsType =
-      VectorType::get({tiling.paddedLanes * depth}, dot.factorType);
-  // Weights stay narrow in memory, since each is loaded once for many rows.
-  Value rhs = vector::LoadOp::create(
-      b, factorsType.clone(getElementTypeOrSelf(weights)), weights,
-      weightsAddress);
-  if (rhs.getType() != factorsType)
-    rhs = arith::ExtSIOp::create(b, factorsType, rhs);
-
+/// Emits `count` steps that follow one another in both factors.
+Rows TileEmitter::emitDotSteps(const DotPlan &dot, int64_t count, Value weights,
+                               Value weightsAddress, Value activationOffset,
+                               const Rows &sums) {
+  int64_t depth = dot.getDepth(), width = tiling.paddedLanes * depth;
+  auto factorsType = VectorType::get({width}, dot.factorType);
+  auto wordsType = VectorType::get({tiling.paddedLanes * 2}, b.getI16Type());
   const Operand &activation = operands.accesses[dot.activation];
+  auto loadFactors = [&](size_t row, int64_t step) {
+    // Weights stay narrow in memory, since each is loaded once for many rows.
+    Value rhs = vector::LoadOp::create(
+        b, factorsType.clone(getElementTypeOrSelf(weights)), weights,
+        b.add(weightsAddress, b.size(step * width)));
+    if (rhs.getType() != factorsType)
+      rhs = arith::ExtSIOp::create(b, factorsType, rhs);
+    Value address =
+        memory.getAddress(activation, row, {activationOffset, step * depth});
+    return std::pair(
+        emitRepeatedLane(b, activation.memory, address, tiling.paddedLanes),
+        rhs);
+  };
+
   Rows next;
   for (auto [row, sum] : llvm::enumerate(sums)) {
-    Value adjacent = vector::LoadOp::create(
-        b, VectorType::get({depth}, dot.factorType), activation.memory,
-        memory.getAddress(activation, row, {activationOffset}));
-    Value lane = vector::BitCastOp::create(
-        b, VectorType::get({1}, b.getI32Type()), adjacent);
-    Value lhs = vector::BitCastOp::create(
-        b, factorsType,
-        vector::BroadcastOp::create(b, sum.getType(),
-                                    vector::ExtractOp::create(b, lane, 0)));
-    next.push_back(exec::DotOp::create(b, lhs, rhs, sum, dot.splitsPairs));
+    auto [lhs, rhs] = loadFactors(row, 0);
+    if (dot.stepsPerWord != 0) {
+      Value words = exec::PairDotOp::create(b, wordsType, lhs, rhs);
+      for (int64_t step = 1; step < count; ++step) {
+        std::tie(lhs, rhs) = loadFactors(row, step);
+        words = arith::AddIOp::create(
+            b, words, exec::PairDotOp::create(b, wordsType, lhs, rhs));
+      }
+      lhs = words;
+      rhs = createScalarOrSplatConstant(b, b.getLoc(), wordsType, 1);
+    }
+    if (dot.isSigned)
+      lhs = arith::XOrIOp::create(
+          b, lhs,
+          createScalarOrSplatConstant(b, b.getLoc(), factorsType, INT8_MIN));
+    next.push_back(exec::DotOp::create(b, lhs, rhs, sum, dot.isSigned));
   }
   return next;
 }
@@ -260,7 +328,7 @@ Rows TileEmitter::emitExtraSteps(const DotPlan &dot, const Rows &sums) {
       offset = b.add(offset, b.mul(index, b.size(strides[column])));
     }
     Value address = b.mul(step, b.size(tiling.paddedLanes * dot.getDepth()));
-    return emitDotStep(dot, extra.weights, address, offset, carried);
+    return emitDotSteps(dot, 1, extra.weights, address, offset, carried);
   });
 }
 
@@ -270,16 +338,29 @@ Rows TileEmitter::emitDots(const DotPlan &dot, const Rows &first) {
                                [&](Value row) { return resize(row, lanes); });
   };
   const Operand &weights = operands.accesses[dot.weights];
-  auto emitStep = [&](Value step, ValueRange carried) {
-    Value address = memory.getAddress(weights, 0, {step},
-                                      tiling.paddedLanes * dot.getDepth());
-    return emitDotStep(dot, weights.memory, address,
-                       b.mul(step, b.size(dot.getDepth())), carried);
+  int64_t count = dot.getStepsPerGroup(), depth = count * dot.getDepth();
+  int64_t width = tiling.paddedLanes * depth;
+  // A counter of the groups in a panel, and the start of the next panel.
+  Operand groups{{}, {}, {}, SmallVector<Size>(nest.sizes.size(), 0)};
+  Value next;
+  if (operands.prefetch) {
+    for (unsigned loop : dot.tapLoops)
+      groups.strides[loop] = *weights.strides[loop].divide(width);
+    next = memory.getAddress(weights, 0, {{}, *weights.blockStride});
+  }
+  auto emitGroup = [&](Value group, ValueRange carried) {
+    if (operands.prefetch)
+      operands.prefetch->emitPrefetch(b, weights.memory, next,
+                                      memory.getAddress(groups, 0, {group}),
+                                      dot.countSteps(nest) / count);
+    Value address = memory.getAddress(weights, 0, {group}, width);
+    return emitDotSteps(dot, count, weights.memory, address,
+                        b.mul(group, b.size(depth)), carried);
   };
-  // Steps are not unrolled. LLVM would regroup the additions of neighbouring
+  // Groups are not unrolled. LLVM would regroup the additions of neighbouring
   // ones, for which a full tile has no registers to spare.
   auto emitRun = [&](const Rows &sums) {
-    return b.loop(b.size(0), b.size(dot.numSteps), sums, emitStep);
+    return b.loop(b.size(0), b.size(dot.numSteps / count), sums, emitGroup);
   };
   Rows sums = emitLoops(dot.tapLoops, resizeAll(first, tiling.paddedLanes),
                         /*unrollLast=*/false, emitRun);
@@ -291,7 +372,11 @@ Rows TileEmitter::emitDots(const DotPlan &dot, const Rows &first) {
 Rows TileEmitter::emitReduction(const Expression &reduction) {
   Rows first;
   for (size_t row : llvm::seq(memory.getNumRows()))
-    first.push_back(evaluate(reduction.operands.back(), row));
+    first.push_back(evaluate(reduction.operands.back(), {row}));
+  if (operands.shortfall)
+    for (auto [row, sum] : llvm::enumerate(first))
+      sum =
+          arith::AddIOp::create(b, sum, memory.load(*operands.shortfall, row));
   if (tiling.dot)
     return emitDots(*tiling.dot, first);
 
@@ -306,9 +391,9 @@ Rows TileEmitter::emitStep(const Rows &sums) {
   for (auto [row, sum] : llvm::enumerate(sums)) {
     SmallVector<Value> arguments;
     for (const Expression &input : llvm::drop_end(reduction.operands))
-      arguments.push_back(evaluate(input, row));
+      arguments.push_back(evaluate(input, {row}));
     arguments.push_back(sum);
-    next.push_back(applyBody(reduction, row, arguments));
+    next.push_back(applyBody(reduction, {row}, arguments));
   }
   return next;
 }
@@ -331,16 +416,22 @@ void TileEmitter::emitAfterSums(ArrayRef<Value> sums, const EarlyLoads &early) {
   const Expression &reduction = *nest.value.findReduction();
   const Expression &first = reduction.operands.back();
   for (auto [row, sum] : llvm::enumerate(sums))
-    reduced.push_back(
-        emitCombine(b, findCombiner(reduction.op), sum, evaluate(first, row)));
+    reduced.push_back(emitCombine(b, findCombiner(reduction.op), sum,
+                                  evaluate(first, {row})));
   emitStores();
 }
 
 void TileEmitter::emitStores() {
   // With no store between them, the rows can share the epilogue's loads.
   Rows results;
-  for (size_t row : llvm::seq(memory.getNumRows()))
-    results.push_back(evaluate(nest.value, row));
+  while (size_t rest = memory.getNumRows() - results.size()) {
+    RowSpan span{results.size(),
+                 std::min(tiling.joinedRows,
+                          static_cast<int64_t>(llvm::bit_floor(rest)))};
+    Value joined = evaluate(nest.value, span);
+    for (size_t row : llvm::seq<size_t>(span.first, span.first + span.count))
+      results.push_back(takeRow(joined, span, row));
+  }
   for (auto [row, result] : llvm::enumerate(results))
     memory.store(result, operands.accesses.front(), row);
 }

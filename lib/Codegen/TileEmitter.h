@@ -19,6 +19,10 @@ struct TileOperands {
     Value weights;
   };
   std::optional<Extra> extraSteps;
+  /// See `Packing::shortfall`.
+  std::optional<Operand> shortfall;
+  /// If set, a dot fetches part of the next panel of weights as it goes.
+  std::optional<PanelPart> prefetch;
 };
 
 /// Emits the tile in `block` whose rows are at `rows`: its reduction, with the

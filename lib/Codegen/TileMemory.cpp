@@ -25,6 +25,29 @@ Value qtensor::emitLaneMask(IndexBuilder &b, int64_t lanes, Value count) {
                    b.createOrFold<arith::IndexCastOp>(b.getI32Type(), count)));
 }
 
+Value qtensor::emitRepeatedLane(IndexBuilder &b, Value memory, Value address,
+                                int64_t lanes) {
+  Type element = getElementTypeOrSelf(memory), i32 = b.getI32Type();
+  int64_t depth = 32 / element.getIntOrFloatBitWidth();
+  Value adjacent = vector::LoadOp::create(b, VectorType::get({depth}, element),
+                                          memory, address);
+  Value lane =
+      vector::BitCastOp::create(b, VectorType::get({1}, i32), adjacent);
+  return vector::BitCastOp::create(
+      b, VectorType::get({lanes * depth}, element),
+      vector::BroadcastOp::create(b, VectorType::get({lanes}, i32),
+                                  vector::ExtractOp::create(b, lane, 0)));
+}
+
+void PanelPart::emitPrefetch(IndexBuilder &b, Value weights, Value next,
+                             Value step, int64_t numSteps) const {
+  constexpr uint32_t kSecondLevel = 2;
+  Value first = b.add(next, b.mul(b.mul(tile, pace), b.size(numSteps)));
+  memref::PrefetchOp::create(b, weights, b.add(first, b.mul(step, pace)),
+                             /*isWrite=*/false, kSecondLevel,
+                             /*isDataCache=*/true);
+}
+
 TileMemory::TileMemory(IndexBuilder &builder, const LoopNest &nest,
                        const Tiling &tiling, ArrayRef<Point> rows, Value block,
                        Value activeLanes)

@@ -23,6 +23,29 @@ struct Operand {
 /// Returns a vector of `lanes` flags, of which the first `count` are set.
 Value emitLaneMask(IndexBuilder &builder, int64_t lanes, Value count);
 
+/// Loads the 32 bits at `address`, and repeats them in each of `lanes`. The
+/// result has the element type of `memory`.
+Value emitRepeatedLane(IndexBuilder &builder, Value memory, Value address,
+                       int64_t lanes);
+
+/// One of the tiles that read a panel of weights in turn. The first would wait
+/// for memory and the rest leave it idle, so each fetches part of the next.
+struct PanelPart {
+  Value tile;
+  /// The elements that each step fetches.
+  Value pace;
+
+  /// A step reads `width` elements.
+  static PanelPart get(IndexBuilder &b, Value tile, Value numTiles,
+                       int64_t width) {
+    return {tile, b.div(b.add(numTiles, b.size(width - 1)), numTiles)};
+  }
+  /// Emits what `step` fetches of the panel of `numSteps` at `next`. That may
+  /// lie past the end of `weights`, since nothing is read.
+  void emitPrefetch(IndexBuilder &builder, Value weights, Value next,
+                    Value step, int64_t numSteps) const;
+};
+
 /// Moves the vectors of a tile's rows to and from memory.
 class TileMemory {
 public:

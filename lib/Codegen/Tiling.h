@@ -22,11 +22,25 @@ struct DotPlan {
   /// The steps that cover one run. Weights past its end are zero, so the last
   /// step may read a few bytes beyond the activations.
   int64_t numSteps;
-  /// Whether pairs of weights that could saturate have to be kept apart.
-  bool splitsPairs;
   int64_t largestCode;
+  /// If it is not 0, this many steps in a row add up their products in words,
+  /// and weights that could overflow those are kept apart. It divides
+  /// `numSteps`.
+  int64_t stepsPerWord = 0;
+  /// Whether the dot takes each activation less 128, as a signed byte.
+  bool isSigned = false;
+  /// The cycles that a step takes for each vector of sums, roughly.
+  double stepCycles = 1;
 
   int64_t getDepth() const { return 32 / factorType.getWidth(); }
+  /// Returns the steps of one round of the innermost loop.
+  int64_t getStepsPerGroup() const {
+    return std::max<int64_t>(stepsPerWord, 1);
+  }
+  /// Returns the steps of all runs together.
+  int64_t countSteps(const LoopNest &nest) const {
+    return nest.getTripCount(tapLoops).getStatic() * numSteps;
+  }
   /// Whether a tap loop's stride is chosen at run time, as an image's width is.
   bool hasRunTimeStride(const LoopNest &nest, unsigned loop) const {
     return !nest.accesses[activation].strides[loop].isStatic();
@@ -54,6 +68,10 @@ struct Tiling {
   /// Whether a tile's rows may wrap around the last of `rowLoops`. That wastes
   /// less of a short loop, but each row then needs an address of its own.
   bool rowsWrap = false;
+
+  /// The epilogue takes up to this many rows as one vector, a power of 2. Their
+  /// instructions then alternate, and hide each other's latency.
+  int64_t joinedRows = 1;
 
   /// If this is zero, each tile of rows visits all blocks in turn. Otherwise
   /// each block visits this many tiles of rows, and its weights stay in cache.

@@ -23,8 +23,10 @@ private:
   qtm::Extent reserve(size_t size);
   qtm::Extent writeConstant(ElementsAttr value);
   Offset<qtm::Size> writeSize(Size size);
+  std::vector<Offset<qtm::Size>> writeSizes(ArrayRef<Size> sizes);
   uint32_t writeSymbol(SymbolAttr symbol);
   Offset<qtm::Grid> writeGrid(exec::GridAttr grid, const Target &target);
+  Offset<qtm::Work> writeWork(exec::WorkAttr work);
   template <typename OpTy>
   std::vector<Offset<qtm::Tensor>> writeTensors();
   Offset<qtm::Variant> writeVariant(CompiledVariant &variant);
@@ -67,6 +69,22 @@ Offset<qtm::Grid> ModelWriter::writeGrid(exec::GridAttr grid,
                          target.overlapsLaunches);
 }
 
+Offset<qtm::Work> ModelWriter::writeWork(exec::WorkAttr work) {
+  if (!work)
+    return {};
+  auto integers = writeSizes(work.getIntegerProducts());
+  auto floats = writeSizes(work.getFloatProducts());
+  auto bytes = writeSizes(work.getBytes());
+  return qtm::CreateWorkDirect(program, &integers, &floats, &bytes);
+}
+
+std::vector<Offset<qtm::Size>> ModelWriter::writeSizes(ArrayRef<Size> sizes) {
+  std::vector<Offset<qtm::Size>> tables;
+  for (Size size : sizes)
+    tables.push_back(writeSize(size));
+  return tables;
+}
+
 Offset<qtm::Size> ModelWriter::writeSize(Size size) {
   std::vector<uint32_t> indices;
   for (SymbolAttr symbol : size.getSymbols())
@@ -78,9 +96,7 @@ Offset<qtm::Size> ModelWriter::writeSize(Size size) {
 uint32_t ModelWriter::writeSymbol(SymbolAttr symbol) {
   if (auto found = symbolIndices.find(symbol); found != symbolIndices.end())
     return found->second;
-  std::vector<Offset<qtm::Size>> terms;
-  for (Size term : symbol.getTerms())
-    terms.push_back(writeSize(term));
+  std::vector<Offset<qtm::Size>> terms = writeSizes(symbol.getTerms());
   DictionaryAttr leastSizes = signature.getLeastSizesAttr();
   auto least =
       leastSizes ? leastSizes.getAs<IntegerAttr>(symbol.getName()) : nullptr;
@@ -173,7 +189,8 @@ Offset<qtm::Variant> ModelWriter::writeVariant(CompiledVariant &variant) {
               program, launch.getKernel().str().c_str(), &arguments,
               module ? module.getName().data() : nullptr,
               startedLoop ? &*startedLoop : nullptr,
-              writeGrid(launch.getGridAttr(), *variant.target)));
+              writeGrid(launch.getGridAttr(), *variant.target),
+              writeWork(launch.getWorkAttr())));
           startedLoop.reset();
         });
   });

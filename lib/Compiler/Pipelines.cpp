@@ -59,13 +59,14 @@ void qtensor::buildFrontEnd(OpPassManager &pm, Stage last,
   }
 }
 
-/// Forms kernels and plans their memory, and has `generate` give them loops.
-static void buildSchedule(OpPassManager &pm, StringRef target,
-                          std::unique_ptr<Pass> generate) {
+/// Forms kernels and plans their memory.
+static void buildSchedule(OpPassManager &pm, StringRef target) {
   pm.addPass(createFormKernelsPass({target.str()}));
   pm.addPass(createFuseRowsPass({target.str()}));
   pm.addPass(createPlanArenaPass());
-  pm.addPass(std::move(generate));
+}
+
+static void buildKernelCleanup(OpPassManager &pm) {
   pm.addNestedPass<func::FuncOp>(createCSEPass());
   pm.addPass(func::createDuplicateFunctionEliminationPass());
 }
@@ -73,7 +74,11 @@ static void buildSchedule(OpPassManager &pm, StringRef target,
 void qtensor::buildCPUBackEnd(OpPassManager &pm, StringRef target) {
   pm.addNestedPass<func::FuncOp>(createFuseElementwisePass());
   pm.addNestedPass<func::FuncOp>(createPairFactorsPass());
-  buildSchedule(pm, target, createGenerateCPUKernelsPass({target.str()}));
+  pm.addNestedPass<func::FuncOp>(createSumInFloatsPass({target.str()}));
+  buildSchedule(pm, target);
+  pm.addPass(createCountWorkPass());
+  pm.addPass(createGenerateCPUKernelsPass({target.str()}));
+  buildKernelCleanup(pm);
 }
 
 void qtensor::buildCPULowering(OpPassManager &pm, StringRef target) {
@@ -92,7 +97,9 @@ void qtensor::buildCPULowering(OpPassManager &pm, StringRef target) {
 
 void qtensor::buildCUDABackEnd(OpPassManager &pm, StringRef target) {
   pm.addNestedPass<func::FuncOp>(createFuseElementwisePass());
-  buildSchedule(pm, target, createGenerateCUDAKernelsPass({target.str()}));
+  buildSchedule(pm, target);
+  pm.addPass(createGenerateCUDAKernelsPass({target.str()}));
+  buildKernelCleanup(pm);
 }
 
 void qtensor::buildCUDALowering(OpPassManager &pm) {

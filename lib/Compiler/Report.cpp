@@ -148,15 +148,17 @@ std::vector<ReportRow> qtensor::buildReport(func::FuncOp function) {
 }
 
 std::string qtensor::formatReport(ArrayRef<ReportRow> rows,
-                                  ArrayRef<double> seconds) {
+                                  ArrayRef<double> seconds,
+                                  ArrayRef<double> limits) {
   std::vector<std::vector<std::string>> lines{
       {"module", "ops", "precision", "bits", "eps", "in float because"}};
   for (const ReportRow &row : rows)
     lines.push_back({row.module.empty() ? "(model)" : row.module, row.ops,
                      row.precision, row.bits, row.eps, row.reason});
-  if (!seconds.empty()) {
-    lines.front().insert(lines.front().end() - 1, "ms");
-    for (auto [line, time] : llvm::zip(llvm::drop_begin(lines), seconds))
+  for (auto [title, times] : {std::pair("ms", seconds), {"limit", limits}}) {
+    if (!times.empty())
+      lines.front().insert(lines.front().end() - 1, title);
+    for (auto [line, time] : llvm::zip(llvm::drop_begin(lines), times))
       line.insert(line.end() - 1, llvm::formatv("{0:F3}", time * 1000));
   }
 

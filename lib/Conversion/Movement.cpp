@@ -75,8 +75,12 @@ static Value emitPosition(LinalgBuilder &b, Value index, QTensorType type,
   }
   std::optional<int64_t> known = getConstantIntValue(size);
   if (known) {
+    // A table with an entry for every byte is safe as it is.
+    bool coversAll = type.getElementType().isUnsignedInteger(8) &&
+                     type.getGrid().zeroPoint == 0 && *known > UINT8_MAX;
     Interval all = Interval::of(cast<IntegerType>(position.getType()));
-    position = b.emitClamp(position, {0, std::min(*known - 1, all.high)});
+    if (!coversAll)
+      position = b.emitClamp(position, {0, std::min(*known - 1, all.high)});
   } else {
     Type i64 = b.getI64Type();
     Value last = arith::SubIOp::create(b, b.emitInteger(size, i64),

@@ -203,6 +203,12 @@ qt_status qt_context_profile(qt_context *context, const qt_tensor *inputs,
                });
 }
 
+qt_status qt_context_limits(qt_context *context, qt_limit *limits,
+                            size_t num_launches) {
+  return guard(context && (limits || !num_launches),
+               [&] { context->runner->findLimits({limits, num_launches}); });
+}
+
 //===----------------------------------------------------------------------===//
 // Tensors on a GPU
 //===----------------------------------------------------------------------===//

@@ -10,11 +10,17 @@ add_library(QTensorRuntime SHARED
   CUDA/Plan.cpp
   CUDA/Profile.cpp
   KernelLibrary.cpp
+  Limits.cpp
   Memory.cpp
   Model.cpp
   Schedule.cpp
   Signature.cpp
   ThreadPool.cpp)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  target_sources(QTensorRuntime PRIVATE HostArm.cpp)
+else()
+  target_sources(QTensorRuntime PRIVATE HostX86.cpp)
+endif()
 set_target_properties(QTensorRuntime PROPERTIES OUTPUT_NAME qtensor_runtime)
 target_link_libraries(QTensorRuntime PRIVATE
   QTensorFormat Threads::Threads ${CMAKE_DL_LIBS})

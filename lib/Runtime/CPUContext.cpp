@@ -3,26 +3,13 @@
 #include "CPUContext.h"
 
 #include "Error.h"
+#include "Host.h"
+#include "Limits.h"
 
 #include <chrono>
-#include <xmmintrin.h>
 
 using namespace qtensor;
 using namespace qtensor::runtime;
-
-namespace {
-/// Rounds to nearest, keeps denormals and masks traps, whatever was set before.
-class DefaultFloatMode {
-public:
-  DefaultFloatMode() : saved(_mm_getcsr()) { _mm_setcsr(_MM_MASK_MASK); }
-  DefaultFloatMode(const DefaultFloatMode &) = delete;
-  DefaultFloatMode &operator=(const DefaultFloatMode &) = delete;
-  ~DefaultFloatMode() { _mm_setcsr(saved); }
-
-private:
-  unsigned saved;
-};
-} // namespace
 
 void CPUContext::bindBuffers(Tensors tensors) {
   const qtm::Variant &variant = model.getVariant();
@@ -124,6 +111,17 @@ void CPUContext::profileChecked(Tensors tensors, std::span<double> seconds) {
   });
   switchTo(nullptr);
   finishRun();
+}
+
+void CPUContext::findLimits(std::span<qt_limit> limits) {
+  verifyRoom(limits.size(), "limits");
+  if (!hasSizes)
+    throw Error(QT_INVALID_ARGUMENT,
+                "limits are those of the last run, so run the model first");
+  ThreadPool alone(1);
+  Rates rates = Rates::measure(model, arena.size(), pool ? *pool : alone);
+  for (uint32_t index = 0; index < limits.size(); ++index)
+    limits[index] = rates.getLimit(model.getVariant(), index, sizes);
 }
 
 void CPUContext::enqueueChecked(Tensors tensors, void *stream) {

@@ -15,6 +15,8 @@ public:
   CPUContext(const Model &model, ThreadPool *pool)
       : Context(model), pool(pool) {}
 
+  void findLimits(std::span<qt_limit> limits) override;
+
 private:
   void runChecked(Tensors tensors) override;
   void profileChecked(Tensors tensors, std::span<double> seconds) override;

@@ -29,7 +29,9 @@ static void verifyHasData(const char *what,
 }
 
 void Context::bind(Tensors tensors) {
+  hasSizes = false;
   sizes.bind(tensors.inputs);
+  hasSizes = true;
   sizes.verifyOutputs(tensors.outputs);
   verifyHasData("input", tensors.inputs);
   verifyHasData("output", tensors.outputs);
@@ -40,12 +42,21 @@ void Context::run(Tensors tensors) {
   runChecked(tensors);
 }
 
-void Context::profile(Tensors tensors, std::span<double> seconds) {
+void Context::verifyRoom(size_t count, const char *what) const {
   size_t numLaunches = model.getVariant().launches()->size();
-  if (seconds.size() != numLaunches)
+  if (count != numLaunches)
     throw Error(QT_INVALID_ARGUMENT,
-                "the model has {} launches, but got room for {} times",
-                numLaunches, seconds.size());
+                "the model has {} launches, but got room for {} {}",
+                numLaunches, count, what);
+}
+
+void Context::findLimits(std::span<qt_limit> limits) {
+  throw Error(QT_UNSUPPORTED, "only a CPU target has limits, and this is {}",
+              model.getVariant().target()->str());
+}
+
+void Context::profile(Tensors tensors, std::span<double> seconds) {
+  verifyRoom(seconds.size(), "times");
   bind(tensors);
   std::ranges::fill(seconds, 0);
   profileChecked(tensors, seconds);

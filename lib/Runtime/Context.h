@@ -25,6 +25,8 @@ public:
   void run(Tensors tensors);
   /// Like `run`, and stores the time of each launch in `seconds`.
   void profile(Tensors tensors, std::span<double> seconds);
+  /// Stores the limits of each launch, at the sizes of the last run.
+  virtual void findLimits(std::span<qt_limit> limits);
   /// Queues a run on tensors in device memory.
   void enqueue(Tensors tensors, void *stream);
   /// Waits for the runs that `enqueue` has queued.
@@ -39,6 +41,9 @@ protected:
   virtual void profileChecked(Tensors tensors, std::span<double> seconds) = 0;
   virtual void enqueueChecked(Tensors tensors, void *stream) = 0;
 
+  /// Throws unless `count` is the number of launches.
+  void verifyRoom(size_t count, const char *what) const;
+
   /// Throws the message of the first of the model's checks that has a flag set.
   /// `read` returns the first bytes of an arena buffer, in host memory.
   void verifyChecks(
@@ -48,6 +53,8 @@ protected:
   const Model &model;
   /// Those of the current run.
   RunSizes sizes;
+  /// Whether the last run got as far as having them.
+  bool hasSizes = false;
 
 private:
   void bind(Tensors tensors);

@@ -12,15 +12,6 @@
 using namespace qtensor;
 using namespace qtensor::runtime;
 
-bool runtime::hostHasFeature(std::string_view feature) {
-  // The builtin takes only literals.
-#define QT_HAS(name) (feature == (name) && __builtin_cpu_supports(name))
-  return QT_HAS("avx2") || QT_HAS("fma") || QT_HAS("avx512f") ||
-         QT_HAS("avx512bw") || QT_HAS("avx512dq") || QT_HAS("avx512vl") ||
-         QT_HAS("avx512vnni");
-#undef QT_HAS
-}
-
 KernelLibrary::KernelLibrary(std::string_view image)
     : file(memfd_create("qtensor-kernels", MFD_CLOEXEC)) {
   bool isWritten =

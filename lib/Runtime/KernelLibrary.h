@@ -11,9 +11,6 @@ namespace qtensor::runtime {
 using Kernel = void (*)(void *const *buffers, const int64_t *sizes,
                         int64_t thread, int64_t threads);
 
-/// Whether the CPU and the OS support the feature of this name.
-bool hostHasFeature(std::string_view feature);
-
 /// A shared library that the system's loader has mapped from an anonymous file.
 class KernelLibrary {
 public:

@@ -3,6 +3,7 @@
 #include "Model.h"
 
 #include "Error.h"
+#include "Host.h"
 
 #include <algorithm>
 #include <cstring>
@@ -109,6 +110,9 @@ void Model::loadVariant() {
   for (const flatbuffers::String *feature : *variant->features())
     if (!hostHasFeature(feature->string_view()))
       missing += " " + feature->str();
+  // Only the generic target lists no features.
+  if (variant->features()->size() == 0 && !hostHasFeature("sse2"))
+    missing = " x86-64";
   if (!missing.empty())
     throw Error(QT_UNSUPPORTED, "{} needs{}", variant->target()->str(),
                 missing);
@@ -181,6 +185,14 @@ void Model::verifyIndices() const {
                   loop->end() <= variant->launches()->size() &&
                   loop->flag() < variant->arena()->size(),
               "a loop lies outside its schedule");
+    // Work is counted in doubles, so it may be as large as it likes.
+    if (const qtm::Work *work = launch->work())
+      for (const auto *terms :
+           {work->integer_products(), work->float_products(), work->bytes()})
+        for (const qtm::Size *term : *terms)
+          for (uint32_t symbol : *term->symbols())
+            require(symbol < program->symbols()->size(),
+                    "a size has a bad symbol");
     for (const qtm::Buffer *buffer : *launch->buffers()) {
       auto space = static_cast<size_t>(buffer->space());
       require(space < counts.size() && buffer->index() < counts[space],

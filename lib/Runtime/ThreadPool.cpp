@@ -3,10 +3,12 @@
 #include "ThreadPool.h"
 
 #include "Error.h"
+#include "Host.h"
 
 #include <algorithm>
 #include <chrono>
 #include <sched.h>
+#include <span>
 
 using namespace qtensor::runtime;
 using namespace std::chrono_literals;
@@ -22,7 +24,7 @@ static void waitForChange(const std::atomic<uint32_t> &counter, uint32_t old) {
     for (int spin = 0; spin < kSpinsPerYield; ++spin) {
       if (counter.load(std::memory_order_acquire) != old)
         return;
-      __builtin_ia32_pause();
+      relaxCore();
     }
     std::this_thread::yield();
   } while (std::chrono::steady_clock::now() < deadline);
@@ -47,6 +49,8 @@ ThreadPool::ThreadPool(int32_t requested)
     throw Error(QT_INVALID_ARGUMENT,
                 "the number of threads must be from 1 to {}, but is {}",
                 kMaxThreads, numThreads);
+  cpus = std::vector<std::atomic<int>>(numThreads);
+  std::fill(cpus.begin(), cpus.end(), -1);
   try {
     for (int32_t thread = 1; thread < numThreads; ++thread)
       workers.emplace_back(&ThreadPool::work, this, thread);
@@ -65,11 +69,30 @@ void ThreadPool::stop() {
     worker.join();
 }
 
+/// Linux can leave two threads that yield to each other on one CPU for most of
+/// a second, while another is idle. So the later thread moves, and is not
+/// pinned.
+void ThreadPool::leaveTakenCPU(int32_t thread) {
+  std::span earlier = std::span(cpus).first(thread);
+  cpu_set_t allowed;
+  if (std::count(earlier.begin(), earlier.end(), sched_getcpu()) != 0 &&
+      sched_getaffinity(0, sizeof(allowed), &allowed) == 0 &&
+      CPU_COUNT(&allowed) >= numThreads) {
+    cpu_set_t free = allowed;
+    for (int cpu : earlier)
+      CPU_CLR(cpu, &free);
+    sched_setaffinity(0, sizeof(free), &free);
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+  }
+  cpus[thread].store(sched_getcpu(), std::memory_order_relaxed);
+}
+
 void ThreadPool::work(int32_t thread) {
   for (uint32_t done = 0;; ++done) {
     waitForChange(numTasks, done);
     if (!task)
       return;
+    leaveTakenCPU(thread);
     (*task)(thread);
     synchronize();
   }
@@ -78,6 +101,7 @@ void ThreadPool::work(int32_t thread) {
 void ThreadPool::run(const std::function<void(int32_t)> &newTask) {
   std::lock_guard lock(runMutex);
   task = &newTask;
+  cpus.front().store(sched_getcpu(), std::memory_order_relaxed);
   advance(numTasks);
   newTask(0);
   synchronize();

@@ -33,6 +33,7 @@ public:
 
 private:
   void work(int32_t thread);
+  void leaveTakenCPU(int32_t thread);
   void stop();
 
   /// Counters that different threads write get cache lines of their own.
@@ -44,6 +45,8 @@ private:
   int32_t numThreads;
   /// Null tells the workers to exit.
   const std::function<void(int32_t)> *task = nullptr;
+  /// Where each thread started its last task, or -1.
+  std::vector<std::atomic<int>> cpus;
   std::mutex runMutex;
   std::vector<std::thread> workers;
 };

@@ -208,8 +208,9 @@ NB_MODULE(_compiler, module) {
       .def_ro("low", &ValueInfo::low)
       .def_ro("high", &ValueInfo::high);
   module.def("format_report", [](const std::vector<ReportRow> &rows,
-                                 const std::vector<double> &seconds) {
-    return formatReport(rows, seconds);
+                                 const std::vector<double> &seconds,
+                                 const std::vector<double> &limits) {
+    return formatReport(rows, seconds, limits);
   });
   bindImporter(module);
   module.def("available_targets", getAvailableTargets);

@@ -4,6 +4,7 @@
 #include "Common.h"
 
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
 
 #include <algorithm>
 #include <format>
@@ -122,6 +123,21 @@ public:
     return launches;
   }
 
+  /// Returns each launch's module path and limits, for the last run's sizes.
+  std::vector<std::tuple<const char *, double, double>> findLimits() {
+    std::vector<qt_limit> limits(qt_model_num_launches(model.get()));
+    check(withoutGIL([&] {
+      std::lock_guard lock(contextMutex);
+      return qt_context_limits(context.get(), limits.data(), limits.size());
+    }));
+    std::vector<std::tuple<const char *, double, double>> launches;
+    for (size_t index = 0; index < limits.size(); ++index)
+      launches.emplace_back(qt_model_launch_module(model.get(), index),
+                            limits[index].compute_seconds,
+                            limits[index].memory_seconds);
+    return launches;
+  }
+
   /// Queues a run on arrays on the GPU. `allocate(shape, dtype)` returns the
   /// DLPack capsule of a new output.
   void enqueue(const std::vector<DeviceArray> &arrays,
@@ -219,6 +235,7 @@ NB_MODULE(_runtime, module) {
       .def(nb::init<const nb::bytes &, int32_t>())
       .def("run", &Executable::run)
       .def("profile", &Executable::profile)
+      .def("limits", &Executable::findLimits)
       .def("enqueue", &Executable::enqueue)
       .def_prop_ro("device", &Executable::getDevice);
 }

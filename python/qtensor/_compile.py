@@ -41,6 +41,9 @@ class _Interpreter:
     def profile(self, inputs: Sequence[Array], /) -> list[tuple[str, float]]:
         raise ValueError("a reference model cannot be timed; compile it for a CPU target")
 
+    def limits(self) -> list[tuple[str, float, float]]:
+        raise ValueError("a reference model has no limits; compile it for a CPU target")
+
     def to_bytes(self) -> bytes:
         raise ValueError("a reference model cannot be saved; compile it for a CPU target")
 
@@ -82,8 +85,8 @@ def _open(contents: bytes, targets: Sequence[str], threads: int | None) -> Engin
     try:
         return open_executable(contents, threads)
     except LoadError as error:
-        # A model for a GPU is often compiled on a machine that has none.
-        if not any(target.startswith("cuda") for target in targets):
+        # A model for a GPU is often compiled on a machine that has none, and one for Arm always is.
+        if not any(target.startswith(("cuda", "cpu:neon")) for target in targets):
             raise
         return Unloaded(contents, str(error))
 
@@ -111,9 +114,10 @@ def compile(
             names. A mapping, such as a tokenizer's result, holds keyword arguments if the model
             takes its keys. An exported program has its own.
         example_keywords: Keyword arguments, to go with the positional ones of `example_inputs`.
-        target: "cpu" for this machine, "cpu:generic", "cpu:avx2", "cpu:avx512vnni", "cuda",
-            "cuda:sm_80", "cuda:sm_90", or a list of those, from which the best is picked at load.
-            "reference" is the interpreter. A CUDA model compiles and saves without a GPU.
+        target: "cpu" for this machine, "cpu:generic", "cpu:avx2", "cpu:avx512vnni", "cpu:neon",
+            "cuda", "cuda:sm_80", "cuda:sm_90", or a list of those, from which the best is picked at
+            load. "reference" is the interpreter. A model for CUDA or NEON compiles and saves on a
+            machine that cannot run it.
         threads: The number of threads to run on. The default is one for each CPU.
         strict: Whether a lost eps, or any weights that are left in float, are an error.
         requantize: "float" rescales accumulators in f32. "integer" multiplies, adds and shifts,

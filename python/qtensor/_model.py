@@ -13,7 +13,7 @@ from ._arrays import Array, check_dtype, converter_like, to_dlpack
 from ._calls import CallTree
 from ._errors import LoadError
 from ._gpu_arrays import Library, gpu_library_of
-from ._report import Report, make_report, time_modules
+from ._report import Report, limit_modules, make_report, time_modules
 from ._trees import nest
 
 if TYPE_CHECKING:
@@ -41,6 +41,8 @@ class Engine(Protocol):
 
     def profile(self, inputs: Sequence[Any], /) -> list[tuple[str, float]]: ...
 
+    def limits(self) -> list[tuple[str, float, float]]: ...
+
     def to_bytes(self) -> bytes: ...
 
 
@@ -62,6 +64,9 @@ class Unloaded:
         raise LoadError(self._reason)
 
     profile = run
+
+    def limits(self) -> NoReturn:
+        raise LoadError(self._reason)
 
     def to_bytes(self) -> bytes:
         return self._file.to_bytes()
@@ -156,6 +161,13 @@ class CompiledModel:
                 leaves[label] = library.to_host(value)
         return self._engine.profile(self._to_arrays(leaves))
 
+    def limits(self) -> list[tuple[str, float, float]]:
+        """Returns the least time of each launch on this CPU, at the sizes of the last call.
+
+        That is its module path, the seconds of its products, and those of its memory traffic.
+        """
+        return self._engine.limits()
+
     def report(self, /, *inputs: Any, **keywords: Any) -> Report:
         """Returns the precision, eps and bits of each module, and why any is left in float.
 
@@ -163,10 +175,11 @@ class CompiledModel:
         """
         if self._source is None:
             raise ValueError("a .qtm file holds no report; only a model from compile() has one")
-        times = None
+        times = limits = None
         if inputs or keywords:
             times = time_modules(lambda: self.profile(*inputs, **keywords))
-        return make_report(self._source.lowered("integer").report(), times)
+            limits = limit_modules(self.limits()) if self.target.startswith("cpu") else None
+        return make_report(self._source.lowered("integer").report(), times, limits)
 
     def save(self, path: PathLike) -> None:
         """Writes a .qtm file. If that fails, a file that was at `path` stays as it was."""

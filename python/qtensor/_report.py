@@ -26,6 +26,8 @@ class ReportRow:
     has_weights: bool
     # None if the report was made without inputs.
     seconds: float | None
+    # The least that this CPU's arithmetic or its memory allows. None without times, or on a GPU.
+    limit_seconds: float | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,10 +50,25 @@ def time_modules(profile: Callable[[], Sequence[tuple[str, float]]]) -> dict[str
     return seconds
 
 
-def make_report(rows: "Sequence[_compiler.ReportRow]", times: Mapping[str, float] | None) -> Report:
+def limit_modules(limits: Sequence[tuple[str, float, float]]) -> dict[str, float]:
+    """Adds up, by module, the higher limit of each launch."""
+    seconds: dict[str, float] = defaultdict(float)
+    for module, compute, memory in limits:
+        seconds[module] += max(compute, memory)
+    return seconds
+
+
+def make_report(
+    rows: "Sequence[_compiler.ReportRow]",
+    times: Mapping[str, float] | None,
+    limits: Mapping[str, float] | None,
+) -> Report:
     from . import _compiler
 
-    seconds = [] if times is None else [times.get(row.module, 0.0) for row in rows]
+    seconds, least = (
+        [] if column is None else [column.get(row.module, 0.0) for row in rows]
+        for column in (times, limits)
+    )
     return Report(
         [
             ReportRow(
@@ -64,8 +81,9 @@ def make_report(rows: "Sequence[_compiler.ReportRow]", times: Mapping[str, float
                 row.is_integer,
                 row.has_weights,
                 seconds[index] if seconds else None,
+                least[index] if least else None,
             )
             for index, row in enumerate(rows)
         ],
-        _compiler.format_report(rows, seconds).rstrip("\n"),
+        _compiler.format_report(rows, seconds, least).rstrip("\n"),
     )

@@ -2,9 +2,10 @@
 
 // RUN: qt-opt %s --qtensor-to-linalg --qtensor-fuse-elementwise --qtensor-form-kernels=target=cpu:avx2 \
 // RUN:   --mlir-print-local-scope | FileCheck %s --check-prefix=KERNELS
-// RUN: qt-opt %s --qtensor-to-cpu='target=cpu:avx2 to-llvm=false' | FileCheck %s --check-prefix=TILES
+// RUN: qt-opt %s --qtensor-to-cpu='target=cpu:avx512vnni to-llvm=false' | FileCheck %s --check-prefix=TILES
 // RUN: qt-compile %s --target cpu:avx2 --emit-assembly -o - | FileCheck %s --check-prefix=AVX2 --implicit-check-not=call
 // RUN: qt-compile %s --target cpu:avx512vnni --emit-assembly -o - | FileCheck %s --check-prefix=VNNI --implicit-check-not=call
+// RUN: qt-compile %s --target cpu:neon --emit-assembly -o - | FileCheck %s --check-prefix=NEON
 // RUN: qt-compile %s --target cpu:generic --emit-assembly -o - | FileCheck %s --check-prefix=GENERIC --implicit-check-not=ymm --implicit-check-not=call
 
 // Linalg that was printed and read back compiles to the same code.
@@ -46,15 +47,18 @@ func.func @main(%x: !x) -> !x {
 // KERNELS:           qtexec.launch @kernel_2(%[[B]], {{.*}}, %[[A]], %{{.*}})
 // KERNELS-NEXT:    }
 
-// A row of three taps is one run of 48 steps, over a tile of 5 x 16 sums.
+// A row of three taps is one run of 48 steps, over a tile of 5 x 64 sums.
 // TILES:       func.func @kernel_1
 // TILES:         scf.for {{.*}} to %c3{{.*}} iter_args
-// TILES:           scf.for {{.*}} to %c48{{.*}} -> (vector<16xi32>, vector<16xi32>, vector<16xi32>, vector<16xi32>, vector<16xi32>) {
-// TILES:             qtexec.dot {{.*}} pairs_fit : vector<64xi8> into vector<16xi32>
-// TILES:       qtexec.constant {{.*}} : tensor<1x4x3x48x16x4xi8>
+// TILES:           scf.for {{.*}} to %c48{{.*}} -> (vector<64xi32>, vector<64xi32>, vector<64xi32>, vector<64xi32>, vector<64xi32>) {
+// TILES:             qtexec.dot {{.*}} : vector<256xi8> into vector<64xi32>
+// TILES:       qtexec.constant {{.*}} : tensor<1x1x3x48x64x4xi8>
 
 // AVX2-LABEL: kernel_1:
-// AVX2:       vpmaddubsw {{.*}}%ymm
+// AVX2:       vpmaddwd {{.*}}%ymm
+
+// NEON-LABEL: kernel_1:
+// NEON:       sdot v{{[0-9]+}}.4s
 
 // The activations are the unsigned operand, which is the second in this syntax.
 // VNNI-LABEL: kernel_1:

@@ -25,7 +25,7 @@ import torch
 pypi.activate(pypi.FRONT_ENDS)
 pytest.register_assert_rewrite("support")
 
-from support import cuda  # noqa: E402
+from support import arm, cuda, running  # noqa: E402
 
 # Warnings from PyTorch and the front ends about things that the tests do on purpose.
 PYTORCH_NOTICES = (
@@ -52,6 +52,11 @@ def pytest_addoption(parser):
         help="the CUDA targets of a model that runs everywhere; in a share, each test takes one",
     )
     parser.addoption(
+        "--neon",
+        action="store_true",
+        help="add cpu:neon, under an emulator, to every model that runs everywhere",
+    )
+    parser.addoption(
         "--record-cuda",
         type=lambda name: Path(name).resolve(),
         metavar="FOLDER",
@@ -62,6 +67,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     cuda.settings.software_gpu = config.getoption("software_gpu")
     cuda.settings.recordings = config.getoption("record_cuda")
+    if config.getoption("neon"):
+        running.Everywhere.further_targets = (arm.TARGET,)
     # There is a test process for each core already.
     torch.set_num_threads(1)
     for notice in PYTORCH_NOTICES:

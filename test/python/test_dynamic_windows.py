@@ -146,7 +146,7 @@ def test_a_dynamic_width_keeps_the_dot_instructions():
     layer = Contraction(weights, 1 / 64, padding=1)
     shapes = Shapes((2, 16, "height", "width"), height=9, width=20)
     model, examples = layer.module("qat", source, None), shapes.draw(height=4, width=5)
-    for target, instruction in ((("cpu:avx2", "cpu:generic"), "pairs_fit"), ("cuda:sm_80", "mma")):
+    for target, instruction in ((("cpu:avx2", "cpu:generic"), "pair_dot"), ("cuda:sm_80", "mma")):
         assert instruction in qt.compile(model, examples, target=target, **shapes.options).mlir(
             "target"
         )

@@ -209,7 +209,7 @@ def test_rare_large_pairs_do_not_saturate(weight_shape, input_shape, attributes,
     codes = source.random_codes(*input_shape)
     codes[torch.rand(input_shape) < 0.7] = 255
     model, x = layer.module("qat", source, None), source.values(codes)
-    assert "pairs_fit" in qt.compile(model, (x,), target=("cpu:avx2", "cpu:generic")).mlir("target")
+    assert "pair_dot" in qt.compile(model, (x,), target=("cpu:avx2", "cpu:generic")).mlir("target")
     assert torch.equal(run_everywhere(model, x).double(), layer.exact(source.exact(codes)))
 
 

@@ -8,6 +8,7 @@ import qtensor as qt
 from qtensor._report import time_modules
 from support.grids import Grid
 from support.models import Classifier, quantized
+from support.running import batched
 
 ACTIVATIONS, WEIGHTS = Grid(0.25, 0, 0, 15), Grid(0.125, 0, -8, 7)
 
@@ -65,6 +66,25 @@ def test_inputs_add_times(fast):
     assert str(timed) != str(fast.report())
     with pytest.raises(TypeError, match="float32"):
         fast.report(X.double())
+
+
+def test_inputs_add_limits(fast):
+    assert all(row.limit_seconds is None for row in fast.report().rows)
+    timed = fast.report(X)
+    assert all(row.limit_seconds > 0 for row in timed.rows if row.has_weights)
+    assert "limit" in str(timed).splitlines()[0].split()
+
+
+def test_compute_limits_are_in_proportion_to_the_products():
+    model = nn.Sequential(nn.Linear(8, 24), nn.Linear(24, 40)).eval()
+    fast = qt.compile(model, (torch.zeros(2, 8),), **batched(torch.zeros(2, 8)))
+    with pytest.raises(ValueError, match="run the model first"):
+        fast.limits()
+    fast(torch.zeros(3, 8))
+    compute = {module: seconds for module, seconds, _ in fast.limits() if seconds}
+    assert compute["1"] / compute["0"] == pytest.approx(40 / 8)
+    fast(torch.zeros(0, 8))
+    assert not any(seconds for _, seconds, _ in fast.limits())
 
 
 def test_time_of_a_module_is_the_sum_of_its_best_launches():

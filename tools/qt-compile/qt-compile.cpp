@@ -53,8 +53,9 @@ int main(int argc, char **argv) {
                                   cl::desc("Where to write the .qtm file"));
   cl::list<std::string> targets(
       "target", cl::CommaSeparated, cl::cat(category),
-      cl::desc("cpu (this machine, the default), cpu:generic, cpu:avx2 or "
-               "cpu:avx512vnni; with several, the best is picked at load"));
+      cl::desc("cpu (this machine, the default), cpu:generic, cpu:avx2, "
+               "cpu:avx512vnni or cpu:neon; with several, the best is picked "
+               "at load"));
   cl::opt<bool> strict(
       "strict", cl::cat(category),
       cl::desc("Reject lost eps, and any weights that are left in float"));

@@ -104,14 +104,32 @@ void qtensor::printProfile(const Run &run) {
       samples[index].push_back(seconds[index]);
   });
 
-  std::cout << "launch   median us  module\n";
+  std::vector<qt_limit> limits(seconds.size());
+  bool hasLimits = qt_model_device(run.model) == QT_NO_DEVICE;
+  if (hasLimits)
+    check(qt_context_limits(run.context, limits.data(), limits.size()));
+  auto formatShares = [&](qt_limit limit, double time) {
+    return hasLimits && time > 0
+               ? std::format("{:6.0f}%  {:5.0f}%  ",
+                             100 * limit.compute_seconds / time,
+                             100 * limit.memory_seconds / time)
+               : "";
+  };
+
+  std::cout << std::format("launch   median us  {}module\n",
+                           hasLimits ? "compute  memory  " : "");
   double total = 0;
+  qt_limit totalLimit{};
   for (size_t index = 0; index < samples.size(); ++index) {
     std::ranges::sort(samples[index]);
     double median = getMedian(samples[index]);
     total += median;
-    std::cout << std::format("{:6}  {:10.1f}  {}\n", index, median * 1e6,
+    totalLimit.compute_seconds += limits[index].compute_seconds;
+    totalLimit.memory_seconds += limits[index].memory_seconds;
+    std::cout << std::format("{:6}  {:10.1f}  {}{}\n", index, median * 1e6,
+                             formatShares(limits[index], median),
                              qt_model_launch_module(run.model, index));
   }
-  std::cout << std::format(" total  {:10.1f}\n", total * 1e6);
+  std::cout << std::format(" total  {:10.1f}  {}\n", total * 1e6,
+                           formatShares(totalLimit, total));
 }

@@ -23,7 +23,7 @@ constexpr std::string_view kUsage =
   --output FILE.npy  where to write an output; once for each
   --threads N        the number of threads (default: one for each CPU)
   --bench            time the model, on random inputs unless some are given
-  --profile          likewise, and print each launch's time and module
+  --profile          likewise, and print each launch's time, limits and module
   --info             print the model's target and signature
 )";
 

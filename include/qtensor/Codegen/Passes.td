@@ -5,8 +5,9 @@
 
 include "mlir/Pass/PassBase.td"
 
-class TargetPass<string name, string fallback = "cpu">
-    : Pass<name, "::mlir::ModuleOp"> {
+class TargetPass<string name, string fallback = "cpu",
+                 string root = "::mlir::ModuleOp">
+    : Pass<name, root> {
   let options = [
     Option<"target", "target", "std::string", "\"" # fallback # "\"",
            "The target, such as cpu:avx2 or cuda:sm_80">
@@ -80,6 +81,29 @@ def PlanArenaPass : Pass<"qtensor-plan-arena", "::mlir::ModuleOp"> {
 //===----------------------------------------------------------------------===//
 // CPU
 //===----------------------------------------------------------------------===//
+
+def SumInFloatsPass
+    : TargetPass<"qtensor-sum-in-floats", "cpu", "::mlir::func::FuncOp"> {
+  let summary = "Compute short depthwise sums with fused multiply-adds";
+  let description = [{
+    Where each lane has activations of its own, a dot instruction does one
+    product, and AVX2 needs a second instruction to add it. This rewrites such a
+    reduction to f32, if its weights prove that every partial sum is exact there
+    and its result is converted to f32 anyway.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"
+  ];
+}
+
+def CountWorkPass : Pass<"qtensor-count-work", "::mlir::ModuleOp"> {
+  let summary = "Record the products and the bytes of each launch";
+  let description = [{
+    Runs before kernels get their loops. From these counts, the runtime tells
+    how far a launch's time is from what the machine allows.
+  }];
+}
 
 def GenerateCPUKernelsPass : TargetPass<"qtensor-generate-cpu-kernels"> {
   let summary = "Turn each kernel into loops over register tiles";

@@ -12,6 +12,7 @@ enum class DotInstructions : uint8_t {
   Portable,
   AVX2,
   AVX512VNNI,
+  NEON,
   WarpMMA,
   WarpgroupMMA
 };
@@ -25,6 +26,8 @@ struct Target {
   bool hasByteDot;
   /// Whether that is exact only while each two adjacent products fit in an i16.
   bool byteDotSaturates = false;
+  /// Whether it takes signed bytes on both sides.
+  bool byteDotIsSigned = false;
   int64_t vectorBytes = 0;
   /// A tile needs this many vectors of sums to hide the latency of one step.
   int64_t minAccumulators = 0;
@@ -48,6 +51,7 @@ struct Target {
   bool overlapsLaunches = false;
 
   bool isCUDA() const { return !chip.empty(); }
+  bool isArm() const { return dotInstructions == DotInstructions::NEON; }
   bool hasFeature(StringRef feature) const {
     return llvm::is_contained(features, feature);
   }

@@ -30,9 +30,11 @@ struct ReportRow {
 /// Describes a function at the stage `Integer`, in program order.
 std::vector<ReportRow> buildReport(func::FuncOp function);
 
-/// Returns a table. `seconds` is empty, or has the time of each row.
+/// Returns a table. `seconds` and `limits` are empty, or have a time for each
+/// row.
 std::string formatReport(ArrayRef<ReportRow> rows,
-                         ArrayRef<double> seconds = {});
+                         ArrayRef<double> seconds = {},
+                         ArrayRef<double> limits = {});
 
 } // namespace mlir::qtensor
 

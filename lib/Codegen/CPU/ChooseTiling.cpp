@@ -7,8 +7,8 @@
 
 #include "ChooseTiling.h"
 
-#include "../Contraction.h"
 #include "../RowReduction.h"
+#include "PlanDot.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -28,81 +28,6 @@ static double toCost(int64_t count) { return static_cast<double>(count); }
 /// those are tiny they are cheap either way, and the largest decide.
 static int64_t getTypicalValue(Size size) {
   return size.getFactor() < kMaxRows ? size.getUpperBound() : size.getFactor();
-}
-
-//===----------------------------------------------------------------------===//
-// Dots
-//===----------------------------------------------------------------------===//
-
-static std::optional<DotPlan> planDot(const LoopNest &nest,
-                                      const Target &target) {
-  const Expression *reduction = nest.value.findReduction();
-  SmallVector<unsigned> inputs = nest.getStepAccesses();
-  if (inputs.size() != 2)
-    return std::nullopt;
-  auto generic =
-      dyn_cast<linalg::GenericOp>(static_cast<Operation *>(reduction->op));
-  auto isConstant = [&](Value input) {
-    unsigned position = input == generic.getInputs()[1] ? 1 : 0;
-    return static_cast<bool>(nest.accesses[inputs[position]].constant);
-  };
-  std::optional<Contraction> contraction =
-      generic ? Contraction::match(generic, isConstant, target) : std::nullopt;
-  if (!contraction || !contraction->dotType)
-    return std::nullopt;
-
-  // Words serve wherever bytes do, and the layout has chosen between them.
-  const Access &activation = nest.accesses[inputs[contraction->activation]];
-  auto factorType = cast<IntegerType>(activation.storageType);
-  DotPlan dot{inputs[contraction->activation],
-              inputs[contraction->weights],
-              factorType,
-              /*runLoops=*/{},
-              llvm::to_vector(nest.getReductionLoops()),
-              /*numSteps=*/0,
-              target.byteDotSaturates && factorType.isInteger(8),
-              contraction->largestCode};
-  if ((factorType != contraction->dotType && !factorType.isInteger(16)) ||
-      !nest.getTripCount(dot.tapLoops).isStatic())
-    return std::nullopt;
-
-  // Weights that are computed have been packed for one pair at a time.
-  if (const Access &weights = nest.accesses[dot.weights]; !weights.constant) {
-    unsigned pair = dot.tapLoops.pop_back_val();
-    dot.runLoops = {pair};
-    dot.numSteps = 1;
-    bool isPacked = nest.sizes[pair] == dot.getDepth() &&
-                    activation.strides[pair] == 1 && weights.strides[pair] == 1;
-    return isPacked ? std::optional(dot) : std::nullopt;
-  }
-
-  // Integer sums are exact in any order, so the run is as long as strides
-  // allow.
-  while (true) {
-    auto *next = llvm::find_if(dot.tapLoops, [&](unsigned loop) {
-      return activation.strides[loop] == nest.getTripCount(dot.runLoops);
-    });
-    if (next == dot.tapLoops.end())
-      break;
-    dot.runLoops.insert(dot.runLoops.begin(), *next);
-    dot.tapLoops.erase(next);
-  }
-  dot.numSteps = divideCeilSigned(nest.getTripCount(dot.runLoops).getStatic(),
-                                  dot.getDepth());
-  return dot;
-}
-
-/// A dot's lanes differ in their weights, and share their activations.
-static std::optional<unsigned>
-findDotLaneLoop(const LoopNest &nest, const DotPlan &dot, int64_t vectorLanes) {
-  const Access &weights = nest.accesses[dot.weights];
-  for (unsigned loop : llvm::reverse(nest.getParallelLoops()))
-    if (weights.dependsOn(loop) &&
-        !nest.accesses[dot.activation].dependsOn(loop) &&
-        (weights.constant || (weights.strides[loop] == dot.getDepth() &&
-                              nest.sizes[loop].getUpperBound() >= vectorLanes)))
-      return loop;
-  return std::nullopt;
 }
 
 //===----------------------------------------------------------------------===//
@@ -155,16 +80,59 @@ static int64_t countTypicalTiles(const LoopNest &nest, const Tiling &tiling) {
   return divideCeilSigned(all, last) * divideCeilSigned(last, tiling.rows);
 }
 
+namespace {
+/// What one step reads along a loop: `taps` elements, which move on by `shift`.
+struct Window {
+  int64_t taps;
+  int64_t shift;
+};
+} // namespace
+
+/// Returns the window that makes neighbouring rows read the same elements.
+static std::optional<Window> findOverlap(const LoopNest &nest,
+                                         const Tiling &tiling) {
+  if (tiling.dot || tiling.rowLoops.empty())
+    return std::nullopt;
+  for (unsigned index : nest.getStepAccesses()) {
+    const Access &access = nest.accesses[index];
+    for (unsigned tap : nest.getReductionLoops())
+      if (std::optional<Size> shift =
+              access.strides[tiling.rowLoops.back()].divide(
+                  access.strides[tap]);
+          shift && *shift != 0 && shift->isStatic() &&
+          shift->getStatic() < nest.sizes[tap].getFactor())
+        return Window{nest.sizes[tap].getFactor(), shift->getStatic()};
+  }
+  return std::nullopt;
+}
+
+/// Returns the cost of loading the operands of one step.
+static double estimateLoads(const LoopNest &nest, const Tiling &tiling,
+                            int64_t vectors) {
+  constexpr double kLoadCost = 0.5, kWideningLoadCost = 1.5;
+  std::optional<Window> window = findOverlap(nest, tiling);
+  bool rowsHaveLanes =
+      tiling.laneLoop &&
+      llvm::all_of(nest.getStepAccesses(), [&](unsigned index) {
+        return nest.accesses[index].dependsOn(*tiling.laneLoop);
+      });
+  if (!window || !rowsHaveLanes)
+    return kLoadCost * toCost(tiling.rows + vectors);
+  double rows = tiling.rowsWrap
+                    ? toCost(tiling.rows)
+                    : 1 + toCost((tiling.rows - 1) * window->shift) /
+                              toCost(window->taps);
+  return toCost(vectors) * (kLoadCost + kWideningLoadCost * rows);
+}
+
 static double estimateCost(const LoopNest &nest, const Tiling &tiling,
                            int64_t vectors, const Target &target) {
-  constexpr double kOperandCost = 0.5, kEpilogueCost = 4, kAddressCost = 4;
+  constexpr double kEpilogueCost = 4, kAddressCost = 4;
   double sums = toCost(tiling.rows * vectors);
-  double steps =
-      tiling.dot ? toCost(nest.getTripCount(tiling.dot->tapLoops).getStatic() *
-                          tiling.dot->numSteps)
-                 : toCost(getTypicalValue(
-                       nest.getTripCount(nest.getReductionLoops())));
-  double step = std::max(sums + kOperandCost * toCost(tiling.rows + vectors),
+  double steps = tiling.dot ? toCost(tiling.dot->countSteps(nest))
+                            : toCost(getTypicalValue(
+                                  nest.getTripCount(nest.getReductionLoops())));
+  double step = std::max(sums + estimateLoads(nest, tiling, vectors),
                          toCost(target.minAccumulators));
   double tile = steps * step + kEpilogueCost * sums +
                 kAddressCost * toCost(tiling.rowsWrap ? tiling.rows : 1);
@@ -178,20 +146,6 @@ static double estimateCost(const LoopNest &nest, const Tiling &tiling,
          toCost(tiling.numBlocks.getUpperBound());
 }
 
-/// Whether neighbours along `loop` read some of the same elements.
-static bool hasOverlappingWindows(const LoopNest &nest, unsigned loop) {
-  for (unsigned index : nest.getStepAccesses()) {
-    const Access &access = nest.accesses[index];
-    for (unsigned tap : nest.getReductionLoops())
-      if (std::optional<Size> shift =
-              access.strides[loop].divide(access.strides[tap]);
-          shift && *shift != 0 && shift->isStatic() &&
-          shift->getStatic() < nest.sizes[tap].getFactor())
-        return true;
-  }
-  return false;
-}
-
 /// Returns the most rows that a tile may have if they do not wrap.
 static int64_t getMostStraightRows(const LoopNest &nest, const Tiling &tiling) {
   if (tiling.rowLoops.empty())
@@ -202,9 +156,7 @@ static int64_t getMostStraightRows(const LoopNest &nest, const Tiling &tiling) {
   // They may waste much of a short run-time size, which only shared loads
   // repay.
   constexpr int64_t kFewRows = 4;
-  return !tiling.dot && hasOverlappingWindows(nest, tiling.rowLoops.back())
-             ? kFewRows
-             : 1;
+  return findOverlap(nest, tiling) ? kFewRows : 1;
 }
 
 static void chooseShape(const LoopNest &nest, Tiling &tiling,
@@ -215,8 +167,12 @@ static void chooseShape(const LoopNest &nest, Tiling &tiling,
   int64_t maxRows =
       nest.value.findReduction() && !tiling.rowLoops.empty() ? kMaxRows : 1;
 
-  // Scalar moves take all of the time, and a larger tile only adds to the code.
   int64_t maxSums = target.maxAccumulators;
+  // Steps that share a word hold all of their weights, two vectors each, at
+  // once.
+  if (tiling.dot)
+    maxSums -= 2 * std::min<int64_t>(tiling.dot->getStepsPerGroup() - 1, 2);
+  // Scalar moves take all of the time, and a larger tile only adds to the code.
   for (unsigned index : nest.getStepAccesses())
     if (tiling.laneLoop && !tiling.dot &&
         !movesWhole(nest, nest.accesses[index], *tiling.laneLoop))
@@ -319,13 +275,9 @@ Tiling qtensor::chooseTiling(const LoopNest &nest, const Target &target,
     tiling.rowLoops = llvm::to_vector(nest.getParallelLoops());
     return tiling;
   }
-  tiling.dot = planDot(nest, target);
-  if (tiling.dot)
-    tiling.laneLoop = findDotLaneLoop(nest, *tiling.dot, vectorLanes);
-  if (!tiling.laneLoop) {
-    tiling.dot.reset();
+  planDot(nest, target, tiling);
+  if (!tiling.dot)
     tiling.laneLoop = chooseLaneLoop(nest, vectorLanes);
-  }
 
   for (unsigned loop : nest.getParallelLoops()) {
     bool changesWeights =
@@ -337,6 +289,11 @@ Tiling qtensor::chooseTiling(const LoopNest &nest, const Target &target,
       (changesWeights ? tiling.groupLoops : tiling.rowLoops).push_back(loop);
   }
   chooseShape(nest, tiling, vectorLanes, target);
+  // This many vectors of sums narrow to one of bytes.
+  constexpr int64_t kJoinedVectors = 4;
+  if (tiling.lanes % vectorLanes == 0)
+    tiling.joinedRows =
+        std::max<int64_t>(kJoinedVectors * vectorLanes / tiling.lanes, 1);
   // A block of rows is small, and is one thread's.
   if (!isInBlock)
     chooseOrder(nest, tiling);

@@ -4,6 +4,8 @@
 #include "../Packing.h"
 #include "../RowReduction.h"
 #include "ChooseTiling.h"
+#include "Share.h"
+#include "Winograd.h"
 #include "qtensor/Codegen/Passes.h"
 #include "qtensor/Runtime/Format.h"
 
@@ -19,20 +21,6 @@ using namespace mlir;
 using namespace mlir::qtensor;
 
 namespace {
-
-/// One of `numThreads` threads.
-struct Share {
-  Value thread;
-  Value numThreads;
-
-  /// Each takes one stretch, so it tends to read what it wrote before.
-  void forEach(IndexBuilder &b, Value count,
-               function_ref<void(Value)> body) const {
-    Value begin = b.div(b.mul(count, thread), numThreads);
-    Value end = b.div(b.mul(count, b.add(thread, b.size(1))), numThreads);
-    b.loop(begin, end, body);
-  }
-};
 
 /// Emits the loops that visit one thread's share of the tiles of a nest.
 class NestEmitter {
@@ -122,10 +110,16 @@ void NestEmitter::emit() {
     Value firstTile = b.mul(b.div(item, itemsPerChunk), fullChunk);
     Value chunk = b.min(fullChunk, b.sub(tiles, firstTile));
     Value within = b.rem(item, itemsPerChunk);
-    Value panel = b.div(within, chunk);
-    forRows(b.div(panel, blocks), b.add(firstTile, b.rem(within, chunk)),
+    Value panel = b.div(within, chunk), tile = b.rem(within, chunk);
+    TileOperands own = operands;
+    if (const std::optional<DotPlan> &dot = tiling.dot;
+        dot && operands.accesses[dot->weights].blockStride)
+      own.prefetch = PanelPart::get(b, tile, chunk,
+                                    tiling.paddedLanes * dot->getDepth() *
+                                        dot->getStepsPerGroup());
+    forRows(b.div(panel, blocks), b.add(firstTile, tile),
             [&](ArrayRef<Point> rows) {
-              emitTile(b, nest, tiling, operands, rows, b.rem(panel, blocks));
+              emitTile(b, nest, tiling, own, rows, b.rem(panel, blocks));
             });
   });
 }
@@ -144,14 +138,22 @@ static void emitNests(KernelRewriter &kernel, const Target &target,
   };
   for (const LoopNest &nest : kernel.getNests()) {
     Tiling tiling = chooseTiling(nest, target, kernel.worksByRows());
+    if (std::optional<WinogradPlan> plan =
+            kernel.worksByRows() ? std::nullopt
+                                 : planWinograd(nest, tiling, target)) {
+      emitWinograd(kernel, nest, *plan, share);
+      continue;
+    }
     TileOperands operands;
     for (auto [index, access] : llvm::enumerate(nest.accesses)) {
       if (!access.constant || access.isGathered) {
         operands.accesses.push_back(kernel.pass(access));
         continue;
       }
-      auto [packed, extra] = packConstant(nest, tiling, index);
+      auto [packed, extra, shortfall] = packConstant(nest, tiling, index);
       operands.accesses.push_back(passPacked(packed, access.elementType));
+      if (shortfall)
+        operands.shortfall = passPacked(*shortfall, b.getI32Type());
       if (extra)
         operands.extraSteps = {passPacked(extra->firsts, b.getI64Type()),
                                kernel.pass(extra->offsets),

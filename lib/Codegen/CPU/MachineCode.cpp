@@ -26,19 +26,25 @@ createTargetMachine(const Target &target) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
-  llvm::Triple triple("x86_64-unknown-linux-gnu");
+  llvm::Triple triple(target.isArm() ? "aarch64-unknown-linux-gnu"
+                                     : "x86_64-unknown-linux-gnu");
   std::string error;
-  const llvm::Target *x86 = llvm::TargetRegistry::lookupTarget(triple, error);
+  const llvm::Target *backEnd =
+      llvm::TargetRegistry::lookupTarget(triple, error);
   llvm::SubtargetFeatures features;
   for (StringRef feature : target.features)
     features.AddFeature(feature);
-  // A tile has enough sums to hide the latency, so LLVM need not split this
-  // dot.
-  features.AddFeature("fast-dpwssd");
-  return std::unique_ptr<llvm::TargetMachine>(
-      x86->createTargetMachine(triple, "x86-64", features.getString(),
-                               getExactTargetOptions(), llvm::Reloc::PIC_));
+  // A tile's sums hide the latency, so LLVM need not split this dot.
+  if (!target.isArm())
+    features.AddFeature("fast-dpwssd");
+  return std::unique_ptr<llvm::TargetMachine>(backEnd->createTargetMachine(
+      triple, target.isArm() ? "generic" : "x86-64", features.getString(),
+      getExactTargetOptions(), llvm::Reloc::PIC_));
 }
 
 static void setAttributes(llvm::Function &function) {

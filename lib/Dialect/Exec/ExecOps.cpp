@@ -113,10 +113,18 @@ LogicalResult StoreOp::verify() {
   return verifyView(*this, getTensor().getType(), getView());
 }
 
-LogicalResult exec::DotOp::verify() {
-  VectorType factors = getLhs().getType();
+static LogicalResult verifyWidths(Operation *dot, VectorType factors,
+                                  VectorType sums) {
   if (factors.getNumElements() * factors.getElementTypeBitWidth() !=
-      getSums().getType().getNumElements() * 32)
-    return emitOpError("needs factors and sums of the same width in bits");
+      sums.getNumElements() * sums.getElementTypeBitWidth())
+    return dot->emitOpError("needs factors and sums of the same width in bits");
   return success();
+}
+
+LogicalResult exec::DotOp::verify() {
+  return verifyWidths(*this, getLhs().getType(), getType());
+}
+
+LogicalResult exec::PairDotOp::verify() {
+  return verifyWidths(*this, getLhs().getType(), getType());
 }

@@ -19,7 +19,7 @@ func.func @common(%x: !x) -> !qtensor.tensor<[1, 2], f32> {
 
 // Where they are rare, each gets an extra step. Here the one block has one,
 // for the activations from 4 on.
-// CHECK-COUNT-2: qtexec.dot {{.*}} pairs_fit
+// CHECK-COUNT-2: qtexec.pair_dot
 // CHECK:         qtexec.constant dense<[0, 1]> : tensor<2xi64>
 // CHECK-NEXT:    qtexec.constant dense<4> : tensor<1xi64>
 func.func @rare(%x: !x) -> !qtensor.tensor<[1, 16], f32> {

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 import qtensor as qt
-from support import cuda
+from support import arm, cuda
 from support.oracle import Oracle
 
 # VNNI's tiles and packing with a portable dot product, so that any machine with AVX2 tests them.
@@ -59,6 +59,8 @@ class Everywhere:
     assembled and run on the software GPU, and by default are the running test's share.
     """
 
+    further_targets = ()
+
     def __init__(self, model, inputs, targets=CPU_TARGETS, cuda_targets=None, **options):
         self.interpreter = qt.compile(model, inputs, target="reference", **options)
         self.executables = {}
@@ -67,8 +69,11 @@ class Everywhere:
             # No stage up to this one depends on the target, so the model is captured only once.
             source, path = Path(directory, "integer.mlir"), Path(directory, "model.qtm")
             source.write_text(self.interpreter.mlir("integer"))
-            for target in targets:
+            for target in dict.fromkeys([*targets, *self.further_targets]):
                 qt.compile(source, target=target).save(path)
+                if target == arm.TARGET:
+                    self.executables[target] = arm.load(path)
+                    continue
                 for threads in (1, 2):
                     self.executables[f"{target}, {threads=}"] = qt.load(path, threads=threads)
             for target in cuda.choose_targets(cuda_targets):

@@ -93,6 +93,23 @@ def Exec_GridAttr : AttrDef<Exec_Dialect, "Grid"> {
   }];
 }
 
+def Exec_WorkAttr : AttrDef<Exec_Dialect, "Work"> {
+  let mnemonic = "work";
+  let summary = "what a kernel has to do, however it goes about it";
+  let description = [{
+    Each list is the terms of a sum: the products of integers, those of floats,
+    and the bytes that are read or written but for constants.
+  }];
+  let parameters = (ins
+    ArrayRefParameter<"::mlir::qtensor::Size">:$integerProducts,
+    ArrayRefParameter<"::mlir::qtensor::Size">:$floatProducts,
+    ArrayRefParameter<"::mlir::qtensor::Size">:$bytes);
+  let assemblyFormat = [{
+    `<` `integer` custom<Sizes>($integerProducts) `,`
+    `float` custom<Sizes>($floatProducts) `,` `bytes` custom<Sizes>($bytes) `>`
+  }];
+}
+
 def Exec_Buffer
     : Type<CPred<"$_self == ::mlir::qtensor::exec::getBufferType("
                  "$_self.getContext())">, "a buffer of bytes">,
@@ -172,10 +189,11 @@ def Exec_LaunchOp : Exec_Op<"launch", [
                        Variadic<Exec_Buffer>:$buffers,
                        OptionalAttr<Exec_GridAttr>:$grid,
                        OptionalAttr<ConfinedAttr<QTensor_IntAttr,
-                                                 [IntPositive]>>:$block_rows);
+                                                 [IntPositive]>>:$block_rows,
+                       OptionalAttr<Exec_WorkAttr>:$work);
   let assemblyFormat = [{
     $kernel `(` $buffers `)` (`block_rows` $block_rows^)? (`grid` $grid^)?
-    attr-dict
+    (`work` $work^)? attr-dict
   }];
 }
 
@@ -238,11 +256,11 @@ def Exec_SizeOp : Exec_Op<"size", [Pure]> {
 }
 
 def Exec_LookupOp : Exec_Op<"lookup", [
-    Pure, AllShapesMatch<["positions", "result"]>]> {
+    Pure, AllTypesMatch<["positions", "result"]>]> {
   let summary = "reads a byte for each lane, from a table that is in registers";
-  let description = "The positions lie within the table.";
+  let description = "The positions are unsigned, and lie within the table.";
   let arguments = (ins FixedVectorOfRankAndType<[1], [I8]>:$table,
-                       FixedVectorOfRankAndType<[1], [I32]>:$positions);
+                       FixedVectorOfRankAndType<[1], [I8]>:$positions);
   let results = (outs FixedVectorOfRankAndType<[1], [I8]>:$result);
   let assemblyFormat = [{
     $table `[` $positions `]` attr-dict `:` functional-type(operands, results)
@@ -255,19 +273,34 @@ def Exec_DotOp : Exec_Op<"dot", [
   let description = [{
     Each lane of `sums` gains the products of the elements in the same 32 bits
     of `lhs` and `rhs`: two pairs of signed words, or four pairs of bytes that
-    are unsigned in `lhs` and signed in `rhs`. Sums wrap, and never saturate.
-
-    `pairs_fit` promises that each two adjacent products of bytes add up to an
-    i16, which lets a target use an instruction that would saturate otherwise.
+    are unsigned in `lhs` and signed in `rhs`. With `is_signed`, those of `lhs`
+    are signed too. Sums wrap, and never saturate.
   }];
   let arguments = (ins FixedVectorOfRankAndType<[1], [I8, I16]>:$lhs,
                        FixedVectorOfRankAndType<[1], [I8, I16]>:$rhs,
                        FixedVectorOfRankAndType<[1], [I32]>:$sums,
-                       UnitAttr:$pairs_fit);
+                       UnitAttr:$is_signed);
   let results = (outs FixedVectorOfRankAndType<[1], [I32]>:$result);
   let assemblyFormat = [{
-    $lhs `,` $rhs `,` $sums (`pairs_fit` $pairs_fit^)? attr-dict `:` type($lhs)
+    $lhs `,` $rhs `,` $sums (`is_signed` $is_signed^)? attr-dict `:` type($lhs)
     `into` type($sums)
+  }];
+  let hasVerifier = 1;
+}
+
+def Exec_PairDotOp : Exec_Op<"pair_dot", [
+    Pure, AllTypesMatch<["lhs", "rhs"]>]> {
+  let summary = "adds two products of bytes in each 16-bit lane";
+  let description = [{
+    Each lane is the sum of the products of the bytes in the same 16 bits of
+    `lhs`, which are unsigned, and `rhs`, which are signed. It is poison if that
+    sum does not fit, so a target may use an instruction that saturates.
+  }];
+  let arguments = (ins FixedVectorOfRankAndType<[1], [I8]>:$lhs,
+                       FixedVectorOfRankAndType<[1], [I8]>:$rhs);
+  let results = (outs FixedVectorOfRankAndType<[1], [I16]>:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs attr-dict `:` type($lhs) `into` type($result)
   }];
   let hasVerifier = 1;
 }

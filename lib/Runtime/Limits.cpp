@@ -1,0 +1,88 @@
+//===- Limits.cpp - How fast a launch could be ----------------------------===//
+
+#include "Limits.h"
+
+#include "Host.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <numeric>
+
+using namespace qtensor;
+using namespace qtensor::runtime;
+
+/// Returns the best rate of a few rounds. `work` returns what a thread has
+/// done.
+static double measureRate(ThreadPool &pool,
+                          const std::function<double(int32_t)> &work) {
+  using Clock = std::chrono::steady_clock;
+  constexpr int kRounds = 5;
+  constexpr std::chrono::milliseconds kRoundTime(1);
+  std::vector<double> rates(pool.size());
+  pool.run([&](int32_t thread) {
+    for (int round = 0; round < kRounds; ++round) {
+      pool.synchronize();
+      Clock::time_point start = Clock::now();
+      double done = 0;
+      std::chrono::duration<double> time{};
+      for (; time < kRoundTime; time = Clock::now() - start)
+        done += work(thread);
+      rates[thread] = std::max(rates[thread], done / time.count());
+    }
+  });
+  return std::reduce(rates.begin(), rates.end());
+}
+
+static double measureReading(ThreadPool &pool, std::string_view memory) {
+  constexpr size_t kLineBytes = 64, kLeastBytes = 1 << 20;
+  size_t part = memory.size() / pool.size();
+  return measureRate(pool, [&](int32_t thread) {
+    // One byte brings in its line.
+    const volatile char *first = memory.data() + part * thread;
+    size_t done = 0;
+    for (; part != 0 && done < kLeastBytes; done += part)
+      for (size_t offset = 0; offset < part; offset += kLineBytes)
+        first[offset];
+    return static_cast<double>(done);
+  });
+}
+
+Rates Rates::measure(const Model &model, size_t arenaSize, ThreadPool &pool) {
+  PeakLoops loops = getPeakLoops(model.getVariant().target()->string_view());
+  // Pages that were never written would all be one page of zeros.
+  constexpr size_t kLeastArena = 64 << 10;
+  Memory arena(std::max(arenaSize, kLeastArena));
+  std::memset(arena.data(), 1, arena.size());
+  return {measureRate(pool, [&](int32_t) { return loops.integers(); }),
+          measureRate(pool, [&](int32_t) { return loops.floats(); }),
+          measureReading(pool, model.getBytes()),
+          measureReading(pool, arena.view())};
+}
+
+qt_limit Rates::getLimit(const qtm::Variant &variant, uint32_t launch,
+                         const RunSizes &sizes) const {
+  const qtm::Work *work = variant.launches()->Get(launch)->work();
+  if (!work)
+    return {};
+  auto add = [&](const auto *terms) {
+    double sum = 0;
+    for (const qtm::Size *term : *terms) {
+      auto product = static_cast<double>(term->factor());
+      for (uint32_t symbol : *term->symbols())
+        product *= static_cast<double>(sizes.getValues()[symbol]);
+      sum += product;
+    }
+    return sum;
+  };
+  double integers = add(work->integer_products());
+  double floats = add(work->float_products());
+  // A launch without products may read little of a constant, such as a table.
+  double weights = 0;
+  for (const qtm::Buffer *buffer : *variant.launches()->Get(launch)->buffers())
+    if (buffer->space() == qtm::Space::Constant && integers + floats > 0)
+      weights += static_cast<double>(
+          variant.constants()->Get(buffer->index())->size());
+  return {integers / integerProducts + floats / floatProducts,
+          weights / weightBytes + add(work->bytes()) / arenaBytes};
+}

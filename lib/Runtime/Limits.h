@@ -1,0 +1,29 @@
+//===- Limits.h - How fast a launch could be --------------------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_RUNTIME_LIMITS_H
+#define QTENSOR_LIB_RUNTIME_LIMITS_H
+
+#include "Model.h"
+#include "Signature.h"
+#include "ThreadPool.h"
+
+namespace qtensor::runtime {
+
+/// What all threads of a pool can do in a second.
+struct Rates {
+  double integerProducts;
+  double floatProducts;
+  /// The bytes that they read of the model's weights, and of memory as large as
+  /// its arena. Either may fit in a cache.
+  double weightBytes;
+  double arenaBytes;
+
+  static Rates measure(const Model &model, size_t arenaSize, ThreadPool &pool);
+
+  qt_limit getLimit(const qtm::Variant &variant, uint32_t launch,
+                    const RunSizes &sizes) const;
+};
+
+} // namespace qtensor::runtime
+
+#endif // QTENSOR_LIB_RUNTIME_LIMITS_H

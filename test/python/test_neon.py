@@ -1,0 +1,75 @@
+"""`cpu:neon` under an emulator, against the interpreter. `--neon` adds it to all other tests."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import qtensor as qt
+from support import arm
+from support.grids import Grid
+from support.layers import Contraction
+from support.running import Everywhere
+from support.sizes import Shapes
+
+SOURCE, RESULT = Grid(1 / 8, 77), Grid(3.7, 120)
+
+
+def on_neon(model, *inputs, **options):
+    """A function that returns the result on which the interpreter and the emulator agree."""
+    return Everywhere(model, inputs, targets=[arm.TARGET], cuda_targets=(), **options)
+
+
+@pytest.mark.parametrize(
+    ("weight_shape", "input_shape", "attributes"),
+    [
+        ((33, 70), (9, 70), {}),
+        ((3, 5), (1, 5), {}),
+        ((17, 3, 7, 7), (1, 3, 19, 16), {"stride": 2, "padding": 3}),
+        ((18, 5, 3, 3), (2, 15, 6, 7), {"groups": 3, "padding": 1}),
+        ((23, 1, 3, 3), (1, 23, 9, 11), {"groups": 23}),
+        ((20, 9, 1, 2), (1, 9, 4, 5), {"zero_point": -128}),
+    ],
+)
+def test_exact_sums(weight_shape, input_shape, attributes):
+    layer = Contraction(torch.randint(-128, 128, weight_shape), 1 / 64, **attributes)
+    codes = SOURCE.random_codes(*input_shape)
+    x = SOURCE.values(codes)
+    actual = on_neon(layer.module("qat", SOURCE, None), x)(x)
+    assert torch.equal(actual.double(), layer.exact(SOURCE.exact(codes)))
+
+
+def test_rounding_and_tables():
+    first = Contraction(torch.randint(-128, 128, (40, 30)), 1 / 64).module("qat", SOURCE, RESULT)
+    x = SOURCE.values(SOURCE.random_codes(50, 30))
+    x[0, :4] = torch.tensor([torch.nan, torch.inf, -torch.inf, 1e-42])
+    fast = on_neon(lambda x: Grid(1 / 128, 128).quantize((first(x) / 99).tanh(), "qat"), x)
+    assert fast(x).unique().numel() > 50
+
+
+def test_float_attention_at_run_time_sizes():
+    def model(x):
+        attended = F.scaled_dot_product_attention(x, x, x)
+        return F.gelu(F.layer_norm(attended, (20,)))
+
+    shapes = Shapes((2, "length", 20), length=40)
+    fast = on_neon(model, *shapes.draw(length=5), **shapes.options)
+    for length in (1, 3, 37):
+        (x,) = shapes.draw(length=length)
+        torch.testing.assert_close(fast(x), model(x), atol=1e-4, rtol=1e-4)
+
+
+def test_each_architecture_takes_its_own_code(tmp_path):
+    def save(*targets):
+        qt.compile(torch.relu, (torch.zeros(4),), target=targets).save(tmp_path / "model.qtm")
+        return tmp_path / "model.qtm"
+
+    both = save("cpu:generic", arm.TARGET)
+    assert qt.load(both).target == "cpu:generic"
+    profile = arm.qt_run(both, "--info", "--profile")
+    assert "target: cpu:neon" in profile.stdout
+    assert " total " in profile.stdout
+
+    assert "cpu:generic needs x86-64" in arm.qt_run(save("cpu:generic"), "--bench").stderr
+    assert "needs dotprod" in arm.qt_run(save(arm.TARGET), "--bench", cpu="cortex-a72").stderr
+    with pytest.raises(qt.LoadError, match="cpu:neon needs neon dotprod"):
+        qt.load(save(arm.TARGET))
