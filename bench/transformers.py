@@ -79,7 +79,7 @@ def _tokens(bench: Bench) -> Table:
         for shape in bench.some(_TOKEN_SHAPES):
             batch = case.encoder.filled(*shape)[1][0]
             fixed = bench.compile(source, batch, **case.options(recipe, dynamic=False))
-            calls = (partial(fast, **batch) for fast in (fixed, dynamic))
+            calls = partial(fixed, **batch), partial(dynamic, **batch)
             table.add_row(settings, _by(shape), *bench.compare(f"{settings}, {shape}", *calls))
     return table
 

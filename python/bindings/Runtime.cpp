@@ -3,6 +3,7 @@
 #include "qtensor-c/Runtime.h"
 #include "Common.h"
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
@@ -56,7 +57,8 @@ struct Call {
 class ModelFile {
 public:
   explicit ModelFile(const nb::bytes &file)
-      : ModelFile(file, qt_model_inspect) {}
+      : ModelFile(own(qt_model_destroy, qt_model_inspect, file.data(),
+                      file.size())) {}
 
   nb::bytes getBytes() const {
     size_t size = 0;
@@ -81,8 +83,7 @@ public:
   }
 
 protected:
-  ModelFile(const nb::bytes &file, decltype(qt_model_inspect) open)
-      : model(own(qt_model_destroy, open, file.data(), file.size())) {
+  explicit ModelFile(Owner<qt_model> opened) : model(std::move(opened)) {
     for (size_t index = 0; index < qt_model_num_inputs(model.get()); ++index) {
       qt_tensor_info info;
       check(qt_model_input_info(model.get(), index, &info));
@@ -97,10 +98,13 @@ protected:
 class Executable : public ModelFile {
 public:
   Executable(const nb::bytes &file, int32_t threads)
-      : ModelFile(file, qt_model_load_from_memory),
-        pool(own(qt_pool_destroy, qt_pool_create, getDevice() ? 1 : threads)),
-        context(own(qt_context_destroy, qt_context_create, model.get(),
-                    pool.get())) {}
+      : Executable(own(qt_model_destroy, qt_model_load_from_memory, file.data(),
+                       file.size()),
+                   threads) {}
+
+  Executable(const std::filesystem::path &path, int32_t threads)
+      : Executable(own(qt_model_destroy, qt_model_load, path.c_str()),
+                   threads) {}
 
   std::vector<OutputArray> run(const std::vector<InputArray> &arrays) {
     Call call = prepare(arrays);
@@ -159,6 +163,12 @@ public:
   }
 
 private:
+  Executable(Owner<qt_model> loaded, int32_t threads)
+      : ModelFile(std::move(loaded)),
+        pool(own(qt_pool_destroy, qt_pool_create, getDevice() ? 1 : threads)),
+        context(own(qt_context_destroy, qt_context_create, model.get(),
+                    pool.get())) {}
+
   template <typename Array>
   qt_tensor viewInput(const Array &array, size_t index) const {
     if (array.ndim() > QT_MAX_RANK)
@@ -233,6 +243,7 @@ NB_MODULE(_runtime, module) {
       .def_prop_ro("result_tree", &ModelFile::getResultTree);
   nb::class_<Executable, ModelFile>(module, "Executable")
       .def(nb::init<const nb::bytes &, int32_t>())
+      .def(nb::init<const std::filesystem::path &, int32_t>())
       .def("run", &Executable::run)
       .def("profile", &Executable::profile)
       .def("limits", &Executable::findLimits)

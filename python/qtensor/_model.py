@@ -204,10 +204,10 @@ class CompiledModel:
         return self._source.lowered(stage).print(weights)
 
 
-def open_executable(contents: bytes, threads: int | None) -> Engine:
+def open_executable(file: bytes | Path, threads: int | None) -> Engine:
     from . import _runtime
 
-    return _runtime.Executable(contents, threads or 0)
+    return _runtime.Executable(file, threads or 0)
 
 
 def check_threads(threads: int | None) -> None:
@@ -222,7 +222,9 @@ def load(path: PathLike, *, threads: int | None = None) -> CompiledModel:
     current CUDA device.
     """
     check_threads(threads)
+    # The runtime reads the file, which saves a copy. This raises the usual OSError if it cannot.
+    Path(path).open("rb").close()
     try:
-        return CompiledModel(open_executable(Path(path).read_bytes(), threads))
+        return CompiledModel(open_executable(Path(path), threads))
     except LoadError as error:
         raise LoadError(f"{os.fspath(path)}: {error}") from None

@@ -70,6 +70,15 @@ static void profile(const qt_model *model, qt_context *context) {
   free(seconds);
 }
 
+static void findLimits(const qt_model *model, qt_context *context) {
+  size_t count = qt_model_num_launches(model);
+  qt_limit *limits = calloc(count, sizeof(qt_limit));
+  report("few limits", qt_context_limits(context, limits, count - 1));
+  report("limits", qt_context_limits(context, limits, count));
+  printf("%g s of products\n", limits[0].compute_seconds);
+  free(limits);
+}
+
 int main(int argc, char **argv) {
   qt_model *model = NULL, *copy = NULL;
   report("missing", qt_model_load("no such file.qtm", &model));
@@ -104,6 +113,7 @@ int main(int argc, char **argv) {
   passBadTensors(first);
   profile(model, first);
   profile(model, alone);
+  findLimits(model, first);
 
   qt_context_destroy(first);
   qt_context_destroy(second);

@@ -49,3 +49,7 @@ func.func @main(%x: !x) -> !x {
 // CHECK-NEXT: profile: 0 ok
 // CHECK-NEXT: {{^}}1;2;{{$}}
 // CHECK-NEXT: {{^('' timed;)+end$}}
+
+// CHECK-NEXT: few limits: 1 the model has {{[0-9]+}} launches, but got room for
+// CHECK-NEXT: limits: 0 ok
+// CHECK-NEXT: 0 s of products
