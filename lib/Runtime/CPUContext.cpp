@@ -3,7 +3,6 @@
 #include "CPUContext.h"
 
 #include "Error.h"
-#include "Host.h"
 #include "Limits.h"
 
 #include <chrono>
@@ -43,38 +42,20 @@ void CPUContext::bindBuffers(Tensors tensors) {
   }
 }
 
-void CPUContext::runOnAllThreads(
-    const std::function<void(int32_t)> &task) const {
-  if (pool)
-    pool->run(task);
-  else
-    task(0);
-}
-
-void CPUContext::synchronize() const {
-  if (pool)
-    pool->synchronize();
-}
-
-template <typename OnLaunch>
-void CPUContext::runShare(int32_t thread, OnLaunch onLaunch) const {
-  DefaultFloatMode floatMode;
+template <typename Around>
+void CPUContext::runLaunches(Around around) const {
+  ThreadPool::Turn turn(pool);
   auto isSet = [&](uint32_t flag) {
-    // The barrier in front of the next launch keeps that from writing it early.
-    synchronize();
     return arena.data()[layout.getOffset(flag)] != 0;
   };
   walkSchedule(model.getVariant(), isSet, [&](uint32_t index) {
-    if (index != 0)
-      synchronize();
-    onLaunch(index);
-    model.getKernels()[index](arguments.data() + firstArguments[index],
-                              sizes.getValues().data(), thread,
-                              pool ? pool->size() : 1);
+    // A task this small is not put on the heap.
+    ThreadPool::Task task = [this, index](int32_t share) {
+      model.getKernels()[index](arguments.data() + firstArguments[index],
+                                sizes.getValues().data(), share, pool.size());
+    };
+    around(index, [&] { turn.run(task); });
   });
-}
-
-void CPUContext::finishRun() const {
   verifyChecks([this](uint32_t buffer, size_t bytes) {
     return std::span<const char>(arena.data() + layout.getOffset(buffer),
                                  bytes);
@@ -83,34 +64,18 @@ void CPUContext::finishRun() const {
 
 void CPUContext::runChecked(Tensors tensors) {
   bindBuffers(tensors);
-  runOnAllThreads(
-      [this](int32_t thread) { runShare(thread, [](uint32_t) {}); });
-  finishRun();
+  runLaunches([](uint32_t, auto launch) { launch(); });
 }
 
 void CPUContext::profileChecked(Tensors tensors, std::span<double> seconds) {
   bindBuffers(tensors);
-
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start;
-  double *running = nullptr;
-  auto switchTo = [&](double *next) {
-    Clock::time_point now = Clock::now();
-    if (running)
-      *running += std::chrono::duration<double>(now - start).count();
-    running = next;
-    start = now;
-  };
-  runOnAllThreads([&](int32_t thread) {
-    // The time that the threads take to wake is not the first launch's.
-    synchronize();
-    runShare(thread, [&](uint32_t index) {
-      if (thread == 0)
-        switchTo(&seconds[index]);
-    });
+  runLaunches([&](uint32_t index, auto launch) {
+    using Clock = std::chrono::steady_clock;
+    Clock::time_point start = Clock::now();
+    launch();
+    seconds[index] +=
+        std::chrono::duration<double>(Clock::now() - start).count();
   });
-  switchTo(nullptr);
-  finishRun();
 }
 
 void CPUContext::findLimits(std::span<qt_limit> limits) {
@@ -118,8 +83,7 @@ void CPUContext::findLimits(std::span<qt_limit> limits) {
   if (!hasSizes)
     throw Error(QT_INVALID_ARGUMENT,
                 "limits are those of the last run, so run the model first");
-  ThreadPool alone(1);
-  Rates rates = Rates::measure(model, arena.size(), pool ? *pool : alone);
+  Rates rates = Rates::measure(model, arena.size(), pool);
   for (uint32_t index = 0; index < limits.size(); ++index)
     limits[index] = rates.getLimit(model.getVariant(), index, sizes);
 }

@@ -13,7 +13,7 @@ class CPUContext final : public Context {
 public:
   /// `pool` may be null.
   CPUContext(const Model &model, ThreadPool *pool)
-      : Context(model), pool(pool) {}
+      : Context(model), pool(pool ? *pool : alone) {}
 
   void findLimits(std::span<qt_limit> limits) override;
 
@@ -24,14 +24,12 @@ private:
 
   /// Makes room in the arena, and finds the buffers of every launch.
   void bindBuffers(Tensors tensors);
-  void runOnAllThreads(const std::function<void(int32_t thread)> &task) const;
-  void synchronize() const;
-  void finishRun() const;
-  /// Does one thread's share of each launch, after `onLaunch(index)`.
-  template <typename OnLaunch>
-  void runShare(int32_t thread, OnLaunch onLaunch) const;
+  /// Runs the schedule, and has `around(index, launch)` make each launch.
+  template <typename Around>
+  void runLaunches(Around around) const;
 
-  ThreadPool *pool;
+  ThreadPool alone{1};
+  ThreadPool &pool;
   ArenaLayout layout;
   Memory arena;
   /// The buffers of all launches, one after another.

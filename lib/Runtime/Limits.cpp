@@ -7,39 +7,39 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
-#include <numeric>
 
 using namespace qtensor;
 using namespace qtensor::runtime;
 
-/// Returns the best rate of a few rounds. `work` returns what a thread has
-/// done.
+/// Returns the best rate of a few rounds. `work` returns what it has done.
 static double measureRate(ThreadPool &pool,
-                          const std::function<double(int32_t)> &work) {
+                          const std::function<double(int32_t share)> &work) {
   using Clock = std::chrono::steady_clock;
   constexpr int kRounds = 5;
   constexpr std::chrono::milliseconds kRoundTime(1);
-  std::vector<double> rates(pool.size());
-  pool.run([&](int32_t thread) {
-    for (int round = 0; round < kRounds; ++round) {
-      pool.synchronize();
-      Clock::time_point start = Clock::now();
+  ThreadPool::Turn turn(pool);
+  double best = 0;
+  for (int round = 0; round < kRounds; ++round) {
+    std::atomic<double> rate = 0;
+    Clock::time_point start = Clock::now();
+    turn.run([&](int32_t share) {
       double done = 0;
-      std::chrono::duration<double> time{};
+      std::chrono::duration<double> time = Clock::now() - start;
       for (; time < kRoundTime; time = Clock::now() - start)
-        done += work(thread);
-      rates[thread] = std::max(rates[thread], done / time.count());
-    }
-  });
-  return std::reduce(rates.begin(), rates.end());
+        done += work(share);
+      rate += done / time.count();
+    });
+    best = std::max(best, rate.load());
+  }
+  return best;
 }
 
 static double measureReading(ThreadPool &pool, std::string_view memory) {
   constexpr size_t kLineBytes = 64, kLeastBytes = 1 << 20;
   size_t part = memory.size() / pool.size();
-  return measureRate(pool, [&](int32_t thread) {
+  return measureRate(pool, [&](int32_t share) {
     // One byte brings in its line.
-    const volatile char *first = memory.data() + part * thread;
+    const volatile char *first = memory.data() + part * share;
     size_t done = 0;
     for (; part != 0 && done < kLeastBytes; done += part)
       for (size_t offset = 0; offset < part; offset += kLineBytes)

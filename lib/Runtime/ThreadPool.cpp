@@ -1,39 +1,43 @@
-//===- ThreadPool.cpp - Threads that run one task together ----------------===//
+//===- ThreadPool.cpp - Threads that share out tasks ----------------------===//
 
 #include "ThreadPool.h"
 
 #include "Error.h"
-#include "Host.h"
 
 #include <algorithm>
 #include <chrono>
 #include <sched.h>
 #include <span>
+#include <utility>
 
 using namespace qtensor::runtime;
 using namespace std::chrono_literals;
 
-/// Waits for `counter` to leave `old`. It spins first, since waking a sleeper
-/// takes longer than most kernels. It yields while it does, in case the thread
-/// that it waits for needs this core.
-static void waitForChange(const std::atomic<uint32_t> &counter, uint32_t old) {
-  constexpr int kSpinsPerYield = 256;
-  constexpr auto kSpinTime = 1ms;
-  auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+/// Waits for `counter` to leave `old`, and returns its value. It spins first,
+/// since waking a sleeper takes longer than most kernels.
+template <typename OnPause>
+static uint32_t waitForChange(const std::atomic<uint32_t> &counter,
+                              uint32_t old, std::chrono::microseconds spinTime,
+                              OnPause onPause) {
+  constexpr int kSpinsPerPause = 256;
+  auto deadline = std::chrono::steady_clock::now() + spinTime;
   do {
-    for (int spin = 0; spin < kSpinsPerYield; ++spin) {
-      if (counter.load(std::memory_order_acquire) != old)
-        return;
+    for (int spin = 0; spin < kSpinsPerPause; ++spin) {
+      if (uint32_t value = counter.load(std::memory_order_acquire);
+          value != old)
+        return value;
       relaxCore();
     }
-    std::this_thread::yield();
+    onPause();
   } while (std::chrono::steady_clock::now() < deadline);
   counter.wait(old);
+  return counter;
 }
 
-static void advance(std::atomic<uint32_t> &counter) {
-  ++counter;
+static uint32_t addAndWake(std::atomic<uint32_t> &counter, uint32_t step = 1) {
+  uint32_t value = counter += step;
   counter.notify_all();
+  return value;
 }
 
 static int32_t countAvailableCPUs() {
@@ -49,6 +53,7 @@ ThreadPool::ThreadPool(int32_t requested)
     throw Error(QT_INVALID_ARGUMENT,
                 "the number of threads must be from 1 to {}, but is {}",
                 kMaxThreads, numThreads);
+  begun = std::vector<Counter>(numThreads);
   cpus = std::vector<std::atomic<int>>(numThreads);
   std::fill(cpus.begin(), cpus.end(), -1);
   try {
@@ -63,8 +68,8 @@ ThreadPool::ThreadPool(int32_t requested)
 ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
-  task = nullptr;
-  advance(numTasks);
+  isStopping = true;
+  addAndWake(numTasks);
   for (std::thread &worker : workers)
     worker.join();
 }
@@ -87,30 +92,49 @@ void ThreadPool::leaveTakenCPU(int32_t thread) {
   cpus[thread].store(sched_getcpu(), std::memory_order_relaxed);
 }
 
+bool ThreadPool::tryShare(int32_t share, uint32_t taskNumber) {
+  // This also fails for a thread that is so late that its task is over.
+  uint32_t previous = taskNumber - 1;
+  if (!begun[share].compare_exchange_strong(previous, taskNumber))
+    return false;
+  (*task)(share);
+  return true;
+}
+
 void ThreadPool::work(int32_t thread) {
-  for (uint32_t done = 0;; ++done) {
-    waitForChange(numTasks, done);
-    if (!task)
+  DefaultFloatMode floatMode;
+  for (uint32_t taskNumber = 0, turn = 0;;) {
+    // A thread that has a share may need this CPU.
+    taskNumber =
+        waitForChange(numTasks, taskNumber, 1ms, std::this_thread::yield);
+    if (isStopping)
       return;
-    leaveTakenCPU(thread);
-    (*task)(thread);
-    synchronize();
+    if (uint32_t last = std::exchange(turn, numTurns); last != turn)
+      leaveTakenCPU(thread);
+    int32_t share = thread;
+    while (share < numThreads && tryShare(share, taskNumber))
+      ++share;
+    if (share != thread)
+      addAndWake(numSharesByWorkers, share - thread);
   }
 }
 
-void ThreadPool::run(const std::function<void(int32_t)> &newTask) {
-  std::lock_guard lock(runMutex);
+void ThreadPool::run(const Task &newTask) {
+  if (numThreads == 1)
+    return newTask(0);
   task = &newTask;
-  cpus.front().store(sched_getcpu(), std::memory_order_relaxed);
-  advance(numTasks);
+  uint32_t finished = numSharesByWorkers, expected = finished;
+  uint32_t taskNumber = addAndWake(numTasks);
   newTask(0);
-  synchronize();
+  // Workers go up from their own shares.
+  for (int32_t share = numThreads - 1; share > 0; --share)
+    expected += !tryShare(share, taskNumber);
+  // To yield would give another process a whole time slice, for every task.
+  while (finished != expected)
+    finished = waitForChange(numSharesByWorkers, finished, 200us, [] {});
 }
 
-void ThreadPool::synchronize() {
-  uint32_t barrier = numBarriers.load(std::memory_order_acquire);
-  if (++numArrived != static_cast<uint32_t>(numThreads))
-    return waitForChange(numBarriers, barrier);
-  numArrived.store(0, std::memory_order_relaxed);
-  advance(numBarriers);
+ThreadPool::Turn::Turn(ThreadPool &pool) : pool(pool), lock(pool.turnMutex) {
+  pool.cpus.front().store(sched_getcpu(), std::memory_order_relaxed);
+  ++pool.numTurns;
 }

@@ -1,7 +1,9 @@
-//===- ThreadPool.h - Threads that run one task together --------*- C++ -*-===//
+//===- ThreadPool.h - Threads that share out tasks --------------*- C++ -*-===//
 
 #ifndef QTENSOR_LIB_RUNTIME_THREADPOOL_H
 #define QTENSOR_LIB_RUNTIME_THREADPOOL_H
+
+#include "Host.h"
 
 #include <atomic>
 #include <cstdint>
@@ -12,12 +14,29 @@
 
 namespace qtensor::runtime {
 
-/// Runs a task on all of its threads at once, the caller's among them. A kernel
-/// takes microseconds, so the threads enter once for a whole schedule and meet
-/// at a barrier between kernels.
+/// Splits each task into a share for every thread, the caller's among them. A
+/// thread starts with its own share, whose data it is likely to have cached,
+/// and then takes those that no one has begun. So no task waits for a thread
+/// that is asleep, or that has no CPU.
 class ThreadPool {
 public:
   static constexpr int32_t kMaxThreads = 1024;
+
+  using Task = std::function<void(int32_t share)>;
+
+  /// One caller's use of the pool, for a series of tasks. Other callers wait.
+  class Turn {
+  public:
+    explicit Turn(ThreadPool &pool);
+
+    /// Calls `task` once for each share, and waits for them all.
+    void run(const Task &task) const { pool.run(task); }
+
+  private:
+    ThreadPool &pool;
+    std::lock_guard<std::mutex> lock;
+    DefaultFloatMode floatMode;
+  };
 
   /// Zero is one thread for each CPU that the process may use.
   explicit ThreadPool(int32_t numThreads);
@@ -25,13 +44,10 @@ public:
 
   int32_t size() const { return numThreads; }
 
-  /// Calls `task` with each thread's index. Concurrent callers take turns.
-  void run(const std::function<void(int32_t thread)> &task);
-
-  /// Within a task, waits until all threads have called this.
-  void synchronize();
-
 private:
+  void run(const Task &newTask);
+  /// Runs a share of the task with that number, unless another thread has it.
+  bool tryShare(int32_t share, uint32_t taskNumber);
   void work(int32_t thread);
   void leaveTakenCPU(int32_t thread);
   void stop();
@@ -39,15 +55,19 @@ private:
   /// Counters that different threads write get cache lines of their own.
   struct alignas(64) Counter : std::atomic<uint32_t> {};
 
+  /// These three wrap around.
+  Counter numTurns{};
   Counter numTasks{};
-  Counter numArrived{};
-  Counter numBarriers{};
+  Counter numSharesByWorkers{};
+  /// For each share, the number of the last task in which it was begun.
+  std::vector<Counter> begun;
   int32_t numThreads;
-  /// Null tells the workers to exit.
-  const std::function<void(int32_t)> *task = nullptr;
-  /// Where each thread started its last task, or -1.
+  std::atomic<bool> isStopping = false;
+  /// A worker may read this only while it holds an unfinished share.
+  alignas(64) const Task *task = nullptr;
+  /// Where each thread started its last turn, or -1.
   std::vector<std::atomic<int>> cpus;
-  std::mutex runMutex;
+  std::mutex turnMutex;
   std::vector<std::thread> workers;
 };
 

@@ -120,7 +120,7 @@ def GenerateCPUKernelsPass : TargetPass<"qtensor-generate-cpu-kernels"> {
 }
 
 def SelectCPUInstructionsPass : TargetPass<"qtensor-select-cpu-instructions"> {
-  let summary = "Lower dots, rounding and fused multiply-adds for a target";
+  let summary = "Lower dots, tables, rounding and multiply-adds for a target";
   let description = [{
     Uses the target's own instruction where it has one, and otherwise plain
     arithmetic that gives the same bits. No kernel calls a library.
