@@ -117,14 +117,21 @@ def _qualify(
             load_seconds = time.perf_counter() - start
             run(case.inputs[0])
             resident = memory.resident_bytes() - before
-            error = checker.check(run, may_saturate=engine.peer, source=variant.source)
+            try:
+                error = checker.check(run, may_saturate=engine.peer, source=variant.source)
+            except BenchError as reason:
+                if not engine.peer:
+                    raise
+                result.notes.append(f"{name} is left out for a {reason}")
+                skipped += 1
+                continue
             peak = variant.peak_seconds() if variant.peak_seconds else None
             entrant = Entrant(
                 engine, variant.settings, error, load_seconds, resident, variant.compile_cost, peak
             )
             entrants.append((entrant, run))
     if skipped == len(variants):
-        result.failures.append(f"{engine.title}: no variant runs in int8")
+        result.failures.append(f"{engine.title}: no variant runs in int8 and is right")
     return entrants
 
 

@@ -99,13 +99,16 @@ def main() -> int:
         succeeds("clang-format", "-i", *sources)
         succeeds("ruff", "check", "--quiet", "--fix-only")
         succeeds("ruff", "format", "--quiet")
-    results = [
-        succeeds("clang-format", "--dry-run", "--Werror", *sources),
-        succeeds("ruff", "format", "--check"),
-        succeeds("ruff", "check"),
-        succeeds("mypy"),
-        options.no_tidy or tidy_all(sources),
-    ]
+    # mypy takes a minute on one core.
+    with ThreadPoolExecutor(1) as pool:
+        types = pool.submit(succeeds, "mypy")
+        results = [
+            succeeds("clang-format", "--dry-run", "--Werror", *sources),
+            succeeds("ruff", "format", "--check"),
+            succeeds("ruff", "check"),
+            options.no_tidy or tidy_all(sources),
+            types.result(),
+        ]
     return 0 if all(results) else 1
 
 

@@ -52,6 +52,12 @@ def pytest_addoption(parser):
         help="the CUDA targets of a model that runs everywhere; in a share, each test takes one",
     )
     parser.addoption(
+        "--cpu-targets",
+        choices=("share", "all"),
+        default="share",
+        help="the x86 targets of a model that runs everywhere; in a share, each test skips one",
+    )
+    parser.addoption(
         "--neon",
         action="store_true",
         help="add cpu:neon, under an emulator, to every model that runs everywhere",
@@ -67,6 +73,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     cuda.settings.software_gpu = config.getoption("software_gpu")
     cuda.settings.recordings = config.getoption("record_cuda")
+    running.Everywhere.shares_cpu_targets = config.getoption("cpu_targets") == "share"
     if config.getoption("neon"):
         running.Everywhere.further_targets = (arm.TARGET,)
     # There is a test process for each core already.

@@ -128,8 +128,8 @@ static Tiling chooseThreadTile(const LoopNest &nest, int64_t threads) {
 static Value exchange(IndexBuilder &b, Value own, int64_t bit) {
   bool isNarrow = own.getType().getIntOrFloatBitWidth() < 32;
   Value word = isNarrow ? arith::ExtUIOp::create(b, b.getI32Type(), own) : own;
-  word = gpu::ShuffleOp::create(b, word, static_cast<int32_t>(bit), kWarpSize,
-                                gpu::ShuffleMode::XOR)
+  word = gpu::ShuffleOp::create(b, word, static_cast<int32_t>(bit),
+                                qtensor::kWarpSize, gpu::ShuffleMode::XOR)
              .getShuffleResult();
   return isNarrow ? arith::TruncIOp::create(b, own.getType(), word) : word;
 }
@@ -149,7 +149,8 @@ Size qtensor::emitThreadTiles(KernelRewriter &kernel, const LoopNest &nest,
     all = b.mul(gpu::GridDimOp::create(b, gpu::Dimension::x), all);
   }
   // A row that is reduced takes a warp.
-  Size threadsPerRow = isRowReduction(nest) ? kWarpSize : tiling.numBlocks;
+  Size threadsPerRow =
+      isRowReduction(nest) ? qtensor::kWarpSize : tiling.numBlocks;
   Size items = countRowTiles(nest, tiling) * threadsPerRow;
   Value width = b.size(threadsPerRow);
   b.loopBy(first, b.size(items), all, [&](Value item) {

@@ -25,7 +25,7 @@ struct Extremes {
   Real getMagnitude() const { return high.max(-low); }
 };
 
-struct Parameters {
+struct ChosenParameters {
   Real step;
   Real zeroPoint;
 };
@@ -76,7 +76,8 @@ static Extremes getExtremesOfAll(Real x) {
       x, llvm::to_vector(llvm::seq(getTensorType(x.value).getRank())));
 }
 
-static Parameters chooseAffine(Extremes x, Interval codes, double leastStep) {
+static ChosenParameters chooseAffine(Extremes x, Interval codes,
+                                     double leastStep) {
   Real step =
       ((x.high - x.low) / getSpan(codes)).clamp(leastStep, std::nullopt);
   return {step, toCodes(static_cast<double>(codes.low) -
@@ -84,13 +85,13 @@ static Parameters chooseAffine(Extremes x, Interval codes, double leastStep) {
                         codes)};
 }
 
-static Parameters chooseSymmetric(Real step, double leastStep,
-                                  int64_t zeroPoint) {
+static ChosenParameters chooseSymmetric(Real step, double leastStep,
+                                        int64_t zeroPoint) {
   return {step.clamp(leastStep, std::nullopt),
           step.with(static_cast<double>(zeroPoint))};
 }
 
-static Argument packParameters(Parameters parameters, const Sizes &sizes,
+static Argument packParameters(ChosenParameters parameters, const Sizes &sizes,
                                Dtype zeroPointDtype) {
   Emitter &e = *parameters.step.emitter;
   if (!parameters.step.value)
@@ -224,7 +225,7 @@ static Argument choosePerBlock(Real x, StringRef mapping, const Sizes &block,
 // Applying them
 //===----------------------------------------------------------------------===//
 
-static Real quantize(Real x, Parameters parameters, Interval codes,
+static Real quantize(Real x, ChosenParameters parameters, Interval codes,
                      Formula formula) {
   Real scaled = x * (1 / parameters.step);
   if (isZeros(parameters.zeroPoint.value))
@@ -236,7 +237,7 @@ static Real quantize(Real x, Parameters parameters, Interval codes,
                  codes);
 }
 
-static Value dequantize(Real codes, Parameters parameters) {
+static Value dequantize(Real codes, ChosenParameters parameters) {
   // One number, however it is laid out, shifts the grid and needs no tensor.
   std::optional<NDArray> known =
       getUnbroadcastElements(parameters.zeroPoint.value);
@@ -267,7 +268,7 @@ Value aten::emitDynamicallyQuantized(Emitter &e, Value input, Dtype dtype,
   Real x{&e, e.dropEps(input)};
   auto [low, high] = getExtremesOfAll(x);
   Real width = high - low, step = divideWidth(low, high, getSpan(codes));
-  Parameters parameters{
+  ChosenParameters parameters{
       (step == 0).select(x.with(kStepOfZeros),
                          step.clamp(kLeastStep, std::nullopt)),
       toCodes(static_cast<double>(codes.low) - low / width * getSpan(codes),
@@ -279,19 +280,19 @@ Value aten::emitDynamicallyQuantized(Emitter &e, Value input, Dtype dtype,
 }
 
 /// Returns parameters that broadcast over a tensor, or nothing after an error.
-static std::optional<Parameters> layOut(Emitter &e, Value step,
-                                        std::optional<Value> zeroPoint,
-                                        function_ref<Value(Value)> arrange) {
-  Parameters parameters{{&e, arrange(step)},
-                        {&e, zeroPoint ? arrange(*zeroPoint) : e.scalar(0)}};
+static std::optional<ChosenParameters>
+layOut(Emitter &e, Value step, std::optional<Value> zeroPoint,
+       function_ref<Value(Value)> arrange) {
+  ChosenParameters parameters{
+      {&e, arrange(step)}, {&e, zeroPoint ? arrange(*zeroPoint) : e.scalar(0)}};
   return parameters.step.value && parameters.zeroPoint.value
              ? std::optional(parameters)
              : std::nullopt;
 }
 
 template <bool IsPerToken>
-static std::optional<Parameters> layOutFor(Emitter &e, Value input, Value step,
-                                           Value zeroPoint) {
+static std::optional<ChosenParameters> layOutFor(Emitter &e, Value input,
+                                                 Value step, Value zeroPoint) {
   return layOut(e, step, zeroPoint, [&](Value own) {
     return e.reshape(own, IsPerToken ? getTokenSizes(input) : Sizes());
   });
@@ -300,7 +301,7 @@ static std::optional<Parameters> layOutFor(Emitter &e, Value input, Value step,
 template <bool IsPerToken>
 static Typed quantizeBy(Real x, Value step, Value zeroPoint, int64_t minCode,
                         int64_t maxCode, Dtype dtype) {
-  std::optional<Parameters> parameters =
+  std::optional<ChosenParameters> parameters =
       layOutFor<IsPerToken>(*x.emitter, x.value, step, zeroPoint);
   if (!parameters)
     return {};
@@ -320,7 +321,7 @@ template <bool IsPerToken>
 static Value dequantizeBy(Emitter &e, Value codes, Value step, Value zeroPoint,
                           Ignored /*minCode*/, Ignored /*maxCode*/,
                           Ignored /*inputDtype*/, std::optional<Dtype> dtype) {
-  std::optional<Parameters> parameters =
+  std::optional<ChosenParameters> parameters =
       layOutFor<IsPerToken>(e, codes, step, zeroPoint);
   return parameters && givesFloat32(e, dtype)
              ? dequantize({&e, codes}, *parameters)
@@ -328,11 +329,12 @@ static Value dequantizeBy(Emitter &e, Value codes, Value step, Value zeroPoint,
 }
 
 /// Applies `convert` to the blocks of `input`, and to their parameters.
-static Value applyToBlocks(Emitter &e, Value input, const Sizes &block,
-                           Value step, std::optional<Value> zeroPoint,
-                           function_ref<Value(Real, Parameters)> convert) {
+static Value
+applyToBlocks(Emitter &e, Value input, const Sizes &block, Value step,
+              std::optional<Value> zeroPoint,
+              function_ref<Value(Real, ChosenParameters)> convert) {
   std::optional<Blocks> blocks = Blocks::of(e, input, block);
-  std::optional<Parameters> parameters =
+  std::optional<ChosenParameters> parameters =
       blocks ? layOut(e, step, zeroPoint,
                       [&](Value own) { return blocks->layOut(e, own); })
              : std::nullopt;
@@ -350,7 +352,7 @@ static Typed quantizeBlocksBy(Real x, const Sizes &block, Value step,
   if (!codes)
     return {};
   return {applyToBlocks(*x.emitter, x.value, block, step, zeroPoint,
-                        [&](Real split, Parameters parameters) {
+                        [&](Real split, ChosenParameters parameters) {
                           return quantize(split, parameters, *codes,
                                           Formula::RoundThenShift)
                               .value;

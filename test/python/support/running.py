@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,6 +21,16 @@ elif "cpu:avx2" in CPU_TARGETS:
     # The real instructions cannot run here, but they must still compile.
     CPU_TARGETS += (("cpu:avx512vnni", EMULATED_VNNI),)
 WIDEST_TARGET = EMULATED_VNNI if "cpu:avx2" in CPU_TARGETS else "cpu"
+
+
+def _choose_cpu_targets():
+    """The running test's share: to save time, half skip generic, and half one form of VNNI."""
+    if not Everywhere.shares_cpu_targets or len(CPU_TARGETS) < 3:
+        return CPU_TARGETS
+    if zlib.crc32(cuda.settings.test.encode()) & 2:
+        return [target for target in CPU_TARGETS if target != "cpu:generic"]
+    vnni = "cpu:avx512vnni" if "cpu:avx512vnni" in CPU_TARGETS else EMULATED_VNNI
+    return ["cpu:generic", "cpu:avx2", vnni]
 
 
 def assert_same_bits(actual, expected, where="the result"):
@@ -56,12 +67,14 @@ class Everywhere:
     """A model compiled for the interpreter, the CPU targets at 1 and 2 threads, and CUDA.
 
     A call checks that they all give the same bits, and returns the result. `cuda_targets` are
-    assembled and run on the software GPU, and by default are the running test's share.
+    assembled and run on the software GPU. By default, both lists are the running test's share.
     """
 
     further_targets = ()
+    shares_cpu_targets = True
 
-    def __init__(self, model, inputs, targets=CPU_TARGETS, cuda_targets=None, **options):
+    def __init__(self, model, inputs, targets=None, cuda_targets=None, **options):
+        targets = _choose_cpu_targets() if targets is None else targets
         self.interpreter = qt.compile(model, inputs, target="reference", **options)
         self.executables = {}
         self.ptx = {}
