@@ -5,6 +5,7 @@
 #include "Error.h"
 #include "Limits.h"
 
+#include <algorithm>
 #include <chrono>
 
 using namespace qtensor;
@@ -42,6 +43,22 @@ void CPUContext::bindBuffers(Tensors tensors) {
   }
 }
 
+int32_t CPUContext::countSlices(uint32_t launch) const {
+  // A slice that changes hands finds its operands in the wrong cache, and a
+  // kernel may repeat some work in each. So only long launches are cut.
+  constexpr double kLeastSeconds = 50e-6, kMostSlices = 16;
+  constexpr Rates kTypicalCore{.integerProducts = 100e9,
+                               .floatProducts = 25e9,
+                               .weightBytes = 10e9,
+                               .arenaBytes = 10e9};
+  if (pool.size() == 1)
+    return 1;
+  auto [compute, memory] =
+      kTypicalCore.getLimit(model.getVariant(), launch, sizes);
+  return static_cast<int32_t>(std::clamp(
+      (compute + memory) / pool.size() / kLeastSeconds, 1.0, kMostSlices));
+}
+
 template <typename Around>
 void CPUContext::runLaunches(Around around) const {
   ThreadPool::Turn turn(pool);
@@ -49,12 +66,14 @@ void CPUContext::runLaunches(Around around) const {
     return arena.data()[layout.getOffset(flag)] != 0;
   };
   walkSchedule(model.getVariant(), isSet, [&](uint32_t index) {
+    int32_t slices = countSlices(index);
     // A task this small is not put on the heap.
-    ThreadPool::Task task = [this, index](int32_t share) {
+    ThreadPool::Task task = [this, index, slices](int32_t slice) {
       model.getKernels()[index](arguments.data() + firstArguments[index],
-                                sizes.getValues().data(), share, pool.size());
+                                sizes.getValues().data(), slice,
+                                int64_t{slices} * pool.size());
     };
-    around(index, [&] { turn.run(task); });
+    around(index, [&] { turn.run(task, slices); });
   });
   verifyChecks([this](uint32_t buffer, size_t bytes) {
     return std::span<const char>(arena.data() + layout.getOffset(buffer),

@@ -24,6 +24,8 @@ private:
 
   /// Makes room in the arena, and finds the buffers of every launch.
   void bindBuffers(Tensors tensors);
+  /// Returns how many slices each thread's share of a launch is cut into.
+  int32_t countSlices(uint32_t launch) const;
   /// Runs the schedule, and has `around(index, launch)` make each launch.
   template <typename Around>
   void runLaunches(Around around) const;

@@ -69,7 +69,7 @@ ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
   isStopping = true;
-  addAndWake(numTasks);
+  addAndWake(numSlices);
   for (std::thread &worker : workers)
     worker.join();
 }
@@ -92,46 +92,46 @@ void ThreadPool::leaveTakenCPU(int32_t thread) {
   cpus[thread].store(sched_getcpu(), std::memory_order_relaxed);
 }
 
-bool ThreadPool::tryShare(int32_t share, uint32_t taskNumber) {
-  // This also fails for a thread that is so late that its task is over.
-  uint32_t previous = taskNumber - 1;
-  if (!begun[share].compare_exchange_strong(previous, taskNumber))
-    return false;
-  (*task)(share);
-  return true;
+uint32_t ThreadPool::runSlices(int32_t share, uint32_t end) {
+  uint32_t count = 0, next = begun[share];
+  // Nothing is left for a thread that is so late that its task is over.
+  for (int32_t left; (left = static_cast<int32_t>(end - next)) > 0;) {
+    if (!begun[share].compare_exchange_weak(next, next + 1))
+      continue;
+    (*task)((share + 1) * slicesPerShare - left);
+    ++next;
+    ++count;
+  }
+  return count;
 }
 
 void ThreadPool::work(int32_t thread) {
   DefaultFloatMode floatMode;
-  for (uint32_t taskNumber = 0, turn = 0;;) {
+  for (uint32_t end = 0, turn = 0;;) {
     // A thread that has a share may need this CPU.
-    taskNumber =
-        waitForChange(numTasks, taskNumber, 1ms, std::this_thread::yield);
+    end = waitForChange(numSlices, end, 1ms, std::this_thread::yield);
     if (isStopping)
       return;
     if (uint32_t last = std::exchange(turn, numTurns); last != turn)
       leaveTakenCPU(thread);
-    int32_t share = thread;
-    while (share < numThreads && tryShare(share, taskNumber))
-      ++share;
-    if (share != thread)
-      addAndWake(numSharesByWorkers, share - thread);
+    for (int32_t share = thread; uint32_t count = runSlices(share, end);
+         share = (share + 1) % numThreads)
+      addAndWake(numSlicesByWorkers, count);
   }
 }
 
-void ThreadPool::run(const Task &newTask) {
-  if (numThreads == 1)
-    return newTask(0);
+void ThreadPool::run(const Task &newTask, int32_t newSlicesPerShare) {
   task = &newTask;
-  uint32_t finished = numSharesByWorkers, expected = finished;
-  uint32_t taskNumber = addAndWake(numTasks);
-  newTask(0);
-  // Workers go up from their own shares.
-  for (int32_t share = numThreads - 1; share > 0; --share)
-    expected += !tryShare(share, taskNumber);
+  slicesPerShare = newSlicesPerShare;
+  uint32_t finished = numSlicesByWorkers;
+  uint32_t expected = finished + numThreads * slicesPerShare;
+  uint32_t end = addAndWake(numSlices, slicesPerShare);
+  // Workers go up from their own shares, so this thread goes down.
+  for (int32_t share = numThreads; share > 0; --share)
+    expected -= runSlices(share % numThreads, end);
   // To yield would give another process a whole time slice, for every task.
   while (finished != expected)
-    finished = waitForChange(numSharesByWorkers, finished, 200us, [] {});
+    finished = waitForChange(numSlicesByWorkers, finished, 200us, [] {});
 }
 
 ThreadPool::Turn::Turn(ThreadPool &pool) : pool(pool), lock(pool.turnMutex) {

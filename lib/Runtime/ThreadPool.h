@@ -17,20 +17,24 @@ namespace qtensor::runtime {
 /// Splits each task into a share for every thread, the caller's among them. A
 /// thread starts with its own share, whose data it is likely to have cached,
 /// and then takes those that no one has begun. So no task waits for a thread
-/// that is asleep, or that has no CPU.
+/// that is asleep, or that has no CPU. A share may be cut into slices, which
+/// lets a thread also help one that is merely slower, as on a shared or small
+/// core.
 class ThreadPool {
 public:
   static constexpr int32_t kMaxThreads = 1024;
 
-  using Task = std::function<void(int32_t share)>;
+  using Task = std::function<void(int32_t slice)>;
 
   /// One caller's use of the pool, for a series of tasks. Other callers wait.
   class Turn {
   public:
     explicit Turn(ThreadPool &pool);
 
-    /// Calls `task` once for each share, and waits for them all.
-    void run(const Task &task) const { pool.run(task); }
+    /// Calls `task` once for each slice of each share, and waits for them all.
+    void run(const Task &task, int32_t slicesPerShare = 1) const {
+      pool.run(task, slicesPerShare);
+    }
 
   private:
     ThreadPool &pool;
@@ -45,9 +49,10 @@ public:
   int32_t size() const { return numThreads; }
 
 private:
-  void run(const Task &newTask);
-  /// Runs a share of the task with that number, unless another thread has it.
-  bool tryShare(int32_t share, uint32_t taskNumber);
+  void run(const Task &newTask, int32_t newSlicesPerShare);
+  /// Runs the slices of `share` that no one has begun, and counts them. `end`
+  /// is the task's value of `numSlices`.
+  uint32_t runSlices(int32_t share, uint32_t end);
   void work(int32_t thread);
   void leaveTakenCPU(int32_t thread);
   void stop();
@@ -55,16 +60,18 @@ private:
   /// Counters that different threads write get cache lines of their own.
   struct alignas(64) Counter : std::atomic<uint32_t> {};
 
-  /// These three wrap around.
+  /// Counters go on from task to task, and wrap around.
   Counter numTurns{};
-  Counter numTasks{};
-  Counter numSharesByWorkers{};
-  /// For each share, the number of the last task in which it was begun.
+  /// The slices of one share, up to the end of the last task.
+  Counter numSlices{};
+  Counter numSlicesByWorkers{};
+  /// For each share, the slices that have been begun.
   std::vector<Counter> begun;
   int32_t numThreads;
   std::atomic<bool> isStopping = false;
-  /// A worker may read this only while it holds an unfinished share.
+  /// A worker may read these two only while it holds an unfinished slice.
   alignas(64) const Task *task = nullptr;
+  int32_t slicesPerShare = 1;
   /// Where each thread started its last turn, or -1.
   std::vector<std::atomic<int>> cpus;
   std::mutex turnMutex;
