@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/IRMapping.h"
 
 namespace mlir::qtensor {
 #define GEN_PASS_DEF_PAIRFACTORSPASS
@@ -37,7 +38,6 @@ std::optional<NarrowFactor> NarrowFactor::match(Value factor, Value element) {
       extend->getOperand(0) != element)
     return std::nullopt;
   bool isUnsigned = isa<arith::ExtUIOp>(extend);
-  // A short pair is completed with the zero point, so that must be a code.
   int64_t least = isUnsigned ? 0 : INT8_MIN;
   bool fits =
       element.getType().isInteger(8)
@@ -47,26 +47,49 @@ std::optional<NarrowFactor> NarrowFactor::match(Value factor, Value element) {
               : std::nullopt;
 }
 
-/// Cuts `axis` of `tensor` into pairs. If one is short, `fill` completes it.
-static Value splitIntoPairs(ImplicitLocOpBuilder &b, Value tensor, int64_t axis,
-                            int64_t fill) {
+static Value slice(ImplicitLocOpBuilder &b, Value tensor, int64_t axis,
+                   int64_t start, int64_t length) {
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(b, b.getLoc(), tensor);
+  SmallVector<OpFoldResult> offsets(sizes.size(), b.getIndexAttr(0)),
+      strides(sizes.size(), b.getIndexAttr(1));
+  offsets[axis] = b.getIndexAttr(start);
+  sizes[axis] = b.getIndexAttr(length);
+  return b.createOrFold<tensor::ExtractSliceOp>(tensor, offsets, sizes,
+                                                strides);
+}
+
+/// Returns what `op` computes if `loop` only takes the value `index`.
+static Value emitOneTerm(ImplicitLocOpBuilder &b, linalg::GenericOp op,
+                         unsigned loop, int64_t index) {
+  AffineExpr summed = b.getAffineDimExpr(loop);
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  SmallVector<Value> inputs;
+  for (auto [input, map] : llvm::zip(op.getInputs(), maps))
+    inputs.push_back(slice(b, input, *map.getResultPosition(summed), index, 1));
+  llvm::SmallBitVector dropped(op.getNumLoops());
+  dropped.set(loop);
+  for (AffineMap &map : maps)
+    map = compressDims(map, dropped);
+  SmallVector<utils::IteratorType> iterators = op.getIteratorTypesArray();
+  iterators.erase(iterators.begin() + loop);
+  auto term = linalg::GenericOp::create(b, op.getResultTypes(), inputs,
+                                        op.getOutputs(), maps, iterators);
+  IRMapping mapping;
+  op.getRegion().cloneInto(&term.getRegion(), mapping);
+  return term.getResult(0);
+}
+
+/// Cuts `axis` of `tensor` into pairs, and drops an odd element at its end.
+static Value splitIntoPairs(ImplicitLocOpBuilder &b, Value tensor,
+                            int64_t axis) {
   auto type = cast<RankedTensorType>(tensor.getType());
   SmallVector<OpFoldResult> sizes =
       tensor::getMixedSizes(b, b.getLoc(), tensor);
-  int64_t length = type.getDimSize(axis);
-  if (length % 2 != 0) {
-    SmallVector<OpFoldResult> low(type.getRank(), b.getIndexAttr(0)),
-        high = low;
-    high[axis] = b.getIndexAttr(1);
-    Type element = type.getElementType();
-    APInt code(element.getIntOrFloatBitWidth(), fill, /*isSigned=*/true,
-               /*implicitTrunc=*/true);
-    Value zero = arith::ConstantOp::create(b, b.getIntegerAttr(element, code));
-    tensor = tensor::PadOp::create(b, /*resultType=*/Type(), tensor, low, high,
-                                   zero);
-  }
+  int64_t pairs = type.getDimSize(axis) / 2;
+  tensor = slice(b, tensor, axis, 0, 2 * pairs);
   sizes[axis] = b.getIndexAttr(2);
-  sizes.insert(sizes.begin() + axis, b.getIndexAttr((length + 1) / 2));
+  sizes.insert(sizes.begin() + axis, b.getIndexAttr(pairs));
   SmallVector<ReassociationIndices> groups;
   for (int64_t own : llvm::seq(type.getRank()))
     groups.push_back({own > axis ? own + 1 : own});
@@ -145,8 +168,8 @@ static void pairFactors(linalg::GenericOp op) {
         llvm::to_vector(llvm::seq(std::ssize(indices)));
     std::ranges::stable_sort(
         order, {}, [&](int64_t own) { return getRank(indices[own]); });
-    inputs.push_back(emitWords(
-        b, splitIntoPairs(b, input, axis, factor.zeroPoint), order, factor));
+    inputs.push_back(
+        emitWords(b, splitIntoPairs(b, input, axis), order, factor));
     map = AffineMap::get(pairLoop + 1, 0, applyPermutation(indices, order),
                          b.getContext());
   }
@@ -163,8 +186,13 @@ static void pairFactors(linalg::GenericOp op) {
         inner, loc, elements[2], arith::MulIOp::create(inner, loc, lhs, rhs));
     linalg::YieldOp::create(inner, loc, next);
   };
+  // The sum starts from an odd term. Padding would take a copy of each factor,
+  // and would keep the matmul from joining the kernel that makes its rows.
+  Value first = sizes[summed] % 2 == 0
+                    ? op.getOutputs().front()
+                    : emitOneTerm(b, op, summed, sizes[summed] - 1);
   op->replaceAllUsesWith(linalg::GenericOp::create(
-      b, op.getResultTypes(), inputs, op.getOutputs(), maps, iterators, step));
+      b, op.getResultTypes(), inputs, first, maps, iterators, step));
   op.erase();
 }
 

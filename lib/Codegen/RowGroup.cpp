@@ -110,6 +110,24 @@ static bool keepsRowsApart(const LoopNest &nest, const Access &access,
   });
 }
 
+/// Whether the offset of `access` only picks a part of each row.
+static bool staysInRow(const LoopNest &nest, const Access &access,
+                       ArrayRef<int64_t> axes) {
+  if (!llvm::all_of(access.offset, std::mem_fn(&Size::isStatic)) ||
+      llvm::any_of(access.strides,
+                   [](Size stride) { return stride.getFactor() < 0; }))
+    return false;
+  int64_t last = access.getStaticOffset(), pitch = INT64_MAX;
+  for (auto [loop, size, stride] :
+       llvm::enumerate(nest.sizes, access.strides)) {
+    if (llvm::is_contained(axes, static_cast<int64_t>(loop)))
+      pitch = std::min(pitch, stride.getFactor());
+    else
+      last += (size.getUpperBound() - 1) * stride.getUpperBound();
+  }
+  return last < pitch;
+}
+
 auto RowGroup::getUses(Step &step, ArrayRef<int64_t> axes) const
     -> SmallVector<Use, 0> {
   SmallVector<Use, 0> found;
@@ -123,7 +141,7 @@ auto RowGroup::getUses(Step &step, ArrayRef<int64_t> axes) const
     use.rows = Rows();
     for (int64_t loop : axes)
       use.rows->strides.push_back(access.strides[loop]);
-    if (!axes.empty())
+    if (!axes.empty() && !staysInRow(step.nest, access, axes))
       use.rows->offset.assign(access.offset.begin(), access.offset.end());
   }
   return found;

@@ -359,7 +359,9 @@ Rows TileEmitter::emitDots(const DotPlan &dot, const Rows &first) {
   };
   // Groups are not unrolled. LLVM would regroup the additions of neighbouring
   // ones, for which a full tile has no registers to spare.
-  auto emitRun = [&](const Rows &sums) {
+  auto emitRun = [&](const Rows &sums) -> Rows {
+    if (dot.numSteps == count)
+      return emitGroup(b.size(0), sums);
     return b.loop(b.size(0), b.size(dot.numSteps / count), sums, emitGroup);
   };
   Rows sums = emitLoops(dot.tapLoops, resizeAll(first, tiling.paddedLanes),
@@ -432,8 +434,7 @@ void TileEmitter::emitStores() {
     for (size_t row : llvm::seq<size_t>(span.first, span.first + span.count))
       results.push_back(takeRow(joined, span, row));
   }
-  for (auto [row, result] : llvm::enumerate(results))
-    memory.store(result, operands.accesses.front(), row);
+  memory.store(results, operands.accesses.front());
 }
 
 void qtensor::emitTile(IndexBuilder &builder, const LoopNest &nest,

@@ -157,10 +157,37 @@ Value TileMemory::load(const Operand &operand, size_t row,
                                  arith::IntegerOverflowFlags::nuw);
 }
 
-void TileMemory::store(Value vector, const Operand &operand, size_t row) {
+Value TileMemory::interleave(ArrayRef<Value> vectors) {
+  // LLVM knows this form, of one shuffle of two equal halves.
+  auto join = [&](size_t first) -> Value {
+    size_t last = vectors.size() - 1;
+    return vector::ShuffleOp::create(
+        b, vectors[std::min(first, last)], vectors[std::min(first + 1, last)],
+        llvm::to_vector(llvm::seq(2 * tiling.lanes)));
+  };
+  SmallVector<int64_t> mask;
+  for (int64_t lane : llvm::seq(tiling.lanes))
+    for (int64_t row : llvm::seq(std::ssize(vectors)))
+      mask.push_back(row * tiling.lanes + lane);
+  return vector::ShuffleOp::create(b, join(0), join(2), mask);
+}
+
+void TileMemory::store(ArrayRef<Value> vectors, const Operand &operand) {
   VectorType type = getVectorType(getElementTypeOrSelf(operand.memory));
-  if (type != vector.getType())
-    vector = arith::ExtUIOp::create(b, type, vector);
+  auto widen = [&](Value vector) -> Value {
+    return type == vector.getType() ? vector
+                                    : arith::ExtUIOp::create(b, type, vector);
+  };
+  if (tiling.rowsAlternate && !activeLanes) {
+    Value all = interleave(llvm::map_to_vector(vectors, widen));
+    vector::StoreOp::create(b, all, operand.memory, getAddress(operand, 0));
+    return;
+  }
+  for (auto [row, vector] : llvm::enumerate(vectors))
+    storeRow(widen(vector), operand, row);
+}
+
+void TileMemory::storeRow(Value vector, const Operand &operand, size_t row) {
   bool isAdjacent = getLaneStride(operand) == 1;
   int64_t width = operand.alignedLanes.value_or(tiling.lanes);
   if (isAdjacent && activeLanes) {

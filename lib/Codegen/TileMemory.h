@@ -69,9 +69,13 @@ public:
                    Size extraStride = 1);
   /// `offsets` are added to the addresses: one for all lanes, or one for each.
   Value load(const Operand &operand, size_t row, ArrayRef<Value> offsets = {});
-  void store(Value vector, const Operand &operand, size_t row);
+  /// Stores one vector for each row.
+  void store(ArrayRef<Value> vectors, const Operand &operand);
 
 private:
+  void storeRow(Value vector, const Operand &operand, size_t row);
+  /// Returns the first lanes of all `vectors`, then the second, and so on.
+  Value interleave(ArrayRef<Value> vectors);
   Size getLaneStride(const Operand &operand) const {
     return tiling.laneLoop ? operand.strides[*tiling.laneLoop] : 0;
   }

@@ -68,6 +68,9 @@ struct Tiling {
   /// Whether a tile's rows may wrap around the last of `rowLoops`. That wastes
   /// less of a short loop, but each row then needs an address of its own.
   bool rowsWrap = false;
+  /// Whether the rows of a tile take turns in the output, as an image's colours
+  /// do. They are then stored together, as one vector.
+  bool rowsAlternate = false;
 
   /// The epilogue takes up to this many rows as one vector, a power of 2. Their
   /// instructions then alternate, and hide each other's latency.

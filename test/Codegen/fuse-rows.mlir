@@ -60,3 +60,21 @@ func.func @across_rows(%x: !x) -> !x {
   %3 = qtensor.add %2, %1 : (!x, !columns) -> !x
   return %3 : !x
 }
+
+// -----
+!x = !qtensor.tensor<[40, 9], f32>
+!rows = !qtensor.tensor<[40, 1], f32>
+!rest = !qtensor.tensor<[40, 8], f32>
+
+// A step may read any part of the rows.
+// CHECK-LABEL: qtexec.schedule
+// CHECK-NOT: qtexec.alloc
+// CHECK: qtexec.launch {{.*}} block_rows
+// CHECK-NOT: qtexec.{{alloc|launch}}
+func.func @part_of_a_row(%x: !x) -> !rest {
+  %0 = qtensor.apply exp %x : (!x) -> !x
+  %1 = qtensor.reduce sum %0 axes [1] : (!x) -> !rows
+  %2 = qtensor.slice %0 axis 1 start 1 count 8 : (!x) -> !rest
+  %3 = qtensor.div %2, %1 : (!rest, !rows) -> !rest
+  return %3 : !rest
+}

@@ -8,7 +8,7 @@ import torch
 import qtensor as qt
 from support.grids import Grid, assert_faithful
 from support.layers import Contraction
-from support.running import Everywhere, run_everywhere
+from support.running import Everywhere, assert_same_bits, run_everywhere
 from support.sizes import Shapes
 
 SOURCE = Grid(1 / 8, 77)
@@ -137,3 +137,35 @@ def test_tables_in_an_epilogue(seed):
     assert "qtexec.lookup" in qt.compile(model, (x,), target=AVX2).mlir("target")
     inner = middle.exact(middle.codes(qt.compile(first, (x,), target="reference")(x)))
     assert_faithful(run_everywhere(model, x, cuda_targets=()), inner.sigmoid(), result)
+
+
+@pytest.mark.parametrize("short", [2, 3, 4, 5])
+def test_transpositions_of_a_short_axis(short):
+    def model(planes, pairs):
+        codes = SOURCE.quantize(planes, "qat")
+        return planes.mT.contiguous(), codes.mT.contiguous(), pairs.transpose(0, 1).contiguous()
+
+    def make(length):
+        shapes = (2, short, length), (length, 3, short)
+        return tuple(SOURCE.values(SOURCE.random_codes(*shape)) for shape in shapes)
+
+    shapes = Shapes((2, short, "length"), ("length", 3, short), length=70)
+    fast = Everywhere(model, make(9), cuda_targets=(), **shapes.options)
+    for length in (1, 7, 16, 33, 70):
+        assert_same_bits(fast(*(inputs := make(length))), model(*inputs))
+    assert_same_bits(run_everywhere(model, *(inputs := make(67)), cuda_targets=()), model(*inputs))
+
+
+@pytest.mark.parametrize("kernel", [1, 3])
+def test_long_kernels_in_slices(kernel, tmp_path):
+    # Some 40 and 370 million products, which the pool cuts into a few slices and into the most.
+    layer = Contraction(torch.randint(-8, 8, (100, 96, kernel, kernel)), 1 / 64)
+    codes = extreme_codes(2, 96, 47, 47)
+    x, expected = SOURCE.values(codes), layer.exact(SOURCE.exact(codes)).float()
+    qt.compile(layer.module("qat", SOURCE, None), (x,)).save(tmp_path / "model.qtm")
+    for threads in (2, 3, 7):
+        fast = qt.load(tmp_path / "model.qtm", threads=threads)
+        # Each sign leaves other values in the arena, so a slice that is skipped shows.
+        for _ in range(5):
+            fast(-x)
+            assert torch.equal(fast(x), expected)

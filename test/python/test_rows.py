@@ -124,3 +124,18 @@ def test_residual_add_norm_and_quantize():
         assert_near(normed, NORMS["layer_norm"](total.double()))
         assert_faithful(rounded, normed.double(), result)
         assert_same_bits(whole(source.values(codes), residual), rounded)
+
+
+def test_parts_of_rows():
+    def model(x):
+        weights = x.softmax(-1)
+        flat = weights.flatten()
+        return (
+            weights[:, 1:] - weights[:, :-1] + weights[:, -1:],
+            # These reach into the next row.
+            flat[1:-8].view(20, 9).sum(-1),
+            weights[1:, 2:].amax(-1),
+        )
+
+    x = torch.randn(21, 9)
+    torch.testing.assert_close(run_everywhere(model, x), model(x))

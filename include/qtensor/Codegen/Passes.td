@@ -35,7 +35,7 @@ def PairFactorsPass : Pass<"qtensor-pair-factors", "::mlir::func::FuncOp"> {
     Constant weights are packed at compile time. Where both factors are
     computed, this packs them at run time: each is centred and widened to 16
     bits, and the axis that is summed over is cut into pairs, which come
-    innermost.
+    innermost. A term that is left over becomes the first value of the sum.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",

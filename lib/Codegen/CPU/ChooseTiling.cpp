@@ -159,13 +159,31 @@ static int64_t getMostStraightRows(const LoopNest &nest, const Tiling &tiling) {
   return findOverlap(nest, tiling) ? kFewRows : 1;
 }
 
+/// Returns how many rows take turns to fill the output, if a few do.
+static std::optional<int64_t> countAlternatingRows(const LoopNest &nest,
+                                                   const Tiling &tiling) {
+  // More would take as many shuffles as there are lanes.
+  constexpr int64_t kMostRows = 4;
+  if (nest.value.findReduction() || !tiling.laneLoop || tiling.rowLoops.empty())
+    return std::nullopt;
+  ArrayRef<Size> strides = nest.getOutput().strides;
+  Size count = nest.sizes[tiling.rowLoops.back()];
+  if (!count.isStatic() || count.getStatic() > kMostRows ||
+      strides[tiling.rowLoops.back()] != 1 ||
+      strides[*tiling.laneLoop] != count)
+    return std::nullopt;
+  return count.getStatic();
+}
+
 static void chooseShape(const LoopNest &nest, Tiling &tiling,
                         int64_t vectorLanes, const Target &target) {
   Size laneCount = tiling.laneLoop ? nest.sizes[*tiling.laneLoop] : 1;
   int64_t mostStraightRows = getMostStraightRows(nest, tiling);
-  // Without a reduction, rows have nothing to share.
-  int64_t maxRows =
-      nest.value.findReduction() && !tiling.rowLoops.empty() ? kMaxRows : 1;
+  // Without a reduction, rows share only the work of finding them. That is most
+  // of the time if they are short, as in a transposition.
+  bool rowsShare = nest.value.findReduction() ||
+                   2 * laneCount.getUpperBound() <= vectorLanes;
+  int64_t maxRows = rowsShare && !tiling.rowLoops.empty() ? kMaxRows : 1;
 
   int64_t maxSums = target.maxAccumulators;
   // Steps that share a word hold all of their weights, two vectors each, at
@@ -289,9 +307,15 @@ Tiling qtensor::chooseTiling(const LoopNest &nest, const Target &target,
       (changesWeights ? tiling.groupLoops : tiling.rowLoops).push_back(loop);
   }
   chooseShape(nest, tiling, vectorLanes, target);
+  if (std::optional<int64_t> rows = countAlternatingRows(nest, tiling)) {
+    tiling.rows = *rows;
+    tiling.rowsWrap = false;
+    tiling.rowsAlternate = true;
+  }
   // This many vectors of sums narrow to one of bytes.
   constexpr int64_t kJoinedVectors = 4;
-  if (tiling.lanes % vectorLanes == 0)
+  if (tiling.lanes % vectorLanes == 0 ||
+      (!reduction && vectorLanes % tiling.lanes == 0))
     tiling.joinedRows =
         std::max<int64_t>(kJoinedVectors * vectorLanes / tiling.lanes, 1);
   // A block of rows is small, and is one thread's.
