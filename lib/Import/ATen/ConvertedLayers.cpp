@@ -126,11 +126,12 @@ static Quantized matmul(Emitter &e, const Quantized &lhs, const Quantized &rhs,
 }
 
 template <bool HasRelu>
-static Quantized batchNorm(Emitter &e, const Quantized &input,
-                           const std::optional<NDArray> &gamma,
-                           const std::optional<NDArray> &beta,
-                           const NDArray &mean, const NDArray &variance,
-                           double epsilon, double scale, int64_t zeroPoint) {
+static Quantized quantizedBatchNorm(Emitter &e, const Quantized &input,
+                                    const std::optional<NDArray> &gamma,
+                                    const std::optional<NDArray> &beta,
+                                    const NDArray &mean,
+                                    const NDArray &variance, double epsilon,
+                                    double scale, int64_t zeroPoint) {
   return endLayer<HasRelu>(
       e, emitBatchNorm(e, input.value, gamma, beta, mean, variance, epsilon),
       input, scale, zeroPoint);
@@ -207,7 +208,7 @@ static void addLayers(ConverterTable &table) {
   table.add({name("linear") + "_dynamic"}, dynamicLinear<HasRelu>);
   table.add({name("batch_norm"), name("batch_norm1d"), name("batch_norm2d"),
              name("batch_norm3d")},
-            batchNorm<HasRelu>);
+            quantizedBatchNorm<HasRelu>);
   table.add({name("add")}, add<HasRelu>);
   table.add({name("add"), name("add_scalar")}, addScalar<HasRelu>);
   table.add({name("mul")}, mul<HasRelu>);

@@ -36,8 +36,9 @@ QuantizerAttr Parameters::toQuantizer(Emitter &e, Interval codes) const {
                       scales.getFirstLongAxis(), codes);
 }
 
-static Argument quantize(Emitter &e, Value input, const Parameters &parameters,
-                         Interval codes, Dtype dtype) {
+static Argument applyParameters(Emitter &e, Value input,
+                                const Parameters &parameters, Interval codes,
+                                Dtype dtype) {
   if (QuantizerAttr quantizer = parameters.toQuantizer(e, codes))
     return pack(Quantized{e.quantize(input, quantizer), quantizer, dtype});
   Real x{&e, input};
@@ -52,8 +53,8 @@ static Argument quantize(Emitter &e, Value input, const Parameters &parameters,
                     dtype});
 }
 
-static Value dequantize(Emitter &e, const Argument &input,
-                        const Parameters &parameters) {
+static Value undoParameters(Emitter &e, const Argument &input,
+                            const Parameters &parameters) {
   NDArray scales =
       parameters.scales.map([](double s) { return static_cast<float>(s); });
   EpsAttr eps = EpsAttr::fromSteps(e.getContext(), scales);
@@ -154,7 +155,8 @@ static Argument quantizeWith(Emitter &e, const AnyTensor &input,
   if (!all || !unpack(e, input.argument, reals))
     return pack(e.fail("a quantizer must take float32 to an integer dtype"));
   Interval codes{minCode.value_or(all->low), maxCode.value_or(all->high)};
-  return parameters ? quantize(e, reals, *parameters, codes, dtype) : Poison();
+  return parameters ? applyParameters(e, reals, *parameters, codes, dtype)
+                    : Poison();
 }
 
 static Value dequantizeWith(Emitter &e, const AnyTensor &input,
@@ -162,7 +164,7 @@ static Value dequantizeWith(Emitter &e, const AnyTensor &input,
                             std::optional<Dtype> dtype) {
   if (dtype.value_or(Dtype::Float32) != Dtype::Float32)
     return e.fail("a dequantizer must give float32");
-  return parameters ? dequantize(e, input.argument, *parameters) : Value();
+  return parameters ? undoParameters(e, input.argument, *parameters) : Value();
 }
 
 static Argument quantizePerTensor(Emitter &e, const AnyTensor &input,
@@ -173,11 +175,11 @@ static Argument quantizePerTensor(Emitter &e, const AnyTensor &input,
                       minCode, maxCode, dtype);
 }
 
-static Argument quantizePerChannel(Emitter &e, const AnyTensor &input,
-                                   const NDArray &scales,
-                                   const MaybeArray &zeroPoints, int64_t dim,
-                                   int64_t minCode, int64_t maxCode,
-                                   Dtype dtype) {
+static Argument quantizeChannels(Emitter &e, const AnyTensor &input,
+                                 const NDArray &scales,
+                                 const MaybeArray &zeroPoints, int64_t dim,
+                                 int64_t minCode, int64_t maxCode,
+                                 Dtype dtype) {
   return quantizeWith(e, input, layOutAlong(e, input, scales, zeroPoints, dim),
                       minCode, maxCode, dtype);
 }
@@ -202,12 +204,12 @@ static Value dequantizePerTensor(Emitter &e, const AnyTensor &input,
                         dtype);
 }
 
-static Value dequantizePerChannel(Emitter &e, const AnyTensor &input,
-                                  const NDArray &scales,
-                                  const MaybeArray &zeroPoints, int64_t dim,
-                                  Ignored /*minCode*/, Ignored /*maxCode*/,
-                                  Ignored /*inputDtype*/,
-                                  std::optional<Dtype> dtype) {
+static Value dequantizeChannels(Emitter &e, const AnyTensor &input,
+                                const NDArray &scales,
+                                const MaybeArray &zeroPoints, int64_t dim,
+                                Ignored /*minCode*/, Ignored /*maxCode*/,
+                                Ignored /*inputDtype*/,
+                                std::optional<Dtype> dtype) {
   return dequantizeWith(e, input,
                         layOutAlong(e, input, scales, zeroPoints, dim), dtype);
 }
@@ -225,11 +227,11 @@ static Value dequantizeBlocks(Emitter &e, const AnyTensor &input,
 void aten::addDecomposedConverters(ConverterTable &table) {
   table.startGroup("PT2E and torchao");
   table.add({"quantized_decomposed::quantize_per_tensor"}, quantizePerTensor);
-  table.add({"quantized_decomposed::quantize_per_channel"}, quantizePerChannel);
+  table.add({"quantized_decomposed::quantize_per_channel"}, quantizeChannels);
   table.add({"quantized_decomposed::dequantize_per_tensor"},
             dequantizePerTensor);
   table.add({"quantized_decomposed::dequantize_per_channel"},
-            dequantizePerChannel);
+            dequantizeChannels);
   table.add({"torchao::quantize_affine"}, quantizeBlocks);
   table.add({"torchao::dequantize_affine"}, dequantizeBlocks);
 }

@@ -225,8 +225,8 @@ static Argument choosePerBlock(Real x, StringRef mapping, const Sizes &block,
 // Applying them
 //===----------------------------------------------------------------------===//
 
-static Real quantize(Real x, ChosenParameters parameters, Interval codes,
-                     Formula formula) {
+static Real toCodes(Real x, ChosenParameters parameters, Interval codes,
+                    Formula formula) {
   Real scaled = x * (1 / parameters.step);
   if (isZeros(parameters.zeroPoint.value))
     return toCodes(scaled, codes);
@@ -237,7 +237,7 @@ static Real quantize(Real x, ChosenParameters parameters, Interval codes,
                  codes);
 }
 
-static Value dequantize(Real codes, ChosenParameters parameters) {
+static Value toReals(Real codes, ChosenParameters parameters) {
   // One number, however it is laid out, shifts the grid and needs no tensor.
   std::optional<NDArray> known =
       getUnbroadcastElements(parameters.zeroPoint.value);
@@ -273,10 +273,9 @@ Value aten::emitDynamicallyQuantized(Emitter &e, Value input, Dtype dtype,
                          step.clamp(kLeastStep, std::nullopt)),
       toCodes(static_cast<double>(codes.low) - low / width * getSpan(codes),
               codes)};
-  return dequantize(quantize(x, parameters,
-                             (codes + Interval{-1, 1}).clampTo(all),
-                             Formula::ShiftThenRound),
-                    parameters);
+  return toReals(toCodes(x, parameters, (codes + Interval{-1, 1}).clampTo(all),
+                         Formula::ShiftThenRound),
+                 parameters);
 }
 
 /// Returns parameters that broadcast over a tensor, or nothing after an error.
@@ -306,8 +305,8 @@ static Typed quantizeBy(Real x, Value step, Value zeroPoint, int64_t minCode,
   if (!parameters)
     return {};
   return {
-      quantize(x, *parameters, {minCode, maxCode},
-               IsPerToken ? Formula::ShiftThenRound : Formula::RoundThenShift)
+      toCodes(x, *parameters, {minCode, maxCode},
+              IsPerToken ? Formula::ShiftThenRound : Formula::RoundThenShift)
           .value,
       dtype};
 }
@@ -324,7 +323,7 @@ static Value dequantizeBy(Emitter &e, Value codes, Value step, Value zeroPoint,
   std::optional<ChosenParameters> parameters =
       layOutFor<IsPerToken>(e, codes, step, zeroPoint);
   return parameters && givesFloat32(e, dtype)
-             ? dequantize({&e, codes}, *parameters)
+             ? toReals({&e, codes}, *parameters)
              : Value();
 }
 
@@ -353,8 +352,8 @@ static Typed quantizeBlocksBy(Real x, const Sizes &block, Value step,
     return {};
   return {applyToBlocks(*x.emitter, x.value, block, step, zeroPoint,
                         [&](Real split, ChosenParameters parameters) {
-                          return quantize(split, parameters, *codes,
-                                          Formula::RoundThenShift)
+                          return toCodes(split, parameters, *codes,
+                                         Formula::RoundThenShift)
                               .value;
                         }),
           dtype};
@@ -366,7 +365,7 @@ static Value dequantizeBlocksBy(Emitter &e, Value codes, const Sizes &block,
                                 Ignored /*maxCode*/,
                                 std::optional<Dtype> dtype) {
   return givesFloat32(e, dtype)
-             ? applyToBlocks(e, codes, block, step, zeroPoint, dequantize)
+             ? applyToBlocks(e, codes, block, step, zeroPoint, toReals)
              : Value();
 }
 
