@@ -82,6 +82,9 @@ public:
   SmallVector<Value>
   loop(Value begin, Value end, ValueRange carried,
        function_ref<SmallVector<Value>(Value index, ValueRange carried)> body) {
+    // LLVM's passes, as they are run here, would keep a loop of one round.
+    if (isZeroInteger(begin) && isOneInteger(end))
+      return body(begin, carried);
     auto op = scf::ForOp::create(*this, begin, end, size(1), carried);
     InsertionGuard guard(*this);
     setInsertionPointToStart(op.getBody());

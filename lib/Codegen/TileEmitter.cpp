@@ -359,9 +359,7 @@ Rows TileEmitter::emitDots(const DotPlan &dot, const Rows &first) {
   };
   // Groups are not unrolled. LLVM would regroup the additions of neighbouring
   // ones, for which a full tile has no registers to spare.
-  auto emitRun = [&](const Rows &sums) -> Rows {
-    if (dot.numSteps == count)
-      return emitGroup(b.size(0), sums);
+  auto emitRun = [&](const Rows &sums) {
     return b.loop(b.size(0), b.size(dot.numSteps / count), sums, emitGroup);
   };
   Rows sums = emitLoops(dot.tapLoops, resizeAll(first, tiling.paddedLanes),

@@ -158,6 +158,7 @@ Value TileMemory::load(const Operand &operand, size_t row,
 }
 
 Value TileMemory::interleave(ArrayRef<Value> vectors) {
+  assert(vectors.size() <= 4 && "each half holds two vectors");
   // LLVM knows this form, of one shuffle of two equal halves.
   auto join = [&](size_t first) -> Value {
     size_t last = vectors.size() - 1;

@@ -121,6 +121,8 @@ void ThreadPool::work(int32_t thread) {
 }
 
 void ThreadPool::run(const Task &newTask, int32_t newSlicesPerShare) {
+  if (numThreads * newSlicesPerShare == 1)
+    return newTask(0);
   task = &newTask;
   slicesPerShare = newSlicesPerShare;
   uint32_t finished = numSlicesByWorkers;
