@@ -5,6 +5,9 @@
 |* serve many contexts, whose runs then take turns. Destroy contexts before   *|
 |* their model and their pool.                                                *|
 |*                                                                            *|
+|* A forked child may go on with what it inherits, but for a context that was *|
+|* running. A pool then starts new threads, and a model on a GPU fails.       *|
+|*                                                                            *|
 |* No function aborts. One that fails returns a status and leaves a message.  *|
 |*                                                                            *|
 \*===----------------------------------------------------------------------===*/

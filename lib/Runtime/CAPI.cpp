@@ -1,6 +1,6 @@
 //===- CAPI.cpp - The runtime's C interface -------------------------------===//
 
-#include "CPUContext.h"
+#include "CPU/GuardedContext.h"
 #include "CUDA/CUDAContext.h"
 #include "Dtype.h"
 #include "Error.h"
@@ -13,8 +13,13 @@ using namespace qtensor::runtime;
 struct qt_model : Model {
   using Model::Model;
 };
-struct qt_pool : ThreadPool {
-  using ThreadPool::ThreadPool;
+struct qt_pool {
+  explicit qt_pool(int32_t requested)
+      : size(requested == 0 ? countAvailableCPUs() : requested), threads(size) {
+  }
+
+  int32_t size;
+  PerProcess<ThreadPool> threads;
 };
 struct qt_context {
   std::unique_ptr<Context> runner;
@@ -163,19 +168,26 @@ qt_status qt_pool_create(int32_t threads, qt_pool **pool) {
   return guard(pool, [&] { *pool = new qt_pool(threads); });
 }
 
-int32_t qt_pool_threads(const qt_pool *pool) { return pool->size(); }
+int32_t qt_pool_threads(const qt_pool *pool) { return pool->size; }
 
 void qt_pool_destroy(qt_pool *pool) { delete pool; }
+
+static std::unique_ptr<Context> createContext(const Model &model,
+                                              PerProcess<ThreadPool> *pool) {
+  if (model.getCUDAModule())
+    return std::make_unique<cuda::CUDAContext>(model);
+  if (GuardedContext::isRequested())
+    return std::make_unique<GuardedContext>(model, pool);
+  return std::make_unique<CPUContext>(model, pool);
+}
 
 qt_status qt_context_create(const qt_model *model, qt_pool *pool,
                             qt_context **context) {
   return guard(model && context, [&] {
     if (!model->canRun())
       throw Error(QT_INVALID_ARGUMENT, "an inspected model cannot run");
-    if (model->getCUDAModule())
-      *context = new qt_context{std::make_unique<cuda::CUDAContext>(*model)};
-    else
-      *context = new qt_context{std::make_unique<CPUContext>(*model, pool)};
+    *context =
+        new qt_context{createContext(*model, pool ? &pool->threads : nullptr)};
   });
 }
 

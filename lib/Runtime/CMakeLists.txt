@@ -2,24 +2,27 @@
 add_library(QTensorRuntime SHARED
   CAPI.cpp
   Context.cpp
-  CPUContext.cpp
+  CPU/CPUContext.cpp
+  CPU/GuardedContext.cpp
+  CPU/KernelLibrary.cpp
+  CPU/Rates.cpp
+  CPU/ThreadPool.cpp
   CUDA/CUDAContext.cpp
   CUDA/Device.cpp
   CUDA/Driver.cpp
   CUDA/Module.cpp
   CUDA/Plan.cpp
   CUDA/Profile.cpp
-  KernelLibrary.cpp
-  Limits.cpp
+  Fork.cpp
   Memory.cpp
   Model.cpp
   Schedule.cpp
   Signature.cpp
-  ThreadPool.cpp)
+  Verifier.cpp)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
-  target_sources(QTensorRuntime PRIVATE HostArm.cpp)
+  target_sources(QTensorRuntime PRIVATE CPU/HostArm.cpp)
 else()
-  target_sources(QTensorRuntime PRIVATE HostX86.cpp)
+  target_sources(QTensorRuntime PRIVATE CPU/HostX86.cpp)
 endif()
 set_target_properties(QTensorRuntime PROPERTIES OUTPUT_NAME qtensor_runtime)
 target_link_libraries(QTensorRuntime PRIVATE

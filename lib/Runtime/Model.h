@@ -3,10 +3,10 @@
 #ifndef QTENSOR_LIB_RUNTIME_MODEL_H
 #define QTENSOR_LIB_RUNTIME_MODEL_H
 
+#include "CPU/KernelLibrary.h"
 #include "CUDA/Module.h"
-#include "KernelLibrary.h"
 #include "Memory.h"
-#include "qtensor/Runtime/Format.h"
+#include "Verifier.h"
 
 #include <optional>
 #include <vector>
@@ -24,7 +24,7 @@ public:
   static Memory readFile(const char *path);
 
   std::string_view getBytes() const { return file.view(); }
-  const qtm::Program &getProgram() const { return *program; }
+  const qtm::Program &getProgram() const { return *sections.program; }
   bool canRun() const { return library || cudaModule; }
   /// Returns the best variant that this machine can run, or if the model is
   /// only inspected, the best of all.
@@ -37,19 +37,16 @@ public:
   }
 
   std::string_view getData(const qtm::Extent &extent) const {
-    return data.substr(extent.offset(), extent.size());
+    return sections.data.substr(extent.offset(), extent.size());
   }
 
 private:
-  void readHeader();
   void loadBestVariant();
   /// Throws `QT_UNSUPPORTED` if this machine cannot run `variant`.
   void loadVariant();
-  void verifyIndices() const;
 
   Memory file;
-  std::string_view data;
-  const qtm::Program *program = nullptr;
+  Sections sections;
   const qtm::Variant *variant = nullptr;
   std::optional<KernelLibrary> library;
   std::vector<Kernel> kernels;

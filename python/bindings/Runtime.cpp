@@ -8,9 +8,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include <algorithm>
-#include <format>
 #include <memory>
-#include <mutex>
 #include <span>
 
 using namespace qtensor_python;
@@ -130,10 +128,7 @@ public:
   /// Returns each launch's module path and limits, for the last run's sizes.
   std::vector<std::tuple<const char *, double, double>> findLimits() {
     std::vector<qt_limit> limits(qt_model_num_launches(model.get()));
-    check(withoutGIL([&] {
-      std::lock_guard lock(contextMutex);
-      return qt_context_limits(context.get(), limits.data(), limits.size());
-    }));
+    withContext(qt_context_limits, limits.data(), limits.size());
     std::vector<std::tuple<const char *, double, double>> launches;
     for (size_t index = 0; index < limits.size(); ++index)
       launches.emplace_back(qt_model_launch_module(model.get(), index),
@@ -165,9 +160,30 @@ public:
 private:
   Executable(Owner<qt_model> loaded, int32_t threads)
       : ModelFile(std::move(loaded)),
-        pool(own(qt_pool_destroy, qt_pool_create, getDevice() ? 1 : threads)),
-        context(own(qt_context_destroy, qt_context_create, model.get(),
-                    pool.get())) {}
+        pool(own(qt_pool_destroy, qt_pool_create, getDevice() ? 1 : threads)) {
+    // With no workers to share, callers need not take turns.
+    if (qt_pool_threads(pool.get()) == 1)
+      pool.reset();
+    addContext();
+  }
+
+  void addContext() {
+    idleContexts.push_back(
+        own(qt_context_destroy, qt_context_create, model.get(), pool.get()));
+  }
+
+  /// Calls `function` without the GIL, on a context that no one else is using.
+  template <typename Function, typename... Args>
+  void withContext(Function function, Args... arguments) {
+    if (idleContexts.empty())
+      addContext();
+    Owner<qt_context> context = std::move(idleContexts.back());
+    idleContexts.pop_back();
+    qt_status status =
+        withoutGIL([&] { return function(context.get(), arguments...); });
+    idleContexts.push_back(std::move(context));
+    check(status);
+  }
 
   template <typename Array>
   qt_tensor viewInput(const Array &array, size_t index) const {
@@ -183,8 +199,8 @@ private:
     // own.
     std::string actual = getDtypeName(array.dtype());
     if (actual != qt_dtype_name(input.dtype))
-      throw nb::type_error(std::format("input {} must be {}, but is {}", index,
-                                       qt_dtype_name(input.dtype), actual)
+      throw nb::type_error(("input " + std::to_string(index) + " must be " +
+                            qt_dtype_name(input.dtype) + ", but is " + actual)
                                .c_str());
     return input;
   }
@@ -218,16 +234,14 @@ private:
   /// Calls `qt_context_run`, or a function like it that also takes `rest`.
   template <typename Run, typename... Args>
   void execute(Run function, const Call &call, Args... rest) {
-    check(withoutGIL([&] {
-      std::lock_guard lock(contextMutex);
-      return function(context.get(), call.inputs.data(), call.inputs.size(),
-                      call.outputs.data(), call.outputs.size(), rest...);
-    }));
+    withContext(function, call.inputs.data(), call.inputs.size(),
+                call.outputs.data(), call.outputs.size(), rest...);
   }
 
   Owner<qt_pool> pool;
-  Owner<qt_context> context;
-  std::mutex contextMutex;
+  /// The last used comes last. The GIL guards these, so a fork finds them
+  /// whole.
+  std::vector<Owner<qt_context>> idleContexts;
 };
 
 } // namespace

@@ -63,6 +63,13 @@ def pytest_addoption(parser):
         help="add cpu:neon, under an emulator, to every model that runs everywhere",
     )
     parser.addoption(
+        "--graphs",
+        type=lambda text: range(*map(int, text.split(":"))),
+        default=range(30),
+        metavar="FIRST:END",
+        help="the seeds of the random graphs",
+    )
+    parser.addoption(
         "--record-cuda",
         type=lambda name: Path(name).resolve(),
         metavar="FOLDER",

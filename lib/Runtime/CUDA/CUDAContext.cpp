@@ -22,6 +22,8 @@ CUDAContext::CUDAContext(const Model &model)
 }
 
 CUDAContext::~CUDAContext() {
+  if (isDriverInherited())
+    return;
   DeviceScope scope(device);
   getDriver().cuEventSynchronize(lastRun.get());
 }

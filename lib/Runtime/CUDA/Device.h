@@ -54,7 +54,7 @@ public:
     return *this;
   }
   ~Owned() {
-    if (!object)
+    if (!object || isDriverInherited())
       return;
     // This fails once the process is exiting, when nothing needs freeing.
     DeviceScope scope(device);

@@ -3,6 +3,7 @@
 #include "Driver.h"
 
 #include "../Error.h"
+#include "../Fork.h"
 
 #include <dlfcn.h>
 
@@ -36,6 +37,7 @@ static Driver openDriver() {
 
   // An old driver lacks some of the functions, but its age is the better error.
   Driver driver{};
+  driver.generation = getGeneration();
   int version = 0;
   lookUp(library, "cuDriverGetVersion", driver.cuDriverGetVersion);
   if (driver.cuDriverGetVersion(&version) == CUDA_SUCCESS &&
@@ -60,9 +62,22 @@ static Driver openDriver() {
   return driver;
 }
 
-const Driver &cuda::getDriver() {
+static const Driver &getOpenedDriver() {
   static const Driver driver = openDriver();
   return driver;
+}
+
+bool cuda::isDriverInherited() {
+  return getOpenedDriver().generation != getGeneration();
+}
+
+const Driver &cuda::getDriver() {
+  if (isDriverInherited())
+    throw Error(QT_UNSUPPORTED,
+                "CUDA cannot be used in a child that was forked after its "
+                "parent had loaded a CUDA model; start workers with 'spawn', "
+                "or load the model after the fork");
+  return getOpenedDriver();
 }
 
 static qt_status getStatus(CUresult result) {

@@ -143,11 +143,18 @@ struct Driver {
 #define QT_DECLARE(name, parameters) CUresult(*name) parameters;
   QT_CUDA_FUNCTIONS(QT_DECLARE)
 #undef QT_DECLARE
+  /// That of the process that opened it.
+  uint32_t generation;
 };
 
 /// Opens and initializes the driver at the first call that can. Throws
-/// `QT_UNSUPPORTED` if there is none, it is too old, or it has no device.
+/// `QT_UNSUPPORTED` if there is none, it is too old, it has no device, or it is
+/// inherited.
 const Driver &getDriver();
+
+/// Whether an ancestor opened the driver. Its objects are then not this
+/// process's to use or to free.
+bool isDriverInherited();
 
 /// Throws unless `result` is success, with a message of "cannot `action`".
 void check(CUresult result, std::string_view action, std::string_view log = {});

@@ -1,10 +1,12 @@
 """Compiling for every target, and comparing results bit for bit."""
 
+import os
 import subprocess
 import tempfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import torch
 
@@ -63,17 +65,24 @@ def _bits(tensor):
     return tensor.view(integers.get(tensor.dtype, tensor.dtype))
 
 
-class Everywhere:
-    """A model compiled for the interpreter, the CPU targets at 1 and 2 threads, and CUDA.
+def load_guarded(path, threads):
+    """Like `qt.load`, for a model that runs with each buffer between guard pages."""
+    with mock.patch.dict(os.environ, QTENSOR_GUARD_PAGES="1"):
+        return qt.load(path, threads=threads)
 
-    A call checks that they all give the same bits, and returns the result. `cuda_targets` are
-    assembled and run on the software GPU. By default, both lists are the running test's share.
+
+class Everywhere:
+    """A model compiled for the interpreter, the CPU targets and CUDA.
+
+    A call checks that they all give the same bits, and returns the result. CPU targets run on one
+    thread, and on two between guard pages. `cuda_targets` are assembled and run on the software
+    GPU. By default, both lists are the running test's share.
     """
 
     further_targets = ()
     shares_cpu_targets = True
 
-    def __init__(self, model, inputs, targets=None, cuda_targets=None, **options):
+    def __init__(self, model, inputs, targets=None, cuda_targets=None, assembles=True, **options):
         targets = _choose_cpu_targets() if targets is None else targets
         self.interpreter = qt.compile(model, inputs, target="reference", **options)
         self.executables = {}
@@ -87,13 +96,14 @@ class Everywhere:
                 if target == arm.TARGET:
                     self.executables[target] = arm.load(path)
                     continue
-                for threads in (1, 2):
-                    self.executables[f"{target}, {threads=}"] = qt.load(path, threads=threads)
+                self.executables[target] = qt.load(path, threads=1)
+                self.executables[f"{target}, guarded"] = load_guarded(path, threads=2)
             for target in cuda.choose_targets(cuda_targets):
                 cuda.load_software_gpu()
                 qt.compile(source, target=target).save(path)
                 self.ptx[target] = cuda.read_ptx(path)
-                cuda.check_ptx(self.ptx[target])
+                if assembles:
+                    cuda.check_ptx(self.ptx[target])
                 self.executables[target] = qt.load(path)
             self.recording = cuda.settings.recordings and cuda.Recording(source)
 

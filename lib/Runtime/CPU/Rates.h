@@ -1,10 +1,10 @@
-//===- Limits.h - How fast a launch could be --------------------*- C++ -*-===//
+//===- Rates.h - How fast a launch could be ---------------------*- C++ -*-===//
 
-#ifndef QTENSOR_LIB_RUNTIME_LIMITS_H
-#define QTENSOR_LIB_RUNTIME_LIMITS_H
+#ifndef QTENSOR_LIB_RUNTIME_CPU_RATES_H
+#define QTENSOR_LIB_RUNTIME_CPU_RATES_H
 
-#include "Model.h"
-#include "Signature.h"
+#include "../Model.h"
+#include "../Signature.h"
 #include "ThreadPool.h"
 
 namespace qtensor::runtime {
@@ -26,4 +26,4 @@ struct Rates {
 
 } // namespace qtensor::runtime
 
-#endif // QTENSOR_LIB_RUNTIME_LIMITS_H
+#endif // QTENSOR_LIB_RUNTIME_CPU_RATES_H

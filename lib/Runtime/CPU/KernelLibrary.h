@@ -1,7 +1,7 @@
 //===- KernelLibrary.h - Load CPU kernels from memory -----------*- C++ -*-===//
 
-#ifndef QTENSOR_LIB_RUNTIME_KERNELLIBRARY_H
-#define QTENSOR_LIB_RUNTIME_KERNELLIBRARY_H
+#ifndef QTENSOR_LIB_RUNTIME_CPU_KERNELLIBRARY_H
+#define QTENSOR_LIB_RUNTIME_CPU_KERNELLIBRARY_H
 
 #include <cstdint>
 #include <string_view>
@@ -30,4 +30,4 @@ private:
 
 } // namespace qtensor::runtime
 
-#endif // QTENSOR_LIB_RUNTIME_KERNELLIBRARY_H
+#endif // QTENSOR_LIB_RUNTIME_CPU_KERNELLIBRARY_H

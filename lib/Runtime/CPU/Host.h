@@ -1,7 +1,7 @@
 //===- Host.h - What differs among architectures ----------------*- C++ -*-===//
 
-#ifndef QTENSOR_LIB_RUNTIME_HOST_H
-#define QTENSOR_LIB_RUNTIME_HOST_H
+#ifndef QTENSOR_LIB_RUNTIME_CPU_HOST_H
+#define QTENSOR_LIB_RUNTIME_CPU_HOST_H
 
 #include <cstdint>
 #include <string_view>
@@ -40,4 +40,4 @@ PeakLoops getPeakLoops(std::string_view target);
 
 } // namespace qtensor::runtime
 
-#endif // QTENSOR_LIB_RUNTIME_HOST_H
+#endif // QTENSOR_LIB_RUNTIME_CPU_HOST_H

@@ -1,7 +1,7 @@
 //===- ThreadPool.h - Threads that share out tasks --------------*- C++ -*-===//
 
-#ifndef QTENSOR_LIB_RUNTIME_THREADPOOL_H
-#define QTENSOR_LIB_RUNTIME_THREADPOOL_H
+#ifndef QTENSOR_LIB_RUNTIME_CPU_THREADPOOL_H
+#define QTENSOR_LIB_RUNTIME_CPU_THREADPOOL_H
 
 #include "Host.h"
 
@@ -13,6 +13,9 @@
 #include <vector>
 
 namespace qtensor::runtime {
+
+/// Returns the number of CPUs that the process may use.
+int32_t countAvailableCPUs();
 
 /// Splits each task into a share for every thread, the caller's among them. A
 /// thread starts with its own share, whose data it is likely to have cached,
@@ -42,7 +45,6 @@ public:
     DefaultFloatMode floatMode;
   };
 
-  /// Zero is one thread for each CPU that the process may use.
   explicit ThreadPool(int32_t numThreads);
   ~ThreadPool();
 
@@ -80,4 +82,4 @@ private:
 
 } // namespace qtensor::runtime
 
-#endif // QTENSOR_LIB_RUNTIME_THREADPOOL_H
+#endif // QTENSOR_LIB_RUNTIME_CPU_THREADPOOL_H

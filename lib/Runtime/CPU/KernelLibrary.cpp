@@ -2,7 +2,7 @@
 
 #include "KernelLibrary.h"
 
-#include "Error.h"
+#include "../Error.h"
 
 #include <cstring>
 #include <dlfcn.h>

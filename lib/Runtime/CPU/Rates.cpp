@@ -1,6 +1,6 @@
-//===- Limits.cpp - How fast a launch could be ----------------------------===//
+//===- Rates.cpp - How fast a launch could be -----------------------------===//
 
-#include "Limits.h"
+#include "Rates.h"
 
 #include "Host.h"
 

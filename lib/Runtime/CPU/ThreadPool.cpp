@@ -2,7 +2,7 @@
 
 #include "ThreadPool.h"
 
-#include "Error.h"
+#include "../Error.h"
 
 #include <algorithm>
 #include <chrono>
@@ -40,15 +40,14 @@ static uint32_t addAndWake(std::atomic<uint32_t> &counter, uint32_t step = 1) {
   return value;
 }
 
-static int32_t countAvailableCPUs() {
+int32_t qtensor::runtime::countAvailableCPUs() {
   cpu_set_t allowed;
   return sched_getaffinity(0, sizeof(allowed), &allowed) == 0
              ? CPU_COUNT(&allowed)
              : 1;
 }
 
-ThreadPool::ThreadPool(int32_t requested)
-    : numThreads(requested == 0 ? countAvailableCPUs() : requested) {
+ThreadPool::ThreadPool(int32_t numThreads) : numThreads(numThreads) {
   if (numThreads < 1 || numThreads > kMaxThreads)
     throw Error(QT_INVALID_ARGUMENT,
                 "the number of threads must be from 1 to {}, but is {}",

@@ -1,0 +1,30 @@
+//===- Limits.h - How large a model may be ----------------------*- C++ -*-===//
+//
+// The compiler and the runtime both refuse what is past these, and so the
+// header needs no LLVM. docs/limits.md lists them for users.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QTENSOR_SUPPORT_LIMITS_H
+#define QTENSOR_SUPPORT_LIMITS_H
+
+#include <cstdint>
+
+namespace qtensor::limits {
+
+/// Of a tensor, with every dynamic axis at its bound.
+constexpr int64_t kMaxRank = 12;
+constexpr int64_t kMaxElements = int64_t{1} << 40;
+
+/// Of the arena, with every dynamic axis at its bound.
+constexpr int64_t kMaxBytes = int64_t{1} << 44;
+
+/// Of a model's IR, as it is imported.
+constexpr int64_t kMaxOps = 200'000;
+
+/// Of loops and branches in one another.
+constexpr int64_t kMaxNesting = 32;
+
+} // namespace qtensor::limits
+
+#endif // QTENSOR_SUPPORT_LIMITS_H

@@ -1,0 +1,117 @@
+//===- GuardedContext.cpp - Catch kernels that stray ----------------------===//
+
+#include "GuardedContext.h"
+
+#include "../Dtype.h"
+#include "../Error.h"
+
+#include <algorithm>
+#include <list>
+#include <sys/mman.h>
+#include <unistd.h>
+
+using namespace qtensor;
+using namespace qtensor::runtime;
+
+namespace {
+/// A buffer between two inaccessible regions, as near to one as is allowed.
+class GuardedBuffer {
+public:
+  /// A kernel may read `overread` bytes beyond the buffer.
+  GuardedBuffer(size_t size, size_t alignment, size_t overread, bool guardsEnd)
+      : filler(guardsEnd ? '\xA5' : '\x3C') {
+    size_t needed = alignTo(size, alignment) + overread;
+    size_t accessible = alignTo(needed, getpagesize());
+    void *start = mmap(nullptr, accessible + 2 * kGuardSize, PROT_NONE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+      throw std::bad_alloc();
+    pages = {static_cast<char *>(start) + kGuardSize, accessible};
+    protect(PROT_READ | PROT_WRITE);
+    std::ranges::fill(pages, filler);
+    bytes = pages.subspan(guardsEnd ? accessible - needed : 0, size);
+  }
+  GuardedBuffer(const GuardedBuffer &) = delete;
+  ~GuardedBuffer() {
+    munmap(pages.data() - kGuardSize, pages.size() + 2 * kGuardSize);
+  }
+
+  std::span<char> getBytes() const { return bytes; }
+
+  /// Copies `contents` in, and makes them read-only.
+  void freeze(const void *contents) {
+    std::copy_n(static_cast<const char *>(contents), bytes.size(),
+                bytes.data());
+    protect(PROT_READ);
+  }
+
+  /// Whether nothing has been written around the buffer.
+  bool isIntact() const {
+    auto isFiller = [&](char byte) { return byte == filler; };
+    return std::all_of(pages.data(), bytes.data(), isFiller) &&
+           std::all_of(std::to_address(bytes.end()),
+                       std::to_address(pages.end()), isFiller);
+  }
+
+private:
+  /// Address space is free, and a wrong stride goes further than one page.
+  static constexpr size_t kGuardSize = 1 << 20;
+
+  void protect(int access) {
+    if (mprotect(pages.data(), pages.size(), access) != 0)
+      throw std::bad_alloc();
+  }
+
+  char filler;
+  std::span<char> pages, bytes;
+};
+} // namespace
+
+bool GuardedContext::isRequested() {
+  const char *setting = std::getenv("QTENSOR_GUARD_PAGES");
+  return setting && std::string_view(setting) == "1";
+}
+
+std::vector<std::string> GuardedContext::runGuarded(Tensors tensors,
+                                                    bool guardsEnds) {
+  std::list<GuardedBuffer> buffers;
+  auto add = [&](qtm::Space space, size_t size,
+                 size_t alignment) -> GuardedBuffer & {
+    size_t overread = space == qtm::Space::Arena ? qtm::kArenaOverread : 0;
+    buffers.emplace_back(size, alignment, overread, guardsEnds);
+    getAddresses(space).push_back(buffers.back().getBytes().data());
+    return buffers.back();
+  };
+  for (qtm::Space space : qtm::EnumValuesSpace())
+    getAddresses(space).clear();
+  for (const qt_tensor &input : tensors.inputs)
+    add(qtm::Space::Input, countBytes(input), getDtypeInfo(input.dtype).size)
+        .freeze(input.data);
+  for (const qt_tensor &output : tensors.outputs)
+    add(qtm::Space::Output, countBytes(output),
+        getDtypeInfo(output.dtype).size);
+  for (const qtm::Extent *constant : *model.getVariant().constants())
+    add(qtm::Space::Constant, constant->size(), qtm::kAlignment)
+        .freeze(model.getData(*constant).data());
+  for (const qtm::ArenaBuffer *buffer : *model.getVariant().arena())
+    add(qtm::Space::Arena, sizes.evaluate(*buffer->bytes()), qtm::kAlignment);
+
+  runLaunches();
+  if (!std::ranges::all_of(buffers, &GuardedBuffer::isIntact))
+    throw Error(QT_BAD_MODEL, "a kernel wrote outside its buffers");
+  std::vector<std::string> outputs;
+  for (const qt_tensor &output : tensors.outputs)
+    outputs.emplace_back(getAddresses(qtm::Space::Output)[outputs.size()],
+                         countBytes(output));
+  return outputs;
+}
+
+void GuardedContext::runChecked(Tensors tensors) {
+  std::vector<std::string> outputs = runGuarded(tensors, /*guardsEnds=*/false);
+  if (outputs != runGuarded(tensors, /*guardsEnds=*/true))
+    throw Error(QT_BAD_MODEL,
+                "a result depends on memory that no kernel has written");
+  for (size_t index = 0; index < outputs.size(); ++index)
+    std::ranges::copy(outputs[index],
+                      static_cast<char *>(tensors.outputs[index].data));
+}

@@ -1,0 +1,264 @@
+//===- Verifier.cpp - Check a .qtm file -----------------------------------===//
+
+#include "Verifier.h"
+
+#include "CUDA/Device.h"
+#include "Dtype.h"
+#include "Error.h"
+#include "Memory.h"
+#include "qtensor/Support/Limits.h"
+
+#include <algorithm>
+#include <cstring>
+
+using namespace qtensor;
+using namespace qtensor::runtime;
+
+static void require(bool condition, const char *what) {
+  if (!condition)
+    throw Error(QT_BAD_MODEL, "the model is damaged: {}", what);
+}
+
+static Sections verifyHeader(std::string_view file) {
+  std::string_view magic(qtm::kMagic.data(), qtm::kMagic.size());
+  if (!magic.starts_with(file.substr(0, magic.size())))
+    throw Error(QT_BAD_MODEL, "this is not a .qtm file");
+  qtm::Header header;
+  if (file.size() < sizeof(header))
+    throw Error(QT_BAD_MODEL, "the model is truncated: it has only {} bytes",
+                file.size());
+  std::memcpy(&header, file.data(), sizeof(header));
+  if (header.version > qtm::kVersion)
+    throw Error(QT_UNSUPPORTED,
+                "the model has format version {}, which is newer than {}; "
+                "upgrade qtensor to run it",
+                header.version, qtm::kVersion);
+  if (file.size() < header.fileSize)
+    throw Error(QT_BAD_MODEL, "the model is truncated: it has {} of {} bytes",
+                file.size(), header.fileSize);
+  require(header.version != 0, "it has no format version");
+  require(file.size() == header.fileSize, "it is longer than its header says");
+  require(header.checksum == qtm::computeChecksum(file),
+          "its checksum does not match");
+
+  require(header.programSize < FLATBUFFERS_MAX_BUFFER_SIZE &&
+              qtm::getDataOffset(header.programSize) <= file.size(),
+          "its program does not fit in it");
+  const auto *start =
+      reinterpret_cast<const uint8_t *>(file.data() + sizeof(header));
+  flatbuffers::Verifier::Options options;
+  // The default is too few for the largest models. A table takes four bytes.
+  options.max_tables = header.programSize / 4;
+  flatbuffers::Verifier verifier(start, header.programSize, options);
+  require(qtm::VerifyProgramBuffer(verifier), "its program is malformed");
+  return {qtm::GetProgram(start),
+          file.substr(qtm::getDataOffset(header.programSize))};
+}
+
+/// Returns a product that is at most `kMaxBytes` in magnitude.
+static int64_t multiplyWithinLimit(int64_t lhs, int64_t rhs) {
+  int64_t product = 0;
+  require(!__builtin_mul_overflow(lhs, rhs, &product) &&
+              -limits::kMaxBytes <= product && product <= limits::kMaxBytes,
+          "a size is too large");
+  return product;
+}
+
+/// FlatBuffers checks only that a vector is aligned to four bytes.
+template <typename Struct>
+static void verifyAligned(const flatbuffers::Vector<const Struct *> &vector) {
+  require(vector.size() == 0 ||
+              reinterpret_cast<uintptr_t>(vector.Data()) % alignof(Struct) == 0,
+          "its program is misaligned");
+}
+
+namespace {
+class ProgramVerifier {
+public:
+  explicit ProgramVerifier(Sections sections)
+      : program(*sections.program), symbols(*program.symbols()),
+        data(sections.data) {}
+
+  void verify() const;
+
+private:
+  /// Returns the value of `term` when its symbols, which must be among the
+  /// first `numSymbols`, are at their bounds.
+  int64_t verifyTerm(const qtm::Size &term, uint32_t numSymbols) const;
+  int64_t verifySize(const qtm::Size &size) const;
+  void verifySymbols() const;
+  void verifyTensor(const qtm::Tensor &tensor) const;
+  void verifyInputsGiveSymbols() const;
+  void verifyExtent(const qtm::Extent &extent) const;
+  void verifyArena(const qtm::Variant &variant) const;
+  void verifyLaunch(const qtm::Variant &variant,
+                    const qtm::Launch &launch) const;
+  void verifyLoops(const qtm::Variant &variant) const;
+  void verifyVariant(const qtm::Variant &variant) const;
+
+  const qtm::Program &program;
+  const flatbuffers::Vector<flatbuffers::Offset<qtm::Symbol>> &symbols;
+  std::string_view data;
+};
+} // namespace
+
+int64_t ProgramVerifier::verifyTerm(const qtm::Size &term,
+                                    uint32_t numSymbols) const {
+  int64_t largest = multiplyWithinLimit(term.factor(), 1);
+  for (uint32_t index : *term.symbols()) {
+    require(index < numSymbols, "a size has a bad symbol");
+    largest = multiplyWithinLimit(largest, symbols.Get(index)->bound());
+  }
+  return largest;
+}
+
+int64_t ProgramVerifier::verifySize(const qtm::Size &size) const {
+  require(size.factor() >= 0, "a size is negative");
+  return verifyTerm(size, symbols.size());
+}
+
+void ProgramVerifier::verifySymbols() const {
+  // So a sum of terms cannot overflow.
+  constexpr size_t kMaxTerms = 1 << 16;
+  for (uint32_t index = 0; index < symbols.size(); ++index) {
+    const qtm::Symbol &symbol = *symbols.Get(index);
+    require(symbol.bound() >= 0 && symbol.least() >= 0,
+            "a symbol has a negative bound");
+    if (!symbol.terms()) {
+      require(index == 0 || !symbols.Get(index - 1)->terms(),
+              "its symbols are out of order");
+      continue;
+    }
+    require(symbol.divisor() > 0 && symbol.terms()->size() <= kMaxTerms,
+            "a symbol has a bad formula");
+    for (const qtm::Size *term : *symbol.terms())
+      verifyTerm(*term, index);
+  }
+}
+
+void ProgramVerifier::verifyTensor(const qtm::Tensor &tensor) const {
+  require(tensor.axes()->size() <= QT_MAX_RANK &&
+              tensor.element_type() <= qtm::ElementType::MAX,
+          "a tensor has a bad type");
+  auto bytes = static_cast<int64_t>(getDtypeInfo(getDtype(tensor)).size);
+  for (const qtm::Axis *axis : *tensor.axes())
+    bytes = multiplyWithinLimit(bytes, verifySize(*axis->size()));
+}
+
+void ProgramVerifier::verifyInputsGiveSymbols() const {
+  std::vector<bool> isGiven(symbols.size());
+  for (const qtm::Tensor *input : *program.inputs()) {
+    for (const qtm::Axis *axis : *input->axes()) {
+      const qtm::Size &size = *axis->size();
+      if (size.symbols()->size() == 0)
+        continue;
+      require(size.symbols()->size() == 1 && size.factor() == 1,
+              "the size of an input is a product");
+      isGiven[size.symbols()->Get(0)] = true;
+    }
+  }
+  for (uint32_t index = 0; index < symbols.size(); ++index)
+    require(isGiven[index] == !symbols.Get(index)->terms(),
+            "a symbol needs either an input or a formula");
+}
+
+void ProgramVerifier::verifyExtent(const qtm::Extent &extent) const {
+  require(extent.offset() <= data.size() &&
+              extent.size() <= data.size() - extent.offset(),
+          "some of its data lies outside it");
+  require(extent.offset() % qtm::kAlignment == 0,
+          "some of its data is misaligned");
+}
+
+void ProgramVerifier::verifyArena(const qtm::Variant &variant) const {
+  std::vector<int64_t> ends;
+  for (const qtm::ArenaBuffer *buffer : *variant.arena()) {
+    int64_t start = 0;
+    for (uint32_t below : *buffer->above()) {
+      require(below < ends.size(), "its arena is out of order");
+      start = std::max(start, ends[below]);
+    }
+    ends.push_back(start + verifySize(*buffer->bytes()));
+    require(ends.back() <= limits::kMaxBytes, "its arena is too large");
+  }
+  if (variant.checks())
+    for (const qtm::Check *check : *variant.checks())
+      require(check->flags() < ends.size(),
+              "a check names a buffer that does not exist");
+}
+
+void ProgramVerifier::verifyLaunch(const qtm::Variant &variant,
+                                   const qtm::Launch &launch) const {
+  std::array counts{program.inputs()->size(), program.outputs()->size(),
+                    variant.constants()->size(), variant.arena()->size()};
+  for (const qtm::Buffer *buffer : *launch.buffers()) {
+    auto space = static_cast<size_t>(buffer->space());
+    require(space < counts.size() && buffer->index() < counts[space],
+            "a launch names a buffer that does not exist");
+  }
+  // Work is counted in doubles, so it may be as large as it likes.
+  if (const qtm::Work *work = launch.work())
+    for (const auto *terms :
+         {work->integer_products(), work->float_products(), work->bytes()})
+      for (const qtm::Size *term : *terms)
+        for (uint32_t symbol : *term->symbols())
+          require(symbol < symbols.size(), "a size has a bad symbol");
+  if (!cuda::isForCUDA(variant))
+    return;
+  const qtm::Grid *grid = launch.grid();
+  require(grid && grid->items_per_block() > 0 &&
+              grid->items_per_block() <= limits::kMaxBytes &&
+              grid->repeats() >= 0 && grid->threads() > 0,
+          "a launch has a bad grid");
+  multiplyWithinLimit(verifySize(*grid->items()), grid->repeats());
+}
+
+void ProgramVerifier::verifyLoops(const qtm::Variant &variant) const {
+  // The ends of the schedule, and of the loops that a launch is in.
+  std::vector<uint32_t> ends{variant.launches()->size()};
+  for (uint32_t index = 0; index < ends.front(); ++index) {
+    while (index == ends.back())
+      ends.pop_back();
+    const qtm::Loop *loop = variant.launches()->Get(index)->loop();
+    if (!loop)
+      continue;
+    require(index < loop->end() && loop->end() <= ends.back() &&
+                loop->flag() < variant.arena()->size(),
+            "a loop lies outside its schedule");
+    require(std::ssize(ends) <= limits::kMaxNesting,
+            "its loops nest too deeply");
+    ends.push_back(loop->end());
+  }
+}
+
+void ProgramVerifier::verifyVariant(const qtm::Variant &variant) const {
+  verifyExtent(*variant.code());
+  if (cuda::isForCUDA(variant))
+    require(data.substr(variant.code()->offset(), variant.code()->size())
+                .ends_with('\0'),
+            "its PTX has no end");
+  verifyAligned(*variant.constants());
+  for (const qtm::Extent *constant : *variant.constants())
+    verifyExtent(*constant);
+  verifyArena(variant);
+  for (const qtm::Launch *launch : *variant.launches())
+    verifyLaunch(variant, *launch);
+  verifyLoops(variant);
+}
+
+void ProgramVerifier::verify() const {
+  verifySymbols();
+  for (const auto *tensors : {program.inputs(), program.outputs()})
+    for (const qtm::Tensor *tensor : *tensors)
+      verifyTensor(*tensor);
+  verifyInputsGiveSymbols();
+  require(program.variants()->size() != 0, "it has no code");
+  for (const qtm::Variant *variant : *program.variants())
+    verifyVariant(*variant);
+}
+
+Sections runtime::verifyFile(std::string_view file) {
+  Sections sections = verifyHeader(file);
+  ProgramVerifier(sections).verify();
+  return sections;
+}
