@@ -23,6 +23,9 @@ dependencies:
   - filelock
   - matplotlib-base
   - safetensors
+  # The wheel
+  - scikit-build-core
+  - patchelf
   # The demo and the benchmark
   - torchvision=0.28.0=cpu*
   - timm

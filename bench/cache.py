@@ -58,7 +58,7 @@ def _compile(source: Path, example: Tensor, output: Path) -> _Timing:
     # PT2E gives a module, which has its own examples.
     arguments = (model.module(),) if is_program else (model, examples)
     start = time.process_time()
-    importlib.import_module("qtensor._capture")
+    importlib.import_module("qtensor._capture.models")
     loaded = time.process_time()
     fast = qt.compile(*arguments, cache=output.parent)
     timing = _Timing(loaded - start, time.process_time() - loaded)

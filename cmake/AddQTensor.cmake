@@ -2,6 +2,16 @@
 # shared libraries and nothing links MLIR's static components.
 add_library(QTensorUpstream INTERFACE)
 target_link_libraries(QTensorUpstream INTERFACE MLIR LLVM)
+target_compile_features(QTensorUpstream INTERFACE
+  $<INSTALL_INTERFACE:cxx_std_20>)
+qtensor_install(QTensorUpstream Compiler)
+
+get_target_property(mlir_library MLIR LOCATION)
+execute_process(COMMAND ${CMAKE_READELF} -p .comment ${mlir_library}
+  OUTPUT_VARIABLE mlir_compilers COMMAND_ERROR_IS_FATAL ANY)
+if(NOT mlir_compilers MATCHES "clang version")
+  set(QTENSOR_MLIR_IS_FROM_GCC ON)
+endif()
 
 # One precompiled header of upstream MLIR serves every target that uses MLIR.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
@@ -10,11 +20,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # Without a timestamp the header is reproducible, so ccache can keep it.
   target_compile_options(QTensorPrecompiled PRIVATE
     "SHELL:-Xclang -fno-pch-timestamp")
-
-  get_target_property(mlir_library MLIR LOCATION)
-  execute_process(COMMAND ${CMAKE_READELF} -p .comment ${mlir_library}
-    OUTPUT_VARIABLE mlir_compilers COMMAND_ERROR_IS_FATAL ANY)
-  if(NOT mlir_compilers MATCHES "clang version")
+  if(QTENSOR_MLIR_IS_FROM_GCC)
     target_precompile_headers(QTensorPrecompiled PRIVATE
       ${PROJECT_SOURCE_DIR}/cmake/GCCTypeIDs.h)
   endif()
@@ -48,12 +54,17 @@ function(qtensor_use_mlir target)
   add_dependencies(${target} qtensor-headers)
 endfunction()
 
-# add_qtensor_library(name sources... [LINK libraries...])
+# add_qtensor_library(name [INTERNAL] sources... [LINK libraries...])
+#
+# An internal library is not installed.
 function(add_qtensor_library name)
-  cmake_parse_arguments(ARG "" "" LINK ${ARGN})
+  cmake_parse_arguments(ARG INTERNAL "" LINK ${ARGN})
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
-  target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  target_link_libraries(${name} PUBLIC ${ARG_LINK} QTensorUpstream)
   qtensor_use_mlir(${name})
+  if(NOT ARG_INTERNAL)
+    qtensor_install(${name} Compiler)
+  endif()
 endfunction()
 
 # add_qtensor_tool(name sources... [LINK libraries...])

@@ -16,15 +16,21 @@ foreach(source ${sources})
 endforeach()
 
 # What an installer would write, by which torch.compile finds its backend.
-set(metadata ${PROJECT_BINARY_DIR}/python/qtensor.dist-info)
-file(CONFIGURE OUTPUT ${metadata}/METADATA
-  CONTENT "Metadata-Version: 2.1\nName: qtensor\nVersion: ${PROJECT_VERSION}\n")
-configure_file(entry_points.txt ${metadata}/entry_points.txt COPYONLY)
+set(metadata ${PROJECT_BINARY_DIR}/python/qtensor_mlir.dist-info)
+file(CONFIGURE OUTPUT ${metadata}/METADATA CONTENT
+  "Metadata-Version: 2.1\nName: qtensor-mlir\nVersion: ${PROJECT_VERSION}\n")
+file(CONFIGURE OUTPUT ${metadata}/entry_points.txt CONTENT
+  "[torch_dynamo_backends]\nqtensor = qtensor._dynamo:backend\n")
+
+file(CONFIGURE OUTPUT ${package}/_build.py CONTENT [[
+VERSION = "@PROJECT_VERSION@"
+TORCH_VERSION = "@Torch_VERSION_MAJOR@.@Torch_VERSION_MINOR@"
+]])
 
 function(add_qtensor_extension name sources)
   list(TRANSFORM sources PREPEND bindings/)
   nanobind_add_module(${name} NB_STATIC NB_SUPPRESS_WARNINGS NOSTRIP NOMINSIZE
-    PROTECT_STACK NB_DOMAIN qtensor ${sources})
+    STABLE_ABI PROTECT_STACK NB_DOMAIN qtensor ${sources})
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
   target_link_libraries(${name} PRIVATE ${ARGN})
 endfunction()
@@ -35,3 +41,14 @@ add_qtensor_extension(_compiler "Compiler.cpp;Importer.cpp"
 add_qtensor_extension(_torchscript TorchScript.cpp QTensorTorchScript)
 qtensor_use_mlir(_compiler)
 qtensor_use_mlir(_torchscript)
+
+# What a wheel holds besides the package's sources.
+configure_file(Wheel.cmake.in Wheel.cmake.in @ONLY)
+file(GENERATE OUTPUT Wheel.cmake
+  INPUT ${CMAKE_CURRENT_BINARY_DIR}/Wheel.cmake.in)
+install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/Wheel.cmake
+  COMPONENT Wheel EXCLUDE_FROM_ALL)
+install(FILES ${package}/_build.py
+  DESTINATION qtensor COMPONENT Wheel EXCLUDE_FROM_ALL)
+install(FILES ${PROJECT_SOURCE_DIR}/include/qtensor-c/Runtime.h
+  DESTINATION qtensor/include/qtensor-c COMPONENT Wheel EXCLUDE_FROM_ALL)

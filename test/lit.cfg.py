@@ -7,7 +7,7 @@ import lit.formats
 
 config.name = "qtensor"
 config.test_format = lit.formats.ShTest()
-config.suffixes = [".mlir"]
+config.suffixes = [".mlir", ".test"]
 config.excludes = ["Inputs", "python"]
 config.test_source_root = str(Path(__file__).parent)
 
@@ -15,3 +15,10 @@ config.test_source_root = str(Path(__file__).parent)
 llvm_tools = Path(config.llvm_tools_dir)
 paths = [config.tools_dir, llvm_tools, llvm_tools.parent / "libexec" / "llvm"]
 config.environment["PATH"] = os.pathsep.join([*map(str, paths), config.environment["PATH"]])
+
+config.substitutions.append(("%plugin", f"{config.library_dir}/libqtensor_plugin.so"))
+config.substitutions.append(("%llvm_library_dir", config.llvm_library_dir))
+
+if config.sanitizers:
+    config.available_features.add("sanitizers")
+    config.environment["ASAN_OPTIONS"] = os.environ.get("ASAN_OPTIONS", "")

@@ -1,11 +1,21 @@
-add_qtensor_library(QTensorToolSupport
+add_qtensor_library(QTensorToolSupport INTERNAL
   common/Driver.cpp common/InputOptions.cpp LINK QTensorImport)
 target_include_directories(QTensorToolSupport PUBLIC common)
 
 add_qtensor_tool(qt-opt qt-opt/qt-opt.cpp LINK QTensorCompiler)
+add_qtensor_tool(qt-lsp qt-lsp/qt-lsp.cpp LINK QTensorCompiler)
 add_qtensor_tool(qt-translate qt-translate/qt-translate.cpp
   LINK QTensorToolSupport QTensorTorchScript)
 add_qtensor_tool(qt-compile qt-compile/qt-compile.cpp
   LINK QTensorCompiler QTensorToolSupport QTensorTorchScript)
+
+add_library(QTensorPlugin MODULE plugin/Plugin.cpp)
+qtensor_use_mlir(QTensorPlugin)
+target_link_libraries(QTensorPlugin PRIVATE QTensorCompiler)
+set_target_properties(QTensorPlugin PROPERTIES OUTPUT_NAME qtensor_plugin)
+
+foreach(target qt-compile qt-lsp qt-opt qt-translate QTensorPlugin)
+  qtensor_install(${target} Compiler)
+endforeach()
 
 add_subdirectory(qt-run)

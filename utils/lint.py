@@ -74,13 +74,13 @@ def tidy_and_stamp(stamps: dict[str, Path]) -> bool:
 
 
 def tidy_all(sources: list[Path]) -> bool:
-    """Checks the sources that have not yet passed, in a batch for each directory and flags."""
-    batches: dict[tuple[Path, str], dict[str, Path]] = defaultdict(dict)
+    """Checks the sources that have not yet passed, in a batch for each target."""
+    batches: dict[str, dict[str, Path]] = defaultdict(dict)
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         file = Path(entry["file"])
         if file in sources and not (stamp := find_stamp(entry)).exists():
-            flags, _, _ = entry["command"].partition(" -o ")
-            batches[file.parent, flags][entry["file"]] = stamp
+            target, _, _ = entry["output"].partition(".dir/")
+            batches[target][entry["file"]] = stamp
     largest_first = sorted(batches.values(), key=len, reverse=True)
     print(f"clang-tidy: {sum(map(len, largest_first))} files to check", flush=True)
     TIDY_STAMPS.mkdir(exist_ok=True)

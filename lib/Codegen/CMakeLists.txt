@@ -2,24 +2,26 @@ add_qtensor_library(QTensorCodegen
   Combiner.cpp
   Contraction.cpp
   EmitLLVM.cpp
-  FormKernels.cpp
-  FuseElementwise.cpp
-  FuseRows.cpp
-  KernelBuilder.cpp
-  KernelContents.cpp
-  KernelRewriter.cpp
-  Layouts.cpp
-  LoopNest.cpp
-  Packing.cpp
-  PairFactors.cpp
-  PlanArena.cpp
-  RowGroup.cpp
-  RowReduction.cpp
-  SymbolicShapes.cpp
+  Schedule/FormKernels.cpp
+  Schedule/FuseElementwise.cpp
+  Schedule/FuseRows.cpp
+  Schedule/KernelBuilder.cpp
+  Schedule/KernelContents.cpp
+  Schedule/Layouts.cpp
+  Schedule/PairFactors.cpp
+  Schedule/PlanArena.cpp
+  Schedule/SymbolicShapes.cpp
   Target.cpp
-  TileEmitter.cpp
-  TileMemory.cpp
-  TileRows.cpp
+  Tiles/KernelRewriter.cpp
+  Tiles/LoopNest.cpp
+  Tiles/Packing.cpp
+  Tiles/RowGroup.cpp
+  Tiles/RowReduction.cpp
+  Tiles/TileDots.cpp
+  Tiles/TileEmitter.cpp
+  Tiles/TileMemory.cpp
+  Tiles/TileRows.cpp
+  Tiles/TileValues.cpp
   LINK QTensorExecDialect)
 
 add_qtensor_library(QTensorCodegenCPU

@@ -1,4 +1,15 @@
 add_qtensor_library(QTensorCompiler
-  Compiler.cpp ModelWriter.cpp Pipelines.cpp Report.cpp Taps.cpp
-  LINK QTensorCodegenCPU QTensorCodegenCUDA QTensorToLinalg QTensorTransforms)
-target_link_libraries(QTensorCompiler PRIVATE QTensorFormat)
+  Compiler.cpp
+  ModelLimits.cpp
+  ModelWriter.cpp
+  Pipelines.cpp
+  Report.cpp
+  Taps.cpp
+  LINK
+  QTensorCodegenCPU
+  QTensorCodegenCUDA
+  QTensorQuantConversion
+  QTensorToLinalg
+  QTensorTransforms)
+target_link_libraries(QTensorCompiler PRIVATE
+  $<BUILD_LOCAL_INTERFACE:QTensorFormat>)

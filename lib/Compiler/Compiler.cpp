@@ -2,12 +2,14 @@
 
 #include "qtensor/Compiler/Compiler.h"
 
+#include "ModelLimits.h"
 #include "ModelWriter.h"
 #include "qtensor/Codegen/CPU/MachineCode.h"
 #include "qtensor/Codegen/CUDA/PTX.h"
 #include "qtensor/Support/EntryFunction.h"
 #include "qtensor/Support/FloatEnvironment.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -27,6 +29,9 @@ OwningOpRef<ModuleOp> qtensor::parseModel(llvm::MemoryBufferRef source,
   // Some editors put a byte order mark in front of UTF-8 text.
   StringRef contents = source.getBuffer();
   contents.consume_front("\xEF\xBB\xBF");
+  if (!isBytecode(source) &&
+      failed(verifyBrackets(contents, source.getBufferIdentifier(), context)))
+    return nullptr;
   sources.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBuffer(contents, source.getBufferIdentifier()),
       SMLoc());
@@ -61,6 +66,8 @@ static void buildBackEnd(OpPassManager &pm, const Target &target) {
 
 LogicalResult qtensor::lowerTo(ModuleOp module, Stage stage,
                                const CompileOptions &options) {
+  if (!getEntryFunction(module) || failed(verifyOpLimits(module)))
+    return failure();
   DefaultFloatEnvironment environment;
   PassManager pm(module.getContext());
   buildFrontEnd(pm, stage, options.frontEnd);

@@ -24,6 +24,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -112,11 +113,12 @@ void qtensor::buildCUDALowering(OpPassManager &pm) {
 }
 
 void qtensor::registerDialects(DialectRegistry &registry) {
-  registry.insert<QTensorDialect, exec::ExecDialect, arith::ArithDialect,
-                  func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
-                  math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
-                  tensor::TensorDialect, vector::VectorDialect, gpu::GPUDialect,
-                  nvgpu::NVGPUDialect, NVVM::NVVMDialect>();
+  registry
+      .insert<QTensorDialect, exec::ExecDialect, arith::ArithDialect,
+              func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
+              math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
+              tensor::TensorDialect, vector::VectorDialect, gpu::GPUDialect,
+              nvgpu::NVGPUDialect, NVVM::NVVMDialect, quant::QuantDialect>();
   registerNVVMDialectTranslation(registry);
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);

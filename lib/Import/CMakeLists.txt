@@ -33,10 +33,11 @@ add_qtensor_library(QTensorImport
   LINK QTensorDialect QTensorExecDialect QTensorTransforms)
 
 # LibTorch's headers are slow to compile, so few files include them.
-add_qtensor_library(QTensorTorchScript
+add_qtensor_library(QTensorTorchScript INTERNAL
   TorchScript/Archive.cpp
   TorchScript/Constants.cpp
   TorchScript/ControlFlow.cpp
+  TorchScript/Forward.cpp
   TorchScript/Reader.cpp
   TorchScript/SourceLines.cpp
   TorchScript/Values.cpp

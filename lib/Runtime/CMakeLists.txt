@@ -27,3 +27,7 @@ endif()
 set_target_properties(QTensorRuntime PROPERTIES OUTPUT_NAME qtensor_runtime)
 target_link_libraries(QTensorRuntime PRIVATE
   QTensorFormat Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(QTensorRuntime PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+qtensor_make_portable(QTensorRuntime)
+qtensor_install(QTensorRuntime Runtime)

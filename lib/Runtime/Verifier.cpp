@@ -59,7 +59,7 @@ static Sections verifyHeader(std::string_view file) {
 static int64_t multiplyWithinLimit(int64_t lhs, int64_t rhs) {
   int64_t product = 0;
   require(!__builtin_mul_overflow(lhs, rhs, &product) &&
-              -limits::kMaxBytes <= product && product <= limits::kMaxBytes,
+              -qtlimits::kMaxBytes <= product && product <= qtlimits::kMaxBytes,
           "a size is too large");
   return product;
 }
@@ -179,7 +179,7 @@ void ProgramVerifier::verifyArena(const qtm::Variant &variant) const {
       start = std::max(start, ends[below]);
     }
     ends.push_back(start + verifySize(*buffer->bytes()));
-    require(ends.back() <= limits::kMaxBytes, "its arena is too large");
+    require(ends.back() <= qtlimits::kMaxBytes, "its arena is too large");
   }
   if (variant.checks())
     for (const qtm::Check *check : *variant.checks())
@@ -207,7 +207,7 @@ void ProgramVerifier::verifyLaunch(const qtm::Variant &variant,
     return;
   const qtm::Grid *grid = launch.grid();
   require(grid && grid->items_per_block() > 0 &&
-              grid->items_per_block() <= limits::kMaxBytes &&
+              grid->items_per_block() <= qtlimits::kMaxBytes &&
               grid->repeats() >= 0 && grid->threads() > 0,
           "a launch has a bad grid");
   multiplyWithinLimit(verifySize(*grid->items()), grid->repeats());
@@ -225,7 +225,7 @@ void ProgramVerifier::verifyLoops(const qtm::Variant &variant) const {
     require(index < loop->end() && loop->end() <= ends.back() &&
                 loop->flag() < variant.arena()->size(),
             "a loop lies outside its schedule");
-    require(std::ssize(ends) <= limits::kMaxNesting,
+    require(std::ssize(ends) <= qtlimits::kMaxNesting,
             "its loops nest too deeply");
     ends.push_back(loop->end());
   }

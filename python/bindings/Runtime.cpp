@@ -2,6 +2,7 @@
 
 #include "qtensor-c/Runtime.h"
 #include "Common.h"
+#include "qtensor/Support/AtomicFile.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/pair.h>
@@ -246,6 +247,14 @@ private:
 
 } // namespace
 
+/// Returns `errno`, or 0.
+static int writeAtomically(const std::filesystem::path &path,
+                           const nb::bytes &file) {
+  std::string_view contents(file.c_str(), file.size());
+  return withoutGIL([&] { return qtfile::writeAtomically(path, contents); })
+      .value();
+}
+
 // NOLINTBEGIN(performance-unnecessary-value-param): the macro declares it.
 NB_MODULE(_runtime, module) {
   nb::class_<ModelFile>(module, "ModelFile")
@@ -263,5 +272,6 @@ NB_MODULE(_runtime, module) {
       .def("limits", &Executable::findLimits)
       .def("enqueue", &Executable::enqueue)
       .def_prop_ro("device", &Executable::getDevice);
+  module.def("write_atomically", writeAtomically);
 }
 // NOLINTEND(performance-unnecessary-value-param)

@@ -3,10 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ._build import VERSION as __version__  # noqa: F401
 from ._compile import available_targets, compile
 from ._errors import CompileError, CompileWarning, EpsWarning, LoadError
+from ._interface.outputs import ModelOutput
 from ._model import CompiledModel, load
-from ._outputs import ModelOutput
 from ._report import Report, ReportRow
 
 if TYPE_CHECKING:
@@ -28,8 +29,6 @@ if TYPE_CHECKING:
     from ._quantize import quantize
     from ._stacking import get_stack_strides, stack_or_none, unbind
     from .named import NamedTensor
-
-__version__ = "0.1.0"
 
 # The modules that import PyTorch, which are loaded when one of their names is first used.
 _LAZY = {

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from ._examples import read_examples
+from ._capture.examples import read_examples
 
 
 class Batch(NamedTuple):

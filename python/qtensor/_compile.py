@@ -8,44 +8,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from ._arrays import Array
 from ._cache import Cache, Entry
-from ._errors import CompileError, CompileWarning, LoadError
-from ._model import CompiledModel, Engine, PathLike, Unloaded, check_threads, open_executable
-from ._signature import AxisNames
+from ._engines import Engine, Interpreter, open_contents
+from ._errors import CompileWarning
+from ._interface.signature import AxisNames
+from ._model import CompiledModel, PathLike, check_threads
 
 if TYPE_CHECKING:
-    from ._compiler import Module
     from ._source import Source
 
 # The stage that each reference target interprets.
 _REFERENCE_STAGES = {"reference": "integer", "reference:checked": "checked"}
-
-
-class _Interpreter:
-    def __init__(self, module: Module, target: str) -> None:
-        if not module.is_interpretable:
-            raise CompileError(
-                "error: the reference interpreter runs qtensor ops, with float32, integer or "
-                "boolean inputs and results"
-            )
-        self._module = module
-        self.target = target
-        self.input_dtypes = module.input_dtypes
-        self.input_tree = module.input_tree
-        self.result_tree = module.result_tree
-
-    def run(self, inputs: Sequence[Array], /) -> list[Array]:
-        return self._module.run(inputs)
-
-    def profile(self, inputs: Sequence[Array], /) -> list[tuple[str, float]]:
-        raise ValueError("a reference model cannot be timed; compile it for a CPU target")
-
-    def limits(self) -> list[tuple[str, float, float]]:
-        raise ValueError("a reference model has no limits; compile it for a CPU target")
-
-    def to_bytes(self) -> bytes:
-        raise ValueError("a reference model cannot be saved; compile it for a CPU target")
 
 
 def _to_mlir(
@@ -63,7 +36,10 @@ def _to_mlir(
             raise ValueError("an MLIR file gives its own names and dynamic sizes")
         return path.read_bytes(), str(path)
 
-    from ._capture import Capture
+    from ._pytorch import require_pytorch
+
+    require_pytorch()
+    from ._capture.models import Capture
 
     name = str(path or "<model>")
     capture = Capture(name, names, dynamic, strict)
@@ -79,16 +55,6 @@ def _generate(source: Source, cache: Cache | None) -> Entry:
     if cache:
         cache.put(key, entry)
     return entry
-
-
-def _open(contents: bytes, targets: Sequence[str], threads: int | None) -> Engine:
-    try:
-        return open_executable(contents, threads)
-    except LoadError as error:
-        # A model for a GPU is often compiled on a machine that has none, and one for Arm always is.
-        if not any(target.startswith(("cuda", "cpu:neon")) for target in targets):
-            raise
-        return Unloaded(contents, str(error))
 
 
 def compile(
@@ -144,13 +110,15 @@ def compile(
     engine: Engine
     if reference_stage:
         module = source.lowered(reference_stage)
-        engine, messages = _Interpreter(module, targets[0]), module.warnings
+        engine, messages = Interpreter(module, targets[0]), module.warnings
     else:
         executable, messages = _generate(source, chosen_cache)
-        engine = _open(executable, targets, threads)
+        # A model for a GPU is often compiled on a machine that has none, and one for Arm always is.
+        must_run = not any(target.startswith(("cuda", "cpu:neon")) for target in targets)
+        engine = open_contents(executable, threads, must_run)
     for message in messages:
         warnings.warn(message, CompileWarning, stacklevel=2)
-    return CompiledModel(engine, source)
+    return CompiledModel(engine, source, threads)
 
 
 def available_targets() -> list[str]:

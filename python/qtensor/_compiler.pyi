@@ -2,7 +2,7 @@ import enum
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ._arrays import Array
+from ._interface.arrays import Array
 
 # A file, a line in it, and a module path.
 _Where = tuple[bytes, int, str]

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import json
 import os
-import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, Self
 
-from ._arrays import Array, check_dtype, converter_like, to_dlpack
-from ._calls import CallTree
+from . import _runtime
+from ._engines import Engine, Unloaded, open_contents
 from ._errors import LoadError
-from ._gpu_arrays import Library, gpu_library_of
+from ._interface.arrays import check_dtype, converter_like, to_dlpack
+from ._interface.calls import CallTree
+from ._interface.gpu_arrays import Library, gpu_library_of
+from ._interface.trees import nest
 from ._report import Report, limit_modules, make_report, time_modules
-from ._trees import nest
 
 if TYPE_CHECKING:
     from ._source import Source
@@ -22,62 +23,15 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 
-class Engine(Protocol):
-    """Runs a model on flat lists of DLPack arrays: the runtime, or the reference interpreter."""
-
-    @property
-    def target(self) -> str: ...
-
-    @property
-    def input_dtypes(self) -> list[str]: ...
-
-    @property
-    def input_tree(self) -> str | None: ...
-
-    @property
-    def result_tree(self) -> str | None: ...
-
-    def run(self, inputs: Sequence[Any], /) -> list[Array]: ...
-
-    def profile(self, inputs: Sequence[Any], /) -> list[tuple[str, float]]: ...
-
-    def limits(self) -> list[tuple[str, float, float]]: ...
-
-    def to_bytes(self) -> bytes: ...
-
-
-class Unloaded:
-    """An engine for a model that this machine cannot run, but that can still be saved."""
-
-    def __init__(self, contents: bytes, reason: str) -> None:
-        from . import _runtime
-
-        file = _runtime.ModelFile(contents)
-        self._file = file
-        self._reason = reason
-        self.target = file.target
-        self.input_dtypes = file.input_dtypes
-        self.input_tree = file.input_tree
-        self.result_tree = file.result_tree
-
-    def run(self, inputs: object, /) -> NoReturn:
-        raise LoadError(self._reason)
-
-    profile = run
-
-    def limits(self) -> NoReturn:
-        raise LoadError(self._reason)
-
-    def to_bytes(self) -> bytes:
-        return self._file.to_bytes()
-
-
 class CompiledModel:
     """What `compile` and `load` return. Call it like the model that it came from."""
 
-    def __init__(self, engine: Engine, source: Source | None = None) -> None:
+    def __init__(
+        self, engine: Engine, source: Source | None = None, threads: int | None = None
+    ) -> None:
         self._engine = engine
         self._source = source
+        self._threads = threads
         self._dtypes = engine.input_dtypes
         self._flat_labels = [f"input {index}" for index in range(len(self._dtypes))]
         self._is_nested = engine.input_tree is not None
@@ -95,6 +49,17 @@ class CompiledModel:
 
     def __repr__(self) -> str:
         return f"<qtensor.CompiledModel for {self.target}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the .qtm file, and so unpickles as if that had been loaded."""
+        return _unpickle, (self._engine.to_bytes(), self._threads)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """A model never changes, so its copies may share it."""
+        return self
 
     def _flatten(self, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the tensors of a call, by their labels."""
@@ -182,17 +147,9 @@ class CompiledModel:
         return make_report(self._source.lowered("integer").report(), times, limits)
 
     def save(self, path: PathLike) -> None:
-        """Writes a .qtm file. If that fails, a file that was at `path` stays as it was."""
-        contents = self._engine.to_bytes()
-        destination = Path(path).resolve()
-        partial = destination.with_name(f".{uuid.uuid4().hex}.qtm")
-        try:
-            partial.write_bytes(contents)
-            partial.replace(destination)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        finally:
-            partial.unlink(missing_ok=True)
+        """Writes a .qtm file. After a failure or a kill, a file that was at `path` is as it was."""
+        if error := _runtime.write_atomically(Path(path), self._engine.to_bytes()):
+            raise OSError(error, os.strerror(error), os.fspath(path))
 
     def mlir(self, stage: str, *, weights: bool = True) -> str:
         """Returns the IR at "imported", "checked", "integer", "linalg" or "target".
@@ -204,10 +161,9 @@ class CompiledModel:
         return self._source.lowered(stage).print(weights)
 
 
-def open_executable(file: bytes | Path, threads: int | None) -> Engine:
-    from . import _runtime
-
-    return _runtime.Executable(file, threads or 0)
+def _unpickle(contents: bytes, threads: int | None) -> CompiledModel:
+    # A worker pool hangs if unpickling fails, so a model that cannot run here fails when called.
+    return CompiledModel(open_contents(contents, threads, must_run=False), threads=threads)
 
 
 def check_threads(threads: int | None) -> None:
@@ -225,6 +181,6 @@ def load(path: PathLike, *, threads: int | None = None) -> CompiledModel:
     # The runtime reads the file, which saves a copy. This raises the usual OSError if it cannot.
     Path(path).open("rb").close()
     try:
-        return CompiledModel(open_executable(Path(path), threads))
+        return CompiledModel(_runtime.Executable(Path(path), threads or 0), threads=threads)
     except LoadError as error:
         raise LoadError(f"{os.fspath(path)}: {error}") from None

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ._arrays import Array
+from ._interface.arrays import Array
 
 class ModelFile:
     def __init__(self, contents: bytes, /) -> None: ...
@@ -29,3 +29,5 @@ class Executable(ModelFile):
     ) -> None: ...
     @property
     def device(self) -> int | None: ...
+
+def write_atomically(path: Path, contents: bytes, /) -> int: ...

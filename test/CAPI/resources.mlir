@@ -1,6 +1,9 @@
 // RUN: qt-compile %s -o %t.qtm
 // RUN: qt-resources-test %t.qtm | FileCheck %s
 
+// The program replaces malloc, as a sanitizer does.
+// UNSUPPORTED: sanitizers
+
 !x = !qtensor.tensor<[?batch(64), 256], f32>
 !rows = !qtensor.tensor<[?batch(64), 1], f32>
 !columns = !qtensor.tensor<[1, 256], f32>

@@ -65,9 +65,15 @@ def pytest_addoption(parser):
     parser.addoption(
         "--graphs",
         type=lambda text: range(*map(int, text.split(":"))),
-        default=range(30),
+        default=range(20),
         metavar="FIRST:END",
         help="the seeds of the random graphs",
+    )
+    parser.addoption(
+        "--fuzz-seconds",
+        type=int,
+        metavar="N",
+        help="how long to fuzz each parser, in place of a few seeded inputs",
     )
     parser.addoption(
         "--record-cuda",

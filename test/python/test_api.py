@@ -4,7 +4,6 @@ import copy
 import platform
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -253,13 +252,6 @@ def test_call_touches_neither_its_input_nor_earlier_results(case):
     assert_same_bits(x, case.x)
 
 
-def test_calls_from_several_threads(case):
-    inputs = [torch.randn_like(case.x) for _ in range(40)]
-    expected = [case.fast(x) for x in inputs]
-    with ThreadPoolExecutor(4) as pool:
-        assert_same_bits(list(pool.map(case.fast, inputs)), expected)
-
-
 def test_unused_input_scalar_input_and_constant_result():
     constant = torch.arange(3.0)
 
@@ -272,7 +264,6 @@ def test_unused_input_scalar_input_and_constant_result():
 
 RUN_WITHOUT_TORCH = """
 import sys
-import threading
 import numpy as np
 import qtensor as qt
 

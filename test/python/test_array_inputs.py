@@ -10,7 +10,7 @@ import torch
 
 import qtensor as qt
 import qtensor.array as qa
-from qtensor._arrays import converter_like, to_numpy
+from qtensor._interface.arrays import converter_like, to_numpy
 from support.backends import BUILT_IN, libraries_on_path, native  # noqa: F401
 
 IMAGE = np.random.default_rng(0).integers(-9, 9, (2, 3, 4, 5)).astype("float32")

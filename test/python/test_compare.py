@@ -18,7 +18,7 @@ from torch.ao.quantization import quantize_fx
 
 import qtensor as qt
 import qtensor.array as qa
-from qtensor._compare import _statistics
+from qtensor._compare import statistics
 from support.float_networks import Encoder, Residual, images, relative_error, tokens
 
 ops = torch.ops.quantized_decomposed
@@ -223,12 +223,12 @@ def test_bad_arguments(tmp_path):
 @pytest.mark.parametrize("kind", [np.array, torch.tensor])
 def test_statistics(kind):
     def error(actual, expected):
-        return _statistics.relative_error(qa.Tensor(kind(actual)), qa.Tensor(kind(expected)))
+        return statistics.relative_error(qa.Tensor(kind(actual)), qa.Tensor(kind(expected)))
 
     assert error([3e30, 5e30], [3e30, 4e30]) == pytest.approx(0.2)
     assert error([0.0], [0.0]) == 0
     assert error([1.0], [0.0]) == error([math.nan], [1.0]) == math.inf
-    assert _statistics.share_outside(qa.Tensor(kind([-2.0, -1.0, 1.0, 3.0, 0.0])), -1, 1) == 0.4
+    assert statistics.share_outside(qa.Tensor(kind([-2.0, -1.0, 1.0, 3.0, 0.0])), -1, 1) == 0.4
 
 
 ODD_NAME = "<b>[red]$\\x$ &amp;\x1b[2J"

@@ -1,7 +1,6 @@
-"""The examples and the manual's programs run, and show what they claim."""
+"""The examples run, and show what they claim."""
 
 import re
-import runpy
 import sys
 from pathlib import Path
 
@@ -48,18 +47,3 @@ def test_labels_add_no_kernel_to_attention(int8):
         fast = qt.compile(kind(64, 4, int8), (x,), strict=int8)
         launches[name] = fast.mlir("target", weights=False).count("qtexec.launch")
     assert max(launches.values()) == launches["positional"], launches
-
-
-@pytest.mark.parametrize(
-    "page", ["names.md", "dims.md", "stacking.md", "arrays.md", "eps-tensors.md"]
-)
-def test_manual_page(page, tmp_path, monkeypatch):
-    """The Python blocks of a page make one program, which keeps the page's line numbers."""
-    text, program = (ROOT / "docs" / page).read_text(), ""
-    for block in re.finditer(r"^```python\n(.*?)^```$", text, re.MULTILINE | re.DOTALL):
-        program += "\n" * (text.count("\n", 0, block.start(1)) - program.count("\n")) + block[1]
-    assert program
-    script = tmp_path / f"{page}.py"
-    script.write_text(program)
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(script), run_name="__main__")

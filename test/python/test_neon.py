@@ -13,6 +13,8 @@ from support.sizes import Shapes
 
 SOURCE, RESULT = Grid(1 / 8, 77), Grid(3.7, 120)
 
+pytestmark = pytest.mark.unsanitized
+
 
 def on_neon(model, *inputs, **options):
     """A function that returns the result on which the interpreter and the emulator agree."""

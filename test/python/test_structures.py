@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import qtensor as qt
-from qtensor._arrays import to_numpy
+from qtensor._interface.arrays import to_numpy
 from support.running import Everywhere, assert_same_bits, interpret, trace
 
 

@@ -209,7 +209,7 @@ def test_bad_compile_option(case, options, words, tmp_path):
 
 @pytest.mark.parametrize(
     ("array", "words"),
-    [(np.zeros((2, 3, 8, 13), np.float32), "13"), (np.zeros((2, 3, 8, 8)), "float32")],
+    [(np.zeros((2, 3, 8, 13), np.float32), "13"), (np.zeros((2, 3, 8, 8), np.int32), "float32")],
     ids=["shape", "dtype"],
 )
 def test_run_refuses_the_wrong_array(case, array, words, tmp_path):

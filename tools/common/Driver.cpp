@@ -2,10 +2,10 @@
 
 #include "Driver.h"
 
+#include "qtensor/Support/AtomicFile.h"
 #include "qtensor/Support/DiagnosticCollector.h"
 
 #include "mlir/Support/FileUtilities.h"
-#include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/WithColor.h"
 
@@ -36,11 +36,9 @@ int qtensor::transformFile(
   if (failed(output))
     return EXIT_FAILURE;
 
-  // This writes a temporary file, and renames it once it is whole.
-  if (llvm::Error error = llvm::writeToOutput(outputPath, [&](raw_ostream &os) {
-        os << *output;
-        return llvm::Error::success();
-      }))
-    return fail("cannot write " + toString(std::move(error)));
+  if (outputPath == "-")
+    llvm::outs() << *output;
+  else if (std::error_code error = qtfile::writeAtomically(outputPath, *output))
+    return fail("cannot write '" + outputPath + "': " + error.message());
   return EXIT_SUCCESS;
 }

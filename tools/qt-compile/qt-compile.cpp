@@ -54,8 +54,8 @@ int main(int argc, char **argv) {
   cl::list<std::string> targets(
       "target", cl::CommaSeparated, cl::cat(category),
       cl::desc("cpu (this machine, the default), cpu:generic, cpu:avx2, "
-               "cpu:avx512vnni or cpu:neon; with several, the best is picked "
-               "at load"));
+               "cpu:avx512vnni, cpu:neon, cuda, cuda:sm_80 or cuda:sm_90; with "
+               "several, the best is picked at load"));
   cl::opt<bool> strict(
       "strict", cl::cat(category),
       cl::desc("Reject lost eps, and any weights that are left in float"));

@@ -1,3 +1,9 @@
 # Like the runtime, qt-run needs neither LLVM nor PyTorch.
-add_executable(qt-run Npy.cpp Timing.cpp qt-run.cpp)
-target_link_libraries(qt-run PRIVATE QTensorRuntime)
+add_library(QTensorNpy STATIC Npy.cpp)
+target_include_directories(QTensorNpy INTERFACE .)
+target_link_libraries(QTensorNpy PUBLIC QTensorRuntime)
+
+add_executable(qt-run Timing.cpp qt-run.cpp)
+target_link_libraries(qt-run PRIVATE QTensorNpy)
+qtensor_make_portable(qt-run)
+qtensor_install(qt-run Runtime)

@@ -2,8 +2,11 @@
 
 #include "Npy.h"
 
+#include "qtensor/Support/AtomicFile.h"
+
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <format>
 #include <fstream>
@@ -18,13 +21,14 @@ using namespace std::string_view_literals;
 constexpr std::string_view kMagic = "\x93NUMPY"sv;
 /// NumPy refuses longer headers too.
 constexpr size_t kMaxHeaderSize = 10'000;
+constexpr std::string_view kFloat64 = "f8";
 
 /// The header's code for each `qt_dtype`, less the mark of its byte order.
 constexpr std::array<std::string_view, QT_BOOL + 1> kTypeCodes{
     "f4", "u1", "i1", "i2", "i4", "i8", "b1"};
 
-static size_t countBytes(qt_dtype dtype, const std::vector<int64_t> &shape) {
-  size_t count = qt_dtype_size(dtype);
+static size_t countBytes(size_t width, const std::vector<int64_t> &shape) {
+  size_t count = width;
   for (int64_t size : shape)
     if (__builtin_mul_overflow(count, size, &count))
       throw std::runtime_error("an array has too many elements");
@@ -32,7 +36,8 @@ static size_t countBytes(qt_dtype dtype, const std::vector<int64_t> &shape) {
 }
 
 Array::Array(qt_dtype dtype, std::vector<int64_t> sizes)
-    : dtype(dtype), shape(std::move(sizes)), bytes(countBytes(dtype, shape)) {}
+    : dtype(dtype), shape(std::move(sizes)),
+      bytes(countBytes(qt_dtype_size(dtype), shape)) {}
 
 /// Splits `file` into the header's text and the data.
 static std::pair<std::string, std::string_view>
@@ -40,7 +45,11 @@ splitNpy(std::string_view file) {
   constexpr size_t kLengthOffset = kMagic.size() + 2;
   if (!file.starts_with(kMagic) || file.size() < kLengthOffset + 4)
     throw std::runtime_error("it is not a .npy file");
-  size_t lengthBytes = file[kMagic.size()] == 1 ? 2 : 4;
+  int version = file[kMagic.size()];
+  if (version < 1 || version > 3)
+    throw std::runtime_error(
+        std::format("its version is {}, and not 1, 2 or 3", version));
+  size_t lengthBytes = version == 1 ? 2 : 4;
   uint32_t length = 0;
   std::memcpy(&length, &file[kLengthOffset], lengthBytes);
   file.remove_prefix(kLengthOffset + lengthBytes);
@@ -56,10 +65,9 @@ static std::string findField(const std::string &header, const char *pattern) {
   return match[1];
 }
 
-static qt_dtype parseDtype(std::string_view description) {
-  std::string_view code = description;
-  if (code.find_first_of("<>|=") == 0)
-    code.remove_prefix(1);
+static qt_dtype parseDtype(std::string_view code) {
+  if (code == kFloat64)
+    return QT_FLOAT32;
   std::string names;
   for (size_t index = 0; index < kTypeCodes.size(); ++index) {
     auto dtype = static_cast<qt_dtype>(index);
@@ -67,9 +75,9 @@ static qt_dtype parseDtype(std::string_view description) {
       return dtype;
     names += std::format("{}{}", index ? ", " : "", qt_dtype_name(dtype));
   }
-  throw std::runtime_error(std::format(
-      "its dtype is '{}', but must be one of {}; convert it with astype()",
-      description, names));
+  throw std::runtime_error(std::format("its dtype is '{}', but must be float64 "
+                                       "or one of {}; convert it with astype()",
+                                       code, names));
 }
 
 /// Returns the column-major position of the element at row-major `position`.
@@ -84,27 +92,34 @@ static size_t toFortranOrder(size_t position,
   return result;
 }
 
-static Array parseNpy(std::string_view file) {
+Array qtensor::parseNpy(std::string_view file) {
   auto [header, data] = splitNpy(file);
-  std::string description = findField(header, R"('descr':\s*'([^']*)')");
-  qt_dtype dtype = parseDtype(description);
-  bool isBigEndian = description.starts_with('>');
-  bool isFortran = findField(header, R"('fortran_order':\s*(\w+))") == "True";
+  std::string code = findField(header, R"('descr':\s*'[<>|=]?([^']*)')");
+  qt_dtype dtype = parseDtype(code);
+  size_t width = code == kFloat64 ? sizeof(double) : qt_dtype_size(dtype);
+  bool isBigEndian = findField(header, R"('descr':\s*'(.))") == ">";
+  bool isFortran =
+      findField(header, R"('fortran_order':\s*(True|False))") == "True";
   std::string sizes = findField(header, R"('shape':\s*\(([\d,\s]*)\))");
   std::ranges::replace(sizes, ',', ' ');
   std::istringstream sizeStream(sizes);
   std::vector<int64_t> shape(std::istream_iterator<int64_t>(sizeStream), {});
-  if (!sizeStream.eof() || data.size() != countBytes(dtype, shape))
+  if (!sizeStream.eof() || data.size() != countBytes(width, shape))
     throw std::runtime_error("it is truncated, or longer than its shape says");
 
   Array array(dtype, shape);
-  size_t width = qt_dtype_size(dtype);
+  size_t kept = qt_dtype_size(dtype);
   for (size_t position = 0; position < data.size() / width; ++position) {
     size_t source = isFortran ? toFortranOrder(position, shape) : position;
-    char *element = &array.bytes[position * width];
-    data.copy(element, width, source * width);
+    std::array<char, sizeof(double)> element{};
+    data.copy(element.data(), width, source * width);
     if (isBigEndian)
-      std::reverse(element, element + width);
+      std::reverse(element.begin(), element.begin() + width);
+    if (code == kFloat64) {
+      auto rounded = static_cast<float>(std::bit_cast<double>(element));
+      std::memcpy(element.data(), &rounded, sizeof(rounded));
+    }
+    std::copy_n(element.begin(), kept, &array.bytes[position * kept]);
   }
   return array;
 }
@@ -134,11 +149,11 @@ void qtensor::writeNpy(const std::string &path, const Array &array) {
                 ' ');
   header += '\n';
 
-  std::ofstream file(path, std::ios::binary);
+  std::ostringstream file;
   file << kMagic << "\x01\x00"sv << static_cast<char>(header.size() % 256)
        << static_cast<char>(header.size() / 256) << header
        << std::string_view(array.bytes.data(), array.bytes.size());
-  if (!file.flush())
+  if (std::error_code error = qtfile::writeAtomically(path, file.view()))
     throw std::runtime_error(
-        std::format("cannot write '{}': {}", path, std::strerror(errno)));
+        std::format("cannot write '{}': {}", path, error.message()));
 }

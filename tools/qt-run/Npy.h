@@ -21,8 +21,9 @@ struct Array {
   std::vector<char> bytes;
 };
 
-/// Reads any `qt_dtype`, of either byte order and either axis order. Both
-/// functions throw `std::runtime_error`.
+/// Reads any `qt_dtype`, of either byte order and either axis order, and rounds
+/// float64 to float32. These functions throw `std::runtime_error`.
+Array parseNpy(std::string_view file);
 Array readNpy(const std::string &path);
 void writeNpy(const std::string &path, const Array &array);
 

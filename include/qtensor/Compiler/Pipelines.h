@@ -18,7 +18,7 @@ struct FrontEndOptions {
   Requantize requantize = Requantize::Float;
 };
 
-/// Registers the dialects that appear in any stage, and no others.
+/// Registers the dialects that our passes read or write, and no others.
 void registerDialects(DialectRegistry &registry);
 
 /// Registers our passes and pipelines, and the upstream passes that they use.

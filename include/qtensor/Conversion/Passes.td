@@ -24,4 +24,39 @@ def ConvertQTensorToLinalgPass
   ];
 }
 
+def ConvertQTensorToQuantPass
+    : Pass<"convert-qtensor-to-quant", "::mlir::func::FuncOp"> {
+  let summary = "Say with upstream's `quant` dialect what it can say";
+  let description = [{
+    A tensor of codes becomes a tensor of `!quant.uniform`, if its eps varies
+    along one axis at most and its codes have up to 32 bits. `quantize` becomes
+    `quant.qcast`, with a `quant.dcast` if its result is a float, and
+    `dequantize` becomes `quant.dcast`. Upstream leaves the rounding of ties
+    open, and cannot say a floor or a ceiling, so such a quantizer stays.
+
+    The signature and the constants that those ops read are converted too. Any
+    other op stays, behind a `builtin.unrealized_conversion_cast`. The names and
+    bounds of an argument's axes move to a `qtensor.axes` attribute.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::quant::QuantDialect"
+  ];
+}
+
+def ConvertQuantToQTensorPass
+    : Pass<"convert-quant-to-qtensor", "::mlir::func::FuncOp"> {
+  let summary = "Turn upstream's `quant` types and casts into qtensor's";
+  let description = [{
+    The inverse of `convert-qtensor-to-quant`. `quant.qcast` becomes a quantizer
+    of the formula `shift_then_round`, with ties going to even. Storage that
+    qtensor lacks, such as `u4` or `u16`, widens.
+
+    These stay, behind a `builtin.unrealized_conversion_cast`: sub-channel
+    types, expressed types other than `f32`, a dynamic size with no bound in
+    `qtensor.axes`, and codes whose zero point varies, unless they only go from
+    a `quant.qcast` to a `quant.dcast`.
+  }];
+  let dependentDialects = ["::mlir::qtensor::QTensorDialect"];
+}
+
 #endif // QTENSOR_CONVERSION_PASSES_TD

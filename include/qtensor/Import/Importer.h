@@ -83,6 +83,7 @@ private:
   std::vector<Argument> inputs;
   std::vector<Loop> loops;
   bool strict;
+  int64_t numNodes = 0;
   unsigned numErrors = 0;
 };
 

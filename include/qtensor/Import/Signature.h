@@ -27,6 +27,12 @@ struct Signature {
   /// Empty, or what to call each input in messages.
   std::vector<std::string> labels = {};
 
+  /// Reads the values of the tools' flags `--input`, `--names` and `--dynamic`.
+  static FailureOr<Signature> parse(ArrayRef<std::string> inputs,
+                                    ArrayRef<std::string> names,
+                                    ArrayRef<std::string> dynamic,
+                                    Location loc);
+
   /// Returns the type of each input, or emits an error at `loc`.
   FailureOr<SmallVector<Type>> getTypes(Location loc) const;
 };

@@ -10,7 +10,7 @@
 
 #include <cstdint>
 
-namespace qtensor::limits {
+namespace qtlimits {
 
 /// Of a tensor, with every dynamic axis at its bound.
 constexpr int64_t kMaxRank = 12;
@@ -19,12 +19,15 @@ constexpr int64_t kMaxElements = int64_t{1} << 40;
 /// Of the arena, with every dynamic axis at its bound.
 constexpr int64_t kMaxBytes = int64_t{1} << 44;
 
-/// Of a model's IR, as it is imported.
-constexpr int64_t kMaxOps = 200'000;
+/// Of a model, before and after it is imported.
+constexpr int64_t kMaxOps = 100'000;
 
-/// Of loops and branches in one another.
-constexpr int64_t kMaxNesting = 32;
+/// Of loops in one another. Each level multiplies the time that ranges take.
+constexpr int64_t kMaxNesting = 8;
 
-} // namespace qtensor::limits
+/// Of brackets in MLIR text, which is parsed by recursion.
+constexpr int64_t kMaxBrackets = 1000;
+
+} // namespace qtlimits
 
 #endif // QTENSOR_SUPPORT_LIMITS_H

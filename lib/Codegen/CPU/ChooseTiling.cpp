@@ -7,7 +7,7 @@
 
 #include "ChooseTiling.h"
 
-#include "../RowReduction.h"
+#include "../Tiles/RowReduction.h"
 #include "PlanDot.h"
 
 using namespace mlir;

@@ -1,6 +1,6 @@
 //===- CountWork.cpp - The products and bytes of each launch --------------===//
 
-#include "../KernelRewriter.h"
+#include "../Tiles/KernelRewriter.h"
 #include "qtensor/Codegen/Passes.h"
 
 namespace mlir::qtensor {

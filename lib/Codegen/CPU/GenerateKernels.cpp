@@ -1,8 +1,8 @@
 //===- GenerateKernels.cpp - Loops over tiles, shared among threads -------===//
 
-#include "../KernelRewriter.h"
-#include "../Packing.h"
-#include "../RowReduction.h"
+#include "../Tiles/KernelRewriter.h"
+#include "../Tiles/Packing.h"
+#include "../Tiles/RowReduction.h"
 #include "ChooseTiling.h"
 #include "Share.h"
 #include "Winograd.h"

@@ -3,6 +3,7 @@
 #include "qtensor/Codegen/CPU/MachineCode.h"
 
 #include "../EmitLLVM.h"
+#include "qtensor/Support/AtomicFile.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -71,12 +72,9 @@ static llvm::Expected<std::string> link(StringRef object) {
   if (error)
     return llvm::createStringError("cannot create a temporary file: " +
                                    error.message());
-  if (llvm::Error failure =
-          llvm::writeToOutput(objectPath, [&](raw_ostream &os) {
-            os << object;
-            return llvm::Error::success();
-          }))
-    return failure;
+  if (std::error_code failure =
+          qtfile::writeAtomically(objectPath.c_str(), object))
+    return llvm::createFileError(objectPath, failure);
 
   // lld keeps global state.
   static std::mutex mutex;

@@ -3,7 +3,7 @@
 #include "PlanDot.h"
 
 #include "../Contraction.h"
-#include "../Packing.h"
+#include "../Tiles/Packing.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;

@@ -3,7 +3,7 @@
 #ifndef QTENSOR_LIB_CODEGEN_CPU_SHARE_H
 #define QTENSOR_LIB_CODEGEN_CPU_SHARE_H
 
-#include "../IndexBuilder.h"
+#include "../Tiles/IndexBuilder.h"
 
 namespace mlir::qtensor {
 

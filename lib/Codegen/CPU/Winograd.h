@@ -3,7 +3,7 @@
 #ifndef QTENSOR_LIB_CODEGEN_CPU_WINOGRAD_H
 #define QTENSOR_LIB_CODEGEN_CPU_WINOGRAD_H
 
-#include "../KernelRewriter.h"
+#include "../Tiles/KernelRewriter.h"
 #include "Share.h"
 #include "WinogradPlan.h"
 

@@ -3,7 +3,7 @@
 #include "WinogradPlan.h"
 
 #include "../Contraction.h"
-#include "../Packing.h"
+#include "../Tiles/Packing.h"
 #include "PlanDot.h"
 
 using namespace mlir;

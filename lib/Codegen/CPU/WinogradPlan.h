@@ -3,7 +3,7 @@
 #ifndef QTENSOR_LIB_CODEGEN_CPU_WINOGRADPLAN_H
 #define QTENSOR_LIB_CODEGEN_CPU_WINOGRADPLAN_H
 
-#include "../Tiling.h"
+#include "../Tiles/Tiling.h"
 #include "qtensor/Codegen/Target.h"
 
 namespace mlir::qtensor {

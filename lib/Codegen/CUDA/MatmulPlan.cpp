@@ -3,7 +3,7 @@
 #include "MatmulPlan.h"
 
 #include "../Contraction.h"
-#include "../Packing.h"
+#include "../Tiles/Packing.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

@@ -3,7 +3,7 @@
 #ifndef QTENSOR_LIB_CODEGEN_CUDA_MATMULPLAN_H
 #define QTENSOR_LIB_CODEGEN_CUDA_MATMULPLAN_H
 
-#include "../LoopNest.h"
+#include "../Tiles/LoopNest.h"
 
 namespace mlir::qtensor {
 

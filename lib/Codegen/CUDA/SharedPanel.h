@@ -3,7 +3,7 @@
 #ifndef QTENSOR_LIB_CODEGEN_CUDA_SHAREDPANEL_H
 #define QTENSOR_LIB_CODEGEN_CUDA_SHAREDPANEL_H
 
-#include "../IndexBuilder.h"
+#include "../Tiles/IndexBuilder.h"
 #include "BlockTile.h"
 
 namespace mlir::qtensor {

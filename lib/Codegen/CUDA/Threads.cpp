@@ -3,8 +3,8 @@
 #include "Threads.h"
 
 #include "../Contraction.h"
-#include "../Packing.h"
-#include "../RowReduction.h"
+#include "../Tiles/Packing.h"
+#include "../Tiles/RowReduction.h"
 #include "BlockTile.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"

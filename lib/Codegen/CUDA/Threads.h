@@ -3,7 +3,7 @@
 #ifndef QTENSOR_LIB_CODEGEN_CUDA_THREADS_H
 #define QTENSOR_LIB_CODEGEN_CUDA_THREADS_H
 
-#include "../KernelRewriter.h"
+#include "../Tiles/KernelRewriter.h"
 #include "MatmulPlan.h"
 
 namespace mlir::qtensor {

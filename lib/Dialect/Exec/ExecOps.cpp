@@ -76,6 +76,33 @@ LogicalResult exec::ConstantOp::verify() {
   return NDArray::verifyAttr(getValue(), [&] { return emitOpError(); });
 }
 
+LogicalResult GridAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                               Size /*items*/, int64_t itemsPerBlock,
+                               int64_t repeats, int64_t threads,
+                               int64_t sharedBytes) {
+  if (itemsPerBlock < 1 || threads < 1 || repeats < 0 || sharedBytes < 0)
+    return emitError() << "a block needs an item and a thread, and no count of "
+                          "a grid can be negative";
+  return success();
+}
+
+static LogicalResult verifyInArena(Operation *op, Value flags) {
+  if (!flags.getDefiningOp<AllocOp>())
+    return op->emitOpError("must read a qtexec.alloc");
+  return success();
+}
+
+LogicalResult exec::FailIfOp::verify() {
+  return verifyInArena(*this, getFlags());
+}
+
+LogicalResult LoopOp::verify() {
+  auto first = llvm::find_if(*getBody(), llvm::IsaPred<LaunchOp, LoopOp>);
+  if (first == getBody()->end() || !isa<LaunchOp>(*first))
+    return emitOpError("must start with a launch");
+  return verifyInArena(*this, getFlag());
+}
+
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
   if (!symbolTable.lookupNearestSymbolFrom<FunctionOpInterface>(
           *this, getKernelAttr()))

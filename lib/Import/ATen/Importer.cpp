@@ -199,6 +199,11 @@ static bool hasDataDependentSize(StringRef name) {
 }
 
 Argument Importer::convert(const Node &node) {
+  if (++numNodes == qtlimits::kMaxOps + 1)
+    emitError(node.loc) << "a model may have at most " << qtlimits::kMaxOps
+                        << " ops, with its loops unrolled";
+  if (numNodes > qtlimits::kMaxOps)
+    return Poison();
   StringRef name = node.name;
   bool isInPlace = !name.ends_with("__") && name.consume_back("_");
   ArrayRef<Converter> converters = ConverterTable::get().lookup(name);

@@ -1,11 +1,9 @@
-//===- Archive.cpp - Open a TorchScript archive, and import it ------------===//
+//===- Archive.cpp - Have LibTorch load an archive ------------------------===//
+
+#include "Archive.h"
 
 #include "Reader.h"
-#include "Values.h"
 #include "qtensor/Import/TorchScript.h"
-#include "qtensor/Support/FloatEnvironment.h"
-
-#include "llvm/Support/JSON.h"
 
 #include <caffe2/serialize/in_memory_adapter.h>
 #include <caffe2/serialize/inline_container.h>
@@ -17,150 +15,86 @@ using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
 
 namespace jit = torch::jit;
-using jit::Stack;
+namespace serialize = caffe2::serialize;
 
-static std::optional<jit::Module> loadModule(llvm::MemoryBufferRef archive,
-                                             Location loc) {
-  auto bytes = std::make_shared<caffe2::serialize::MemoryReadAdapter>(
-      archive.getBufferStart(), archive.getBufferSize());
+static std::shared_ptr<serialize::ReadAdapterInterface> adapt(StringRef bytes) {
+  return std::make_shared<serialize::MemoryReadAdapter>(bytes.data(),
+                                                        bytes.size());
+}
+
+/// PyTorch escapes a byte above 127, as in a module's name, as if it were
+/// negative: each octal digit lies as far below '0' as it should above. It then
+/// cannot read its own file. This puts the bytes themselves in those places.
+static std::string mendEscapes(StringRef code) {
+  std::string mended;
+  while (!code.empty()) {
+    bool isEscape = code.front() == '\\';
+    StringRef digits = code.substr(1, 3);
+    if (isEscape && digits.size() == 3 && digits != "000" &&
+        llvm::all_of(digits, [](char c) { return '0' - 8 < c && c <= '0'; })) {
+      mended += static_cast<char>((digits[0] - '0') * 64 +
+                                  (digits[1] - '0') * 8 + (digits[2] - '0'));
+      code = code.substr(4);
+    } else {
+      mended += code.take_front(1 + isEscape);
+      code = code.substr(1 + isEscape);
+    }
+  }
+  return mended;
+}
+
+/// Returns a copy of the archive with its escapes mended, if any need that.
+static std::optional<std::string>
+mendArchive(serialize::PyTorchStreamReader &reader) {
+  auto read = [&](const std::string &name) {
+    auto [data, size] = reader.getRecord(name);
+    return std::string(static_cast<const char *>(data.get()), size);
+  };
+  auto isCode = [](StringRef name) { return name.ends_with(".py"); };
+  std::vector<std::string> names = reader.getAllRecords();
+  if (llvm::none_of(names, [&](const std::string &name) {
+        return isCode(name) && mendEscapes(read(name)) != read(name);
+      }))
+    return std::nullopt;
+
+  std::string archive;
+  serialize::PyTorchStreamWriter writer([&](const void *data, size_t size) {
+    archive.append(static_cast<const char *>(data), size);
+    return size;
+  });
+  for (const std::string &name : names) {
+    std::string record = isCode(name) ? mendEscapes(read(name)) : read(name);
+    writer.writeRecord(name, record.data(), record.size());
+  }
+  writer.writeEndOfFile();
+  return archive;
+}
+
+std::optional<jit::Module> aten::loadModule(llvm::MemoryBufferRef archive,
+                                            Location loc) {
+  std::optional<std::string> mended;
   try {
-    if (!caffe2::serialize::PyTorchStreamReader(bytes).hasRecord(
-            "constants.pkl")) {
+    serialize::PyTorchStreamReader reader(adapt(archive.getBuffer()));
+    if (!reader.hasRecord("constants.pkl")) {
       emitError(loc)
           << "this file holds a state dict, a pickled module or an exported "
              "program, not a TorchScript model; build the model, load the "
              "weights into it, trace it, and save it with torch.jit.save";
       return std::nullopt;
     }
+    mended = mendArchive(reader);
   } catch (const std::exception &) {
     emitError(loc) << "this file is not a whole TorchScript archive: it is "
                       "truncated, or torch.jit.save did not write it";
     return std::nullopt;
   }
   try {
-    return jit::load(bytes, c10::Device(c10::kCPU));
+    return jit::load(adapt(mended ? *mended : archive.getBuffer()),
+                     c10::Device(c10::kCPU));
   } catch (const std::exception &exception) {
     emitError(loc) << "PyTorch cannot load this model: "
                    << getMessage(exception);
     return std::nullopt;
-  }
-}
-
-/// Returns `leaves` nested as `tree` says, or poison if that is malformed.
-static Argument nest(const llvm::json::Value &tree, ArrayRef<Argument> leaves) {
-  if (std::optional<uint64_t> index = tree.getAsUINT64())
-    return *index < leaves.size() ? leaves[*index] : Poison();
-  const llvm::json::Object *node = tree.getAsObject();
-  if (!node || node->size() != 1 || !node->begin()->second.getAsArray())
-    return Poison();
-  const auto &[kind, children] = *node->begin();
-  // The names that follow the leaf are in the signature already.
-  if (kind == "named" && !children.getAsArray()->empty())
-    return nest(children.getAsArray()->front(), leaves);
-  Sequence sequence{
-      kind == "tuple" ? Sequence::Kind::Tuple : Sequence::Kind::List, {}};
-  if (kind == "dict")
-    sequence.kind = Sequence::Kind::Dict;
-  for (const llvm::json::Value &child : *children.getAsArray()) {
-    const llvm::json::Array *pair =
-        kind == "dict" ? child.getAsArray() : nullptr;
-    if (kind == "dict" &&
-        (!pair || pair->size() != 2 || !pair->front().getAsString()))
-      return Poison();
-    if (pair)
-      sequence.keys.push_back(pair->front().getAsString()->str());
-    sequence.elements.push_back(nest(pair ? pair->back() : child, leaves));
-  }
-  return sequence;
-}
-
-/// Whether a parameter of `type` takes `argument`.
-static bool accepts(const c10::TypePtr &type, const Argument &argument) {
-  const auto *sequence = argument.getIf<Sequence>();
-  if (!sequence)
-    return argument.getIf<TensorRef>() &&
-           c10::TensorType::get()->isSubtypeOf(*type);
-  if (auto optional = type->cast<c10::OptionalType>())
-    return accepts(optional->getElementType(), argument);
-  constexpr std::array kKinds{c10::TypeKind::ListType, c10::TypeKind::TupleType,
-                              c10::TypeKind::DictType};
-  if (type->kind() != kKinds[llvm::to_underlying(sequence->kind)])
-    return false;
-  if (sequence->kind == Sequence::Kind::Tuple)
-    return llvm::equal(type->containedTypes(), sequence->elements, accepts);
-  return llvm::all_of(sequence->elements, [&](const Argument &element) {
-    return accepts(type->containedTypes().back(), element);
-  });
-}
-
-/// Returns the arguments of `forward`: the module, `inputs`, and defaults.
-static std::optional<Stack> bindArguments(const jit::Module &module,
-                                          const jit::Function &forward,
-                                          ArrayRef<Argument> inputs,
-                                          StringRef tree, Location loc) {
-  Argument nested;
-  if (std::optional<llvm::json::Value> parsed =
-          llvm::expectedToOptional(llvm::json::parse(tree)))
-    nested = nest(*parsed, inputs);
-  if (const auto *tuple = nested.getIf<Sequence>())
-    inputs = tuple->elements;
-
-  Stack arguments{module._ivalue()};
-  llvm::append_range(arguments, llvm::map_range(inputs, aten::toIValue));
-  ArrayRef<c10::Argument> parameters = forward.getSchema().arguments();
-  for (auto [index, parameter] :
-       llvm::drop_begin(llvm::enumerate(parameters))) {
-    if (index == arguments.size() && parameter.default_value()) {
-      arguments.push_back(*parameter.default_value());
-    } else if (index <= inputs.size() &&
-               !accepts(parameter.type(), inputs[index - 1])) {
-      emitError(loc)
-          << "inputs must be tensors, nested as the model takes them, but '"
-          << parameter.name() << "' is a " << parameter.type()->str()
-          << ", and got " << inputs[index - 1].describe();
-      return std::nullopt;
-    }
-  }
-  if (arguments.size() == parameters.size())
-    return arguments;
-  emitError(loc) << "the model takes " << parameters.size() - 1
-                 << " inputs, but " << inputs.size() << " were given";
-  return std::nullopt;
-}
-
-OwningOpRef<ModuleOp> qtensor::importTorchScript(llvm::MemoryBufferRef archive,
-                                                 const Signature &signature,
-                                                 MLIRContext &context,
-                                                 bool strict) {
-  Location loc =
-      FileLineColLoc::get(&context, archive.getBufferIdentifier(), 0, 0);
-  FailureOr<SmallVector<Type>> inputTypes = signature.getTypes(loc);
-  // LibTorch warns that the quantized dtypes, which it unpacks, are deprecated.
-  struct : c10::WarningHandler {
-    void process(const c10::Warning &) override {}
-  } ignoreWarnings;
-  c10::WarningUtils::WarningHandlerGuard warningGuard(&ignoreWarnings);
-  std::optional<jit::Module> module = loadModule(archive, loc);
-  if (failed(inputTypes) || !module)
-    return nullptr;
-  jit::Function *forward = module->type()->findMethod("forward");
-  if (!forward) {
-    emitError(loc) << "the model has no forward method";
-    return nullptr;
-  }
-
-  DefaultFloatEnvironment environment;
-  Importer importer(loc, *inputTypes, signature.labels, strict);
-  std::optional<Stack> arguments = bindArguments(
-      *module, *forward, importer.getInputs(), signature.tree, loc);
-  if (!arguments)
-    return nullptr;
-  try {
-    return importer.finish(readForward(*module, *arguments, importer, loc));
-  } catch (const std::exception &exception) {
-    // LibTorch reads some records, such as source lines, only on demand.
-    emitError(loc) << "this file is damaged: " << getMessage(exception);
-    return nullptr;
   }
 }
 

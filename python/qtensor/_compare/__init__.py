@@ -5,14 +5,14 @@ from typing import Any
 
 from torch import nn
 
-from .._arrays import to_numpy
 from .._batch import Batch, check_values
+from .._interface.arrays import to_numpy
 from .._model import CompiledModel
-from ._comparison import Comparison, LayerError
-from ._compiled import CompiledGraph
-from ._measure import Measurement
-from ._reference import flatten_outputs, run_reference
-from ._statistics import relative_error
+from .comparison import Comparison, LayerError
+from .compiled import CompiledGraph
+from .measure import Measurement
+from .reference import flatten_outputs, run_reference
+from .statistics import relative_error
 
 __all__ = ["Comparison", "LayerError", "compare"]
 

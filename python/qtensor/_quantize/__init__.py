@@ -10,15 +10,15 @@ from rich.console import Console
 from rich.progress import Progress
 from torch import fx, nn
 
-from .._copying import copy_model
-from .._programs import is_exported
-from ._batch_norms import spell_out_unfoldable_norms
-from ._calibration import calibrate, read_batches
-from ._export import export
-from ._graph import find_modules, name_quantizers
-from ._observers import RANGE_ESTIMATORS
-from ._quantizer import Quantizer
-from ._torchao import quantize_pt2e
+from .._capture.copying import copy_model
+from .._capture.programs import is_exported
+from .batch_norms import spell_out_unfoldable_norms
+from .calibration import calibrate, read_batches
+from .export import export
+from .graph import find_modules, name_quantizers
+from .observers import RANGE_ESTIMATORS
+from .quantizer import Quantizer
+from .torchao import quantize_pt2e
 
 __all__ = ["quantize"]
 

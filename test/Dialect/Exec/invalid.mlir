@@ -18,3 +18,23 @@ qtexec.schedule {
   // expected-error @+1 {{refers to @missing, which is not a function}}
   qtexec.launch @missing()
 }
+
+// -----
+// expected-error @+1 {{a block needs an item and a thread}}
+func.func private @grid() attributes {grid = #qtexec.grid<8 by 0, repeats 1, threads 32, shared 0>}
+
+// -----
+qtexec.schedule {
+  %flag = qtexec.alloc <1>
+  // expected-error @+1 {{must start with a launch}}
+  qtexec.loop %flag {
+    %unused = qtexec.alloc <1>
+  }
+}
+
+// -----
+qtexec.schedule {
+  %flags = qtexec.constant dense<0> : tensor<1xi8>
+  // expected-error @+1 {{must read a qtexec.alloc}}
+  qtexec.fail_if %flags, "never"
+}

@@ -11,7 +11,7 @@ import torch
 from filelock import FileLock
 
 import qtensor as qt
-from qtensor._model import Unloaded
+from qtensor._engines import Unloaded
 
 TARGET = "cpu:neon"
 

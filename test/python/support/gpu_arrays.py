@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from qtensor import _gpu_arrays
+from qtensor._interface import gpu_arrays
 from support.cuda import load_software_gpu
 
 
@@ -103,7 +103,7 @@ def install(monkeypatch):
     monkeypatch.setattr(
         torch._C, "_cuda_getCurrentRawStream", lambda device: settings.stream, raising=False
     )
-    _gpu_arrays._torch_library.cache_clear()
+    gpu_arrays._torch_library.cache_clear()
 
     cupy = type(sys)("cupy")
     cupy.ndarray = CupyArray

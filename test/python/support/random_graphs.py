@@ -89,8 +89,9 @@ class RandomGraph:
     def _add(self, description, samples, codes, operands=(), function=None):
         values = torch.cat([x.flatten() for x in samples] + [torch.tensor([0.25])])
         grid = Grid.covering(values, *self.rng.choice(codes))
-        if operands and self.rng.random() < 0.2:
-            grid = self.nodes[operands[0]].grid
+        kept = self.nodes[operands[0]].grid if operands else grid
+        if (kept.low, kept.high) in codes and self.rng.random() < 0.2:
+            grid = kept
         samples = [grid.quantize(x.float(), "qat") for x in samples]
         self.nodes.append(Node(description, grid, samples, list(operands), function))
 
@@ -123,6 +124,7 @@ class RandomGraph:
             steps.append(step)
         activation = rng.choice(layers.ACTIVATIONS)
         samples = [activation(y) for (y,) in arguments]
+        # The rounding of a float op would show on a wide grid.
         codes = CODES if kind in layers.FLOAT_LAYERS or rng.random() < 0.9 else WIDE_CODES
         description = ", ".join(draw.__name__.removeprefix("draw_") for draw in chosen)
         self._add(description, samples, codes, operands, _chain(*steps, activation))

@@ -116,6 +116,19 @@ def draw_reorder(draw):
     )
 
 
+def draw_select(draw):
+    if (axis := draw.static_axis()) is None:
+        return None
+    index = draw.rng.randrange(draw.shape[axis])
+    return lambda x: x.select(axis, index)
+
+
+def draw_repeat(draw):
+    axis, count = draw.rng.randint(0, draw.rank), draw.rng.randint(1, 3)
+    sizes = [count if own == axis else -1 for own in range(draw.rank + 1)]
+    return (lambda x: x.unsqueeze(axis).expand(sizes)) if draw.rank < 5 else None
+
+
 def draw_restack(draw):
     axis, to = draw.static_axis(), draw.rng.randrange(draw.rank)
     if axis is None or draw.shape[axis] > 5:
@@ -131,6 +144,8 @@ VIEWS = (
     draw_split,
     draw_pad,
     draw_reorder,
+    draw_select,
+    draw_repeat,
     draw_restack,
 )
 
@@ -162,6 +177,30 @@ def draw_convolution(draw):
     return lambda x: convolve(x, weights(x), bias(x), strides, padding, dilations, groups)
 
 
+def draw_transposed_convolution(draw):
+    if draw.rank not in (3, 4) or None in draw.shape[1:]:
+        return None
+    taps, stride = draw.rng.randint(1, 4), draw.rng.randint(1, 3)
+    padding = draw.rng.randint(0, (taps - 1) // 2)
+    weights = draw.weights(draw.rng.choice(SIZES), draw.shape[1], *[taps] * (draw.rank - 2))
+    convolve = F.conv_transpose1d if draw.rank == 3 else F.conv_transpose2d
+    return lambda x: convolve(x, weights(x).transpose(0, 1), None, stride, padding)
+
+
+def draw_resize(draw):
+    if draw.rank != 4:
+        return None
+    mode = "nearest" if None in draw.shape[2:] else draw.rng.choice(["nearest", "bilinear"])
+    return lambda x: F.interpolate(x, scale_factor=2, mode=mode)
+
+
+def draw_scan(draw):
+    axis = draw.rng.randrange(draw.rank)
+    if draw.shape[axis] is None:
+        return None
+    return draw.rng.choice([lambda x: x.cumsum(axis), lambda x: x.sort(axis).values])
+
+
 def draw_pool(draw):
     if draw.rank not in (3, 4):
         return None
@@ -175,7 +214,9 @@ def draw_pool(draw):
 def draw_reduction(draw):
     axes = draw.some_axes()[:2]
     keeps = len(axes) == draw.rank or draw.rng.random() < 0.5
-    reduce = draw.rng.choice([torch.sum, torch.amax, torch.amin, torch.mean])
+    # A mean over a dynamic axis is a float layer.
+    means = [torch.mean] if all(draw.shape[axis] for axis in axes) else []
+    reduce = draw.rng.choice([torch.sum, torch.amax, torch.amin, *means])
     return lambda x: reduce(x, axes, keeps)
 
 
@@ -198,7 +239,9 @@ def draw_named_dot(draw):
     order = draw.rng.sample(range(draw.rank), draw.rank)
 
     def labelled(x):
-        y = qt.NamedTensor(x, names).dot(names[axis], qt.NamedTensor(weights(x), (new, names[axis])))
+        y = qt.NamedTensor(x, names).dot(
+            names[axis], qt.NamedTensor(weights(x), (new, names[axis]))
+        )
         return y.transpose(*[kept[index] for index in order]).values
 
     return either(labelled, lambda x: F.linear(x.movedim(axis, -1), weights(x)).permute(order))
@@ -223,6 +266,9 @@ INTEGER_LAYERS = (
     *[draw_convolution] * 6,
     *[draw_linear] * 2,
     *[draw_pool] * 2,
+    draw_transposed_convolution,
+    draw_resize,
+    draw_scan,
     draw_reduction,
     draw_affine,
     draw_copy,
@@ -233,6 +279,11 @@ INTEGER_LAYERS = (
 
 def draw_function(draw):
     return draw.rng.choice([torch.sigmoid, torch.tanh, F.gelu, F.silu, F.hardswish, F.elu])
+
+
+def draw_mean(draw):
+    axis = draw.rng.randrange(draw.rank)
+    return lambda x: x.mean(axis, keepdim=True)
 
 
 def draw_softmax(draw):
@@ -255,7 +306,7 @@ def draw_float_linear(draw):
     return lambda x: F.linear(x, weights(x))
 
 
-FLOAT_LAYERS = (draw_function, draw_softmax, draw_norm, draw_float_linear)
+FLOAT_LAYERS = (draw_function, draw_mean, draw_softmax, draw_norm, draw_float_linear)
 
 # Layers of two operands of one shape
 
@@ -266,6 +317,10 @@ def draw_elementwise(draw):
         return combine
     axes = draw.some_axes()
     return lambda x, y: combine(x, y.amax(axes, keepdim=True))
+
+
+def draw_choice(draw):
+    return lambda x, y: torch.where(x > 0, y, -x)
 
 
 def draw_cat(draw):
@@ -303,6 +358,6 @@ def draw_dim_sum(draw):
     return either(labelled, lambda x, y: (x - y.relu()).permute(*order, *range(bound, draw.rank)))
 
 
-JOINS = (*[draw_elementwise] * 3, draw_cat, draw_matmul, draw_named_sum, draw_dim_sum)
+JOINS = (*[draw_elementwise] * 3, draw_choice, draw_cat, draw_matmul, draw_named_sum, draw_dim_sum)
 
 ACTIVATIONS = (torch.clone, torch.clone, torch.relu, F.relu6)

@@ -91,6 +91,7 @@ def Exec_GridAttr : AttrDef<Exec_Dialect, "Grid"> {
     `<` custom<Size>($items) `by` $itemsPerBlock `,` `repeats` $repeats `,`
     `threads` $threads `,` `shared` $sharedBytes `>`
   }];
+  let genVerifyDecl = 1;
 }
 
 def Exec_WorkAttr : AttrDef<Exec_Dialect, "Work"> {
@@ -201,6 +202,7 @@ def Exec_FailIfOp : Exec_Op<"fail_if", [HasParent<"ScheduleOp">]> {
   let summary = "fails the run if it ends with any byte of an alloc set";
   let arguments = (ins Exec_Buffer:$flags, StrAttr:$message);
   let assemblyFormat = "$flags `,` $message attr-dict";
+  let hasVerifier = 1;
 }
 
 def Exec_LoopOp : Exec_Op<"loop", [InSchedule, NoTerminator, SingleBlock]> {
@@ -209,6 +211,7 @@ def Exec_LoopOp : Exec_Op<"loop", [InSchedule, NoTerminator, SingleBlock]> {
   let arguments = (ins Exec_Buffer:$flag);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$flag attr-dict-with-keyword $region";
+  let hasVerifier = 1;
 }
 
 //===----------------------------------------------------------------------===//
@@ -218,7 +221,7 @@ def Exec_LoopOp : Exec_Op<"loop", [InSchedule, NoTerminator, SingleBlock]> {
 def Exec_ScratchOp : Exec_Op<"scratch"> {
   let summary = "a buffer that holds one block of rows at a time";
   let description = "Its views have the strides of the whole tensor.";
-  let arguments = (ins QTensor_IntAttr:$bytes);
+  let arguments = (ins ConfinedAttr<QTensor_IntAttr, [IntNonNegative]>:$bytes);
   let results = (outs Exec_Buffer:$buffer);
   let assemblyFormat = "$bytes attr-dict";
 }

@@ -107,6 +107,8 @@ static bool isValidStep(double step) { return step > 0 && std::isfinite(step); }
 
 LogicalResult EpsAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                               ArrayRef<EpsFactor> factors) {
+  if (factors.empty())
+    return emitError() << "an eps needs a factor";
   int64_t previousAxis = -1;
   for (const EpsFactor &factor : factors) {
     if (factor.steps.empty() ||

@@ -14,8 +14,24 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
+static bool hasOverflowed(int64_t number) {
+  return number == Size::kOverflow || number == -Size::kOverflow;
+}
+
+static int64_t saturate(std::optional<int64_t> result, bool isNegative) {
+  if (result && *result != INT64_MIN)
+    return *result;
+  return isNegative ? -Size::kOverflow : Size::kOverflow;
+}
+
 static int64_t multiplySaturating(int64_t lhs, int64_t rhs) {
-  return llvm::checkedMul(lhs, rhs).value_or(INT64_MAX);
+  return saturate(llvm::checkedMul(lhs, rhs), (lhs < 0) != (rhs < 0));
+}
+
+static int64_t addSaturating(int64_t lhs, int64_t rhs) {
+  if (hasOverflowed(lhs) || hasOverflowed(rhs))
+    return hasOverflowed(lhs) ? lhs : rhs;
+  return saturate(llvm::checkedAdd(lhs, rhs), lhs < 0);
 }
 
 Size::Size(SymbolAttr symbol) : Size(1, symbol) {}
@@ -41,6 +57,8 @@ SmallVector<SymbolAttr, 2> Size::getSymbols() const {
   return llvm::to_vector<2>(symbols.getAsRange<SymbolAttr>());
 }
 
+Size Size::withFactor(int64_t other) const { return {other, getSymbols()}; }
+
 SymbolAttr Size::asSymbol() const {
   if (isStatic() || factor != 1 || symbols.size() != 1)
     return {};
@@ -62,8 +80,8 @@ static int64_t evaluateFloor(ArrayRef<Size> terms, int64_t divisor,
                              function_ref<int64_t(Size)> getValue) {
   int64_t sum = 0;
   for (Size term : terms)
-    sum = llvm::checkedAdd(sum, getValue(term)).value_or(INT64_MAX);
-  return llvm::divideFloorSigned(sum, divisor);
+    sum = addSaturating(sum, getValue(term));
+  return hasOverflowed(sum) ? sum : llvm::divideFloorSigned(sum, divisor);
 }
 
 int64_t Size::evaluate(function_ref<int64_t(SymbolAttr)> getValue) const {
@@ -101,7 +119,8 @@ std::optional<Size> Size::divide(Size divisor) const {
       return std::nullopt;
     remaining.erase(found);
   }
-  return Size(factor / divisor.factor, remaining);
+  return Size(hasOverflowed(factor) ? factor : factor / divisor.factor,
+              remaining);
 }
 
 void qtensor::addToSum(SmallVectorImpl<Size> &sum, Size term) {
@@ -111,8 +130,7 @@ void qtensor::addToSum(SmallVectorImpl<Size> &sum, Size term) {
       sum, [&](Size other) { return other.getSymbols() == term.getSymbols(); });
   if (like == sum.end())
     return sum.push_back(term);
-  *like =
-      *term.divide(term.getFactor()) * (like->getFactor() + term.getFactor());
+  *like = term.withFactor(addSaturating(like->getFactor(), term.getFactor()));
   if (*like == 0)
     sum.erase(like);
 }
@@ -159,6 +177,9 @@ static Size derive(SmallVector<Size> terms, int64_t divisor) {
 
 std::optional<Size> Size::getFloor(ArrayRef<Size> terms, int64_t divisor) {
   SmallVector<Size> sum = flatten(terms);
+  for (Size term : sum)
+    if (hasOverflowed(term.getFactor()))
+      return term.getFactor();
 
   // A lone quotient takes the other terms in, so that a chain of windows stays
   // one formula. The negative of a floor is the ceiling of the negative.
@@ -241,7 +262,7 @@ void qtensor::offerName(MutableArrayRef<Axis> axes, size_t index,
 // Builtin attributes
 //===----------------------------------------------------------------------===//
 
-DictionaryAttr qtensor::encodeAxis(MLIRContext *context, Axis axis) {
+static Attribute encodeAxis(MLIRContext *context, Axis axis) {
   Builder builder(context);
   NamedAttrList fields;
   if (axis.name)
@@ -256,26 +277,32 @@ DictionaryAttr qtensor::encodeAxis(MLIRContext *context, Axis axis) {
   return fields.getDictionary(context);
 }
 
+ArrayAttr qtensor::encodeAxes(MLIRContext *context, ArrayRef<Axis> axes) {
+  return ArrayAttr::get(context, llvm::map_to_vector(axes, [&](Axis axis) {
+                          return encodeAxis(context, axis);
+                        }));
+}
+
 static SymbolAttr decodeSymbol(Attribute attr) {
   auto pair = dyn_cast<ArrayAttr>(attr);
   if (!pair || pair.size() != 2)
     return {};
   auto name = dyn_cast<StringAttr>(pair[0]);
   auto bound = dyn_cast<IntegerAttr>(pair[1]);
-  if (!name || !bound)
+  if (!name || !bound || !bound.getType().isSignlessInteger(64))
     return {};
   MLIRContext *context = attr.getContext();
   return SymbolAttr::getChecked(
       [&] { return emitError(UnknownLoc::get(context)); }, context, name,
-      bound.getValue().getSExtValue());
+      bound.getInt());
 }
 
 std::optional<Axis> qtensor::decodeAxis(Attribute attr) {
   auto fields = dyn_cast<DictionaryAttr>(attr);
   auto factor = fields ? fields.getAs<IntegerAttr>("size") : nullptr;
-  if (!factor)
+  if (!factor || !factor.getType().isSignlessInteger(64))
     return std::nullopt;
-  Axis axis{factor.getValue().getSExtValue(), fields.getAs<StringAttr>("name")};
+  Axis axis{factor.getInt(), fields.getAs<StringAttr>("name")};
   if (auto symbols = fields.getAs<ArrayAttr>("times")) {
     for (Attribute encoded : symbols) {
       SymbolAttr symbol = decodeSymbol(encoded);

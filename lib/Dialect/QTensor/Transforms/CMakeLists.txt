@@ -1,25 +1,25 @@
 add_qtensor_library(QTensorTransforms
-  AffineForm.cpp
-  Batching.cpp
-  CheckEps.cpp
   Contracts.cpp
-  DimSizes.cpp
-  FloatReasons.cpp
-  FoldStack.cpp
-  HoistQuantizers.cpp
-  InferNames.cpp
-  Integerize.cpp
-  MergeEpilogues.cpp
-  MergeSiblings.cpp
+  Eps/CheckEps.cpp
+  Eps/PropagateEps.cpp
+  Eps/RecognizeQuantizers.cpp
+  Eps/RunTimeSteps.cpp
+  Integerize/AffineForm.cpp
+  Integerize/FloatReasons.cpp
+  Integerize/HoistQuantizers.cpp
+  Integerize/Integerize.cpp
+  Integerize/RangeFolds.cpp
+  Integerize/Rescaler.cpp
+  Integerize/Table.cpp
+  Integerize/TensorMap.cpp
+  Labels/Batching.cpp
+  Labels/DimSizes.cpp
+  Labels/InferNames.cpp
+  Labels/ResolveDims.cpp
   Pointwise.cpp
-  PropagateEps.cpp
-  RangeFolds.cpp
-  RecognizeQuantizers.cpp
-  Rescaler.cpp
-  ResolveDims.cpp
-  RunTimeSteps.cpp
-  Table.cpp
-  TensorMap.cpp
+  Stacks/FoldStack.cpp
+  Stacks/MergeEpilogues.cpp
+  Stacks/MergeSiblings.cpp
   Views.cpp
   Weights.cpp
   LINK QTensorDialect)

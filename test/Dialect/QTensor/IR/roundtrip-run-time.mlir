@@ -4,6 +4,7 @@
 
 // What version 2 of the dialect wrote must stay readable.
 // RUN: qt-opt %S/Inputs/version-2-run-time.mlirbc | FileCheck %s
+// RUN: qt-opt %S/Inputs/version-2-run-time.mlir | FileCheck %s
 
 !x = !qtensor.tensor<[2, ?n(9)], f32>
 !row = !qtensor.tensor<[2, 1], f32>

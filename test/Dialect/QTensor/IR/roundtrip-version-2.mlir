@@ -4,6 +4,7 @@
 
 // What version 2 of the dialect wrote must stay readable.
 // RUN: qt-opt %S/Inputs/version-2.mlirbc | FileCheck %s
+// RUN: qt-opt %S/Inputs/version-2.mlir | FileCheck %s
 
 !x = !qtensor.tensor<[2, 4], f32>
 !row = !qtensor.tensor<[1, 4], f32>

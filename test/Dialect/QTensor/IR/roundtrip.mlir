@@ -4,6 +4,7 @@
 
 // What version 1 of the dialect wrote must stay readable.
 // RUN: qt-opt %S/Inputs/version-1.mlirbc | FileCheck %s
+// RUN: qt-opt %S/Inputs/version-1.mlir | FileCheck %s
 
 // CHECK: #[[EPS:.*]] = #qtensor.eps<axis 0 [1.0, 2.0, 3.0, 4.0, 5.0]>
 

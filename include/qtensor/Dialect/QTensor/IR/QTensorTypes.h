@@ -4,6 +4,7 @@
 #define QTENSOR_DIALECT_QTENSOR_IR_QTENSORTYPES_H
 
 #include "qtensor/Dialect/QTensor/IR/Grid.h"
+#include "qtensor/Support/Limits.h"
 
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Value.h"
@@ -13,9 +14,8 @@
 
 namespace mlir::qtensor {
 
-/// The most axes, and the most elements, that a tensor may have.
-constexpr int64_t kMaxRank = 12;
-constexpr int64_t kMaxElements = int64_t{1} << 40;
+using qtlimits::kMaxElements;
+using qtlimits::kMaxRank;
 
 inline QTensorType getTensorType(Value value) {
   return cast<QTensorType>(value.getType());

@@ -14,9 +14,14 @@ class SymbolAttr;
 /// closed under the products and exact quotients that reshapes and strides
 /// need. Sums and rounded quotients, which windows and slices need, are symbols
 /// that are derived from others. No size falls as a symbol rises.
+///
+/// A number that overflows becomes `kOverflow` or its negative, and stays so in
+/// all further arithmetic. So it is sound to check a limit after the fact.
 class Size {
 public:
-  Size(int64_t value = 1) : factor(value) {}
+  static constexpr int64_t kOverflow = INT64_MAX;
+
+  Size(int64_t value = 1) : factor(std::max(value, -kOverflow)) {}
   explicit Size(SymbolAttr symbol);
 
   bool isStatic() const { return !symbols; }
@@ -28,6 +33,7 @@ public:
   int64_t getStaticOrDynamic() const;
 
   int64_t getFactor() const { return factor; }
+  Size withFactor(int64_t other) const;
   SmallVector<SymbolAttr, 2> getSymbols() const;
   /// Returns those that the caller chooses, and that derived ones come from.
   SmallVector<SymbolAttr, 2> getBaseSymbols() const;
@@ -38,7 +44,6 @@ public:
   int64_t evaluate(function_ref<int64_t(SymbolAttr)> getValue) const;
   int64_t getUpperBound() const;
 
-  /// The factor saturates, so that a limit check after the fact is sound.
   Size operator*(Size rhs) const;
   /// Returns the quotient, if it is whole for all values of the symbols.
   std::optional<Size> divide(Size divisor) const;
@@ -49,7 +54,7 @@ public:
                                       int64_t divisor = 1);
   /// Only a static operand may be negative.
   Size operator+(Size rhs) const { return *getFloor({*this, rhs}); }
-  Size operator-(int64_t rhs) const { return *this + -rhs; }
+  Size operator-(int64_t rhs) const { return *this + Size(rhs) * -1; }
   std::optional<Size> minus(Size rhs) const {
     return getFloor({*this, rhs * -1});
   }
@@ -101,9 +106,9 @@ std::optional<int64_t> findAxis(ArrayRef<Axis> axes, StringAttr name);
 /// Gives `axes[index]` the name `name`, unless it has one or that one is taken.
 void offerName(MutableArrayRef<Axis> axes, size_t index, StringAttr name);
 
-/// Writes an axis with builtin attributes alone, for IR that must be readable
-/// without this dialect, and reads it back.
-DictionaryAttr encodeAxis(MLIRContext *context, Axis axis);
+/// Writes axes with builtin attributes alone, for IR that must be readable
+/// without this dialect, and reads one back.
+ArrayAttr encodeAxes(MLIRContext *context, ArrayRef<Axis> axes);
 std::optional<Axis> decodeAxis(Attribute attr);
 
 std::string formatAxes(ArrayRef<Axis> axes);

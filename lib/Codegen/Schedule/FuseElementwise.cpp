@@ -1,0 +1,66 @@
+//===- FuseElementwise.cpp - Merge elementwise ops into epilogues ---------===//
+
+#include "../Combiner.h"
+#include "../Contraction.h"
+#include "qtensor/Codegen/Passes.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+namespace mlir::qtensor {
+#define GEN_PASS_DEF_FUSEELEMENTWISEPASS
+#include "qtensor/Codegen/Passes.h.inc"
+} // namespace mlir::qtensor
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+/// Whether `op` reads the result of a reduction that could keep its sums in
+/// registers for it.
+static bool isEpilogue(linalg::GenericOp op) {
+  return llvm::any_of(op.getInputs(), [](Value input) {
+    auto producer = input.getDefiningOp<linalg::GenericOp>();
+    return producer && producer.getNumReductionLoops() != 0 &&
+           input.hasOneUse();
+  });
+}
+
+/// Whether `reduction` only sums up one tensor, or takes its maximum, and can
+/// compute the elements of `producer` as it goes.
+static bool canComputeTerms(linalg::GenericOp reduction,
+                            linalg::GenericOp producer) {
+  return reduction.getNumDpsInputs() == 1 && findCombiner(reduction) &&
+         !isEpilogue(producer) &&
+         llvm::none_of(*producer.getBody(),
+                       llvm::IsaPred<tensor::ExtractOp, arith::IndexCastOp>);
+}
+
+static bool shouldFuse(OpOperand *operand) {
+  auto producer = operand->get().getDefiningOp<linalg::GenericOp>();
+  auto consumer = dyn_cast<linalg::GenericOp>(operand->getOwner());
+  if (!producer || !consumer || !producer->hasOneUse() ||
+      producer->getBlock() != consumer->getBlock() ||
+      !readsEachElementOnce(consumer, operand))
+    return false;
+  if (consumer.getNumReductionLoops() != 0)
+    return consumer.isDpsInput(operand) && canComputeTerms(consumer, producer);
+  return !isEpilogue(producer) || !isEpilogue(consumer);
+}
+
+namespace {
+struct FuseElementwise final
+    : qtensor::impl::FuseElementwisePassBase<FuseElementwise> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    linalg::populateLinalgNamedOpsGeneralizationPatterns(patterns);
+    linalg::populateElementwiseOpsFusionPatterns(patterns, shouldFuse);
+    // Going from the top, a chain is whole before it meets another.
+    if (failed(applyPatternsGreedily(
+            getOperation(), std::move(patterns),
+            GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(
+                GreedyRewriteConfig::kNoLimit))))
+      signalPassFailure();
+  }
+};
+} // namespace

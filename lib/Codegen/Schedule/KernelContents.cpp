@@ -1,0 +1,81 @@
+//===- KernelContents.cpp - What goes into a kernel -----------------------===//
+
+#include "KernelContents.h"
+
+#include "../Contraction.h"
+#include "qtensor/Support/NDArray.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+using linalg::GenericOp;
+
+bool qtensor::isComputedInUser(OpOperand &use) {
+  auto producer = use.get().getDefiningOp<GenericOp>();
+  auto user = dyn_cast<GenericOp>(use.getOwner());
+  if (!producer || !user)
+    return false;
+  // A fill or a broadcast gives a reduction its first value.
+  if (user.isDpsInit(&use))
+    return producer.getNumReductionLoops() == 0 &&
+           llvm::hasSingleElement(*producer.getBody());
+  // An elementwise op is the epilogue of the first reduction that it reads.
+  auto isSoleUseOfReduction = [&](OpOperand *input) {
+    auto reduction = input->get().getDefiningOp<GenericOp>();
+    if (!reduction || reduction.getNumReductionLoops() == 0 ||
+        !input->get().hasOneUse() || reduction->getBlock() != user->getBlock())
+      return false;
+    return readsEachElementOnce(user, input);
+  };
+  SmallVector<OpOperand *> inputs = user.getDpsInputOperands();
+  auto *first = llvm::find_if(inputs, isSoleUseOfReduction);
+  return user.getNumReductionLoops() == 0 && first != inputs.end() &&
+         *first == &use;
+}
+
+bool qtensor::isStridedView(Operation *op) {
+  return matchTranspose(op) && !isComputedInUser(op->getOpOperand(0)) &&
+         !matchPattern(op->getOperand(0), m_Constant());
+}
+
+bool qtensor::isLoaded(OpOperand &use) {
+  if (auto generic = dyn_cast<GenericOp>(use.getOwner()))
+    return generic.payloadUsesValueFromOperand(&use) && !isComputedInUser(use);
+  return !isa<tensor::DimOp>(use.getOwner());
+}
+
+LogicalResult qtensor::verifySupported(Block &block,
+                                       const SymbolicShapes &shapes) {
+  for (Operation &op : block) {
+    if (auto loop = dyn_cast<scf::WhileOp>(op);
+        loop && failed(verifySupported(*loop.getAfterBody(), shapes)))
+      return failure();
+    Attribute value;
+    if (matchPattern(&op, m_Constant(&value)) && isa<ElementsAttr>(value) &&
+        failed(NDArray::verifyAttr(cast<ElementsAttr>(value),
+                                   [&] { return op.emitOpError(); })))
+      return failure();
+    auto generic = dyn_cast<GenericOp>(op);
+    if (!generic)
+      continue;
+    SetVector<Value> scalars;
+    getUsedValuesDefinedAbove(generic.getRegion(), scalars);
+    for (auto gather : generic.getBody()->getOps<tensor::ExtractOp>())
+      scalars.remove(gather.getTensor());
+    for (Value input : generic.getInputs())
+      if (!isa<RankedTensorType>(input.getType()))
+        scalars.insert(input);
+    if (!llvm::all_of(scalars, [&](Value scalar) {
+          return scalar.getType().isIndex()
+                     ? shapes.resolve(scalar).has_value()
+                     : scalar.getType().isIntOrFloat() &&
+                           matchPattern(scalar, m_Constant());
+        }))
+      return op.emitOpError("may only use scalars that are constants or sizes");
+  }
+  return success();
+}

@@ -1,0 +1,25 @@
+//===- KernelContents.h - What goes into a kernel ---------------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_CODEGEN_SCHEDULE_KERNELCONTENTS_H
+#define QTENSOR_LIB_CODEGEN_SCHEDULE_KERNELCONTENTS_H
+
+#include "SymbolicShapes.h"
+
+namespace mlir::qtensor {
+
+/// Whether the kernel of the user computes `use` itself, and does not load it.
+bool isComputedInUser(OpOperand &use);
+
+/// Whether `op` is a transpose that its users read through strides. One that is
+/// an epilogue costs nothing either, and constants are packed as they come.
+bool isStridedView(Operation *op);
+
+/// Whether `use` needs its tensor in memory, and not just for its sizes.
+bool isLoaded(OpOperand &use);
+
+/// Checks that kernels can be formed of all ops in `block`.
+LogicalResult verifySupported(Block &block, const SymbolicShapes &shapes);
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_CODEGEN_SCHEDULE_KERNELCONTENTS_H

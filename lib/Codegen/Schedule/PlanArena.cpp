@@ -1,0 +1,109 @@
+//===- PlanArena.cpp - Let buffers share memory ---------------------------===//
+
+#include "qtensor/Codegen/Passes.h"
+#include "qtensor/Dialect/Exec/ExecOps.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace mlir::qtensor {
+#define GEN_PASS_DEF_PLANARENAPASS
+#include "qtensor/Codegen/Passes.h.inc"
+} // namespace mlir::qtensor
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+namespace {
+struct Buffer {
+  exec::AllocOp op;
+  /// The size when every symbol is at its bound.
+  int64_t bytes;
+  int64_t firstLaunch;
+  int64_t lastLaunch;
+  int64_t offset = 0;
+
+  bool isLiveWith(const Buffer &other) const {
+    return firstLaunch <= other.lastLaunch && other.firstLaunch <= lastLaunch;
+  }
+};
+} // namespace
+
+static SmallVector<Buffer> findLifetimes(exec::ScheduleOp schedule) {
+  llvm::MapVector<Operation *, Buffer, DenseMap<Operation *, unsigned>> buffers;
+  int64_t now = -1;
+  // A loop comes after its body, and keeps alive what it reads from outside.
+  schedule.getBody()->walk([&](Operation *op) {
+    SetVector<Value> used;
+    if (auto loop = dyn_cast<exec::LoopOp>(op))
+      getUsedValuesDefinedAbove(loop.getRegion(), used);
+    else if (isa<exec::LaunchOp>(op))
+      ++now;
+    else if (!isa<exec::FailIfOp>(op))
+      return;
+    used.insert_range(op->getOperands());
+    for (Value operand : used) {
+      if (auto alloc = operand.getDefiningOp<exec::AllocOp>()) {
+        Buffer fresh{alloc, alloc.getBytes().getValue().getUpperBound(), now,
+                     now};
+        buffers.insert({alloc, fresh}).first->second.lastLaunch = now;
+      }
+    }
+  });
+  return llvm::to_vector(llvm::make_second_range(buffers));
+}
+
+/// Returns the offset of the tightest gap that `buffer` fits in, among those of
+/// `placed`, which is sorted by offset, that are live with it.
+static int64_t findGap(const Buffer &buffer, ArrayRef<Buffer> placed) {
+  std::optional<int64_t> best;
+  int64_t bestSize = INT64_MAX, end = 0;
+  for (const Buffer &other : placed) {
+    if (!buffer.isLiveWith(other))
+      continue;
+    int64_t gap = other.offset - end;
+    if (gap >= buffer.bytes && gap < bestSize) {
+      best = end;
+      bestSize = gap;
+    }
+    end = std::max(end, other.offset + other.bytes);
+  }
+  return best.value_or(end);
+}
+
+namespace {
+struct PlanArena final : qtensor::impl::PlanArenaPassBase<PlanArena> {
+  void runOnOperation() override {
+    exec::ScheduleOp schedule = exec::getSchedule(getOperation());
+    if (!schedule)
+      return signalPassFailure();
+
+    SmallVector<Buffer> buffers = findLifetimes(schedule), placed;
+    std::ranges::stable_sort(buffers, std::greater<>(), &Buffer::bytes);
+    for (Buffer &buffer : buffers) {
+      buffer.offset = findGap(buffer, placed);
+      if (buffer.bytes > qtlimits::kMaxBytes - buffer.offset) {
+        emitError(buffer.op.getLoc())
+            << "the tensors that are live at once may take at most "
+            << qtlimits::kMaxBytes
+            << " bytes, with every dynamic axis at its bound";
+        return signalPassFailure();
+      }
+      placed.insert(
+          std::ranges::upper_bound(placed, buffer.offset, {}, &Buffer::offset),
+          buffer);
+    }
+
+    // In address order, each buffer comes after those that it is above.
+    Block *body = schedule.getBody();
+    for (size_t index : llvm::reverse(llvm::seq(placed.size()))) {
+      Buffer &buffer = placed[index];
+      SmallVector<Value> below;
+      for (Buffer &other : MutableArrayRef(placed).take_front(index))
+        if (buffer.isLiveWith(other))
+          below.push_back(other.op);
+      buffer.op.getAboveMutable().assign(below);
+      buffer.op->moveBefore(body, body->begin());
+    }
+  }
+};
+} // namespace

@@ -1,0 +1,80 @@
+//===- RegisterTile.h - One tile, while its code is emitted -----*- C++ -*-===//
+//
+// Each row is emitted by itself. What rows share, such as a vector of weights,
+// comes out as equal ops, which CSE then merges.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QTENSOR_LIB_CODEGEN_TILES_REGISTERTILE_H
+#define QTENSOR_LIB_CODEGEN_TILES_REGISTERTILE_H
+
+#include "TileEmitter.h"
+
+namespace mlir::qtensor {
+
+/// One vector for each row.
+using RowVectors = SmallVector<Value>;
+
+/// Some rows whose lanes are computed together, as one long vector.
+struct RowSpan {
+  size_t first;
+  int64_t count = 1;
+};
+
+class RegisterTile {
+public:
+  RegisterTile(IndexBuilder &builder, const LoopNest &nest,
+               const Tiling &tiling, const TileOperands &operands,
+               ArrayRef<Point> rows, Value block, Value activeLanes = {})
+      : b(builder), nest(nest), tiling(tiling), operands(operands),
+        memory(builder, nest, tiling, rows, block, activeLanes) {}
+
+  void emit();
+  RowVectors emitStep(const RowVectors &sums);
+  EarlyLoads loadEarly(ArrayRef<unsigned> accesses);
+  void emitAfterSums(ArrayRef<Value> sums, const EarlyLoads &early);
+
+private:
+  RowVectors emitLoops(ArrayRef<unsigned> loops, const RowVectors &sums,
+                       bool unrollLast,
+                       function_ref<RowVectors(const RowVectors &)> body);
+  RowVectors emitReduction(const Expression &reduction);
+  void emitStores();
+
+  // In TileValues.cpp
+  VectorType getType(RowSpan span, Type element) const {
+    return VectorType::get({span.count * tiling.lanes}, element);
+  }
+  Value splat(RowSpan span, Value scalar);
+  Value join(RowSpan span, function_ref<Value(size_t row)> getRow);
+  Value takeRow(Value joined, RowSpan span, size_t row);
+
+  bool isPermutedTable(const Access &read) const;
+  Value lookUp(unsigned access, size_t row, Value positions);
+  Value gather(unsigned access, size_t row, Value positions);
+  Value gatherAll(unsigned access, RowSpan span, Value positions);
+
+  Value applyBody(const Expression &expression, RowSpan span,
+                  ArrayRef<Value> arguments);
+  Value evaluate(const Expression &expression, RowSpan span);
+
+  // In TileDots.cpp
+  RowVectors emitDots(const DotPlan &dot, const RowVectors &first);
+  RowVectors emitDotSteps(const DotPlan &dot, int64_t count, Value weights,
+                          Value weightsAddress, Value activationOffset,
+                          const RowVectors &sums);
+  RowVectors emitExtraSteps(const DotPlan &dot, const RowVectors &sums);
+  Value resize(Value vector, int64_t lanes);
+
+  IndexBuilder &b;
+  const LoopNest &nest;
+  const Tiling &tiling;
+  const TileOperands &operands;
+  TileMemory memory;
+  RowVectors reduced;
+  EarlyLoads loaded;
+};
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_CODEGEN_TILES_REGISTERTILE_H

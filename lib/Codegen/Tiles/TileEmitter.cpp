@@ -1,0 +1,151 @@
+//===- TileEmitter.cpp - Emit the code of one register tile ---------------===//
+
+#include "../Combiner.h"
+#include "RegisterTile.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+/// The innermost loop of a plain reduction is unrolled up to this size.
+constexpr int64_t kMaxUnrolledTaps = 7;
+
+RowVectors
+RegisterTile::emitLoops(ArrayRef<unsigned> loops, const RowVectors &sums,
+                        bool unrollLast,
+                        function_ref<RowVectors(const RowVectors &)> body) {
+  if (loops.empty())
+    return body(sums);
+  auto iterate = [&](Index index, const RowVectors &carried) {
+    memory.setIndex(loops.front(), index);
+    RowVectors next = emitLoops(loops.drop_front(), carried, unrollLast, body);
+    memory.setIndex(loops.front(), {});
+    return next;
+  };
+  Size size = nest.sizes[loops.front()];
+  if (tiling.unrollsReduction ||
+      (unrollLast && loops.size() == 1 && size.isStatic() &&
+       size.getStatic() <= kMaxUnrolledTaps)) {
+    RowVectors carried = sums;
+    for (int64_t index : llvm::seq(size.getStatic()))
+      carried = iterate({{}, index}, carried);
+    return carried;
+  }
+  return b.loop(b.size(0), b.size(size), sums,
+                [&](Value index, ValueRange carried) {
+                  return iterate({index}, carried);
+                });
+}
+
+RowVectors RegisterTile::emitReduction(const Expression &reduction) {
+  RowVectors first;
+  for (size_t row : llvm::seq(memory.getNumRows()))
+    first.push_back(evaluate(reduction.operands.back(), {row}));
+  if (operands.shortfall)
+    for (auto [row, sum] : llvm::enumerate(first))
+      sum =
+          arith::AddIOp::create(b, sum, memory.load(*operands.shortfall, row));
+  if (tiling.dot)
+    return emitDots(*tiling.dot, first);
+
+  return emitLoops(llvm::to_vector(nest.getReductionLoops()), first,
+                   /*unrollLast=*/true,
+                   [&](const RowVectors &sums) { return emitStep(sums); });
+}
+
+RowVectors RegisterTile::emitStep(const RowVectors &sums) {
+  const Expression &reduction = *nest.value.findReduction();
+  RowVectors next;
+  for (auto [row, sum] : llvm::enumerate(sums)) {
+    SmallVector<Value> arguments;
+    for (const Expression &input : llvm::drop_end(reduction.operands))
+      arguments.push_back(evaluate(input, {row}));
+    arguments.push_back(sum);
+    next.push_back(applyBody(reduction, {row}, arguments));
+  }
+  return next;
+}
+
+void RegisterTile::emit() {
+  if (const Expression *reduction = nest.value.findReduction())
+    reduced = emitReduction(*reduction);
+  emitStores();
+}
+
+EarlyLoads RegisterTile::loadEarly(ArrayRef<unsigned> accesses) {
+  for (unsigned access : accesses)
+    for (size_t row : llvm::seq(memory.getNumRows()))
+      loaded[{access, row}] = memory.load(operands.accesses[access], row);
+  return loaded;
+}
+
+void RegisterTile::emitAfterSums(ArrayRef<Value> sums,
+                                 const EarlyLoads &early) {
+  loaded = early;
+  const Expression &reduction = *nest.value.findReduction();
+  const Expression &first = reduction.operands.back();
+  for (auto [row, sum] : llvm::enumerate(sums))
+    reduced.push_back(emitCombine(b, findCombiner(reduction.op), sum,
+                                  evaluate(first, {row})));
+  emitStores();
+}
+
+void RegisterTile::emitStores() {
+  // With no store between them, the rows can share the epilogue's loads.
+  RowVectors results;
+  while (size_t rest = memory.getNumRows() - results.size()) {
+    RowSpan span{results.size(),
+                 std::min(tiling.joinedRows,
+                          static_cast<int64_t>(llvm::bit_floor(rest)))};
+    Value joined = evaluate(nest.value, span);
+    for (size_t row : llvm::seq<size_t>(span.first, span.first + span.count))
+      results.push_back(takeRow(joined, span, row));
+  }
+  memory.store(results, operands.accesses.front());
+}
+
+void qtensor::emitTile(IndexBuilder &builder, const LoopNest &nest,
+                       const Tiling &tiling, const TileOperands &operands,
+                       ArrayRef<Point> rows, Value block) {
+  auto emitWhole = [&] {
+    RegisterTile(builder, nest, tiling, operands, rows, block).emit();
+  };
+  Size length = tiling.laneLoop ? nest.sizes[*tiling.laneLoop] : 1;
+  if (length.isStatic() || length.getFactor() >= tiling.lanes)
+    return emitWhole();
+  Value count = builder.size(length);
+  builder.when(
+      builder.isLess(count, builder.size(tiling.lanes)),
+      [&] {
+        RegisterTile(builder, nest, tiling, operands, rows, block, count)
+            .emit();
+      },
+      emitWhole);
+}
+
+Value qtensor::emitReductionStep(IndexBuilder &builder, const LoopNest &nest,
+                                 const Tiling &tiling,
+                                 const TileOperands &operands,
+                                 const Point &point, Value sums,
+                                 Value activeLanes) {
+  return RegisterTile(builder, nest, tiling, operands, point, /*block=*/{},
+                      activeLanes)
+      .emitStep({sums})
+      .front();
+}
+
+EarlyLoads qtensor::emitEarlyLoads(IndexBuilder &builder, const LoopNest &nest,
+                                   const Tiling &tiling,
+                                   const TileOperands &operands,
+                                   ArrayRef<Point> rows,
+                                   ArrayRef<unsigned> accesses) {
+  return RegisterTile(builder, nest, tiling, operands, rows, /*block=*/{})
+      .loadEarly(accesses);
+}
+
+void qtensor::emitEpilogue(IndexBuilder &builder, const LoopNest &nest,
+                           const Tiling &tiling, const TileOperands &operands,
+                           ArrayRef<Point> rows, ArrayRef<Value> sums,
+                           const EarlyLoads &loaded) {
+  RegisterTile(builder, nest, tiling, operands, rows, /*block=*/{})
+      .emitAfterSums(sums, loaded);
+}

@@ -1,0 +1,94 @@
+//===- TileMemory.h - The loads and stores of a tile ------------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_CODEGEN_TILES_TILEMEMORY_H
+#define QTENSOR_LIB_CODEGEN_TILES_TILEMEMORY_H
+
+#include "TileRows.h"
+
+namespace mlir::qtensor {
+
+/// The memory that an access goes to, once constants have been packed.
+struct Operand {
+  /// A flat memref of the storage type, or null for a counter.
+  Value memory;
+  Type elementType;
+  SmallVector<Size> offset;
+  SmallVector<Size> strides;
+  /// For a packed constant, whose lanes are counted from the start of a block.
+  std::optional<int64_t> blockStride = {};
+  /// If vectors must be aligned to their size, the most lanes that can be.
+  std::optional<int64_t> alignedLanes = {};
+};
+
+/// Returns a vector of `lanes` flags, of which the first `count` are set.
+Value emitLaneMask(IndexBuilder &builder, int64_t lanes, Value count);
+
+/// Loads the 32 bits at `address`, and repeats them in each of `lanes`. The
+/// result has the element type of `memory`.
+Value emitRepeatedLane(IndexBuilder &builder, Value memory, Value address,
+                       int64_t lanes);
+
+/// One of the tiles that read a panel of weights in turn. The first would wait
+/// for memory and the rest leave it idle, so each fetches part of the next.
+struct PanelPart {
+  Value tile;
+  /// The elements that each step fetches.
+  Value pace;
+
+  /// A step reads `width` elements.
+  static PanelPart get(IndexBuilder &b, Value tile, Value numTiles,
+                       int64_t width) {
+    return {tile, b.div(b.add(numTiles, b.size(width - 1)), numTiles)};
+  }
+  /// Emits what `step` fetches of the panel of `numSteps` at `next`. That may
+  /// lie past the end of `weights`, since nothing is read.
+  void emitPrefetch(IndexBuilder &builder, Value weights, Value next,
+                    Value step, int64_t numSteps) const;
+};
+
+/// Moves the vectors of a tile's rows to and from memory.
+class TileMemory {
+public:
+  /// Without a `block`, `rows` give the first lane too. With `activeLanes`,
+  /// which is at least 1, any others load what the first does, and store
+  /// nothing.
+  TileMemory(IndexBuilder &builder, const LoopNest &nest, const Tiling &tiling,
+             ArrayRef<Point> rows, Value block, Value activeLanes);
+
+  size_t getNumRows() const { return points.size(); }
+  /// Moves all rows to `index` of a reduction loop.
+  void setIndex(unsigned loop, Index index);
+
+  VectorType getVectorType(Type element) const {
+    return VectorType::get({tiling.lanes}, element);
+  }
+  Value splat(Value scalar);
+
+  /// Returns the address of a row's first lane, plus `extra * extraStride`.
+  Value getAddress(const Operand &operand, size_t row, Index extra = {},
+                   Size extraStride = 1);
+  /// `offsets` are added to the addresses: one for all lanes, or one for each.
+  Value load(const Operand &operand, size_t row, ArrayRef<Value> offsets = {});
+  /// Stores one vector for each row.
+  void store(ArrayRef<Value> vectors, const Operand &operand);
+
+private:
+  void storeRow(Value vector, const Operand &operand, size_t row);
+  /// Returns the first lanes of all `vectors`, then the second, and so on.
+  Value interleave(ArrayRef<Value> vectors);
+  Size getLaneStride(const Operand &operand) const {
+    return tiling.laneLoop ? operand.strides[*tiling.laneLoop] : 0;
+  }
+  Value locateLane(const Operand &operand, size_t row, int64_t lane);
+  Value count(const Operand &counter, size_t row);
+
+  IndexBuilder &b;
+  const Tiling &tiling;
+  SmallVector<Point> points;
+  Value block;
+  Value activeLanes;
+};
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_CODEGEN_TILES_TILEMEMORY_H

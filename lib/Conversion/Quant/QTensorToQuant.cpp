@@ -1,0 +1,103 @@
+//===- QTensorToQuant.cpp - Quantizers as upstream's casts ----------------===//
+
+#include "Casts.h"
+#include "qtensor/Conversion/Passes.h"
+#include "qtensor/Conversion/QuantTypes.h"
+#include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
+
+namespace mlir::qtensor {
+#define GEN_PASS_DEF_CONVERTQTENSORTOQUANTPASS
+#include "qtensor/Conversion/Passes.h.inc"
+} // namespace mlir::qtensor
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+static Value emitBuiltinConstant(OpBuilder &builder, ConstantOp constant,
+                                 RankedTensorType type) {
+  Location loc = constant.getLoc();
+  auto quantized = dyn_cast<quant::QuantizedType>(type.getElementType());
+  if (!quantized)
+    return arith::ConstantOp::create(builder, loc, constant.getValue());
+  NDArray codes = NDArray::fromAttr(constant.getValue());
+  // The storage is signless, which reads as signed.
+  if (!quantized.isSigned())
+    codes =
+        codes.map([](double code) { return code < 128 ? code : code - 256; });
+  Value stored = arith::ConstantOp::create(
+      builder, loc, codes.toAttr(quantized.getStorageType()));
+  return quant::StorageCastOp::create(builder, loc, type, stored);
+}
+
+/// Returns `value` as a builtin tensor, or null if it has no such form.
+static Value getBuiltinValue(OpBuilder &builder, Value value) {
+  auto own = dyn_cast<QTensorType>(value.getType());
+  RankedTensorType type = own ? toBuiltinTensor(own) : nullptr;
+  if (!type)
+    return {};
+  if (Value source = getCastSource(value); source && source.getType() == type)
+    return source;
+  if (auto constant = value.getDefiningOp<ConstantOp>())
+    return emitBuiltinConstant(builder, constant, type);
+  return createCast(builder, value, type);
+}
+
+static void convertToQuant(QuantizeOp op) {
+  quant::QuantizedType element = toQuantType(op.getQuantizer());
+  RankedTensorType result = toBuiltinTensor(op.getType());
+  if (!element || !result)
+    return;
+  // A cast takes its quantizer from its type, so the codes must be just those.
+  bool hasCodes = op.getType().hasCodes();
+  if (hasCodes && toQuantizer(cast<quant::QuantizedType>(
+                      result.getElementType())) != toQuantizer(element))
+    return;
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  Value converted = quant::QuantizeCastOp::create(
+      builder, hasCodes ? result : result.clone(element),
+      getBuiltinValue(builder, op.getInput()));
+  if (!hasCodes)
+    converted = quant::DequantizeCastOp::create(builder, result, converted);
+  replaceWithCast(op, converted);
+}
+
+static void convertToQuant(DequantizeOp op) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  if (Value codes = getBuiltinValue(builder, op.getInput()))
+    replaceWithCast(op, quant::DequantizeCastOp::create(
+                            builder, toBuiltinTensor(op.getType()), codes));
+}
+
+static void convertToBuiltin(func::FuncOp function, BlockArgument argument) {
+  auto own = dyn_cast<QTensorType>(argument.getType());
+  RankedTensorType type = own ? toBuiltinTensor(own) : nullptr;
+  if (!type)
+    return;
+  if (llvm::any_of(own.getAxes(), [](Axis axis) {
+        return axis.name || !axis.size.isStatic();
+      }))
+    function.setArgAttr(argument.getArgNumber(), QTensorDialect::kAxesAttrName,
+                        encodeAxes(function.getContext(), own.getAxes()));
+  retypeBehindCast(argument, type);
+}
+
+namespace {
+struct ConvertQTensorToQuant final
+    : qtensor::impl::ConvertQTensorToQuantPassBase<ConvertQTensorToQuant> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (!function.getBody().hasOneBlock())
+      return;
+    for (BlockArgument argument : function.getArguments())
+      convertToBuiltin(function, argument);
+    function.walk([](Operation *op) {
+      TypeSwitch<Operation *>(op).Case<QuantizeOp, DequantizeOp>(
+          [](auto own) { convertToQuant(own); });
+    });
+    convertResults(function, getBuiltinValue);
+  }
+};
+} // namespace

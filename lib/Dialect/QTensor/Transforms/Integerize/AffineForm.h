@@ -1,0 +1,76 @@
+//===- AffineForm.h - Real values in terms of integer codes -----*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_INTEGERIZE_AFFINEFORM_H
+#define QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_INTEGERIZE_AFFINEFORM_H
+
+#include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+
+#include <cmath>
+
+namespace mlir::qtensor {
+
+/// Whether `grid` holds whole numbers only, with one step for all.
+inline bool hasWholeSteps(Grid grid) {
+  std::optional<double> step =
+      grid ? grid.eps.getPerTensorStep() : std::nullopt;
+  return step && *step == std::trunc(*step);
+}
+
+/// Returns the largest magnitude on such a grid.
+inline double getLargestInteger(Grid grid) {
+  return *grid.eps.getPerTensorStep() *
+         static_cast<double>(grid.range.getMagnitude());
+}
+
+/// Whether f32 would merge points of `grid`, or round its whole numbers.
+inline bool isTooWideForF32(Grid grid) {
+  double step = grid ? grid.eps.getPerTensorStep().value_or(1) : 1;
+  return std::max(step, 1.0) * static_cast<double>(grid.range.getMagnitude()) >
+         0x1p24;
+}
+
+/// A real tensor that has not been computed yet:
+///
+///     clamp(offset + sum of multiplier * n over the terms, low, high)
+///
+/// Ops with constant operands change the form and emit nothing. The value is
+/// rounded once, when a quantizer or a float op asks for it.
+struct AffineForm {
+  struct Term {
+    Value codes;
+    NDArray multiplier;
+
+    double getMaxCount() const {
+      return static_cast<double>(getGrid(codes).range.getMagnitude());
+    }
+  };
+
+  SmallVector<Term, 2> terms;
+  NDArray offset;
+  double low = -HUGE_VAL;
+  double high = HUGE_VAL;
+
+  /// Returns the form of the values that `codes` stand for.
+  static AffineForm of(Value codes);
+
+  bool isClamped() const { return low != -HUGE_VAL || high != HUGE_VAL; }
+  AffineForm clamp(double min, double max) const;
+  AffineForm withoutClamp() const { return {terms, offset}; }
+
+  /// Neither form may be clamped.
+  AffineForm operator+(const AffineForm &other) const;
+
+  /// These give nothing if a clamp would need other bounds for each channel.
+  std::optional<AffineForm> plus(const NDArray &constant) const;
+  std::optional<AffineForm> times(const NDArray &constant) const;
+  std::optional<AffineForm> over(const NDArray &constant) const;
+
+  /// Returns bounds on the value, from the ranges of the codes.
+  std::pair<double, double> getBounds() const;
+  /// Whether `predicate` holds for the offset and every multiplier.
+  bool allConstants(function_ref<bool(double)> predicate) const;
+};
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_INTEGERIZE_AFFINEFORM_H

@@ -1,0 +1,527 @@
+//===- Integerize.cpp - Compute on integer codes --------------------------===//
+//
+// Rebuilds a function op by op, and keeps in a `TensorMap` what each old tensor
+// has become.
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Eps/RunTimeSteps.h"
+#include "../Pointwise.h"
+#include "../Stacks/MergeSiblings.h"
+#include "HoistQuantizers.h"
+#include "RangeFolds.h"
+#include "Table.h"
+#include "TensorMap.h"
+#include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
+#include "qtensor/Dialect/QTensor/Transforms/Passes.h"
+
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::qtensor {
+#define GEN_PASS_DEF_INTEGERIZEPASS
+#include "qtensor/Dialect/QTensor/Transforms/Passes.h.inc"
+} // namespace mlir::qtensor
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+namespace {
+
+class Integerizer {
+public:
+  Integerizer(func::FuncOp function, Requantize requantize)
+      : function(function), builder(function.getLoc(), function.getContext()),
+        avoidsFloat(requantize == Requantize::Integer),
+        tensors(builder, avoidsFloat) {}
+
+  void run();
+
+private:
+  // Each returns the form of the op's result, or nothing if it stays in float.
+  MaybeForm visit(Operation *op);
+  MaybeForm visit(ConstantOp op);
+  MaybeForm visit(QuantizeOp op);
+  MaybeForm visit(AddOp op);
+  MaybeForm visit(MulOp op);
+  MaybeForm visit(DivOp op);
+  MaybeForm visit(RoundOp op);
+  MaybeForm visit(CompareOp op);
+  MaybeForm visitAccumulation(Operation *op);
+  MaybeForm visitCopy(Operation *op);
+  void visitBlock(ArrayRef<Operation *> oldOps);
+  void visitLoop(WhileOp old);
+  Value emitOperand(OpOperand &use);
+  void cloneAsItIs(Operation *op);
+
+  Value emitLookup(const Table &table, QuantizerAttr quantizer);
+  MaybeForm withConstant(Value old, Value constant,
+                         MaybeForm (AffineForm::*apply)(const NDArray &) const);
+
+  func::FuncOp function;
+  ImplicitLocOpBuilder builder;
+  bool avoidsFloat;
+  TensorMap tensors;
+};
+
+} // namespace
+
+static std::optional<NDArray> getFiniteConstant(Value value) {
+  std::optional<NDArray> elements = getConstantElements(value);
+  return elements && elements->isFinite() ? elements : std::nullopt;
+}
+
+static ArrayRef<Axis> getResultAxes(Operation *op) {
+  return getTensorType(op->getResult(0)).getAxes();
+}
+
+MaybeForm
+Integerizer::withConstant(Value old, Value constant,
+                          MaybeForm (AffineForm::*apply)(const NDArray &)
+                              const) {
+  std::optional<NDArray> elements =
+      tensors.hasForm(old) ? getFiniteConstant(constant) : std::nullopt;
+  if (!elements)
+    return std::nullopt;
+  if (MaybeForm result = (*tensors.getForm(old).*apply)(*elements))
+    return result;
+  MaybeForm linear = tensors.getLinearForm(old);
+  return linear ? (*linear.*apply)(*elements) : std::nullopt;
+}
+
+//===----------------------------------------------------------------------===//
+// Constants and quantizers
+//===----------------------------------------------------------------------===//
+
+MaybeForm Integerizer::visit(ConstantOp op) {
+  Grid grid = op.inferGrid();
+  if (!grid)
+    return std::nullopt;
+  return AffineForm::of(emitConstantCodes(
+      builder, countSteps(NDArray::fromAttr(op.getValue()), grid.eps),
+      grid.eps));
+}
+
+Value Integerizer::emitLookup(const Table &table, QuantizerAttr quantizer) {
+  MLIRContext *context = builder.getContext();
+  Value codes = tensors.getCodes(table.getSource());
+  QTensorType type = getTensorType(codes);
+  Interval range = type.getGrid().range;
+  Grid positions =
+      Grid::get(EpsAttr::getPerTensor(context, 1), range.shiftBy(-range.low),
+                type.getGrid().getCodeRange().low);
+  Value indices =
+      ReinterpretOp::create(builder, type.withGrid(positions), codes);
+
+  Grid grid = quantizer.getGrid();
+  Value entries =
+      emitConstantCodes(builder, table.computeEntries(range), grid.eps,
+                        Storage::forActivation(context, grid.range));
+  return GatherOp::create(builder,
+                          getTensorType(entries).withAxes(type.getAxes()),
+                          entries, indices, table.getAxis());
+}
+
+MaybeForm Integerizer::visit(QuantizeOp op) {
+  QuantizerAttr quantizer = op.getQuantizer();
+  Grid grid = quantizer.getGrid();
+  Value input = op.getInput();
+  if (std::optional<NDArray> values = getConstantElements(input))
+    return AffineForm::of(
+        emitConstantCodes(builder, quantizer.quantize(*values), grid.eps));
+
+  MaybeForm form = tensors.getForm(input);
+  if (std::optional<Table> table = Table::match(op);
+      table && (!form || !table->isAffine() || table->normalizesInput()))
+    return AffineForm::of(emitLookup(*table, quantizer));
+
+  Rescaler rescaler = tensors.getRescaler(op);
+  if (form) {
+    if (MaybeForm result = rescaler.emitQuantized(*form, quantizer))
+      return result;
+    if (MaybeForm linear = tensors.getLinearForm(input))
+      return rescaler.emitQuantized(*linear, quantizer);
+  }
+  Storage storage = Storage::forActivation(op.getContext(), grid.range);
+  return AffineForm::of(
+      QuantizeOp::create(builder, storage.getType(getResultAxes(op), grid),
+                         tensors.getStored(input), quantizer));
+}
+
+//===----------------------------------------------------------------------===//
+// Arithmetic
+//===----------------------------------------------------------------------===//
+
+MaybeForm Integerizer::visit(AddOp op) {
+  for (unsigned side : {0, 1})
+    if (MaybeForm sum = withConstant(
+            op->getOperand(side), op->getOperand(1 - side), &AffineForm::plus))
+      return sum;
+  MaybeForm lhs = tensors.getLinearForm(op.getLhs()),
+            rhs = tensors.getLinearForm(op.getRhs());
+  return lhs && rhs ? MaybeForm(*lhs + *rhs) : std::nullopt;
+}
+
+MaybeForm Integerizer::visit(MulOp op) {
+  for (unsigned side : {0, 1})
+    if (MaybeForm product = withConstant(
+            op->getOperand(side), op->getOperand(1 - side), &AffineForm::times))
+      return product;
+  return visitAccumulation(op);
+}
+
+MaybeForm Integerizer::visit(DivOp op) {
+  std::optional<NDArray> divisor = getConstantElements(op.getRhs());
+  if (!divisor || llvm::is_contained(divisor->getValues(), 0))
+    return std::nullopt;
+  return withConstant(op.getLhs(), op.getRhs(), &AffineForm::over);
+}
+
+MaybeForm Integerizer::visit(RoundOp op) {
+  Grid grid = op.inferGrid();
+  if (!grid)
+    return std::nullopt;
+  // The model's own f32 hits whole numbers that exact arithmetic may miss, as
+  // in `floor(n / 3)` or `ceil(10 * 0.1f)`. Short binary fractions are safe.
+  constexpr int kShortFraction = 16;
+  AffineForm form = *tensors.getForm(op.getInput());
+  bool needsIntegers = avoidsFloat || isTooWideForF32(getGrid(op.getInput()));
+  if (!needsIntegers && op.getRounding() != Rounding::NearestEven &&
+      getExactFractionBits(form).value_or(INT_MAX) > kShortFraction)
+    return std::nullopt;
+  Rescaler rescaler(builder, getResultAxes(op), needsIntegers);
+  return AffineForm::of(
+      rescaler.emitCodes(form, grid, std::nullopt, op.getRounding()));
+}
+
+/// A positive difference rounds up to 1 or more, and no other does.
+MaybeForm Integerizer::visit(CompareOp op) {
+  if (!avoidsFloat && !isTooWideForF32(getGrid(op.getLhs())) &&
+      !isTooWideForF32(getGrid(op.getRhs())))
+    return std::nullopt;
+  auto number = [&](double value) {
+    return NDArray::scalar(op.getType().getRank(), value);
+  };
+  auto negate = [&](const AffineForm &form) { return *form.times(number(-1)); };
+  MaybeForm lhs = tensors.getLinearForm(op.getLhs()),
+            rhs = tensors.getLinearForm(op.getRhs());
+  MaybeForm difference;
+  if (lhs && rhs)
+    difference = *lhs + negate(*rhs);
+  else if (auto constant = getFiniteConstant(op.getRhs()); constant && lhs)
+    difference = lhs->plus(*constant * number(-1));
+  else if (auto constant = getFiniteConstant(op.getLhs()); constant && rhs)
+    difference = negate(*rhs).plus(*constant);
+  if (!difference)
+    return std::nullopt;
+
+  // Unless it is of whole numbers, count it in steps of the first operand,
+  // which makes it exact if the other lies on the same grid.
+  if (getExactFractionBits(*difference) != 0) {
+    difference = difference->over(difference->terms.front().multiplier.map(
+        [](double step) { return step == 0 ? 1 : std::abs(step); }));
+    difference->offset = difference->offset.map([&](double count) {
+      if (snapToWhole(count))
+        return std::nearbyint(count);
+      // Against one operand, only the whole numbers on either side matter.
+      return lhs && rhs ? count : std::floor(count) + 0.5;
+    });
+  }
+  auto isPositive = [&](const AffineForm &form) {
+    Rescaler rescaler(builder, getResultAxes(op), /*avoidsFloat=*/true);
+    return AffineForm::of(
+        rescaler.emitCodes(form, op.inferGrid(), std::nullopt, Rounding::Ceil));
+  };
+  auto invert = [&](const AffineForm &flag) {
+    return negate(flag).plus(number(1));
+  };
+  AffineForm greater = isPositive(*difference);
+  AffineForm less = isPositive(negate(*difference));
+  switch (op.getRelation()) {
+  case Relation::Equal:
+    return invert(greater + less);
+  case Relation::NotEqual:
+    return greater + less;
+  case Relation::Greater:
+    return greater;
+  case Relation::GreaterOrEqual:
+    return invert(less);
+  }
+  llvm_unreachable("unknown relation");
+}
+
+/// Computes on the operands' codes, in an accumulator that the range fits.
+MaybeForm Integerizer::visitAccumulation(Operation *op) {
+  // Operands with no eps share the bits that the others and the sum leave.
+  Size numTerms =
+      getProduct(cast<DimRuleOpInterface>(op).getDimRule()->reductionSizes);
+  int freeBits = std::ilogb(Interval::kLimit) -
+                 static_cast<int>(llvm::Log2_64_Ceil(numTerms.getUpperBound()));
+  int numFine = 0;
+  for (Value operand : op->getOperands()) {
+    if (Grid grid = getGrid(operand))
+      freeBits -= grid.range.getBitWidth();
+    else
+      ++numFine;
+  }
+  if (numFine != 0 && isa<ConvOp, ContractOp>(op))
+    return std::nullopt;
+
+  SmallVector<Value> operands;
+  for (Value operand : op->getOperands()) {
+    if (getGrid(operand))
+      operands.push_back(tensors.getCodes(operand));
+    else if (Grid fine = tensors.getFineGrid(
+                 operand,
+                 std::min(freeBits / numFine, TensorMap::kMaxFineBits)))
+      operands.push_back(tensors.getFineCodes(operand, fine));
+    else
+      return std::nullopt;
+  }
+  Value result = cloneOnto(builder, op, operands, getResultAxes(op));
+  Grid grid = getGrid(result);
+  if (!grid) {
+    result.getDefiningOp()->erase();
+    return std::nullopt;
+  }
+  Storage accumulator{grid.range.getSignedType(op->getContext(), 32)};
+  result.setType(accumulator.getType(getResultAxes(op), grid));
+  return AffineForm::of(result);
+}
+
+/// Copies the operands' codes, which must then be stored in one way.
+MaybeForm Integerizer::visitCopy(Operation *op) {
+  auto olds = llvm::map_to_vector(getCopiedOperands(op),
+                                  [](OpOperand &use) { return use.get(); });
+  Grid law = cast<EpsLawOpInterface>(op).inferGrid();
+  Grid fine = law ? Grid() : tensors.getFineGrid(olds);
+  if (!law && !fine)
+    return std::nullopt;
+
+  std::optional<Storage> common;
+  if (olds.size() > 1) {
+    // A maximum may have a narrower range than its operands.
+    Interval range = (law ? law : fine).range;
+    for (Value old : olds) {
+      if (Grid own = getGrid(old); law && own) {
+        range = range.hull(own.range);
+      } else if (law) {
+        auto [low, high] =
+            countSteps(*getUnbroadcastElements(old), getEpsOfConstants(op))
+                .getBounds();
+        range = range.hull({std::llrint(low), std::llrint(high)});
+      }
+    }
+    common = Storage::forActivation(op->getContext(), range);
+  }
+
+  SmallVector<Value> operands;
+  for (Value old : op->getOperands()) {
+    if (!isCopied(op->getOpOperand(operands.size())))
+      operands.push_back(tensors.getControl(old));
+    else if (law ? !getGrid(old) : !tensors.hasForm(old))
+      operands.push_back(tensors.emitConstantPart(
+          old, law ? getEpsOfConstants(op) : fine.eps, *common));
+    else
+      operands.push_back(law ? tensors.getCodes(old, common)
+                             : tensors.getFineCodes(old, fine, common));
+  }
+  Value result = cloneOnto(builder, op, operands, getResultAxes(op));
+  Operation *copy = result.getDefiningOp();
+  result.setType(Storage::of(getCopiedOperands(copy).front().get())
+                     .getType(getResultAxes(op), getGrid(result)));
+  // Weights that are rearranged stay constants, whose range can be relied on.
+  SmallVector<Value> folded;
+  if (succeeded(builder.tryFold(copy, folded)) && !folded.empty())
+    result = folded.front();
+  return AffineForm::of(result);
+}
+
+MaybeForm Integerizer::visit(Operation *op) {
+  if (!getCopiedOperands(op).empty())
+    return visitCopy(op);
+  return TypeSwitch<Operation *, MaybeForm>(op)
+      .Case<ConstantOp, QuantizeOp, AddOp, MulOp, DivOp, RoundOp, CompareOp>(
+          [&](auto concrete) { return visit(concrete); })
+      .Case<ConvOp, ContractOp, PoolOp, ReduceOp>(
+          [&](auto) { return visitAccumulation(op); })
+      .Case([&](DequantizeOp dequantize) {
+        return AffineForm::of(tensors.getStored(dequantize.getInput()));
+      })
+      .Case([&](DropEpsOp drop) { return tensors.getForm(drop.getInput()); })
+      .Case([&](ClampOp clamp) -> MaybeForm {
+        MaybeForm form = tensors.getForm(clamp.getInput());
+        auto [min, max] = clamp.getBounds();
+        return form ? form->clamp(min, max) : form;
+      })
+      .Default([](Operation *) { return std::nullopt; });
+}
+
+//===----------------------------------------------------------------------===//
+// The function
+//===----------------------------------------------------------------------===//
+
+/// Returns what an op that stays as it is should read in place of `use`.
+Value Integerizer::emitOperand(OpOperand &use) {
+  Operation *op = use.getOwner();
+  Value old = use.get();
+  // The terms of a contraction with a run-time zero point cancel, so they are
+  // added as integers.
+  if (isa<ScaleOp>(op) && use.getOperandNumber() == 0 && tensors.hasForm(old) &&
+      getGrid(old))
+    return tensors.getRescaler(old).emitReals(
+        AffineForm::of(tensors.getCodes(old)));
+  bool isControl =
+      isa<FailIfOp>(op) || (!isCopied(use) && !getCopiedOperands(op).empty());
+  return isControl ? tensors.getControl(old) : tensors.getStored(old);
+}
+
+void Integerizer::cloneAsItIs(Operation *op) {
+  if (auto encode = dyn_cast<EncodeOp>(op);
+      encode && getGrid(encode.getInput())) {
+    Value codes = tensors.getRescaler(encode).emitCodes(
+        AffineForm::of(tensors.getCodes(encode.getInput())), getGrid(encode),
+        Storage::of(encode));
+    return tensors.recordStored(encode, codes);
+  }
+  SmallVector<Value> operands;
+  for (OpOperand &use : op->getOpOperands())
+    operands.push_back(emitOperand(use));
+  if (isa<DropEpsOp>(op))
+    return tensors.recordStored(op->getResult(0), operands.front());
+
+  Operation *clone = builder.clone(*op);
+  clone->setOperands(operands);
+  if (isa<ConvOp, ContractOp>(op) && computesInFloat(op))
+    clone->setDiscardableAttr(
+        QTensorDialect::kFloatReasonAttrName,
+        builder.getStringAttr(explainFloatContraction(op)));
+  for (auto [old, value] : llvm::zip(op->getResults(), clone->getResults()))
+    tensors.recordStored(old, value);
+}
+
+/// A tensor that keeps a grid through all rounds is carried as codes.
+void Integerizer::visitLoop(WhileOp old) {
+  auto getStorage = [&](Value carried) -> std::optional<Storage> {
+    if (!getGrid(carried) || getTensorType(carried).hasCodes())
+      return std::nullopt;
+    return Storage::forActivation(builder.getContext(), getGrid(carried).range);
+  };
+  auto emitCarried = [&](ValueRange values) {
+    SmallVector<Value> carried;
+    for (auto [value, result] : llvm::zip_equal(values, old.getResults())) {
+      std::optional<Storage> storage = getStorage(result);
+      if (!storage)
+        carried.push_back(tensors.getStored(value));
+      else if (getGrid(value))
+        carried.push_back(tensors.getCodes(value, storage));
+      else
+        carried.push_back(
+            tensors.emitConstantPart(value, getGrid(result).eps, *storage));
+    }
+    return carried;
+  };
+  auto recordCarried = [&](ValueRange olds, ValueRange values) {
+    for (auto [own, value] : llvm::zip_equal(olds, values)) {
+      if (getStorage(own))
+        tensors.recordForm(own, AffineForm::of(value));
+      else
+        tensors.recordStored(own, value);
+    }
+  };
+  SmallVector<Type> types =
+      llvm::map_to_vector(old.getResults(), [&](Value result) -> Type {
+        std::optional<Storage> storage = getStorage(result);
+        return storage ? storage->getType(getTensorType(result).getAxes(),
+                                          getGrid(result))
+                       : result.getType();
+      });
+
+  Value condition = tensors.getControl(old.getCondition());
+  auto loop =
+      WhileOp::create(builder, types, condition, emitCarried(old.getInitial()));
+  tensors.enterLoop();
+  Block *body =
+      builder.createBlock(&loop.getRegion(), {}, types,
+                          SmallVector<Location>(types.size(), old.getLoc()));
+  recordCarried(old.getBody()->getArguments(), body->getArguments());
+  visitBlock(llvm::to_vector(
+      llvm::make_pointer_range(old.getBody()->without_terminator())));
+  builder.setLoc(old.getLoc());
+  condition = tensors.getControl(old.getYield().getCondition());
+  YieldOp::create(builder, condition, emitCarried(old.getYield().getNext()));
+  tensors.leaveLoop();
+  builder.setInsertionPointAfter(loop);
+  recordCarried(old.getResults(), loop.getResults());
+}
+
+void Integerizer::visitBlock(ArrayRef<Operation *> oldOps) {
+  for (Operation *op : oldOps) {
+    builder.setLoc(op->getLoc());
+    bool givesReals =
+        op->getNumResults() == 1 && !getTensorType(op->getResult(0)).hasCodes();
+    if (auto loop = dyn_cast<WhileOp>(op))
+      visitLoop(loop);
+    else if (MaybeForm form = givesReals ? visit(op) : std::nullopt)
+      tensors.recordForm(op->getResult(0), std::move(*form));
+    else
+      cloneAsItIs(op);
+  }
+}
+
+static void dropFloatGrid(Value value) {
+  if (QTensorType type = getTensorType(value); !type.hasCodes())
+    value.setType(type.withGrid(Grid::none()));
+}
+
+void Integerizer::run() {
+  Block &body = function.front();
+  SmallVector<Operation *> oldOps =
+      llvm::to_vector(llvm::make_pointer_range(body));
+  builder.setInsertionPointToEnd(&body);
+  for (BlockArgument argument : body.getArguments())
+    tensors.recordStored(argument, argument);
+  visitBlock(oldOps);
+
+  for (Operation *op : llvm::reverse(oldOps))
+    op->erase();
+  function.walk([](Block *block) {
+    llvm::for_each(block->getArguments(), dropFloatGrid);
+    for (Operation &op : *block)
+      llvm::for_each(op.getResults(), dropFloatGrid);
+  });
+  refreshSignature(function);
+}
+
+namespace {
+struct Integerize final : qtensor::impl::IntegerizePassBase<Integerize> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (!hasQTensors(function))
+      return;
+    RewritePatternSet before(&getContext()), after(&getContext());
+    populateHoistQuantizersPatterns(before);
+    populateRangeFoldPatterns(before);
+    FailIfOp::getCanonicalizationPatterns(before, &getContext());
+    before.add(splitZeroPoint);
+    populateMergeEpiloguesPatterns(after);
+    RescaleOp::getCanonicalizationPatterns(after, &getContext());
+    if (failed(verifyEpsInferred(function)) ||
+        failed(applyPatternsGreedily(function, std::move(before))))
+      return signalPassFailure();
+    Integerizer(function, requantize).run();
+    // Each slice of a merged matmul has asked for the same sums.
+    IRRewriter rewriter(&getContext());
+    DominanceInfo dominance(function);
+    eliminateCommonSubExpressions(rewriter, dominance, function);
+    if (failed(applyPatternsGreedily(function, std::move(after))) ||
+        (requantize == Requantize::Integer &&
+         failed(verifyNoFloatBetweenQuantizers(function))))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,76 @@
+//===- Rescaler.h - Compute the value of an affine form ---------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_INTEGERIZE_RESCALER_H
+#define QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_INTEGERIZE_RESCALER_H
+
+#include "AffineForm.h"
+
+#include "mlir/IR/Builders.h"
+
+namespace mlir::qtensor {
+
+/// A result may be one step off only this close to a rounding boundary.
+constexpr double kRoundingTolerance = 0.001;
+
+/// How the points of a grid are stored as codes.
+struct Storage {
+  IntegerType elementType;
+  int64_t zeroPoint = 0;
+
+  /// Prefers unsigned bytes, which dot instructions take on their left.
+  static Storage forActivation(MLIRContext *context, Interval range);
+  static Storage of(Value codes);
+
+  QTensorType getType(ArrayRef<Axis> axes, Grid grid) const;
+
+  bool operator==(const Storage &) const = default;
+};
+
+/// Emits the codes of `counts` steps of `eps`, by default as signed integers.
+Value emitConstantCodes(ImplicitLocOpBuilder &builder, const NDArray &counts,
+                        EpsAttr eps,
+                        std::optional<Storage> storage = std::nullopt);
+
+/// Returns the fewest bits after the point that hold every constant of `steps`
+/// exactly, if a fixed-point sum has room for them.
+std::optional<int> getExactFractionBits(const AffineForm &steps);
+
+/// Emits a tensor with given axes from its form, in the cheapest arithmetic
+/// that keeps within the tolerance.
+class Rescaler {
+public:
+  /// With `avoidsFloat`, codes come from fixed-point sums wherever those fit.
+  Rescaler(ImplicitLocOpBuilder &builder, ArrayRef<Axis> axes, bool avoidsFloat)
+      : builder(builder), axes(axes), avoidsFloat(avoidsFloat) {}
+
+  Value emitReals(const AffineForm &form);
+
+  /// Rounds to `grid`, and clamps to its range. If the form has a clamp of its
+  /// own, that must come to the same bounds on the codes of every channel.
+  Value emitCodes(const AffineForm &form, Grid grid,
+                  std::optional<Storage> storage = std::nullopt,
+                  Rounding rounding = Rounding::NearestEven,
+                  bool tiesToOdd = false);
+
+  /// Returns the form of what `quantizer` gives, or nothing if the form's clamp
+  /// needs other codes as bounds for each channel.
+  std::optional<AffineForm> emitQuantized(const AffineForm &form,
+                                          QuantizerAttr quantizer);
+
+private:
+  // These take a form that is counted in steps of the result.
+  Value reuseCodes(const AffineForm &steps, Grid grid,
+                   std::optional<Storage> storage, Rounding rounding);
+  Value emitFloatSum(const AffineForm &steps, QTensorType type, bool useF64,
+                     int64_t shift, Rounding rounding);
+  Value emitFixedPointSum(const AffineForm &steps, QTensorType type,
+                          int fractionBits, int64_t shift, Rounding rounding);
+
+  ImplicitLocOpBuilder &builder;
+  ArrayRef<Axis> axes;
+  bool avoidsFloat;
+};
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_INTEGERIZE_RESCALER_H

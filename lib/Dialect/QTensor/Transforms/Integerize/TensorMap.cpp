@@ -1,0 +1,118 @@
+//===- TensorMap.cpp - What each tensor becomes in integers ---------------===//
+
+#include "TensorMap.h"
+
+#include "../Pointwise.h"
+#include "Table.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+/// A sum of more tensors than this is computed in parts, so that a long chain
+/// of adds does not reread all of its inputs at every use.
+constexpr size_t kMaxTerms = 4;
+
+NDArray qtensor::countSteps(const NDArray &values, EpsAttr eps) {
+  return (values / eps.getSteps(values.getRank())).map([](double count) {
+    return std::nearbyint(count);
+  });
+}
+
+Value TensorMap::getCodes(Value old, std::optional<Storage> storage) {
+  return getRescaler(old).emitCodes(forms.at(old), getGrid(old), storage);
+}
+
+Value TensorMap::getStored(Value old) {
+  if (stored.contains(old))
+    return stored.lookup(old);
+  // Arithmetic on one narrow tensor is how a model spells out a dequantizer. As
+  // written, it gives the model's own bits.
+  const AffineForm &form = forms.at(old);
+  Operation *op = old.getDefiningOp();
+  bool isDequantizer = isa_and_present<AddOp, MulOp, DivOp>(op) &&
+                       form.terms.size() == 1 &&
+                       isNarrow(getGrid(form.terms.front().codes)) &&
+                       llvm::any_of(op->getOperands(), [](Value operand) {
+                         return operand.getDefiningOp<ConstantOp>();
+                       });
+  if (isDequantizer) {
+    Value lhs = getStored(op->getOperand(0)),
+          rhs = getStored(op->getOperand(1));
+    stored.map(
+        old, cloneOnto(builder, op, {lhs, rhs}, getTensorType(old).getAxes()));
+  } else {
+    stored.map(old, getRescaler(old).emitReals(form));
+  }
+  return stored.lookup(old);
+}
+
+Value TensorMap::getControl(Value old) {
+  return stored.contains(old) || !getGrid(old) ? getStored(old) : getCodes(old);
+}
+
+MaybeForm TensorMap::getForm(Value old) {
+  auto found = forms.find(old);
+  return found == forms.end() ? MaybeForm() : found->second;
+}
+
+MaybeForm TensorMap::getLinearForm(Value old) {
+  MaybeForm form = getForm(old);
+  if (!form || (!form->isClamped() && form->terms.size() < kMaxTerms))
+    return form;
+  if (getGrid(old))
+    return AffineForm::of(getCodes(old));
+  if (Grid fine = getFineGrid(old))
+    return AffineForm::of(getFineCodes(old, fine));
+  return std::nullopt;
+}
+
+Grid TensorMap::getFineGrid(ValueRange olds, int bits) {
+  if (!avoidsFloat || bits < kMinFineBits ||
+      llvm::none_of(olds, [&](Value old) { return forms.contains(old); }))
+    return {};
+  double magnitude = std::numeric_limits<float>::min();
+  for (Value old : olds) {
+    if (MaybeForm form = getForm(old)) {
+      auto [least, greatest] = form->getBounds();
+      magnitude = std::max({magnitude, -least, greatest});
+      continue;
+    }
+    std::optional<NDArray> constant = getUnbroadcastElements(old);
+    if (!constant || !constant->isFinite())
+      return {};
+    magnitude = std::max(magnitude, constant->getMagnitude());
+  }
+  double step = std::ldexp(2.0, std::ilogb(magnitude) - bits);
+  return Grid::get(EpsAttr::getPerTensor(builder.getContext(), step),
+                   {-(int64_t{1} << bits), int64_t{1} << bits});
+}
+
+Value TensorMap::getFineCodes(Value old, Grid grid,
+                              std::optional<Storage> storage) {
+  const AffineForm &form = forms.at(old);
+  auto [least, greatest] = form.getBounds();
+  double step = *grid.eps.getPerTensorStep();
+  grid.range = {std::llrint(least / step), std::llrint(greatest / step)};
+  return getRescaler(old).emitCodes(form, grid, storage);
+}
+
+Value TensorMap::emitConstantPart(Value old, EpsAttr eps, Storage storage) {
+  Value codes = emitConstantCodes(
+      builder, countSteps(*getUnbroadcastElements(old), eps), eps, storage);
+  QTensorType type = getTensorType(codes);
+  SmallVector<Axis> axes(type.getAxes());
+  for (auto [axis, size] : llvm::zip_equal(axes, getTensorType(old).getSizes()))
+    axis.size = size == 1 ? axis.size : size;
+  return builder.createOrFold<BroadcastOp>(type.withAxes(axes), codes);
+}
+
+void TensorMap::recordStored(Value old, Value value) {
+  stored.map(old, value);
+  QTensorType type = getTensorType(old);
+  Grid grid = type.getGrid();
+  if (type.hasCodes() || !grid)
+    return;
+  Storage storage = Storage::forActivation(builder.getContext(), grid.range);
+  forms[old] = AffineForm::of(
+      EncodeOp::create(builder, storage.getType(type.getAxes(), grid), value));
+}

@@ -1,0 +1,72 @@
+//===- TensorMap.h - What each tensor becomes in integers -------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_INTEGERIZE_TENSORMAP_H
+#define QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_INTEGERIZE_TENSORMAP_H
+
+#include "Rescaler.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace mlir::qtensor {
+
+using MaybeForm = std::optional<AffineForm>;
+
+/// Returns the nearest whole number of steps for each of `values`.
+NDArray countSteps(const NDArray &values, EpsAttr eps);
+
+/// Maps each tensor of the old function to an `AffineForm` over new integer
+/// tensors, to a new tensor of its own element type, or to both, and emits
+/// either from the other on demand. Every tensor that has a grid has a form.
+class TensorMap {
+public:
+  /// Where float is to be avoided, a tensor with no eps is held with this many
+  /// bits, or with fewer if the op that reads it needs the room.
+  static constexpr int kMaxFineBits = 34;
+  static constexpr int kMinFineBits = 23;
+
+  TensorMap(ImplicitLocOpBuilder &builder, bool avoidsFloat)
+      : builder(builder), avoidsFloat(avoidsFloat) {}
+
+  void recordForm(Value old, AffineForm form) { forms[old] = std::move(form); }
+  /// Floats that lie on a grid also get a form, over their encoded values.
+  void recordStored(Value old, Value value);
+
+  /// What is emitted for outer tensors in a loop's body cannot be used after
+  /// it.
+  void enterLoop() { storedOutside.push_back(stored); }
+  void leaveLoop() { stored = storedOutside.pop_back_val(); }
+
+  bool hasForm(Value old) const { return forms.contains(old); }
+  MaybeForm getForm(Value old);
+  /// Returns a form of `old` that can be scaled and added to at will.
+  MaybeForm getLinearForm(Value old);
+  Rescaler getRescaler(Value old) {
+    return {builder, getTensorType(old).getAxes(), avoidsFloat};
+  }
+
+  /// `old` must have a grid.
+  Value getCodes(Value old, std::optional<Storage> storage = std::nullopt);
+  /// Returns a tensor of the element type of `old`.
+  Value getStored(Value old);
+  /// Returns a condition or indices, which serve as codes or as floats.
+  Value getControl(Value old);
+  /// Emits the codes of a plain constant that is joined with quantized tensors.
+  Value emitConstantPart(Value old, EpsAttr eps, Storage storage);
+
+  /// Returns a grid of `bits` that spans all of `olds`, if float is to be
+  /// avoided and each is a form or a constant.
+  Grid getFineGrid(ValueRange olds, int bits = kMaxFineBits);
+  Value getFineCodes(Value old, Grid grid,
+                     std::optional<Storage> storage = std::nullopt);
+
+private:
+  ImplicitLocOpBuilder &builder;
+  bool avoidsFloat;
+  DenseMap<Value, AffineForm> forms;
+  IRMapping stored;
+  SmallVector<IRMapping, 0> storedOutside;
+};
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_INTEGERIZE_TENSORMAP_H

@@ -1,0 +1,150 @@
+//===- MergeSiblings.cpp - Merge matmuls of one input ---------------------===//
+
+#include "MergeSiblings.h"
+#include "../Weights.h"
+
+#include "../Integerize/TensorMap.h"
+#include "qtensor/Dialect/QTensor/IR/TensorBuilder.h"
+
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+namespace {
+/// A contraction, an operand that may be its weights, and the first axis that
+/// only those and the result have.
+struct Sibling {
+  ContractOp op;
+  unsigned weights;
+  int64_t weightAxis;
+  int64_t resultAxis;
+
+  Value getInput() const { return op->getOperand(1 - weights); }
+  Value getWeights() const { return op->getOperand(weights); }
+  static std::optional<Sibling> match(ContractOp op, unsigned weights);
+};
+} // namespace
+
+std::optional<Sibling> Sibling::match(ContractOp op, unsigned weights) {
+  Grid input = getGrid(op->getOperand(1 - weights));
+  Grid own = getGrid(op->getOperand(weights));
+  // A layer that is half quantized keeps a warning and a reason of its own.
+  if (op.getType().hasCodes() || !getGrid(op).isInferred ||
+      (own && (!input || !getGrid(op))))
+    return std::nullopt;
+  DimRule rule = *op.getDimRule();
+  for (int64_t axis : llvm::seq(rule.operandMaps[weights].getNumResults())) {
+    unsigned loop = *rule.getLoop(weights, axis);
+    if (rule.operandMaps[1 - weights].isFunctionOfDim(loop))
+      continue;
+    if (own && llvm::any_of(own.eps.getFactors(), [&](const EpsFactor &factor) {
+          return factor.axis.value_or(axis) != axis;
+        }))
+      return std::nullopt;
+    return Sibling{op, weights, axis, loop};
+  }
+  return std::nullopt;
+}
+
+/// Weights join if they differ along their own axis alone, and are stored
+/// alike.
+static bool canJoin(const Sibling &lhs, const Sibling &rhs) {
+  auto describe = [](Sibling sibling) {
+    QTensorType type = getTensorType(sibling.getWeights());
+    SmallVector<Size> sizes = type.getSizes();
+    sizes[sibling.weightAxis] = 1;
+    Type storage = type.getGrid()
+                       ? type.getGrid().range.getSignedType(type.getContext())
+                       : Type();
+    return std::tuple(sibling.op.getEquationAttr(), sibling.weights, sizes,
+                      storage);
+  };
+  return describe(lhs) == describe(rhs);
+}
+
+static Value emitJoinedWeights(OpBuilder &builder, Location loc,
+                               ArrayRef<Sibling> siblings,
+                               ArrayRef<NDArray> weights) {
+  int64_t axis = siblings.front().weightAxis, rank = weights.front().getRank();
+  NDArray values = NDArray::concat(weights, axis);
+  if (!getGrid(siblings.front().getWeights()))
+    return ConstantOp::create(builder, loc, values, builder.getF32Type(),
+                              Grid::none());
+  SmallVector<NDArray, 0> steps;
+  for (auto [sibling, own] : llvm::zip_equal(siblings, weights)) {
+    Ints shape(rank, 1);
+    shape[axis] = own.getShape()[axis];
+    steps.push_back(
+        getGrid(sibling.getWeights()).eps.getSteps(rank).broadcastTo(shape));
+  }
+  EpsAttr eps = EpsAttr::fromSteps(builder.getContext(),
+                                   NDArray::concat(steps, axis).unbroadcast());
+  Value joined =
+      TensorBuilder(loc, builder.getBlock(), builder.getInsertionPoint())
+          .quantizedConstant(countSteps(values, eps), eps);
+  joined.setType(getTensorType(joined).withGrid(
+      joined.getDefiningOp<DequantizeOp>().inferGrid()));
+  return joined;
+}
+
+static void merge(ArrayRef<Sibling> candidates) {
+  SmallVector<Sibling> siblings;
+  SmallVector<NDArray, 0> weights;
+  SmallVector<Location> locs;
+  for (const Sibling &sibling : candidates) {
+    if (std::optional<NDArray> values = evaluateWeights(sibling.getWeights())) {
+      siblings.push_back(sibling);
+      weights.push_back(std::move(*values));
+      locs.push_back(sibling.op->getLoc());
+    }
+  }
+  if (siblings.size() < 2)
+    return;
+
+  Sibling first = siblings.front();
+  OpBuilder builder(first.op);
+  Location loc = builder.getFusedLoc(locs);
+  std::array<Value, 2> operands;
+  operands[first.weights] = emitJoinedWeights(builder, loc, siblings, weights);
+  operands[1 - first.weights] = first.getInput();
+  Value whole =
+      TensorBuilder(loc, first.op->getBlock(), first.op->getIterator())
+          .contract(first.op.getEquation(), operands[0], operands[1]);
+  if (!whole)
+    return;
+  whole.setType(getTensorType(whole).withGrid(
+      whole.getDefiningOp<ContractOp>().inferGrid()));
+
+  int64_t start = 0;
+  for (Sibling sibling : siblings) {
+    int64_t count = sibling.op.getType().getShape()[first.resultAxis];
+    Value part =
+        TensorBuilder(sibling.op).slice(whole, first.resultAxis, start, count);
+    sibling.op.replaceAllUsesWith(part);
+    start += count;
+  }
+}
+
+void qtensor::mergeSiblingContractions(Block &block) {
+  llvm::MapVector<Value, SmallVector<SmallVector<Sibling>>> families;
+  for (ContractOp op : block.getOps<ContractOp>()) {
+    for (unsigned side : {1, 0}) {
+      std::optional<Sibling> sibling = Sibling::match(op, side);
+      if (!sibling)
+        continue;
+      auto &groups = families[sibling->getInput()];
+      auto *group = llvm::find_if(groups, [&](ArrayRef<Sibling> others) {
+        return canJoin(others.front(), *sibling);
+      });
+      (group == groups.end() ? groups.emplace_back() : *group)
+          .push_back(*sibling);
+    }
+  }
+  for (auto &[input, groups] : families)
+    for (SmallVector<Sibling> &group : groups) {
+      llvm::erase_if(group, [](Sibling own) { return own.op->use_empty(); });
+      if (group.size() > 1)
+        merge(group);
+    }
+}

@@ -1,0 +1,1 @@
+"""From a PyTorch model to MLIR: tracing or exporting it, and reading the graph."""

@@ -1,0 +1,222 @@
+"""Imports any kind of PyTorch model as MLIR, through the reader that suits it."""
+
+import contextlib
+import gc
+import io
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+# Reference and PT2E models name the ops that this defines.
+import torch.ao.quantization.fx._decomposed
+
+# These define the marker ops, which a saved program may name.
+from .. import _dims, _stacking, named  # noqa: F401
+from .._errors import CompileError
+from .._interface.signature import AxisNames, Examples, Signature
+from .._interface.trees import is_plain
+from .._labels import LabelError
+from .autograd_functions import autograd_functions_inlined
+from .constants import is_wrapper
+from .escapes import EscapeWatch
+from .examples import read_examples
+from .fake_quantizers import check_observers
+from .places import describe_error
+from .program_files import load_program
+from .programs import Program, is_exported, to_flat_module
+from .reader import can_read, import_program
+from .recapture import BakedSize, check_export, check_trace
+from .tracing import Captured, LiveModel, hides_sizes
+
+# The bytes from which freeing a copy of the model is worth a garbage collection.
+_LARGE_ARCHIVE = 2**26
+
+
+class _CannotRun(CompileError):
+    """PyTorch fails on the model with these examples."""
+
+
+def _serialize(model: Any) -> bytes:
+    if isinstance(model, torch.nn.Module) and any(map(is_wrapper, model.parameters())):
+        # Saving such a model crashes PyTorch.
+        raise CompileError("error: TorchScript cannot hold tensor subclasses; export the model")
+    archive = io.BytesIO()
+    with autograd_functions_inlined(model):
+        try:
+            torch.jit.save(model, archive)
+        except RuntimeError as error:
+            raise CompileError(f"error: PyTorch cannot serialize the model: {error}") from error
+    return archive.getvalue()
+
+
+def _to_program(exported: torch.export.ExportedProgram) -> Program:
+    if any(map(is_wrapper, exported.state_dict.values())):
+        # With an empty table, this only spells out the ops of the subclasses.
+        exported = exported.run_decompositions({})
+    return Program(to_flat_module(exported))
+
+
+@dataclass(frozen=True)
+class Capture:
+    """The arguments of `qtensor.compile` that bear on importing."""
+
+    name: str
+    names: AxisNames | None
+    dynamic: Mapping[str, int] | None
+    strict: bool
+
+    def to_mlir(self, model: Any, inputs: Any, keywords: Mapping[str, Any] | None) -> bytes:
+        with warnings.catch_warnings(), torch.no_grad():
+            # PyTorch deprecates TorchScript, which is our choice and not the caller's.
+            warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+. is deprecated")
+            # A watch takes the place of the tracer's warnings, which would point at the watch.
+            warnings.filterwarnings("ignore", module=r"qtensor\._capture\.escapes")
+            try:
+                return self._import_any(self._open(model), inputs, keywords)
+            except LabelError as error:
+                raise CompileError(describe_error(error, str(error))) from error
+            except _CannotRun as error:
+                raise CompileError(str(error)) from error.__cause__
+
+    def _open(self, model: Any) -> Any:
+        """Returns a Program, the path of a TorchScript file, or something to call."""
+        if isinstance(model, Path):
+            if model.suffix != ".pt2":
+                return model
+            model = load_program(model.read_bytes(), self.name)
+        if isinstance(model, torch.export.ExportedProgram):
+            return _to_program(model)
+        if isinstance(model, Mapping):
+            raise CompileError(
+                "error: this is a state dict, not a model; build the model, call load_state_dict "
+                "on it, and compile that"
+            )
+        if not callable(model):
+            raise TypeError(f"cannot compile a {type(model).__name__}")
+        return model
+
+    def _import_any(self, model: Any, inputs: Any, keywords: Mapping[str, Any] | None) -> bytes:
+        if (
+            inputs is None
+            and not keywords
+            and not (isinstance(model, Program) or is_exported(model))
+        ):
+            raise TypeError(
+                "compile() needs example_inputs for anything but an exported program or MLIR"
+            )
+        likelier, *others = read_examples(model, inputs, keywords)
+        try:
+            return self._import(model, likelier)
+        except (_CannotRun, TypeError):
+            for examples in others:
+                with contextlib.suppress(_CannotRun, TypeError):
+                    return self._import(model, examples)
+            raise
+
+    def _import(self, model: Any, examples: Examples) -> bytes:
+        if isinstance(model, Path):
+            return self._import_script(model.read_bytes(), examples)
+        if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+            return self._import_script(_serialize(model), examples)
+        if isinstance(model, torch.nn.Module):
+            check_observers(model)
+        program = Program(model) if is_exported(model) else model
+        if not isinstance(program, Program):
+            return self._import_live(model, examples)
+        examples = program.complete(examples)
+        signature = program.with_least_sizes(Signature.of(examples, self.names, self.dynamic))
+        program.check(signature)
+        if program is model or can_read(model):
+            return import_program(program, self.name, signature, self.strict)
+        return self._import_live(model, examples)
+
+    def _import_live(self, model: Any, examples: Examples) -> bytes:
+        signature = Signature.of(examples, self.names, self.dynamic)
+        live = LiveModel(model, examples, signature)
+        if signature.dynamic and hides_sizes(model):
+            try:
+                exported = live.export()
+            except LabelError:
+                raise
+            except Exception as error:
+                raise _CannotRun(
+                    "error: a model that holds an exported program must be exported to have "
+                    f"dynamic axes, but PyTorch cannot export it: {error}"
+                ) from error
+            return self._import_exported(live, exported)
+        watch = EscapeWatch() if signature.dynamic else None
+        try:
+            traced = live.trace(live.make_inputs({}), watch)
+            archive = _serialize(traced.graph)
+        except LabelError:
+            raise
+        except Exception as error:
+            return self._import_untraceable(live, error)
+        try:
+            objection = watch and check_trace(live, traced, watch)
+        except BakedSize as error:
+            if error.may_export:
+                with contextlib.suppress(Exception):
+                    return self._import_exported(live, live.export(), [error.sizes])
+            raise CompileError(str(error)) from None
+        result_tree = traced.result_tree
+        # The importer is about to load the weights again, and hooks keep a copy of them in a cycle.
+        del live, traced, watch
+        if len(archive) > _LARGE_ARCHIVE:
+            gc.collect()
+        contents = self._import_archive(archive, signature, False, result_tree)
+        if objection:
+            raise objection
+        return contents
+
+    def _import_untraceable(self, live: LiveModel, error: Exception) -> bytes:
+        try:
+            exported = live.export()
+        except LabelError:
+            raise
+        except Exception:
+            if isinstance(error, CompileError):
+                raise error from None
+            message = f"PyTorch cannot trace the model: {error}"
+            raise _CannotRun(describe_error(error, message)) from error
+        return self._import_exported(live, exported)
+
+    def _import_exported(
+        self, live: LiveModel, exported: Captured, suspects: Sequence[Mapping[str, int]] = ()
+    ) -> bytes:
+        program = _to_program(exported.graph)
+        check_export(live, program, suspects)
+        return import_program(program, self.name, live.signature, self.strict, exported.result_tree)
+
+    def _import_script(self, archive: bytes, examples: Examples) -> bytes:
+        leaves = torch.utils._pytree.tree_leaves((examples.arguments, examples.keywords))
+        if any(map(is_plain, leaves)):
+            raise TypeError("the example_inputs of a TorchScript model can hold only tensors")
+        signature = Signature.of(examples, self.names, self.dynamic)
+        if not signature.tree.fits_positions:
+            raise TypeError(
+                "the keywords of a TorchScript model must name its first parameters, with none "
+                f"left out; those are {list(examples.parameters)}, but the examples have "
+                f"{list(examples.keywords)}"
+            )
+        return self._import_archive(archive, signature, signature.tree.to_json() is not None, None)
+
+    def _import_archive(
+        self, archive: bytes, signature: Signature, nest_inputs: bool, result_tree: str | None
+    ) -> bytes:
+        from .. import _torchscript
+
+        return _torchscript.import_archive(
+            archive,
+            os.fsencode(self.name),
+            *signature.to_importer(),
+            self.strict,
+            signature.tree.to_json(),
+            nest_inputs,
+            result_tree,
+        )

@@ -1,0 +1,268 @@
+"""An exported program, and the inputs that it is right for.
+
+The exporter bakes in every size, plain argument and branch that it was not told to leave open.
+So a program must be held to the inputs that PyTorch itself would let it run on.
+"""
+
+import copy
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import fx
+from torch._ops import HigherOrderOperator, OpOverload
+from torch.utils import _pytree as pytree
+
+from .._errors import CompileError
+from .._interface.calls import CallTree
+from .._interface.signature import Examples, Input, Signature
+from .._interface.trees import Leaf, is_same_constant
+
+# The exporter assumes that an open axis has at least this size, yet lets it be 0 or 1.
+_LEAST_OPEN_SIZE = 2
+# Guards are code, so they are checked by trying sizes: this many for each axis, and its bound.
+_MAX_TRIED_SIZES = 1024
+
+
+def is_exported(model: object) -> bool:
+    """Whether `model` came from `ExportedProgram.module()`, as those of PT2E do."""
+    if not isinstance(model, fx.GraphModule):
+        return False
+    spec = getattr(model, "_in_spec", None)
+    return (
+        spec is not None
+        and [child.type for child in spec.children()] == [tuple, dict]
+        and all("val" in node.meta for node in model.graph.find_nodes(op="placeholder"))
+    )
+
+
+def to_flat_module(program: torch.export.ExportedProgram) -> fx.GraphModule:
+    """Returns `program.module()`, but with all of its state at the top.
+
+    PyTorch takes quadratic time to rebuild the submodules, and no reader needs them.
+    """
+
+    def rename(path: str) -> str:
+        return path.replace(".", "/")
+
+    def retarget(specs: Sequence[Any]) -> list[Any]:
+        return [replace(spec, target=spec.target and rename(spec.target)) for spec in specs]
+
+    flat, signature = copy.copy(program), program.graph_signature
+    flat._state_dict = {rename(path): value for path, value in program.state_dict.items()}
+    flat._constants = {rename(path): value for path, value in program.constants.items()}
+    flat._graph_signature = torch.export.ExportGraphSignature(
+        retarget(signature.input_specs), retarget(signature.output_specs)
+    )
+    return flat.module()
+
+
+def counts_batches(node: fx.Node) -> bool:
+    """Whether `node` updates a batch norm's counter, as PT2E has it do even in eval mode."""
+    return (
+        node.target in (torch.ops.aten.add_.Tensor, torch.ops.aten.copy_.default)
+        and str(getattr(node.args[0], "target", "")).endswith("num_batches_tracked")
+        and not node.users
+    )
+
+
+def _has_effect(node: fx.Node) -> bool:
+    if isinstance(node.target, OpOverload) and node.target._schema.is_mutable:
+        return not counts_batches(node)
+    return node.op == "output" or isinstance(node.target, HigherOrderOperator)
+
+
+def find_needed(graph: fx.Graph) -> list[fx.Node]:
+    """Returns the nodes that the results can depend on, which leaves out guards and assertions."""
+    needed: set[fx.Node] = set()
+    for node in reversed(graph.nodes):
+        if _has_effect(node) or not needed.isdisjoint(node.users):
+            needed.add(node)
+    return [node for node in graph.nodes if node in needed and node.op != "placeholder"]
+
+
+def _example_of(recorded: Any) -> Any:
+    if isinstance(recorded, torch.Tensor):
+        shape = [_example_of(size) for size in recorded.shape]
+        return torch.empty(shape, dtype=recorded.dtype, device="meta")
+    return recorded.node.hint if isinstance(recorded, torch.SymInt) else recorded
+
+
+def _refuse(reason: str) -> CompileError:
+    return CompileError(f"error: {reason}")
+
+
+class Program:
+    def __init__(self, module: fx.GraphModule) -> None:
+        self.module = module
+        self._in_spec: Any = module._in_spec
+        self._placeholders = module.graph.find_nodes(op="placeholder")
+        self._slots = pytree.tree_unflatten(self._placeholders, self._in_spec)
+        # The exporter records the names of positional arguments, but no position for a keyword.
+        codegen: Any = module.graph._codegen
+        recorded_names = codegen.pytree_info.orig_args if hasattr(codegen, "pytree_info") else []
+        self._tree = CallTree.of(*self._slots)
+        self._parameters = list(recorded_names[: len(self._tree.positional)])
+        self._nodes = list(self._tree.match(*self._slots).values())
+        if not all(isinstance(slot, fx.Node) for slot in self._nodes):
+            raise _refuse("a program's inputs can nest only in tuples, lists and dicts of names")
+
+    @property
+    def python_signature(self) -> inspect.Signature:
+        kind = inspect.Parameter
+        return inspect.Signature(
+            [kind(name, kind.POSITIONAL_OR_KEYWORD) for name in self._parameters]
+            + [kind(name, kind.KEYWORD_ONLY, default=None) for name in self._tree.keywords]
+        )
+
+    def complete(self, examples: Examples) -> Examples:
+        """Supplies the recorded examples for the arguments or the keywords, if none are given."""
+        recorded = [_example_of(node.meta["val"]) for node in self._placeholders]
+        arguments, keywords = pytree.tree_unflatten(recorded, self._in_spec)
+        if examples.arguments or not examples.keywords.keys().isdisjoint(self._parameters):
+            arguments = examples.arguments
+        return Examples(arguments, examples.keywords or keywords, self._parameters)
+
+    def with_least_sizes(self, signature: Signature) -> Signature:
+        """Leaves out the small sizes that PyTorch would refuse too, as below a window's."""
+        self._check_names(signature)
+        least: dict[str, int] = {}
+        for own, node in zip(
+            self._match(signature, signature.inputs).values(), self._nodes, strict=True
+        ):
+            if isinstance(own, Input) and isinstance(node.meta["val"], torch.Tensor):
+                for name, size in zip(own.names, node.meta["val"].shape, strict=False):
+                    if name in signature.dynamic and isinstance(size, torch.SymInt):
+                        lower = size.node.shape_env.bound_sympy(size.node.expr).lower
+                        least[name] = max(least.get(name, _LEAST_OPEN_SIZE), int(lower))
+        for name in least:
+            while least[name] < signature.sizes[name] and self._find_objection(
+                signature, {**signature.dynamic, name: least[name]}
+            ):
+                least[name] += 1
+        raised = {
+            name: size
+            for name, size in least.items()
+            if _LEAST_OPEN_SIZE < size <= signature.dynamic[name]
+        }
+        return replace(signature, least=raised)
+
+    def check(self, signature: Signature, suspects: Sequence[Mapping[str, int]] = ()) -> None:
+        """Refuses a signature that the program is not right for. `suspects` are sizes to try."""
+        self._check_names(signature)
+        self._check_inputs(signature)
+        for sizes in (*_sizes_to_try(signature), *suspects):
+            if objection := self._find_objection(signature, sizes):
+                raise _refuse(objection)
+
+    def _match(self, signature: Signature, leaves: Sequence[Any]) -> dict[str, Any]:
+        """Returns the value of each of `self._nodes`, by its label."""
+        arguments, keywords = signature.tree.nest(leaves)
+        tree = replace(self._tree, parameters=self._parameters) if keywords else self._tree
+        return tree.match(arguments, keywords)
+
+    def bind(self, signature: Signature, leaves: Sequence[Any]) -> list[Any]:
+        """Returns the graph's arguments, with `leaves` for the tensors of `signature`."""
+        by_node = dict(zip(self._nodes, self._match(signature, leaves).values(), strict=True))
+        return [by_node[node] for node in self._placeholders]
+
+    def run(self, signature: Signature, leaves: Sequence[Any]) -> Any:
+        """Returns PyTorch's results, with none of the guards checked."""
+        interpreter = fx.Interpreter(self.module)
+        interpreter.env = dict(zip(self._placeholders, self.bind(signature, leaves), strict=True))
+        *body, output = find_needed(self.module.graph)
+        for node in body:
+            interpreter.env[node] = interpreter.run_node(node)
+        out_spec: Any = self.module._out_spec
+        return pytree.tree_unflatten(interpreter.run_node(output), out_spec)
+
+    def _check_names(self, signature: Signature) -> None:
+        def locate(leaf: Leaf) -> tuple[Any, ...]:
+            slot, *keys = leaf.path
+            return self._parameters.index(slot) if slot in self._parameters else slot, *keys
+
+        exported = {locate(leaf): leaf.axis_names for leaf in self._tree.leaves()}
+        for own, leaf in zip(signature.inputs, signature.tree.leaves(), strict=True):
+            if (names := exported.get(locate(leaf))) is not None and names != own.names:
+                raise TypeError(
+                    f"{own.label} must have the axes {tuple(names)}, in this order, as when the "
+                    "program was exported"
+                )
+
+    def _check_inputs(self, signature: Signature) -> None:
+        given = self._match(signature, signature.inputs).items()
+        sizes: dict[Any, tuple[int | str, str]] = {}
+        for (label, own), node in zip(given, self._nodes, strict=True):
+            recorded = node.meta["val"]
+            if isinstance(recorded, torch.Tensor):
+                _check_tensor(label, own, recorded, signature, sizes)
+            elif not is_same_constant(own, recorded) and not (
+                isinstance(recorded, torch.SymInt) and isinstance(own, int)
+            ):
+                raise TypeError(f"{label} must be {recorded!r}, as when the program was exported")
+
+    def _find_objection(self, signature: Signature, sizes: Mapping[str, int]) -> str | None:
+        """Returns what the program's guards say against these dynamic sizes."""
+        guards = getattr(self.module, "_guards_fn", None)
+        if guards is None:
+            return None
+        shapes = [tuple(map(sizes.get, x.names, x.shape)) for x in signature.inputs]
+        try:
+            guards(*self.bind(signature, [torch.empty(s, device="meta") for s in shapes]))
+        except AssertionError as error:
+            described = ", ".join(map(str, shapes))
+            return f"the program was not exported for inputs of shape {described}: {error}"
+        return None
+
+
+def _sizes_to_try(signature: Signature) -> Iterator[dict[str, int]]:
+    bounds = signature.dynamic
+    yield dict(bounds)
+    for name, bound in bounds.items():
+        for size in range(signature.least.get(name, _LEAST_OPEN_SIZE), bound)[:_MAX_TRIED_SIZES]:
+            yield {**bounds, name: size}
+
+
+def _check_tensor(
+    label: str,
+    own: object,
+    recorded: torch.Tensor,
+    signature: Signature,
+    sizes: dict[Any, tuple[int | str, str]],
+) -> None:
+    """`sizes` has what each of the program's symbols has stood for so far, and where."""
+    dtype = str(recorded.dtype).removeprefix("torch.")
+    if not isinstance(own, Input):
+        raise TypeError(f"{label} must be a torch tensor or a NumPy array, but is {own!r}")
+    if own.dtype != dtype:
+        raise TypeError(f"{label} must have the program's dtype {dtype}, but has {own.dtype}")
+    if len(own.shape) != recorded.dim():
+        raise _refuse(f"{label} has {len(own.shape)} axes, but the program's has {recorded.dim()}")
+
+    for axis, exported in enumerate(recorded.shape):
+        where, name, size = f"axis {axis} of {label}", own.names[axis], own.shape[axis]
+        is_dynamic = name in signature.dynamic
+        low, high = (
+            (signature.least.get(name, 0), signature.dynamic[name]) if is_dynamic else (size, size)
+        )
+        wanted = f"is dynamic ('{name}', up to {high})" if is_dynamic else f"has size {size}"
+        symbol = exported.node if isinstance(exported, torch.SymInt) else None
+        if symbol is None or symbol.expr.is_number:
+            if is_dynamic or size != int(exported):
+                raise _refuse(
+                    f"{where} {wanted}, but the program was exported for size {exported} alone; "
+                    "export it with dynamic_shapes for that axis"
+                )
+            continue
+        allowed = symbol.shape_env.bound_sympy(symbol.expr)
+        if max(low, _LEAST_OPEN_SIZE) < allowed.lower or high > allowed.upper:
+            limit = (
+                f"at most {allowed.upper}" if high > allowed.upper else f"at least {allowed.lower}"
+            )
+            raise _refuse(f"{where} {wanted}, but the program was exported for {limit}")
+        meaning = name if is_dynamic else size
+        first_meaning, first_where = sizes.setdefault(symbol.expr, (meaning, where))
+        if meaning != first_meaning:
+            raise _refuse(f"the program needs {where} and {first_where} to have the same size")

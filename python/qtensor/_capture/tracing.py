@@ -1,0 +1,200 @@
+"""Captures a live module or function, by tracing it or else by exporting it."""
+
+import inspect
+import json
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils import _pytree as pytree
+
+from .._dims import DimTensor
+from .._eps import QTensor
+from .._errors import CompileError
+from .._interface.arrays import to_numpy
+from .._interface.signature import Examples, Signature
+from .._interface.trees import flatten_result, is_named, is_plain
+from .._labels import LabelError
+from .copying import copy_model
+from .nncf import prepare_nncf_quantizers
+from .replay import replay_fx_modules
+
+
+def _refill(example: Any, leaves: Iterator[torch.Tensor]) -> Any:
+    """Returns `example` with other tensors. Unlike a tree, it keeps named tuples."""
+    if isinstance(example, Mapping):
+        return {key: _refill(item, leaves) for key, item in example.items()}
+    if isinstance(example, tuple | list):
+        items = [_refill(item, leaves) for item in example]
+        plain = tuple if isinstance(example, tuple) else list
+        return getattr(example, "_make", plain)(items)
+    if is_named(example):
+        return example._new(_refill(example._tensor, leaves), example.dims)
+    if isinstance(example, QTensor):
+        return QTensor(next(leaves), example.eps)
+    return example if is_plain(example) else next(leaves)
+
+
+def unwrap(result: Any) -> Any:
+    """Replaces each tensor wrapper, such as Brevitas's QuantTensor, by its value."""
+
+    def is_wrapper(item: Any) -> bool:
+        return isinstance(item, tuple) and torch.overrides.is_tensor_like(item)
+
+    return pytree.tree_map(
+        lambda item: item.value if is_wrapper(item) else item, result, is_leaf=is_wrapper
+    )
+
+
+def hides_sizes(model: Any) -> bool:
+    """Whether `model` holds a graph of ATen ops, whose sizes a trace would bake in as numbers."""
+    modules = model.modules() if isinstance(model, torch.nn.Module) else []
+    return any(
+        getattr(node.target, "namespace", None) == "aten"
+        for module in modules
+        if isinstance(module, torch.fx.GraphModule)
+        for node in module.graph.nodes
+    )
+
+
+class Captured(NamedTuple):
+    """A trace or an ExportedProgram, whose results are flat, and the tree of those."""
+
+    graph: Any
+    result_tree: str | None
+
+
+class _Results:
+    """Flattens a result, since the tracer refuses most dicts, and the exporter dataclasses."""
+
+    tree: str | None = None
+
+    def flatten(self, result: Any) -> Any:
+        result = unwrap(result)
+        if isinstance(result, torch.Tensor):
+            return result
+        leaves: list[Any] = []
+        self.tree = json.dumps(flatten_result(result, leaves))
+        for leaf in leaves or [result]:
+            if isinstance(leaf, DimTensor):
+                raise LabelError(
+                    "the model returns a tensor with the bound dims "
+                    f"({', '.join(map(repr, leaf.dims))}); make them positional with order()"
+                )
+            if not isinstance(leaf, torch.Tensor):
+                raise CompileError(f"error: the model must return tensors, but returns {leaf!r}")
+        return tuple(leaves)
+
+
+class _Function(torch.nn.Module):
+    def __init__(self, function: Any) -> None:
+        super().__init__()
+        self._function = function
+
+    def forward(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self._function(*arguments, **keywords)
+
+
+def _declare_keywords(module: torch.nn.Module, count: int, keywords: Sequence[str]) -> None:
+    """Gives `forward` a parameter for each argument. The exporter mishandles `**kwargs`."""
+    original, kind = module.forward, inspect.Parameter
+
+    def forward(*arguments: Any, **given: Any) -> Any:
+        return original(*arguments, **given)
+
+    vars(forward)["__signature__"] = inspect.Signature(
+        [kind(f"_{index}", kind.POSITIONAL_OR_KEYWORD) for index in range(count)]
+        + [kind(name, kind.KEYWORD_ONLY) for name in keywords]
+    )
+    vars(module)["forward"] = forward
+
+
+class LiveModel:
+    """A module or a function, with an example call. Each capture starts from a fresh copy."""
+
+    def __init__(self, model: Any, examples: Examples, signature: Signature) -> None:
+        self._model = model
+        self._examples = examples
+        self.signature = signature
+        # Only a copy that is made to check another may take over its parameters.
+        self._last_copy: torch.nn.Module | None = None
+
+    def make_inputs(self, sizes: Mapping[str, int]) -> list[torch.Tensor]:
+        """Returns the example tensors, cut or repeated to other sizes of their dynamic axes."""
+        inputs = []
+        for own in self.signature.inputs:
+            shape = list(map(sizes.get, own.names, own.shape))
+            if 0 in own.shape or getattr(own.example, "is_meta", False):
+                inputs.append(torch.zeros(shape, dtype=getattr(torch, own.dtype)))
+                continue
+            tensor = torch.tensor(to_numpy(own.example, own.dtype, own.label))
+            for axis, (size, old) in enumerate(zip(shape, own.shape, strict=True)):
+                if size != old:
+                    tensor = tensor.index_select(axis, torch.arange(size) % old)
+            inputs.append(tensor)
+        return inputs
+
+    def _nest(self, inputs: Sequence[torch.Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        call = (tuple(self._examples.arguments), self._examples.keywords)
+        arguments, keywords = _refill(call, iter(inputs))
+        return arguments, keywords
+
+    def _copy(self, results: _Results, donor: torch.nn.Module | None = None) -> torch.nn.Module:
+        is_module = isinstance(self._model, torch.nn.Module)
+        copy = copy_model(self._model, donor) if is_module else _Function(self._model)
+        copy.register_forward_hook(lambda _module, _inputs, result: results.flatten(result))
+        return copy
+
+    def run(self, inputs: Sequence[torch.Tensor]) -> Any:
+        """Returns the flat results."""
+        arguments, keywords = self._nest(inputs)
+        return self._copy(_Results(), self._last_copy)(*arguments, **keywords)
+
+    def trace(
+        self, inputs: Sequence[torch.Tensor], watch: AbstractContextManager[Any] | None = None
+    ) -> Captured:
+        """Returns a trace, whose inputs are flat too, made under `watch`."""
+        results = _Results()
+
+        # Before it runs a module, the tracer reads all of its properties, deprecated ones too.
+        quiet = ExitStack()
+
+        def start(leaves: Sequence[torch.Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+            quiet.close()
+            return self._nest(leaves)
+
+        def call_function(*leaves: torch.Tensor) -> Any:
+            arguments, keywords = start(leaves)
+            return results.flatten(self._model(*arguments, **keywords))
+
+        traceable: Any = call_function
+        context: AbstractContextManager[Any] = nullcontext()
+        if isinstance(self._model, torch.nn.Module):
+            traceable = self._last_copy = self._copy(results, self._last_copy)
+            replay_fx_modules(traceable)
+            traceable.register_forward_pre_hook(
+                lambda _module, leaves, _keywords: start(leaves), prepend=True, with_kwargs=True
+            )
+            context = prepare_nncf_quantizers(traceable)
+        with context, watch or nullcontext(), quiet:
+            quiet.enter_context(warnings.catch_warnings(action="ignore"))
+            traced = torch.jit.trace(traceable, tuple(inputs), check_trace=False)
+        return Captured(traced, results.tree)
+
+    def export(self) -> Captured:
+        """Returns an ExportedProgram, with the dynamic axes left open if they can be."""
+        # The exporter takes any size below 2 to be static.
+        inputs = self.make_inputs({name: max(n, 2) for name, n in self.signature.sizes.items()})
+        open_axes: Any = torch.export.ShapesCollection()
+        for tensor, own in zip(inputs, self.signature.inputs, strict=True):
+            axes = [axis for axis, name in enumerate(own.names) if name in self.signature.dynamic]
+            open_axes[tensor] = dict.fromkeys(axes, torch.export.Dim.AUTO)
+        results = _Results()
+        module = self._last_copy = self._copy(results)
+        arguments, keywords = self._nest(inputs)
+        if keywords:
+            _declare_keywords(module, len(arguments), list(keywords))
+        program = torch.export.export(module, arguments, keywords, dynamic_shapes=open_axes)
+        return Captured(program, results.tree)

@@ -1,0 +1,120 @@
+"""Runs the model that is compared with in PyTorch, and records its layers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from torch.overrides import BaseTorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from .. import array as qa
+from .._batch import Batch
+from .._capture.copying import copy_model
+from .._capture.programs import is_exported
+from .._capture.tracing import unwrap
+from .._interface.trees import flatten_result
+from .._layers import BATCH_NORMS, LAYER_OPS, LayerOp, name_arguments, packet_of
+from .compiled import Product
+
+
+@dataclass
+class ReferenceLayer:
+    module: str | None
+    input: qa.Tensor
+    # The layer without its bias. A converted torch.ao layer has none, as it also requantizes.
+    multiply: Callable[[qa.Tensor], qa.Tensor] | None = None
+    # What the batch norm after it multiplies each channel by.
+    gain: qa.Tensor | None = None
+
+
+def _copy_out(x: torch.Tensor) -> qa.Tensor:
+    return qa.Tensor((x.dequantize() if x.is_quantized else x).numpy(force=True).copy())
+
+
+def _without_bias(op: Any, form: LayerOp, args: Sequence[Any]) -> Callable[[qa.Tensor], qa.Tensor]:
+    @torch.inference_mode()
+    def multiply(x: qa.Tensor) -> qa.Tensor:
+        operands = list(args)
+        operands[form.input] = torch.from_numpy(x.data).to(args[form.input].dtype)
+        if form.bias is not None and form.bias < len(args) and args[form.bias] is not None:
+            operands[form.bias] = torch.zeros_like(args[form.bias])
+        return qa.Tensor(op(*operands).numpy())
+
+    return multiply
+
+
+def _gain_of(norm: Any, args: Sequence[Any]) -> qa.Tensor | None:
+    given = name_arguments(norm, args)
+    if given["running_var"] is None:
+        return None
+    gain = (given["running_var"] + given["eps"]).rsqrt()
+    if given["weight"] is not None:
+        gain = gain * given["weight"]
+    return _copy_out(gain.reshape(-1, *[1] * (given["input"].dim() - 2)))
+
+
+class _Recorder(TorchDispatchMode):
+    def __init__(self, owners: Mapping[int, str]) -> None:
+        """`owners` has the module of each parameter, by its id."""
+        super().__init__()
+        self.layers: list[ReferenceLayer] = []
+        self._owners = owners
+        self._last_result: torch.Tensor | None = None
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = op(*args, **(kwargs or {}))
+        if (form := LAYER_OPS.get(packet_of(op))) and args[form.input].is_floating_point():
+            module = self._owners.get(id(args[form.weight]))
+            x, multiply = _copy_out(args[form.input]), _without_bias(op, form, args)
+            self.layers.append(ReferenceLayer(module, x, multiply))
+            self._last_result = result
+        elif packet_of(op) in BATCH_NORMS and args[0] is self._last_result:
+            self.layers[-1].gain = _gain_of(op, args)
+        elif op.name().startswith(("quantized::conv", "quantized::linear")) and (
+            getattr(args[0], "is_quantized", False)
+        ):
+            self.layers.append(ReferenceLayer(None, _copy_out(args[0])))
+        return result
+
+
+def flatten_outputs(result: Any) -> list[qa.Tensor]:
+    leaves: list[torch.Tensor] = []
+    flatten_result(unwrap(result), leaves)
+    return list(map(_copy_out, leaves))
+
+
+def run_reference(model: nn.Module, batch: Batch) -> tuple[list[ReferenceLayer], list[qa.Tensor]]:
+    """Returns the layers in the order of their calls, and the results."""
+    model = copy_model(model)
+    if not is_exported(model):
+        model.eval()
+    recorder = _Recorder({id(x): name.rpartition(".")[0] for name, x in model.named_parameters()})
+    # Inference mode keeps layers whole, and any function mode turns off fused attention.
+    with torch.inference_mode(), BaseTorchFunctionMode(), recorder:
+        result = batch.run(model)
+    return recorder.layers, flatten_outputs(result)
+
+
+def match_layers(
+    products: Sequence[Product], values: Mapping[int, qa.Tensor], layers: Sequence[ReferenceLayer]
+) -> dict[Product, ReferenceLayer]:
+    """Pairs the layers that have inputs of one shape, in order, since fusing may rename them."""
+    groups: dict[object, tuple[list[Product], list[ReferenceLayer]]] = defaultdict(lambda: ([], []))
+    for product in products:
+        groups[values[product.input].shape][0].append(product)
+    for layer in layers:
+        groups[layer.input.shape][1].append(layer)
+
+    pairs: dict[Product, ReferenceLayer] = {}
+    for ours, theirs in groups.values():
+        if len(ours) != len(theirs):
+            # Some are missing on one side, as when nothing uses their results.
+            names = {own.module for own in ours} & {own.module for own in theirs}
+            ours = [own for own in ours if own.module in names]
+            theirs = [own for own in theirs if own.module in names]
+        if len(ours) == len(theirs):
+            pairs.update(zip(ours, theirs, strict=True))
+    return pairs

@@ -1,0 +1,144 @@
+"""Files as people save and name them, and saving when the disk is full."""
+
+import os
+import resource
+import signal
+import stat
+import subprocess
+import sys
+from collections import OrderedDict
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import qtensor as qt
+from support.running import assert_same_bits, run_tool, trace
+
+X = np.random.default_rng(0).normal(size=(2, 30, 40))
+
+
+@pytest.fixture(scope="module")
+def doubler(tmp_path_factory):
+    """The paths of a model as .mlir and as .qtm."""
+    folder = tmp_path_factory.mktemp("doubler")
+    fast = qt.compile(lambda x: x * 2, (X.astype(np.float32),))
+    fast.save(folder / "model.qtm")
+    (folder / "model.mlir").write_text(fast.mlir("imported"))
+    return folder / "model.mlir", folder / "model.qtm"
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["<f4", ">f4", "<f8", ">f8"])
+def test_npy_as_numpy_saves_it(doubler, dtype, order, version):
+    with open("x.npy", "wb") as file:
+        np.lib.format.write_array(file, X.astype(dtype, order=order), version)
+    run_tool("qt-run", doubler[1], "--input", "x.npy", "--output", "y.npy")
+    assert np.array_equal(np.load("y.npy"), X.astype(np.float32) * 2)
+
+
+@pytest.mark.parametrize(
+    ("save", "cause"),
+    [
+        (lambda file: np.save(file, X.astype(np.float16)), "'f2'"),
+        (lambda file: np.save(file, X.astype(complex)), "'c16'"),
+        (lambda file: np.save(file, np.array([X, None], object)), "'O'"),
+        (lambda file: np.save(file, np.zeros(2, "f4,f4")), "plain array"),
+        (lambda file: np.savez(file, X), "not a .npy"),
+        (lambda file: np.savetxt(file, X[0]), "not a .npy"),
+        (lambda file: file.write(b"\x93NUMPY\x04\0" + bytes(99)), "version is 4"),
+    ],
+)
+def test_npy_that_cannot_be_read(doubler, save, cause):
+    with open("x.npy", "wb") as file:
+        save(file)
+    failure = run_tool("qt-run", doubler[1], "--input", "x.npy", "--output", "y.npy", status=1)
+    assert cause in failure.stderr
+
+
+def test_spaces_and_other_scripts_in_paths_and_names(monkeypatch):
+    folder = Path("meine Modelle", "模型 (1)").resolve()
+    folder.mkdir(parents=True)
+    monkeypatch.setenv("TMPDIR", str(folder))
+    layers = OrderedDict([("größe", nn.Conv1d(3, 4, 1)), ("出力", nn.Linear(5, 2))])
+    model, x = nn.Sequential(layers).eval(), torch.randn(2, 3, 5)
+    names = {"names": [("批 次", None, None)], "dynamic": {"批 次": 4}}
+    qt.compile(model, (x,), cache=folder, **names).save(folder / "é.qtm")
+    fast = qt.load(folder / "é.qtm")
+    assert [module for module, _ in fast.profile(x) if module][-1] == "出力"
+
+    torch.jit.save(trace(model, x), folder / "a b.pt")
+    flags = ("--input", "2x3x5xf32", "--names", "批 次,,", "--dynamic", "批 次=4")
+    run_tool(
+        "qt-translate", "--import-torchscript", folder / "a b.pt", *flags, "-o", folder / "ü.mlir"
+    )
+    assert (
+        "größe"
+        in run_tool("qt-compile", folder / "ü.mlir", "--report", "-o", folder / "c d.qtm").stdout
+    )
+    np.save(folder / "x ß.npy", x)
+    files = ("--input", folder / "x ß.npy", "--output", folder / "y ß.npy")
+    assert "批 次" in run_tool("qt-run", folder / "c d.qtm", "--info", *files).stdout
+    assert_same_bits(torch.from_numpy(np.load(folder / "y ß.npy")), fast(x))
+
+
+SAVE = """
+import signal, sys, qtensor as qt
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL if sys.argv[2] == "True" else signal.SIG_IGN)
+qt.load(sys.argv[1]).save("old")
+"""
+
+
+@pytest.mark.parametrize("is_killed", [False, True], ids=["full", "killed"])
+@pytest.mark.parametrize("writer", ["save", "qt-compile", "qt-run"])
+def test_an_interrupted_write_leaves_the_old_file(writer, is_killed, tmp_path):
+    """A limit on a file's size fails the write as a full disk does, or kills the writer."""
+    limit, x = 100_000, torch.randn(200, 200)
+    fast = qt.compile(nn.Linear(200, 200).eval(), (x,))
+    fast.save("model.qtm")
+    Path("model.mlir").write_text(fast.mlir("imported"))
+    np.save("x.npy", x)
+    Path("old").write_text("the old contents")
+    before = set(tmp_path.iterdir())
+
+    def set_limit():
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL if is_killed else signal.SIG_IGN)
+
+    command = {
+        "save": [sys.executable, "-B", "-c", SAVE, "model.qtm", str(is_killed)],
+        "qt-compile": ["qt-compile", "model.mlir", "-o", "old"],
+        "qt-run": ["qt-run", "model.qtm", "--input", "x.npy", "--output", "old"],
+    }[writer]
+    done = subprocess.run(command, preexec_fn=set_limit, capture_output=True, text=True)
+    assert done.returncode != 0
+    assert Path("old").read_text() == "the old contents"
+    if not is_killed:
+        assert "File too large" in done.stderr
+        assert set(tmp_path.iterdir()) == before
+
+
+def test_saving_keeps_links_modes_and_pipes(doubler):
+    fast, contents = qt.load(doubler[1]), doubler[1].read_bytes()
+    Path("real").touch(0o600)
+    Path("link").symlink_to("real")
+    fast.save("link")
+    assert Path("link").is_symlink()
+    assert Path("real").read_bytes() == contents
+    assert stat.S_IMODE(Path("real").stat().st_mode) == 0o600
+
+    os.mkfifo("pipe")
+    with subprocess.Popen(["cat", "pipe"], stdout=subprocess.PIPE) as reader:
+        fast.save("pipe")
+        assert reader.stdout.read() == contents
+    with pytest.raises(FileNotFoundError, match="absent"):
+        fast.save("absent/model.qtm")

@@ -1,0 +1,173 @@
+"""The manual's examples run, its generated pages are current, and what it points to exists."""
+
+import re
+import runpy
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import qtensor as qt
+from support import cuda, gpu_arrays
+from support.running import run_tool, trace
+from utils import pypi, reference
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The examples in ODS leave out their types.
+WRITTEN_PAGES = [page for page in PAGES if page.name not in ("dialect.md", "passes.md")]
+
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# These build the project, time it or test it, or else need what that leaves.
+LONG_COMMAND = re.compile(r"\./dev (?!run (cmake|qt-|mlir-))")
+
+C_PROGRAM = """
+#include <qtensor-c/Runtime.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+float pixels[3 * 224 * 224], scores[10];
+void *device_pixels, *device_scores, *stream;
+
+int main(void) {{
+{first}
+  qt_device_allocate(model, sizeof(pixels), &device_pixels);
+  qt_device_allocate(model, sizeof(scores), &device_scores);
+{rest}
+  puts("done");
+}}
+"""
+
+
+class Encoder(nn.Module):
+    """Is called like one of transformers', and compiles far sooner."""
+
+    def __init__(self):
+        super().__init__()
+        self.embedding = nn.Embedding(128, 8)
+
+    def forward(self, input_ids, attention_mask):
+        hidden = self.embedding(input_ids) * attention_mask[..., None]
+        return qt.ModelOutput({"last_hidden_state": hidden})
+
+
+def tokenize(sentences, **options):
+    ids = torch.tensor([list(sentence.encode()) for sentence in sentences])
+    return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+
+
+@pytest.fixture
+def given(tmp_path, monkeypatch):
+    """The names and the files that getting-started.md says later examples take for granted."""
+    monkeypatch.chdir(tmp_path)
+    layers = (nn.Conv2d(3, 4, 4, 16), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 10))
+    model, x = nn.Sequential(*layers).eval(), torch.randn(1, 3, 224, 224)
+    trace(model, x).save("model.pt")
+    qt.compile("model.pt", (x,)).save("model.qtm")
+    np.save("x.npy", x)
+    Path("examples").symlink_to(ROOT / "examples")
+    Path("build").mkdir()
+    Path("build/cmake_install.cmake").symlink_to(ROOT / "build" / "cmake_install.cmake")
+    sentences = ["Some text", "More text"]
+    ids, mask = tokenize(sentences).values()
+    text = {"encoder": Encoder().eval(), "tokenizer": tokenize, "sentences": sentences}
+    return {
+        "qt": qt,
+        "torch": torch,
+        "model": model,
+        "x": x,
+        "batches": [x],
+        "ids": ids,
+        "mask": mask,
+        **text,
+    }
+
+
+@pytest.fixture
+def software_gpu(monkeypatch):
+    cuda.load_software_gpu()
+    gpu_arrays.install(monkeypatch)
+    monkeypatch.setattr(torch.Tensor, "cuda", gpu_arrays.to_gpu)
+    monkeypatch.setattr(torch.cuda, "device", gpu_arrays.on_device)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(cuda.software_gpu_folder()))
+
+
+def run_shell(code):
+    if not LONG_COMMAND.search(code):
+        # The tests are under `./dev run` already.
+        run_tool("bash", "-euo", "pipefail", "-c", code.replace("./dev run ", ""))
+
+
+def run_c(first, *rest):
+    """Only the first block runs on the CPU."""
+    Path("main.c").write_text(C_PROGRAM.format(first=first, rest="".join(rest)))
+    library = ROOT / "build" / "lib" / "libqtensor_runtime.so"
+    run_tool("clang", f"-I{ROOT}/include", "main.c", library, f"-Wl,-rpath,{library.parent}")
+    run_tool(
+        "qt-compile", "model.pt", "--input=1x3x224x224xf32", "--target=cuda", "-o", "model.qtm"
+    )
+    assert subprocess.check_output("./a.out", text=True).endswith("done\n")
+
+
+def parse_types(code):
+    types = ", ".join(line.partition("//")[0] for line in code.splitlines())
+    Path("types.mlir").write_text(f"func.func private @types({types})")
+    run_tool("qt-opt", "types.mlir")
+
+
+def has_examples(page):
+    return any(not LONG_COMMAND.search(code) for _, code in BLOCK.findall(page.read_text()))
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "page", list(filter(has_examples, WRITTEN_PAGES)), ids=lambda page: page.name
+)
+def test_examples(page, given, request):
+    """A page's Python blocks share their variables, and its C blocks make one function."""
+    text, names, c_blocks = page.read_text(), given, []
+    if page.name in ("cuda.md", "runtime.md"):
+        request.getfixturevalue("software_gpu")
+    if page.name == "arrays.md":
+        pypi.activate(pypi.ARRAY_BACKENDS)
+    for block in BLOCK.finditer(text):
+        language, code = block.groups()
+        if language == "python":
+            line = text.count("\n", 0, block.start(2))
+            script = Path(f"{page.name}.{line}.py").resolve()
+            script.write_text("\n" * line + code)
+            names = runpy.run_path(str(script), names, "__main__")
+        elif language == "c":
+            c_blocks.append(code)
+        else:
+            {"sh": run_shell, "mlir": parse_types}[language](code)
+    if c_blocks:
+        run_c(*c_blocks)
+
+
+def test_generated_pages_are_current():
+    for path, text in reference.make_pages().items():
+        assert path.read_text() == text, "run ./dev reference"
+
+
+def find_anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", WRITTEN_PAGES, ids=lambda page: page.name)
+def test_links_paths_and_commands_exist(page):
+    text = page.read_text()
+    prose = re.sub("`[^`]*`", "", BLOCK.sub("", text))
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not anchor or anchor in find_anchors(target)
+    for path in re.findall(r"`((?:lib|include|python|test|tools|examples|cmake)/[\w./-]+)`", text):
+        assert (ROOT / path).exists()
+    usage = run_tool(ROOT / "dev", "--help").stdout
+    for command in re.findall(r"\./dev (\w+)", text):
+        assert re.search(rf"^  {command}\b", usage, re.MULTILINE), command

@@ -1,0 +1,99 @@
+"""What qtensor emits gives the same values under upstream's tools alone."""
+
+import ctypes
+import re
+
+import pytest
+import torch
+from torch.utils._pytree import tree_leaves
+
+import qtensor as qt
+from support.models import Classifier, quantized
+from support.random_graphs import RandomGraph
+from support.running import assert_same_bits, run_tool, trace
+
+pytestmark = pytest.mark.unsanitized
+
+TO_LLVM = (
+    "--convert-elementwise-to-linalg",
+    "--one-shot-bufferize=bufferize-function-boundaries"
+    " function-boundary-type-conversion=identity-layout-map",
+    "--buffer-results-to-out-params",
+    "--convert-linalg-to-loops",
+    "--expand-strided-metadata",
+    "--lower-affine",
+    "--convert-scf-to-cf",
+    "--convert-func-to-llvm=use-bare-ptr-memref-call-conv",
+    "--convert-to-llvm",
+    "--reconcile-unrealized-casts",
+)
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run_with_upstream(folder, inputs, like, *first_passes):
+    """Lowers model.mlir to a shared library, and returns its results."""
+    run_tool("mlir-opt", "model.mlir", *first_passes, *TO_LLVM, "-o", "llvm.mlir")
+    run_tool("mlir-translate", "--mlir-to-llvmir", "llvm.mlir", "-o", "model.ll")
+    helpers = f"{run_tool('llvm-config', '--libdir').stdout.strip()}/libmlir_c_runner_utils.so.21.1"
+    run_tool("clang", "-shared", "-fPIC", "model.ll", helpers, "-lm", "-o", "model.so")
+    results = tuple(map(torch.empty_like, like))
+    pointers = [ctypes.c_void_p(x.data_ptr()) for x in (*inputs, *results)]
+    ctypes.CDLL(folder / "model.so").main(*pointers)
+    return results
+
+
+def check_linalg_stage(folder, model, inputs, **options):
+    reference = qt.compile(model, inputs, target="reference", **options)
+    expected = tuple(tree_leaves(reference(*inputs)))
+    (folder / "model.mlir").write_text(reference.mlir("linalg"))
+    assert_same_bits(run_with_upstream(folder, inputs, expected), expected)
+
+
+def test_linalg_of_a_network(tmp_path):
+    model, x = quantized(Classifier, "converted")
+    check_linalg_stage(tmp_path, model, (x,))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_linalg_of_a_random_graph(seed, tmp_path):
+    graph = RandomGraph(seed)
+    inputs = graph.calls[0]
+    requantize = graph.options["requantize"]
+    check_linalg_stage(tmp_path, trace(graph.model, *inputs), inputs, requantize=requantize)
+
+
+def test_a_model_survives_a_trip_through_quant(tmp_path):
+    model, x = quantized(Classifier, "converted")
+    names = {"names": [("batch", None, None, None)], "dynamic": {"batch": 4}}
+    reference = qt.compile(model, (x,), target="reference", **names)
+    (tmp_path / "model.mlir").write_text(reference.mlir("imported"))
+    run_tool("qt-opt", "model.mlir", "--convert-qtensor-to-quant", "-o", "quant.mlir")
+    assert not re.search(r"qtensor\.(de)?quantize", (tmp_path / "quant.mlir").read_text())
+    run_tool("qt-opt", "quant.mlir", "--convert-quant-to-qtensor", "-o", "back.mlir")
+    assert_same_bits(qt.compile("back.mlir", strict=True)(x), reference(x))
+
+
+QUANT = """
+!q = !quant.uniform<u8<0:200>:f32:1, {0.5:3, 0.125:3}>
+func.func @main(%x: tensor<256x2xf32>, %codes: tensor<256x2x!q>)
+    -> (tensor<256x2x!q>, tensor<256x2xf32>) {
+  %0 = quant.qcast %x : tensor<256x2xf32> to tensor<256x2x!q>
+  %1 = quant.dcast %codes : tensor<256x2x!q> to tensor<256x2xf32>
+  return %0, %1 : tensor<256x2x!q>, tensor<256x2xf32>
+}
+"""
+
+
+def test_quant_casts_mean_what_upstream_lowers_them_to(tmp_path):
+    (tmp_path / "model.mlir").write_text(QUANT)
+    run_tool("qt-opt", "model.mlir", "--convert-quant-to-qtensor", "-o", "ours.mlir")
+    # Upstream leaves the rounding open, so these lie on the grid. Some are past its upper end.
+    counts = torch.arange(256)[:, None].repeat(1, 2)
+    inputs = ((counts - 3) * torch.tensor([0.5, 0.125]), counts.clamp(max=200).byte())
+    lowering = ("--lower-quant-ops", "--strip-func-quant-types", "--canonicalize")
+    expected = run_with_upstream(tmp_path, inputs, inputs[::-1], *lowering)
+    assert_same_bits(qt.compile("ours.mlir")(*inputs), expected)
