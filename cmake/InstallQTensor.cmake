@@ -26,7 +26,8 @@ endfunction()
 # Lets `target` run on a machine, or in a process, with an older libstdc++.
 function(qtensor_make_portable target)
   if(QTENSOR_STATIC_LIBSTDCXX AND NOT QTENSOR_SANITIZERS)
-    target_link_options(${target} PRIVATE -static-libstdc++ LINKER:--gc-sections)
+    target_link_options(${target} PRIVATE -static-libstdc++ LINKER:--gc-sections
+      $<$<CONFIG:Release>:LINKER:--strip-debug>)
   endif()
 endfunction()
 

@@ -43,7 +43,13 @@ def build() -> Path:
     shutil.rmtree(ROOT / "dist", ignore_errors=True)
     options = ["--no-deps", "--no-build-isolation", "--config-settings=build-dir=build"]
     command = [sys.executable, "-m", "pip", "wheel", *options, "--wheel-dir=dist", "."]
-    subprocess.run(command, cwd=ROOT, check=True)
+    # The backend leaves its own settings there, such as a temporary install prefix.
+    cache = ROOT / "build" / "CMakeCache.txt"
+    settings = cache.read_bytes()
+    try:
+        subprocess.run(command, cwd=ROOT, check=True)
+    finally:
+        cache.write_bytes(settings)
     (wheel,) = (ROOT / "dist").glob("*.whl")
     return wheel
 
@@ -53,7 +59,7 @@ def check(wheel: Path, python: str, folder: Path) -> None:
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
     def run(environment: str, program: str, *arguments: str) -> None:
-        command = [folder / environment / "bin" / program, *arguments]
+        command = [f"{folder}/{environment}/bin/{program}", *arguments]
         subprocess.run(command, cwd=folder, env=variables | {"QTENSOR_NO_CACHE": "1"}, check=True)
 
     for environment, requirement in [("full", f"{wheel}[torch]"), ("bare", str(wheel))]:

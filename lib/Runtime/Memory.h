@@ -10,10 +10,6 @@
 
 namespace qtensor::runtime {
 
-constexpr uint64_t alignTo(uint64_t size, uint64_t alignment) {
-  return (size + alignment - 1) / alignment * alignment;
-}
-
 /// Uninitialized memory for weights or an arena, on huge pages if it is large.
 class Memory {
 public:

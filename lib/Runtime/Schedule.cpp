@@ -2,8 +2,6 @@
 
 #include "Schedule.h"
 
-#include "Memory.h"
-
 #include <algorithm>
 
 using namespace qtensor::runtime;
@@ -16,7 +14,7 @@ void ArenaLayout::compute(const qtm::Variant &variant, const RunSizes &sizes,
     uint64_t start = 0;
     for (uint32_t below : *buffer->above())
       start = std::max(start, extents[below].second);
-    uint64_t bytes = alignTo(sizes.evaluate(*buffer->bytes()), alignment);
+    uint64_t bytes = qtm::alignUp(sizes.evaluate(*buffer->bytes()), alignment);
     extents.emplace_back(start, start + bytes);
     end = std::max(end, start + bytes);
   }

@@ -5,7 +5,6 @@
 #include "CUDA/Device.h"
 #include "Dtype.h"
 #include "Error.h"
-#include "Memory.h"
 #include "qtensor/Support/Limits.h"
 
 #include <algorithm>
@@ -13,6 +12,8 @@
 
 using namespace qtensor;
 using namespace qtensor::runtime;
+
+static_assert(QT_MAX_RANK == qtlimits::kMaxRank);
 
 static void require(bool condition, const char *what) {
   if (!condition)

@@ -90,6 +90,17 @@ def test_spaces_and_other_scripts_in_paths_and_names(monkeypatch):
     assert_same_bits(torch.from_numpy(np.load(folder / "y ß.npy")), fast(x))
 
 
+class Exotic(nn.Module):
+    def forward(self, x):
+        return torch.erfinv(x)
+
+
+def test_an_error_in_such_a_module_keeps_its_line():
+    model = nn.Sequential(OrderedDict([("größe", nn.ReLU()), ("出力", Exotic())])).eval()
+    with pytest.raises(qt.CompileError, match=r"test_files\.py:\d+.*erfinv.*出力"):
+        qt.compile(model, (torch.rand(2),))
+
+
 SAVE = """
 import signal, sys, qtensor as qt
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL if sys.argv[2] == "True" else signal.SIG_IGN)
@@ -135,6 +146,15 @@ def test_saving_keeps_links_modes_and_pipes(doubler):
     assert Path("link").is_symlink()
     assert Path("real").read_bytes() == contents
     assert stat.S_IMODE(Path("real").stat().st_mode) == 0o600
+
+    Path("dangling").symlink_to("new")
+    fast.save("dangling")
+    assert Path("new").read_bytes() == contents
+
+    with open("log", "ab", buffering=0) as log:
+        log.write(b"first")
+        fast.save(f"/dev/fd/{log.fileno()}")
+    assert Path("log").read_bytes() == b"first" + contents
 
     os.mkfifo("pipe")
     with subprocess.Popen(["cat", "pipe"], stdout=subprocess.PIPE) as reader:

@@ -25,7 +25,7 @@ def ConvertQTensorToLinalgPass
 }
 
 def ConvertQTensorToQuantPass
-    : Pass<"convert-qtensor-to-quant", "::mlir::func::FuncOp"> {
+    : Pass<"convert-qtensor-to-quant", "::mlir::ModuleOp"> {
   let summary = "Say with upstream's `quant` dialect what it can say";
   let description = [{
     A tensor of codes becomes a tensor of `!quant.uniform`, if its eps varies
@@ -34,9 +34,10 @@ def ConvertQTensorToQuantPass
     `dequantize` becomes `quant.dcast`. Upstream leaves the rounding of ties
     open, and cannot say a floor or a ceiling, so such a quantizer stays.
 
-    The signature and the constants that those ops read are converted too. Any
-    other op stays, behind a `builtin.unrealized_conversion_cast`. The names and
-    bounds of an argument's axes move to a `qtensor.axes` attribute.
+    The constants that those ops read are converted too, and so is the signature
+    of a function that has no callers. Any other op stays, behind a
+    `builtin.unrealized_conversion_cast`. The names and bounds of an argument's
+    axes move to a `qtensor.axes` attribute.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::quant::QuantDialect"
@@ -44,7 +45,7 @@ def ConvertQTensorToQuantPass
 }
 
 def ConvertQuantToQTensorPass
-    : Pass<"convert-quant-to-qtensor", "::mlir::func::FuncOp"> {
+    : Pass<"convert-quant-to-qtensor", "::mlir::ModuleOp"> {
   let summary = "Turn upstream's `quant` types and casts into qtensor's";
   let description = [{
     The inverse of `convert-qtensor-to-quant`. `quant.qcast` becomes a quantizer
@@ -53,8 +54,8 @@ def ConvertQuantToQTensorPass
 
     These stay, behind a `builtin.unrealized_conversion_cast`: sub-channel
     types, expressed types other than `f32`, a dynamic size with no bound in
-    `qtensor.axes`, and codes whose zero point varies, unless they only go from
-    a `quant.qcast` to a `quant.dcast`.
+    `qtensor.axes`, a `quant.qcast` to more than 23 bits, and codes whose zero
+    point varies, unless they only go from a `quant.qcast` to a `quant.dcast`.
   }];
   let dependentDialects = ["::mlir::qtensor::QTensorDialect"];
 }

@@ -43,8 +43,8 @@ struct Header {
   uint64_t programSize;
 };
 
-constexpr uint64_t alignUp(uint64_t size) {
-  return (size + kAlignment - 1) / kAlignment * kAlignment;
+constexpr uint64_t alignUp(uint64_t size, uint64_t alignment = kAlignment) {
+  return (size + alignment - 1) / alignment * alignment;
 }
 
 constexpr uint64_t getDataOffset(uint64_t programSize) {

@@ -31,26 +31,47 @@ inline std::error_code write(const std::filesystem::path &path,
   return error;
 }
 
-/// After a failure or a kill, a file that was at `path` is as it was.
+/// Follows links, but for those that stand for an open file, as /dev/stdout
+/// does.
+inline std::filesystem::path followLinks(std::filesystem::path path) {
+  namespace fs = std::filesystem;
+  constexpr int kMaxLinks = 40;
+  std::error_code ignored;
+  for (int count = 0; count < kMaxLinks && fs::is_symlink(path, ignored);
+       ++count) {
+    if (fs::canonical(path.parent_path(), ignored)
+            .native()
+            .starts_with("/proc/"))
+      break;
+    path = path.parent_path() / fs::read_symlink(path, ignored);
+  }
+  return path;
+}
+
+/// After a failure or a kill, a file that was at `path` is as it was. A stream
+/// or a device is written to, and not replaced.
 inline std::error_code writeAtomically(const std::filesystem::path &path,
                                        std::string_view contents) {
   namespace fs = std::filesystem;
-  std::error_code error, ignored;
-  fs::file_status old = fs::status(path, ignored);
-  if (fs::is_other(old))
-    return write(path, "w", contents);
-  fs::path destination = fs::weakly_canonical(path, error);
-  if (error)
-    return error;
+  std::error_code ignored;
+  fs::path destination = followLinks(path);
+  fs::file_status old = fs::symlink_status(destination, ignored);
+  if (fs::exists(old) && !fs::is_regular_file(old))
+    return write(destination, "a", contents);
   fs::path partial =
       destination.parent_path() /
       ("." + std::to_string(std::random_device()()) + ".partial");
-  error = write(partial, "wx", contents);
-  if (!error && fs::exists(old))
-    fs::permissions(partial, old.permissions(), ignored);
+  std::error_code error = write(partial, "wx", "");
+  if (error)
+    return error;
+  // No one who could not read the old file may read this one meanwhile.
+  if (fs::exists(old))
+    fs::permissions(partial, old.permissions() | fs::perms::owner_write,
+                    ignored);
+  error = write(partial, "w", contents);
   if (!error)
     fs::rename(partial, destination, error);
-  if (error && error != std::errc::file_exists)
+  if (error)
     fs::remove(partial, ignored);
   return error;
 }

@@ -4,7 +4,6 @@
 
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
-#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -36,13 +35,29 @@ void qtensor::retypeBehindCast(BlockArgument argument, Type type) {
   argument.setType(type);
 }
 
-void qtensor::convertResults(func::FuncOp function,
-                             function_ref<Value(OpBuilder &, Value)> convert) {
-  Operation *terminator = function.front().getTerminator();
-  IRRewriter rewriter(terminator);
-  for (OpOperand &result : terminator->getOpOperands())
-    if (Value converted = convert(rewriter, result.get()))
-      result.set(converted);
-  (void)runRegionDCE(rewriter, function.getBody());
-  refreshSignature(function);
+void qtensor::convertFunctions(
+    ModuleOp module,
+    function_ref<void(func::FuncOp, BlockArgument)> convertArgument,
+    function_ref<void(Operation *)> convertOp,
+    function_ref<Value(OpBuilder &, Value)> convertResult) {
+  SymbolTableCollection tables;
+  SymbolUserMap users(tables, module);
+  IRRewriter rewriter(module.getContext());
+  for (auto function : module.getOps<func::FuncOp>()) {
+    bool mayRetype =
+        function.getBody().hasOneBlock() && users.useEmpty(function);
+    if (mayRetype)
+      for (BlockArgument argument : function.getArguments())
+        convertArgument(function, argument);
+    function.walk(convertOp);
+    if (mayRetype) {
+      Operation *terminator = function.front().getTerminator();
+      rewriter.setInsertionPoint(terminator);
+      for (OpOperand &result : terminator->getOpOperands())
+        if (Value converted = convertResult(rewriter, result.get()))
+          result.set(converted);
+      refreshSignature(function);
+    }
+    (void)runRegionDCE(rewriter, function.getBody());
+  }
 }

@@ -10,6 +10,7 @@
 #define QTENSOR_LIB_CONVERSION_QUANT_CASTS_H
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::qtensor {
 
@@ -24,10 +25,14 @@ void retypeBehindCast(BlockArgument argument, Type type);
 
 Value createCast(OpBuilder &builder, Value value, Type type);
 
-/// Returns what `convert` makes of each result, unless that is null. Then drops
-/// the ops that nothing uses, and updates the type of `function`.
-void convertResults(func::FuncOp function,
-                    function_ref<Value(OpBuilder &, Value)> convert);
+/// Converts the arguments, the ops and the results of each function, and drops
+/// the ops that are left unused. `convertResult` may return null. A function
+/// keeps its type if anything refers to it, or it has several blocks.
+void convertFunctions(
+    ModuleOp module,
+    function_ref<void(func::FuncOp, BlockArgument)> convertArgument,
+    function_ref<void(Operation *)> convertOp,
+    function_ref<Value(OpBuilder &, Value)> convertResult);
 
 } // namespace mlir::qtensor
 

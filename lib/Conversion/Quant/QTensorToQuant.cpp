@@ -84,20 +84,17 @@ static void convertToBuiltin(func::FuncOp function, BlockArgument argument) {
   retypeBehindCast(argument, type);
 }
 
+static void convertOpToQuant(Operation *op) {
+  TypeSwitch<Operation *>(op).Case<QuantizeOp, DequantizeOp>(
+      [](auto own) { convertToQuant(own); });
+}
+
 namespace {
 struct ConvertQTensorToQuant final
     : qtensor::impl::ConvertQTensorToQuantPassBase<ConvertQTensorToQuant> {
   void runOnOperation() override {
-    func::FuncOp function = getOperation();
-    if (!function.getBody().hasOneBlock())
-      return;
-    for (BlockArgument argument : function.getArguments())
-      convertToBuiltin(function, argument);
-    function.walk([](Operation *op) {
-      TypeSwitch<Operation *>(op).Case<QuantizeOp, DequantizeOp>(
-          [](auto own) { convertToQuant(own); });
-    });
-    convertResults(function, getBuiltinValue);
+    convertFunctions(getOperation(), convertToBuiltin, convertOpToQuant,
+                     getBuiltinValue);
   }
 };
 } // namespace

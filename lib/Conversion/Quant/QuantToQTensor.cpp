@@ -1,6 +1,7 @@
 //===- QuantToQTensor.cpp - Upstream's casts as quantizers ----------------===//
 
 #include "Casts.h"
+#include "SilentErrors.h"
 #include "qtensor/Conversion/Passes.h"
 #include "qtensor/Conversion/QuantTypes.h"
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
@@ -24,8 +25,13 @@ static Value emitQTensorConstant(OpBuilder &builder, Value value,
   auto storageCast = value.getDefiningOp<quant::StorageCastOp>();
   ElementsAttr stored;
   if (!matchPattern(storageCast ? storageCast.getInput() : value,
-                    m_Constant(&stored)) ||
-      failed(NDArray::verifyAttr(stored, [] { return InFlightDiagnostic(); })))
+                    m_Constant(&stored)))
+    return {};
+  // NDArray reads no widths such as 4.
+  if (auto integers = dyn_cast<DenseIntElementsAttr>(stored))
+    stored = integers.mapValues(
+        builder.getI64Type(), [](const APInt &code) { return code.sext(64); });
+  if (failed(NDArray::verifyAttr(stored, SilentErrors(builder.getContext()))))
     return {};
   NDArray elements = NDArray::fromAttr(stored);
   // Signless storage has been read as signed.
@@ -124,22 +130,19 @@ static void convertToQTensor(func::FuncOp function, BlockArgument argument) {
   }
 }
 
+static void convertOpToQTensor(Operation *op) {
+  TypeSwitch<Operation *>(op)
+      .Case<quant::QuantizeCastOp>(convertQuantizeCast)
+      .Case<quant::DequantizeCastOp>(convertDequantizeCast)
+      .Case<UnrealizedConversionCastOp>(bypassCast);
+}
+
 namespace {
 struct ConvertQuantToQTensor final
     : qtensor::impl::ConvertQuantToQTensorPassBase<ConvertQuantToQTensor> {
   void runOnOperation() override {
-    func::FuncOp function = getOperation();
-    if (!function.getBody().hasOneBlock())
-      return;
-    for (BlockArgument argument : function.getArguments())
-      convertToQTensor(function, argument);
-    function.walk([](Operation *op) {
-      TypeSwitch<Operation *>(op)
-          .Case<quant::QuantizeCastOp>(convertQuantizeCast)
-          .Case<quant::DequantizeCastOp>(convertDequantizeCast)
-          .Case<UnrealizedConversionCastOp>(bypassCast);
-    });
-    convertResults(function, getQTensorValue);
+    convertFunctions(getOperation(), convertToQTensor, convertOpToQTensor,
+                     getQTensorValue);
   }
 };
 } // namespace

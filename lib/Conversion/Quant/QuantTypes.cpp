@@ -2,6 +2,8 @@
 
 #include "qtensor/Conversion/QuantTypes.h"
 
+#include "SilentErrors.h"
+
 #include "mlir/IR/Builders.h"
 
 using namespace mlir;
@@ -17,9 +19,6 @@ struct Uniform {
 };
 } // namespace
 
-/// A type that does not verify is no error here.
-static InFlightDiagnostic ignoreError() { return {}; }
-
 static quant::QuantizedType getUniformType(const Uniform &uniform,
                                            IntegerType storage) {
   if (storage.getWidth() > quant::QuantizedType::MaxStorageBits)
@@ -28,7 +27,8 @@ static quant::QuantizedType getUniformType(const Uniform &uniform,
   unsigned flags = storage.isUnsigned() ? 0 : quant::QuantizationFlags::Signed;
   Type signless = IntegerType::get(context, storage.getWidth());
   Type f32 = Float32Type::get(context);
-  function_ref<InFlightDiagnostic()> emitError = ignoreError;
+  SilentErrors silent(context);
+  function_ref<InFlightDiagnostic()> emitError = silent;
   if (!uniform.axis)
     return quant::UniformQuantizedType::getChecked(
         emitError, flags, signless, f32, uniform.scales.front(),
@@ -87,9 +87,11 @@ QTensorType qtensor::fromBuiltinTensor(RankedTensorType type,
         return size == axis.size.getStaticOrDynamic();
       }))
     return {};
+  SilentErrors silent(context);
+  function_ref<InFlightDiagnostic()> emitError = silent;
   Type element = type.getElementType();
   if (element.isF32())
-    return QTensorType::getChecked(ignoreError, context, axes, element, Grid());
+    return QTensorType::getChecked(emitError, context, axes, element, Grid());
 
   auto quantized = dyn_cast<quant::QuantizedType>(element);
   auto uniform = quantized ? readUniform(quantized) : std::nullopt;
@@ -108,7 +110,7 @@ QTensorType qtensor::fromBuiltinTensor(RankedTensorType type,
   element = getCodeType(context, stored.hull({zeroPoint, zeroPoint}),
                         !quantized.isSigned());
   return QTensorType::getChecked(
-      ignoreError, context, axes, element,
+      emitError, context, axes, element,
       Grid::get(eps, uniform->codes.shiftBy(-zeroPoint), zeroPoint));
 }
 
@@ -128,8 +130,10 @@ QuantizerAttr qtensor::toQuantizer(quant::QuantizedType type) {
   if (!uniform)
     return {};
   Builder builder(type.getContext());
+  SilentErrors silent(type.getContext());
+  function_ref<InFlightDiagnostic()> emitError = silent;
   return QuantizerAttr::getChecked(
-      ignoreError, type.getContext(), Formula::ShiftThenRound, uniform->axis,
+      emitError, type.getContext(), Formula::ShiftThenRound, uniform->axis,
       builder.getDenseF32ArrayAttr(
           SmallVector<float>(ArrayRef(uniform->scales))),
       builder.getDenseI64ArrayAttr(uniform->zeroPoints), uniform->codes.low,

@@ -24,7 +24,8 @@ static std::shared_ptr<serialize::ReadAdapterInterface> adapt(StringRef bytes) {
 
 /// PyTorch escapes a byte above 127, as in a module's name, as if it were
 /// negative: each octal digit lies as far below '0' as it should above. It then
-/// cannot read its own file. This puts the bytes themselves in those places.
+/// cannot read its own file. The right escapes are as long, so the offsets of
+/// source lines still hold.
 static std::string mendEscapes(StringRef code) {
   std::string mended;
   while (!code.empty()) {
@@ -32,8 +33,11 @@ static std::string mendEscapes(StringRef code) {
     StringRef digits = code.substr(1, 3);
     if (isEscape && digits.size() == 3 && digits != "000" &&
         llvm::all_of(digits, [](char c) { return '0' - 8 < c && c <= '0'; })) {
-      mended += static_cast<char>((digits[0] - '0') * 64 +
-                                  (digits[1] - '0') * 8 + (digits[2] - '0'));
+      int byte = 256 + (digits[0] - '0') * 64 + (digits[1] - '0') * 8 +
+                 (digits[2] - '0');
+      mended += '\\';
+      for (int shift : {6, 3, 0})
+        mended += static_cast<char>('0' + (byte >> shift & 7));
       code = code.substr(4);
     } else {
       mended += code.take_front(1 + isEscape);

@@ -20,8 +20,8 @@ public:
   /// A kernel may read `overread` bytes beyond the buffer.
   GuardedBuffer(size_t size, size_t alignment, size_t overread, bool guardsEnd)
       : filler(guardsEnd ? '\xA5' : '\x3C') {
-    size_t needed = alignTo(size, alignment) + overread;
-    size_t accessible = alignTo(needed, getpagesize());
+    size_t needed = qtm::alignUp(size, alignment) + overread;
+    size_t accessible = qtm::alignUp(needed, getpagesize());
     void *start = mmap(nullptr, accessible + 2 * kGuardSize, PROT_NONE,
                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED)

@@ -74,7 +74,7 @@ Plan &CUDAContext::prepare(Tensors tensors, Place place, bool isCapturing) {
       if (place == Place::Host || bytes == 0 ||
           address % kKernelAlignment != 0) {
         staged.push_back({addresses.size(), address, bytes, isOutput});
-        address = alignTo(size, kBufferAlignment);
+        address = qtm::alignUp(size, kBufferAlignment);
         size = address + bytes;
       }
       addresses.push_back(address);

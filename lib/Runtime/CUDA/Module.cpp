@@ -2,8 +2,6 @@
 
 #include "Module.h"
 
-#include "../Memory.h"
-
 #include <format>
 #include <map>
 
@@ -56,7 +54,7 @@ void Module::loadKernels(const char *ptx) {
 void Module::uploadConstants(std::string_view data) {
   uint64_t total = 0;
   for (const qtm::Extent *extent : *variant.constants())
-    total += alignTo(extent->size(), kBufferAlignment);
+    total += qtm::alignUp(extent->size(), kBufferAlignment);
   weights = allocate(device, total, "the weights");
 
   Stream stream = createStream(device);
@@ -65,7 +63,7 @@ void Module::uploadConstants(std::string_view data) {
     constants.push_back(next);
     copy(next, getAddress(data.data() + extent->offset()), extent->size(),
          stream.get());
-    next += alignTo(extent->size(), kBufferAlignment);
+    next += qtm::alignUp(extent->size(), kBufferAlignment);
   }
   synchronize(stream.get());
 }

@@ -11,6 +11,7 @@ from torch import fx, nn
 
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.MULTILINE)
 _TRACED_FRAME = re.compile(r"^(.+)\((\d+)\): ", re.MULTILINE)
+# SourceLines.cpp has the same list, since the tools read traces without Python.
 _LIBRARY_FILE = re.compile(
     r"-packages/torch/|/(torchao|brevitas|nncf)/|/qtensor/(_|named/)|^<eval_with_key>"
 )

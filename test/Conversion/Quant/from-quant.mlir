@@ -41,3 +41,29 @@ func.func @cannot_be_said(%unbounded: tensor<?x!q>, %scalar: !q, %half: tensor<2
   %4 = quant.dcast %blocks : tensor<4x!blocks> to tensor<4xf32>
   return %0, %1, %2, %3, %4 : tensor<?xf32>, f32, tensor<2xf16>, tensor<2xf32>, tensor<4xf32>
 }
+
+!bias = !quant.uniform<i32:f32, 0.1>
+
+// CHECK-LABEL: @past_the_limits
+// CHECK-SAME:    tensor<0xf32>
+// CHECK:         quant.qcast
+func.func @past_the_limits(%x: tensor<2xf32>, %empty: tensor<0xf32>) -> tensor<2x!bias> {
+  %y = quant.qcast %x : tensor<2xf32> to tensor<2x!bias>
+  return %y : tensor<2x!bias>
+}
+
+!nibble = !quant.uniform<u4:f32, 0.5>
+
+// CHECK-LABEL: @called() -> tensor<2xf32>
+// CHECK:         qtensor.constant dense<[1, 15]> : tensor<2xui8>
+func.func @called() -> tensor<2xf32> {
+  %stored = arith.constant dense<[1, 15]> : tensor<2xi4>
+  %codes = quant.scast %stored : tensor<2xi4> to tensor<2x!nibble>
+  %y = quant.dcast %codes : tensor<2x!nibble> to tensor<2xf32>
+  return %y : tensor<2xf32>
+}
+
+func.func @caller() -> tensor<2xf32> {
+  %y = call @called() : () -> tensor<2xf32>
+  return %y : tensor<2xf32>
+}
