@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -50,6 +51,21 @@ static int64_t countEnclosingRegions(Operation *op) {
              : countEnclosingRegions(parent) + 1;
 }
 
+/// A splat is short in a file, but the compiler holds each element in memory.
+static LogicalResult verifyConstantSize(Operation *op) {
+  constexpr int64_t kMaxConstantElements = int64_t{1} << 30;
+  ElementsAttr value;
+  if (!matchPattern(op, m_Constant(&value)))
+    return success();
+  uint64_t count = 1;
+  for (uint64_t size : value.getShapedType().getShape())
+    count = llvm::SaturatingMultiply(count, size);
+  if (count > kMaxConstantElements)
+    return emitError(op->getLoc()) << "a constant may have at most "
+                                   << kMaxConstantElements << " elements";
+  return success();
+}
+
 LogicalResult qtensor::verifyOpLimits(ModuleOp module) {
   int64_t numOps = 0;
   WalkResult walked =
@@ -61,6 +77,8 @@ LogicalResult qtensor::verifyOpLimits(ModuleOp module) {
           return emitError(op->getParentOp()->getLoc())
                  << "loops may nest at most " << qtlimits::kMaxNesting
                  << " deep";
+        if (failed(verifyConstantSize(op)))
+          return WalkResult::interrupt();
         // Their bodies are scalar code.
         return isa<linalg::LinalgOp, tensor::PadOp>(op) ? WalkResult::skip()
                                                         : WalkResult::advance();

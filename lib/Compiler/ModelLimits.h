@@ -11,7 +11,7 @@ namespace mlir::qtensor {
 LogicalResult verifyBrackets(StringRef text, StringRef name,
                              MLIRContext &context);
 
-/// Checks the number of ops, and how deeply their regions nest.
+/// Checks the number of ops, how deeply they nest, and the size of constants.
 LogicalResult verifyOpLimits(ModuleOp module);
 
 } // namespace mlir::qtensor

@@ -46,6 +46,13 @@ def test_elements(compile_text, shape):
         compile_text(function("", f"!qtensor.tensor<[{shape}], f32>"))
 
 
+def test_constant(compile_text):
+    huge = "tensor<1048576x1048576xf32>"
+    body = f"%c = arith.constant dense<1.5> : {huge}\nreturn %c : {huge}"
+    with pytest.raises(qt.CompileError, match=f"at most {2**30} elements"):
+        compile_text(f"func.func @main() -> {huge} {{\n{body}\n}}")
+
+
 def test_arena():
     def compile_up_to(bound):
         return qt.compile(traced, (x,), names=[("n", None)], dynamic={"n": bound})
