@@ -47,21 +47,30 @@ function(qtensor_tablegen source)
   add_dependencies(qtensor-headers ${name})
 endfunction()
 
-# Lets `target` use MLIR and our generated headers.
+# Lets `target` use MLIR and our generated headers. With headers in ARGN, it
+# gets a precompiled header of its own, which has those too.
 function(qtensor_use_mlir target)
   target_link_libraries(${target} PRIVATE QTensorUpstream)
-  target_precompile_headers(${target} REUSE_FROM QTensorPrecompiled)
+  if(ARGN)
+    get_target_property(shared QTensorPrecompiled PRECOMPILE_HEADERS)
+    target_precompile_headers(${target} PRIVATE ${shared} ${ARGN})
+    target_compile_options(${target} PRIVATE
+      $<TARGET_PROPERTY:QTensorPrecompiled,COMPILE_OPTIONS>)
+  else()
+    target_precompile_headers(${target} REUSE_FROM QTensorPrecompiled)
+  endif()
   add_dependencies(${target} qtensor-headers)
 endfunction()
 
-# add_qtensor_library(name [INTERNAL] sources... [LINK libraries...])
+# add_qtensor_library(name [INTERNAL] sources... [LINK libraries...]
+#                     [PRECOMPILE headers...])
 #
 # An internal library is not installed.
 function(add_qtensor_library name)
-  cmake_parse_arguments(ARG INTERNAL "" LINK ${ARGN})
+  cmake_parse_arguments(ARG INTERNAL "" "LINK;PRECOMPILE" ${ARGN})
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC ${ARG_LINK} QTensorUpstream)
-  qtensor_use_mlir(${name})
+  qtensor_use_mlir(${name} ${ARG_PRECOMPILE})
   if(NOT ARG_INTERNAL)
     qtensor_install(${name} Compiler)
   endif()

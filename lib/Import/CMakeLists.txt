@@ -41,5 +41,6 @@ add_qtensor_library(QTensorTorchScript INTERNAL
   TorchScript/Reader.cpp
   TorchScript/SourceLines.cpp
   TorchScript/Values.cpp
-  LINK QTensorImport)
+  LINK QTensorImport
+  PRECOMPILE <torch/csrc/jit/api/module.h>)
 target_link_libraries(QTensorTorchScript PRIVATE torch)

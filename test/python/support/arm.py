@@ -28,6 +28,7 @@ def _run(*command):
 def _build_runner():
     settings = {
         "QTENSOR_RUNTIME_ONLY": "ON",
+        "QTENSOR_INCLUDE_TESTS": "OFF",
         "CMAKE_BUILD_TYPE": "Debug",
         "CMAKE_SYSTEM_NAME": "Linux",
         "CMAKE_SYSTEM_PROCESSOR": "aarch64",
