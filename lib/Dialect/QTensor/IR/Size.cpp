@@ -142,16 +142,34 @@ static SymbolAttr getLoneDerived(Size term) {
                                                             : nullptr;
 }
 
-/// Returns the sum of `terms`, with the sums among them opened up.
+/// Returns `derived` as a sum, with all that its divisor divides taken out of
+/// the quotient. That is empty if there is nothing to take out.
+static SmallVector<Size> takeOutWholeParts(SymbolAttr derived) {
+  int64_t divisor = derived.getDivisor();
+  SmallVector<Size> parts, remainders;
+  for (Size term : derived.getTerms()) {
+    addToSum(parts, term.withFactor(
+                        llvm::divideFloorSigned(term.getFactor(), divisor)));
+    addToSum(remainders, term.withFactor(llvm::mod(term.getFactor(), divisor)));
+  }
+  if (!parts.empty())
+    addToSum(parts, *Size::getFloor(remainders, divisor));
+  return parts;
+}
+
+/// Returns the sum of `terms` in a form that does not depend on the order in
+/// which they were added.
 static SmallVector<Size> flatten(ArrayRef<Size> terms) {
   SmallVector<Size> sum;
   for (Size term : terms) {
     SymbolAttr inner = getLoneDerived(term);
-    if (!inner || inner.getDivisor() != 1)
+    SmallVector<Size> parts;
+    if (inner)
+      parts = takeOutWholeParts(inner);
+    if (parts.empty())
       addToSum(sum, term);
-    else
-      for (Size part : inner.getTerms())
-        addToSum(sum, part * term.getFactor());
+    for (Size part : flatten(parts))
+      addToSum(sum, part * term.getFactor());
   }
   return sum;
 }
@@ -223,6 +241,9 @@ std::optional<Size> Size::getFloor(ArrayRef<Size> terms, int64_t divisor) {
   addToSum(sum, constant / outer);
   if (sum.size() == 1 && divisor == 1)
     return sum.front() * outer;
+  // A quotient that had a factor may now stand alone.
+  if (cancelled * outer != 1)
+    return *getFloor(sum, divisor) * outer;
   return derive(std::move(sum), divisor) * outer;
 }
 
