@@ -19,6 +19,7 @@ from support import cuda
 from support.running import Everywhere, batched
 
 
+@pytest.mark.unsanitized
 def test_check_finds_the_one_wrong_case(tmp_path, monkeypatch, pytestconfig):
     sources, bundle, report = tmp_path / "sources", tmp_path / "bundle", tmp_path / "check.json"
     x = torch.randn(3, 5)

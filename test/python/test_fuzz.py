@@ -62,7 +62,9 @@ def test_parser(parser, make_seeds, runs, tmp_path, pytestconfig):
         (corpus / str(index)).write_bytes(seed)
     seconds = pytestconfig.getoption("fuzz_seconds")
     amount = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={runs}"]
-    command = [f"qt-fuzz-{parser}", corpus, *amount, f"-artifact_prefix={tmp_path}/"]
+    # A child's peak memory starts at its parent's, so only single allocations can be limited.
+    memory = ["-rss_limit_mb=0", "-malloc_limit_mb=2048"]
+    command = [f"qt-fuzz-{parser}", corpus, *amount, *memory, f"-artifact_prefix={tmp_path}/"]
     log = subprocess.run(command, capture_output=True, text=True, errors="replace").stderr
     done = re.search(r"^Done (\d+) runs", log, re.MULTILINE)
     assert done, log[-6000:]

@@ -13,6 +13,8 @@ from support.models import in_state, prepare, settle_batch_norms
 from support.oracle import Oracle
 from support.running import CPU_TARGETS, assert_same_bits, interpret, run_everywhere, trace
 
+pytestmark = pytest.mark.unsanitized
+
 
 def images(count, size):
     """Noise with coarse structure, so that images still differ after global pooling."""
