@@ -48,6 +48,17 @@ def test_rounding_and_tables():
     assert fast(x).unique().numel() > 50
 
 
+def test_three_bytes_from_a_wide_fixed_point_sum():
+    wide, narrow = Grid(1 / 997, 0, -32768, 32767), Grid(0.3)
+
+    def model(x, y):
+        return narrow.quantize(wide.quantize(x, "qat") + wide.quantize(y, "qat"), "qat")
+
+    x, y = torch.tensor([1.0, 20, 30]), torch.tensor([2.0, 1, 3])
+    fast = on_neon(model, x, y, requantize="integer")
+    assert narrow.codes(fast(x, y)).tolist() == [10, 70, 110]
+
+
 def test_float_attention_at_run_time_sizes():
     def model(x):
         attended = F.scaled_dot_product_attention(x, x, x)

@@ -101,7 +101,7 @@ def with_second_as(inputs, dtype):
     [
         ("int8", "input 1 must be uint8, but is int8"),
         ("bool", "input 1 must be uint8, but is bool"),
-        ("uint16", "its dtype is '<u2', but must be one of float32, uint8, int8"),
+        ("uint16", "its dtype is 'u2', but must be one of float32, uint8, int8"),
     ],
 )
 def test_tool_refuses_another_dtype(case, dtype, message):

@@ -75,9 +75,10 @@ static qt_dtype parseDtype(std::string_view code) {
       return dtype;
     names += std::format("{}{}", index ? ", " : "", qt_dtype_name(dtype));
   }
-  throw std::runtime_error(std::format("its dtype is '{}', but must be float64 "
-                                       "or one of {}; convert it with astype()",
-                                       code, names));
+  throw std::runtime_error(
+      std::format("its dtype is '{}', but must be one of "
+                  "{}, or float64; convert it with astype()",
+                  code, names));
 }
 
 /// Returns the column-major position of the element at row-major `position`.

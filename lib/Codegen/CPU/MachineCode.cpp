@@ -6,6 +6,9 @@
 #include "qtensor/Support/AtomicFile.h"
 
 #include "lld/Common/Driver.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
+#include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -48,7 +51,20 @@ createTargetMachine(const Target &target) {
       getExactTargetOptions(), llvm::Reloc::PIC_));
 }
 
-static void setAttributes(llvm::Function &function) {
+/// LLVM 21 has a shortcut on AArch64 for storing three truncated bytes, which
+/// is wrong if they had more than 32 bits. It leaves a volatile store alone.
+static void protectThreeByteStores(llvm::Function &function) {
+  auto *threeBytes = llvm::FixedVectorType::get(
+      llvm::Type::getInt8Ty(function.getContext()), 3);
+  for (llvm::Instruction &instruction : llvm::instructions(function))
+    if (auto *store = dyn_cast<llvm::StoreInst>(&instruction);
+        store && store->getValueOperand()->getType() == threeBytes)
+      store->setVolatile(true);
+}
+
+static void prepareKernel(llvm::Function &function) {
+  if (function.getParent()->getTargetTriple().isAArch64())
+    protectThreeByteStores(function);
   function.addFnAttr("tune-cpu", "generic");
   // Scratch memory must not leap over the guard page of a small stack.
   function.addFnAttr("probe-stack", "inline-asm");
@@ -57,7 +73,7 @@ static void setAttributes(llvm::Function &function) {
 FailureOr<std::string> qtensor::emitAssembly(ModuleOp module,
                                              const Target &target) {
   return emitFile(module, *createTargetMachine(target),
-                  llvm::CodeGenFileType::AssemblyFile, setAttributes);
+                  llvm::CodeGenFileType::AssemblyFile, prepareKernel);
 }
 
 /// lld works on files, so this goes through two temporary ones.
@@ -97,7 +113,7 @@ FailureOr<std::string> qtensor::emitSharedLibrary(ModuleOp module,
                                                   const Target &target) {
   FailureOr<std::string> object =
       emitFile(module, *createTargetMachine(target),
-               llvm::CodeGenFileType::ObjectFile, setAttributes);
+               llvm::CodeGenFileType::ObjectFile, prepareKernel);
   if (failed(object))
     return failure();
   llvm::Expected<std::string> library = link(*object);
