@@ -52,11 +52,12 @@ def test_three_bytes_from_a_wide_fixed_point_sum():
     wide, narrow = Grid(1 / 997, 0, -32768, 32767), Grid(0.3)
 
     def model(x, y):
-        return narrow.quantize(wide.quantize(x, "qat") + wide.quantize(y, "qat"), "qat")
+        total = wide.quantize(x, "qat") + wide.quantize(y, "qat")
+        return narrow.quantize(total, "converted").int_repr()
 
     x, y = torch.tensor([1.0, 20, 30]), torch.tensor([2.0, 1, 3])
     fast = on_neon(model, x, y, requantize="integer")
-    assert narrow.codes(fast(x, y)).tolist() == [10, 70, 110]
+    assert fast(x, y).tolist() == [10, 70, 110]
 
 
 def test_float_attention_at_run_time_sizes():

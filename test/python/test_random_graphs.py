@@ -21,5 +21,12 @@ def test_graph(seed):
     # Fewer results leave more to fuse.
     fast = Everywhere(trace(graph.model, *example), example, assembles=False, **graph.options)
     for inputs in graph.calls:
-        graph.assert_faithful(inputs, tapped(*inputs))
+        try:
+            values = tapped(*inputs)
+        except ValueError as error:
+            # Where a window slides along two dynamic axes that were merged or joined, each must
+            # give its share. The manual states that limit.
+            assert len(graph.options["dynamic"]) == 2 and "needs at least" in str(error)
+            continue
+        graph.assert_faithful(inputs, values)
         fast(*inputs)

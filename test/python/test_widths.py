@@ -103,3 +103,18 @@ def test_wide_results_are_exact_to_the_last_unit(name):
     claim = result_claims(fast.interpreter)[0]
     assert claim.high > 2**31
     claim.check(exact, name)
+
+
+def test_a_small_slice_in_front_of_a_16_bit_quantizer():
+    source, result = Grid(0.025, 128), Grid(6 / 65535, -32768, -32768, 32767)
+    x, bias = source.values(source.random_codes(4000, 3)), torch.randn(12) + 3
+    steps = Grid(0.003, 0, -128, 127)
+    codes = steps.random_codes(12, 3)
+    weight = steps.values(codes)
+
+    def model(x):
+        y = F.linear(source.quantize(x, "qat"), steps.quantize(weight, "qat"), bias)
+        return result.quantize(y[:, :5], "qat")
+
+    exact = F.linear(source.exact(source.codes(x)), steps.exact(codes), bias.double())
+    assert_faithful(run_everywhere(model, x), exact[:, :5], result)

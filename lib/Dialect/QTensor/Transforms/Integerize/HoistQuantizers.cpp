@@ -14,7 +14,7 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-static bool isWorthHoistingOver(Operation *op) {
+static bool isWorthHoistingOver(Operation *op, QuantizerAttr quantizer) {
   Value result = op->getResult(0);
   Grid grid = getGrid(result);
   // Parts that differ in eps are each rescaled once, straight into the result.
@@ -22,6 +22,11 @@ static bool isWorthHoistingOver(Operation *op) {
     return !isNarrow(grid) || !grid.eps.getPerTensorStep();
   if (isNarrow(grid))
     return false;
+  // Beyond this, the f32 that would be moved is not faithful to 0.001 of a
+  // step.
+  constexpr int64_t kMaxStepsInF32 = 1 << 12;
+  if (quantizer.getGrid().range.getMagnitude() > kMaxStepsInF32)
+    return true;
   // Quantizing a whole tensor does not pay for a small part of it.
   auto count = [](Value value) {
     return getTensorType(value).getNumElements().getUpperBound();
@@ -38,7 +43,7 @@ static LogicalResult hoistQuantizer(QuantizeOp op, PatternRewriter &rewriter) {
                          .getDefiningOp();
   if (!mover || getCopiedOperands(mover).empty() ||
       op.getQuantizer().getAxis() || op.getType().hasCodes() ||
-      !isWorthHoistingOver(mover))
+      !isWorthHoistingOver(mover, op.getQuantizer()))
     return failure();
   bool isShared =
       !mover->hasOneUse() || llvm::any_of(chain, [](const RisingOp &link) {
