@@ -11,14 +11,13 @@ import torch
 from torch import nn
 
 import qtensor as qt
-from support import cuda, gpu_arrays
+from qtensor.array import _registry
+from support import backends, cuda, gpu_arrays
 from support.running import run_tool, trace
-from utils import pypi, reference
+from utils import reference
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# The examples in ODS leave out their types.
-WRITTEN_PAGES = [page for page in PAGES if page.name not in ("dialect.md", "passes.md")]
 
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # These build the project, time it or test it, or else need what that leaves.
@@ -95,6 +94,15 @@ def software_gpu(monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(cuda.software_gpu_folder()))
 
 
+@pytest.fixture
+def array_libraries(monkeypatch):
+    """The example registers the backend that the conformance suite has registered too."""
+    built_in = {name: _registry._entries[name] for name in qt.array.TensorBackend}
+    monkeypatch.setattr(_registry, "_entries", built_in)
+    with backends.on_path():
+        yield
+
+
 def run_shell(code):
     if not LONG_COMMAND.search(code):
         # The tests are under `./dev run` already.
@@ -112,10 +120,25 @@ def run_c(first, *rest):
     assert subprocess.check_output("./a.out", text=True).endswith("done\n")
 
 
-def parse_types(code):
-    types = ", ".join(line.partition("//")[0] for line in code.splitlines())
-    Path("types.mlir").write_text(f"func.func private @types({types})")
-    run_tool("qt-opt", "types.mlir")
+def complete_mlir(code):
+    """Makes a module of a list of types, of attributes, or of ops on values that are not defined."""
+    if "func.func" in code:
+        return code
+    entries = re.split(r"\n(?=\S)", re.sub("//.*", "", code).strip())
+    if code.startswith(("!", "#")):
+        return f"module attributes {{manual.entries = [{', '.join(entries)}]}} {{}}"
+    results, types = re.findall(r"(%\w+) =", code), {}
+    for entry in entries:
+        operands = re.findall(r"%\w+\b(?! =)", entry)
+        types |= zip(operands, re.findall(r"!qtensor.tensor<.*?>", entry), strict=False)
+    arguments = ", ".join(f"{name}: {type}" for name, type in types.items() if name not in results)
+    return f"func.func @example({arguments}) {{\n{code}return\n}}"
+
+
+def check_mlir(code):
+    Path("example.mlir").write_text(complete_mlir(code))
+    checks = ("infer-names", "resolve-dims", "propagate-eps", "check-eps")
+    run_tool("qt-opt", "example.mlir", *(f"--qtensor-{check}" for check in checks))
 
 
 def has_examples(page):
@@ -123,16 +146,14 @@ def has_examples(page):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize(
-    "page", list(filter(has_examples, WRITTEN_PAGES)), ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
 def test_examples(page, given, request):
     """A page's Python blocks share their variables, and its C blocks make one function."""
     text, names, c_blocks = page.read_text(), given, []
     if page.name in ("cuda.md", "runtime.md"):
         request.getfixturevalue("software_gpu")
     if page.name == "arrays.md":
-        pypi.activate(pypi.ARRAY_BACKENDS)
+        request.getfixturevalue("array_libraries")
     for block in BLOCK.finditer(text):
         language, code = block.groups()
         if language == "python":
@@ -143,7 +164,7 @@ def test_examples(page, given, request):
         elif language == "c":
             c_blocks.append(code)
         else:
-            {"sh": run_shell, "mlir": parse_types}[language](code)
+            {"sh": run_shell, "mlir": check_mlir}[language](code)
     if c_blocks:
         run_c(*c_blocks)
 
@@ -158,7 +179,7 @@ def find_anchors(page):
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", WRITTEN_PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_paths_and_commands_exist(page):
     text = page.read_text()
     prose = re.sub("`[^`]*`", "", BLOCK.sub("", text))

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import contextmanager
 from importlib import import_module
 from unittest import mock
 
@@ -17,11 +18,18 @@ BUILT_IN = ("numpy", "torch", "tf")
 ALL = (*BUILT_IN, "strict")
 
 
-@pytest.fixture(scope="module", autouse=True)
-def libraries_on_path():
-    """A test module imports this. Other modules' tests, and their children, find no TensorFlow."""
+@contextmanager
+def on_path():
+    """Other tests, and their children, find no TensorFlow."""
     with mock.patch.object(sys, "path", [*sys.path]), mock.patch.dict(os.environ):
         pypi.activate(pypi.ARRAY_BACKENDS)
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def libraries_on_path():
+    """For a test module to import."""
+    with on_path():
         yield
 
 

@@ -55,6 +55,8 @@ def QTensor_BindOp : QTensor_GroupsOp<"bind"> {
     already depends on, takes the diagonal.
 
     ```mlir
+    %head = qtensor.dim "head" size <8>
+    %key = qtensor.dim "key"
     %row = qtensor.bind %x[(%head, %key), _]
         : (!qtensor.tensor<[64, 5], f32>) -> !qtensor.tensor<[5], f32>
     ```
@@ -69,8 +71,11 @@ def QTensor_OrderOp : QTensor_GroupsOp<"order"> {
     by ordering it first, so dims and positions mix freely.
 
     ```mlir
-    %x = qtensor.order %row[(%head, %key)]
-        : (!qtensor.tensor<[5], f32>) -> !qtensor.tensor<[64, 5], f32>
+    %i = qtensor.dim "i"
+    %column = qtensor.bind %x[_, %i]
+        : (!qtensor.tensor<[4, 5], f32>) -> !qtensor.tensor<[4], f32>
+    %transposed = qtensor.order %column[%i]
+        : (!qtensor.tensor<[4], f32>) -> !qtensor.tensor<[5, 4], f32>
     ```
   }];
 }

@@ -46,7 +46,9 @@ def QTensor_AlignOp : QTensor_NamedMoveOp<"align"> {
     broadcast by name.
 
     ```mlir
-    %y = qtensor.align %bias to ["batch", "feature"] : (...) -> ...
+    %y = qtensor.align %bias to ["batch", "feature"]
+        : (!qtensor.tensor<[feature: 8], f32>)
+        -> !qtensor.tensor<[1, feature: 8], f32>
     ```
   }];
   let arguments = (ins QTensor_Reals:$input, StrArrayAttr:$names);
@@ -61,7 +63,9 @@ def QTensor_RegroupOp : QTensor_NamedMoveOp<"regroup"> {
     gives their sizes.
 
     ```mlir
-    %heads = qtensor.regroup %x ["feature"] into ["head", "key"] : (...) -> ...
+    %heads = qtensor.regroup %x ["feature"] into ["head", "key"]
+        : (!qtensor.tensor<[batch: 2, feature: 8], f32>)
+        -> !qtensor.tensor<[batch: 2, head: 2, key: 4], f32>
     ```
   }];
   let arguments = (ins QTensor_Reals:$input,
@@ -77,7 +81,10 @@ def QTensor_DotOp : QTensor_ByNameOp<"dot"> {
     in the order in which they first appear.
 
     ```mlir
-    %scores = qtensor.dot %q, %k over ["key"] : (...) -> ...
+    %scores = qtensor.dot %q, %k over ["key"]
+        : (!qtensor.tensor<[query: 5, key: 4], f32>,
+           !qtensor.tensor<[key: 4, source: 7], f32>)
+        -> !qtensor.tensor<[query: 5, source: 7], f32>
     ```
   }];
   let arguments = (ins QTensor_Reals:$lhs, QTensor_Reals:$rhs,

@@ -70,7 +70,8 @@ def QTensor_IotaOp : QTensor_Op<"iota", [HasEpsLaw]> {
     With one element, this is the value of a run-time size.
 
     ```mlir
-    %positions = qtensor.iota 0 -> !qtensor.tensor<[?length(512)], i32, eps 1.0, range [0, 511]>
+    %positions = qtensor.iota 0
+        -> !qtensor.tensor<[?length(512)], i32, eps 1.0, range [0, 511]>
     ```
   }];
   let arguments = (ins QTensor_ExtentAttr:$start);
@@ -87,7 +88,10 @@ def QTensor_QuantizeOp : QTensor_ElementwiseOp<"quantize", [HasEpsLaw]> {
     the same values as codes, around its own zero point.
 
     ```mlir
-    %q = qtensor.quantize %x by <round_then_shift, scale [0.5], ...> : (...) -> ...
+    %q = qtensor.quantize %x
+        by <round_then_shift, scale [0.5], zero_point [3], codes [0, 255]>
+        : (!qtensor.tensor<[4], f32>)
+        -> !qtensor.tensor<[4], ui8, eps 0.5, zero_point 3, range [-3, 252]>
     ```
   }];
   let arguments = (ins QTensor_Reals:$input, QTensor_QuantizerAttr:$quantizer);
@@ -145,7 +149,10 @@ def QTensor_ScaleOp : QTensor_ElementwiseOp<"scale"> {
     The step is positive, unless the op has `any_sign`.
 
     ```mlir
-    %y = qtensor.scale %n by %step : (...) -> ...
+    %y = qtensor.scale %n by %step
+        : (!qtensor.tensor<[4, 8], f32, eps 1.0, range [-127, 127]>,
+           !qtensor.tensor<[4, 1], f32, no_eps>)
+        -> !qtensor.tensor<[4, 8], f32, no_eps>
     ```
   }];
   let arguments = (ins QTensor_Reals:$counts, QTensor_Reals:$step,
@@ -173,7 +180,10 @@ def QTensor_RescaleOp : QTensor_ElementwiseOp<"rescale", [
     otherwise. The offset includes `shift`, whose parity so decides ties.
 
     ```mlir
-    %y = qtensor.rescale [%a, %b] * [%ma, %mb] + %offset shift 3 : (...) -> ...
+    %y = qtensor.rescale [%sums] * [%multiplier] + %offset shift 3
+        : (!qtensor.tensor<[4], i32, eps 0.125, range [-9000, 9000]>,
+           !qtensor.tensor<[1], f32>, !qtensor.tensor<[4], f32>)
+        -> !qtensor.tensor<[4], ui8, eps 0.5, zero_point 3, range [-3, 252]>
     ```
   }];
   let arguments = (ins
@@ -235,7 +245,9 @@ def QTensor_CompareOp : QTensor_ElementwiseOp<"compare", [HasEpsLaw]> {
     Of the relations, only `ne` holds for NaN.
 
     ```mlir
-    %positive = qtensor.compare gt %x, %zero : (...) -> ...
+    %positive = qtensor.compare gt %x, %zero
+        : (!qtensor.tensor<[4], f32>, !qtensor.tensor<[1], f32>)
+        -> !qtensor.tensor<[4], f32, eps 1.0, range [0, 1]>
     ```
   }];
   let arguments = (ins QTensor_RelationAttr:$relation,
@@ -266,7 +278,8 @@ def QTensor_ApplyOp : QTensor_ElementwiseOp<"apply"> {
     as GELU, are built from these.
 
     ```mlir
-    %y = qtensor.apply sigmoid %x : (...) -> ...
+    %y = qtensor.apply sigmoid %x
+        : (!qtensor.tensor<[4], f32>) -> !qtensor.tensor<[4], f32>
     ```
   }];
   let arguments = (ins QTensor_FunctionAttr:$function, QTensor_Reals:$input);
@@ -280,7 +293,9 @@ def QTensor_ClampOp : QTensor_ElementwiseOp<"clamp", [HasEpsLaw]> {
     Raises values to `min`, then lowers them to `max`. NaN stays NaN.
 
     ```mlir
-    %relu6 = qtensor.clamp %x min 0.0 max 6.0 : (...) -> ...
+    %relu6 = qtensor.clamp %x min 0.0 max 6.0
+        : (!qtensor.tensor<[4], f32, eps 0.5, range [-128, 127]>)
+        -> !qtensor.tensor<[4], f32, eps 0.5, range [0, 12]>
     ```
   }];
   let arguments = (ins QTensor_Reals:$input,
@@ -310,7 +325,10 @@ def QTensor_ConvOp : QTensor_WindowOp<"conv"> {
 
     ```mlir
     %y = qtensor.conv %x, %w strides [2, 2] dilations [1, 1] pad [1, 1] [1, 1]
-        groups 4 : (...) -> ...
+        groups 4
+        : (!qtensor.tensor<[1, 8, 6, 6], f32>,
+           !qtensor.tensor<[16, 2, 3, 3], f32>)
+        -> !qtensor.tensor<[1, 16, 3, 3], f32>
     ```
   }];
   let arguments = !con((ins QTensor_Tensor:$input, QTensor_Tensor:$weight),
@@ -330,7 +348,10 @@ def QTensor_ContractOp
     order that `lhs` has them.
 
     ```mlir
-    %y = qtensor.contract "ik,jk->ij" %x, %w : (...) -> ...
+    %y = qtensor.contract "ik,jk->ij" %x, %w
+        : (!qtensor.tensor<[4, 8], i8, eps 0.5, range [-10, 10]>,
+           !qtensor.tensor<[2, 8], i8, eps 0.25, range [-1, 1]>)
+        -> !qtensor.tensor<[4, 2], i32, eps 0.125, range [-80, 80]>
     ```
   }];
   let arguments = (ins StrAttr:$equation,
@@ -346,7 +367,8 @@ def QTensor_PoolOp : QTensor_WindowOp<"pool"> {
 
     ```mlir
     %y = qtensor.pool max %x window [3, 3] strides [2, 2] dilations [1, 1]
-        pad [1, 1] [1, 1] : (...) -> ...
+        pad [1, 1] [1, 1]
+        : (!qtensor.tensor<[8, 6, 6], f32>) -> !qtensor.tensor<[8, 3, 3], f32>
     ```
   }];
   let arguments = !con((ins QTensor_PoolKindAttr:$kind, QTensor_Tensor:$input,
@@ -370,7 +392,8 @@ def QTensor_ReduceOp
     empty.
 
     ```mlir
-    %y = qtensor.reduce sum %x axes [2] : (...) -> ...
+    %y = qtensor.reduce sum %x axes [1]
+        : (!qtensor.tensor<[4, 8], f32>) -> !qtensor.tensor<[4, 1], f32>
     ```
   }];
   let arguments = (ins QTensor_PoolKindAttr:$kind, QTensor_Tensor:$input,
@@ -422,7 +445,10 @@ def QTensor_GatherOp
     this flips, pads and resizes. With a constant input it is a table.
 
     ```mlir
-    %y = qtensor.gather %table[%codes] axis 3 : (...) -> ...
+    %y = qtensor.gather %table[%codes] axis 1
+        : (!qtensor.tensor<[1, 256], f32>,
+           !qtensor.tensor<[4, 8], ui8, eps 1.0, range [0, 255]>)
+        -> !qtensor.tensor<[4, 8], f32>
     ```
   }];
   let arguments = (ins QTensor_Tensor:$input, QTensor_Tensor:$indices,
@@ -436,7 +462,8 @@ def QTensor_SliceOp
   let summary = "evenly spaced positions along one axis";
   let description = [{
     ```mlir
-    %odd = qtensor.slice %x axis 1 start 1 count 4 step 2 : (...) -> ...
+    %odd = qtensor.slice %x axis 1 start 1 count 4 step 2
+        : (!qtensor.tensor<[2, 8], f32>) -> !qtensor.tensor<[2, 4], f32>
     ```
 
     A function refuses run-time sizes that are too small for its slices.
@@ -479,7 +506,8 @@ def QTensor_FailIfOp : Op<QTensor_Dialect, "fail_if"> {
     be safe either way. In a loop, the flags' range must show that none is set.
 
     ```mlir
-    qtensor.fail_if %outside, "input 0 gives an index out of range" : ...
+    qtensor.fail_if %outside, "input 0 gives an index out of range"
+        : !qtensor.tensor<[4], f32, eps 1.0, range [0, 1]>
     ```
   }];
   let arguments = (ins QTensor_Tensor:$flags, StrAttr:$message);
@@ -502,9 +530,16 @@ def QTensor_WhileOp
     A branch needs no op of its own: both sides are computed, for a `select`.
 
     ```mlir
-    %y = qtensor.while %go, [%x] : (...) -> ... {
-    ^bb0(%a: ...):
-      qtensor.yield %again, [%b] : ...
+    !real = !qtensor.tensor<[], f32>
+    func.func @square_until(%x: !real, %limit: !real) -> !real {
+      %go = qtensor.compare gt %limit, %x : (!real, !real) -> !real
+      %y = qtensor.while %go, [%x] : (!real, !real) -> !real {
+      ^bb0(%a: !real):
+        %b = qtensor.mul %a, %a : (!real, !real) -> !real
+        %again = qtensor.compare gt %limit, %b : (!real, !real) -> !real
+        qtensor.yield %again, [%b] : !real, !real
+      }
+      return %y : !real
     }
     ```
   }];
