@@ -121,7 +121,7 @@ def run_c(first, *rest):
 
 
 def complete_mlir(code):
-    """Makes a module of a list of types, of attributes, or of ops on values that are not defined."""
+    """Makes a module of some types, some attributes, or some ops whose inputs are not defined."""
     if "func.func" in code:
         return code
     entries = re.split(r"\n(?=\S)", re.sub("//.*", "", code).strip())
