@@ -77,6 +77,14 @@ void qtensor::printAxes(AsmPrinter &printer, ArrayRef<Axis> axes) {
 
 static ParseResult parseProduct(AsmParser &parser, Size &size, int depth);
 
+static bool hasSmallNumbers(Size size) {
+  return std::abs(size.getFactor()) <= kMaxElements &&
+         llvm::all_of(size.getSymbols(), [](SymbolAttr symbol) {
+           return symbol.getDivisor() <= kMaxElements &&
+                  llvm::all_of(symbol.getTerms(), hasSmallNumbers);
+         });
+}
+
 /// Parses the formula of a derived symbol, after its first parenthesis.
 static ParseResult parseDerived(AsmParser &parser, Size &size, int depth) {
   constexpr int kMaxDepth = 400;
@@ -98,14 +106,10 @@ static ParseResult parseDerived(AsmParser &parser, Size &size, int depth) {
       (isQuotient && (parser.parseKeyword("floordiv") ||
                       parser.parseInteger(divisor) || parser.parseRParen())))
     return failure();
-  auto isSmall = [](Size term) {
-    return std::abs(term.getFactor()) <= kMaxElements;
-  };
+  // Simplifying can make numbers larger, and its result is what gets printed.
   std::optional<Size> result =
-      divisor > 0 && isSmall(divisor) && llvm::all_of(terms, isSmall)
-          ? Size::getFloor(terms, divisor)
-          : std::nullopt;
-  if (!result)
+      divisor > 0 ? Size::getFloor(terms, divisor) : std::nullopt;
+  if (!result || !hasSmallNumbers(*result))
     return parser.emitError(loc, "a size must not fall as a symbol rises, and "
                                  "needs numbers within the limit of a tensor");
   size = *result;

@@ -207,6 +207,15 @@ func.func @broadcast_shrinks(%x: !x) {
 func.func private @f(!qtensor.tensor<[?(9 - ?n(8))], f32>)
 
 // -----
+// The quotient would take the 2 in as twice its divisor.
+// expected-error @+1 {{needs numbers within the limit of a tensor}}
+func.func private @f(!qtensor.tensor<[?(?((?n(8)) floordiv 1099511627776) + 2)], f32>)
+
+// -----
+// expected-error @+1 {{needs numbers within the limit of a tensor}}
+func.func private @f(!qtensor.tensor<[?((?n(8) + 1) floordiv 9223372036854775807)], f32>)
+
+// -----
 !x = !qtensor.tensor<[2, 3], f32>
 func.func @f(%x: !x) {
   // expected-error @+1 {{needs ascending axes of the shape [2, 3]}}
