@@ -77,12 +77,15 @@ void qtensor::printAxes(AsmPrinter &printer, ArrayRef<Axis> axes) {
 
 static ParseResult parseProduct(AsmParser &parser, Size &size, int depth);
 
+/// Checks the formulas in `size`. Its own factor is for its type to refuse.
 static bool hasSmallNumbers(Size size) {
-  return std::abs(size.getFactor()) <= kMaxElements &&
-         llvm::all_of(size.getSymbols(), [](SymbolAttr symbol) {
-           return symbol.getDivisor() <= kMaxElements &&
-                  llvm::all_of(symbol.getTerms(), hasSmallNumbers);
-         });
+  auto isSmall = [](Size term) {
+    return std::abs(term.getFactor()) <= kMaxElements && hasSmallNumbers(term);
+  };
+  return llvm::all_of(size.getSymbols(), [&](SymbolAttr symbol) {
+    return isSmall(symbol.getDivisor()) &&
+           llvm::all_of(symbol.getTerms(), isSmall);
+  });
 }
 
 /// Parses the formula of a derived symbol, after its first parenthesis.
