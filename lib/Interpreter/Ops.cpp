@@ -230,6 +230,14 @@ static NDArray evaluate(ApplyOp op, Operands operands, Shape) {
   });
 }
 
+static NDArray evaluate(PowOp, Operands operands, Shape) {
+  return NDArray::zip(*operands[0], *operands[1], [](double x, double y) {
+    return functions::pow(functions::Scalar(toF32(x)),
+                          functions::Scalar(toF32(y)))
+        .value();
+  });
+}
+
 static NDArray evaluate(ClampOp op, Operands operands, Shape) {
   auto [min, max] = op.getBounds();
   return operands[0]->map([&](double x) { return std::clamp(x, min, max); });

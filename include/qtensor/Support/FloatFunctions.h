@@ -4,14 +4,14 @@
 // interpreter instantiates it with `Scalar`, which computes, and a lowering
 // with a type that emits IR. So they do the same operations, each of which IEEE
 // 754 defines exactly, and get the same bits. `Scalar` shows all that an `F`
-// must offer.
+// must offer. Where f32 would lose the result, a function widens it to f64.
 //
 // Results for NaN, infinities and zeros are those of C's functions. An error
 // bound is in units in the last place (ulps) of the exact result, and holds for
 // denormals too. It is the worst case against double precision, rounded up,
 // among all floats with 2^-30 <= |x| < 2^21 and one in 101 of the rest.
 //
-// Each polynomial is a minimax fit that minimizes the relative error of the
+// A fitted polynomial in f32 is a minimax fit that minimizes the relative error of the
 // function that it serves. Its coefficients were rounded to f32 from the lowest
 // up, and after each, the rest were fitted again.
 //
@@ -20,24 +20,26 @@
 #ifndef QTENSOR_SUPPORT_FLOATFUNCTIONS_H
 #define QTENSOR_SUPPORT_FLOATFUNCTIONS_H
 
+#include <array>
 #include <bit>
 #include <cassert>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <limits>
 #include <numbers>
+#include <span>
 
 namespace mlir::qtensor::functions {
 
 /// An `F` that computes. It needs the default floating-point environment.
+template <typename T>
 class Scalar {
   /// Either side of an operator.
   struct Operand {
     Operand(Scalar scalar) : number(scalar.number) {}
-    Operand(float number) : number(number) {}
-    float number;
+    Operand(T number) : number(number) {}
+    T number;
   };
 
 public:
@@ -46,10 +48,10 @@ public:
     bool isSet;
   };
 
-  explicit Scalar(float number) : number(number) {}
+  explicit Scalar(T number) : number(number) {}
 
-  float value() const { return number; }
-  Scalar constant(float value) const { return Scalar(value); }
+  T value() const { return number; }
+  Scalar constant(T value) const { return Scalar(value); }
 
   Scalar operator-() const { return Scalar(-number); }
   friend Scalar operator+(Operand a, Operand b) {
@@ -75,9 +77,6 @@ public:
   friend Scalar select(Mask mask, Scalar ifSet, Scalar ifClear) {
     return mask.isSet ? ifSet : ifClear;
   }
-  friend Scalar fma(Scalar a, Scalar b, Scalar c) {
-    return Scalar(std::fma(a.number, b.number, c.number));
-  }
   friend Scalar abs(Scalar x) { return Scalar(std::abs(x.number)); }
   friend Scalar copysign(Scalar magnitude, Scalar sign) {
     return Scalar(std::copysign(magnitude.number, sign.number));
@@ -85,6 +84,16 @@ public:
   friend Scalar sqrt(Scalar x) { return Scalar(std::sqrt(x.number)); }
   friend Scalar roundEven(Scalar x) { return Scalar(std::nearbyint(x.number)); }
 
+  friend Scalar<double> widen(Scalar x) { return Scalar<double>(x.number); }
+  friend Scalar<float> narrow(Scalar x) {
+    return Scalar<float>(static_cast<float>(x.number));
+  }
+
+  // The rest are for f32 only.
+
+  friend Scalar fma(Scalar a, Scalar b, Scalar c) {
+    return Scalar(std::fma(a.number, b.number, c.number));
+  }
   /// Returns 2^n, for a whole `n` in [-126, 127].
   friend Scalar twoToThe(Scalar n) {
     assert(-kBias < n.number && n.number <= kBias && "not a normal exponent");
@@ -111,7 +120,7 @@ private:
         std::bit_cast<float>((exponent + kBias) << kFractionBits | fraction));
   }
 
-  float number;
+  T number;
 };
 
 namespace detail {
@@ -122,6 +131,15 @@ F polynomial(F x, const float (&coefficients)[N]) {
   F sum = x.constant(coefficients[N - 1]);
   for (size_t degree = N - 1; degree-- > 0;)
     sum = fma(sum, x, x.constant(coefficients[degree]));
+  return sum;
+}
+
+/// Likewise in f64, which not every target can fuse.
+template <typename Wide, size_t N>
+Wide widePolynomial(Wide x, const double (&coefficients)[N]) {
+  Wide sum = x.constant(coefficients[N - 1]);
+  for (size_t degree = N - 1; degree-- > 0;)
+    sum = sum * x + coefficients[degree];
   return sum;
 }
 
@@ -141,9 +159,18 @@ F atMost(F x, float high) {
   return select(x > high, x.constant(high), x);
 }
 
-/// The sum of these two is ln 2, to 53 bits.
-constexpr float kLn2High = std::numbers::ln2_v<float>;
-constexpr float kLn2Low = -1.9046542e-9F;
+/// A constant to 48 bits or more, as a sum.
+struct TwoFloats {
+  float high;
+  float low;
+};
+
+constexpr TwoFloats splitConstant(double value) {
+  auto high = static_cast<float>(value);
+  return {high, static_cast<float>(value - high)};
+}
+
+constexpr TwoFloats kLn2 = splitConstant(std::numbers::ln2);
 
 } // namespace detail
 
@@ -180,26 +207,62 @@ constexpr float kExpOverflow = 89.0F;
 /// Below this, e^x - 1 rounds to -1.
 constexpr float kExpm1Saturation = -18.0F;
 
+/// Beyond this, 2^x rounds to infinity, and 2^-x to 0.
+constexpr float kExp2Saturation = 151.0F;
+
 /// The number `2^exponent * (1 + excess)`.
 template <typename F>
 struct SplitExp {
   F exponent;
   F excess;
+
+  F join() const {
+    // The exponent may lie outside the normal range, but its halves cannot.
+    F half = roundEven(exponent * 0.5F);
+    F scale = twoToThe(half);
+    return fma(scale, excess, scale) * twoToThe(exponent - half);
+  }
 };
 
-/// Splits e^x, for `x` in [kExpUnderflow, kExpOverflow]. Of a NaN, the excess
-/// is NaN but the exponent is 0, which keeps it fit for `twoToThe`.
+/// Returns `n`, or 0 if `x` is NaN, which keeps it fit for `twoToThe`.
+template <typename F>
+F unlessNaN(F x, F n) {
+  // A second clamp that drops NaN would not do: LLVM 21 merges it, wrongly,
+  // into a caller's clamp that keeps NaN.
+  return select(x != x, x.constant(0.0F), n);
+}
+
+/// Returns e^r - 1 for `r` in [-0.347, 0.347].
+template <typename F>
+F expm1OfSmall(F r) {
+  // Fitted to (e^r - 1 - r) / r^2.
+  F tail = polynomial(r, {0.49999997F, 0.16666546F, 0.041667435F, 0.0083662765F,
+                          0.0013870707F});
+  return fma(r * r, tail, r);
+}
+
+/// Splits e^x, for `x` in [kExpUnderflow, kExpOverflow] or NaN.
 template <typename F>
 SplitExp<F> splitExp(F x) {
   F n = roundEven(x * std::numbers::log2e_v<float>);
-  F r = multiplyAdd(n, -kLn2Low, multiplyAdd(n, -kLn2High, x));
-  // Fitted to (e^r - 1 - r) / r^2 on [-0.347, 0.347].
-  F tail = polynomial(r, {0.49999997F, 0.16666546F, 0.041667435F, 0.0083662765F,
-                          0.0013870707F});
-  // A second clamp that drops NaN would not do: LLVM 21 merges it, wrongly,
-  // into a caller's clamp that keeps NaN.
-  F exponent = select(x != x, x.constant(0.0F), n);
-  return {exponent, fma(r * r, tail, r)};
+  F r = multiplyAdd(n, -kLn2.low, multiplyAdd(n, -kLn2.high, x));
+  return {unlessNaN(x, n), expm1OfSmall(r)};
+}
+
+/// Returns 2^x to 36 bits, within the range of f32.
+template <typename Wide>
+Wide wideExp2(Wide x) {
+  x = atMost(atLeast(x, -kExp2Saturation), kExp2Saturation);
+  Wide n = roundEven(x);
+  // Taylor's series of e^r.
+  Wide power = widePolynomial((x - n) * std::numbers::ln2,
+                              {1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120,
+                               1.0 / 720, 1.0 / 5040, 1.0 / 40320,
+                               1.0 / 362880});
+  auto whole = narrow(n);
+  whole = unlessNaN(whole, whole);
+  auto half = roundEven(whole * 0.5F);
+  return power * widen(twoToThe(half)) * widen(twoToThe(whole - half));
 }
 
 /// Returns e^x - 1 for `x` in [-87, 88] or NaN. A zero may lose its sign.
@@ -216,12 +279,17 @@ F expm1OfModerate(F x) {
 template <typename F>
 F exp(F x) {
   using namespace detail;
-  auto [exponent, excess] =
-      splitExp(atMost(atLeast(x, kExpUnderflow), kExpOverflow));
-  // The exponent may lie outside the normal range, but its halves cannot.
-  F half = roundEven(exponent * 0.5F);
-  F scale = twoToThe(half);
-  return fma(scale, excess, scale) * twoToThe(exponent - half);
+  return splitExp(atMost(atLeast(x, kExpUnderflow), kExpOverflow)).join();
+}
+
+/// The error is at most 1.2 ulps, and none for a whole `x`.
+template <typename F>
+F exp2(F x) {
+  using namespace detail;
+  x = atMost(atLeast(x, -kExp2Saturation), kExp2Saturation);
+  F n = roundEven(x), r = x - n;
+  F excess = expm1OfSmall(multiplyAdd(r, kLn2.high, r * kLn2.low));
+  return SplitExp<F>{unlessNaN(x, n), excess}.join();
 }
 
 /// The error is at most 1.6 ulps.
@@ -269,24 +337,75 @@ F erf(F x) {
   return copysign(expm1OfModerate(-fma(a, tail, a)), x);
 }
 
+/// The error is at most 0.6 ulps.
+template <typename F>
+F erfc(F x) {
+  using namespace detail;
+  // From 10.25 on, the result rounds to 0.
+  auto a = widen(atMost(abs(x), 10.25F));
+  auto t = 4.0 / (a + 4.0);
+  // Chebyshev's interpolant of erfc(a) e^(a^2) / t, for `a` in [0, 10.25].
+  auto scaled = widePolynomial(
+      t, {0.14092120131871086, 0.14373419518748576, 0.11112734333819525,
+          0.2703745172866764, -0.4052789958829428, 1.3990327711312256,
+          -2.178798214673232, 2.772452994609441, -2.109714176699458,
+          1.055795593951396, -0.19964722972368798});
+  auto tail = scaled * t * wideExp2(a * a * -std::numbers::log2e);
+  return select(x < 0.0F, narrow(2.0 - tail), narrow(tail));
+}
+
 //===----------------------------------------------------------------------===//
-// Logarithms
+// Logarithms and powers
 //===----------------------------------------------------------------------===//
 
 namespace detail {
 
-/// Returns `ln(mantissa * 2^exponent) + correction`, for a mantissa in [1, 2).
+/// The number `2^exponent * (1 + excess)`, where `1 + excess` is within a factor
+/// of sqrt(2) of 1.
 template <typename F>
-F logOfParts(F mantissa, F exponent, F correction) {
+SplitExp<F> splitNearOne(F mantissa, F exponent) {
   auto isHigh = mantissa > std::numbers::sqrt2_v<float>;
-  F f = select(isHigh, mantissa * 0.5F, mantissa) - 1.0F;
-  F n = select(isHigh, exponent + 1.0F, exponent);
-  // Fitted to (ln(1 + f) - f) / f^2 on [-0.293, 0.4143].
-  F tail = polynomial(f, {-0.49999988F, 0.33333325F, -0.2500161F, 0.20002005F,
-                          -0.16608411F, 0.14180854F, -0.13248064F, 0.12912919F,
-                          -0.076190256F});
-  F small = fma(f * f, tail, multiplyAdd(n, kLn2Low, correction));
-  return multiplyAdd(n, kLn2High, f + small);
+  return {select(isHigh, exponent + 1.0F, exponent),
+          select(isHigh, mantissa * 0.5F, mantissa) - 1.0F};
+}
+
+/// Likewise for a positive `x`, which may be denormal.
+template <typename F>
+SplitExp<F> splitNearOne(F x) {
+  auto isDenormal = x < std::numeric_limits<float>::min();
+  F normal = select(isDenormal, x * 0x1p23F, x);
+  F exponent = exponentOf(normal);
+  exponent = select(isDenormal, exponent - 23.0F, exponent);
+  return splitNearOne(mantissaOf(normal), exponent);
+}
+
+/// Fitted to (ln(1 + f) - f) / f^2 on [-0.293, 0.4143].
+template <typename F>
+F logTail(F f) {
+  return polynomial(f, {-0.49999988F, 0.33333325F, -0.2500161F, 0.20002005F,
+                        -0.16608411F, 0.14180854F, -0.13248064F, 0.12912919F,
+                        -0.076190256F});
+}
+
+/// Returns `ln(x) + correction`.
+template <typename F>
+F logOfSplit(SplitExp<F> x, F correction) {
+  auto [n, f] = x;
+  F tail = logTail(f);
+  F small = fma(f * f, tail, multiplyAdd(n, kLn2.low, correction));
+  return multiplyAdd(n, kLn2.high, f + small);
+}
+
+/// Returns the logarithm of `x`, in the base in which that of e is `logOfE`.
+template <typename F>
+F logInBase(SplitExp<F> x, double logOfE) {
+  TwoFloats ofE = splitConstant(logOfE);
+  TwoFloats ofTwo = splitConstant(logOfE * std::numbers::ln2);
+  auto [n, f] = x;
+  F tail = logTail(f);
+  F small = multiplyAdd(f, ofE.low, n * ofTwo.low);
+  small = multiplyAdd(f * f * tail, ofE.high, small);
+  return multiplyAdd(n, ofTwo.high, multiplyAdd(f, ofE.high, small));
 }
 
 /// Returns `logarithm` if `x` is positive and finite, or else ln(x).
@@ -304,12 +423,22 @@ F withLogLimits(F x, F logarithm) {
 template <typename F>
 F log(F x) {
   using namespace detail;
-  auto isDenormal = x < std::numeric_limits<float>::min();
-  F normal = select(isDenormal, x * 0x1p23F, x);
-  F exponent = exponentOf(normal);
-  exponent = select(isDenormal, exponent - 23.0F, exponent);
-  return withLogLimits(
-      x, logOfParts(mantissaOf(normal), exponent, x.constant(0.0F)));
+  return withLogLimits(x, logOfSplit(splitNearOne(x), x.constant(0.0F)));
+}
+
+/// The error is at most 1.2 ulps, and none for a power of two.
+template <typename F>
+F log2(F x) {
+  using namespace detail;
+  return withLogLimits(x, logInBase(splitNearOne(x), std::numbers::log2e));
+}
+
+/// The error is at most 1.2 ulps. The f32 that is nearest to a power of ten
+/// gives its exponent, unless it is denormal.
+template <typename F>
+F log10(F x) {
+  using namespace detail;
+  return withLogLimits(x, logInBase(splitNearOne(x), std::numbers::log10e));
 }
 
 /// The error is at most 0.9 ulps.
@@ -320,9 +449,37 @@ F log1p(F x) {
   // What the sum lost to rounding, times the slope of the logarithm there.
   F correction = (x - (sum - 1.0F)) / sum;
   F exponent = exponentOf(sum);
-  F result =
-      withLogLimits(sum, logOfParts(mantissaOf(sum), exponent, correction));
+  F result = withLogLimits(
+      sum, logOfSplit(splitNearOne(mantissaOf(sum), exponent), correction));
   return select(x == 0.0F, x, result);
+}
+
+/// The error is at most 0.51 ulps, so a power that an f32 can hold is exact.
+template <typename F>
+F pow(F x, F y) {
+  using namespace detail;
+  using Limits = std::numeric_limits<float>;
+  F a = abs(x);
+  auto [n, f] = splitNearOne(a);
+  // ln(1 + f) is 2 atanh(s), which has this series.
+  auto s = widen(f) / (widen(f) + 2.0);
+  auto series = widePolynomial(s * s, {1.0, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9,
+                                       1.0 / 11, 1.0 / 13, 1.0 / 15});
+  auto logarithm =
+      series * s * (2 * std::numbers::log2e) + widen(withLogLimits(a, n));
+  // The largest f32 acts like infinity, but times zero it is no NaN.
+  F finite = select(abs(y) == Limits::infinity(),
+                    copysign(y.constant(Limits::max()), y), y);
+  F magnitude = narrow(wideExp2(logarithm * widen(finite)));
+
+  // This is 0 for an even exponent, and 1 for an odd one.
+  F parity = abs(multiplyAdd(roundEven(finite * 0.5F), -2.0F, finite));
+  F ofFraction = select(x < 0.0F, x.constant(Limits::quiet_NaN()), magnitude);
+  ofFraction = select(a == Limits::infinity(), magnitude, ofFraction);
+  F result = select(parity == 1.0F, copysign(magnitude, x),
+                    select(parity == 0.0F, magnitude, ofFraction));
+  F one = x.constant(1.0F);
+  return select(y == 0.0F, one, select(x == 1.0F, one, result));
 }
 
 //===----------------------------------------------------------------------===//
@@ -331,31 +488,40 @@ F log1p(F x) {
 
 namespace detail {
 
-/// The sum of these three is pi / 2, to 76 bits.
-constexpr float kHalfPiHigh = std::numbers::pi_v<float> / 2;
-constexpr float kHalfPiMiddle = -4.371139e-8F;
-constexpr float kHalfPiLow = -1.7151245e-15F;
+constexpr TwoFloats kHalfPi = splitConstant(std::numbers::pi / 2);
 
-/// Returns `x - n * pi / 2`.
-template <typename F>
-F subtractQuarterTurns(F x, F n) {
-  for (float part : {kHalfPiHigh, kHalfPiMiddle, kHalfPiLow})
-    x = multiplyAdd(n, -part, x);
-  return x;
-}
+/// The bits of 1 / (2 pi) that matter to an angle. Earlier ones would only add
+/// whole turns, as in the method of Payne and Hanek.
+struct TurnsPerRadian {
+  float leastAngle;
+  /// The first two have 29 bits, so their products with an f32 are exact.
+  std::array<double, 3> parts;
+};
+
+constexpr std::array<TurnsPerRadian, 4> kTurnsPerRadian{{
+    {0.0F, {0x1.45f306dp-3, 0x1.9391054p-32, 0x1.4fe13abe8fa9ap-61}},
+    {0x1p54F, {0x1.9391054p-32, 0x1.4fe13abp-61, 0x1.d1f534ddc0db6p-90}},
+    {0x1p83F, {0x1.4fe13abp-61, 0x1.d1f534dp-90, 0x1.b81b6c52b3279p-119}},
+    {0x1p112F, {0x1.d1f534dp-90, 0x1.b81b6c5p-119, 0x1.5993c439041fep-150}},
+}};
 
 /// Returns `sin(x + phase * pi / 2)`, for a whole `phase`.
 template <typename F>
 F shiftedSin(F x, float phase) {
-  constexpr float kQuarterTurnsPerRadian = 2 * std::numbers::inv_pi_v<float>;
-  // The count of quarter turns in a large angle is too coarse to reduce it in
-  // one step, so whole turns go first.
-  F turns = roundEven(x * (kQuarterTurnsPerRadian / 4));
-  F unwound = subtractQuarterTurns(x, turns * 4.0F);
-  F angle = select(abs(x) > 0x1p20F, unwound, x);
-  F n = roundEven(angle * kQuarterTurnsPerRadian);
-  // Only a huge angle leaves a remainder that the clamp changes.
-  F r = atMost(atLeast(subtractQuarterTurns(angle, n), -0.9F), 0.9F);
+  auto angle = widen(x), size = abs(angle);
+  auto getTurns = [&](size_t part) {
+    auto factor = angle.constant(kTurnsPerRadian.front().parts[part]);
+    for (const TurnsPerRadian &band : std::span(kTurnsPerRadian).subspan(1))
+      factor = select(size >= band.leastAngle, angle.constant(band.parts[part]),
+                      factor);
+    return angle * factor;
+  };
+  auto coarse = getTurns(0), middle = getTurns(1), fine = getTurns(2);
+  coarse = coarse - roundEven(coarse);
+  // The nearest quarter turn cancels exactly, before the fine part joins.
+  auto nearest = roundEven((coarse + middle) * 4.0) * 0.25;
+  F r = narrow((coarse - nearest + middle + fine) * (2 * std::numbers::pi));
+  F n = narrow(nearest - roundEven(nearest)) * 4.0F;
 
   // Fitted to (sin(r) - r) / r^3 and (cos(r) - 1) / r^2 on [-0.9, 0.9].
   F square = r * r;
@@ -372,15 +538,13 @@ F shiftedSin(F x, float phase) {
 
 } // namespace detail
 
-/// The error is at most 1.8 ulps for |x| <= 2^20. Beyond, the absolute error
-/// is at most 2^-22 + 2^-46 |x|. The result lies in [-1, 1].
+/// The error is at most 1.8 ulps, and the result lies in [-1, 1].
 template <typename F>
 F sin(F x) {
   return select(x == 0.0F, x, detail::shiftedSin(x, /*phase=*/0.0F));
 }
 
-/// The error is at most 1.9 ulps for |x| <= 2^20. Beyond, it is that of `sin`.
-/// The result lies in [-1, 1].
+/// The error is at most 1.9 ulps, and the result lies in [-1, 1].
 template <typename F>
 F cos(F x) {
   return detail::shiftedSin(x, /*phase=*/1.0F);
@@ -399,7 +563,7 @@ F atan(F x) {
                       {-0.33333153F, 0.19993767F, -0.14211003F, 0.10665787F,
                        -0.07551737F, 0.04320623F, -0.01636454F, 0.0029198774F});
   F angle = fma(t * square, tail, t);
-  F complement = kHalfPiHigh - (angle - kHalfPiMiddle);
+  F complement = kHalfPi.high - (angle - kHalfPi.low);
   return copysign(select(isSteep, complement, angle), x);
 }
 

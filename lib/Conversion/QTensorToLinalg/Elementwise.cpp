@@ -61,6 +61,12 @@ static Value emitApply(LinalgBuilder &b, ApplyOp op, ValueRange elements) {
   return applyInF32(op.getFunction(), EmittedFloat(b, elements[0])).getValue();
 }
 
+static Value emitPow(LinalgBuilder &b, PowOp, ValueRange elements) {
+  return functions::pow(EmittedFloat(b, elements[0]),
+                        EmittedFloat(b, elements[1]))
+      .getValue();
+}
+
 static Value emitClamp(LinalgBuilder &b, ClampOp op, ValueRange elements) {
   auto [min, max] = op.getBounds();
   Value value = elements[0];
@@ -95,7 +101,7 @@ void qtensor::populateElementwisePatterns(const TypeConverter &converter,
                Lower<MulOp, emitMul>, Lower<MaximumOp, emitMaximum>,
                Lower<MinimumOp, emitMinimum>, Lower<CompareOp, emitCompare>,
                Lower<SelectOp, emitSelect>, Lower<RoundOp, emitRound>,
-               Lower<ApplyOp, emitApply>, Lower<ClampOp, emitClamp>,
+               Lower<ApplyOp, emitApply>, Lower<PowOp, emitPow>, Lower<ClampOp, emitClamp>,
                LowerOp<DropEpsOp, lowerDropEps>>(converter,
                                                  patterns.getContext());
 }

@@ -11,7 +11,7 @@
 
 namespace mlir::qtensor {
 
-/// The `F` of FloatFunctions.h for lowerings. Only an f32 has its fields read.
+/// The `F` of FloatFunctions.h for lowerings, of either width.
 class EmittedFloat {
   using F = EmittedFloat;
   using Predicate = arith::CmpFPredicate;
@@ -25,7 +25,7 @@ public:
       : builder(&builder), value(value) {}
 
   Value getValue() const { return value; }
-  F constant(float number) const {
+  F constant(double number) const {
     return {*builder, builder->emitScalar(value.getType(), number)};
   }
 
@@ -33,8 +33,8 @@ public:
 
 #define QTENSOR_ARITHMETIC(SIGN, OP)                                           \
   friend F operator SIGN(F a, F b) { return a.emit<OP>(a.value, b.value); }    \
-  friend F operator SIGN(F a, float b) { return a SIGN a.constant(b); }        \
-  friend F operator SIGN(float a, F b) { return b.constant(a) SIGN b; }
+  friend F operator SIGN(F a, double b) { return a SIGN a.constant(b); }        \
+  friend F operator SIGN(double a, F b) { return b.constant(a) SIGN b; }
   QTENSOR_ARITHMETIC(+, arith::AddFOp)
   QTENSOR_ARITHMETIC(-, arith::SubFOp)
   QTENSOR_ARITHMETIC(*, arith::MulFOp)
@@ -45,7 +45,7 @@ public:
   Mask operator SIGN(F other) const {                                          \
     return {emit<arith::CmpFOp>(PREDICATE, value, other.value).value};         \
   }                                                                            \
-  Mask operator SIGN(float other) const { return *this SIGN constant(other); }
+  Mask operator SIGN(double other) const { return *this SIGN constant(other); }
   QTENSOR_COMPARISON(<, Predicate::OLT)
   QTENSOR_COMPARISON(>, Predicate::OGT)
   QTENSOR_COMPARISON(<=, Predicate::OLE)
@@ -66,6 +66,13 @@ public:
   }
   friend F sqrt(F x) { return x.emit<math::SqrtOp>(x.value); }
   friend F roundEven(F x) { return x.emit<math::RoundEvenOp>(x.value); }
+
+  friend F widen(F x) {
+    return x.emit<arith::ExtFOp>(x.builder->getF64Type(), x.value);
+  }
+  friend F narrow(F x) {
+    return x.emit<arith::TruncFOp>(x.builder->getF32Type(), x.value);
+  }
 
   friend F twoToThe(F n) {
     return n.emit<arith::FPToSIOp>(n.builder->getI32Type(), n.value)

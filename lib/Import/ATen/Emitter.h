@@ -43,6 +43,7 @@ public:
   /// These broadcast from the last axis, as NumPy does.
   Value add(Value lhs, Value rhs) { return broadcast<AddOp>(lhs, rhs); }
   Value div(Value lhs, Value rhs) { return broadcast<DivOp>(lhs, rhs); }
+  Value pow(Value lhs, Value rhs) { return broadcast<PowOp>(lhs, rhs); }
   Value sub(Value lhs, Value rhs) { return add(lhs, neg(rhs)); }
   Value maximum(Value lhs, Value rhs) { return broadcast<MaximumOp>(lhs, rhs); }
   Value minimum(Value lhs, Value rhs) { return broadcast<MinimumOp>(lhs, rhs); }

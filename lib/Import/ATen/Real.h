@@ -25,6 +25,7 @@ struct Real {
   Real clamp(std::optional<double> min, std::optional<double> max) const {
     return with(emitter->clamp(value, min, max));
   }
+  Real pow(Real y) const { return with(emitter->pow(value, y.value)); }
   Real abs() const { return with(emitter->abs(value)); }
   Real isNaN() const {
     return with(emitter->compare(Relation::NotEqual, value, value));

@@ -12,7 +12,7 @@ using namespace mlir::qtensor;
 
 bool qtensor::isPointwise(Operation *op) {
   return isa_and_present<AddOp, MulOp, DivOp, MaximumOp, MinimumOp, CompareOp,
-                         SelectOp, RoundOp, ApplyOp, ClampOp, DropEpsOp>(op) &&
+                         SelectOp, RoundOp, ApplyOp, PowOp, ClampOp, DropEpsOp>(op) &&
          !getTensorType(op->getResult(0)).hasCodes();
 }
 
@@ -40,6 +40,14 @@ static double apply(Function function, double x) {
     return std::cos(x);
   case Function::Atan:
     return std::atan(x);
+  case Function::Exp2:
+    return std::exp2(x);
+  case Function::Log2:
+    return std::log2(x);
+  case Function::Log10:
+    return std::log10(x);
+  case Function::Erfc:
+    return std::erfc(x);
   }
   llvm_unreachable("unknown function");
 }
@@ -64,6 +72,11 @@ NDArray qtensor::evaluatePointwise(Operation *op, ArrayRef<NDArray> operands) {
       .Case([&](ApplyOp function) {
         return x.map(
             [&](double v) { return apply(function.getFunction(), v); });
+      })
+      .Case([&](PowOp) {
+        return NDArray::zip(x, y, [](double base, double exponent) {
+          return std::pow(base, exponent);
+        });
       })
       .Case([&](ClampOp clamp) {
         auto [min, max] = clamp.getBounds();

@@ -34,6 +34,14 @@ F applyInF32(Function function, F x) {
     return functions::cos(x);
   case Function::Atan:
     return functions::atan(x);
+  case Function::Exp2:
+    return functions::exp2(x);
+  case Function::Log2:
+    return functions::log2(x);
+  case Function::Log10:
+    return functions::log10(x);
+  case Function::Erfc:
+    return functions::erfc(x);
   }
   llvm_unreachable("unknown function");
 }

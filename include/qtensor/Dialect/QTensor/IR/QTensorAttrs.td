@@ -41,7 +41,9 @@ def QTensor_Function : I32Enum<"Function", "a function of one real", [
     I32EnumCase<"Log1p", 4, "log1p">, I32EnumCase<"Tanh", 5, "tanh">,
     I32EnumCase<"Sigmoid", 6, "sigmoid">, I32EnumCase<"Erf", 7, "erf">,
     I32EnumCase<"Sin", 8, "sin">, I32EnumCase<"Cos", 9, "cos">,
-    I32EnumCase<"Atan", 10, "atan">]> {
+    I32EnumCase<"Atan", 10, "atan">, I32EnumCase<"Exp2", 11, "exp2">,
+    I32EnumCase<"Log2", 12, "log2">, I32EnumCase<"Log10", 13, "log10">,
+    I32EnumCase<"Erfc", 14, "erfc">]> {
   let cppNamespace = "::mlir::qtensor";
 }
 

@@ -287,6 +287,23 @@ def QTensor_ApplyOp : QTensor_ElementwiseOp<"apply"> {
   let assemblyFormat = "`` $function $input" # signature;
 }
 
+def QTensor_PowOp : QTensor_ElementwiseOp<"pow"> {
+  let summary = "raises each element to a power";
+  let description = [{
+    `Support/FloatFunctions.h` defines its bits. A power that an `f32` can hold
+    is exact, and special values give what C's `pow` does.
+
+    ```mlir
+    %y = qtensor.pow %x, %exponent
+        : (!qtensor.tensor<[4], f32>, !qtensor.tensor<[1], f32>)
+        -> !qtensor.tensor<[4], f32>
+    ```
+  }];
+  let arguments = (ins QTensor_Reals:$base, QTensor_Reals:$exponent);
+  let results = (outs QTensor_Reals:$result);
+  let assemblyFormat = "$base `,` $exponent" # signature;
+}
+
 def QTensor_ClampOp : QTensor_ElementwiseOp<"clamp", [HasEpsLaw]> {
   let summary = "limits values to an interval";
   let description = [{

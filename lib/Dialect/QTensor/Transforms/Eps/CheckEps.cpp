@@ -41,7 +41,7 @@ public:
         usedUnquantized.insert_range(
             op->getOperands().drop_back(isa<ScaleOp>(op)));
       if (isa<EncodeOp, RoundOp>(op) ||
-          (!isa<QuantizeOp, ApplyOp>(op) &&
+          (!isa<QuantizeOp, ApplyOp, PowOp>(op) &&
            llvm::any_of(op->getResults(),
                         [&](Value result) { return isUsedAsInteger(result); })))
         usedAsInteger.insert_range(op->getOperands());

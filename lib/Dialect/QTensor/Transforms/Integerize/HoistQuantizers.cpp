@@ -88,6 +88,12 @@ struct FoldPointwise final : RewritePattern {
         functions::Scalar argument(static_cast<float>(x));
         return applyInF32(apply.getFunction(), argument).value();
       });
+    if (isa<PowOp>(op))
+      result = NDArray::zip(operands[0], operands[1], [](double x, double y) {
+        return functions::pow(functions::Scalar(static_cast<float>(x)),
+                              functions::Scalar(static_cast<float>(y)))
+            .value();
+      });
     rewriter.replaceOpWithNewOp<ConstantOp>(
         op, op->getResult(0).getType(), result.toAttr(rewriter.getF32Type()));
     return success();
