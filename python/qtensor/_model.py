@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -107,6 +108,9 @@ class CompiledModel:
         A CUDA model also takes torch CUDA tensors or CuPy arrays, and then runs asynchronously on
         the current stream. A NamedTensor may have its axes in any order.
         """
+        if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+            # Dynamo cannot follow the runtime, and must run the call between two of its graphs.
+            return torch.compiler.disable(self.__call__)(*inputs, **keywords)
         leaves = self._flatten(inputs, keywords)
         first = next(iter(leaves.values()), None)
         if library := gpu_library_of(first):

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import qtensor as qt
-from qtensor import _dynamo
+from qtensor._dynamo import variant, weights
 
 
 def quantize(x, step):
@@ -37,7 +37,7 @@ def compiled(monkeypatch):
         models.append(qt.compile(*arguments, **options))
         return models[-1]
 
-    monkeypatch.setattr(_dynamo, "compile", spy)
+    monkeypatch.setattr(variant, "compile", spy)
     torch.compiler.reset()
     with torch.no_grad():
         yield models
