@@ -1,6 +1,7 @@
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
 add_subdirectory(CAPI)
+add_subdirectory(Runtime)
 add_subdirectory(SoftwareGPU)
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_subdirectory(Fuzz)

@@ -40,7 +40,9 @@ typedef enum qt_status {
   /** There is not enough host or GPU memory, or a thread cannot be started. */
   QT_OUT_OF_RESOURCES = 5,
   /** The CUDA driver reports any other failure. */
-  QT_DEVICE_ERROR = 6
+  QT_DEVICE_ERROR = 6,
+  /** The context's interrupt callback has stopped the run. */
+  QT_INTERRUPTED = 7
 } qt_status;
 
 typedef enum qt_dtype {
@@ -137,7 +139,10 @@ QT_API qt_status qt_model_infer_outputs(const qt_model *model,
                                         size_t num_inputs, qt_tensor *outputs,
                                         size_t num_outputs);
 
-/** `threads` counts the caller's own. Zero is one for each available CPU. */
+/**
+ * `threads` counts the caller's own. Zero is one for each CPU that the process
+ * may use, within the quota of its control groups.
+ */
 QT_API qt_status qt_pool_create(int32_t threads, qt_pool **pool);
 QT_API int32_t qt_pool_threads(const qt_pool *pool);
 QT_API void qt_pool_destroy(qt_pool *pool);
@@ -146,6 +151,17 @@ QT_API void qt_pool_destroy(qt_pool *pool);
 QT_API qt_status qt_context_create(const qt_model *model, qt_pool *pool,
                                    qt_context **context);
 QT_API void qt_context_destroy(qt_context *context);
+
+/** Returns nonzero to stop the run, whose outputs are then undefined. */
+typedef int (*qt_interrupt_callback)(void *data);
+/**
+ * Has `callback`, unless it is null, called about every 50 ms while a run is in
+ * a loop or waits for its pool. It is called on the run's own thread, and may
+ * use any context but this one.
+ */
+QT_API qt_status qt_context_set_interrupt(qt_context *context,
+                                          qt_interrupt_callback callback,
+                                          void *data);
 
 /**
  * Computes `outputs`, which must be as `qt_model_infer_outputs` describes them,
@@ -182,10 +198,10 @@ QT_API qt_status qt_context_limits(qt_context *context, qt_limit *limits,
 /**
  * Like `qt_context_run`, for tensors in the memory of the model's CUDA device.
  * It queues the run on `stream` and returns, unless the model has a loop or
- * checks its indices, or the arena must grow. `stream` is a `cudaStream_t` of
+ * a run-time check, or the arena must grow. `stream` is a `cudaStream_t` of
  * the device's primary context, or null for the default stream. A context's
- * runs take turns on any streams. While `stream` is capturing, a bad index is
- * clamped and not reported.
+ * runs take turns on any streams. A check that fails in a graph that `stream`
+ * captures makes the context's next run or wait fail.
  */
 QT_API qt_status qt_context_enqueue(qt_context *context,
                                     const qt_tensor *inputs, size_t num_inputs,

@@ -193,6 +193,12 @@ qt_status qt_context_create(const qt_model *model, qt_pool *pool,
 
 void qt_context_destroy(qt_context *context) { delete context; }
 
+qt_status qt_context_set_interrupt(qt_context *context,
+                                   qt_interrupt_callback callback, void *data) {
+  return guard(context,
+               [&] { context->runner->setInterrupt({callback, data}); });
+}
+
 qt_status qt_context_run(qt_context *context, const qt_tensor *inputs,
                          size_t num_inputs, const qt_tensor *outputs,
                          size_t num_outputs) {

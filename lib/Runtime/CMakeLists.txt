@@ -2,15 +2,18 @@
 add_library(QTensorRuntime SHARED
   CAPI.cpp
   Context.cpp
+  CPU/Affinity.cpp
   CPU/CPUContext.cpp
   CPU/GuardedContext.cpp
   CPU/KernelLibrary.cpp
+  CPU/Quota.cpp
   CPU/Rates.cpp
   CPU/ThreadPool.cpp
   CUDA/CUDAContext.cpp
   CUDA/Device.cpp
   CUDA/Driver.cpp
   CUDA/Module.cpp
+  CUDA/PendingFailures.cpp
   CUDA/Plan.cpp
   CUDA/Profile.cpp
   Fork.cpp

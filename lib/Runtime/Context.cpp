@@ -29,6 +29,7 @@ static void verifyHasData(const char *what,
 }
 
 void Context::bind(Tensors tensors) {
+  interrupt.reset();
   hasSizes = false;
   sizes.bind(tensors.inputs);
   hasSizes = true;

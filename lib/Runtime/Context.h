@@ -3,6 +3,7 @@
 #ifndef QTENSOR_LIB_RUNTIME_CONTEXT_H
 #define QTENSOR_LIB_RUNTIME_CONTEXT_H
 
+#include "Interrupt.h"
 #include "Model.h"
 #include "Signature.h"
 
@@ -32,6 +33,8 @@ public:
   /// Waits for the runs that `enqueue` has queued.
   virtual void wait() {}
 
+  void setInterrupt(Interrupt replacement) { interrupt = replacement; }
+
 protected:
   explicit Context(const Model &model)
       : model(model), sizes(model.getProgram()) {}
@@ -55,6 +58,7 @@ protected:
   RunSizes sizes;
   /// Whether the last run got as far as having them.
   bool hasSizes = false;
+  Interrupt interrupt;
 
 private:
   void bind(Tensors tensors);

@@ -38,6 +38,11 @@ static Sections verifyHeader(std::string_view file) {
     throw Error(QT_BAD_MODEL, "the model is truncated: it has {} of {} bytes",
                 file.size(), header.fileSize);
   require(header.version != 0, "it has no format version");
+  if (header.version < qtm::kVersion)
+    throw Error(QT_UNSUPPORTED,
+                "the model has format version {}, which is older than {}; "
+                "compile it again",
+                header.version, qtm::kVersion);
   require(file.size() == header.fileSize, "it is longer than its header says");
   require(header.checksum == qtm::computeChecksum(file),
           "its checksum does not match");

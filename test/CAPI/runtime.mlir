@@ -1,9 +1,6 @@
 // RUN: qt-compile %s -o %t.qtm
 // RUN: qt-capi-test %t.qtm | FileCheck %s
 
-// What format version 1 stored must keep running.
-// RUN: qt-capi-test %S/Inputs/version-1.qtm | FileCheck %s
-
 !x = !qtensor.tensor<[batch: ?batch(4), 2], f32>
 
 func.func @main(%x: !x) -> !x {

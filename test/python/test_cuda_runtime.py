@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -223,6 +224,35 @@ def test_within_the_callers_graph(fast, model, libraries):
     with on_device():
         call("cuGraphLaunch", graph, 0)
     assert_same_bits(to_host(results), model(*x))
+
+
+@pytest.mark.parametrize("position", [0, 299])
+def test_a_check_that_fails_in_the_callers_graph_fails_the_next_call(libraries, position):
+    table, good = torch.arange(5.0), torch.arange(300) % 5
+    fast = qt.compile(lambda ids: table[ids], (good,), target="cuda")
+    ids = to_gpu(good)
+    fast(ids)
+    graph, result = capture(libraries, lambda: fast(ids))
+
+    def replay(values):
+        ids.copy_(values)
+        with on_device():
+            call("cuGraphLaunch", graph, 0)
+
+    replay(good)
+    assert_same_bits(fast(good), table[good])
+    # A good replay does not hide a bad one before it.
+    replay(good.index_fill(0, torch.tensor(position), 5))
+    replay(good.flip(0))
+    assert_same_bits(result.cpu(), table[good.flip(0)])
+    with pytest.raises(ValueError, match=r"an earlier replay .* out of range"):
+        fast(ids)
+    assert_same_bits(fast(good), table[good])
+
+
+def test_the_runtimes_own_kernel_assembles():
+    source = Path(__file__).parents[2] / "lib/Runtime/CUDA/PendingFailures.cpp"
+    cuda.check_ptx(re.search(r'R"\((.*)\)";', source.read_text(), re.DOTALL)[1])
 
 
 def test_loop_runs_without_a_graph(libraries):

@@ -1,6 +1,7 @@
 """A compiled model among threads, worker pools and forked children."""
 
 import copy
+import os
 import pickle
 import sys
 import threading
@@ -123,3 +124,59 @@ def test_a_forked_child_is_told_that_it_cannot_use_cuda(case, tmp_path, monkeypa
     assert (spawned, parent) == ("True", "0 True")
     assert "forked" in forked
     assert "spawn" in forked
+
+
+REUSED_DESCRIPTORS = """
+import ctypes, os, sys
+import numpy as np
+import qtensor as qt
+
+def open_descriptors():
+    return len(os.listdir("/proc/self/fd"))
+
+# Another user of the loader leaves it knowing a path that ends in the first free descriptor.
+with open(sys.argv[1], "rb") as library:
+    ctypes.CDLL(f"/proc/self/fd/{library.fileno()}")
+before, models = open_descriptors(), []
+for path in sys.argv[2:]:
+    models.append(qt.load(path, threads=1))
+    assert open_descriptors() == before
+print(*(model(np.ones(1, np.float32)).item() for model in models))
+"""
+
+
+def test_each_model_runs_its_own_code_and_holds_no_descriptor(tmp_path):
+    functions = [lambda x: x + 2, lambda x: x * 7, lambda x: -x]
+    paths = [tmp_path / f"{index}.qtm" for index in range(len(functions))]
+    for function, path in zip(functions, paths, strict=True):
+        qt.compile(function, (torch.ones(1),)).save(path)
+    done = run_tool(sys.executable, "-c", REUSED_DESCRIPTORS, qt._runtime.__file__, *paths)
+    assert done.stdout.split() == ["3.0", "7.0", "-1.0"]
+
+
+PINNED = """
+import ctypes, os, sys, threading
+import qtensor as qt
+
+first = min(os.sched_getaffinity(0))
+if sys.argv[2] == "thread":
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    os.sched_setaffinity(0, {first})
+else:
+    if sys.argv[2] == "openmp":
+        ctypes.CDLL(f"{sys.prefix}/lib/libomp.so", ctypes.RTLD_GLOBAL).omp_get_num_places()
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), {first})
+before = set(os.listdir("/proc/self/task"))
+fast = qt.load(sys.argv[1], threads=2)
+(worker,) = set(os.listdir("/proc/self/task")) - before
+print(len(os.sched_getaffinity(0)), len(os.sched_getaffinity(int(worker))))
+"""
+
+
+@pytest.mark.parametrize("pinned", ["thread", "openmp", "process"])
+def test_workers_get_the_cpus_of_the_process(case, pinned, monkeypatch):
+    monkeypatch.setenv("OMP_PROC_BIND", "close")
+    done = run_tool(sys.executable, "-c", PINNED, case.folder / "fleet.qtm", pinned)
+    expected = 1 if pinned == "process" else len(os.sched_getaffinity(0))
+    assert done.stdout.split() == ["1", str(expected)]

@@ -1,4 +1,4 @@
-"""Files of earlier format versions. Version 1 is in the C API's lit test."""
+"""Files that earlier builds wrote."""
 
 from pathlib import Path
 
@@ -24,3 +24,11 @@ def test_version_2_keeps_its_derived_sizes_and_checks():
         fast(ids + 1)
     with pytest.raises(ValueError, match=r"'length'.*at least 2"):
         fast(ids[:1])
+
+
+def test_version_1_is_refused(tmp_path):
+    contents = bytearray((STORED / "version-2.qtm").read_bytes())
+    contents[8] = 1
+    (tmp_path / "model.qtm").write_bytes(contents)
+    with pytest.raises(qt.LoadError, match="version 1, which is older than 2; compile it again"):
+        qt.load(tmp_path / "model.qtm")

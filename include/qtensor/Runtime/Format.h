@@ -24,8 +24,7 @@ namespace qtm {
 /// Like PNG's, this shows up a transfer that rewrote line ends or high bits.
 constexpr std::array<char, 8> kMagic{'\x89', 'Q',  'T',    'M',
                                      '\r',   '\n', '\x1a', '\n'};
-/// Version 2 adds derived symbols, least sizes and checks. A file of version 1
-/// reads as one that has none.
+/// No release has written an earlier version.
 constexpr uint64_t kVersion = 2;
 
 /// Of every extent, and of every buffer in the arena.

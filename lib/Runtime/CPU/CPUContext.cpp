@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 
 using namespace qtensor;
 using namespace qtensor::runtime;
@@ -62,9 +63,17 @@ void CPUContext::runLaunches(std::span<double> seconds) {
   }
 
   ThreadPool &pool = getPool();
-  ThreadPool::Turn turn(pool);
+  std::optional<ThreadPool::Turn> turn(std::in_place, pool, interrupt);
   const std::vector<char *> &inArena = getAddresses(qtm::Space::Arena);
-  auto isSet = [&](uint32_t flag) { return *inArena[flag] != 0; };
+  auto isSet = [&](uint32_t flag) {
+    if (interrupt.isDue()) {
+      // The callback may itself run a model on this pool.
+      turn.reset();
+      interrupt.ask();
+      turn.emplace(pool, interrupt);
+    }
+    return *inArena[flag] != 0;
+  };
   walkSchedule(variant, isSet, [&](uint32_t index) {
     int32_t slices = countSlices(index, pool.size());
     // A task this small is not put on the heap.
@@ -74,10 +83,10 @@ void CPUContext::runLaunches(std::span<double> seconds) {
                                 sizes.getValues().data(), slice, total);
     };
     if (seconds.empty())
-      return turn.run(task, slices);
+      return turn->run(task, slices);
     using Clock = std::chrono::steady_clock;
     Clock::time_point start = Clock::now();
-    turn.run(task, slices);
+    turn->run(task, slices);
     seconds[index] +=
         std::chrono::duration<double>(Clock::now() - start).count();
   });

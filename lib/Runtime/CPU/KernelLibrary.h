@@ -22,9 +22,6 @@ public:
   Kernel lookUp(const char *name) const;
 
 private:
-  /// The loader knows a library by its path, which has this descriptor in it.
-  /// So the file stays open, or the next library would be taken for this one.
-  int file;
   void *handle = nullptr;
 };
 

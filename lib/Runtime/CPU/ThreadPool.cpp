@@ -3,10 +3,13 @@
 #include "ThreadPool.h"
 
 #include "../Error.h"
+#include "Affinity.h"
+#include "Quota.h"
 
 #include <algorithm>
 #include <chrono>
-#include <sched.h>
+#include <cmath>
+#include <pthread.h>
 #include <span>
 #include <utility>
 
@@ -41,10 +44,9 @@ static uint32_t addAndWake(std::atomic<uint32_t> &counter, uint32_t step = 1) {
 }
 
 int32_t qtensor::runtime::countAvailableCPUs() {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-             ? CPU_COUNT(&allowed)
-             : 1;
+  cpu_set_t allowed = findAllowedCPUs();
+  double count = std::min<double>(CPU_COUNT(&allowed), readCPUQuota());
+  return static_cast<int32_t>(std::max(std::ceil(count), 1.0));
 }
 
 ThreadPool::ThreadPool(int32_t numThreads) : numThreads(numThreads) {
@@ -55,9 +57,15 @@ ThreadPool::ThreadPool(int32_t numThreads) : numThreads(numThreads) {
   begun = std::vector<Counter>(numThreads);
   cpus = std::vector<std::atomic<int>>(numThreads);
   std::fill(cpus.begin(), cpus.end(), -1);
+  if (numThreads == 1)
+    return;
+  cpu_set_t allowed = findAllowedCPUs();
   try {
-    for (int32_t thread = 1; thread < numThreads; ++thread)
+    for (int32_t thread = 1; thread < numThreads; ++thread) {
       workers.emplace_back(&ThreadPool::work, this, thread);
+      pthread_setaffinity_np(workers.back().native_handle(), sizeof(allowed),
+                             &allowed);
+    }
   } catch (...) {
     stop();
     throw;
@@ -135,7 +143,10 @@ void ThreadPool::run(const Task &newTask, int32_t newSlicesPerShare) {
     finished = waitForChange(numSlicesByWorkers, finished, 200us, [] {});
 }
 
-ThreadPool::Turn::Turn(ThreadPool &pool) : pool(pool), lock(pool.turnMutex) {
+ThreadPool::Turn::Turn(ThreadPool &pool, const Interrupt &interrupt)
+    : pool(pool), lock(pool.turnMutex, std::try_to_lock) {
+  while (!lock && !lock.try_lock_for(Interrupt::kPeriod))
+    interrupt.ask();
   pool.cpus.front().store(sched_getcpu(), std::memory_order_relaxed);
   ++pool.numTurns;
 }

@@ -3,6 +3,7 @@
 #ifndef QTENSOR_LIB_RUNTIME_CPU_THREADPOOL_H
 #define QTENSOR_LIB_RUNTIME_CPU_THREADPOOL_H
 
+#include "../Interrupt.h"
 #include "Host.h"
 
 #include <atomic>
@@ -14,7 +15,7 @@
 
 namespace qtensor::runtime {
 
-/// Returns the number of CPUs that the process may use.
+/// Returns the number of CPUs that the process may use, and has the quota for.
 int32_t countAvailableCPUs();
 
 /// Splits each task into a share for every thread, the caller's among them. A
@@ -32,7 +33,7 @@ public:
   /// One caller's use of the pool, for a series of tasks. Other callers wait.
   class Turn {
   public:
-    explicit Turn(ThreadPool &pool);
+    explicit Turn(ThreadPool &pool, const Interrupt &interrupt = {});
 
     /// Calls `task` once for each slice of each share, and waits for them all.
     void run(const Task &task, int32_t slicesPerShare = 1) const {
@@ -41,7 +42,7 @@ public:
 
   private:
     ThreadPool &pool;
-    std::lock_guard<std::mutex> lock;
+    std::unique_lock<std::timed_mutex> lock;
     DefaultFloatMode floatMode;
   };
 
@@ -76,7 +77,7 @@ private:
   int32_t slicesPerShare = 1;
   /// Where each thread started its last turn, or -1.
   std::vector<std::atomic<int>> cpus;
-  std::mutex turnMutex;
+  std::timed_mutex turnMutex;
   std::vector<std::thread> workers;
 };
 

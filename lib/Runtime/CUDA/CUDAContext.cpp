@@ -19,6 +19,9 @@ CUDAContext::CUDAContext(const Model &model)
   DeviceScope scope(device);
   ownStream = createStream(device);
   lastRun = createEvent(device, CU_EVENT_DISABLE_TIMING);
+  const auto *checks = model.getVariant().checks();
+  if (checks && checks->size() != 0)
+    pendingFailures.emplace(module, ownStream.get());
 }
 
 CUDAContext::~CUDAContext() {
@@ -30,6 +33,12 @@ CUDAContext::~CUDAContext() {
 
 void CUDAContext::wait() {
   DeviceScope scope(device);
+  waitForLastRun();
+  if (pendingFailures)
+    pendingFailures->report(ownStream.get());
+}
+
+void CUDAContext::waitForLastRun() {
   check(getDriver().cuEventSynchronize(lastRun.get()),
         "finish the work on the CUDA device");
 }
@@ -49,7 +58,7 @@ Plan &CUDAContext::findPlan(Tensors tensors) {
 }
 
 void CUDAContext::growArena(size_t size) {
-  wait();
+  waitForLastRun();
   if (isArenaCaptured)
     capturedArenas.push_back(std::move(arena));
   isArenaCaptured = false;
@@ -138,12 +147,14 @@ void CUDAContext::inTurn(CUstream stream, Launch launch) {
 
 void CUDAContext::launchAll(Plan &plan, CUstream stream) {
   if (plan.hasLoops())
-    plan.launchEach(stream);
+    plan.launchEach(stream, interrupt);
   else
     plan.replay(stream, ownStream.get());
 }
 
 void CUDAContext::finishRun(const Plan &plan, CUstream stream) {
+  if (pendingFailures)
+    pendingFailures->report(stream);
   verifyChecks([&](uint32_t buffer, size_t bytes) {
     flags.resize(bytes);
     copy(getAddress(flags.data()), plan.getArenaBuffer(buffer), bytes, stream);
@@ -156,16 +167,17 @@ void CUDAContext::runChecked(Tensors tensors) {
   DeviceScope scope(device);
   Plan &plan = prepare(tensors, Place::Host, /*isCapturing=*/false);
   inTurn(ownStream.get(), [&] { launchAll(plan, ownStream.get()); });
-  wait();
+  waitForLastRun();
   finishRun(plan, ownStream.get());
 }
 
 void CUDAContext::profileChecked(Tensors tensors, std::span<double> seconds) {
   DeviceScope scope(device);
   Plan &plan = prepare(tensors, Place::Host, /*isCapturing=*/false);
-  inTurn(ownStream.get(),
-         [&] { profileLaunches(module, plan, ownStream.get(), seconds); });
-  wait();
+  inTurn(ownStream.get(), [&] {
+    profileLaunches(module, plan, ownStream.get(), interrupt, seconds);
+  });
+  waitForLastRun();
   finishRun(plan, ownStream.get());
 }
 
@@ -209,7 +221,11 @@ void CUDAContext::enqueueChecked(Tensors tensors, void *handle) {
   // The caller's graph gets the kernels themselves, and the caller orders its
   // replays.
   if (isCapturing)
-    return withStaging(stream, [&] { plan.launchEach(stream); });
+    return withStaging(stream, [&] {
+      plan.launchEach(stream, interrupt);
+      if (pendingFailures)
+        pendingFailures->record(plan, sizes, stream);
+    });
   inTurn(stream, [&] { launchAll(plan, stream); });
   finishRun(plan, stream);
 }

@@ -4,6 +4,7 @@
 #define QTENSOR_LIB_RUNTIME_CUDA_CUDACONTEXT_H
 
 #include "../Context.h"
+#include "PendingFailures.h"
 #include "Plan.h"
 
 #include <list>
@@ -41,6 +42,7 @@ private:
   /// Returns the plan for the current sizes, bound to the arena and `tensors`.
   Plan &prepare(Tensors tensors, Place place, bool isCapturing);
   Plan &findPlan(Tensors tensors);
+  void waitForLastRun();
   void growArena(size_t size);
   /// Queues what `launch` does, between the copies of the staged tensors.
   template <typename Launch>
@@ -73,6 +75,8 @@ private:
   std::vector<CUdeviceptr> addresses;
   std::vector<Staged> staged;
   std::vector<char> flags;
+  /// Only a model with checks has this.
+  std::optional<PendingFailures> pendingFailures;
 };
 
 } // namespace qtensor::runtime::cuda

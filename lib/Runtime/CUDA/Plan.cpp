@@ -80,16 +80,18 @@ void Plan::launch(uint32_t index, CUstream stream, bool mayOverlap) {
                               getLaunch(index).kernel()->str()));
 }
 
-bool Plan::isSet(uint32_t flag, CUstream stream) const {
+bool Plan::isSet(uint32_t flag, CUstream stream, Interrupt &interrupt) const {
   uint8_t value = 0;
   copy(getAddress(&value), arenaBuffers[flag], sizeof(value), stream);
   synchronize(stream);
+  interrupt.askIfDue();
   return value != 0;
 }
 
-void Plan::launchEach(CUstream stream) {
+void Plan::launchEach(CUstream stream, Interrupt &interrupt) {
   walkSchedule(
-      module.getVariant(), [&](uint32_t flag) { return isSet(flag, stream); },
+      module.getVariant(),
+      [&](uint32_t flag) { return isSet(flag, stream, interrupt); },
       [&](uint32_t index) { launch(index, stream, /*mayOverlap=*/true); });
 }
 

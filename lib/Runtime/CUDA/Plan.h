@@ -3,6 +3,7 @@
 #ifndef QTENSOR_LIB_RUNTIME_CUDA_PLAN_H
 #define QTENSOR_LIB_RUNTIME_CUDA_PLAN_H
 
+#include "../Interrupt.h"
 #include "../Schedule.h"
 #include "Module.h"
 
@@ -32,9 +33,9 @@ public:
   /// Queues one launch. It may start early only if `mayOverlap`.
   void launch(uint32_t index, CUstream stream, bool mayOverlap);
   /// Waits for `stream`, and reads the first byte of an arena buffer.
-  bool isSet(uint32_t flag, CUstream stream) const;
+  bool isSet(uint32_t flag, CUstream stream, Interrupt &interrupt) const;
   /// Queues the launches one by one, and waits wherever a loop tests its flag.
-  void launchEach(CUstream stream);
+  void launchEach(CUstream stream, Interrupt &interrupt);
   /// Queues the launches, which have no loops, as a graph. If there is none
   /// yet, it is captured on `spare`.
   void replay(CUstream stream, CUstream spare);

@@ -50,7 +50,7 @@ static void timeStretch(Device device, Plan &plan, CUstream stream,
 }
 
 void cuda::profileLaunches(const Module &module, Plan &plan, CUstream stream,
-                           std::span<double> seconds) {
+                           Interrupt &interrupt, std::span<double> seconds) {
   std::vector<uint32_t> pending;
   auto flush = [&] {
     if (!pending.empty())
@@ -59,7 +59,7 @@ void cuda::profileLaunches(const Module &module, Plan &plan, CUstream stream,
   };
   auto isSet = [&](uint32_t flag) {
     flush();
-    return plan.isSet(flag, stream);
+    return plan.isSet(flag, stream, interrupt);
   };
   walkSchedule(module.getVariant(), isSet,
                [&](uint32_t index) { pending.push_back(index); });

@@ -9,7 +9,7 @@ namespace qtensor::runtime::cuda {
 
 /// Runs `plan` on `stream`, and adds the time of each launch to `seconds`.
 void profileLaunches(const Module &module, Plan &plan, CUstream stream,
-                     std::span<double> seconds);
+                     Interrupt &interrupt, std::span<double> seconds);
 
 } // namespace qtensor::runtime::cuda
 
