@@ -2,10 +2,13 @@
 
 #include "EmitLLVM.h"
 
+#include "qtensor/Support/Cancellation.h"
+
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/Passes/PassBuilder.h"
 
 using namespace mlir;
@@ -24,12 +27,30 @@ llvm::TargetOptions qtensor::getExactTargetOptions() {
   return options;
 }
 
+namespace {
+/// Has LLVM skip every pass that it can, once the work has been cancelled.
+struct CancellationGate final : llvm::OptPassGate {
+  explicit CancellationGate(MLIRContext *context) : context(context) {}
+
+  bool isEnabled() const override { return isCancelled(context); }
+  bool shouldRunPass(StringRef, StringRef) const override { return false; }
+
+  MLIRContext *context;
+};
+} // namespace
+
 static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
+  llvm::PassInstrumentationCallbacks callbacks;
+  callbacks.registerShouldRunOptionalPassCallback(
+      [&](StringRef, const llvm::Any &) {
+        return !module.getContext().getOptPassGate().isEnabled();
+      });
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager callGraph;
   llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
+  llvm::PassBuilder builder(&machine, llvm::PipelineTuningOptions(),
+                            std::nullopt, &callbacks);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(callGraph);
   builder.registerFunctionAnalyses(functions);
@@ -48,7 +69,9 @@ qtensor::emitFile(ModuleOp module, llvm::TargetMachine &machine,
   for (Operation &op : *module.getBody())
     if (isa<LLVM::LLVMFuncOp, LLVM::GlobalOp>(op))
       kernels->push_back(op.clone());
+  CancellationGate gate(module.getContext());
   llvm::LLVMContext context;
+  context.setOptPassGate(gate);
   std::unique_ptr<llvm::Module> code =
       translateModuleToLLVMIR(*kernels, context, "qtensor");
   if (!code)
@@ -57,6 +80,8 @@ qtensor::emitFile(ModuleOp module, llvm::TargetMachine &machine,
   code->setTargetTriple(machine.getTargetTriple());
   code->setDataLayout(machine.createDataLayout());
   optimize(*code, machine);
+  if (isCancelled(module.getContext()))
+    return failure();
   for (llvm::Function &function : *code)
     if (!function.isDeclaration())
       adjust(function);
@@ -67,5 +92,7 @@ qtensor::emitFile(ModuleOp module, llvm::TargetMachine &machine,
   if (machine.addPassesToEmitFile(passes, os, nullptr, fileType))
     return emitError(module.getLoc(), "LLVM cannot emit code for this target");
   passes.run(*code);
+  if (isCancelled(module.getContext()))
+    return failure();
   return std::string(file);
 }

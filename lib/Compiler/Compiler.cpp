@@ -6,6 +6,7 @@
 #include "ModelWriter.h"
 #include "qtensor/Codegen/CPU/MachineCode.h"
 #include "qtensor/Codegen/CUDA/PTX.h"
+#include "qtensor/Support/Cancellation.h"
 #include "qtensor/Support/EntryFunction.h"
 #include "qtensor/Support/FloatEnvironment.h"
 
@@ -23,12 +24,16 @@ std::unique_ptr<MLIRContext> qtensor::createContext() {
                                        MLIRContext::Threading::DISABLED);
 }
 
+llvm::MemoryBufferRef qtensor::skipByteOrderMark(llvm::MemoryBufferRef source) {
+  StringRef contents = source.getBuffer();
+  contents.consume_front("\xEF\xBB\xBF");
+  return {contents, source.getBufferIdentifier()};
+}
+
 OwningOpRef<ModuleOp> qtensor::parseModel(llvm::MemoryBufferRef source,
                                           MLIRContext &context) {
   llvm::SourceMgr sources;
-  // Some editors put a byte order mark in front of UTF-8 text.
-  StringRef contents = source.getBuffer();
-  contents.consume_front("\xEF\xBB\xBF");
+  StringRef contents = skipByteOrderMark(source).getBuffer();
   if (!isBytecode(source) &&
       failed(verifyBrackets(contents, source.getBufferIdentifier(), context)))
     return nullptr;
@@ -64,6 +69,11 @@ static void buildBackEnd(OpPassManager &pm, const Target &target) {
   (target.isCUDA() ? buildCUDABackEnd : buildCPUBackEnd)(pm, target.name);
 }
 
+static LogicalResult runPasses(PassManager &pm, ModuleOp module) {
+  // A pass that is skipped does not fail.
+  return failure(failed(pm.run(module)) || isCancelled(module.getContext()));
+}
+
 LogicalResult qtensor::lowerTo(ModuleOp module, Stage stage,
                                const CompileOptions &options) {
   if (!getEntryFunction(module) || failed(verifyOpLimits(module)))
@@ -77,7 +87,7 @@ LogicalResult qtensor::lowerTo(ModuleOp module, Stage stage,
       return failure();
     buildBackEnd(pm, *targets->front());
   }
-  return pm.run(module);
+  return runPasses(pm, module);
 }
 
 static LogicalResult lowerLinalgToLLVM(ModuleOp module, const Target &target) {
@@ -87,7 +97,7 @@ static LogicalResult lowerLinalgToLLVM(ModuleOp module, const Target &target) {
     buildCUDALowering(pm);
   else
     buildCPULowering(pm, target.name);
-  return pm.run(module);
+  return runPasses(pm, module);
 }
 
 FailureOr<std::string> qtensor::compile(ModuleOp module,

@@ -48,7 +48,7 @@ static llvm::Error bindShape(size_t position, QTensorType type,
 
 namespace {
 struct Interpreter {
-  /// Returns the operands of the block's terminator.
+  /// Returns the operands of the block's terminator, or nothing once stopped.
   SmallVector<NDArray> run(Block &block, SmallVector<NDArray> arguments);
   SmallVector<NDArray> run(WhileOp loop);
   NDArray run(Operation *op);
@@ -58,6 +58,10 @@ struct Interpreter {
                                [&](Value tensor) { return values.at(tensor); });
   }
 
+  bool stops() { return isStopped = isStopped || (shouldStop && shouldStop()); }
+
+  function_ref<bool()> shouldStop;
+  bool isStopped = false;
   SymbolValues symbols;
   DenseMap<Value, NDArray> values;
   /// The message of the first check that has failed.
@@ -85,13 +89,14 @@ NDArray Interpreter::run(Operation *op) {
 SmallVector<NDArray> Interpreter::run(WhileOp loop) {
   // The first is the condition.
   SmallVector<NDArray> state = read(loop.getOperands());
-  while (true) {
+  while (!stops()) {
     bool goesOn = state.front().getValues().front() != 0;
     state.erase(state.begin());
     if (!goesOn)
       return state;
     state = run(*loop.getBody(), std::move(state));
   }
+  return {};
 }
 
 SmallVector<NDArray> Interpreter::run(Block &block,
@@ -116,6 +121,8 @@ SmallVector<NDArray> Interpreter::run(Block &block,
       results.push_back(run(&op));
     else if (!failure && values.at(op.getOperand(0)).getMagnitude() != 0)
       failure = cast<FailIfOp>(op).getMessage();
+    if (stops())
+      return {};
     for (Value operand : op.getOperands())
       if (lastUsers.lookup(operand) == &op)
         values.erase(operand);
@@ -126,7 +133,8 @@ SmallVector<NDArray> Interpreter::run(Block &block,
 }
 
 llvm::Expected<SmallVector<NDArray>>
-qtensor::interpret(func::FuncOp function, ArrayRef<NDArray> inputs) {
+qtensor::interpret(func::FuncOp function, ArrayRef<NDArray> inputs,
+                   function_ref<bool()> shouldStop) {
   if (inputs.size() != function.getNumArguments())
     return llvm::createStringError(
         llvm::formatv("the model takes {0} inputs, but got {1}",
@@ -134,6 +142,7 @@ qtensor::interpret(func::FuncOp function, ArrayRef<NDArray> inputs) {
 
   DefaultFloatEnvironment environment;
   Interpreter interpreter;
+  interpreter.shouldStop = shouldStop;
   DictionaryAttr leastSizes = getLeastSizes(function);
   for (auto [position, argument, input] :
        llvm::enumerate(function.getArguments(), inputs))
@@ -143,6 +152,8 @@ qtensor::interpret(func::FuncOp function, ArrayRef<NDArray> inputs) {
       return error;
   SmallVector<NDArray> results =
       interpreter.run(function.front(), SmallVector<NDArray>(inputs));
+  if (interpreter.isStopped)
+    return llvm::createStringError("the run was interrupted");
   if (interpreter.failure)
     return llvm::createStringError(*interpreter.failure);
   return results;

@@ -1,1 +1,2 @@
-add_qtensor_library(QTensorSupport DiagnosticCollector.cpp NDArray.cpp)
+add_qtensor_library(QTensorSupport
+  Cancellation.cpp DiagnosticCollector.cpp NDArray.cpp)

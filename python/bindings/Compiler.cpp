@@ -1,13 +1,20 @@
 //===- Compiler.cpp - qtensor._compiler -----------------------------------===//
 
 #include "qtensor/Compiler/Compiler.h"
+#include "Background.h"
 #include "Import.h"
+#include "Signals.h"
 #include "qtensor/Codegen/Target.h"
 #include "qtensor/Compiler/Report.h"
 #include "qtensor/Compiler/Taps.h"
 #include "qtensor/Dialect/QTensor/IR/Dtype.h"
 #include "qtensor/Interpreter/Interpreter.h"
+#include "qtensor/Support/Cancellation.h"
 #include "qtensor/Support/FloatEnvironment.h"
+
+#include "llvm-c/Core.h"
+
+#include <dlfcn.h>
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -31,26 +38,41 @@ static NDArray addZeroPoint(const NDArray &values, QTensorType type,
 namespace {
 
 /// A model in a context of its own, whose weights are freed along with it.
+struct Compilation {
+  explicit Compilation(CompileOptions options) : options(std::move(options)) {
+    cancelWhen(*context, [this] { return isAbandoned.load(); });
+  }
+
+  CompileOptions options;
+  std::atomic<bool> isAbandoned = false;
+  std::unique_ptr<MLIRContext> context = createContext();
+  DiagnosticCollector diagnostics{*context};
+  OwningOpRef<ModuleOp> module;
+};
+
 class Module {
 public:
   Module(const nb::bytes &source, const nb::bytes &name,
          std::vector<std::string> targets, bool strict,
          const std::string &requantize)
-      : options{std::move(targets),
-                {strict, requantize == "integer" ? Requantize::Integer
-                                                 : Requantize::Float}} {
+      : compilation(std::make_shared<Compilation>(CompileOptions{
+            std::move(targets),
+            {strict, requantize == "integer" ? Requantize::Integer
+                                             : Requantize::Float}})) {
     llvm::MemoryBufferRef file({source.c_str(), source.size()}, name.c_str());
-    module = withoutGIL([&] { return parseModel(file, *context); });
-    check(success(static_cast<bool>(module)));
+    compilation->module =
+        withoutGIL([&] { return parseModel(file, *compilation->context); });
+    check(success(static_cast<bool>(compilation->module)));
   }
 
   void lower(Stage stage) {
-    check(withoutGIL([&] { return lowerTo(*module, stage, options); }));
+    check(transform([stage](ModuleOp module, const CompileOptions &options) {
+      return lowerTo(module, stage, options);
+    }));
   }
 
   nb::bytes compile() {
-    FailureOr<std::string> file =
-        withoutGIL([&] { return qtensor::compile(*module, options); });
+    FailureOr<std::string> file = transform(qtensor::compile);
     check(file);
     return nb::bytes(file->data(), file->size());
   }
@@ -61,14 +83,14 @@ public:
       flags.elideLargeResourceString(0);
     std::string text;
     llvm::raw_string_ostream os(text);
-    module->print(os, flags);
+    get().module->print(os, flags);
     return text;
   }
 
   /// Whether the model is made of qtensor ops, and its inputs and results have
   /// dtypes.
   bool isInterpretable() {
-    func::FuncOp function = getEntryFunction(*module);
+    func::FuncOp function = getFunction();
     return llvm::all_of(llvm::concat<const Type>(function.getArgumentTypes(),
                                                  function.getResultTypes()),
                         [](Type type) {
@@ -79,7 +101,7 @@ public:
   }
 
   std::vector<std::string> getInputDtypes() {
-    func::FuncOp function = getEntryFunction(*module);
+    func::FuncOp function = getFunction();
     std::vector<std::string> names;
     for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
       names.push_back(getCallersDtype(type, function.getArgAttrDict(index)));
@@ -87,7 +109,7 @@ public:
   }
 
   std::vector<OutputArray> run(const std::vector<InputArray> &arrays) {
-    func::FuncOp function = getEntryFunction(*module);
+    func::FuncOp function = getFunction();
     DefaultFloatEnvironment environment;
     SmallVector<NDArray> inputs;
     for (auto [array, type, expected] :
@@ -104,9 +126,14 @@ public:
           tensor, /*sign=*/-1));
     }
     inputs.resize(arrays.size());
-    auto outputs = withoutGIL([&] { return interpret(function, inputs); });
-    if (!outputs)
-      throw nb::value_error(toString(outputs.takeError()).c_str());
+    SignalPoll signals;
+    auto outputs =
+        withoutGIL([&] { return interpret(function, inputs, signals); });
+    if (!outputs) {
+      std::string message = toString(outputs.takeError());
+      signals.rethrow();
+      throw nb::value_error(message.c_str());
+    }
     std::vector<OutputArray> results;
     for (auto [index, output, type] :
          llvm::enumerate(*outputs, function.getResultTypes())) {
@@ -120,37 +147,53 @@ public:
     return results;
   }
 
-  std::vector<ReportRow> getReport() {
-    return buildReport(getEntryFunction(*module));
-  }
+  std::vector<ReportRow> getReport() { return buildReport(getFunction()); }
 
-  std::vector<ValueInfo> getValues() {
-    return listValues(getEntryFunction(*module));
-  }
+  std::vector<ValueInfo> getValues() { return listValues(getFunction()); }
 
   void tap(const std::vector<size_t> &numbers) {
-    check(addTaps(getEntryFunction(*module), numbers));
+    check(addTaps(getFunction(), numbers));
   }
 
   std::optional<std::string> getTree(StringRef attrName) {
-    auto tree = getEntryFunction(*module)->getAttrOfType<StringAttr>(attrName);
+    auto tree = getFunction()->getAttrOfType<StringAttr>(attrName);
     return tree ? std::optional(tree.str()) : std::nullopt;
   }
 
   const std::vector<std::string> &getWarnings() const {
-    return diagnostics.getWarnings();
+    return get().diagnostics.getWarnings();
   }
 
 private:
-  void check(LogicalResult result) const {
-    if (failed(result))
-      raiseError("CompileError", diagnostics.getText());
+  Compilation &get() const {
+    if (!compilation)
+      throw nb::value_error("compiling this module was interrupted");
+    return *compilation;
   }
 
-  CompileOptions options;
-  std::unique_ptr<MLIRContext> context = createContext();
-  DiagnosticCollector diagnostics{*context};
-  OwningOpRef<ModuleOp> module;
+  func::FuncOp getFunction() const { return getEntryFunction(*get().module); }
+
+  void check(LogicalResult result) const {
+    if (failed(result))
+      raiseError("CompileError", get().diagnostics.getText());
+  }
+
+  /// Returns `step(module, options)`. After Ctrl-C, the module is gone.
+  template <typename Step, typename Result = std::invoke_result_t<
+                               Step, ModuleOp, const CompileOptions &>>
+  Result transform(Step step) {
+    Compilation &current = get();
+    auto result = std::make_shared<Result>(failure());
+    if (runInterruptibly([step, result, shared = compilation] {
+          *result = step(*shared->module, shared->options);
+        }))
+      return std::move(*result);
+    current.isAbandoned = true;
+    compilation.reset();
+    throw nb::python_error();
+  }
+
+  std::shared_ptr<Compilation> compilation;
 };
 
 } // namespace
@@ -161,6 +204,17 @@ static std::vector<std::string> getAvailableTargets() {
     if (target.runsOnHost())
       names.push_back(target.name.str());
   return names;
+}
+
+/// Returns the paths of the shared LLVM and MLIR that this process has loaded.
+static std::vector<nb::bytes> getUpstreamLibraries() {
+  std::vector<nb::bytes> paths;
+  for (void *function :
+       {reinterpret_cast<void *>(LLVMContextCreate),
+        reinterpret_cast<void *>(registerMLIRContextCLOptions)})
+    if (Dl_info library; dladdr(function, &library))
+      paths.emplace_back(library.dli_fname);
+  return paths;
 }
 
 NB_MODULE(_compiler, module) {
@@ -214,4 +268,5 @@ NB_MODULE(_compiler, module) {
   });
   bindImporter(module);
   module.def("available_targets", getAvailableTargets);
+  module.def("upstream_libraries", getUpstreamLibraries);
 }

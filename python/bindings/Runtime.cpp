@@ -1,7 +1,7 @@
 //===- Runtime.cpp - qtensor._runtime, on the C API -----------------------===//
 
 #include "qtensor-c/Runtime.h"
-#include "Common.h"
+#include "Signals.h"
 #include "qtensor/Support/AtomicFile.h"
 
 #include <nanobind/stl/filesystem.h>
@@ -15,6 +15,9 @@
 using namespace qtensor_python;
 
 static void check(qt_status status) {
+  // A signal handler has set the exception.
+  if (status == QT_INTERRUPTED)
+    throw nb::python_error();
   if (status == QT_INVALID_ARGUMENT)
     throw nb::value_error(qt_last_error());
   if (status == QT_OUT_OF_RESOURCES) {
@@ -171,6 +174,9 @@ private:
   void addContext() {
     idleContexts.push_back(
         own(qt_context_destroy, qt_context_create, model.get(), pool.get()));
+    check(qt_context_set_interrupt(
+        idleContexts.back().get(),
+        [](void *) -> int { return runSignalHandlers(); }, /*data=*/nullptr));
   }
 
   /// Calls `function` without the GIL, on a context that no one else is using.

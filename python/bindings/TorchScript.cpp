@@ -2,6 +2,8 @@
 
 #include "qtensor/Import/TorchScript.h"
 #include "Import.h"
+#include "Signals.h"
+#include "qtensor/Support/Cancellation.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -23,10 +25,13 @@ static nb::bytes importArchive(const nb::bytes &archive, const nb::bytes &name,
                       std::move(dynamic),
                       nestsInputs ? inputTree.value_or("") : "",
                       std::move(labels)};
+  SignalPoll signals;
   MLIRContext context(MLIRContext::Threading::DISABLED);
+  cancelWhen(context, std::ref(signals));
   DiagnosticCollector diagnostics(context);
   OwningOpRef<ModuleOp> module = withoutGIL(
       [&] { return importTorchScript(file, signature, context, strict); });
+  signals.rethrow();
   return toBytecode(*module, inputTree, resultTree, diagnostics);
 }
 

@@ -22,6 +22,9 @@ struct CompileOptions {
 
 std::unique_ptr<MLIRContext> createContext();
 
+/// Drops the mark that some editors put in front of UTF-8 text.
+llvm::MemoryBufferRef skipByteOrderMark(llvm::MemoryBufferRef source);
+
 /// Reads a model from MLIR text or bytecode, at any stage up to `Linalg`.
 OwningOpRef<ModuleOp> parseModel(llvm::MemoryBufferRef source,
                                  MLIRContext &context);

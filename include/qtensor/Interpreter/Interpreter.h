@@ -14,9 +14,11 @@ namespace mlir::qtensor {
 /// defines the bits that every target must give. An array holds the values of
 /// a float tensor, or the codes of an integer tensor less their zero point.
 ///
-/// Returns an error if the inputs do not match the signature.
-llvm::Expected<SmallVector<NDArray>> interpret(func::FuncOp function,
-                                               ArrayRef<NDArray> inputs);
+/// Returns an error if the inputs do not match the signature, or once
+/// `shouldStop`, which is asked after each op, returns true.
+llvm::Expected<SmallVector<NDArray>>
+interpret(func::FuncOp function, ArrayRef<NDArray> inputs,
+          function_ref<bool()> shouldStop = nullptr);
 
 } // namespace mlir::qtensor
 

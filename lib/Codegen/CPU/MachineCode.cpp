@@ -76,17 +76,29 @@ FailureOr<std::string> qtensor::emitAssembly(ModuleOp module,
                   llvm::CodeGenFileType::AssemblyFile, prepareKernel);
 }
 
+/// Like other compilers, this passes over a `TMPDIR` that cannot be written to.
+static std::error_code createTemporaryFile(StringRef suffix,
+                                           SmallVectorImpl<char> &path) {
+  std::error_code error =
+      llvm::sys::fs::createTemporaryFile("qtensor", suffix, path);
+  for (const char *folder : {"/tmp", "/var/tmp", "/dev/shm"})
+    if (error)
+      error = llvm::sys::fs::createUniqueFile(
+          Twine(folder) + "/qtensor-%%%%%%." + suffix, path);
+  return error;
+}
+
 /// lld works on files, so this goes through two temporary ones.
 static llvm::Expected<std::string> link(StringRef object) {
   SmallString<128> objectPath, libraryPath;
-  std::error_code error =
-      llvm::sys::fs::createTemporaryFile("qtensor", "o", objectPath);
+  std::error_code error = createTemporaryFile("o", objectPath);
   llvm::FileRemover removeObject(objectPath);
   if (!error)
-    error = llvm::sys::fs::createTemporaryFile("qtensor", "so", libraryPath);
+    error = createTemporaryFile("so", libraryPath);
   llvm::FileRemover removeLibrary(libraryPath);
   if (error)
-    return llvm::createStringError("cannot create a temporary file: " +
+    return llvm::createStringError("cannot create a temporary file; set TMPDIR "
+                                   "to a folder that can be written to: " +
                                    error.message());
   if (std::error_code failure =
           qtfile::writeAtomically(objectPath.c_str(), object))

@@ -3,6 +3,7 @@
 #include "KernelRewriter.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "qtensor/Support/Cancellation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -188,7 +189,8 @@ LogicalResult KernelRewriter::rewriteAll(ModuleOp module, const Target &target,
   SmallVector<SymbolAttr> symbols = schedule.getSymbols();
   for (exec::LaunchOp launch : schedule.getLaunches()) {
     auto kernel = kernels.lookup<func::FuncOp>(launch.getKernel());
-    if (failed(verifyKernel(kernel, launch)) ||
+    if (isCancelled(module.getContext()) ||
+        failed(verifyKernel(kernel, launch)) ||
         failed(KernelRewriter(kernel, launch, symbols, target.isCUDA())
                    .run(target, symbols, generate)))
       return failure();
