@@ -37,7 +37,9 @@ def _digest(key: str, body: bytes | memoryview) -> bytes:
 
 
 def _default_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "qtensor")
+    # The XDG Base Directory Specification says to ignore a relative path.
+    base = os.environ.get("XDG_CACHE_HOME", "")
+    return Path(base if os.path.isabs(base) else "~/.cache", "qtensor")
 
 
 def _read_limit() -> int:
@@ -61,7 +63,7 @@ class Cache:
             setting = os.environ.get("QTENSOR_CACHE_DIR") or _default_folder()
             if os.environ.get("QTENSOR_NO_CACHE", "") not in ("", "0"):
                 return None
-        return None if setting is False else cls(Path(setting), _read_limit())
+        return None if setting is False else cls(Path(os.path.expanduser(setting)), _read_limit())
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key}.entry"

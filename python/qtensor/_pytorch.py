@@ -1,4 +1,4 @@
-"""Checks for the PyTorch that the TorchScript reader was linked against."""
+"""Checks for the release of PyTorch that qtensor was built for."""
 
 from importlib import metadata
 
@@ -6,7 +6,7 @@ from ._build import TORCH_VERSION
 
 
 def require_pytorch() -> None:
-    """LibTorch's ABI changes with each release, so another one would not load, or would crash."""
+    """LibTorch's ABI and torch.export's internals change with each release."""
     try:
         installed = metadata.version("torch")
     except metadata.PackageNotFoundError:

@@ -8,8 +8,17 @@ from pathlib import Path
 
 from . import _compiler
 
-# It is read as soon as the compiler is loaded, since a rebuild may then replace the file.
-_BUILD = hashlib.sha256(Path(_compiler.__file__).read_bytes()).hexdigest()
+
+def _identify_build() -> str:
+    digest = hashlib.sha256(Path(_compiler.__file__).read_bytes())
+    # LLVM and MLIR are too large to read in every process.
+    for status in map(os.stat, _compiler.upstream_libraries()):
+        digest.update(f"{status.st_size} {status.st_mtime_ns};".encode())
+    return digest.hexdigest()
+
+
+# It is read as soon as the compiler is loaded, since a rebuild may then replace the files.
+_BUILD = _identify_build()
 
 
 def available_targets() -> list[str]:

@@ -92,6 +92,25 @@ def test_the_key(compiles, monkeypatch):
     assert compiles(model)
 
 
+def test_the_key_covers_llvm_and_mlir(monkeypatch, tmp_path):
+    paths = _source._compiler.upstream_libraries()
+    assert [os.path.basename(path)[:7] for path in paths] == [b"libLLVM", b"libMLIR"]
+    library = tmp_path / "library"
+    monkeypatch.setattr(_source._compiler, "upstream_libraries", lambda: [library])
+    library.write_text("one release")
+    before = _source._identify_build()
+    library.write_text("the next release")
+    assert _source._identify_build() != before
+
+
+def test_folders_at_home(folder, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", "relative")
+    assert Cache.choose(True).folder == tmp_path / ".cache" / "qtensor"
+    monkeypatch.setenv("QTENSOR_CACHE_DIR", "~/models")
+    assert Cache.choose(True).folder == Cache.choose("~/models").folder == tmp_path / "models"
+
+
 def test_the_key_covers_packed_weights(folder):
     results = []
     layer = torch.ao.nn.quantized.Linear(8, 8)

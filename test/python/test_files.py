@@ -6,6 +6,7 @@ import signal
 import stat
 import subprocess
 import sys
+import zipfile
 from collections import OrderedDict
 from pathlib import Path
 
@@ -162,3 +163,115 @@ def test_saving_keeps_links_modes_and_pipes(doubler):
         assert reader.stdout.read() == contents
     with pytest.raises(FileNotFoundError, match="absent"):
         fast.save("absent/model.qtm")
+
+
+def test_npy_with_a_second_array_behind_it(doubler):
+    with open("x.npy", "wb") as file:
+        np.save(file, X)
+        np.save(file, -X)
+    run_tool("qt-run", doubler[1], "--input", "x.npy", "--output", "y.npy")
+    assert np.array_equal(np.load("y.npy"), X.astype(np.float32) * 2)
+
+
+def other_names(path):
+    Path("soft").symlink_to(path)
+    Path("hard").hardlink_to(path)
+    Path("folder").symlink_to(".")
+    return [path, "soft", "hard", f"folder/{path}"]
+
+
+@pytest.mark.parametrize(
+    ("victim", "command"),
+    [
+        ("model.mlir", "qt-compile model.mlir -o"),
+        ("model.pt", "qt-translate --import-torchscript model.pt --input 2xf32 -o"),
+        ("model.qtm", "qt-run model.qtm --input x.npy --output"),
+        ("x.npy", "qt-run model.qtm --input x.npy --output"),
+    ],
+)
+def test_no_tool_overwrites_its_input(doubler, victim, command):
+    for path in doubler:
+        Path(path.name).write_bytes(path.read_bytes())
+    torch.jit.save(trace(nn.ReLU(), torch.ones(2)), "model.pt")
+    np.save("x.npy", X)
+    before = Path(victim).read_bytes()
+    names = other_names(victim)
+    # The other tools take a while to load LibTorch.
+    for name in names if command.startswith("qt-run") else names[1:2]:
+        assert "would overwrite" in run_tool(*command.split(), name, status=1).stderr
+    assert Path(victim).read_bytes() == before
+
+
+def test_two_outputs_need_two_files_or_a_stream():
+    x = np.ones(2, np.float32)
+    qt.compile(lambda x: (x + 1, x + 2), (x,)).save("model.qtm")
+    np.save("x.npy", x)
+    Path("dangling").symlink_to("y.npy")
+    command = ("qt-run", "model.qtm", "--input=x.npy")
+    for name in ("y.npy", Path("y.npy").resolve(), "dangling"):
+        failure = run_tool(*command, "--output=y.npy", f"--output={name}", status=1)
+        assert "would overwrite the output" in failure.stderr
+    assert not Path("y.npy").exists()
+
+    with open("both", "wb") as file:
+        subprocess.run([*command, *["--output=/dev/stdout"] * 2], stdout=file, check=True)
+    with open("both", "rb") as file:
+        assert [np.load(file).tolist() for _ in range(2)] == [[2, 2], [3, 3]]
+
+
+def test_qt_opt_edits_in_place_only_if_it_succeeds(doubler):
+    text = doubler[0].read_text()
+    Path("model.mlir").write_text(text, encoding="utf-8-sig")
+    run_tool("qt-opt", "model.mlir", "--qtensor-plan-arena", "-o", "model.mlir", status=1)
+    assert Path("model.mlir").read_text(encoding="utf-8-sig") == text
+    run_tool("qt-opt", "model.mlir", "--qtensor-to-linalg", "-o", "model.mlir")
+    assert "linalg.generic" in Path("model.mlir").read_text()
+
+
+def test_compiling_with_no_temporary_folder(doubler, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(Path("absent").resolve()))
+    x = X.astype(np.float32)
+    assert np.array_equal(qt.compile(doubler[0])(x), x * 2)
+
+
+@pytest.fixture
+def saved():
+    """Writes model.pt, and returns its input and its result."""
+    model, x = nn.Linear(2, 3).requires_grad_(False), torch.ones(2)
+    torch.jit.save(trace(model, x), "model.pt")
+    return x, qt.compile("model.pt", (x,), target="reference")(x)
+
+
+def test_a_flipped_bit_in_a_pt_file_is_refused_or_harmless(saved):
+    (x, expected), whole = saved, Path("model.pt").read_bytes()
+    # The weights come first, and the zip's directory last.
+    bits = np.random.default_rng(0).integers(8 * len(whole), size=150)
+    causes = []
+    for bit in [*bits, 8 * whole.index(b"PK\7\x08") - 1]:
+        damaged = bytearray(whole)
+        damaged[bit // 8] ^= 1 << bit % 8
+        Path("damaged.pt").write_bytes(damaged)
+        try:
+            assert_same_bits(qt.compile("damaged.pt", (x,), target="reference")(x), expected)
+        except qt.CompileError as error:
+            causes.append(str(error))
+    assert "the checksum of model/data/0 is wrong" in causes[-1]
+    failure = run_tool("qt-compile", "damaged.pt", "--input=2xf32", "-o", "m.qtm", status=1)
+    assert "checksum" in failure.stderr
+
+
+def test_a_pt_file_that_is_zipped_again_or_has_no_checksums(saved):
+    x, expected = saved
+    with (
+        zipfile.ZipFile("model.pt") as source,
+        zipfile.ZipFile("again.pt", "w", zipfile.ZIP_DEFLATED) as again,
+        zipfile.ZipFile("unchecked.pt", "w") as unchecked,
+    ):
+        again.comment = b"a comment"
+        again.mkdir("model/data")
+        for name in source.namelist():
+            again.writestr(name, source.read(name))
+            unchecked.writestr(name, source.read(name))
+            unchecked.getinfo(name).CRC = 0
+    for path in ("again.pt", "unchecked.pt"):
+        assert_same_bits(qt.compile(path, (x,), target="reference")(x), expected)

@@ -98,6 +98,9 @@ def test_another_pytorch_is_refused(monkeypatch):
     monkeypatch.setattr(_pytorch.metadata, "version", lambda name: "2.130.0")
     with pytest.raises(ImportError, match=r"2\.130\.0 is installed"):
         qt.compile(torch.relu, (torch.zeros(1),))
+    monkeypatch.delitem(vars(qt), "quantize", raising=False)
+    with pytest.raises(ImportError, match=r"2\.130\.0 is installed"):
+        qt.quantize(torch.nn.ReLU(), [torch.ones(1)])
 
 
 def test_the_wheel_asks_for_the_pytorch_that_it_was_built_with():

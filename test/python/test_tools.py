@@ -131,6 +131,20 @@ def test_bench_prints_a_time(case):
     assert re.search(r"\d ?[mu\N{MICRO SIGN}n]?s\b", report)
 
 
+def test_timing_finds_inputs_that_the_model_takes():
+    table = torch.ones(1, 2)
+
+    def model(ids, signal):
+        return table[ids], nn.functional.max_pool1d(signal, 5)
+
+    options = {"names": [("batch",), ("batch", "time")], "dynamic": {"batch": 64, "time": 64}}
+    examples = (torch.zeros(2, dtype=torch.int64), torch.ones(2, 9))
+    qt.compile(model, examples, **options).save("model.qtm")
+    done = run_tool("qt-run", "model.qtm", "--profile", "--threads=1")
+    assert "input 1 has shape [1, 8]" in done.stderr
+    assert "total" in done.stdout
+
+
 @pytest.mark.skipif(
     platform.machine() != "x86_64" or "cpu:avx512vnni" in qt.available_targets(),
     reason="needs an x86 target that this machine cannot run",

@@ -29,6 +29,11 @@ int qtensor::transformFile(
   if (!input)
     return fail(message);
 
+  if (qtfile::isSameFile(inputPath == "-" ? "/dev/stdin" : inputPath.str(),
+                         outputPath == "-" ? "/dev/stdout" : outputPath))
+    return fail("the output '" + outputPath + "' would overwrite the input '" +
+                inputPath + "'");
+
   DiagnosticCollector diagnostics(context);
   FailureOr<std::string> output = transform(*input);
   if (std::string text = diagnostics.getText(); !text.empty())

@@ -11,8 +11,8 @@
 namespace mlir::qtensor {
 
 /// Applies `transform` to one file, prints the diagnostics, and writes the
-/// result to another. A failure leaves that one as it was. Returns an exit
-/// code.
+/// result to another. A failure leaves that one as it was, and it is one if
+/// the two are the same. Returns an exit code.
 int transformFile(
     MLIRContext &context, StringRef inputPath, std::string outputPath,
     function_ref<FailureOr<std::string>(llvm::MemoryBufferRef)> transform);

@@ -3,7 +3,7 @@ add_library(QTensorNpy STATIC Npy.cpp)
 target_include_directories(QTensorNpy INTERFACE .)
 target_link_libraries(QTensorNpy PUBLIC QTensorRuntime)
 
-add_executable(qt-run Timing.cpp qt-run.cpp)
+add_executable(qt-run SampleInputs.cpp Timing.cpp qt-run.cpp)
 target_link_libraries(qt-run PRIVATE QTensorNpy)
 qtensor_make_portable(qt-run)
 qtensor_install(qt-run Runtime)

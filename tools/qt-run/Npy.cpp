@@ -105,8 +105,10 @@ Array qtensor::parseNpy(std::string_view file) {
   std::ranges::replace(sizes, ',', ' ');
   std::istringstream sizeStream(sizes);
   std::vector<int64_t> shape(std::istream_iterator<int64_t>(sizeStream), {});
-  if (!sizeStream.eof() || data.size() != countBytes(width, shape))
-    throw std::runtime_error("it is truncated, or longer than its shape says");
+  if (!sizeStream.eof() || data.size() < countBytes(width, shape))
+    throw std::runtime_error("it is truncated");
+  // NumPy too reads only the first of several arrays in one file.
+  data = data.substr(0, countBytes(width, shape));
 
   Array array(dtype, shape);
   size_t kept = qt_dtype_size(dtype);

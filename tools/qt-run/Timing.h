@@ -17,10 +17,11 @@ inline void check(qt_status status) {
 
 /// A run of a model on tensors in host memory, which can be repeated.
 struct Run {
-  void onHost() const {
-    check(qt_context_run(context, inputs.data(), inputs.size(), outputs.data(),
-                         outputs.size()));
+  qt_status tryOnHost() const {
+    return qt_context_run(context, inputs.data(), inputs.size(), outputs.data(),
+                          outputs.size());
   }
+  void onHost() const { check(tryOnHost()); }
 
   const qt_model *model;
   qt_context *context;

@@ -1,17 +1,17 @@
 //===- qt-run.cpp - Run, time or describe a .qtm file ---------------------===//
 
 #include "Npy.h"
+#include "SampleInputs.h"
 #include "Timing.h"
+#include "qtensor/Support/AtomicFile.h"
 
 #include <algorithm>
 #include <charconv>
-#include <cstring>
 #include <format>
 #include <fstream>
 #include <getopt.h>
 #include <iostream>
 #include <memory>
-#include <random>
 #include <span>
 
 using namespace qtensor;
@@ -22,7 +22,7 @@ constexpr std::string_view kUsage =
   --input FILE.npy   an input; once for each
   --output FILE.npy  where to write an output; once for each
   --threads N        the number of threads (default: one for each CPU)
-  --bench            time the model, on random inputs unless some are given
+  --bench            time the model, on made-up inputs unless some are given
   --profile          likewise, and print each launch's time, limits and module
   --info             print the model's target and signature
 )";
@@ -101,34 +101,46 @@ static void printTensors(const qt_model *model, const char *what, size_t count,
   }
 }
 
-/// Draws normal floats, or integers from the whole range of the dtype.
-static void randomize(Array &array, std::mt19937 &generator) {
-  if (array.dtype != QT_FLOAT32) {
-    std::uniform_int_distribution byte(0, array.dtype == QT_BOOL ? 1 : 255);
-    std::ranges::generate(array.bytes,
-                          [&] { return static_cast<char>(byte(generator)); });
-    return;
-  }
-  std::normal_distribution<float> normal;
-  for (size_t start = 0; start < array.bytes.size(); start += sizeof(float)) {
-    float value = normal(generator);
-    std::memcpy(&array.bytes[start], &value, sizeof(value));
+static void verifyNothingIsOverwritten(const Options &options) {
+  auto refuse = [](const std::string &output, const char *what,
+                   const std::string &other) {
+    if (qtfile::isSameFile(output, other))
+      throw std::runtime_error(std::format(
+          "the output '{}' would overwrite the {} '{}'", output, what, other));
+  };
+  std::span outputs(options.outputPaths);
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    refuse(outputs[index], "model", options.modelPath);
+    for (const std::string &input : options.inputPaths)
+      refuse(outputs[index], "input", input);
+    // A stream gets one array after another.
+    for (const std::string &earlier : outputs.first(index))
+      if (!qtfile::isStream(earlier) || !qtfile::isStream(outputs[index]))
+        refuse(outputs[index], "output", earlier);
   }
 }
 
-/// Returns inputs of the model's shapes, with size 1 for each dynamic axis.
-static std::vector<Array> makeRandomInputs(const qt_model *model) {
-  std::mt19937 generator;
-  std::vector<Array> inputs;
-  for (size_t index = 0; index < qt_model_num_inputs(model); ++index) {
-    qt_tensor_info info;
-    check(qt_model_input_info(model, index, &info));
-    std::vector<int64_t> shape;
-    for (const qt_axis_info &axis : std::span(info.axes, info.rank))
-      shape.push_back(axis.is_dynamic ? 1 : axis.size);
-    randomize(inputs.emplace_back(info.dtype, shape), generator);
+/// Fills `inputs`, which `run` reads, with values that pass the model's checks.
+static void runOnSamples(const Run &run, std::vector<Array> &inputs) {
+  for (Fill fill : {Fill::Random, Fill::Ones, Fill::Zeros}) {
+    fillInputs(inputs, fill);
+    if (qt_status status = run.tryOnHost(); status != QT_INVALID_ARGUMENT)
+      return check(status);
   }
-  return inputs;
+  throw std::runtime_error(
+      std::format("the model takes neither random inputs, ones nor zeros, so "
+                  "give it some with --input: {}",
+                  qt_last_error()));
+}
+
+static void noteShapes(const std::vector<Array> &inputs) {
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    std::string sizes;
+    for (int64_t size : inputs[index].shape)
+      sizes += std::format("{}{}", sizes.empty() ? "" : ", ", size);
+    std::cerr << std::format("qt-run: note: input {} has shape [{}]\n", index,
+                             sizes);
+  }
 }
 
 static std::vector<qt_tensor> viewAll(std::vector<Array> &arrays) {
@@ -156,8 +168,11 @@ static void runModel(const qt_model *model, const Options &options) {
   std::vector<Array> inputs, outputs;
   std::ranges::transform(options.inputPaths, std::back_inserter(inputs),
                          readNpy);
-  if (options.isTimed() && inputs.empty())
-    inputs = makeRandomInputs(model);
+  bool usesSamples = options.isTimed() && inputs.empty();
+  if (usesSamples) {
+    inputs = makeSampleInputs(model);
+    noteShapes(inputs);
+  }
   std::vector<qt_tensor> in = viewAll(inputs), out(numOutputs);
   check(qt_model_infer_outputs(model, in.data(), in.size(), out.data(),
                                out.size()));
@@ -175,7 +190,10 @@ static void runModel(const qt_model *model, const Options &options) {
   Owner<qt_context> context(newContext, qt_context_destroy);
 
   Run run{model, context.get(), in, out};
-  run.onHost();
+  if (usesSamples)
+    runOnSamples(run, inputs);
+  else
+    run.onHost();
   if (options.bench && isOnGPU)
     benchmarkGPU(run);
   else if (options.bench)
@@ -208,6 +226,7 @@ int main(int argc, char **argv) try {
     std::cout << kUsage;
     return EXIT_SUCCESS;
   }
+  verifyNothingIsOverwritten(options);
   Owner<qt_model> model = loadModel(options);
   const qt_model *loaded = model.get();
   if (options.info) {

@@ -48,6 +48,28 @@ inline std::filesystem::path followLinks(std::filesystem::path path) {
   return path;
 }
 
+/// Whether `path` is a stream or a device, which a write does not replace.
+inline bool isStream(const std::filesystem::path &path) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  fs::file_status status = fs::symlink_status(followLinks(path), ignored);
+  return fs::exists(status) && !fs::is_regular_file(status);
+}
+
+/// Whether two paths lead to one regular file, which need not exist yet.
+inline bool isSameFile(const std::filesystem::path &first,
+                       const std::filesystem::path &second) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  if (fs::exists(first, ignored))
+    return fs::is_regular_file(first, ignored) &&
+           fs::equivalent(first, second, ignored);
+  fs::path left = fs::absolute(followLinks(first), ignored);
+  fs::path right = fs::absolute(followLinks(second), ignored);
+  return left.filename() == right.filename() &&
+         fs::equivalent(left.parent_path(), right.parent_path(), ignored);
+}
+
 /// After a failure or a kill, a file that was at `path` is as it was. A stream
 /// or a device is written to, and not replaced.
 inline std::error_code writeAtomically(const std::filesystem::path &path,
@@ -55,9 +77,9 @@ inline std::error_code writeAtomically(const std::filesystem::path &path,
   namespace fs = std::filesystem;
   std::error_code ignored;
   fs::path destination = followLinks(path);
-  fs::file_status old = fs::symlink_status(destination, ignored);
-  if (fs::exists(old) && !fs::is_regular_file(old))
+  if (isStream(path))
     return write(destination, "a", contents);
+  fs::file_status old = fs::symlink_status(destination, ignored);
   fs::path partial =
       destination.parent_path() /
       ("." + std::to_string(std::random_device()()) + ".partial");

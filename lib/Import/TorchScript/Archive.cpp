@@ -5,6 +5,9 @@
 #include "Reader.h"
 #include "qtensor/Import/TorchScript.h"
 
+#include "llvm/Support/CRC.h"
+#include "llvm/Support/DataExtractor.h"
+
 #include <caffe2/serialize/in_memory_adapter.h>
 #include <caffe2/serialize/inline_container.h>
 #include <torch/csrc/jit/serialization/import.h>
@@ -20,6 +23,51 @@ namespace serialize = caffe2::serialize;
 static std::shared_ptr<serialize::ReadAdapterInterface> adapt(StringRef bytes) {
   return std::make_shared<serialize::MemoryReadAdapter>(bytes.data(),
                                                         bytes.size());
+}
+
+/// Returns the CRC-32 of each file that the directory of a zip archive lists.
+/// The offsets are those in PKWARE's APPNOTE.TXT, 4.3.12 to 4.3.16.
+static std::vector<std::pair<StringRef, uint32_t>>
+readChecksums(StringRef archive) {
+  llvm::DataExtractor bytes(archive, /*IsLittleEndian=*/true,
+                            /*AddressSize=*/8);
+  auto read = [&](uint64_t offset, uint32_t size) {
+    return bytes.getUnsigned(&offset, size);
+  };
+  constexpr uint64_t kEndSize = 22, kLocatorSize = 20, kEntrySize = 46;
+  uint64_t end = archive.drop_back(kEndSize - 4).rfind("PK\5\6");
+  uint64_t entry = read(end + 16, 4);
+  if (archive.substr(end - kLocatorSize).starts_with("PK\6\7"))
+    entry = read(read(end - kLocatorSize + 8, 8) + 48, 8);
+
+  std::vector<std::pair<StringRef, uint32_t>> checksums;
+  while (archive.substr(entry).starts_with("PK\1\2")) {
+    StringRef name = archive.substr(entry + kEntrySize, read(entry + 28, 2));
+    checksums.emplace_back(name, read(entry + 16, 4));
+    entry +=
+        kEntrySize + name.size() + read(entry + 30, 2) + read(entry + 32, 2);
+  }
+  return checksums;
+}
+
+/// PyTorch writes checksums, but does not verify them.
+static LogicalResult verifyChecksums(serialize::PyTorchStreamReader &reader,
+                                     StringRef archive, Location loc) {
+  std::vector<std::pair<StringRef, uint32_t>> checksums =
+      readChecksums(archive);
+  if (checksums.empty())
+    return emitError(loc, "this file is damaged: its directory is missing");
+  for (auto [path, expected] : checksums) {
+    // A writer that was told to compute no checksums leaves zeros.
+    if (expected == 0)
+      continue;
+    auto [data, size] = reader.getRecord(path.split('/').second.str());
+    if (llvm::crc32({static_cast<const uint8_t *>(data.get()), size}) !=
+        expected)
+      return emitError(loc)
+             << "this file is damaged: the checksum of " << path << " is wrong";
+  }
+  return success();
 }
 
 /// PyTorch escapes a byte above 127, as in a module's name, as if it were
@@ -86,10 +134,13 @@ std::optional<jit::Module> aten::loadModule(llvm::MemoryBufferRef archive,
              "weights into it, trace it, and save it with torch.jit.save";
       return std::nullopt;
     }
+    if (failed(verifyChecksums(reader, archive.getBuffer(), loc)))
+      return std::nullopt;
     mended = mendArchive(reader);
   } catch (const std::exception &) {
-    emitError(loc) << "this file is not a whole TorchScript archive: it is "
-                      "truncated, or torch.jit.save did not write it";
+    emitError(loc)
+        << "this file is not a whole TorchScript archive: it is "
+           "truncated or damaged, or torch.jit.save did not write it";
     return std::nullopt;
   }
   try {
