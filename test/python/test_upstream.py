@@ -97,3 +97,36 @@ def test_quant_casts_mean_what_upstream_lowers_them_to(tmp_path):
     lowering = ("--lower-quant-ops", "--strip-func-quant-types", "--canonicalize")
     expected = run_with_upstream(tmp_path, inputs, inputs[::-1], *lowering)
     assert_same_bits(qt.compile("ours.mlir")(*inputs), expected)
+
+
+QUANTIZERS = [
+    "<round_then_shift, scale [0.5], zero_point [3], codes [0, 255]>",
+    "<shift_then_round, scale [0.5], zero_point [3], codes [-128, 127]>",
+    "<fused_shift_then_round, scale [0.1], zero_point [101], codes [0, 255]>",
+    "<round_then_shift, axis 1, scale [0.3, 0.25], zero_point [1, -2], codes [-8, 7]>",
+    "<round_then_shift, scale [0.7], zero_point [300], codes [0, 255]>",
+    "<round_then_shift, scale [0.001], zero_point [0], codes [-100000, 100000]>",
+]
+
+
+@pytest.mark.parametrize("first", [(), ("--canonicalize",)], ids=["lowered", "canonicalized"])
+def test_exported_quantizers_keep_their_bits_upstream(first, tmp_path):
+    halves = torch.arange(-700, 700) / 2
+    x = torch.cat([halves * step for step in (0.5, 0.1, 0.3, 0.25, 0.7)])
+    x = torch.cat([x, torch.tensor([1e30, -1e30, torch.inf, -torch.inf, torch.nan])])
+    x = x[:, None].repeat(1, 2)
+    numbers = range(len(QUANTIZERS))
+    types = ", ".join("!f" for _ in numbers)
+    lines = [
+        f"!f = !qtensor.tensor<[{len(x)}, 2], f32>",
+        f"func.func @main(%x: !f) -> ({types}) {{",
+        *(f"%{n} = qtensor.quantize %x by {QUANTIZERS[n]} : (!f) -> !f" for n in numbers),
+        f"return {', '.join(f'%{n}' for n in numbers)} : {types} }}",
+    ]
+    (tmp_path / "ours.mlir").write_text("\n".join(lines))
+    expected = qt.compile("ours.mlir", target="reference:checked")(x)
+    run_tool("qt-opt", "ours.mlir", "--convert-qtensor-to-quant", *first, "-o", "model.mlir")
+    lowering = ("--lower-quant-ops", "--canonicalize")
+    assert_same_bits(run_with_upstream(tmp_path, (x,), expected, *lowering), expected)
+    run_tool("qt-opt", "model.mlir", "--convert-quant-to-qtensor", "-o", "back.mlir")
+    assert_same_bits(qt.compile("back.mlir", target="reference:checked")(x), expected)

@@ -29,18 +29,25 @@ def ConvertQTensorToQuantPass
   let summary = "Say with upstream's `quant` dialect what it can say";
   let description = [{
     A tensor of codes becomes a tensor of `!quant.uniform`, if its eps varies
-    along one axis at most and its codes have up to 32 bits. `quantize` becomes
-    `quant.qcast`, with a `quant.dcast` if its result is a float, and
-    `dequantize` becomes `quant.dcast`. Upstream leaves the rounding of ties
-    open, and cannot say a floor or a ceiling, so such a quantizer stays.
+    along one axis at most and its codes have up to 32 bits. `dequantize` becomes
+    `quant.dcast`. `quantize` becomes a `linalg.generic` that computes its codes,
+    a `quant.scast` and, if its result is a float, a `quant.dcast`. That keeps
+    its bits under `canonicalize` and `lower-quant-ops`, as `quant.qcast` would
+    not. A quantizer that does not round to the nearest stays.
 
     The constants that those ops read are converted too, and so is the signature
     of a function that has no callers. Any other op stays, behind a
     `builtin.unrealized_conversion_cast`. The names and bounds of an argument's
     axes move to a `qtensor.axes` attribute.
   }];
+  let options = [
+    Option<"qcast", "qcast", "bool", /*default=*/"false",
+           "Emit quant.qcast, and leave its rounding to whatever reads it">
+  ];
   let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::quant::QuantDialect"
+    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::math::MathDialect", "::mlir::quant::QuantDialect",
+    "::mlir::tensor::TensorDialect"
   ];
 }
 
@@ -49,8 +56,9 @@ def ConvertQuantToQTensorPass
   let summary = "Turn upstream's `quant` types and casts into qtensor's";
   let description = [{
     The inverse of `convert-qtensor-to-quant`. `quant.qcast` becomes a quantizer
-    of the formula `shift_then_round`, with ties going to even. Storage that
-    qtensor lacks, such as `u4` or `u16`, widens.
+    of the formula `shift_then_round`, with ties going to even, and one that was
+    spelled out gets its own formula back. Storage that qtensor lacks, such as
+    `u4` or `u16`, widens.
 
     These stay, behind a `builtin.unrealized_conversion_cast`: sub-channel
     types, expressed types other than `f32`, a dynamic size with no bound in

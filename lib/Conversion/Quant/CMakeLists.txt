@@ -1,3 +1,3 @@
 add_qtensor_library(QTensorQuantConversion
-  Casts.cpp QTensorToQuant.cpp QuantToQTensor.cpp QuantTypes.cpp
+  Casts.cpp ExactCast.cpp QTensorToQuant.cpp QuantToQTensor.cpp QuantTypes.cpp
   LINK QTensorDialect QTensorTransforms)

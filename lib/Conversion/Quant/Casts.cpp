@@ -58,6 +58,8 @@ void qtensor::convertFunctions(
           result.set(converted);
       refreshSignature(function);
     }
-    (void)runRegionDCE(rewriter, function.getBody());
+    // What the body of a dead op has used goes in the next round.
+    while (succeeded(runRegionDCE(rewriter, function.getBody())))
+      continue;
   }
 }

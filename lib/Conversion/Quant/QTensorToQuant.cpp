@@ -1,12 +1,16 @@
 //===- QTensorToQuant.cpp - Quantizers as upstream's casts ----------------===//
 
 #include "Casts.h"
+#include "ExactCast.h"
 #include "qtensor/Conversion/Passes.h"
 #include "qtensor/Conversion/QuantTypes.h"
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::qtensor {
 #define GEN_PASS_DEF_CONVERTQTENSORTOQUANTPASS
@@ -45,10 +49,10 @@ static Value getBuiltinValue(OpBuilder &builder, Value value) {
   return createCast(builder, value, type);
 }
 
-static void convertToQuant(QuantizeOp op) {
+static void convertToQuant(QuantizeOp op, bool usesQCast) {
   quant::QuantizedType element = toQuantType(op.getQuantizer());
   RankedTensorType result = toBuiltinTensor(op.getType());
-  if (!element || !result)
+  if (!element || !result || !toBuiltinTensor(op.getInput().getType()))
     return;
   // A cast takes its quantizer from its type, so the codes must be just those.
   bool hasCodes = op.getType().hasCodes();
@@ -56,9 +60,12 @@ static void convertToQuant(QuantizeOp op) {
                       result.getElementType())) != toQuantizer(element))
     return;
   ImplicitLocOpBuilder builder(op.getLoc(), op);
-  Value converted = quant::QuantizeCastOp::create(
-      builder, hasCodes ? result : result.clone(element),
-      getBuiltinValue(builder, op.getInput()));
+  Value input = getBuiltinValue(builder, op.getInput());
+  RankedTensorType type = hasCodes ? result : result.clone(element);
+  Value converted =
+      usesQCast
+          ? quant::QuantizeCastOp::create(builder, type, input).getResult()
+          : emitExactCast(builder, input, op.getQuantizer(), type);
   if (!hasCodes)
     converted = quant::DequantizeCastOp::create(builder, result, converted);
   replaceWithCast(op, converted);
@@ -66,9 +73,10 @@ static void convertToQuant(QuantizeOp op) {
 
 static void convertToQuant(DequantizeOp op) {
   ImplicitLocOpBuilder builder(op.getLoc(), op);
-  if (Value codes = getBuiltinValue(builder, op.getInput()))
-    replaceWithCast(op, quant::DequantizeCastOp::create(
-                            builder, toBuiltinTensor(op.getType()), codes));
+  RankedTensorType result = toBuiltinTensor(op.getType());
+  if (Value codes = result ? getBuiltinValue(builder, op.getInput()) : Value())
+    replaceWithCast(op,
+                    quant::DequantizeCastOp::create(builder, result, codes));
 }
 
 static void convertToBuiltin(func::FuncOp function, BlockArgument argument) {
@@ -84,16 +92,19 @@ static void convertToBuiltin(func::FuncOp function, BlockArgument argument) {
   retypeBehindCast(argument, type);
 }
 
-static void convertOpToQuant(Operation *op) {
-  TypeSwitch<Operation *>(op).Case<QuantizeOp, DequantizeOp>(
-      [](auto own) { convertToQuant(own); });
-}
-
 namespace {
 struct ConvertQTensorToQuant final
     : qtensor::impl::ConvertQTensorToQuantPassBase<ConvertQTensorToQuant> {
+  using Base::Base;
+
   void runOnOperation() override {
-    convertFunctions(getOperation(), convertToBuiltin, convertOpToQuant,
+    auto convertOp = [&](Operation *op) {
+      if (auto quantize = dyn_cast<QuantizeOp>(op))
+        convertToQuant(quantize, qcast);
+      else if (auto dequantize = dyn_cast<DequantizeOp>(op))
+        convertToQuant(dequantize);
+    };
+    convertFunctions(getOperation(), convertToBuiltin, convertOp,
                      getBuiltinValue);
   }
 };

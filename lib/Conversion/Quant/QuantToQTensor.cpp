@@ -1,6 +1,7 @@
 //===- QuantToQTensor.cpp - Upstream's casts as quantizers ----------------===//
 
 #include "Casts.h"
+#include "ExactCast.h"
 #include "SilentErrors.h"
 #include "qtensor/Conversion/Passes.h"
 #include "qtensor/Conversion/QuantTypes.h"
@@ -60,13 +61,12 @@ static Value getQTensorValue(OpBuilder &builder, Value value) {
   return constant ? constant : createCast(builder, value, type);
 }
 
-/// Replaces `op`, which is `qcast` or a `quant.dcast` of it, with a quantizer.
-static LogicalResult replaceWithQuantizer(Operation *op,
-                                          quant::QuantizeCastOp qcast) {
-  ImplicitLocOpBuilder builder(qcast.getLoc(), op);
-  QuantizerAttr quantizer = toQuantizer(qcast.getQuantizedType());
-  Value input =
-      quantizer ? getQTensorValue(builder, qcast.getInput()) : Value();
+/// Replaces `op`, which gives `codes` or is a `quant.dcast` of them, with the
+/// quantizer that they come from.
+static LogicalResult replaceWithQuantizer(Operation *op, Value codes) {
+  ImplicitLocOpBuilder builder(codes.getLoc(), op);
+  std::optional<Quantization> found = Quantization::match(codes);
+  Value input = found ? getQTensorValue(builder, found->input) : Value();
   if (!input)
     return failure();
   QTensorType type =
@@ -74,19 +74,19 @@ static LogicalResult replaceWithQuantizer(Operation *op,
                         getTensorType(input).getAxes());
   if (!type)
     return failure();
-  replaceWithCast(op, QuantizeOp::create(builder, type, input, quantizer));
+  replaceWithCast(op,
+                  QuantizeOp::create(builder, type, input, found->quantizer));
   return success();
 }
 
-static void convertQuantizeCast(quant::QuantizeCastOp op) {
+static void convertQuantizeCast(Operation *op) {
   // The casts back to floats will each become a fake quantizer.
   if (!llvm::all_of(op->getUsers(), llvm::IsaPred<quant::DequantizeCastOp>))
-    (void)replaceWithQuantizer(op, op);
+    (void)replaceWithQuantizer(op, op->getResult(0));
 }
 
 static void convertDequantizeCast(quant::DequantizeCastOp op) {
-  if (auto qcast = op.getInput().getDefiningOp<quant::QuantizeCastOp>();
-      qcast && succeeded(replaceWithQuantizer(op, qcast)))
+  if (succeeded(replaceWithQuantizer(op, op.getInput())))
     return;
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   if (Value codes = getQTensorValue(builder, op.getInput()))
@@ -132,7 +132,7 @@ static void convertToQTensor(func::FuncOp function, BlockArgument argument) {
 
 static void convertOpToQTensor(Operation *op) {
   TypeSwitch<Operation *>(op)
-      .Case<quant::QuantizeCastOp>(convertQuantizeCast)
+      .Case<quant::QuantizeCastOp, quant::StorageCastOp>(convertQuantizeCast)
       .Case<quant::DequantizeCastOp>(convertDequantizeCast)
       .Case<UnrealizedConversionCastOp>(bypassCast);
 }

@@ -118,11 +118,15 @@ quant::QuantizedType qtensor::toQuantType(QuantizerAttr quantizer) {
   if (quantizer.getRounding() != Rounding::NearestEven)
     return {};
   Interval codes{quantizer.getMinCode(), quantizer.getMaxCode()};
+  // Upstream's lowering stores the zero points as it does the codes.
+  auto [least, greatest] =
+      std::ranges::minmax(quantizer.getZeroPoints().asArrayRef());
   return getUniformType(
       {quantizer.getAxis(),
        SmallVector<double>(quantizer.getScales().asArrayRef()),
        llvm::to_vector(quantizer.getZeroPoints().asArrayRef()), codes},
-      getCodeType(quantizer.getContext(), codes, /*prefersUnsigned=*/true));
+      getCodeType(quantizer.getContext(), codes.hull({least, greatest}),
+                  /*prefersUnsigned=*/true));
 }
 
 QuantizerAttr qtensor::toQuantizer(quant::QuantizedType type) {

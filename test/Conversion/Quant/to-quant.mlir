@@ -1,5 +1,6 @@
-// RUN: qt-opt %s --convert-qtensor-to-quant | FileCheck %s
-// RUN: qt-opt %s --convert-qtensor-to-quant --convert-quant-to-qtensor | FileCheck %s --check-prefix=BACK --implicit-check-not=cast
+// RUN: qt-opt %s --convert-qtensor-to-quant=qcast | FileCheck %s
+// RUN: qt-opt %s --convert-qtensor-to-quant --canonicalize | FileCheck %s --check-prefix=EXACT --implicit-check-not=qcast
+// RUN: qt-opt %s --convert-qtensor-to-quant --convert-quant-to-qtensor | FileCheck %s --check-prefix=BACK --implicit-check-not=cast --implicit-check-not=linalg
 
 !x = !qtensor.tensor<[batch: ?batch(8), 2], f32>
 !u = !qtensor.tensor<[batch: ?batch(8), 2], ui8, eps 0.5, zero_point 3, range [-3, 252]>
@@ -21,8 +22,13 @@ func.func @codes(%x: !x) -> (!u, !x) {
 // CHECK-LABEL: @fake_per_channel
 // CHECK-NEXT:    quant.qcast {{.*}}!quant.uniform<i8<-8:7>:f32:1, {5.000000e-01:1,2.500000e-01:-2}>
 // CHECK-NEXT:    quant.dcast
+// EXACT-LABEL: @fake_per_channel
+// EXACT:         linalg.generic {{.*}}qtensor.formula = "round_then_shift"
+// EXACT:           math.roundeven
+// EXACT:         quant.scast {{.*}}!quant.uniform<i8<-8:7>:f32:1, {5.000000e-01:1,2.500000e-01:-2}>
+// EXACT-NEXT:    quant.dcast
 // BACK-LABEL:  @fake_per_channel
-// BACK-NEXT:     by <shift_then_round, axis 1, scale [0.5, 0.25], zero_point [1, -2], codes [-8, 7]>
+// BACK-NEXT:     by <round_then_shift, axis 1, scale [0.5, 0.25], zero_point [1, -2], codes [-8, 7]>
 // BACK-NEXT:     return
 func.func @fake_per_channel(%x: !x) -> !x {
   %y = qtensor.quantize %x by <round_then_shift, axis 1, scale [0.5, 0.25], zero_point [1, -2], codes [-8, 7]> : (!x) -> !x
