@@ -33,11 +33,6 @@ struct QTensorAsmInterface final : OpAsmDialectInterface {
   }
 };
 
-struct Version final : DialectVersion {
-  explicit Version(uint64_t number) : number(number) {}
-  uint64_t number;
-};
-
 /// Stamps bytecode with the dialect's version. Types and most attributes are
 /// stored as text, so that there is one grammar to keep stable. Quantizers are
 /// not: MLIR reads textual attributes in time that is quadratic in their
@@ -102,12 +97,20 @@ struct QTensorBytecodeInterface final : BytecodeDialectInterface {
                          << "; upgrade qtensor to read it";
       return nullptr;
     }
-    return std::make_unique<Version>(version);
+    if (version < QTensorDialect::kBytecodeVersion) {
+      reader.emitError() << "this file has version " << version
+                         << " of the qtensor dialect, which is older than "
+                         << QTensorDialect::kBytecodeVersion
+                         << "; import the model again";
+      return nullptr;
+    }
+    return std::make_unique<DialectVersion>();
   }
 };
 
 } // namespace
 
+/// Stored files have these in this order, which is not the one that ODS picks.
 void RescaleOp::writeProperties(DialectBytecodeWriter &writer) {
   writer.writeOptionalAttribute(getProperties().shift);
   writer.writeOptionalAttribute(getProperties().rounding);
@@ -116,13 +119,8 @@ void RescaleOp::writeProperties(DialectBytecodeWriter &writer) {
 LogicalResult RescaleOp::readProperties(DialectBytecodeReader &reader,
                                         OperationState &state) {
   auto &properties = state.getOrAddProperties<Properties>();
-  FailureOr<const DialectVersion *> version =
-      reader.getDialectVersion<QTensorDialect>();
   if (failed(reader.readOptionalAttribute(properties.shift)))
     return failure();
-  // Version 1 has no `rounding`.
-  if (succeeded(version) && static_cast<const Version *>(*version)->number == 1)
-    return success();
   return reader.readOptionalAttribute(properties.rounding);
 }
 

@@ -2,9 +2,9 @@
 // RUN: qt-opt %s --mlir-print-op-generic | qt-opt | FileCheck %s
 // RUN: qt-opt %s --emit-bytecode | qt-opt | FileCheck %s
 
-// What version 1 of the dialect wrote must stay readable.
-// RUN: qt-opt %S/Inputs/version-1.mlirbc | FileCheck %s
-// RUN: qt-opt %S/Inputs/version-1.mlir | FileCheck %s
+// What version 2 of the dialect wrote must stay readable.
+// RUN: qt-opt %S/Inputs/version-2-core.mlirbc | FileCheck %s
+// RUN: qt-opt %S/Inputs/version-2-core.mlir | FileCheck %s
 
 // CHECK: #[[EPS:.*]] = #qtensor.eps<axis 0 [1.0, 2.0, 3.0, 4.0, 5.0]>
 
