@@ -36,8 +36,37 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
+namespace {
+struct VerifyPlacement final : PassWrapper<VerifyPlacement, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(VerifyPlacement)
+
+  StringRef getArgument() const override { return "qtensor-verify-placement"; }
+  StringRef getDescription() const override {
+    return "Refuse qtensor ops that passes on functions would not reach";
+  }
+
+  void runOnOperation() override {
+    Operation *root = getOperation();
+    auto visit = [&](Operation *op) -> WalkResult {
+      if (isa<func::FuncOp>(op) && op->getParentOp() == root)
+        return WalkResult::skip();
+      if (!isa_and_present<QTensorDialect>(op->getDialect()))
+        return WalkResult::advance();
+      return op->emitOpError()
+             << "must be in a func.func directly within the op that the "
+                "pipeline runs on, which is a "
+             << root->getName();
+    };
+    if (root->walk<WalkOrder::PreOrder>(visit).wasInterrupted())
+      signalPassFailure();
+    markAllAnalysesPreserved();
+  }
+};
+} // namespace
+
 void qtensor::buildFrontEnd(OpPassManager &pm, Stage last,
                             FrontEndOptions options) {
+  pm.addPass(std::make_unique<VerifyPlacement>());
   OpPassManager &functions = pm.nest<func::FuncOp>();
   if (last >= Stage::Checked) {
     functions.addPass(createInferNamesPass());
@@ -151,6 +180,7 @@ void qtensor::registerPassesAndPipelines() {
   registerQTensorPasses();
   registerConversionPasses();
   registerCodegenPasses();
+  PassRegistration<VerifyPlacement>();
   registerCanonicalizerPass();
   registerCSEPass();
   func::registerDuplicateFunctionEliminationPass();

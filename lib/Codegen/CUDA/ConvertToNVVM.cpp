@@ -62,6 +62,8 @@ struct ConvertCUDAKernelsToNVVM final
           ConvertCUDAKernelsToNVVM> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    if (!exec::getSchedule(module))
+      return signalPassFailure();
     MLIRContext *context = &getContext();
     for (auto kernel : module.getOps<func::FuncOp>()) {
       if (!kernel.isExternal())

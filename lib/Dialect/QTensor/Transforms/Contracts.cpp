@@ -6,10 +6,24 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
+static bool mentionsQTensors(Type type) {
+  return type
+      .walk([](Type part) {
+        return isa<QTensorDialect>(part.getDialect()) ? WalkResult::interrupt()
+                                                      : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 bool qtensor::hasQTensors(func::FuncOp function) {
-  return llvm::any_of(llvm::concat<const Type>(function.getArgumentTypes(),
-                                               function.getResultTypes()),
-                      llvm::IsaPred<QTensorType>);
+  auto stopAtQTensor = [](Operation *op) {
+    return isa_and_present<QTensorDialect>(op->getDialect()) ||
+                   llvm::any_of(op->getResultTypes(), mentionsQTensors)
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return mentionsQTensors(function.getFunctionType()) ||
+         function.walk(stopAtQTensor).wasInterrupted();
 }
 
 /// Checks that a caller can tell each symbol's value from an argument's shape.

@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../DeclaredGrids.h"
 #include "../Pointwise.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
@@ -259,6 +260,7 @@ LogicalResult qtensor::recognizeQuantizers(func::FuncOp function) {
   // A label would hide a spelling, and folding could drop a dim from a tensor.
   if (hasLabelOps(function))
     return success();
+  DeclaredGridKeeper keeper(function);
   MLIRContext *context = function.getContext();
   RewritePatternSet spellings(context), roundings(context);
   spellings.add(selectToClamp)
@@ -269,9 +271,13 @@ LogicalResult qtensor::recognizeQuantizers(func::FuncOp function) {
       .add(markCustomRounding);
   roundings.add(roundToQuantize);
   auto config = GreedyRewriteConfig().setUseTopDownTraversal();
-  return failure(
-      failed(applyPatternsGreedily(function, std::move(spellings), config)) ||
-      failed(applyPatternsGreedily(function, std::move(roundings), config)));
+  if (failed(applyPatternsGreedily(function, std::move(spellings), config)) ||
+      failed(applyPatternsGreedily(function, std::move(roundings), config)))
+    return failure();
+  // A result with a declared grid may have been replaced by one with none.
+  if (function.getBody().hasOneBlock())
+    refreshSignature(function);
+  return success();
 }
 
 namespace {

@@ -2,6 +2,8 @@
 
 #include "Batching.h"
 
+#include "../DeclaredGrids.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -75,19 +77,8 @@ Value Batcher::expand(unsigned operand) {
                        getBatchedSizes(op->getOperand(operand)));
 }
 
-static Grid shiftAxes(Grid grid, int64_t shift) {
-  if (!grid)
-    return grid;
-  SmallVector<EpsFactor> factors(grid.eps.getFactors());
-  for (EpsFactor &factor : factors)
-    if (factor.axis)
-      *factor.axis += shift;
-  grid.eps = EpsAttr::getProduct(grid.eps.getContext(), factors);
-  return grid;
-}
-
 /// Adjusts the attributes of `op` to `shift` more axes in front.
-static void shiftAxes(Operation *op, int64_t shift) {
+static void shiftAttributes(Operation *op, int64_t shift) {
   TypeSwitch<Operation *>(op)
       .Case<ConcatOp, GatherOp, SliceOp>(
           [&](auto own) { own.setAxis(own.getAxis() + shift); })
@@ -129,7 +120,7 @@ Value Batcher::batchByLeadingAxes() {
   Operation *clone = OpBuilder(op).clone(*op);
   clone->setOperands(aligned);
   clone->getResult(0).setType(type);
-  shiftAxes(clone, std::ssize(dims));
+  shiftAttributes(clone, std::ssize(dims));
   return clone->getResult(0);
 }
 

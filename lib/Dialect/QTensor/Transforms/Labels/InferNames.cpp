@@ -1,6 +1,8 @@
 //===- InferNames.cpp - Infer and check the names of axes -----------------===//
 
+#include "../DeclaredGrids.h"
 #include "qtensor/Dialect/QTensor/IR/Einsum.h"
+#include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -158,7 +160,10 @@ Value NameResolver::lower(DotOp op) {
     factors.push_back({lookUp(operand), letters});
   }
   TensorBuilder b(op);
-  return emitEinsum(b, std::move(factors), result);
+  Operation *previous = op->getPrevNode();
+  Value product = emitEinsum(b, std::move(factors), result);
+  passOnExactMark(op, previous);
+  return product;
 }
 
 template <typename OpTy>
@@ -184,6 +189,7 @@ LogicalResult NameResolver::run(func::FuncOp function) {
   if (hasLabelOps(function))
     function->setDiscardableAttr(QTensorDialect::kNamesCheckedAttrName,
                                  UnitAttr::get(function.getContext()));
+  std::optional<DeclaredGridKeeper> keeper(function);
   for (auto [old, result] : lowered) {
     // The last names that a tensor is given are the ones that it shows.
     if (result.getDefiningOp() && !result.getDefiningOp<WhileOp>() &&
@@ -192,6 +198,7 @@ LogicalResult NameResolver::run(func::FuncOp function) {
     old.replaceAllUsesWith(result);
     old.getDefiningOp()->erase();
   }
+  keeper.reset();
   refreshSignature(function);
   return lowered.empty() ? success() : recognizeQuantizers(function);
 }

@@ -1,6 +1,8 @@
 //===- ResolveDims.cpp - Make first-class dims positional axes ------------===//
 
+#include "../DeclaredGrids.h"
 #include "Batching.h"
+#include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -222,6 +224,7 @@ void Resolver::visit(Operation *op) {
     return;
   }
 
+  Operation *previous = op->getPrevNode();
   std::optional<Batched> result;
   if (isPoisoned || isa<DimOp>(op))
     result = {isPoisoned ? Value() : op->getResult(0)};
@@ -236,12 +239,14 @@ void Resolver::visit(Operation *op) {
     result = batchOp(op, operands, sizes);
   if (!result)
     return;
+  passOnExactMark(op, previous);
   hasFailed |= !result->value;
   batched[op->getResult(0)] = std::move(*result);
   replaced.push_back(op);
 }
 
 LogicalResult Resolver::run(func::FuncOp function) {
+  std::optional<DeclaredGridKeeper> keeper(function);
   function.front().walk<WalkOrder::PreOrder>([&](Operation *op) { visit(op); });
   if (hasFailed)
     return failure();
@@ -251,6 +256,7 @@ LogicalResult Resolver::run(func::FuncOp function) {
       op->getResult(0).replaceAllUsesWith(lookUp(op->getResult(0)).value);
     op->erase();
   }
+  keeper.reset();
   refreshSignature(function);
   return replaced.empty() ? success() : recognizeQuantizers(function);
 }

@@ -1,5 +1,6 @@
 //===- FoldStack.cpp - Turn stacks of slices into views -------------------===//
 
+#include "../DeclaredGrids.h"
 #include "../Views.h"
 #include "MergeSiblings.h"
 #include "qtensor/Dialect/QTensor/IR/TensorBuilder.h"
@@ -137,6 +138,7 @@ struct FoldStack final : qtensor::impl::FoldStackPassBase<FoldStack> {
     if (failed(verifyLabelsLowered(function)))
       return signalPassFailure();
 
+    DeclaredGridKeeper keeper(function);
     function.walk([](ConcatOp op) {
       Value view = findView(op);
       if (!view || (getGrid(op) && !getGrid(view)))
