@@ -70,12 +70,60 @@ def test_writes_reach_shared_memory(backend):
 def test_writes_reach_a_tensorflow_variable():
     variable = import_module("tensorflow").Variable(X)
     tensor = qa.Tensor(variable)
-    before = tensor.clone(), tensor[0], tensor.flatten()
+    before, row = tensor.clone(), tensor[0]
     tensor[0] = 7
     tensor -= qa.min(tensor) + 1
     assert tensor.data is variable
     assert variable.numpy().tolist() == [[6, 6, 6], [-0.5, -1, 11]]
-    assert [own.tolist() for own in before] == [X.tolist(), X[0].tolist(), X.ravel().tolist()]
+    assert (before.tolist(), row.tolist()) == (X.tolist(), [6, 6, 6])
+    variable.assign(X)
+    row[0] = 9
+    assert variable.numpy().tolist() == [[9, -2, 3], X[1].tolist()]
+
+
+VIEWS = {
+    "row": lambda xp, x: x[1],
+    "slices": lambda xp, x: x[:, 1:][None, ..., ::2],
+    "reversed": lambda xp, x: x[::-1][0][::-1],
+    "transposed": lambda xp, x: xp.transpose(x)[2],
+    "reshaped": lambda xp, x: x.reshape((3, 2))[1:],
+    "iterated": lambda xp, x: next(iter(x)),
+    "bytes": lambda xp, x: x.view("uint8")[1, 2:3],
+    "rewrapped": lambda xp, x: qa.Tensor(x) if xp is qa else x,
+    "a copy by a list": lambda xp, x: x[[1, 0]],
+    "a copy by a reshape": lambda xp, x: x[::-1].reshape((6,)),
+    "an element": lambda xp, x: xp.atleast_1d(x[0, 0]),
+}
+
+
+@pytest.mark.parametrize("backend", backends.ALL)
+@pytest.mark.parametrize("name", VIEWS)
+def test_views_share_writes_as_in_numpy(backend, name):
+    def history(xp, x):
+        view = VIEWS[name](xp, x)
+        view[0] = 5
+        yield x.tolist(), view.tolist()
+        x *= 2
+        x[1, 2] = 7
+        yield x.tolist(), view.tolist()
+        view += 1
+        x[0] += 1
+        yield x.tolist(), view.tolist()
+
+    assert list(history(qa, wrap(backend, X))) == list(history(np, X.copy()))
+
+
+@each_backend
+def test_functions_take_plain_arrays(backend, tmp_path):
+    data, whole = native(backend, X), native(backend, X.astype("int8"))
+    assert qa.allclose(data, data) and qa.backend(qa.sum(a=data)) == backend
+    assert qa.maximum(1, data).tolist() == np.maximum(1, X).tolist()
+    assert qa.ceil(whole).dtype == qa.astype(data, "int8").dtype
+    assert qa.all(qa.less(whole, 300))
+    assert qa.stack([data, qa.Tensor(data)]).tolist() == [X.tolist()] * 2
+    assert qa.as_tensor_like(data, [1]).backend == backend
+    qa.io.save_file({"x": data}, tmp_path / "x")
+    assert qa.io.load_file(tmp_path / "x", backend=backend)["x"].tolist() == X.tolist()
 
 
 def test_gradients_flow():
@@ -133,14 +181,14 @@ def test_upper_half_of_uint64_is_refused(backend):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: qa.sum(X), r"sum\(\) takes a qt.array.Tensor, but got a value of type ndarray"),
-        (lambda: qa.sum(a=[qa.Tensor(X)]), r"sum\(\) takes a qt.array.Tensor, .* list"),
-        (lambda: qa.maximum(X, 1), r"maximum\(\) takes a qt.array.Tensor, .* ndarray"),
-        (lambda: qa.ceil(1.5), r"ceil\(\) takes a qt.array.Tensor, .* float"),
-        (lambda: qa.as_tensor_like(X, 1), r"as_tensor_like\(\) takes a qt.array.Tensor"),
+        (lambda: qa.sum("1"), r"sum\(\) takes an array or a qt.array.Tensor, .* of type str"),
+        (lambda: qa.sum(a=[qa.Tensor(X)]), r"sum\(\) takes an array .* list"),
+        (lambda: qa.maximum({}, 1), r"maximum\(\) takes an array .* dict"),
+        (lambda: qa.as_tensor_like(None, 1), r"as_tensor_like\(\) takes an array"),
         (lambda: qa.stack(qa.Tensor(X)), r"stack\(\) takes a sequence .* Tensor$"),
-        (lambda: qa.stack([qa.Tensor(X), X]), r"stack\(\) takes a sequence .* ndarray"),
-        (lambda: qa.io.save_file({"x": X}, ""), r"save_file\(\) takes a dict .* ndarray"),
+        (lambda: qa.stack([qa.Tensor(X), None]), r"stack\(\) takes a sequence .* NoneType"),
+        (lambda: qa.io.save_file({"x": "1"}, ""), r"save_file\(\) takes a dict .* str"),
+        (lambda: qa.tensor_guard(lambda a: a)(X), "takes a qt.array.Tensor, .* ndarray"),
         (lambda: qa.from_numpy([1], backend="numpy"), "takes a NumPy array, .* list"),
         (lambda: qa.Tensor([1]), "data of type list belongs to none of the backends numpy, torch"),
         (lambda: qa.Tensor(X) + "1", "data of type str belongs to none"),

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._conversion import on_host
-from ._dispatch import beside, cast, tensor_guard
+from ._dispatch import beside, cast, takes_array
 from ._registry import UnsupportedTypeError, backend_named
 from ._tensor import Tensor
 from ._types import FOREIGN_FLOATS, Shape, TensorDataType, TensorDeviceType, dtype_named
@@ -98,11 +98,11 @@ def linspace(
     return _place(np.linspace(start, stop, num, dtype=_host_dtype(dtype)), backend, dtype, device)
 
 
-@tensor_guard
+@takes_array
 def zeros_like(a: Tensor) -> Tensor:
     return cast(beside(a, np.zeros(a.shape, bool)), a.dtype)
 
 
-@tensor_guard
+@takes_array
 def ones_like(a: Tensor) -> Tensor:
     return cast(beside(a, np.ones(a.shape, bool)), a.dtype)

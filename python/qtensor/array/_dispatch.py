@@ -37,24 +37,51 @@ def not_a_tensor(function: str, expected: str, value: object) -> UnsupportedType
     )
 
 
-def _guard[**P, R](
-    function: Callable[P, R], expected: str, kind: type, members: Callable[[Any], Iterable[Any]]
-) -> Callable[P, R]:
+def to_tensor(function: str, expected: str, value: object) -> Tensor:
+    """Wraps an array of any backend, or a number."""
+    try:
+        return value if isinstance(value, Tensor) else Tensor(value)
+    except UnsupportedTypeError:
+        raise not_a_tensor(function, expected, value) from None
+
+
+def _guard[**P, R](function: Callable[P, R], container: Any, wraps: bool) -> Callable[P, R]:
+    """`container` is the type of a first argument that holds several tensors."""
     name = function.__name__
     parameter = function.__code__.co_varnames[0]
+    one, several = "a qt.array.Tensor", "qt.array.Tensors"
+    if wraps:
+        one, several = f"an array or {one}", f"arrays or {several}"
+    expected = {None: one, Sequence: f"a sequence of {several}", Mapping: f"a dict of {several}"}[
+        container
+    ]
+
+    def check(value: object) -> Tensor:
+        if not (wraps or isinstance(value, Tensor)):
+            raise not_a_tensor(name, expected, value)
+        return to_tensor(name, expected, value)
 
     @functools.wraps(function)
-    def guarded(*arguments: P.args, **keywords: P.kwargs) -> R:
-        first = arguments[0] if arguments else keywords.get(parameter)
-        if not isinstance(first, kind):
+    def guarded(*arguments: Any, **keywords: Any) -> R:
+        first: Any = arguments[0] if arguments else keywords.pop(parameter, None)
+        if container is None:
+            tensors = [first := check(first)]
+        elif not isinstance(first, container):
             raise not_a_tensor(name, expected, first)
-        if not (tensors := list(members(first))):
+        elif isinstance(first, Mapping):
+            tensors = list(map(check, first.values()))
+            first = dict(zip(first, tensors, strict=True)) if wraps else first
+        else:
+            tensors = list(map(check, first))
+            first = tensors if wraps else first
+        if not tensors:
             raise ValueError(f"{name}() needs at least one tensor")
-        for value in tensors:
-            if not isinstance(value, Tensor):
-                raise not_a_tensor(name, expected, value)
-        tensors += [x for x in (*arguments, *keywords.values()) if isinstance(x, Tensor)]
-        common_backend(name, tensors)
+        others = [x for x in (*arguments[1:], *keywords.values()) if isinstance(x, Tensor)]
+        common_backend(name, tensors + others)
+        if arguments:
+            arguments = (first, *arguments[1:])
+        else:
+            keywords[parameter] = first
         # The other libraries give inf and NaN without a warning.
         with np.errstate(all="ignore"):
             return function(*arguments, **keywords)
@@ -64,17 +91,32 @@ def _guard[**P, R](
 
 def tensor_guard[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Checks that the first argument is a Tensor, and that any others share its backend."""
-    return _guard(function, "a qt.array.Tensor", Tensor, lambda first: [first])
+    return _guard(function, None, wraps=False)
 
 
 def list_guard[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Like `tensor_guard`, for a first argument that is a sequence of Tensors."""
-    return _guard(function, "a sequence of qt.array.Tensors", Sequence, iter)
+    return _guard(function, Sequence, wraps=False)
 
 
 def dict_guard[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Like `tensor_guard`, for a first argument that is a dict of Tensors."""
-    return _guard(function, "a dict of qt.array.Tensors", Mapping, lambda first: first.values())
+    return _guard(function, Mapping, wraps=False)
+
+
+def takes_array[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Like `tensor_guard`, but wraps a first argument that is a plain array."""
+    return _guard(function, None, wraps=True)
+
+
+def takes_array_list[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Likewise, for `list_guard`."""
+    return _guard(function, Sequence, wraps=True)
+
+
+def takes_array_dict[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Likewise, for `dict_guard`."""
+    return _guard(function, Mapping, wraps=True)
 
 
 def beside(a: Tensor, array: NDArray[Any]) -> Tensor:
@@ -87,7 +129,7 @@ def to_operand(function: str, a: Tensor, value: Operand) -> Tensor:
     """Returns an argument that stands beside `a` as a Tensor. It never changes backend."""
     if isinstance(value, int | float | np.generic | list | tuple):
         return beside(a, np.asarray(value))
-    common_backend(function, [a, tensor := Tensor(value)])
+    common_backend(function, [a, tensor := value if isinstance(value, Tensor) else Tensor(value)])
     return tensor
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._dispatch import Operand, cast, result, tensor_guard, widened, working
+from ._dispatch import Operand, cast, result, takes_array, widened, working
 from ._promotion import promote, resolve
 from ._tensor import Tensor
 from ._types import TensorDataType, stand_in
@@ -55,7 +55,7 @@ def _named_after[F: Callable[..., Tensor]](ufunc: np.ufunc, function: F) -> F:
 
 
 def _is_integer(value: Operand) -> bool:
-    return isinstance(value, Tensor) and not value.dtype.is_float()
+    return hasattr(value, "dtype") and not Tensor(value).dtype.is_float()
 
 
 def _comparison(ufunc: np.ufunc) -> Binary:
@@ -104,7 +104,7 @@ def _rounding(ufunc: np.ufunc) -> Unary:
     def function(a: Tensor) -> Tensor:
         return a.clone() if _is_integer(a) else _apply(ufunc, ufunc.__name__, a)
 
-    return _named_after(ufunc, function)
+    return takes_array(_named_after(ufunc, function))
 
 
 abs = _unary(np.absolute, "abs")
@@ -145,7 +145,7 @@ equal = _comparison(np.equal)
 not_equal = _comparison(np.not_equal)
 
 
-@tensor_guard
+@takes_array
 def invert(a: Tensor) -> Tensor:
     """Flips every bit of an integer, and negates a bool."""
     return a == 0 if a.dtype == TensorDataType.bool else _apply(np.invert, "bitwise_invert", a)
@@ -158,7 +158,7 @@ def power(a: Operand, exponent: Operand) -> Tensor:
     return _apply(np.power, "pow", a, exponent)
 
 
-@tensor_guard
+@takes_array
 def round(a: Tensor, decimals: int = 0) -> Tensor:
     """Rounds half to even."""
     if _is_integer(a) and decimals >= 0:
@@ -169,7 +169,7 @@ def round(a: Tensor, decimals: int = 0) -> Tensor:
     return cast(_apply(np.rint, "round", a / factor) * factor, a.dtype)
 
 
-@tensor_guard
+@takes_array
 def clip(a: Tensor, a_min: Operand, a_max: Operand) -> Tensor:
     """A bound of None is no bound. Where the bounds cross, `a_max` wins."""
     if np.isdtype(stand_in(a.dtype), "integral"):
@@ -181,7 +181,7 @@ def clip(a: Tensor, a_min: Operand, a_max: Operand) -> Tensor:
     return clipped if a_max is None else minimum(clipped, a_max)
 
 
-@tensor_guard
+@takes_array
 def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     """Takes `x` where `condition` is true, and `y` elsewhere."""
     condition = cast(condition, TensorDataType.bool)
@@ -190,7 +190,7 @@ def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     return result(condition.library.xp.where(*operands), x.dtype)
 
 
-@tensor_guard
+@takes_array
 def isclose(
     a: Tensor, b: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:

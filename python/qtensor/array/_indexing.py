@@ -1,7 +1,7 @@
 """NumPy's indexing and assignment, of which the other libraries have only a part.
 
-Integers, ascending slices, None and `...` go to the library, and give a view where it has views.
-For any other key NumPy works out on the host which elements are meant.
+Integers, ascending slices, None and `...` go to the library. For any other key NumPy works out on
+the host which elements are meant.
 """
 
 from typing import Any
@@ -14,6 +14,7 @@ from ._dispatch import Operand, beside, cast, result, shadow, to_operand, widene
 from ._elementwise import where
 from ._tensor import Tensor
 from ._types import FOREIGN_FLOATS, TensorBackend, stand_in
+from ._views import as_view, refresh, store
 
 Key = tuple[Any, ...]
 
@@ -29,11 +30,16 @@ def _host_key(key: Any) -> Key:
     return tuple(map(_host_part, key if isinstance(key, tuple) else (key,)))
 
 
+def _is_basic(key: Key) -> bool:
+    """Whether `key` gives a view in NumPy."""
+    return all(type(part) in (int, slice) or part is ... or part is None for part in key)
+
+
 def _simple_key(key: Key, shape: tuple[int, ...]) -> Key | None:
     """Returns a valid key as an integer or a bounded, ascending slice for each axis, if it can."""
-    parts = [part for part in key if part is not None]
-    if not all(type(part) is int or part is ... or isinstance(part, slice) for part in parts):
+    if not _is_basic(key):
         return None
+    parts = [part for part in key if part is not None]
     at = parts.index(...) if ... in parts else len(parts)
     before, after = parts[:at], parts[at + 1 :]
     parts = [*before, *[slice(None)] * (len(shape) - len(before) - len(after)), *after]
@@ -67,8 +73,15 @@ def get_item(a: Tensor, key: Any) -> Tensor:
         return Tensor(a.data[key])
     shape = shadow(a)[key].shape
     if (simple := _simple_key(key, a.shape)) is None:
-        return _gather(a, _positions(a, key))
-    return Tensor(a.data[simple]).reshape(shape)
+        data = _gather(a, _positions(a, key)).data
+    else:
+        data = a.library.xp.reshape(a.data[simple], shape)
+    if not _is_basic(key):
+        return Tensor(data)
+    if not shape and ... not in key:
+        # One element is a number in NumPy, and no view.
+        return Tensor(data).clone()
+    return as_view(a, Tensor(data), lambda layout: layout[key], is_copy=simple is None)
 
 
 def set_item(a: Tensor, key: Any, value: Operand) -> None:
@@ -81,7 +94,9 @@ def set_item(a: Tensor, key: Any, value: Operand) -> None:
         a.data[key] = values.data
         return
     xp, shape = a.library.xp, shadow(a)[key].shape
-    if (simple := _simple_key(key, a.shape)) is not None and a.library.is_mutable:
+    refresh(a, force=True)
+    is_native = a.library.is_mutable and a._view is None
+    if is_native and (simple := _simple_key(key, a.shape)) is not None:
         values = values.reshape(_without_extra_ones(values.shape, len(shape)))
         np.broadcast_to(shadow(values), shape)
         a.data[simple] = xp.reshape(xp.broadcast_to(values.data, shape), shadow(a)[simple].shape)
@@ -91,7 +106,7 @@ def set_item(a: Tensor, key: Any, value: Operand) -> None:
     if values.size:
         spread = _gather(values, np.asarray(np.maximum(sources, 0)))
         written = beside(a, np.asarray(sources >= 0))
-        a.data = a.library.overwrite(a.data, where(written, spread, a).data)
+        store(a, where(written, spread, a))
 
 
 def _without_extra_ones(shape: tuple[int, ...], rank: int) -> tuple[int, ...]:
@@ -109,5 +124,5 @@ def update(operation: str, a: Tensor, values: Tensor) -> Tensor:
         )
     if values.shape != a.shape:
         raise ValueError(f"{operation} gives the shape {values.shape}, which is not {a.shape}")
-    a.data = a.library.overwrite(a.data, cast(values, a.dtype).data)
+    store(a, cast(values, a.dtype))
     return a

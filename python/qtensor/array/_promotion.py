@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._dispatch import Operand, beside, cast, not_a_tensor, to_operand
+from ._dispatch import Operand, beside, cast, to_operand, to_tensor
 from ._tensor import Tensor
 from ._types import FOREIGN_FLOATS, TensorDataType, from_stand_in, stand_in
 
@@ -35,11 +35,16 @@ def promote(function: str, a: Tensor, operands: Sequence[Operand]) -> list[Tenso
     return [_convert(a, term, dtype) for term in terms]
 
 
+def first_tensor(function: str, operands: Sequence[Operand]) -> Tensor:
+    """Returns the operand that gives the backend. Numbers alone give NumPy."""
+    arrays = [x for x in operands if not isinstance(x, int | float | np.generic | list | tuple)]
+    first = next((x for x in arrays if isinstance(x, Tensor)), (arrays or operands)[0])
+    return to_tensor(function, "an array or a qt.array.Tensor", first)
+
+
 def resolve(ufunc: np.ufunc, *operands: Operand) -> tuple[list[Tensor], TensorDataType]:
     """Returns the operands as `ufunc` would cast them, and the dtype of its result."""
-    a = next((x for x in operands if isinstance(x, Tensor)), None)
-    if a is None:
-        raise not_a_tensor(ufunc.__name__, "a qt.array.Tensor", operands[0])
+    a = first_tensor(ufunc.__name__, operands)
     terms = _terms(ufunc.__name__, a, operands)
     given: list[Any] = [stand_in(x.dtype) if isinstance(x, Tensor) else type(x) for x in terms]
     loop = ufunc.resolve_dtypes((*given, None))

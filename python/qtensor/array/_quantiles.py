@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ._conversion import on_host
-from ._dispatch import Operand, beside, cast, tensor_guard
+from ._dispatch import Operand, beside, cast, takes_array
 from ._elementwise import isnan, where
 from ._reductions import (
     any,
@@ -30,7 +30,7 @@ def _rows(a: Tensor, axis: Axes) -> Tensor:
     return moveaxis(a, axes, range(-len(axes), 0)).reshape((rows, reduced_count(a, axis)))
 
 
-@tensor_guard
+@takes_array
 def median(a: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The median of an even count is the mean of the middle two, and that of none is NaN."""
     rows = sort(_rows(a, axis))
@@ -41,7 +41,7 @@ def median(a: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     )
 
 
-@tensor_guard
+@takes_array
 def masked_median(x: Tensor, mask: Operand, axis: Axes, keepdims: bool = False) -> Tensor:
     """Leaves out the elements where `mask` is true. A slice with none left gives 0."""
     shape = reduced_shape(x, axis, keepdims)
@@ -54,7 +54,7 @@ def masked_median(x: Tensor, mask: Operand, axis: Axes, keepdims: bool = False) 
     return where(any(isnan(rows[:, -1:]), 1), np.nan, middle).reshape(shape)
 
 
-@tensor_guard
+@takes_array
 def quantile(a: Tensor, q: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Interpolates linearly in float64. The axes of `q`, if it has any, come first."""
     fractions = on_host(q).astype(np.float64)
@@ -76,7 +76,7 @@ def quantile(a: Tensor, q: Operand, axis: Axes = None, keepdims: bool = False) -
     return transpose(where(isnan(rows[:, -1:]), np.nan, values)).reshape(shape)
 
 
-@tensor_guard
+@takes_array
 def percentile(a: Tensor, q: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """`quantile`, with `q` from 0 to 100."""
     percents = on_host(q).astype(np.float64)

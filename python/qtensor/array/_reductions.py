@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ._dispatch import Operand, cast, result, shadow, tensor_guard, to_operand, working
+from ._dispatch import Operand, cast, result, shadow, takes_array, to_operand, working
 from ._elementwise import isclose, maximum, where
 from ._tensor import Tensor
 from ._types import NARROW_FLOATS, Axes, TensorDataType, dtype_named, float_dtype
@@ -41,12 +41,12 @@ def _extreme(name: str, a: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     return _reduce(name, a, axis, keepdims)
 
 
-@tensor_guard
+@takes_array
 def max(a: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return _extreme("max", a, axis, keepdims)
 
 
-@tensor_guard
+@takes_array
 def min(a: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return _extreme("min", a, axis, keepdims)
 
@@ -58,12 +58,12 @@ def _summable(a: Tensor) -> Tensor:
     return cast(a, TensorDataType.uint64 if a.dtype.startswith("u") else TensorDataType.int64)
 
 
-@tensor_guard
+@takes_array
 def sum(a: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return _reduce("sum", _summable(a), axis, keepdims)
 
 
-@tensor_guard
+@takes_array
 def cumsum(a: Tensor, axis: int | None = None) -> Tensor:
     """With no axis, it runs over the flattened tensor."""
     a = _summable(a.flatten() if axis is None or not a.ndim else a)
@@ -76,7 +76,7 @@ def _averageable(a: Tensor) -> Tensor:
     return cast(a, TensorDataType.float32 if a.dtype in NARROW_FLOATS else float_dtype(a.dtype))
 
 
-@tensor_guard
+@takes_array
 def mean(
     a: Tensor, axis: Axes = None, keepdims: bool = False, dtype: TensorDataType | None = None
 ) -> Tensor:
@@ -85,7 +85,7 @@ def mean(
     return cast(sum(_averageable(cast(a, dtype)), axis, keepdims) / reduced_count(a, axis), dtype)
 
 
-@tensor_guard
+@takes_array
 def var(a: Tensor, axis: Axes = None, keepdims: bool = False, ddof: int = 0) -> Tensor:
     """Divides the squared deviations by their count less `ddof`."""
     values = _averageable(a)
@@ -101,7 +101,7 @@ def excluded(function: str, x: Tensor, mask: Operand) -> Tensor:
     return Tensor(x.library.xp.broadcast_to(cast(mask, TensorDataType.bool).data, x.shape))
 
 
-@tensor_guard
+@takes_array
 def masked_mean(x: Tensor, mask: Operand, axis: Axes, keepdims: bool = False) -> Tensor:
     """Leaves out the elements where `mask` is true. A slice with none left gives 0."""
     mask = excluded("masked_mean", x, mask)
@@ -109,22 +109,22 @@ def masked_mean(x: Tensor, mask: Operand, axis: Axes, keepdims: bool = False) ->
     return cast(total / maximum(sum(~mask, axis, keepdims), 1), float_dtype(x.dtype))
 
 
-@tensor_guard
+@takes_array
 def count_nonzero(a: Tensor, axis: Axes = None) -> Tensor:
     return sum(a != 0, axis)
 
 
-@tensor_guard
+@takes_array
 def any(a: Tensor, axis: Axes = None) -> Tensor:
     return count_nonzero(a, axis) > 0
 
 
-@tensor_guard
+@takes_array
 def all(a: Tensor, axis: Axes = None) -> Tensor:
     return ~any(a == 0, axis)
 
 
-@tensor_guard
+@takes_array
 def allclose(
     a: Tensor, b: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ._conversion import on_host
-from ._dispatch import Operand, beside, cast, result, tensor_guard, to_operand, working
+from ._dispatch import Operand, beside, cast, result, takes_array, to_operand, working
 from ._elementwise import isnan, minimum, where
 from ._promotion import promote
 from ._reductions import count_nonzero, reduced_count
@@ -15,12 +15,12 @@ from ._types import TensorDataType
 _INDEX = TensorDataType.int64
 
 
-@tensor_guard
+@takes_array
 def sort(a: Tensor, axis: int = -1) -> Tensor:
     return result(a.library.xp.sort(working(a), axis=normalize_axis_index(axis, a.ndim)), a.dtype)
 
 
-@tensor_guard
+@takes_array
 def argsort(a: Tensor, axis: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
     """Equal elements keep their order even without `stable`, so that all backends agree."""
     keys = Tensor(working(atleast_1d(a)))
@@ -39,19 +39,19 @@ def _index_of(name: str, a: Tensor, axis: int | None) -> Tensor:
     return result(getattr(a.library.xp, name)(working(a), axis=axis), _INDEX)
 
 
-@tensor_guard
+@takes_array
 def argmin(a: Tensor, axis: int | None = -1) -> Tensor:
     """Finds the first NaN, or else the first minimum. None means the flattened tensor."""
     return _index_of("argmin", a, axis)
 
 
-@tensor_guard
+@takes_array
 def argmax(a: Tensor, axis: int | None = -1) -> Tensor:
     """Finds the first NaN, or else the first maximum. None means the flattened tensor."""
     return _index_of("argmax", a, axis)
 
 
-@tensor_guard
+@takes_array
 def searchsorted(a: Tensor, v: Operand, side: str = "left", sorter: Operand = None) -> Tensor:
     """Finds where each of `v` belongs in the vector `a`, which is sorted, or is by `sorter`."""
     if side not in ("left", "right"):
@@ -72,7 +72,7 @@ def searchsorted(a: Tensor, v: Operand, side: str = "left", sorter: Operand = No
     return where(isnan(values), nan_place, result(found, _INDEX).reshape(values.shape))
 
 
-@tensor_guard
+@takes_array
 def nonzero(condition: Tensor) -> tuple[Tensor, ...]:
     """Returns, for each axis, the coordinates of the elements that are not zero."""
     if not condition.ndim:
@@ -80,7 +80,7 @@ def nonzero(condition: Tensor) -> tuple[Tensor, ...]:
     return tuple(result(x, _INDEX) for x in condition.library.xp.nonzero((condition != 0).data))
 
 
-@tensor_guard
+@takes_array
 def bincount(a: Tensor, *, weights: Operand = None, minlength: int = 0) -> Tensor:
     """Counts how often each of 0, 1, 2... occurs in a vector, or sums its weights in float64."""
     if a.dtype.is_float():
@@ -97,7 +97,7 @@ def bincount(a: Tensor, *, weights: Operand = None, minlength: int = 0) -> Tenso
     return result(a.library.bincount(bins, weights.data, length), weights.dtype)
 
 
-@tensor_guard
+@takes_array
 def histogram(a: Tensor, bins: Operand, *, range: tuple[float, float] | None = None) -> Tensor:
     """Counts the elements in each bin, of which the last includes its upper edge.
 

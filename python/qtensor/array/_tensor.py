@@ -14,6 +14,7 @@ import qtensor.array as functions
 
 from ._registry import backend_for
 from ._types import Axes, Shape, TensorDataType, TensorDeviceType
+from ._views import View, as_view, refresh
 
 _Operator = Callable[["Tensor", Any], "Tensor"]
 
@@ -31,6 +32,7 @@ def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
         return answer
 
     def in_place(self: Tensor, other: Any) -> Tensor:
+        refresh(self, force=True)
         return functions._indexing.update(name, self, plain(self, other))
 
     return plain, reflected, in_place
@@ -39,22 +41,34 @@ def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
 class Tensor:
     """Wraps an array of any backend without copying it, and behaves as a NumPy array would."""
 
-    __slots__ = ("data", "library")
+    __slots__ = ("_data", "_view", "_writes", "library")
 
     # This makes `array + tensor` call the reflected operator.
     __array_ufunc__ = None
 
     def __init__(self, data: Any) -> None:
-        if isinstance(data, Tensor):
-            data = data.data
+        source = data if isinstance(data, Tensor) else None
+        if source is not None:
+            data = source.data
         elif isinstance(data, int | float | np.generic):
             data = np.asarray(data)
-        self.data: Any = data
+        self._data: Any = data
+        self._view: View | None = None
+        self._writes = 0
         self.library = backend_for(data.__class__)
+        if source is not None and source.size:
+            as_view(source, self, lambda layout: layout)
+
+    @property
+    def data(self) -> Any:
+        """The backend's array."""
+        if self._view is not None:
+            refresh(self)
+        return self._data
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self.data.shape)
+        return tuple(self._data.shape)
 
     @property
     def ndim(self) -> int:
@@ -66,11 +80,11 @@ class Tensor:
 
     @property
     def dtype(self) -> TensorDataType:
-        return self.library.dtype_of(self.data)
+        return self.library.dtype_of(self._data)
 
     @property
     def device(self) -> TensorDeviceType:
-        return self.library.device_of(self.data)
+        return self.library.device_of(self._data)
 
     @property
     def backend(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._creation import from_numpy, on_device
-from ._dispatch import dict_guard
+from ._dispatch import takes_array_dict
 from ._tensor import Tensor
 from ._types import TensorDataType, TensorDeviceType
 
@@ -25,7 +25,7 @@ _STORED_DTYPES = {
 }
 
 
-@dict_guard
+@takes_array_dict
 def save_file(data: Mapping[str, Tensor], file_path: str | os.PathLike[str]) -> None:
     """The tensors may have any strides, and may share memory."""
     from safetensors import SafetensorError, TensorSpec, serialize_file
@@ -46,7 +46,7 @@ def _decode(key: str, stored: Mapping[str, Any], backend: str) -> Tensor:
     if stored["dtype"] not in _STORED_DTYPES:
         raise TypeError(f"qt.array does not support the dtype {stored['dtype']}, which {key!r} has")
     flat = from_numpy(np.frombuffer(stored["data"], np.uint8), backend=backend)
-    return flat.view(_STORED_DTYPES[stored["dtype"]]).reshape(stored["shape"])
+    return Tensor(flat.view(_STORED_DTYPES[stored["dtype"]]).reshape(stored["shape"]).data)
 
 
 def load_file(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from ._dispatch import Operand, cast, result, tensor_guard, to_operand, working
+from ._dispatch import Operand, cast, result, takes_array, to_operand, working
 from ._elementwise import isfinite, isnan, sqrt, where
 from ._promotion import promote, resolve
 from ._reductions import all, any, reduced_axes, reduced_shape, sum
@@ -53,12 +53,12 @@ def _factor(name: str, a: Tensor, *, square: bool, **options: Any) -> Any:
         raise LinAlgError(str(error)) from None
 
 
-@tensor_guard
+@takes_array
 def inv(a: Tensor) -> Tensor:
     return result(_factor("inv", a, square=True), float_dtype(a.dtype))
 
 
-@tensor_guard
+@takes_array
 def cholesky(a: Tensor, upper: bool = False) -> Tensor:
     """Returns `L` with `a = L @ L.T`, or its transpose. Only that triangle of `a` is read."""
     if upper and a.ndim >= 2:
@@ -70,7 +70,7 @@ def cholesky(a: Tensor, upper: bool = False) -> Tensor:
     return cast(lower, float_dtype(a.dtype))
 
 
-@tensor_guard
+@takes_array
 def cholesky_inverse(a: Tensor, upper: bool = False) -> Tensor:
     """Returns the inverse of the matrix whose Cholesky factor is `a`."""
     root = Tensor(_factor("inv", a, square=True))
@@ -78,7 +78,7 @@ def cholesky_inverse(a: Tensor, upper: bool = False) -> Tensor:
     return cast(product, float_dtype(a.dtype))
 
 
-@tensor_guard
+@takes_array
 def svd(a: Tensor, full_matrices: bool = True) -> tuple[Tensor, Tensor, Tensor]:
     """Returns `U, S, Vh`, with `S` descending. The vectors' signs are the library's choice."""
     if not all(isfinite(a)):
@@ -95,12 +95,12 @@ def _pseudo_inverse(a: Tensor, cutoff: float) -> Tensor:
     return _transposed(vh) @ (inverses[..., None] * _transposed(u))
 
 
-@tensor_guard
+@takes_array
 def pinv(a: Tensor) -> Tensor:
     return cast(_pseudo_inverse(a, 1e-15), float_dtype(a.dtype))
 
 
-@tensor_guard
+@takes_array
 def lstsq(a: Tensor, b: Operand, driver: str | None = None) -> Tensor:
     """Returns the shortest `x` that minimizes the norm of `a @ x - b`.
 
@@ -139,7 +139,7 @@ def _matrix_norm(a: Tensor, order: float | str, rows: int, columns: int) -> Tens
     return _vector_norm(sum(a.abs(), summed, keepdims=True), float(order) * np.inf, (compared,))
 
 
-@tensor_guard
+@takes_array
 def norm(
     a: Tensor, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False
 ) -> Tensor:
