@@ -21,6 +21,9 @@ if TYPE_CHECKING:
         cat,
         dimlists,
         dims,
+        dot,
+        index,
+        softmax,
         split,
         stack,
         takes_dims,
@@ -41,6 +44,9 @@ _LAZY = {
         "cat",
         "dimlists",
         "dims",
+        "dot",
+        "index",
+        "softmax",
         "split",
         "stack",
         "takes_dims",
@@ -75,11 +81,14 @@ __all__ = [
     "compile",
     "dimlists",
     "dims",
+    "dot",
     "get_stack_strides",
+    "index",
     "load",
     "named",
     "qt_implements",
     "quantize",
+    "softmax",
     "split",
     "stack",
     "stack_or_none",
@@ -93,6 +102,10 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f".{name}", __name__)
     for module, names in _LAZY.items():
         if name in names:
+            if module == "._quantize":
+                from ._pytorch import require_pytorch
+
+                require_pytorch()
             globals()[name] = getattr(importlib.import_module(module, __name__), name)
             return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -37,6 +37,9 @@ def test_labelled_arguments_are_refused(label):
     for args in (
         (a, lambda own: own.round()),
         (a, lambda own: own * b),
+        (a, lambda own: own),
+        (a.detach(), lambda own: own, x),
+        (x, lambda own: label(own.round())[0]),
         (a * b, lambda own: own.sum(axis)),
         ([a], lambda own: own[0].round()),
         (a.detach(), lambda own: own.round(), x),

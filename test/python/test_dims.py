@@ -1,11 +1,13 @@
 """First-class dims in eager execution, against positional PyTorch."""
 
 import copy
+import gc
 import operator
 import pickle
 import subprocess
 import sys
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -513,13 +515,14 @@ def test_a_product_has_the_values_from_when_it_was_made():
     a[i, j] = 0
     b[k].add_(1)
     assert_close(product.order(i, j, k), expected)
-    product = a[i, j] * b[k]
-    b.add_(1)
-    with pytest.raises(RuntimeError, match="changed in place"):
-        product.sum(j)
+    a = torch.ones(2, 3)
+    for write in (b.add_, b.data.add_, b.numpy().__iadd__):
+        product, expected = a[i, j] * b[k] * b[k], a[..., None] * b * b
+        write(1)
+        assert_close(product.sum(j).order(i, k), expected.sum(1))
     with torch.inference_mode():
         c = torch.ones(4)
-        product = c[k] * (a[i, j] + 1)
+        product = c[k] * a[i, j]
         c.zero_()
         assert_close(product.sum(k).order(i, j), torch.full((2, 3), 4.0))
 
@@ -551,3 +554,41 @@ def test_gradients():
     inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
     assert torch.autograd.gradcheck(function, inputs)
     assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
+
+
+def test_the_arguments_of_a_dim_list():
+    x, (i, j) = torch.randn(2, 3, 4), dims(2)
+    assert x[qt.DimList()].ndim == 0
+    assert x[qt.DimList(2)].shape == (4,)
+    assert same_dims(x[qt.DimList([i, j])], i, j)
+    sized = qt.DimList([2, None], name="b")
+    assert (repr(x[sized].dims), sized.size(), sized[1].size) == ("(b0, b1)", 2, 3)
+    assert not qt.Dim("open", -1).is_bound
+    with pytest.raises(DimensionBindError):
+        x[qt.DimList([3, 3])]
+    with pytest.raises(TypeError, match="write name='batch'"):
+        qt.DimList("batch")
+
+
+def test_the_functions_beside_dims():
+    x, (i, j, k, flat) = torch.randn(3, 4), dims(4)
+    assert_close(qt.softmax(x[i, k], dim=i).order(i, k), x.softmax(0))
+    assert_close(qt.softmax(x, 1), x.softmax(1))
+    assert_close(qt.dot(x[i, k], x[j, k], k).order(i, j), x @ x.T)
+    assert_close(qt.index(x, (1, 0), flat).order(flat), x.T.flatten())
+
+
+def test_dims_are_freed_by_their_counts():
+    gc.disable()
+    try:
+        i, j = dims()
+        t = F.linear(torch.randn(2, 3, 4)[i, j], torch.randn(5, 4)) * i
+        references = [weakref.ref(i), weakref.ref(i._labels[0]), weakref.ref(j)]
+        del i, j
+        # A tensor still knows a dim that nobody else holds.
+        assert repr(t.dims) == "(i, j)" and t.dims[0] is t.dims[0]
+        assert t.order(*t.dims).shape == (2, 3, 5)
+        del t
+        assert [reference() for reference in references] == [None] * 3
+    finally:
+        gc.enable()

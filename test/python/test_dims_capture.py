@@ -120,23 +120,18 @@ def test_backward_through_a_graph_is_refused():
                 graph(x).sum().backward()
 
 
-def test_the_fuser_is_kept_from_graphs_with_dims():
+def test_the_fuser_skips_tensors_with_dims_and_stays_on():
     def chain(x):
         i = dims()
         return (x[i].exp() + x[i]).tanh().order(i)
 
     x = torch.randn(3, 4)
-    could_fuse = torch._C._jit_can_fuse_on_cpu()
-    torch._C._jit_override_can_fuse_on_cpu(True)
-    torch._C._jit_set_texpr_fuser_enabled(True)
-    try:
+    with torch.jit.fuser("fuser1"):
         traced = trace(chain, x)
-        assert torch._C._jit_texpr_fuser_enabled()
         for _ in range(3):
             assert_close(traced(x), chain(x))
-    finally:
-        torch._C._jit_override_can_fuse_on_cpu(could_fuse)
-        torch._C._jit_set_texpr_fuser_enabled(True)
+        assert "TensorExprGroup" not in str(torch.jit.last_executed_optimized_graph())
+        assert torch._C._jit_texpr_fuser_enabled()
 
 
 def test_quantized_dtypes_are_refused_in_a_trace():

@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import qtensor as qt
 from qtensor import named
+from support.dim_programs import Function
 from support.named_cases import FAMILIES, assert_matches, make_inputs, run, with_names
 
 CASES = {key: case for family in FAMILIES.values() for key, case in family.items()}
@@ -226,7 +227,8 @@ def test_a_product_is_that_of_the_time_of_the_multiplication():
     expected, scale = a.values * b.values.detach(), torch.tensor(1.0)
     with torch.no_grad():
         product = a * b * scale
-    a.values.zero_()
+    a.values.numpy()[:] = 0
+    b.values.data.zero_()
     scale.zero_()
     assert not product.sum("k").requires_grad
     assert_matches(product, expected, "ik")
@@ -238,3 +240,32 @@ def test_a_long_chain_of_products():
     for _ in range(500):
         x = x * decay
     assert_matches(x.sum("b"), torch.full((2,), 3 * 0.999**500), "a", rtol=1e-4, atol=0)
+
+
+def test_type_as_and_assert_match(x):
+    other = named.zeros(5, names="a", dtype=torch.float64)
+    assert_matches(x.type_as(other), x.values.double(), "abc")
+    assert x.type_as(torch.ones(7).half()).dtype == torch.float16
+    named.assert_match(x, x.transpose("a"))
+    with pytest.raises(named.AxisError, match="'a' has sizes 2 and 5"):
+        named.assert_match(x, other)
+
+
+@pytest.mark.parametrize("route", ["eager", "live", "exported"])
+def test_op2_passes_the_operands_of_a_contraction_as_they_are(route):
+    weight, vector = named.randn(3, 3, names=("f", "o")), named.randn(3, names="f")
+
+    def model(x):
+        x = qt.NamedTensor(x, ("b", "f"))
+        return (
+            x.op2(weight, torch.matmul, o="f").transpose("b").values,
+            x.op2(weight, lambda a, b: a @ b, hidden="f").sum("hidden").values,
+            x.reduce2(vector, torch.mv, "f").values,
+            x.op2(vector, torch.add).values,
+        )
+
+    x, w, v = torch.randn(3, 3), weight.values, vector.values
+    if route != "eager":
+        source = model if route == "live" else torch.export.export(Function(model), (-x,))
+        model = qt.compile(source, (-x,), target="reference")
+    torch.testing.assert_close(model(x), ((x @ w).T, (x @ w).sum(1), x @ v, x + v))

@@ -296,15 +296,15 @@ def test_a_product_divided_by_a_dynamic_size():
         torch.testing.assert_close(fast(batch).values, model(batch).values)
 
 
-def test_a_traced_product_keeps_its_divisor_or_is_refused():
+def test_a_traced_product_keeps_its_divisor():
     def model(x):
         count = x.size("seq")
         product = x * x.rename("seq", "key") / count
         count += 1
         return product.sum("feature")
 
-    with pytest.raises(RuntimeError, match="changed in place after the multiplication"):
-        trace(lambda x: model(qt.NamedTensor(x, sample().dims)).values, sample().values)
+    x = sample()
+    torch.testing.assert_close(interpret(model, x).values, model(x).values)
 
 
 def test_result_with_bound_dims():

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from .._labels import is_capturing, union
 from .batching import Function, Keywords, batched, has_dims
 from .binding import (
@@ -12,7 +14,6 @@ from .binding import (
     arranged,
     bind_each,
     check_present,
-    new_variable,
     to_axis,
     unbind_each,
 )
@@ -146,7 +147,7 @@ class _Resized:
     def _label(self, label: Variable, size: int) -> Variable:
         size = to_number(size)
         if size != label.number and (label, size) not in self._made:
-            self._made[label, size] = new_variable(label.name)
+            self._made[label, size] = Variable(label.name)
             self._made[label, size].fit(size)
         return self._made.get((label, size), label)
 
@@ -181,6 +182,16 @@ def renorm(func: Function, args: Sequence[Any], kwargs: Keywords) -> Any:
     others = tuple(label for label in x._labels if label is not dim._labels[0])
     result = _RENORM(func, (unbind_each(x, others), *args[1:]), kwargs)
     return arranged(bind_each(result, others), x._labels)
+
+
+def softmax(input: AnyTensor, dim: Dim | int, dtype: torch.dtype | None = None) -> Any:
+    """`torch.softmax`, along a dim or a positional axis."""
+    return input.softmax(dim, dtype=dtype)  # type: ignore[arg-type]
+
+
+def dot(lhs: Any, rhs: Any, sum_dims: Dim | DimList | Sequence[Dim | DimList]) -> Any:
+    """The product of two tensors, summed over some dims."""
+    return (lhs * rhs).sum(sum_dims)
 
 
 def takes_dims(

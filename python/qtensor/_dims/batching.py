@@ -10,7 +10,7 @@ from torch._functorch.predispatch import lazy_load_decompositions
 from torch.utils import _pytree as pytree
 
 from .._eps import batching as eps
-from .._labels import before_write, is_capturing, union
+from .._labels import is_capturing, union
 from .._labels.axes import align
 from .._labels.capture import untraced
 from .errors import DimError
@@ -221,7 +221,6 @@ def in_place(rule: Rule, func: Function, args: Sequence[Any], kwargs: Keywords) 
     if isinstance(target, Dim):
         raise DimError(f"dim '{target}' cannot be changed in place")
     check_assignable(labels_of(target), *pytree.tree_leaves((args[1:], kwargs)))
-    before_write(unwrap(target))
     if rule is pointwise:
         pointwise(func, args, kwargs, writes=True)
     else:

@@ -25,10 +25,6 @@ from .tensor import (
 from .variable import Variable, Variables, describe, to_infer
 
 
-def new_variable(name: str) -> Variable:
-    return Dim(name)._labels[0]
-
-
 def _fit(group: Variables, size: Size) -> None:
     """Sets or checks the sizes of the dims that an axis splits into."""
     unknown = to_infer(group)
@@ -152,7 +148,7 @@ def order(x: AnyTensor, *items: Any) -> Any:
         for item in spliced(items)
     ]
     # An integer moves a positional axis, and an empty group makes an axis of size 1.
-    moved = {n: new_variable(f"axis{n}") for group in groups for n in group if isinstance(n, int)}
+    moved = {n: Variable(f"axis{n}") for group in groups for n in group if isinstance(n, int)}
     x = bind(x, [(moved[n],) if n in moved else () for n in range(x.ndim)])
     labelled = [tuple(moved[n] if isinstance(n, int) else n for n in group) for group in groups]
     x = unbind_groups(x, [group for group in labelled if group])

@@ -2,10 +2,14 @@
 
 import dis
 import functools
+import itertools
+import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType
 from typing import Any
+
+import torch
 
 from .._labels.capture import Size
 from .errors import DimensionBindError, DimError
@@ -17,14 +21,23 @@ _NAMED_STORES = ("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF")
 class DimList:
     """A run of dims, whose length is set once: by indexing, `bind_len` or `bind`."""
 
-    def __init__(self, name: str, sizes: int | Sequence[Size | None] | None = None) -> None:
-        """`sizes` is the length, or the size of each dim."""
-        self.name = name
+    def __init__(
+        self, len_or_dims: int | Iterable[Dim | Size | None] | None = None, name: str | None = None
+    ) -> None:
+        """Takes the length, or for each dim the Dim itself, its name, its size or None."""
+        if isinstance(len_or_dims, str):
+            raise TypeError(f"DimList() takes a length or dims first; write name={len_or_dims!r}")
+        self.name = name or "dim"
         self._dims: tuple[Dim, ...] | None = None
-        if isinstance(sizes, Sequence):
-            self.bind(sizes)
-        elif sizes is not None:
-            self.bind_len(sizes)
+        if isinstance(len_or_dims, Iterable) and not isinstance(len_or_dims, torch.Tensor):
+            self._dims = tuple(itertools.starmap(self._to_dim, enumerate(len_or_dims)))
+        elif len_or_dims is not None:
+            self.bind_len(operator.index(len_or_dims))
+
+    def _to_dim(self, position: int, item: Dim | Size | None) -> Dim:
+        if isinstance(item, Dim):
+            return item
+        return Dim(item) if isinstance(item, str) else Dim(f"{self.name}{position}", item)
 
     @property
     def is_bound(self) -> bool:
@@ -57,6 +70,8 @@ class DimList:
 
     def __len__(self) -> int:
         return len(self._bound_dims())
+
+    size = __len__
 
     def __iter__(self) -> Iterator[Dim]:
         return iter(self._bound_dims())
@@ -129,4 +144,4 @@ def dimlists(
     n: int | None = None, sizes: Sequence[int | Sequence[Size | None] | None] | None = None
 ) -> Any:
     """New lists of dims, made as by `dims`. An item of `sizes` is a length or a list of sizes."""
-    return _create("dimlists", DimList, n, sizes)
+    return _create("dimlists", lambda name, size: DimList(size, name), n, sizes)

@@ -4,14 +4,14 @@ from typing import Any
 
 import torch
 
-from .._labels import Labels, before_write, is_capturing, union
+from .._labels import Labels, is_capturing, union
 from .._labels.axes import align
 from .._labels.capture import Size
 from .batching import batched, check_assignable, unwrap_all
-from .binding import arranged, bind_each, new_variable, unbind_each
+from .binding import arranged, bind_each, unbind_each
 from .errors import DimError
-from .tensor import AnyTensor, labels_of, positional, unwrap, wrap
-from .variable import Variables, to_number
+from .tensor import AnyTensor, Dim, labels_of, positional, unwrap, wrap
+from .variable import Variable, Variables, to_number
 
 # The index of each indexed axis, by ascending position.
 type Indices = dict[int, AnyTensor]
@@ -39,7 +39,7 @@ class _Layout:
         """A plain view and index, the labels of `view[index]`, and whether that is portable."""
         own, front = labels_of(self._x), self._looped + self.block
         shared = tuple([label for label in own if label in self._looped])
-        values = [self._x, *(label.dim for label in shared), *self._indices.values()]
+        values = [self._x, *(Dim._of(label) for label in shared), *self._indices.values()]
         raws, _, portable = unwrap_all(values)
         if is_capturing():
             raws = list(map(_to_plain, map(wrap, raws, map(labels_of, values))))
@@ -68,7 +68,7 @@ def _select_in_turn(x: AnyTensor, indices: Indices) -> Any:
     """Gathers with `index_select`, which takes each index once its axes are bound to dims too."""
     shapes = {axis: list(map(to_number, index.shape)) for axis, index in indices.items()}
     joint = torch._refs._broadcast_shapes(*shapes.values())
-    loops = tuple(new_variable(f"index{n}") for n in range(len(joint)))
+    loops = tuple(Variable(f"index{n}") for n in range(len(joint)))
     for axis, index in reversed(indices.items()):
         index = _from_start(index, x.shape[axis])
         for n, size in enumerate(shapes[axis], -index.ndim):
@@ -94,5 +94,4 @@ def scatter(x: AnyTensor, indices: Indices, value: Any) -> None:
         value = align(_to_plain(value), labels_of(value) + layout.result_axes[spare:], axes)
         if (value.device, value.dtype) != (view.device, view.dtype):
             value = value.to(view.device, view.dtype)
-    before_write(view)
     view[index] = value

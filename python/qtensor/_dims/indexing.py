@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._labels import before_write, union
+from .._labels import union
 from .._labels.capture import untraced
 from .batching import batched, check_assignable, has_dims
 from .binding import bind, order, to_axis
@@ -155,7 +155,6 @@ def set_item(x: AnyTensor, index: Any, value: Any) -> None:
         scatter(view, _to_indices(rest), value)
     else:
         check_assignable(labels_of(view), value)
-        before_write(unwrap(view))
         batched(operator.setitem, (view, tuple(rest), value), {})
 
 

@@ -36,9 +36,6 @@ def _fake_index(dim: torch.Tensor) -> torch.Tensor:
 
 
 def _dim(name: str, id: int, size: int) -> torch.Tensor:
-    if torch._C._jit_can_fuse_on_cpu() or torch._C._jit_can_fuse_on_gpu():
-        # It would read the memory of tensors that have none. Nothing turns it off for one graph.
-        torch._C._jit_set_texpr_fuser_enabled(False)
     token: Any = _fake_dim(name, id, size)
     token.variable = Dim(name, size)._labels[0]
     return token  # type: ignore[no-any-return]

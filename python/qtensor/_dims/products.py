@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .._labels import Labels, Product, is_capturing, union
+from .._labels import Labels, Product, is_capturing, snapshot, union
 from .._labels.product import Scaling
 from .batching import Function, Keywords, pointwise, unwrap_all
 from .tensor import AnyTensor, Bound, DimTensor, is_portable, labels_of, positional, wrap
@@ -55,21 +55,21 @@ def multiply(func: Function, args: Sequence[Any], kwargs: Keywords) -> Any:
     if lhs.ndim and rhs.ndim and lhs.shape != rhs.shape:
         torch.broadcast_shapes(lhs.shape, rhs.shape)
 
-    factors: list[tuple[AnyTensor, Labels]] = []
+    values: list[AnyTensor] = []
+    # The labels of each factor, and whether it is a snapshot already.
+    roles: list[tuple[Labels, bool]] = []
     scalings: tuple[Scaling, ...] = ()
     for x, product in zip((lhs, rhs), products, strict=True):
-        if product is None:
-            factors.append((x, _axes(x)))
-        else:
-            factors += product.factors()
-            scalings += product.scalings()
-    raws, _, _ = unwrap_all([x for x, _ in factors])
+        for value, axes in product.factors() if product else [(x, _axes(x))]:
+            values.append(value)
+            roles.append((axes, product is not None))
+        scalings += product.scalings() if product else ()
+    factors = [
+        (raw, axes) if is_snapshot else snapshot(raw, axes)
+        for raw, (axes, is_snapshot) in zip(unwrap_all(values)[0], roles, strict=True)
+    ]
     labels = union(labels_of(lhs), labels_of(rhs))
-    product = Product(
-        [(raw, own) for raw, (_, own) in zip(raws, factors, strict=True)],
-        labels + positional(max(lhs.ndim, rhs.ndim)),
-        scalings,
-    )
+    product = Product(factors, labels + positional(max(lhs.ndim, rhs.ndim)), scalings)
     return Bound(product, labels)
 
 

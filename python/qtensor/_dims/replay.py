@@ -9,14 +9,13 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._mode_utils import no_dispatch
 
-from .._labels import before_write
 from .._labels.capture import untraced
 from .binding import add_dims, bind, unbind_each, unbind_groups
 from .errors import DimError
 from .gathering import gather
 from .products import pending_product
 from .rules import run
-from .tensor import AnyTensor, DimTensor, labels_of, map_results, unwrap
+from .tensor import AnyTensor, Dim, DimTensor, labels_of, map_results, unwrap
 from .variable import Variables
 
 aten = torch.ops.aten
@@ -48,8 +47,9 @@ class Hidden(torch.Tensor):
                     "dequantize it before binding them"
                 )
             strides = raw.stride()[len(value._labels) :]
+        is_running = not any(label.is_being_traced for label in value._labels)
         self = torch.Tensor._make_wrapper_subclass(
-            cls, shape, strides, dtype=value.dtype, device=value.device
+            cls, shape, strides, dtype=value.dtype, device=value.device, dispatch_layout=is_running
         )
         self.value, self.ordered = value, ordered
         return self
@@ -61,6 +61,10 @@ class Hidden(torch.Tensor):
     def __torch_dispatch__(  # type: ignore[override]
         cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
+        if func is torch.ops.prim.layout.default:
+            # TorchScript's fuser would read memory that this tensor lacks, but takes only strided
+            # tensors. This is the one other layout for which ATen picks the strided kernels.
+            return torch.jagged
         if func.namespace == "qtensor" and func._opname in KERNELS:
             return KERNELS[func._opname](*args, **(kwargs or {}))
         # vmap needs the layers of the dispatcher that this call has already passed.
@@ -88,7 +92,7 @@ def _run_op(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if op in (aten.sum.dim_IntList, aten.mean.dim) and first.ordered and args[1]:
         count, axes = len(first.ordered), [axis % first.ndim for axis in args[1]]
         if set(range(count)) <= set(axes) and not any(args[2:]):
-            over = [first.ordered[n].dim if n < count else n - count for n in axes]
+            over = [Dim._of(first.ordered[n]) if n < count else n - count for n in axes]
             return hide(run(op, (first.value, over), kwargs))
     if op in (aten.view.default, aten._unsafe_view.default) and first.ordered:
         # Its strides were not known when it was made.
@@ -107,11 +111,6 @@ def _run_op(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     result = run(op, values, keywords)
     if values and result is values[0]:
         return first
-    if pending_product(result):
-        # The graph may write to a factor before the product is read.
-        for factor in values:
-            if isinstance(factor, torch.Tensor | DimTensor) and not pending_product(factor):
-                before_write(unwrap(factor))
     return map_results(hide, result)
 
 
@@ -135,7 +134,7 @@ def _order(x: torch.Tensor, dims: Sequence[Any], groups: Sequence[int]) -> torch
 
 
 def _index(dim: Any) -> torch.Tensor:
-    return Hidden(dim.variable.dim + 0)
+    return Hidden(Dim._of(dim.variable).add(0))
 
 
 KERNELS: dict[str, Any] = {"bind": _bind, "order": _order, "index": _index}

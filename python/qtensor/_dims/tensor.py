@@ -4,6 +4,7 @@ In eager execution, the raw tensor has an axis for each bound dim, followed by t
 Under capture it has the positional axes alone, and markers tell the compiler of the rest.
 """
 
+import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +40,7 @@ class DimTensor(Labelled):
     @property
     def dims(self) -> tuple["Dim", ...]:
         """The bound dims, in order of first appearance."""
-        return tuple(label.dim for label in self._labels)
+        return tuple(map(Dim._of, self._labels))
 
     @property
     def ndim(self) -> int:
@@ -95,8 +96,8 @@ class DimTensor(Labelled):
 
     def _compute(self) -> torch.Tensor:
         """The eager raw tensor."""
-        if self._product is not None:
-            raw = self._product.evaluate()
+        if (product := self._product) is not None:
+            raw = product.evaluate()
             # A captured graph that PyTorch runs has been told that the product is contiguous.
             self._raw, self._product = raw.contiguous() if self.ndim > 1 else raw, None
         assert self._raw is not None
@@ -124,12 +125,31 @@ class Bound(DimTensor):
 class Dim(DimTensor):
     """A loop variable. Indexing binds it to an axis, and as a value it is `arange(size)`."""
 
-    __slots__ = ()
+    __slots__ = ("__weakref__",)
 
     def __init__(self, name: str, size: Size | None = None) -> None:
-        super().__init__(None, (Variable(name, self),), is_portable=True)
-        if size is not None:
+        """A size of -1, like None, is left open."""
+        if not isinstance(name, str):
+            raise TypeError(f"the name of a dim must be a string, but is {name!r}")
+        self._stand_for(Variable(name))
+        if size is not None and not (type(size) is int and size == -1):
             self.size = size
+
+    def _stand_for(self, variable: Variable) -> None:
+        super().__init__(None, (variable,), is_portable=True)
+        variable.dim = weakref.ref(self)
+
+    @staticmethod
+    def _of(variable: Variable) -> "Dim":
+        """The one Dim of a variable, which is made anew if nobody holds it."""
+        dim: Dim | None = variable.dim() if variable.dim else None
+        if dim is None:
+            dim = object.__new__(Dim)
+            dim._stand_for(variable)
+        return dim
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dim._of, self._labels
 
     @property
     def name(self) -> str:

@@ -1,6 +1,7 @@
 """The label behind a Dim: its size, and the token that stands for it in a captured graph."""
 
 import operator
+import weakref
 from typing import Any
 
 import torch
@@ -33,18 +34,21 @@ class Variable:
     _is_fixed = False
     # Whether it was worked out from the sizes of other dims, when an axis was split among them.
     is_inferred = False
+    # Whether it belongs to a graph with markers that is being traced, and not run.
+    is_being_traced = False
+    # Its Dim, which holds it. A strong reference would make a cycle.
+    dim: "weakref.ref[Any] | None" = None
     _token: torch.Tensor | None = None
     _traced_size: Size = None
 
-    def __init__(self, name: str, dim: Any) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
-        self.dim = dim
 
     def __repr__(self) -> str:
         return self.name
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_token": None, "_traced_size": None}
+        return vars(self) | {"dim": None, "_token": None, "_traced_size": None}
 
     @property
     def is_bound(self) -> bool:
@@ -109,10 +113,9 @@ class Variable:
             earlier = graph.findAllNodes("qtensor::dim")
         else:
             earlier = _exporter().graph.find_nodes(op="call_function", target=marker)
-        # The kernel turns off the fuser for the sake of graphs that run, and this one does not yet.
-        can_fuse = torch._C._jit_texpr_fuser_enabled()
         token: torch.Tensor = marker(self.name, len(earlier), static_size(size))
-        torch._C._jit_set_texpr_fuser_enabled(can_fuse)
+        if torch._C._is_tracing():
+            vars(token)["variable"].is_being_traced = True
         retrace_sizes(token, size)
         self._token, self._traced_size = token, size
         return token

@@ -6,7 +6,7 @@ A label is any hashable value that compares plainly. Importing this package defi
 from .axes import Label, LabelError, Labels, infer_sizes, joint_sizes, regrouped, union, wrap_axis
 from .capture import is_capturing, static_shape, static_size
 from .markers import align, dot, name, regroup
-from .product import Product, before_write
+from .product import Product, snapshot
 
 __all__ = [
     "Label",
@@ -14,7 +14,6 @@ __all__ = [
     "Labels",
     "Product",
     "align",
-    "before_write",
     "dot",
     "infer_sizes",
     "is_capturing",
@@ -22,6 +21,7 @@ __all__ = [
     "name",
     "regroup",
     "regrouped",
+    "snapshot",
     "static_shape",
     "static_size",
     "union",

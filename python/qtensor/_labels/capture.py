@@ -5,17 +5,25 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 
 # An int, a SymInt in an export, or the 0-d tensor that stands for a size in a trace.
 type Size = Any
 
 _is_tracing = torch._C._is_tracing
-_is_exporting = torch.compiler.is_exporting
+_FAKE_MODE = torch._C._TorchDispatchModeKey.FAKE
+
+
+def is_exporting() -> bool:
+    """Whether this thread runs `torch.export`. PyTorch's own flag is one for the whole process."""
+    return torch.compiler.is_exporting() and (
+        torch.compiler.is_dynamo_compiling() or torch._C._get_dispatch_mode(_FAKE_MODE) is not None
+    )
 
 
 def is_capturing() -> bool:
-    """Whether `torch.jit.trace` or `torch.export` is recording."""
-    return _is_exporting() or _is_tracing()
+    """Whether `torch.jit.trace` or `torch.export` is recording this thread."""
+    return is_exporting() or _is_tracing()
 
 
 @contextmanager
@@ -30,6 +38,13 @@ def untraced() -> Iterator[None]:
         yield
     finally:
         torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
+
+
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    """Hides its block from the exporter too."""
+    with untraced(), disable_proxy_modes_tracing():
+        yield
 
 
 def static_shape(x: torch.Tensor) -> torch.Size:

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import math
 import operator
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -25,24 +24,19 @@ _BLOCK = 1 << 22
 # A product that grows in a loop is computed whenever it has this many factors and scalings.
 _LONGEST = 8
 
-_pending: "weakref.WeakValueDictionary[int, Product]" = weakref.WeakValueDictionary()
 
-
-def before_write(x: torch.Tensor) -> None:
-    """Gives every pending product its own copy of each factor that a write to `x` could change."""
-    for reference in _pending.valuerefs():
-        if (product := reference()) is not None:
-            product._copy_aliases(x)
+def snapshot(x: torch.Tensor, labels: Labels) -> Factor:
+    """A factor that no later write can change. PyTorch does not see all writes, such as NumPy's."""
+    return x.clone(), labels
 
 
 class Product:
     """The elementwise product of labelled tensors, then multiplied or divided by numbers.
 
-    The caller checks that sizes agree. A factor that is changed without `before_write` makes
-    reading the product an error.
+    The caller checks that sizes agree. A product that is kept needs a `snapshot` of each factor.
     """
 
-    __slots__ = ("__weakref__", "_factors", "_grad", "_scalings", "_versions", "labels")
+    __slots__ = ("_factors", "_grad", "_scalings", "labels")
 
     def __init__(
         self, factors: Sequence[Factor], labels: Labels, scalings: tuple[Scaling, ...] = ()
@@ -53,10 +47,7 @@ class Product:
         self.labels = labels
         self._scalings = scalings
         self._grad = torch.is_grad_enabled()
-        # An inference tensor does not count its changes.
-        self._factors = [(x.clone() if x.is_inference() else x, own) for x, own in factors]
-        self._versions = self._current_versions()
-        _pending[id(self)] = self
+        self._factors = list(factors)
 
     @staticmethod
     def is_worthwhile(lhs_labels: Labels, rhs_labels: Labels) -> bool:
@@ -73,11 +64,9 @@ class Product:
 
     def scaled(self, number: Scalar, divide: bool = False) -> "Product":
         """This product, multiplied or divided by a number, as that is now."""
-        # In a trace an int64 tensor may stand for a run-time size, which has no copy.
-        if isinstance(number, torch.Tensor) and not (
-            torch._C._is_tracing() and number.dtype == torch.int64
-        ):
-            number = number.clone()
+        if isinstance(number, torch.Tensor):
+            # In a trace an int64 tensor may stand for a run-time size, which has arithmetic alone.
+            number = number * 1 if number.dtype == torch.int64 else number.clone()
         scaling = (operator.truediv if divide else operator.mul, number)
         return Product(self.factors(), self.labels, (*self.scalings(), scaling))
 
@@ -192,28 +181,10 @@ class Product:
         numbers = [x for _, x in self._scalings if isinstance(x, torch.Tensor)]
         return [x for x, _ in self._factors] + numbers
 
-    def _current_versions(self) -> list[int]:
-        return [0 if x.is_inference() else x._version for x in self._tensors()]
-
     def _checked_factors(self) -> list[Factor]:
         if not is_outside_forward():
             check_custom_functions()
-        if self._versions != self._current_versions():
-            raise RuntimeError(
-                "a factor of this product was changed in place after the multiplication, which "
-                "is put off until the product is read; clone the factor or the product first"
-            )
         return self._factors
-
-    def _copy_aliases(self, written: torch.Tensor) -> None:
-        if self._versions != self._current_versions():
-            return
-        is_alias = torch._C._is_alias_of  # type: ignore[attr-defined]
-        with self._original_mode():
-            self._factors = [
-                (x.clone() if is_alias(x, written) else x, own) for x, own in self._factors
-            ]
-        self._versions = self._current_versions()
 
 
 @contextlib.contextmanager

@@ -5,9 +5,9 @@ Each method of `NamedTensor` is also a function here, as in `named.softmax(x, "k
 
 import torch
 
-from . import nn
+from . import distributions, nn
 from ._base import Method
-from ._functions import cat, constructor, dot, function_form, stack, tensor, where
+from ._functions import assert_match, cat, constructor, dot, function_form, stack, tensor, where
 from ._names import AxisError, UnsupportedMethodError
 from ._tensor import NamedTensor
 
@@ -24,7 +24,9 @@ __all__ = [
     "AxisError",
     "NamedTensor",
     "arange",
+    "assert_match",
     "cat",
+    "distributions",
     "dot",
     "empty",
     "full",

@@ -39,7 +39,7 @@ class Assignment(Indexing):
     def masked_fill_(self, mask: Base, value: Any) -> Self:
         """Where `mask` is set, writes a scalar, or the element of `value` at the same place."""
         selected, source = self._fit_mask(mask), self._fit(value)
-        x = self._writable()
+        x = self._tensor
         if isinstance(value, Base):
             x.copy_(torch.where(selected, source.to(x.dtype), x))
         else:
@@ -56,14 +56,14 @@ class Assignment(Indexing):
             elements = source.values
         else:
             elements = self._fit(source).expand_as(self._tensor)
-        self._writable().masked_scatter_(selected, elements.to(self._tensor.dtype))
+        self._tensor.masked_scatter_(selected, elements.to(self._tensor.dtype))
         return self
 
     def index_fill_(self, dim: str, index: Base, value: Any) -> Self:
         """Writes a scalar or a tensor to what `index_select(dim, index)` reads."""
         if isinstance(value, Base):
             return self.index_copy_(dim, index, value)
-        self._writable().index_fill_(self._axis(dim), flat_indices(index), check_scalar(value))
+        self._tensor.index_fill_(self._axis(dim), flat_indices(index), check_scalar(value))
         return self
 
     def index_copy_(self, dim: str, index: Base, source: Base) -> Self:
@@ -72,7 +72,7 @@ class Assignment(Indexing):
         rows = self._source(source, self._looked_up(dim, index), dim, index)
         count = len(index._names)
         rows = rows.flatten(axis, axis + count - 1) if count else rows.unsqueeze(axis)
-        self._writable().index_copy_(axis, flat, rows)
+        self._tensor.index_copy_(axis, flat, rows)
         return self
 
     def scatter_(self, dim: str, index: Base, src: Any, index_dim: str) -> Self:
@@ -82,7 +82,7 @@ class Assignment(Indexing):
             src = self._source(src, names, dim, index)
         elif isinstance(check_scalar(src), torch.Tensor):
             src = src.to(self._tensor.dtype).expand_as(indices)
-        self._writable().scatter_(self._axis(dim), indices, src)
+        self._tensor.scatter_(self._axis(dim), indices, src)
         return self
 
     def _source(self, source: Base, names: Names, dim: str, index: Base) -> torch.Tensor:

@@ -192,14 +192,9 @@ class Base(Labelled):
         check_sizes(self._labelled(), operand._labelled())
         return operand._aligned(self._names)
 
-    def _writable(self) -> torch.Tensor:
-        _labels.before_write(self._tensor)
-        return self._tensor
-
 
 def release(tensor: torch.Tensor) -> torch.Tensor:
-    """Hands a tensor to positional code, which knows no names and may write to it."""
-    _labels.before_write(tensor)
+    """Hands a tensor to positional code, which knows no names."""
     return _labels.name(tensor, (None,) * tensor.dim())
 
 

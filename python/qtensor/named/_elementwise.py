@@ -41,6 +41,10 @@ class Elementwise(Base):
         targets: list[Any] = [own._tensor if isinstance(own, Base) else own for own in args]
         return self._new(self._tensor.to(*targets, **kwargs), self._names)
 
+    def type_as(self, other: Base | torch.Tensor) -> Self:
+        """Converts to the dtype and the device of another tensor."""
+        return self.to(other.device, other.dtype)
+
     def __mul__(self, other: Any) -> Self:
         """A product that could be a matmul is put off, in case it is summed."""
         if isinstance(self._data, Product) and (number := _as_scaling(other)) is not None:
@@ -88,7 +92,7 @@ def _as_scaling(value: Any) -> Any:
 def _factors(x: Base) -> tuple[list[Any], tuple[Any, ...]]:
     if isinstance(x._data, Product):
         return x._data.factors(), x._data.scalings()
-    return [(x._data, x._names)], ()
+    return [_labels.snapshot(x._data, x._names)], ()
 
 
 def _unary(name: str) -> Method:
@@ -115,7 +119,7 @@ def _in_place(name: str) -> Method:
         """`torch.Tensor.{}`. An operand may have only names that this tensor has."""
         operands = [self._fit(own) for own in args]
         keywords = {key: self._fit(own) for key, own in kwargs.items()}
-        getattr(self._writable(), name)(*operands, **keywords)
+        getattr(self._tensor, name)(*operands, **keywords)
         return self
 
     return method

@@ -30,6 +30,11 @@ def tensor(data: Any, names: NameOrNames, **options: Any) -> NamedTensor:
     return NamedTensor(data.detach().requires_grad_() if requires_grad else data, names)
 
 
+def assert_match(*tensors: NamedTensor) -> None:
+    """Checks that the names which these tensors share have equal sizes."""
+    check_sizes(*[check_named(x)._labelled() for x in tensors])
+
+
 def constructor(make: Method) -> Callable[..., NamedTensor]:
     def construct(*args: Any, names: NameOrNames, **kwargs: Any) -> NamedTensor:
         return NamedTensor(make(*args, **kwargs), names)

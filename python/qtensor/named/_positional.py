@@ -6,7 +6,8 @@ from typing import Any, Self
 import torch
 
 from .. import _labels
-from ._base import Base, Method, add_methods, broadcast, check_named, release
+from .._labels.capture import unrecorded
+from ._base import Base, Method, add_methods, check_named, check_sizes
 from ._names import AxisError, NameOrNames, Names, as_names
 
 _QUERIES = """dim numel is_contiguous is_floating_point is_pinned storage storage_offset stride
@@ -36,7 +37,11 @@ class Positional(Base):
         return self._apply([function], dim, renames, added=added)
 
     def op2(self, other: Base, function: Method, /, dim: str | None = None, **renames: str) -> Self:
-        """As `op`, for a function of two tensors, which are aligned to broadcast by name."""
+        """As `op`, for a function of two tensors, which are aligned to broadcast by name.
+
+        A function that cannot take them so, such as a matmul, gets both as they are. The result
+        then has the names of this tensor alone.
+        """
         return self.reduce2(other, function, (), dim, **renames)
 
     def reduce2(
@@ -49,13 +54,32 @@ class Positional(Base):
         **renames: str,
     ) -> Self:
         """As `op2`, for a function that removes the axes `dropped`."""
-        names = broadcast(self, check_named(other))[1]
-        left, right = (_labels.align(x._tensor, x._names, names) for x in (self, other))
+        check_sizes(self._labelled(), check_named(other)._labelled())
 
-        def call(x: torch.Tensor, **keywords: int) -> Any:
-            return function(x, release(right), **keywords)
+        def apply(left: Positional, right: Base) -> Any:
+            def call(x: torch.Tensor, **keywords: int) -> Any:
+                return function(x, right.values, **keywords)
 
-        return self._new(left, names, other)._apply([call], dim, renames, dropped=dropped)
+            return left._apply([call], dim, renames, dropped=dropped)
+
+        def apply_aligned(left: Positional, right: Base) -> Any:
+            names = _labels.union(left._names, right._names)
+            first, second = (_labels.align(x._tensor, x._names, names) for x in (left, right))
+            return apply(left._new(first, names, right), right._new(second, names))
+
+        result: Self
+        try:
+            if _labels.is_capturing():
+                # An op that fails would break the graph, so the first attempt is made outside it.
+                operands = [(x._tensor, x._names, x._hidden) for x in (self, other)]
+                with unrecorded():
+                    apply_aligned(*(self._of(x.clone(), *names) for x, *names in operands))
+            result = apply_aligned(self, other)
+        except (RuntimeError, ValueError, IndexError):
+            if self._names == other._names:
+                raise
+            result = apply(self, other)
+        return result
 
     def backward(self, gradient: Any = None, *args: Any, **kwargs: Any) -> None:
         """`torch.Tensor.backward`. The gradient may be named, with its axes in any order."""

@@ -81,6 +81,11 @@ class Embedding(nn.Embedding):
         self._roles, self._added = (dim_index,), name_embedding
         return self
 
+    def augment(self, name: str) -> Self:
+        """Appends the axis `name`."""
+        self._added = name
+        return self
+
     def forward(self, input: Any) -> Any:
         return check_named(input).transpose(*self._roles).augment(super().forward, self._added)
 
