@@ -8,7 +8,8 @@ from torch import nn
 import qtensor as qt
 from qtensor import QTensor
 from support.ir import result_claims
-from support.running import batched, trace
+from support.quantlib_forms import Tqt, Weighted, declare_eps
+from support.running import batched, capture, trace
 
 pytestmark = pytest.mark.filterwarnings(
     "error::qtensor.EpsWarning", "error::qtensor.CompileWarning"
@@ -60,6 +61,7 @@ def test_ranges_are_as_narrow_as_can_be_proved(layer):
     integer = fast.mlir("integer")
     (contraction,) = [line for line in integer.splitlines() if "qtensor.contract" in line]
     assert contraction.count("i8") == 2
+    assert all(row.is_integer for row in fast.report().rows)
 
 
 def test_construction_assignment_and_reading_in_the_model():
@@ -112,11 +114,55 @@ def test_hooks_run_in_a_trace_and_stop_an_export():
         QTensor.unhookMethod("tanh")
 
 
-def test_values_off_the_grid_are_a_warning():
-    with pytest.warns(qt.CompileWarning, match="the compiled model rounds them") as caught:
-        fast = qt.compile(F.relu, (QTensor([0.3, 1.0], 0.5),), target="reference")
-    assert caught[0].filename == __file__
-    assert fast(torch.tensor([0.3, 1.0])).tolist() == [0.5, 1]
+def test_an_example_off_the_grid_is_compiled_without_its_eps():
+    x = QTensor([0.3, 1.0], 0.5)
+    for model in (F.relu, lambda y: y.maximum(x), torch.export.export(nn.ReLU(), (x,))):
+        with pytest.warns(qt.CompileWarning, match="compiled without that eps") as caught:
+            fast = qt.compile(model, (x,), target="reference")
+        assert caught[0].filename == __file__
+        assert torch.equal(fast(x), x)
+
+
+@pytest.mark.parametrize("route", ["live", "traced", "exported"])
+def test_each_call_checks_the_grid_and_the_eps(layer, route, tmp_path):
+    x = on_grid(0.3, 2, 4)
+    model = torch.export.export(layer, (x,)) if route == "exported" else capture(layer, route, x)
+    qt.compile(model, (x,), strict=True).save(tmp_path / "layer.qtm")
+    fast = qt.load(tmp_path / "layer.qtm")
+    other = on_grid(0.3, 2, 4)
+    for given in (other, plain(other), other.numpy()):
+        torch.testing.assert_close(torch.as_tensor(fast(given)), plain(layer(other)))
+    for value in (0.303, 0.3 * 2**23, float("inf"), float("nan")):
+        wrong = plain(x).clone()
+        wrong[1, 2] = value
+        with pytest.raises(ValueError, match="not its eps times a whole number"):
+            fast(wrong)
+    with pytest.raises(ValueError, match=r"input 0 was compiled for the eps 0\.3.*, but has 0\.6"):
+        fast(x * 2)
+
+
+def test_an_eps_that_the_model_sets_is_checked():
+    def model(x):
+        y = QTensor(x, ROWS) + 2
+        y.eps = 2
+        return y
+
+    x = torch.full((3, 2), 4.0)
+    fast = qt.compile(model, (x,), strict=True, target="reference")
+    assert torch.equal(fast(-x), 2 - x)
+    for offset in (0.1, torch.tensor([[0.5], [0], [0]])):
+        with pytest.raises(ValueError, match="not its eps times a whole number"):
+            fast(x + offset)
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_layers_that_set_their_own_eps(has_bias):
+    conv = Weighted(Tqt, 8, 4, 3, 3, 3)
+    conv.bias.data *= has_bias
+    model = declare_eps(nn.Sequential(Tqt.signed(8, 2.0), conv))
+    example, x = on_grid(0.125, 4, 3, 5, 5), on_grid(0.125, 4, 3, 5, 5)
+    fast = qt.compile(model, (example,), strict=True, target="reference")
+    torch.testing.assert_close(fast(x), plain(model(x)))
 
 
 def test_an_eps_that_depends_on_an_input_is_not_baked_in():

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 import qtensor as qt
 from qtensor import QTensor
+from support.quantlib_forms import Pact, Tqt, Weighted, declare_eps
 
 pytestmark = pytest.mark.filterwarnings("error::qtensor.EpsWarning")
 
@@ -170,6 +171,86 @@ def test_a_write_through_a_plain_view_is_seen():
     x.as_subclass(torch.Tensor)[0] += 0.3
     with loses("through another view"):
         assert x.relu().eps is None
+
+
+def update_mean(x, mean):
+    with loses("eps is lost in batch_norm"):
+        F.batch_norm(torch.full((2, 4), mean), x[0], torch.ones(4), training=True, momentum=1.0)
+
+
+UNCOUNTED_WRITES = {
+    "numpy": lambda x, step: x[1].numpy().__iadd__(step),
+    "asarray": lambda x, step: np.asarray(x.detach()).__iadd__(step),
+    "dlpack": lambda x, step: torch.from_dlpack(x).add_(step),
+    "plain data": lambda x, step: x.as_subclass(torch.Tensor).data.add_(step),
+    "storage": lambda x, step: torch.empty(0).set_(x.untyped_storage()).add_(step),
+    "batch norm": update_mean,
+}
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("name", UNCOUNTED_WRITES)
+def test_writes_that_pytorch_does_not_count(name, mode):
+    with mode():
+        x = on_grid(0.5)
+        view = x.T
+        UNCOUNTED_WRITES[name](x, 1.5)
+        assert (x.eps, view.eps) == (0.5, 0.5)
+        UNCOUNTED_WRITES[name](x, 0.01)
+        for tensor in (x, view):
+            with loses("through another view"):
+                assert (tensor * 2).eps is None
+
+
+def test_reading_through_numpy_keeps_an_eps_that_was_taken_on_trust():
+    x = QTensor([0.3, 1.0], 0.5)
+    array = x.numpy()
+    assert (x.eps, x[:1].eps) == (0.5, 0.5)
+    x.eps = 0.1
+    array[1] = 0.25
+    with loses("through another view"):
+        assert x.eps is None
+
+
+@pytest.mark.parametrize("kind", [Pact, Tqt])
+@pytest.mark.parametrize("batch", [(), (1,), (2,), (4,)])
+def test_layers_that_set_their_own_eps(kind, batch):
+    conv, linear = Weighted(kind, 8, 4, 3, 3, 3), Weighted(kind, 8, 5, 2)
+    first, second = kind.signed(8, 2.3), kind.unsigned(8, 1.7)
+    model = declare_eps(nn.Sequential(first, conv, second, linear))
+    x = on_grid(0.013, *batch, 3, 4, 4)
+    assert_eps(model[:2](x), first.step() * conv.quantizer.step().reshape(4, 1, 1))
+    assert_eps(model(x), second.step() * linear.quantizer.step().flatten())
+    assert torch.equal(model(x), model(x.as_subclass(torch.Tensor)))
+
+
+def test_an_eps_for_each_sample_or_filter_stays_so():
+    steps = ROWS.reshape(3, 1, 1, 1)
+    x = on_grid(steps, 3, 3, 2, 2)
+    y = F.conv2d(x, on_grid(1.0, 3, 3, 1, 1))
+    y.eps = y.eps
+    assert_eps(x, steps)
+    assert_eps(y, steps)
+
+
+def test_a_loss_that_nobody_mends_is_reported_at_the_next_use():
+    class Shift(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: (x + 0.3).relu_() * 2)
+
+    x = on_grid(0.5)
+    for lose in (Shift.apply, lambda x: F.linear(x, torch.randn(2, 4))):
+        for use in (torch.relu, lambda y: y.eps):
+            y = lose(x)
+            with loses(r"eps is lost in (add|linear)") as caught:
+                use(y)
+            assert [own.filename for own in caught] == [__file__]
+            assert y.eps is None
+
+
+def test_collating_in_a_worker():
+    samples = [on_grid(0.5, 4)] * 2
+    (batch,) = torch.utils.data.DataLoader(samples, batch_size=2, num_workers=1)
+    assert_eps(batch, 0.5)
 
 
 def test_gradients_are_those_of_plain_tensors():

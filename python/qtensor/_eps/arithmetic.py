@@ -157,6 +157,8 @@ def _extremum(call: Call, input: Any, other: Any) -> Steps:
 def _where(call: Call, condition: Any, input: Any, other: Any) -> Steps:
     if isinstance(input, Operand) or isinstance(other, Operand):
         return join([input, other])
+    if values_of(input).size > 1 or values_of(other).size > 1:
+        raise Lost("an operand has no eps")
     # A choice between two numbers is how a model spells a quantizer of one bit.
     values = np.abs(np.append(values_of(input), values_of(other)))
     steps = ONE if is_on_grid(values, ONE) else np.asarray(values[values != 0].min())
@@ -208,7 +210,7 @@ def _converted(input: Any, result: torch.Tensor) -> Steps:
     return steps
 
 
-@law("empty_like rand_like randn_like new_empty new_empty_strided")
+@law("empty_like rand_like randn_like randint_like new_empty new_empty_strided Tensor.new")
 def _unrelated(call: Call, *_: Any, **__: Any) -> None:
     return None
 

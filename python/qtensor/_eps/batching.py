@@ -11,7 +11,10 @@ from .steps import Steps, compact, with_rank
 
 
 def _spread(x: object) -> Steps | None:
-    if not isinstance(x, Carrier) or (steps := x._get_steps()) is None:
+    if not isinstance(x, Carrier):
+        return None
+    x._report_pending_loss()
+    if (steps := x._get_steps()) is None:
         return None
     return with_rank(compact(steps), x.ndim)
 
@@ -32,7 +35,10 @@ def add_batch_dim(x: torch.Tensor, axis: int, level: int) -> torch.Tensor:
 
 def remove_batch_dim(x: torch.Tensor, level: int, size: int) -> torch.Tensor:
     outer = functorch._remove_batch_dim(x, level, size, 0)
-    return x._adopt(outer, x._get_steps()) if isinstance(x, Carrier) else outer
+    if not isinstance(x, Carrier):
+        return outer
+    x._report_pending_loss()
+    return x._adopt(outer, x._get_steps())
 
 
 def stack_rounds(results: Sequence[torch.Tensor]) -> torch.Tensor:

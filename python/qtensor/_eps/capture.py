@@ -1,7 +1,8 @@
 """Takes eps into a captured graph.
 
 The IR has no eps without a range, so one is declared as a quantizer with the widest codes, which
-leaves values on the grid alone. The compiler narrows those to what it can prove.
+leaves values on the grid alone. The compiler narrows those to what it can prove. So that the
+quantizer never changes a value, constants are checked now, and anything else at each call.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,13 +11,12 @@ from typing import Any
 import torch
 
 from .._errors import CompileError, CompileWarning
-from .._labels.capture import static_shape, untraced
-from . import hooks
+from .._labels.capture import is_exporting, static_shape, untraced
+from . import grid_checks, hooks
 from .carrier import Aliases, Carrier, as_plain, warn
+from .grid_checks import MAX_CODE
 from .steps import Steps, compact
 
-# `QuantizerAttr::kMaxCode`.
-_MAX_CODE = 2**22
 _ATEN = torch.ops.aten
 _INPUT, _STATE = ("prim::Param",), ("prim::TracedAttr", "prim::Constant")
 _READS_SHAPE = ("aten::size", "aten::numel", "aten::zeros_like", "aten::ones_like")
@@ -58,18 +58,28 @@ def find_quantizer(rank: int, eps: torch.Tensor) -> tuple[Any, tuple[Any, ...]]:
     op = _ATEN.fake_quantize_per_tensor_affine.tensor_qparams
     if axes:
         op = _ATEN.fake_quantize_per_channel_affine.default
-    return op, (scales, zeros, *axes, -_MAX_CODE, _MAX_CODE)
+    return op, (scales, zeros, *axes, -MAX_CODE, MAX_CODE)
 
 
-def declare(x: torch.Tensor, eps: torch.Tensor) -> torch.Tensor:
+def _lies_on_grid(example: torch.Tensor, eps: torch.Tensor, warns: bool) -> bool:
+    if is_exporting() or grid_checks.holds(example, eps):
+        return True
+    if warns:
+        warn(f"{grid_checks.MESSAGE}; it is compiled without that eps", CompileWarning)
+    return False
+
+
+def declare(x: torch.Tensor, eps: torch.Tensor, warns: bool = True) -> torch.Tensor:
     """Returns a plain copy of `x`, which has that eps in the graph. Integers have eps 1 there."""
     with as_plain():
         if not x.is_floating_point():
             return x.clone()
         op, arguments = find_quantizer(x.ndim, eps)
+        if not _lies_on_grid(x, eps, warns):
+            return x.clone()
+        if is_exporting() or depends_on_inputs(x):
+            grid_checks.record(x, eps)
         declared: torch.Tensor = op(x, *arguments)
-        if type(declared) is torch.Tensor:
-            _check_promise(x, declared, eps)
     return declared
 
 
@@ -80,19 +90,13 @@ def declare_in_program(source: object, value: Any, run_op: Callable[..., Any]) -
     check_no_hooks()
     if (steps := source._get_steps()) is None:
         return value
-    op, arguments = find_quantizer(source.ndim, to_scales(steps, "cpu"))
+    eps = to_scales(steps, "cpu")
+    op, arguments = find_quantizer(source.ndim, eps)
+    if not _lies_on_grid(source, eps.to(source.device), warns=True):
+        return value
+    if not isinstance(value, torch.Tensor):
+        grid_checks.record_in_program(value, eps, run_op)
     return run_op(op, value, *arguments)
-
-
-def _check_promise(x: torch.Tensor, declared: torch.Tensor, eps: torch.Tensor) -> None:
-    with untraced():
-        is_broken = bool(((declared - x).abs() > eps / 8).any())
-    if is_broken:
-        warn(
-            "a QTensor holds values that are not its eps times a whole number of at most 23 bits; "
-            "the compiled model rounds them to those",
-            CompileWarning,
-        )
 
 
 def is_state(x: torch.Tensor) -> bool:

@@ -12,6 +12,7 @@ from .steps import (
     ONE,
     Lost,
     Operand,
+    PlainWeights,
     Steps,
     axes_of,
     divide,
@@ -21,7 +22,7 @@ from .steps import (
     spread,
     values_of,
 )
-from .table import Call, law
+from .table import Call, Function, find_law, law
 
 _MAX_WHOLE_WEIGHT = 2**15
 
@@ -128,7 +129,7 @@ def _factor(x: Any) -> Steps:
         return spread(x)
     values = values_of(x)
     if not is_on_grid(values, ONE) or (np.abs(values) > _MAX_WHOLE_WEIGHT).any():
-        raise Lost("an operand has no eps")
+        raise PlainWeights("an operand has no eps")
     return np.ones((1,) * values.ndim)
 
 
@@ -232,6 +233,12 @@ def _convolve(
     elif bias is not None:
         bias = values_of(bias).reshape(-1, *ones)
     return _with_bias(call, steps, bias)
+
+
+def find_channel_axis(func: Function) -> int | None:
+    """Returns the axis of a convolution's channels, from the end, and None for any other op."""
+    is_convolution = find_law(func) in (_conv, _conv_transpose)
+    return _window_axes(Call(func, []))[0] - 1 if is_convolution else None
 
 
 @law(_each_rank("conv{}d"))

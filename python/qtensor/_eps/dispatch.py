@@ -11,9 +11,11 @@ import numpy as np
 import torch
 
 from .._labels.capture import untraced
+from .._labels.gradients import is_outside_forward, running_functions
 from . import capture
-from .carrier import Carrier, as_plain, warn_of_loss
-from .steps import ONE, Lost, Operand, Steps, compact
+from .carrier import Carrier, Loss, as_plain, reports_losses
+from .contractions import find_channel_axis
+from .steps import ONE, Lost, Operand, PlainWeights, Steps, compact
 from .table import Call, Function, find_functions, find_law
 
 type Keywords = dict[str, Any]
@@ -22,10 +24,19 @@ type Keywords = dict[str, Any]
 _UNTRACKED = frozenset(
     find_functions(
         """Tensor.size Tensor.dim Tensor.stride Tensor.storage_offset numel Tensor.nelement
-        Tensor.requires_grad_ Tensor.detach_ Tensor.share_memory_ zeros_like ones_like full_like
+        Tensor.requires_grad_ Tensor.detach_ zeros_like ones_like full_like
         new_zeros new_ones new_full new_tensor Tensor.__repr__"""
     )
 )
+# These hand out the memory of a tensor.
+_EXPOSING = frozenset(
+    find_functions(
+        """Tensor.numpy Tensor.__array__ Tensor.__dlpack__ Tensor.data_ptr Tensor.storage
+        Tensor.untyped_storage Tensor.share_memory_"""
+    )
+) | {vars(torch.Tensor)["__cuda_array_interface__"].__get__}
+# These update the statistics that they are given, and PyTorch does not count that as a write.
+_KEEPS_STATISTICS = re.compile(r"batch_norm|instance_norm|moving_avg_obs")
 # Code that runs inside these, such as a checkpoint's, must see QTensors as such.
 _REENTRANT = frozenset({torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad})
 _SET_DATA = torch.Tensor.data.__set__  # type: ignore[attr-defined]
@@ -78,25 +89,23 @@ def _find_written(name: str, args: Sequence[Any], kwargs: Keywords) -> list[torc
     return []
 
 
-def _apply_law(call: Call, args: Sequence[Any], kwargs: Keywords) -> tuple[list[Steps], str]:
-    """Returns the steps of the first results, or else why they are lost."""
+def _apply_law(call: Call, args: Sequence[Any], kwargs: Keywords) -> list[Steps]:
+    """Returns the steps of the first results, or raises `Lost`."""
     if (law := find_law(call.func)) is None:
-        return [], "it has no eps law"
+        raise Lost("it has no eps law")
     options = {_KEYWORD_ALIASES.get(key, key): own for key, own in kwargs.items() if key != "out"}
     try:
         with untraced(), np.errstate(all="ignore"):
             outcome = law(call, *args, **options)
-    except Lost as lost:
-        return [], str(lost)
     except (TypeError, ValueError):
         # PyTorch has accepted the arguments, so this is an overload that the law does not know.
-        return [], "it has no eps law for these arguments"
+        raise Lost("it has no eps law for these arguments") from None
     outcomes = outcome if isinstance(outcome, list) else [] if outcome is None else [outcome]
     found = [compact(np.asarray(own)) for own in outcomes]
     limits = torch.finfo(torch.promote_types(call.results[0].dtype, torch.float32))
     if not all(limits.tiny <= own.min() and own.max() <= limits.max for own in found):
-        return [], f"the step is beyond the range of {limits.dtype}"
-    return found, ""
+        raise Lost(f"the step is beyond the range of {limits.dtype}")
+    return found
 
 
 def _assign_data(target: torch.Tensor, source: torch.Tensor) -> None:
@@ -110,8 +119,10 @@ def _assign_data(target: torch.Tensor, source: torch.Tensor) -> None:
         target._aliases = None
     if isinstance(source, Carrier):
         source._share_memory_with(target)
-    elif had_eps:
-        warn_of_loss("eps is lost: the new data is a plain tensor")
+        return
+    target._expose()
+    if had_eps:
+        Loss.here("eps is lost: the new data is a plain tensor").warn()
 
 
 def _link(result: Carrier, given: Sequence[torch.Tensor]) -> None:
@@ -120,6 +131,22 @@ def _link(result: Carrier, given: Sequence[torch.Tensor]) -> None:
         if isinstance(source, Carrier) and is_alias(source, result):
             source._share_memory_with(result)
             return
+    if any(is_alias(source, result) for source in given):
+        result._expose()
+
+
+def _is_in_custom_function() -> bool:
+    return not is_outside_forward() and any(running_functions())
+
+
+def _report(loss: Loss, results: Sequence[torch.Tensor], may_wait: bool) -> None:
+    """Warns of a loss, or leaves it on the results, in case the user is about to set their eps."""
+    carriers = [x for x in results if isinstance(x, Carrier) and x._steps is None]
+    if not may_wait:
+        loss.warn()
+    elif reports_losses():
+        for result in carriers:
+            result._pending_loss = loss
 
 
 def _run_tracked(
@@ -129,9 +156,14 @@ def _run_tracked(
     if torch._C._is_tracing():
         args, kwargs = _map(lambda x: capture.prepare(x, written), (tuple(args), kwargs))
     given = list(_tensors_in([*args, *kwargs.values()]))
+    carriers = [x for x in given if isinstance(x, Carrier)]
     operands = _map(_to_operand, (tuple(args), kwargs))
-    reals = [own for own in given if isinstance(own, Carrier) and not _is_whole(own)]
-    had_eps = any(own._steps is not None for own in reals)
+    reals = [x for x in carriers if not _is_whole(x)]
+    had_eps = any(x._steps is not None for x in reals)
+    if _KEEPS_STATISTICS.search(name):
+        for x in carriers:
+            if x is not given[0]:
+                x._expose()
 
     with ExitStack() as writes:
         for target in written:
@@ -143,20 +175,35 @@ def _run_tracked(
         if not written and (not any(is_new) or results[0].is_quantized):
             return returned
 
-        found, loss = _apply_law(Call(func, results), *operands)
+        # A custom Function counts as one op, so only a loss that reaches its result matters.
+        is_inner = _is_in_custom_function()
+        for x in () if is_inner else carriers:
+            x._report_pending_loss()
+        inherited = next((x._pending_loss for x in carriers if x._pending_loss), None)
+        try:
+            found, reason, may_wait = _apply_law(Call(func, results), *operands), "", is_inner
+        except Lost as lost:
+            found, reason, may_wait = [], str(lost), is_inner or isinstance(lost, PlainWeights)
         for result, is_own, steps in itertools.zip_longest(results, is_new, found):
             if _is_whole(result) and (steps is None or reals):
                 steps = ONE
             steps = None if result.dtype == torch.bool else steps
             if is_own:
-                _link(cls._adopt(result, steps), given)
+                carrier = cls._adopt(result, steps)
+                carrier._channel_axis = find_channel_axis(func)
+                _link(carrier, given)
             elif written and isinstance(result, Carrier):
                 result._set_steps(steps)
-            elif written and name != "copy_":
-                loss = loss or "it writes to a plain tensor"
+            elif written and name in ("copy_", "__setitem__"):
+                # Storing values in a plain tensor is how eps is dropped on purpose.
+                reason = ""
+            elif written:
+                reason = reason or "it writes to a plain tensor"
 
-    if loss and had_eps and not _is_whole(results[0]):
-        warn_of_loss(f"eps is lost in {name.strip('_')}: {loss}")
+    if reason and had_eps and not _is_whole(results[0]):
+        _report(Loss.here(f"eps is lost in {name.strip('_')}: {reason}"), results, may_wait)
+    elif inherited:
+        _report(inherited, results, may_wait=True)
     return returned
 
 
@@ -177,6 +224,9 @@ def run(
     with as_plain():
         if func == _SET_DATA:
             return _assign_data(*args)
+        if func in _EXPOSING:
+            args[0]._expose()
+            return func(*args, **kwargs)
         if (name := _name_of(func)) is None:
             return func(*args, **kwargs)
         return _run_tracked(cls, func, name, args, kwargs)

@@ -24,6 +24,10 @@ class Lost(Exception):
     """A result lies on no known grid. The message says why."""
 
 
+class PlainWeights(Lost):
+    """A layer has plain weights, whose grid its own code may know."""
+
+
 @dataclass(frozen=True, slots=True)
 class Operand:
     """A QTensor, as it was before an op. To the laws, any other tensor or number is a constant."""
@@ -103,6 +107,16 @@ def is_on_grid(values: Steps, steps: Steps) -> bool:
         whole = np.rint(counts)
         slack = np.minimum(_FEW_ULPS * np.abs(whole), _MAX_DISTANCE)
         return bool((np.abs(counts - whole) <= slack).all())
+
+
+def measure_distance(x: torch.Tensor, steps: Steps) -> float:
+    """Returns how many steps from the grid an element lies at most, beyond its dtype's rounding."""
+    if not x.numel() or x.is_meta or not x.is_floating_point() or not torch._C._has_storage(x):
+        return 0
+    counts = x.detach().double() / torch.tensor(steps, device=x.device)
+    rounding = max(_FEW_ULPS, torch.finfo(x.dtype).eps) * counts.abs()
+    distances = (counts - counts.round()).abs() - rounding
+    return max(0, float(distances.nan_to_num(1).max()))
 
 
 def agree(first: Steps, second: Steps, operands: Iterable[Operand]) -> bool:

@@ -8,11 +8,31 @@ import numpy as np
 import torch
 
 from .._labels import is_capturing
-from .._labels.capture import static_shape, untraced
+from .._labels.capture import is_exporting, static_shape, untraced
 from . import capture, dispatch, hooks
 from .carrier import Carrier, as_plain
 from .steps import Lost, Steps, are_equal, values_of
 from .table import Function
+
+
+def _broadcasts(steps: Steps, shape: Sequence[int]) -> bool:
+    sizes = zip(reversed(steps.shape), reversed(shape), strict=False)
+    return steps.ndim <= len(shape) and all(count in (1, size) for count, size in sizes)
+
+
+def _lay_along_channels(steps: Steps, x: torch.Tensor) -> Steps:
+    """Reads steps in the shape of a convolution's weight, [C, 1, 1, 1], as those of its result."""
+    shape = static_shape(x)
+    if steps.ndim < 3 or steps.size != len(steps):
+        return steps
+    by_channel = steps.squeeze(-1)
+    if not _broadcasts(steps, shape):
+        return by_channel if _broadcasts(by_channel, shape) else steps
+    # With as many samples as channels, only the origin of the tensor tells which are meant.
+    if isinstance(x, Carrier) and x._channel_axis == -by_channel.ndim:
+        is_ambiguous = _broadcasts(by_channel, shape) and not are_equal(steps, x._steps)
+        return by_channel if is_ambiguous else steps
+    return steps
 
 
 def _to_steps(eps: Any, x: torch.Tensor) -> Steps:
@@ -25,19 +45,22 @@ def _to_steps(eps: Any, x: torch.Tensor) -> Steps:
         raise TypeError(f"eps must be a real number or a tensor of those, but is {eps!r}") from None
     if not (np.isfinite(steps) & (steps > 0)).all():
         raise ValueError(f"eps must be positive and finite, but is {steps}")
-    shape = static_shape(x)
-    sizes = zip(reversed(steps.shape), reversed(shape), strict=False)
-    if steps.ndim > len(shape) or any(own not in (1, size) for own, size in sizes):
+    steps, shape = _lay_along_channels(steps, x), static_shape(x)
+    if not _broadcasts(steps, shape):
         raise ValueError(
             f"an eps of shape {list(steps.shape)} does not broadcast to the shape {list(shape)}"
         )
     return steps
 
 
-def _declare(x: torch.Tensor, eps: Any) -> torch.Tensor:
+def _declare(x: torch.Tensor, eps: Any, warns: bool = True) -> torch.Tensor:
+    if not isinstance(eps, torch.Tensor):
+        return capture.declare(x, capture.to_scales(_to_steps(eps, x), x.device), warns)
     # A tensor stays in the graph, where the importer refuses one that depends on an input.
-    is_tensor = isinstance(eps, torch.Tensor)
-    return capture.declare(x, eps if is_tensor else capture.to_scales(_to_steps(eps, x), x.device))
+    # An export has no values, so numbers stand in for them.
+    shape = static_shape(eps)
+    steps = _to_steps(np.ones(shape) if is_exporting() else eps, x)
+    return capture.declare(x, eps if steps.shape == shape else eps.squeeze(-1), warns)
 
 
 def _run(cls: type[Carrier], func: Function, types: Any, args: Sequence[Any], kwargs: Any) -> Any:
@@ -57,7 +80,7 @@ class QTensor(Carrier):
         if not isinstance(data, torch.Tensor):
             is_array = isinstance(data, np.ndarray)
             data = torch.tensor(data, dtype=None if is_array else torch.get_default_dtype())
-        if torch.compiler.is_exporting():
+        if is_exporting():
             capture.check_no_hooks()
             return data.clone() if eps is None else _declare(data, eps)
 
@@ -82,6 +105,7 @@ class QTensor(Carrier):
 
         Assigning a number or a tensor stores a copy, and is taken on trust. None clears it.
         """
+        self._report_pending_loss()
         if (steps := self._get_steps()) is None:
             return None
         dtype = torch.promote_types(self.dtype, torch.float32)
@@ -94,7 +118,7 @@ class QTensor(Carrier):
         is_new = steps is not None and not are_equal(steps, self._steps)
         if is_new and torch._C._is_tracing() and not capture.is_state(self):
             with as_plain():
-                self.copy_(_declare(self, eps))
+                self.copy_(_declare(self, eps, warns=False))
         self._set_steps(steps)
 
     @classmethod
@@ -130,6 +154,11 @@ class QTensor(Carrier):
         """Returns the names that cannot be hooked: the class's own, and those that have a hook."""
         return hooks.names()
 
+    def as_subclass(self, cls: type[Any]) -> Any:
+        """A view of another class, which has no eps."""
+        self._expose()
+        return super().as_subclass(cls)
+
     def _detach_plain(self) -> torch.Tensor:
         with as_plain():
             return self.detach()
@@ -147,6 +176,12 @@ class QTensor(Carrier):
 
     def __format__(self, specification: str) -> str:
         return format(self._detach_plain(), specification) if specification else str(self)
+
+    def __copy__(self) -> Self:
+        rebuild, arguments = self.__reduce_ex__(None)
+        twin: Self = rebuild(*arguments)
+        self._share_memory_with(twin)
+        return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         if not self.is_leaf:

@@ -53,8 +53,14 @@ class _Torch(_Library):
         # `__dlpack__` takes several times as long, and refuses a tensor that has a gradient.
         self._to_dlpack = torch.utils.dlpack.to_dlpack
         self._from_numpy: Converter = torch.from_numpy
+        self._is_tracing = torch._C._is_tracing
 
     def export(self, value: Any, label: str) -> object:
+        if self._is_tracing():
+            raise RuntimeError(
+                "a trace cannot follow the call of a compiled model; call the model that it was "
+                "compiled from"
+            )
         if value.is_cuda or not value.is_cpu:
             raise _not_on_host(label, "a GPU" if value.is_cuda else f"the device {value.device}")
         if value.layout is not self._strided:
@@ -65,6 +71,16 @@ class _Torch(_Library):
 
     def converter_like(self, value: Any) -> Converter:
         return self._from_numpy
+
+
+class _QTensor(_Torch):
+    """Handing out its own memory would make each later use of a QTensor check its values."""
+
+    def __init__(self, eps: Any) -> None:
+        super().__init__(sys.modules["torch"])
+
+    def export(self, value: Any, label: str) -> object:
+        return super().export(value._detach_plain(), label)
 
 
 class _TensorFlow(_Library):
@@ -107,6 +123,7 @@ class _Wrapped(_Library):
 # The module and the name of each array type, and its adapter.
 _LIBRARIES: tuple[tuple[str, str, Callable[[Any], _Library]], ...] = (
     ("numpy", "ndarray", _NumPy),
+    ("qtensor._eps", "QTensor", _QTensor),
     ("torch", "Tensor", _Torch),
     ("tensorflow", "Tensor", _TensorFlow),
     ("tensorflow", "Variable", _TensorFlowVariable),

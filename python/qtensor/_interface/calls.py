@@ -24,7 +24,7 @@ class _Binding:
         # These refer to values by number: the arguments, and then the items of each container.
         self._containers: list[tuple[int, tuple[type, ...], list[Any]]] = []
         self._constants: list[tuple[int, object]] = []
-        self._has_names = False
+        self._is_plain = True
         leaves, nodes = [], list(arguments)
         for number, (label, tree) in enumerate(nodes):
             if isinstance(tree, int):
@@ -33,8 +33,8 @@ class _Binding:
             ((kind, contents),) = tree.items()
             if kind == "constant":
                 self._constants.append((number, contents))
-            elif kind == "named":
-                self._has_names = True
+            elif kind in ("named", "eps"):
+                self._is_plain = False
             else:
                 children = dict(contents if kind == "dict" else enumerate(contents))
                 types = (dict,) if kind == "dict" else (tuple, list)
@@ -57,7 +57,7 @@ class _Binding:
         return {label: values[number] for label, number in self._leaves}
 
     def read(self, values: list[Any]) -> dict[str, Any]:
-        if not self._has_names and (leaves := self._read_plain(values.copy())) is not None:
+        if self._is_plain and (leaves := self._read_plain(values.copy())) is not None:
             return leaves
         pairs = zip(self._arguments, values, strict=True)
         found = sorted(leaf for (label, tree), value in pairs for leaf in match(tree, label, value))
@@ -87,8 +87,11 @@ class CallTree:
         while count < len(parameters) and parameters[count] in keywords:
             count += 1
         return cls(
-            [flatten(value, leaves, is_plain) for value in arguments],
-            {key: flatten(value, leaves, is_plain) for key, value in keywords.items()},
+            [flatten(value, leaves, is_plain, keeps_eps=True) for value in arguments],
+            {
+                key: flatten(value, leaves, is_plain, keeps_eps=True)
+                for key, value in keywords.items()
+            },
             list(parameters[:count]),
         )
 

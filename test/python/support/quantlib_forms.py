@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from qtensor import QTensor
 from support.taps import Levels
 
 
@@ -68,6 +69,24 @@ class Weighted(nn.Module):
     def forward(self, x):
         contract = F.linear if self.weight.dim() == 2 else F.conv2d
         return contract(x, self.quantizer(self.weight), self.bias, **self.attributes)
+
+
+def declare_eps(model):
+    """Makes each layer set the eps of a QTensor result. A convolution's has its weight's shape."""
+
+    def declare(layer, inputs, result):
+        if not isinstance(result, QTensor):
+            return
+        if isinstance(layer, Pact):
+            result.eps = layer.step()
+        else:
+            step = layer.quantizer.step()
+            result.eps = (step.flatten() if step.dim() == 2 else step) * inputs[0].eps
+
+    for layer in model.modules():
+        if isinstance(layer, Pact | Weighted):
+            layer.register_forward_hook(declare)
+    return model
 
 
 class _MultiplyAndShift(torch.autograd.Function):
