@@ -1,6 +1,5 @@
 """A live model with dynamic axes is right at every size, or is refused on the line at fault."""
 
-import inspect
 import math
 import warnings
 
@@ -11,6 +10,7 @@ import transformers
 from torch import nn
 
 import qtensor as qt
+from support.lines import marked_line
 from support.running import assert_same_bits
 
 NAMES = ("batch", "length", None)
@@ -23,9 +23,7 @@ def compile_open(model, batch=2, length=5, bound=300):
 
 def at_fault(function, axis):
     """The pattern of an error about `axis`, on the line of `function` that is marked."""
-    lines, first = inspect.getsourcelines(function)
-    (offset,) = (index for index, line in enumerate(lines) if line.endswith("# here\n"))
-    return rf"^\S*test_recapture\.py:{first + offset}: error: .* dynamic ax[ie]s .*'{axis}'"
+    return marked_line(function) + rf"error: .* dynamic ax[ie]s .*'{axis}'"
 
 
 def check_sizes(fast, model, sizes=((1, 1), (1, 7), (3, 1), (4, 4), (8, 130))):
@@ -137,7 +135,16 @@ def test_baked_size_is_an_error_on_its_line(model):
 
 
 def takes_len(x):
-    return x.view(len(x), -1)  # here
+    return x.view(len(x), -1) * len(x[0])
+
+
+def test_len_is_followed():
+    check_sizes(compile_open(takes_len), takes_len)
+    assert "len" not in globals()
+
+
+def takes_the_batch(x):
+    return x.view(int(x.size(0)), -1)  # here
 
 
 @pytest.mark.parametrize(("batch", "length"), [(1, 1), (1, 5), (4, 4), (8, 300), (0, 3)])
@@ -149,8 +156,8 @@ def test_any_example_will_do(model, axis, batch, length):
 
 @pytest.mark.parametrize("size", [1, 4])
 def test_error_names_the_right_one_of_two_equal_axes(size):
-    with pytest.raises(qt.CompileError, match=at_fault(takes_len, "batch")) as refusal:
-        compile_open(takes_len, size, size)
+    with pytest.raises(qt.CompileError, match=at_fault(takes_the_batch, "batch")) as refusal:
+        compile_open(takes_the_batch, size, size)
     assert "length" not in str(refusal.value)
 
 
@@ -189,10 +196,45 @@ def test_sizes_that_change_nothing_pass_in_silence(batch, length):
     check_sizes(fast, only_checks)
 
 
-def test_branch_on_data_is_still_warned_of():
-    with pytest.warns(torch.jit.TracerWarning) as caught:
-        compile_open(lambda x: x if x.isfinite().all() else -x)
-    assert {own.filename for own in caught if own.category is torch.jit.TracerWarning} == {__file__}
+SPECIAL = {77: -1}
+
+
+def looks_a_size_up(x):
+    return x * SPECIAL.get(int(x.size(1)), 1)  # here
+
+
+def test_number_is_tried_at_every_size():
+    with pytest.raises(qt.CompileError, match=at_fault(looks_a_size_up, "length")):
+        compile_open(looks_a_size_up)
+    check_sizes(compile_open(looks_a_size_up, bound=76), looks_a_size_up, [(1, 1), (2, 76)])
+
+
+def test_number_with_too_many_sizes_to_try_is_refused():
+    def model(x):
+        assert int(x.size(1)) >= 0  # here
+        return x
+
+    with pytest.raises(qt.CompileError, match=at_fault(model, "length")):
+        compile_open(model, bound=2**20)
+
+
+def rejects_a_number(x):
+    assert int(x.size(0)) != 5  # here
+    return -x
+
+
+def rejects_a_pair(x):
+    if x.size(0) == 5 and x.size(1) == 9:  # here
+        raise ValueError("this pair is not taken")
+    return -x
+
+
+@pytest.mark.parametrize("model", [rejects_a_number, rejects_a_pair])
+def test_size_that_the_model_rejects_fails_at_the_call(model):
+    fast = compile_open(model)
+    with pytest.raises(ValueError, match=marked_line(model)):
+        fast(torch.ones(5, 9, 4))
+    check_sizes(fast, model)
 
 
 class Caches(nn.Module):

@@ -1,159 +1,123 @@
-"""Notes where a traced model turns a size into a Python value, which the trace cannot follow.
+"""What to do where a tensor's value reaches Python, which a trace cannot follow.
 
-Under the tracer a size is a tensor with no axes, so every use of one shows to a function mode.
+The trace then holds only for inputs that give the same value. For a condition or an integer that
+becomes a check, which the compiled model makes at each call. A float that is computed from the
+inputs would hardly ever be the same again, so that is refused.
 """
 
-import re
-import warnings
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.jit._trace import TracerWarning
-from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 
-from .._labels.capture import static_shape, untraced
+from .._labels.capture import untraced
+from .checks import check, check_is_among
+from .memory import MemoryWatch, memory_of
+from .numbers import Formula, Numbers
 from .places import Place, find_user_frame, place_of
 
-_Tensor = torch.Tensor
-_QUERIES = {
-    _Tensor.shape.__get__,  # type: ignore[attr-defined]
-    _Tensor.size,
-    _Tensor.numel,
-    _Tensor.nelement,
-    torch.numel,
-}
-_CONVERSIONS = {
-    _Tensor.__bool__,
-    _Tensor.__float__,
-    _Tensor.__index__,
-    _Tensor.__int__,
-    _Tensor.__array__,
-    _Tensor.item,
-    _Tensor.numpy,
-    _Tensor.tolist,
-}
-_CONSTRUCTORS = {torch.tensor, torch.as_tensor, _Tensor.new_tensor}
-# The functions whose result may keep its size while their operand grows.
-_WINDOWS = re.compile(r"conv|pool|__getitem__|interpolate")
+# A line, and the number of escapes that came before on that line.
+Key = tuple[Place, int]
+# The values for which a trace is known to hold, or None if it does for all.
+Allowed = Mapping[Key, Collection[float] | None]
 
-
-@dataclass(frozen=True, eq=False)
-class Query:
-    """A size that the model has asked a tensor for."""
-
-    answer: int
-
-
-@dataclass(frozen=True)
-class Formula:
-    """How a number comes from sizes."""
-
-    queries: tuple[Query, ...]
-    # Takes a vector of other answers for each query, and gives the vector of numbers.
-    compute: Callable[[Mapping[Query, torch.Tensor]], torch.Tensor]
-    uses_data: bool = False
+_KEEPS_ONE_SIDE = (
+    "this condition was {value} for the example, and the compiled model has only that side; to "
+    "have both, use torch.where, torch.cond or torch.jit.script"
+)
+_KEEPS_ONE_VALUE = (
+    "this takes a Python value from a tensor, and the compiled model holds only for the one that "
+    "the example gave; compute with the tensor itself"
+)
+_READS_FLOAT = (
+    "this turns a tensor into a Python float, so the example's value would be compiled in; "
+    "compute with the tensor itself, or with its item()"
+)
+READS_MEMORY = (
+    "this uses the memory of a tensor where PyTorch cannot follow it, as NumPy, DLPack and "
+    "copy.copy do, so the example's values would be compiled in; use PyTorch's ops, such as clone()"
+)
 
 
 @dataclass(frozen=True)
 class Escape:
-    value: bool | int | float
-    formula: Formula
-    # The integers in the function that took the value, which it may be compared with.
-    literals: frozenset[int]
+    # A tuple has the elements of a tensor.
+    value: bool | int | float | tuple[float, ...]
+    # Whether it comes from the values of the inputs, and not from their sizes alone.
+    is_data: bool
+    formula: Formula | None
 
 
-def _ask(answer: int) -> Formula:
-    query = Query(answer)
-    return Formula((query,), lambda answers: answers[query].clone())
+def _comes_from_inputs(tensor: torch.Tensor) -> bool:
+    """Whether the trace under way computes `tensor` from the values or the sizes of its inputs."""
+    seen, pending = set(), [torch._C._get_value_trace(tensor).node()]  # type: ignore[attr-defined]
+    while pending:
+        node = pending.pop()
+        if node.kind() == "prim::Param":
+            return True
+        if node not in seen:
+            seen.add(node)
+            pending += [value.node() for value in node.inputs()]
+    return False
 
 
-class EscapeWatch(TorchFunctionMode):
-    def __init__(self) -> None:
-        super().__init__()
-        # Each is keyed by its line, and by how many came before it on that line.
-        self.escapes: dict[tuple[Place, int], Escape] = {}
-        # The sizes of each axis before and after one of `_WINDOWS`, by line.
-        self.windows: dict[Place, list[tuple[int, int]]] = {}
+class Escapes:
+    """Records the escapes of one trace, and adds their checks to it.
+
+    Without `allowed`, those of sizes get no checks, so that traces at other sizes compare equal.
+    """
+
+    def __init__(self, memory: MemoryWatch, numbers: Numbers, allowed: Allowed | None) -> None:
+        self.seen: dict[Key, Escape] = {}
+        self.refusals: list[str] = []
+        self._memory, self._numbers, self._allowed = memory, numbers, allowed
         self._counts: Counter[Place] = Counter()
-        # Holding a tensor keeps its id from being reused.
-        self._formulas: dict[int, tuple[torch.Tensor, Formula]] = {}
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if not torch._C._is_tracing():
-            return func(*args, **kwargs)
-        if func is _Tensor.__len__ or func in _CONVERSIONS:
-            return self._convert(func, args, kwargs)
-        if func in _CONSTRUCTORS:
-            for item in pytree.tree_leaves(args):
-                self._note(item)
-        result = func(*args, **kwargs)
-        if func in _QUERIES:
-            for size in result if isinstance(result, tuple) else [result]:
-                if isinstance(size, torch.Tensor):
-                    with untraced():
-                        self._formulas[id(size)] = size, _ask(int(size))
-        elif type(result) is torch.Tensor and not static_shape(result):
-            self._derive(result, func, args, kwargs)
-        elif _WINDOWS.search(getattr(func, "__name__", "")) and args:
-            self._note_window(args[0], result)
-        return result
+    def is_data(self, tensor: torch.Tensor) -> bool:
+        return self._memory.is_data(memory_of(tensor))
 
-    def _note_window(self, source: object, result: object) -> None:
-        if isinstance(source, torch.Tensor) and isinstance(result, torch.Tensor):
-            before, after = static_shape(source), static_shape(result)
-            if len(before) == len(after):
-                sizes = self.windows.setdefault(place_of(find_user_frame()), [])
-                sizes += zip(before, after, strict=True)
+    def may_vary(self, tensor: torch.Tensor) -> bool:
+        """Whether another call could give `tensor` other values or sizes."""
+        if self.is_data(tensor) or self._numbers.formula_of(tensor):
+            return True
+        return not (tensor.requires_grad and tensor.is_leaf) and _comes_from_inputs(tensor)
 
-    def _formula_of(self, value: object) -> Formula | None:
-        return self._formulas[id(value)][1] if id(value) in self._formulas else None
+    def refuse(self, message: str, place: Place | None = None) -> None:
+        self.refusals.append(f"{(place or place_of(find_user_frame())).prefix}error: {message}")
 
-    def _derive(self, result: torch.Tensor, func: Any, args: Any, kwargs: Any) -> None:
-        operands = [self._formula_of(value) or value for value in args]
-        formulas = [own for own in operands if isinstance(own, Formula)]
-        data = [own for own in operands if isinstance(own, torch.Tensor)]
-        if not formulas or any(map(static_shape, data)):
+    def add_memory(self, tensor: torch.Tensor) -> None:
+        """Python has been given the memory of `tensor`."""
+        if self.is_data(tensor):
+            self.refuse(READS_MEMORY)
+        else:
+            self.add(tensor)
+
+    def add(self, tensor: torch.Tensor, as_dtype: torch.dtype | None = None) -> None:
+        """Python has read the elements of `tensor`, and converted them to any `as_dtype`."""
+        if not self.may_vary(tensor):
             return
-
-        def compute(answers: Mapping[Query, torch.Tensor]) -> Any:
-            given = (own.compute(answers) if isinstance(own, Formula) else own for own in operands)
-            return func(*given, **kwargs)
-
-        queries = tuple(dict.fromkeys(query for own in formulas for query in own.queries))
-        uses_data = bool(data) or any(own.uses_data for own in formulas)
-        self._formulas[id(result)] = result, Formula(queries, compute, uses_data)
-
-    def _convert(self, func: Any, args: Any, kwargs: Any) -> Any:
-        # PyTorch would warn of every size, and on a line of this file.
+        formula, is_data = self._numbers.formula_of(tensor), self.is_data(tensor)
+        if as_dtype not in (None, tensor.dtype):
+            tensor = tensor.to(as_dtype)
+        if is_data and tensor.is_floating_point():
+            self.refuse(_READS_FLOAT)
+            return
         with untraced():
-            result = func(*args, **kwargs)
-        if func is _Tensor.__len__:
-            self._record(result, _ask(result))
-            return result
-        formula = self._formula_of(args[0])
-        if formula is not None:
-            self._note(args[0], is_flag=func is _Tensor.__bool__)
-        if formula is None or formula.uses_data:
-            warnings.warn(
-                "this turns a tensor into a Python value, which the trace keeps as a constant",
-                TracerWarning,
-                stacklevel=3,
-            )
-        return result
+            value: Any = tensor.item() if tensor.numel() == 1 else tuple(tensor.flatten().tolist())
 
-    def _note(self, size: Any, is_flag: bool = False) -> None:
-        if formula := self._formula_of(size):
-            with untraced():
-                self._record(bool(size) if is_flag else size.item(), formula)
-
-    def _record(self, value: bool | int | float, formula: Formula) -> None:
-        frame = find_user_frame()
-        place = place_of(frame)
-        literals = frozenset(n for n in (frame.f_code.co_consts if frame else ()) if type(n) is int)
-        self.escapes[place, self._counts[place]] = Escape(value, formula, literals)
+        place = place_of(find_user_frame())
+        key = place, self._counts[place]
         self._counts[place] += 1
+        self.seen[key] = Escape(value, is_data, formula)
+        if not is_data and self._allowed is None:
+            return
+        if (values := (self._allowed or {}).get(key, [value])) is None:
+            return
+        if isinstance(value, bool):
+            check(tensor if value else ~tensor, _KEEPS_ONE_SIDE.format(value=value))
+        elif isinstance(value, tuple):
+            check(tensor.flatten() == torch.tensor(value, dtype=tensor.dtype), _KEEPS_ONE_VALUE)
+        else:
+            check_is_among(tensor, values, _KEEPS_ONE_VALUE)

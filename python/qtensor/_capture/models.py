@@ -2,10 +2,9 @@
 
 import contextlib
 import gc
-import io
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,44 +20,18 @@ from .._errors import CompileError
 from .._interface.signature import AxisNames, Examples, Signature
 from .._interface.trees import is_plain
 from .._labels import LabelError
-from .autograd_functions import autograd_functions_inlined
-from .constants import is_wrapper
-from .escapes import EscapeWatch
+from .archives import serialize
 from .examples import read_examples
 from .fake_quantizers import check_observers
+from .live import CannotRun, capture_live
+from .lock import exclusive_capture
 from .places import describe_error
 from .program_files import load_program
-from .programs import Program, is_exported, to_flat_module
+from .programs import Program, is_exported
 from .reader import can_read, import_program
-from .recapture import BakedSize, check_export, check_trace
-from .tracing import Captured, LiveModel, hides_sizes
 
 # The bytes from which freeing a copy of the model is worth a garbage collection.
 _LARGE_ARCHIVE = 2**26
-
-
-class _CannotRun(CompileError):
-    """PyTorch fails on the model with these examples."""
-
-
-def _serialize(model: Any) -> bytes:
-    if isinstance(model, torch.nn.Module) and any(map(is_wrapper, model.parameters())):
-        # Saving such a model crashes PyTorch.
-        raise CompileError("error: TorchScript cannot hold tensor subclasses; export the model")
-    archive = io.BytesIO()
-    with autograd_functions_inlined(model):
-        try:
-            torch.jit.save(model, archive)
-        except RuntimeError as error:
-            raise CompileError(f"error: PyTorch cannot serialize the model: {error}") from error
-    return archive.getvalue()
-
-
-def _to_program(exported: torch.export.ExportedProgram) -> Program:
-    if any(map(is_wrapper, exported.state_dict.values())):
-        # With an empty table, this only spells out the ops of the subclasses.
-        exported = exported.run_decompositions({})
-    return Program(to_flat_module(exported))
 
 
 @dataclass(frozen=True)
@@ -71,16 +44,16 @@ class Capture:
     strict: bool
 
     def to_mlir(self, model: Any, inputs: Any, keywords: Mapping[str, Any] | None) -> bytes:
-        with warnings.catch_warnings(), torch.no_grad():
+        with exclusive_capture(), warnings.catch_warnings(), torch.no_grad():
             # PyTorch deprecates TorchScript, which is our choice and not the caller's.
             warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+. is deprecated")
-            # A watch takes the place of the tracer's warnings, which would point at the watch.
-            warnings.filterwarnings("ignore", module=r"qtensor\._capture\.escapes")
+            # What the tracer warns of is checked at run time, or refused.
+            warnings.filterwarnings("ignore", category=torch.jit.TracerWarning)
             try:
                 return self._import_any(self._open(model), inputs, keywords)
             except LabelError as error:
                 raise CompileError(describe_error(error, str(error))) from error
-            except _CannotRun as error:
+            except CannotRun as error:
                 raise CompileError(str(error)) from error.__cause__
 
     def _open(self, model: Any) -> Any:
@@ -90,7 +63,7 @@ class Capture:
                 return model
             model = load_program(model.read_bytes(), self.name)
         if isinstance(model, torch.export.ExportedProgram):
-            return _to_program(model)
+            return Program.of(model)
         if isinstance(model, Mapping):
             raise CompileError(
                 "error: this is a state dict, not a model; build the model, call load_state_dict "
@@ -112,9 +85,9 @@ class Capture:
         likelier, *others = read_examples(model, inputs, keywords)
         try:
             return self._import(model, likelier)
-        except (_CannotRun, TypeError):
+        except (CannotRun, TypeError):
             for examples in others:
-                with contextlib.suppress(_CannotRun, TypeError):
+                with contextlib.suppress(CannotRun, TypeError):
                     return self._import(model, examples)
             raise
 
@@ -122,7 +95,7 @@ class Capture:
         if isinstance(model, Path):
             return self._import_script(model.read_bytes(), examples)
         if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-            return self._import_script(_serialize(model), examples)
+            return self._import_script(serialize(model), examples)
         if isinstance(model, torch.nn.Module):
             check_observers(model)
         program = Program(model) if is_exported(model) else model
@@ -137,61 +110,19 @@ class Capture:
 
     def _import_live(self, model: Any, examples: Examples) -> bytes:
         signature = Signature.of(examples, self.names, self.dynamic)
-        live = LiveModel(model, examples, signature)
-        if signature.dynamic and hides_sizes(model):
-            try:
-                exported = live.export()
-            except LabelError:
-                raise
-            except Exception as error:
-                raise _CannotRun(
-                    "error: a model that holds an exported program must be exported to have "
-                    f"dynamic axes, but PyTorch cannot export it: {error}"
-                ) from error
-            return self._import_exported(live, exported)
-        watch = EscapeWatch() if signature.dynamic else None
-        try:
-            traced = live.trace(live.make_inputs({}), watch)
-            archive = _serialize(traced.graph)
-        except LabelError:
-            raise
-        except Exception as error:
-            return self._import_untraceable(live, error)
-        try:
-            objection = watch and check_trace(live, traced, watch)
-        except BakedSize as error:
-            if error.may_export:
-                with contextlib.suppress(Exception):
-                    return self._import_exported(live, live.export(), [error.sizes])
-            raise CompileError(str(error)) from None
-        result_tree = traced.result_tree
-        # The importer is about to load the weights again, and hooks keep a copy of them in a cycle.
-        del live, traced, watch
-        if len(archive) > _LARGE_ARCHIVE:
-            gc.collect()
-        contents = self._import_archive(archive, signature, False, result_tree)
-        if objection:
-            raise objection
+        captured = capture_live(model, examples, signature)
+        if isinstance(captured.graph, Program):
+            contents = import_program(
+                captured.graph, self.name, signature, self.strict, captured.result_tree
+            )
+        else:
+            # The importer is about to load the weights again, and hooks keep a copy in a cycle.
+            if len(captured.graph) > _LARGE_ARCHIVE:
+                gc.collect()
+            contents = self._import_archive(captured.graph, signature, False, captured.result_tree)
+        if captured.objection:
+            raise CompileError(captured.objection)
         return contents
-
-    def _import_untraceable(self, live: LiveModel, error: Exception) -> bytes:
-        try:
-            exported = live.export()
-        except LabelError:
-            raise
-        except Exception:
-            if isinstance(error, CompileError):
-                raise error from None
-            message = f"PyTorch cannot trace the model: {error}"
-            raise _CannotRun(describe_error(error, message)) from error
-        return self._import_exported(live, exported)
-
-    def _import_exported(
-        self, live: LiveModel, exported: Captured, suspects: Sequence[Mapping[str, int]] = ()
-    ) -> bytes:
-        program = _to_program(exported.graph)
-        check_export(live, program, suspects)
-        return import_program(program, self.name, live.signature, self.strict, exported.result_tree)
 
     def _import_script(self, archive: bytes, examples: Examples) -> bytes:
         leaves = torch.utils._pytree.tree_leaves((examples.arguments, examples.keywords))

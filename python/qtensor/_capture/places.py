@@ -1,19 +1,22 @@
 """Finds where in the user's code each node of an FX graph came from."""
 
+import inspect
 import os
 import re
 import sys
+import sysconfig
 import traceback
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import fx, nn
 
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.MULTILINE)
 _TRACED_FRAME = re.compile(r"^(.+)\((\d+)\): ", re.MULTILINE)
-# SourceLines.cpp has the same list, since the tools read traces without Python.
+# SourceLines.cpp has the first line too, since the tools read traces without Python.
 _LIBRARY_FILE = re.compile(
     r"-packages/torch/|/(torchao|brevitas|nncf)/|/qtensor/(_|named/)|^<eval_with_key>"
+    rf"|^{re.escape(sysconfig.get_path('stdlib'))}/(?!\w+-packages/)|^<frozen "
 )
 
 
@@ -38,6 +41,13 @@ def find_user_frame() -> FrameType | None:
 
 def place_of(frame: FrameType | None) -> Place:
     return Place(os.fsencode(frame.f_code.co_filename), frame.f_lineno) if frame else Place()
+
+
+def place_of_function(function: Any) -> Place:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None or _LIBRARY_FILE.search(code.co_filename):
+        return Place()
+    return Place(os.fsencode(code.co_filename), code.co_firstlineno)
 
 
 def find_traced_place(stack: str) -> Place:

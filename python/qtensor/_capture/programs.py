@@ -8,7 +8,7 @@ import copy
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import fx
@@ -19,11 +19,18 @@ from .._errors import CompileError
 from .._interface.calls import CallTree
 from .._interface.signature import Examples, Input, Signature
 from .._interface.trees import Leaf, is_same_constant
+from .constants import is_wrapper
 
 # The exporter assumes that an open axis has at least this size, yet lets it be 0 or 1.
 _LEAST_OPEN_SIZE = 2
 # Guards are code, so they are checked by trying sizes: this many for each axis, and its bound.
 _MAX_TRIED_SIZES = 1024
+
+_ASSERTIONS = {
+    torch.ops.aten._assert_async,
+    torch.ops.aten._assert_scalar,
+    torch.ops.aten.sym_constrain_range,
+}
 
 
 def is_exported(model: object) -> bool:
@@ -69,13 +76,15 @@ def counts_batches(node: fx.Node) -> bool:
 
 
 def _has_effect(node: fx.Node) -> bool:
+    if getattr(node.target, "overloadpacket", None) in _ASSERTIONS:
+        return True
     if isinstance(node.target, OpOverload) and node.target._schema.is_mutable:
         return not counts_batches(node)
     return node.op == "output" or isinstance(node.target, HigherOrderOperator)
 
 
 def find_needed(graph: fx.Graph) -> list[fx.Node]:
-    """Returns the nodes that the results can depend on, which leaves out guards and assertions."""
+    """Returns the nodes that have an effect, or that the results depend on."""
     needed: set[fx.Node] = set()
     for node in reversed(graph.nodes):
         if _has_effect(node) or not needed.isdisjoint(node.users):
@@ -109,6 +118,13 @@ class Program:
         if not all(isinstance(slot, fx.Node) for slot in self._nodes):
             raise _refuse("a program's inputs can nest only in tuples, lists and dicts of names")
 
+    @classmethod
+    def of(cls, exported: torch.export.ExportedProgram) -> Self:
+        if any(map(is_wrapper, exported.state_dict.values())):
+            # With an empty table, this only spells out the ops of the subclasses.
+            exported = exported.run_decompositions({})
+        return cls(to_flat_module(exported))
+
     @property
     def python_signature(self) -> inspect.Signature:
         kind = inspect.Parameter
@@ -116,6 +132,12 @@ class Program:
             [kind(name, kind.POSITIONAL_OR_KEYWORD) for name in self._parameters]
             + [kind(name, kind.KEYWORD_ONLY, default=None) for name in self._tree.keywords]
         )
+
+    @property
+    def may_loop(self) -> bool:
+        graphs = (part.graph for part in self.module.modules() if isinstance(part, fx.GraphModule))
+        loop = torch.ops.higher_order.while_loop
+        return any(graph.find_nodes(op="call_function", target=loop) for graph in graphs)
 
     def complete(self, examples: Examples) -> Examples:
         """Supplies the recorded examples for the arguments or the keywords, if none are given."""

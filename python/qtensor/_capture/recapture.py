@@ -1,31 +1,40 @@
-"""Checks that what was captured of a live model holds for every size of its dynamic axes.
+"""Checks that the trace of a live model holds for every size of its dynamic axes.
 
 A trace is compared with traces at other sizes. Those are few and small, since each runs the model:
 for each axis a nearby size and 1, and then the sizes at which a value that escaped would change.
+
+The search need not be complete. A condition on sizes stays a run-time check unless both of its
+sides have been seen to give the same trace, and so does a number, for all values but those seen.
 """
 
-import contextlib
+import itertools
 import math
+import traceback
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any, Self
 
 import torch
 
 from .._errors import CompileError
-from .escapes import Escape, EscapeWatch
+from .escapes import Allowed, Escape, Key
+from .numbers import Formula
 from .outlines import Outline
-from .places import Place, describe_error
-from .programs import Program
-from .tracing import Captured, LiveModel
+from .places import Place, describe_error, place_of
+from .tracing import LiveModel, Trace
 
 Sizes = Mapping[str, int]
-_Key = tuple[Place, int]
 
 # A formula is worked out for this many sizes of an axis, and for its bound.
 _MAX_PREDICTED_SIZES = 2**16
 # Sizes that are only samples stop growing once a tensor has this many elements.
 _MAX_SAMPLED_ELEMENTS = 2**26
+# A model is traced at every size only if that takes at most this many ops, and elements.
+_MAX_EXHAUSTIVE_OPS = 2**15
+_MAX_EXHAUSTIVE_ELEMENTS = 2**30
+# What starting a trace costs, in ops.
+_OPS_PER_TRACE = 16
 
 
 class BakedSize(Exception):
@@ -41,11 +50,21 @@ class BakedSize(Exception):
 class _Probe:
     sizes: Sizes
     outline: Outline
-    watch: EscapeWatch
+    windows: Mapping[Place, list[tuple[int, int]]]
+    # Those of sizes, and those of data.
+    escapes: Mapping[Key, Escape]
+    data: Mapping[Key, Escape]
 
-    @property
-    def escapes(self) -> Mapping[_Key, Escape]:
-        return self.watch.escapes
+    @classmethod
+    def of(cls, sizes: Sizes, trace: Trace) -> Self:
+        seen = trace.watch.escapes.seen.items()
+        return cls(
+            sizes,
+            Outline(trace.graph, trace.result_tree),
+            trace.watch.windows,
+            {key: escape for key, escape in seen if not escape.is_data},
+            {key: escape for key, escape in seen if escape.is_data},
+        )
 
 
 def _nearby(size: int, bound: int) -> list[int]:
@@ -60,13 +79,9 @@ def _is_predictable(base: _Probe, near: _Probe, axis: str) -> bool:
     """Whether two probes tell at which sizes of `axis` the model does something else."""
     if not base.escapes:
         return True
-    # What Python does with a number is out of sight.
-    for key, own in base.escapes.items():
-        if not isinstance(own.value, bool) and near.escapes.get(key, own).value != own.value:
-            return False
-    # The rest looks for sizes that grow in steps.
-    for place, sizes in base.watch.windows.items():
-        pairs = zip(sizes, near.watch.windows.get(place, ()), strict=False)
+    # This looks for sizes that grow in steps.
+    for place, sizes in base.windows.items():
+        pairs = zip(sizes, near.windows.get(place, ()), strict=False)
         if any(own[0] != theirs[0] and own[1] == theirs[1] for own, theirs in pairs):
             return False
     distance = near.sizes[axis] - base.sizes[axis]
@@ -74,10 +89,12 @@ def _is_predictable(base: _Probe, near: _Probe, axis: str) -> bool:
     return not any((a - b) % distance for pair in shapes for a, b in zip(*pair, strict=False))
 
 
-def _find_slopes(key: _Key, base: _Probe, near: _Probe, axis: str) -> list[float]:
+def _find_slopes(key: Key, base: _Probe, near: _Probe, axis: str) -> list[float]:
     """Returns how fast each of the sizes behind an escape grows with `axis`."""
-    own = base.escapes[key].formula.queries
-    theirs = near.escapes[key].formula.queries if key in near.escapes else ()
+    formulas = (
+        probe.escapes[key].formula if key in probe.escapes else None for probe in (base, near)
+    )
+    own, theirs = (formula.queries if formula else () for formula in formulas)
     if len(own) != len(theirs):
         return [float(query.answer == base.sizes[axis]) for query in own]
     distance = near.sizes[axis] - base.sizes[axis]
@@ -85,16 +102,18 @@ def _find_slopes(key: _Key, base: _Probe, near: _Probe, axis: str) -> list[float
 
 
 def _predict(
-    escape: Escape, base: Sizes, slopes: Mapping[str, list[float]], path: Mapping[str, torch.Tensor]
-) -> list[float]:
-    """Returns the values of `escape` along a path, with each size a product of linear factors."""
+    formula: Formula,
+    base: Sizes,
+    slopes: Mapping[str, list[float]],
+    path: Mapping[str, torch.Tensor],
+) -> torch.Tensor:
+    """Returns the values of `formula` along a path, with each size a product of linear factors."""
     answers = {}
-    for index, query in enumerate(escape.formula.queries):
+    for index, query in enumerate(formula.queries):
         unit = max(query.answer, 1)
         growth = math.prod(1 + slopes[a][index] * (path[a] - base[a]).double() / unit for a in path)
         answers[query] = torch.as_tensor(query.answer + unit * (growth - 1)).round().long()
-    values = escape.formula.compute(answers)
-    return (values.bool() if isinstance(escape.value, bool) else values).tolist()
+    return formula.compute(answers)
 
 
 def _paths(base: Sizes, bounds: Sizes) -> Iterator[dict[str, torch.Tensor]]:
@@ -127,7 +146,7 @@ def _blame(base: _Probe, other: _Probe, difference: Place) -> BakedSize:
             cause += ", and a trace keeps only one side"
         else:
             cause = f"this takes the Python number {first} for {here}, but {second} for {there}"
-            cause += "; pass on x.size(i) as it is, with no int(), len() or loop over it"
+            cause += "; pass on x.size(i) as it is, with no int() or loop over it"
     names = " and ".join(map(repr, axes))
     noun = "axis" if len(axes) == 1 else "axes"
     # The exporter takes every size to be at least 2, so it would miss such a branch too.
@@ -144,13 +163,14 @@ def _blame(base: _Probe, other: _Probe, difference: Place) -> BakedSize:
 class _Search:
     def __init__(self, live: LiveModel, example: _Probe) -> None:
         self._live = live
-        self._outline = example.outline
+        self._example = example
         self._bounds = live.signature.dynamic
         self._probes: dict[tuple[int, ...], _Probe | Exception] = {
             tuple(example.sizes.values()): example
         }
         self._seen = {(key, own.value) for key, own in example.escapes.items()}
-        self._places = {place for place, _ in example.escapes}
+        self._keys = set(example.escapes)
+        self._distrusted: set[tuple[Key, Any]] = set()
         self._sampled: set[str] = set()
         # A probe that has reached new code is a base for more.
         self.bases = [example]
@@ -163,12 +183,20 @@ class _Search:
             attempts.append([x.clone() if x.is_floating_point() else x * False for x in inputs])
         failures = []
         for attempt in attempts:
-            watch = EscapeWatch()
             try:
-                return _Probe(sizes, Outline(*self._live.trace(attempt, watch)), watch)
+                probe = _Probe.of(sizes, self._live.trace(attempt, None))
+                self._require_same_branches(probe)
             except Exception as error:
                 failures.append(error)
+            else:
+                return probe
         return failures[0]
+
+    def _require_same_branches(self, probe: _Probe) -> None:
+        """A probe says nothing about sizes if its values have led it elsewhere."""
+        for key, escape in self._example.data.items():
+            if probe.data.get(key, escape).value != escape.value:
+                raise ValueError(f"{key[0].prefix}this takes other values from the data")
 
     def _probe(self, base: _Probe, changes: Sizes) -> _Probe | Exception:
         """Returns the model's own error for sizes that it rejects, and raises if traces differ."""
@@ -176,14 +204,27 @@ class _Search:
         key = tuple(sizes.values())
         if key not in self._probes:
             self._probes[key] = probe = self._trace(sizes)
+            if isinstance(probe, Exception):
+                self._distrust_path_to(base, probe)
             if isinstance(probe, _Probe):
-                if (difference := self._outline.find_difference(probe.outline)) is not None:
+                if (difference := self._example.outline.find_difference(probe.outline)) is not None:
                     raise _blame(base, probe, difference)
                 self._seen |= {(own_key, own.value) for own_key, own in probe.escapes.items()}
-                if places := {place for place, _ in probe.escapes} - self._places:
-                    self._places |= places
+                if keys := probe.escapes.keys() - self._keys:
+                    self._keys |= keys
                     self.bases.append(probe)
         return self._probes[key]
+
+    def _distrust_path_to(self, base: _Probe, error: Exception) -> None:
+        """Keeps the checks that lead to an assertion which the example's trace cannot hold."""
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        unreached = base.escapes.keys() - self._example.escapes.keys()
+        lines = {line for _, _, line in frame.f_code.co_lines()}
+        file = place_of(frame).file
+        if isinstance(error, AssertionError | ValueError) and any(
+            place.file == file and place.line in lines for place, _ in unreached
+        ):
+            self._distrusted |= {(key, escape.value) for key, escape in base.escapes.items()}
 
     def _probe_one_of(self, base: _Probe, choices: Iterable[Sizes]) -> _Probe | Exception | None:
         failures = []
@@ -193,14 +234,17 @@ class _Search:
             failures.append(probe)
         return failures[0] if failures else None
 
-    def _follow(self, base: _Probe, key: _Key, nearby: Mapping[str, _Probe]) -> None:
+    def _follow(self, base: _Probe, key: Key, nearby: Mapping[str, _Probe]) -> None:
         """Probes the nearest sizes at which an escape would have a value that it has not had."""
         escape = base.escapes[key]
+        if escape.formula is None:
+            return
         slopes = {axis: _find_slopes(key, base, near, axis) for axis, near in nearby.items()}
         bounds = {axis: self._bounds[axis] for axis in nearby if any(slopes[axis])}
         for path in _paths(base.sizes, bounds):
             try:
-                values = _predict(escape, base.sizes, slopes, path)
+                numbers = _predict(escape.formula, base.sizes, slopes, path)
+                values = numbers.to(type(escape.value)).tolist()
                 fresh = {value for value in set(values) if (key, value) not in self._seen}
                 indices = [index for index, value in enumerate(values) if value in fresh]
             except (RuntimeError, TypeError, ValueError):
@@ -212,14 +256,11 @@ class _Search:
 
     def _sample(self, base: _Probe, axes: Iterable[str]) -> None:
         """Probes a spread of sizes, for want of a way to tell which matter."""
-        literals = {
-            n + d for own in base.escapes.values() for n in own.literals for d in (-1, 0, 1)
-        }
         for axis in sorted({*axes} - self._sampled):
             self._sampled.add(axis)
             bound = self._bounds[axis]
             powers = (2**power for power in range(bound.bit_length()))
-            for size in sorted(n for n in {*literals, *powers, 0, 3, bound} if 0 <= n <= bound):
+            for size in sorted(n for n in {*powers, 0, 3, bound} if 0 <= n <= bound):
                 probe = self._probe(base, {axis: size})
                 shapes = probe.outline.shapes if isinstance(probe, _Probe) else []
                 if max(map(math.prod, shapes), default=0) > _MAX_SAMPLED_ELEMENTS:
@@ -241,50 +282,68 @@ class _Search:
             self._probe(base, {axis: 1})
         return fixed
 
+    def _successes(self) -> list[_Probe]:
+        return [probe for probe in self._probes.values() if isinstance(probe, _Probe)]
 
-def check_trace(live: LiveModel, traced: Captured, watch: EscapeWatch) -> CompileError | None:
+    def _find_varying_number(self, axis: str) -> tuple[_Probe, _Probe, Key] | None:
+        """Returns two probes that differ in `axis` alone, and in a number that has escaped."""
+        firsts: dict[tuple[Key, tuple[int, ...]], _Probe] = {}
+        for probe in self._successes():
+            others = tuple(size for name, size in probe.sizes.items() if name != axis)
+            for key, escape in probe.escapes.items():
+                first = firsts.setdefault((key, others), probe)
+                if not isinstance(escape.value, bool) and first.escapes[key].value != escape.value:
+                    return first, probe, key
+        return None
+
+    def exhaust_numbers(self) -> None:
+        """What Python does with a number is out of sight, so this tries every size behind one."""
+        while self.bases:
+            self.explore(self.bases.pop())
+        varying = {a: found for a in self._bounds if (found := self._find_varying_number(a))}
+        if not varying:
+            return
+        example, bounds = self._example, {axis: self._bounds[axis] for axis in varying}
+        count = math.prod(bound + 1 for bound in bounds.values())
+        growth = math.prod(bound / 2 / max(example.sizes[a], 1) for a, bound in bounds.items())
+        if (
+            count * (len(example.outline.shapes) + _OPS_PER_TRACE) > _MAX_EXHAUSTIVE_OPS
+            or count * growth * sum(map(math.prod, example.outline.shapes))
+            > _MAX_EXHAUSTIVE_ELEMENTS
+        ):
+            first, second, (place, _) = next(iter(varying.values()))
+            raise _blame(first, second, place)
+        for sizes in itertools.product(*(range(bound + 1) for bound in bounds.values())):
+            self._probe(example, dict(zip(bounds, sizes, strict=True)))
+        if self.bases:
+            self.exhaust_numbers()
+
+    def find_allowed(self) -> Allowed:
+        """Returns the values that each escape of the example has had in traces that are alike."""
+        allowed: dict[Key, set[float] | None] = {}
+        trusted = self._seen - self._distrusted
+        for key, escape in self._example.escapes.items():
+            values: set[Any] = {escape.value} | {value for seen, value in trusted if seen == key}
+            is_free = len(values) > 1 and isinstance(escape.value, bool | tuple)
+            allowed[key] = None if is_free else values
+        return allowed
+
+
+def check_trace(live: LiveModel, trace: Trace) -> tuple[Allowed, CompileError | None]:
     """Raises BakedSize if the trace of the example differs from that at other sizes.
 
-    If the model runs at no other size of an axis, this returns an error. The importer often has a
-    more exact one.
+    Returns the values of its escapes for which the trace holds. If the model runs at no other size
+    of an axis, this also returns an error. The importer often has a more exact one.
     """
-    example = _Probe(live.signature.sizes, Outline(*traced), watch)
+    example = _Probe.of(live.signature.sizes, trace)
     search = _Search(live, example)
     with warnings.catch_warnings(action="ignore"):
         fixed = search.explore(search.bases.pop())
-        while search.bases:
-            search.explore(search.bases.pop())
+        search.exhaust_numbers()
     for axis, error in fixed.items():
         message = (
             f"the axis {axis!r} is dynamic, but the model runs only for {axis} = "
             f"{example.sizes[axis]}: {error}"
         )
-        return CompileError(describe_error(error, message))
-    return None
-
-
-def check_export(live: LiveModel, program: Program, suspects: Sequence[Sizes]) -> None:
-    """Refuses an export that is wrong at some size. `suspects` are sizes at which a trace was.
-
-    The exporter takes an axis to be at least 2, and keeps no guard for that. So for 1 and 0, its
-    results are compared with the model's.
-    """
-    program.check(live.signature, suspects)
-    generator = torch.Generator().manual_seed(0)
-    least = [{axis: size} for size in (1, 0) for axis in live.signature.sizes]
-    for sizes in (*least, *suspects):
-        inputs = [
-            x + torch.randn(x.shape, generator=generator) if x.is_floating_point() else x
-            for x in live.make_inputs(sizes)
-        ]
-        results = None
-        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-            results = live.run([x.clone() for x in inputs]), program.run(live.signature, inputs)
-        try:
-            torch.testing.assert_close(*results or (0, 0), rtol=1e-4, atol=1e-4, equal_nan=True)
-        except (AssertionError, TypeError):
-            axis, size = min(sizes.items(), key=lambda item: item[1])
-            raise CompileError(
-                f"error: the export bakes in that the dynamic axis {axis!r} is at least 2, but the "
-                f"model does something else for {axis} = {size}"
-            ) from None
+        return {}, CompileError(describe_error(error, message))
+    return search.find_allowed(), None

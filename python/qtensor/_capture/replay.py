@@ -58,10 +58,11 @@ class _Replay(fx.Interpreter):
             return None
         place = self._places.get(n, Place())
         run = partial(super().run_node, n)
-        if n.op == "call_module" or not place.module or place.module not in self.submodules:
+        tracer = torch._C._get_tracing_state()
+        is_moved = n.op != "call_module" and place.module and place.module in self.submodules
+        if not tracer or not is_moved:
             return _call_from(place, run)
         # FX has moved this op out of its module's forward. The scope puts it back.
-        tracer = torch._C._get_tracing_state()
         tracer.push_scope(self._scope_prefix + place.module)
         try:
             return _call_from(place, run)
@@ -70,7 +71,7 @@ class _Replay(fx.Interpreter):
 
 
 def replay_fx_modules(model: torch.nn.Module) -> None:
-    """Changes `model` so that it is good only for being traced."""
+    """Changes `model` so that it is good only for being run or traced."""
     for path, module in list(model.named_modules()):
         if isinstance(module, fx.GraphModule) and "forward" not in vars(module):
             vars(module)["forward"] = _Replay(module, path).forward

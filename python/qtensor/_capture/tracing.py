@@ -4,7 +4,7 @@ import inspect
 import json
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import torch
@@ -17,9 +17,16 @@ from .._interface.arrays import to_numpy
 from .._interface.signature import Examples, Signature
 from .._interface.trees import flatten_result, is_named, is_plain
 from .._labels import LabelError
+from .autograd_functions import autograd_functions_inlined
 from .copying import copy_model
+from .eager import EagerModel
+from .escapes import Allowed
 from .nncf import prepare_nncf_quantizers
+from .numbers import traced_len
+from .places import Place, place_of_function
 from .replay import replay_fx_modules
+from .snapshots import Snapshot
+from .trace_watch import TraceWatch
 
 
 def _refill(example: Any, leaves: Iterator[torch.Tensor]) -> Any:
@@ -59,11 +66,47 @@ def hides_sizes(model: Any) -> bool:
     )
 
 
-class Captured(NamedTuple):
-    """A trace or an ExportedProgram, whose results are flat, and the tree of those."""
+class Untraceable(CompileError):
+    """The model takes values out of its tensors in a way that no capture can follow."""
+
+
+class Trace(NamedTuple):
+    """A graph whose inputs and results are flat, the tree of those, and what went on beside it."""
 
     graph: Any
     result_tree: str | None
+    watch: TraceWatch
+
+    @property
+    def may_loop(self) -> bool:
+        """Whether the model calls scripted code that has a loop."""
+        return (
+            self.watch.calls_script and self.graph.inlined_graph.findNode("prim::Loop") is not None
+        )
+
+    def run(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        with autograd_functions_inlined(self.graph), torch.jit.optimized_execution(False):
+            return as_list(self.graph(*inputs))
+
+
+class Export(NamedTuple):
+    program: torch.export.ExportedProgram
+    result_tree: str | None
+
+
+def as_list(flat: Any) -> list[torch.Tensor]:
+    return list(flat) if isinstance(flat, tuple | list) else [flat]
+
+
+def _loses_a_write(arguments: Snapshot, result: Any) -> bool:
+    """Whether a container among the arguments has been given a tensor, and is not returned."""
+    for holder, now in arguments.find_changed():
+        old = set(map(id, holder.contents.values()))
+        added = [value for value in now.values() if id(value) not in old]
+        is_container = isinstance(holder.owner, list | dict)
+        if is_container and any(map(torch.is_tensor, pytree.tree_leaves(added))):
+            return all(kept.owner is not holder.owner for kept in Snapshot(result).holders.values())
+    return False
 
 
 class _Results:
@@ -120,6 +163,14 @@ class LiveModel:
         self.signature = signature
         # Only a copy that is made to check another may take over its parameters.
         self._last_copy: torch.nn.Module | None = None
+        # Whether a trace gives tensors for `x.item()` and, with these globals, for `len(x)`.
+        self.stands_in = True
+        self.len_scopes: list[dict[str, Any]] = []
+
+    @property
+    def place(self) -> Place:
+        """Where the model's code starts."""
+        return place_of_function(getattr(self._model, "forward", self._model))
 
     def make_inputs(self, sizes: Mapping[str, int]) -> list[torch.Tensor]:
         """Returns the example tensors, cut or repeated to other sizes of their dynamic axes."""
@@ -141,49 +192,72 @@ class LiveModel:
         arguments, keywords = _refill(call, iter(inputs))
         return arguments, keywords
 
-    def _copy(self, results: _Results, donor: torch.nn.Module | None = None) -> torch.nn.Module:
+    def _copy(self, donor: torch.nn.Module | None = None) -> torch.nn.Module:
         is_module = isinstance(self._model, torch.nn.Module)
-        copy = copy_model(self._model, donor) if is_module else _Function(self._model)
-        copy.register_forward_hook(lambda _module, _inputs, result: results.flatten(result))
-        return copy
+        return copy_model(self._model, donor) if is_module else _Function(self._model)
 
-    def run(self, inputs: Sequence[torch.Tensor]) -> Any:
-        """Returns the flat results."""
-        arguments, keywords = self._nest(inputs)
-        return self._copy(_Results(), self._last_copy)(*arguments, **keywords)
+    def run_eagerly(self) -> EagerModel:
+        """Returns a copy that has run on the example, or refuses a model that has state."""
+        module = self._last_copy = self._copy(self._last_copy)
+        replay_fx_modules(module)
 
-    def trace(
-        self, inputs: Sequence[torch.Tensor], watch: AbstractContextManager[Any] | None = None
-    ) -> Captured:
-        """Returns a trace, whose inputs are flat too, made under `watch`."""
+        def call(leaves: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+            arguments, keywords = self._nest(leaves)
+            given = Snapshot((arguments, *keywords.values()))
+            with prepare_nncf_quantizers(module):
+                result = module(*arguments, **keywords)
+            if _loses_a_write(given, result):
+                raise CompileError(
+                    f"{self.place.prefix}error: the model stores a tensor in a list or a dict of "
+                    "its caller's, which a compiled model cannot change; copy that, or return it"
+                )
+            return as_list(_Results().flatten(result))
+
+        root = module if isinstance(self._model, torch.nn.Module) else self._model
+        return EagerModel(root, call, self.make_inputs({}))
+
+    def trace(self, inputs: Sequence[torch.Tensor], allowed: Allowed | None) -> Trace:
+        """Returns a trace, whose inputs are flat too. `allowed` is as for `Escapes`."""
         results = _Results()
-
+        watch = TraceWatch(inputs, allowed, self.stands_in)
         # Before it runs a module, the tracer reads all of its properties, deprecated ones too.
         quiet = ExitStack()
 
         def start(leaves: Sequence[torch.Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
             quiet.close()
+            watch.start()
             return self._nest(leaves)
+
+        def finish(result: Any) -> Any:
+            flat = results.flatten(result)
+            watch.finish()
+            return flat
 
         def call_function(*leaves: torch.Tensor) -> Any:
             arguments, keywords = start(leaves)
-            return results.flatten(self._model(*arguments, **keywords))
+            return finish(self._model(*arguments, **keywords))
 
         traceable: Any = call_function
-        context: AbstractContextManager[Any] = nullcontext()
-        if isinstance(self._model, torch.nn.Module):
-            traceable = self._last_copy = self._copy(results, self._last_copy)
-            replay_fx_modules(traceable)
-            traceable.register_forward_pre_hook(
-                lambda _module, leaves, _keywords: start(leaves), prepend=True, with_kwargs=True
-            )
-            context = prepare_nncf_quantizers(traceable)
-        with context, watch or nullcontext(), quiet:
-            quiet.enter_context(warnings.catch_warnings(action="ignore"))
-            traced = torch.jit.trace(traceable, tuple(inputs), check_trace=False)
-        return Captured(traced, results.tree)
+        with ExitStack() as stack:
+            if isinstance(self._model, torch.nn.Module):
+                traceable = self._last_copy = self._copy(self._last_copy)
+                replay_fx_modules(traceable)
+                traceable.register_forward_pre_hook(
+                    lambda _module, leaves, _keywords: start(leaves), prepend=True, with_kwargs=True
+                )
+                traceable.register_forward_hook(lambda _module, _leaves, result: finish(result))
+                stack.enter_context(prepare_nncf_quantizers(traceable))
+            for scope in self.len_scopes if self.stands_in else ():
+                if scope.setdefault("len", traced_len) is traced_len:
+                    stack.callback(scope.pop, "len", None)
+            stack.callback(watch.stop)
+            stack.enter_context(quiet).enter_context(warnings.catch_warnings(action="ignore"))
+            graph = torch.jit.trace(traceable, tuple(inputs), check_trace=False)
+        if watch.escapes.refusals:
+            raise Untraceable("\n".join(dict.fromkeys(watch.escapes.refusals)))
+        return Trace(graph, results.tree, watch)
 
-    def export(self) -> Captured:
+    def export(self) -> Export:
         """Returns an ExportedProgram, with the dynamic axes left open if they can be."""
         # The exporter takes any size below 2 to be static.
         inputs = self.make_inputs({name: max(n, 2) for name, n in self.signature.sizes.items()})
@@ -192,9 +266,10 @@ class LiveModel:
             axes = [axis for axis, name in enumerate(own.names) if name in self.signature.dynamic]
             open_axes[tensor] = dict.fromkeys(axes, torch.export.Dim.AUTO)
         results = _Results()
-        module = self._last_copy = self._copy(results)
+        module = self._last_copy = self._copy()
+        module.register_forward_hook(lambda _module, _inputs, result: results.flatten(result))
         arguments, keywords = self._nest(inputs)
         if keywords:
             _declare_keywords(module, len(arguments), list(keywords))
         program = torch.export.export(module, arguments, keywords, dynamic_shapes=open_axes)
-        return Captured(program, results.tree)
+        return Export(program, results.tree)

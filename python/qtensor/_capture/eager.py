@@ -1,0 +1,155 @@
+"""Runs a live model as its user would, and refuses one whose results depend on earlier calls.
+
+A model may change itself and still have fixed results: it may fill a cache, clip its weights, or
+keep its last attention map for others to look at. So a change counts only if it happens on every
+call or stores data, and only if a later call reads what it leaves.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn, Self
+
+import torch
+
+from .._compiler import CHANGES_STATE
+from .._errors import CompileError
+from .memory import MemoryWatch, as_bytes, memory_of, tensors_in
+from .places import describe_error
+from .snapshots import Holder, Snapshot, is_equal
+
+Inputs = Sequence[torch.Tensor]
+Results = list[torch.Tensor]
+_Slot = tuple[Holder, Any]
+
+
+class _WriteOnly:
+    """Takes the place of state. A model may count it up, add to it or print it, and no more."""
+
+    def _count(self, step: object) -> Self:
+        return self if isinstance(step, int | float | _WriteOnly) else self._fail()
+
+    def _store(self, *_: object) -> None:
+        pass
+
+    def _fail(self, *_: object) -> NoReturn:
+        raise TypeError("this is state")
+
+    def __iadd__(self, more: object) -> Self:
+        return self if isinstance(more, list) else self._count(more)
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+    __add__ = __radd__ = __sub__ = _count
+    append = appendleft = extend = add = update = clear = __setitem__ = _store
+    __bool__ = __eq__ = __ne__ = __hash__ = _fail
+
+
+def _find_slots(snapshot: Snapshot, matches: Callable[[object], bool]) -> list[_Slot]:
+    """Returns the slots that hold a matching value, or a sequence with one."""
+
+    def holds(value: object) -> bool:
+        return matches(value) or (
+            isinstance(value, tuple | list | deque) and any(map(holds, value))
+        )
+
+    holders = (holder for holder in snapshot.holders.values() if holder.has_slots)
+    return [(h, key) for h in holders for key, value in h.contents.items() if holds(value)]
+
+
+def _find_changes(snapshot: Snapshot) -> list[_Slot]:
+    """Returns the slots that have other values than at `snapshot`."""
+    slots, whole = [], set()
+    for holder, now in snapshot.find_changed():
+        before = holder.contents
+        keys = [key for key in now if key not in before or not is_equal(before[key], now[key])]
+        if holder.has_slots:
+            slots += [(holder, key) for key in keys]
+        if before.keys() != now.keys() or (keys and not holder.has_slots):
+            whole.add(id(holder.owner))
+    # What has grown, or cannot be taken apart, counts wherever it is held.
+    return slots + _find_slots(snapshot, lambda value: id(value) in whole)
+
+
+def _identify(slots: Iterable[_Slot]) -> set[tuple[int, Any]]:
+    return {(id(holder.owner), key) for holder, key in slots}
+
+
+def _name(slots: Sequence[_Slot]) -> str:
+    paths = list(dict.fromkeys(repr(holder.path_of(key)) for holder, key in slots))
+    return " or ".join(paths[:3]) + (" or another" if len(paths) > 3 else "")
+
+
+class EagerModel:
+    """A `model`, which `call` runs on flat inputs. Making one runs it on `example`."""
+
+    def __init__(self, model: object, call: Callable[[Inputs], Results], example: Inputs) -> None:
+        self._model, self._call, self.example = model, call, example
+        self._watches: list[MemoryWatch] = []
+        initial = Snapshot(model)
+        self.result = self.run(example)
+        self._first_changes = _find_changes(initial)
+        (watch,) = self._watches
+        if any(initial.find_changed()) or not all(map(watch.is_literal, watch.writes)):
+            try:
+                self._refuse_state()
+            except BaseException:
+                for watch in reversed(self._watches):
+                    watch.undo_writes()
+                initial.restore()
+                raise
+
+    @property
+    def changed(self) -> str:
+        """The names of what the first call has changed."""
+        return _name(self._first_changes)
+
+    def run(self, inputs: Inputs, kind: type[MemoryWatch] = MemoryWatch) -> Results:
+        """Calls the model once more, under that kind of watch."""
+        inputs = [x.clone() for x in inputs]
+        self._watches.append(kind(inputs, self._watches[-1] if self._watches else None))
+        with self._watches[-1]:
+            results = self._call(inputs)
+        # A later call may write to the same memory.
+        return [result.clone() for result in results]
+
+    def _refuse_state(self) -> None:
+        settled = Snapshot(self._model)
+        self.run(self.example)
+        watch = self._watches[-1]
+        for memory, write in watch.writes.items():
+            is_changed = watch.is_data(memory) or not as_bytes(memory).equal(as_bytes(write.before))
+            if is_changed and not watch.is_literal(memory):
+                raise CompileError(f"{write.place.prefix}error: {CHANGES_STATE}")
+
+        def is_data(value: object) -> bool:
+            return isinstance(value, torch.Tensor) and any(
+                watch.is_data(memory_of(x)) for x in tensors_in(value)
+            )
+
+        current = Snapshot(self._model)
+        suspects = _find_changes(settled) + _find_slots(current, is_data)
+        if any(each.has_read_number for each in self._watches):
+            # The example gives the same numbers each time, but other inputs would not.
+            numbers = _find_slots(current, lambda value: type(value) in (int, float))
+            changed = _identify(self._first_changes)
+            suspects += [slot for slot in numbers if _identify([slot]) <= changed]
+        if suspects:
+            try:
+                self._run_without(suspects)
+            finally:
+                current.restore()
+
+    def _run_without(self, slots: list[_Slot]) -> None:
+        """Refuses the model if it needs what these slots hold."""
+        message = f"{CHANGES_STATE}; it reads {_name(slots)}, which an earlier call has set"
+        for holder, key in slots:
+            holder.put(key, _WriteOnly())
+        try:
+            self.run(self.example)
+        except Exception as error:
+            raise CompileError(describe_error(error, message)) from None
+        # A delay line only passes it on, to read it some calls later.
+        reached = _find_slots(Snapshot(self._model), lambda value: type(value) is _WriteOnly)
+        if not _identify(reached) <= _identify(slots):
+            raise CompileError(f"error: {message}")

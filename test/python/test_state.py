@@ -1,0 +1,324 @@
+"""A model whose result depends on earlier calls is refused. One that merely changes is not."""
+
+import types
+from collections import deque
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils import prune
+
+import qtensor as qt
+from support.lines import marked_line
+from support.running import assert_same_bits, trace
+
+CALLS = 0
+
+
+class Memory:
+    __slots__ = ("last",)
+
+
+class Stateful(nn.Module):
+    """Has state of every kind, and runs a function on itself."""
+
+    shared = 0
+
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+        self.weight = nn.Parameter(torch.tensor([-2.0, 0.5, 3.0]))
+        self.register_buffer("total", torch.zeros(3))
+        self.plain, self.last, self.count, self.peak = torch.zeros(3), None, 0, 0.0
+        self.past, self.table, self.queue = [], {}, deque([torch.zeros(3)] * 8, maxlen=8)
+        self.array, self.pair = np.zeros(3, np.float32), (torch.zeros(3), torch.zeros(3))
+        self.memory, self.space = Memory(), types.SimpleNamespace(sum=torch.zeros(3))
+        self.memory.last, self.ticks = torch.zeros(3), iter(range(100))
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+def interpreted(model, example, **options):
+    return qt.compile(model, (example,), target="reference", **options)
+
+
+def rebinds_a_buffer(self, x):
+    self.total = self.total + x  # here
+    return self.total * 1
+
+
+def adds_to_a_buffer(self, x):
+    self.total += x  # here
+    return x + self.total
+
+
+def adds_through_data(self, x):
+    self.total.data.add_(x)  # here
+    return x + self.total
+
+
+def adds_to_an_attribute(self, x):
+    self.plain.add_(x)  # here
+    return self.plain * 1
+
+
+def decays_a_weight(self, x):
+    self.weight.data.mul_(0.5)  # here
+    return x * self.weight
+
+
+def replaces_the_data(self, x):
+    self.total.data = self.total + x  # here
+    return x + 1
+
+
+def keeps_the_first(self, x):
+    if self.last is None:
+        self.last = x.clone()
+    return x - self.last  # here
+
+
+def keeps_the_peak(self, x):
+    self.peak = max(self.peak, x.max().item() + 1)  # here
+    return x + self.peak
+
+
+def warms_up(self, x):
+    self.count += 1
+    return x if self.count < 1000 else -x  # here
+
+
+def grows_a_list(self, x):
+    self.past.append(x)
+    return torch.stack(self.past).sum(0)  # here
+
+
+def fills_a_dict(self, x):
+    y = x + self.table.get("x", 0)  # here
+    self.table["x"] = x
+    return y
+
+
+def delays(self, x):
+    self.queue.append(x)
+    return self.queue[0] * 1  # here
+
+
+def rebinds_a_tuple(self, x):
+    self.pair = (self.pair[1], x)  # here
+    return self.pair[0] * 1
+
+
+def counts_in_an_array(self, x):
+    self.array += 1
+    return x + float(self.array[0] // 100)  # here
+
+
+def uses_slots(self, x):
+    y = x + self.memory.last  # here
+    self.memory.last = x
+    return y
+
+
+def uses_a_namespace(self, x):
+    self.space.sum = self.space.sum + x  # here
+    return self.space.sum
+
+
+def counts_in_the_class(self, x):
+    Stateful.shared += 1
+    return x if Stateful.shared < 1000 else -x  # here
+
+
+def counts_in_a_global(self, x):
+    global CALLS
+    CALLS += 1
+    return x if CALLS < 1000 else -x  # here
+
+
+STATEFUL = [
+    rebinds_a_buffer,
+    adds_to_a_buffer,
+    adds_through_data,
+    adds_to_an_attribute,
+    decays_a_weight,
+    replaces_the_data,
+    keeps_the_first,
+    keeps_the_peak,
+    warms_up,
+    grows_a_list,
+    fills_a_dict,
+    delays,
+    rebinds_a_tuple,
+    counts_in_an_array,
+    uses_slots,
+    uses_a_namespace,
+    counts_in_the_class,
+    counts_in_a_global,
+]
+
+
+# Zeros leave most state as it was.
+@pytest.mark.parametrize("example", [torch.zeros(3), torch.tensor([1.0, -2.0, 4.0])])
+@pytest.mark.parametrize("function", STATEFUL)
+def test_state_is_refused_on_its_line(function, example):
+    with pytest.raises(qt.CompileError, match=marked_line(function) + ".*its own state"):
+        interpreted(Stateful(function), example)
+    assert Stateful.shared == CALLS == 0
+
+
+def test_state_of_a_function_is_refused_and_put_back():
+    hidden, total = torch.zeros(3), torch.zeros(3)
+
+    def rebinds(x):
+        nonlocal hidden
+        hidden = hidden + x  # here
+        return hidden
+
+    def writes(x):
+        return total.add_(x) * 1  # here
+
+    for model in (rebinds, writes):
+        with pytest.raises(qt.CompileError, match=marked_line(model)):
+            interpreted(model, torch.ones(3))
+    assert not hidden.any() and not total.any()
+
+
+def first_call_differs(self, x):
+    self.last, is_first = True, self.last is None
+    return x * 2 if is_first else x
+
+
+def passes_on(self, x):
+    oldest = self.table.get(0, torch.zeros(3))
+    for age in range(8):
+        self.table[age] = self.table.get(age + 1, oldest)
+    self.table[8] = x
+    return oldest + 1
+
+
+@pytest.mark.parametrize(
+    "function", [first_call_differs, passes_on, lambda self, x: x + next(self.ticks)]
+)
+def test_state_that_has_no_line_is_refused(function):
+    with pytest.raises(qt.CompileError, match=r"state"):
+        interpreted(Stateful(function), torch.zeros(3))
+
+
+def keeps_a_record(self, x):
+    self.count += 1
+    self.last = x * 2
+    self.past.append(self.last)
+    self.table["peak"] = x.max().item()
+    return self.last + 1
+
+
+def fills_a_cache(self, x):
+    if "ramp" not in self.table:
+        self.table["ramp"] = torch.arange(3.0)
+    return x * self.table["ramp"]
+
+
+def clips_through_data(self, x):
+    self.weight.data.clamp_(-1, 1)
+    return x * self.weight
+
+
+def clips_in_place(self, x):
+    with torch.no_grad():
+        self.weight.clamp_(-1, 1)
+    return x * self.weight
+
+
+def binarizes(self, x):
+    if not hasattr(self.weight, "latent"):
+        self.weight.latent = self.weight.data.clone()
+    self.weight.data = self.weight.latent.sign()
+    return x * self.weight
+
+
+def initializes_itself(self, x):
+    if self.total[0] == 0:
+        self.total.fill_(3)
+    return x * self.total
+
+
+HARMLESS = [
+    keeps_a_record,
+    fills_a_cache,
+    clips_through_data,
+    clips_in_place,
+    binarizes,
+    initializes_itself,
+]
+
+
+@pytest.mark.parametrize("function", HARMLESS)
+def test_changes_that_no_result_depends_on(function):
+    model = Stateful(function)
+    fast = interpreted(model, torch.ones(3))
+    assert model.weight.tolist() == [-2, 0.5, 3] and not model.past and not model.table
+    for x in torch.randn(3, 3):
+        assert_same_bits(fast(x), model(x).detach())
+
+
+def test_pruned_weights_are_no_state():
+    model, x = prune.l1_unstructured(nn.Linear(3, 4), "weight", 0.5), torch.randn(3)
+    torch.testing.assert_close(interpreted(model, torch.ones(3))(x), model(x))
+
+
+def test_size_that_is_kept_from_the_first_call_is_refused():
+    def function(self, x):
+        return x * self.table.setdefault("length", x.size(0))
+
+    with pytest.raises(qt.CompileError, match=r"does not agree.*'table'"):
+        interpreted(Stateful(function), torch.ones(6), names=[("n",)], dynamic={"n": 8})
+
+
+class Appends(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.past = [torch.zeros(3)]
+
+    def forward(self, x):
+        self.past.append(x)
+        return torch.stack(self.past).sum(0)
+
+
+class WritesToAList(Appends):
+    def forward(self, x):
+        return self.past[0].add_(x) * 1
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: torch.jit.script(Appends()),
+        lambda x: torch.jit.script(WritesToAList()),
+        lambda x: trace(Stateful(adds_to_an_attribute), x),
+        lambda x: trace(lambda x: torch.tensor([1.0, 2.0, 3.0]).add_(x) * 1, x),
+    ],
+)
+def test_state_in_torchscript_is_refused(make):
+    x = torch.ones(3)
+    model = make(x)
+    assert not torch.equal(model(x), model(x))
+    with pytest.raises(qt.CompileError, match="its own state"):
+        interpreted(model, x)
+
+
+def test_write_to_the_callers_container_is_refused_unless_returned():
+    def stores(cache):
+        cache["keys"] = cache["keys"] + 1
+        return cache["keys"] * 2
+
+    def returns(batch):
+        batch["twice"] = batch["keys"] * 2
+        return batch
+
+    example = {"keys": torch.ones(3)}
+    with pytest.raises(qt.CompileError, match="a list or a dict of its caller's"):
+        interpreted(stores, example)
+    assert_same_bits(interpreted(returns, example)(example), returns(dict(example)))
