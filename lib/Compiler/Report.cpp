@@ -4,6 +4,7 @@
 
 #include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
 
+#include "mlir/IR/Iterators.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -62,13 +63,100 @@ static bool isAtBoundary(Operation *op) {
     if (isAdjustment(after) && after->hasOneUse())
       after = *after->user_begin();
   }
-  return isa_and_present<RescaleOp>(before) || isa<QuantizeOp>(after);
+  return isa_and_present<RescaleOp, ScaleOp>(before) || isa<QuantizeOp>(after);
 }
 
-/// Whether `op` does arithmetic in float. Moving floats about is none.
-static bool isFloatWork(Operation *op) {
-  return computesInFloat(op) && !isAtBoundary(op) &&
-         !isa<ReshapeOp, TransposeOp, SliceOp, BroadcastOp>(op);
+static bool isView(Operation *op) {
+  return isa<ReshapeOp, TransposeOp, SliceOp, BroadcastOp>(op);
+}
+
+namespace {
+/// The ops that choose and apply run-time steps. That is a quantizer's work,
+/// like that at a boundary, whichever module it falls in.
+class RunTimeQuantizers {
+public:
+  explicit RunTimeQuantizers(func::FuncOp function) {
+    function.walk([&](ScaleOp scale) { add(scale.getStep()); });
+    addChoices();
+    function.walk([&](Operation *op) { addIfDerived(op); });
+    function.walk([&](QuantizeOp quantize) { addApplication(quantize); });
+  }
+
+  bool contains(Operation *op) const {
+    return isa<ScaleOp>(op) || ops.contains(op);
+  }
+
+private:
+  static bool isPlainArithmetic(Operation *op) {
+    return op && op->getNumResults() == 1 &&
+           !isa<ApplyOp, PowOp, ConvOp, ContractOp, WhileOp>(op);
+  }
+  bool isParameter(Value value) const {
+    return ops.contains(value.getDefiningOp());
+  }
+  void add(Value value) {
+    if (isPlainArithmetic(value.getDefiningOp()))
+      ops.insert(value.getDefiningOp());
+  }
+  void addChoices();
+  void addIfDerived(Operation *op);
+  void addApplication(QuantizeOp quantize);
+
+  SetVector<Operation *> ops;
+};
+} // namespace
+
+/// Goes up from the steps, as far as the tensors that they are chosen for.
+void RunTimeQuantizers::addChoices() {
+  // Above a reduction, only ops that serve nothing else belong to the choice.
+  DenseSet<Operation *> aboveReduction;
+  for (size_t index = 0; index < ops.size(); ++index) {
+    Operation *op = ops[index];
+    bool isAbove = isa<ReduceOp>(op) || aboveReduction.contains(op);
+    for (Value operand : op->getOperands()) {
+      bool isPrivate = llvm::all_of(operand.getUsers(), [&](Operation *user) {
+        return ops.contains(user);
+      });
+      if (isAbove)
+        aboveReduction.insert(operand.getDefiningOp());
+      if (isPrivate || !isAbove)
+        add(operand);
+    }
+  }
+}
+
+/// Takes in what follows from steps alone, such as a zero point.
+void RunTimeQuantizers::addIfDerived(Operation *op) {
+  auto isKnown = [&](Value operand) {
+    return isParameter(operand) || operand.getDefiningOp<ConstantOp>();
+  };
+  if (op->getNumOperands() != 0 && isPlainArithmetic(op) &&
+      llvm::all_of(op->getOperands(), isKnown))
+    ops.insert(op);
+}
+
+/// Takes in the arithmetic from a division by a step up to `quantize`.
+void RunTimeQuantizers::addApplication(QuantizeOp quantize) {
+  SmallVector<Operation *> chain;
+  for (Operation *op = quantize.getInput().getDefiningOp();
+       isa_and_present<AddOp, MulOp, DivOp, RoundOp, ClampOp>(op);
+       op = op->getOperand(0).getDefiningOp()) {
+    chain.push_back(op);
+    if (isa<RoundOp, ClampOp>(op))
+      continue;
+    if (isParameter(op->getOperand(1)))
+      ops.insert_range(chain);
+    else if (!isAdjustment(op))
+      return;
+  }
+}
+
+/// Says how well a float op explains the others around it.
+static int getWeightAsReason(Operation *op) {
+  if (isa<ConvOp, ContractOp>(op)) {
+    return findWeights(op) ? 3 : 2;
+  }
+  return isa<ApplyOp, PowOp>(op);
 }
 
 /// Returns the eps of a tensor that `scale` gives a run-time step.
@@ -79,8 +167,10 @@ static std::string describeRunTimeEps(ScaleOp scale) {
                    : "chosen at run time";
 }
 
-static ReportRow describeModule(StringRef module, ArrayRef<Operation *> ops) {
+static ReportRow describeModule(StringRef module, ArrayRef<Operation *> ops,
+                                const RunTimeQuantizers &quantizers) {
   ReportRow row;
+  Operation *culprit = nullptr;
   Strings names, precisions, widths;
   for (Operation *op : ops) {
     names.insert(getUserName(op).str());
@@ -91,12 +181,14 @@ static ReportRow describeModule(StringRef module, ArrayRef<Operation *> ops) {
         widths.insert(describeProduct(op, describeBits));
       row.hasWeights |= findWeights(op).has_value();
     }
-    // A function or a product explains the float ops around it.
-    if (isFloatWork(op) && (row.isInteger || isProduct || isa<ApplyOp>(op))) {
-      row.isInteger = false;
-      row.reason = explainFloat(op);
-    }
+    bool isFloatWork = computesInFloat(op) && !isView(op) &&
+                       !isAtBoundary(op) && !quantizers.contains(op);
+    if (isFloatWork &&
+        (!culprit || getWeightAsReason(op) > getWeightAsReason(culprit)))
+      culprit = op;
   }
+  row.isInteger = !culprit;
+  row.reason = culprit ? explainFloat(culprit) : "";
   Value result = ops.back()->getResult(0);
   // A quantizer that is spelled out has its step only where its codes are read.
   for (Operation *user : result.getUsers())
@@ -110,28 +202,32 @@ static ReportRow describeModule(StringRef module, ArrayRef<Operation *> ops) {
   row.bits = widths.empty() ? describeBits(result) : llvm::join(widths, ", ");
   row.eps = getGrid(result) ? describeEps(getGrid(result).eps) : "-";
 
-  // Choosing and applying a step is a quantizer's work, like that at a
-  // boundary.
   if (const auto *scale = llvm::find_if(ops, llvm::IsaPred<ScaleOp>);
-      scale != ops.end()) {
+      scale != ops.end())
     row.eps = describeRunTimeEps(cast<ScaleOp>(*scale));
-    auto isFloatProduct = [](Operation *op) {
-      return isa<ConvOp, ContractOp, ApplyOp>(op) && computesInFloat(op);
-    };
-    if (!widths.empty() && llvm::none_of(ops, isFloatProduct)) {
-      row.isInteger = true;
-      row.reason.clear();
-    }
-  }
   return row;
 }
 
+/// Returns the run-time checks, and the ops whose results only those read.
+static DenseSet<Operation *> findChecks(func::FuncOp function) {
+  DenseSet<Operation *> checks;
+  auto isCheck = [&](Operation *op) { return checks.contains(op); };
+  function.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (isa<FailIfOp>(op) ||
+        (!op->use_empty() && !isa<ConvOp, ContractOp>(op) &&
+         llvm::all_of(op->getUsers(), isCheck)))
+      checks.insert(op);
+  });
+  return checks;
+}
+
 std::vector<ReportRow> qtensor::buildReport(func::FuncOp function) {
+  DenseSet<Operation *> checks = findChecks(function);
   llvm::MapVector<StringRef, SmallVector<Operation *>> modules;
   function.walk([&](Operation *op) {
     if (op->getNumResults() != 1 ||
         !isa<QTensorType>(op->getResult(0).getType()) ||
-        isa<ConstantOp, ReinterpretOp, WhileOp>(op))
+        isa<ConstantOp, ReinterpretOp, WhileOp>(op) || checks.contains(op))
       return;
     // Matmuls that have been merged belong to each of their modules.
     auto fused = dyn_cast<FusedLoc>(op->getLoc());
@@ -141,9 +237,10 @@ std::vector<ReportRow> qtensor::buildReport(func::FuncOp function) {
       modules[name ? name.getName().getValue() : ""].push_back(op);
     }
   });
+  RunTimeQuantizers quantizers(function);
   std::vector<ReportRow> rows;
   for (const auto &[module, ops] : modules)
-    rows.push_back(describeModule(module, ops));
+    rows.push_back(describeModule(module, ops, quantizers));
   return rows;
 }
 

@@ -2,6 +2,7 @@ add_qtensor_library(QTensorImport
   ATen/Aliases.cpp
   ATen/Arithmetic.cpp
   ATen/Attention.cpp
+  ATen/Checks.cpp
   ATen/ControlFlow.cpp
   ATen/ConvertedLayers.cpp
   ATen/Converter.cpp
@@ -39,6 +40,7 @@ add_qtensor_library(QTensorTorchScript INTERNAL
   TorchScript/ControlFlow.cpp
   TorchScript/Forward.cpp
   TorchScript/Reader.cpp
+  TorchScript/Rehearsal.cpp
   TorchScript/SourceLines.cpp
   TorchScript/Values.cpp
   LINK QTensorImport

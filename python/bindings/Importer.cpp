@@ -34,7 +34,7 @@ static Argument toArgument(nb::handle object) {
   if (nb::isinstance<Constant>(object))
     return nb::cast<const Constant &>(object);
   if (nb::isinstance<nb::bool_>(object))
-    return int64_t{nb::cast<bool>(object)};
+    return nb::cast<bool>(object);
   if (int64_t integer = 0;
       nb::isinstance<nb::int_>(object) && nb::try_cast(object, integer))
     return integer;
@@ -67,6 +67,8 @@ static nb::list toPython(ArrayRef<Argument> arguments) {
 static nb::object toPython(const Argument &argument) {
   if (argument.getIf<std::monostate>())
     return nb::none();
+  if (const auto *flag = argument.getIf<bool>())
+    return nb::bool_(*flag);
   if (const auto *integer = argument.getIf<int64_t>())
     return nb::int_(*integer);
   if (const auto *real = argument.getIf<double>())
@@ -106,6 +108,19 @@ public:
     DefaultFloatEnvironment environment;
     return toPython(
         importer->convert({op, toArguments(arguments), locate(where)}));
+  }
+
+  /// A size of `None` is one that a run chooses.
+  bool verifyResult(const std::string &op, const Symbolic &result,
+                    uint8_t scalarType,
+                    const std::vector<std::optional<int64_t>> &shape,
+                    const Where &where) {
+    auto sizes = llvm::map_to_vector(shape, [](std::optional<int64_t> size) {
+      return size.value_or(ShapedType::kDynamic);
+    });
+    return succeeded(importer->verifyResult(op, result.argument,
+                                            static_cast<Dtype>(scalarType),
+                                            sizes, locate(where)));
   }
 
   nb::object addVariable(const Constant &constant, const Where &where) {
@@ -199,6 +214,7 @@ void qtensor_python::bindImporter(nb::module_ &module) {
                     const std::vector<std::string> &, bool>())
       .def_prop_ro("inputs", &PythonImporter::getInputs)
       .def("convert", &PythonImporter::convert)
+      .def("verify_result", &PythonImporter::verifyResult)
       .def("add_variable", &PythonImporter::addVariable)
       .def("error", &PythonImporter::error)
       .def("enter_branch", &PythonImporter::enterBranch)

@@ -180,8 +180,6 @@ def test_reductions_of_an_empty_axis():
     cases = {
         "sum": (lambda x: x.sum(1), 0.0),
         "mean": (lambda x: x.mean(1), math.nan),
-        "amax": (lambda x: x.amax(1), -math.inf),
-        "amin": (lambda x: x.amin(1), math.inf),
         "sum_of_codes": (lambda x: grid.quantize(x, "qat").sum(1), 0.0),
         "mean_of_codes": (lambda x: grid.quantize(x, "qat").mean(1), math.nan),
     }
@@ -203,6 +201,8 @@ def test_trailing_zeros_change_no_bit_of_a_sum():
     ("model", "least"),
     [
         (lambda x: x[:, 0], 1),
+        (lambda x: x.amax(1), 1),
+        (lambda x: x.min(), 1),
         (lambda x: x[:, 2] + x[:, -4], 4),
         (lambda x: F.max_pool1d(F.avg_pool1d(x, 3, 2), 2), 5),
         (lambda x: torch.ones_like(x[:, :5]).sum(1), 5),

@@ -194,6 +194,13 @@ def test_linear_dynamic():
     assert all(y.shape == (0, 9, 19) for y in fast(x[:0]))
 
 
+def test_qnnpack_ignores_reduce_range(monkeypatch):
+    monkeypatch.setattr(torch.backends.quantized, "engine", "qnnpack")
+    model, x = ao.quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(16, 4))), torch.randn(3, 16)
+    actual = qt.compile(model, (x,), target="reference")(x)
+    torch.testing.assert_close(actual, model(x))
+
+
 def by_torch_ao(model, x):
     return ao.quantize_dynamic(model)
 

@@ -128,3 +128,45 @@ def test_everything_that_needs_floats_is_listed():
 def test_unknown_mode_is_named():
     with pytest.raises(ValueError, match="roughly"):
         qt.compile(torch.relu, (torch.rand(2),), requantize="roughly")
+
+
+def _product(x, step):
+    return Grid(step, 128).quantize(Grid(1 / 8, 128).quantize(x, "qat").prod(0), "qat")
+
+
+@pytest.mark.parametrize("factors", [3, 5, 6])
+def test_product_of_several_factors_is_exact(factors):
+    x = torch.randint(-3, 4, (factors, 256)) / 8
+    step = 4 * 8.0**-factors
+    actual = run_in_integers(lambda x: _product(x, step), x, targets=["cpu"])
+    assert torch.equal(actual, _product(x, step))
+
+
+def test_product_that_no_grid_holds_is_refused_or_left_in_float():
+    x = torch.randint(-3, 4, (12, 256)) / 8
+    with pytest.raises(qt.CompileError, match="cannot avoid float here: mul"):
+        interpret(lambda x: _product(x, 2.0**-28), x, requantize="integer")
+    last = interpret(lambda x: Grid(1 / 8, 128).quantize(x, "qat").prod(0), x, requantize="integer")
+    assert torch.equal(last, x.prod(0))
+
+
+def test_product_of_sums_is_faithful_near_zero():
+    first, second, result = Grid(0.9, 128), Grid(0.0071, 128), Grid(0.0031, 128)
+    a, b = torch.randint(127, 130, (2000,)), second.random_codes(2000)
+
+    def multiply(x, y):
+        return (x + y + 0.375) * (y - x)
+
+    model = between_quantizers(multiply, "qat", [first, second], result)
+    actual = run_in_integers(model, first.values(a), second.values(b), targets=["cpu"])
+    assert_faithful(actual, multiply(first.exact(a), second.exact(b)), result)
+
+
+@pytest.mark.parametrize("width", [8, 500])
+def test_variance_is_faithful(width):
+    source = Grid(0.0213, 101)
+    codes = source.random_codes(50, width)
+    exact = source.exact(codes).var(1)
+    result = Grid.covering(exact)
+    model = between_quantizers(lambda x: x.var(1), "qat", [source], result)
+    assert_faithful(run_in_integers(model, source.values(codes), targets=["cpu"]), exact, result)

@@ -1,7 +1,10 @@
 """What `report` says of a compiled model."""
 
+import re
+
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 import qtensor as qt
@@ -113,3 +116,75 @@ def test_loaded_model_has_no_report(fast, tmp_path):
     fast.save(tmp_path / "model.qtm")
     with pytest.raises(ValueError, match="holds no report"):
         qt.load(tmp_path / "model.qtm").report()
+
+
+def _quantize_by_token(x):
+    step = x.abs().amax(-1, keepdim=True).clamp(min=1e-5) / 127
+    return (x / step).round().clamp(-127, 127) * step
+
+
+class Layer(nn.Module):
+    def __init__(self, quantize_input, make_weight, after=lambda y: y):
+        super().__init__()
+        self.quantize_input, self.make_weight, self.after = quantize_input, make_weight, after
+        self.weight = nn.Parameter(torch.randn(8, 8))
+
+    def forward(self, x):
+        return self.after(F.linear(self.quantize_input(x), self.make_weight(self.weight)))
+
+
+def _static(x):
+    return WEIGHTS.quantize(x, "qat")
+
+
+def _round_groups(weight):
+    groups = weight.view(8, 2, 4)
+    steps = groups.abs().amax(2, keepdim=True) / 7
+    return ((groups / steps).round() * steps).view(8, 8)
+
+
+def _quantize_by_block(x):
+    return _quantize_by_token(x.view(4, 2, 4)).view(4, 8)
+
+
+def _product_types(fast):
+    """The element type of each matmul in the integer IR, in program order."""
+    text = fast.mlir("integer", weights=False)
+    return re.findall(r"qtensor\.contract .* -> !qtensor\.tensor<\[.*?\], (\w+)", text)
+
+
+def test_run_time_quantizers_make_no_layer_float():
+    # Each step moves past the ReLU, and so ends up in another module than its matmul.
+    layers = [Layer(_quantize_by_token, _static) for _ in range(2)]
+    fast = qt.compile(nn.Sequential(layers[0], nn.ReLU(), layers[1]), (X,), target="reference")
+    assert _product_types(fast) == ["i32", "i32"]
+    rows = fast.report().rows
+    assert [row.module for row in rows if row.has_weights] == ["0", "2"]
+    assert all(row.is_integer and not row.reason for row in rows)
+
+
+def test_float_work_beside_a_run_time_quantizer_is_reported():
+    layer = Layer(_quantize_by_token, _static, after=lambda y: y / y.T[:1, :1])
+    (row,) = qt.compile(layer, (X,), target="reference").report().rows
+    assert not row.is_integer and row.reason.startswith("div")
+
+
+@pytest.mark.parametrize(
+    ("quantize_input", "make_weight", "reason"),
+    [
+        (_static, _round_groups, "its weights lose their eps"),
+        (_quantize_by_token, _round_groups, "its weights lose their eps"),
+        (_static, lambda w: _static(w) + w / 100, "its weights lose their eps"),
+        (_quantize_by_block, _static, "its input's run-time step"),
+        (torch.tanh, _static, "its input has no eps"),
+    ],
+)
+def test_quantized_weights_in_float_are_announced(quantize_input, make_weight, reason):
+    layer = Layer(quantize_input, make_weight, after=torch.sigmoid)
+    x = torch.randn(4, 8)
+    with pytest.warns(qt.CompileWarning, match=reason):
+        fast = qt.compile(layer, (x,), target="reference")
+    assert _product_types(fast) == ["f32"]
+    (row,) = fast.report().rows
+    assert row.has_weights and not row.is_integer and row.reason.startswith(reason)
+    torch.testing.assert_close(fast(x), layer(x).detach())

@@ -199,3 +199,19 @@ def test_layers_of_every_width():
         nn.init.orthogonal_(layer.weight)
     batch, x = torch.randn(2, 16, 12)
     check_converted(calibrated(model, batch, NarrowingQuantizer()), x, len(WIDTHS))
+
+
+def test_weights_with_a_step_for_each_group_are_announced():
+    codes, steps = torch.randint(-8, 8, (4, 16), dtype=torch.int8), torch.rand(4, 2) + 0.5
+
+    class Grouped(nn.Module):
+        def forward(self, x):
+            x = torch.fake_quantize_per_tensor_affine(x, 0.05, 0, -128, 127)
+            return x @ dequantize_affine(codes, (1, 8), steps, None, torch.int8, -8, 7).T
+
+    x = torch.randn(3, 16)
+    with pytest.warns(qt.CompileWarning, match="a step for each group"):
+        fast = qt.compile(export(Grouped(), x), (x,), target="reference")
+    (row,) = fast.report().rows
+    assert not row.is_integer and "a step for each group" in row.reason
+    torch.testing.assert_close(fast(x), Grouped()(x))

@@ -29,6 +29,11 @@ public:
 
   /// Returns the node's result, or `Poison` after reporting why there is none.
   Argument convert(const Node &node);
+  /// Reports a tensor that the op `name` gave, unless it has the dtype and the
+  /// shape that PyTorch gives it. A run-time size agrees with any other.
+  LogicalResult verifyResult(StringRef name, const Argument &result,
+                             Dtype dtype, ArrayRef<int64_t> shape,
+                             Location loc);
 
   /// Returns the tensor of quantized dtype that holds `codes`.
   Argument addQuantizedConstant(Location loc, const NDArray &codes,
@@ -82,6 +87,8 @@ private:
   std::unique_ptr<Aliases> aliases;
   std::vector<Argument> inputs;
   std::vector<Loop> loops;
+  /// For the emitters.
+  std::array<float, 2> hugeIntegers = {};
   bool strict;
   int64_t numNodes = 0;
   unsigned numErrors = 0;

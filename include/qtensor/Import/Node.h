@@ -19,11 +19,13 @@ enum class Dtype : uint8_t {
   Int16 = 2,
   Int32 = 3,
   Int64 = 4,
+  Float16 = 5,
   Float32 = 6,
   Float64 = 7,
   Bool = 11,
   QInt8 = 12,
   QUInt8 = 13,
+  BFloat16 = 15,
   UInt16 = 27,
 };
 
@@ -53,6 +55,9 @@ struct Constant {
   /// If the model has rounded the tensor in plain arithmetic, the step that
   /// this suggests, or one for each index along some axis. It may be wrong.
   std::vector<double> steps = {};
+  /// Whether this is a Python number that a trace holds as a tensor. It then
+  /// has a number's say in a result's dtype.
+  bool isNumber = false;
 };
 
 /// A first-class dim.
@@ -78,11 +83,11 @@ struct Sequence {
   std::vector<std::string> keys = {};
 };
 
-/// An operand or the result of a node. `std::monostate` is `None`, and booleans
-/// are integers. A `Size` is an integer that is known only at run time. Any
-/// other number that depends on an input is a tensor with no axes.
+/// An operand or the result of a node. `std::monostate` is `None`. A `Size` is
+/// an integer that is known only at run time. Any other number that depends on
+/// an input is a tensor with no axes.
 struct Argument
-    : std::variant<std::monostate, int64_t, double, std::string, Size,
+    : std::variant<std::monostate, bool, int64_t, double, std::string, Size,
                    TensorRef, Constant, Dim, Sequence, Opaque, Poison> {
   using variant::variant;
 
@@ -99,8 +104,9 @@ struct Argument
 };
 
 /// One call of an op, such as `aten::add`, with the arguments of its schema.
-/// Packed parameters are a list: the weight and the bias, and for a convolution
-/// then its strides, padding, dilations, groups and output padding.
+/// Packed parameters are a list: the weight and the bias. A convolution's go on
+/// with its strides, padding, dilations, groups and output padding, and a
+/// linear layer's with whether its engine heeds `reduce_range`.
 struct Node {
   std::string name;
   std::vector<Argument> arguments;

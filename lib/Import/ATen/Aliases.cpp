@@ -288,6 +288,8 @@ LogicalResult Aliases::spoilAliases(Emitter &e, Memory &written) const {
   reached.insert(&written);
   for (size_t index = 0; index < reached.size(); ++index)
     reached.insert_range(reached[index]->maybeSame);
+  if (llvm::any_of(reached, std::mem_fn(&Memory::isInput)))
+    return e.emitError() << kWritesInputMessage;
   for (Memory *other : llvm::drop_begin(reached)) {
     other->spoiledBy = e.getLoc();
     // What the body of a loop has read, it reads again after this write.

@@ -24,6 +24,8 @@ struct Memory {
   unsigned lastReadAt = 0;
   /// Whether a reader still holds it as a constant, and would miss a write.
   bool isConstant = false;
+  /// Whether it is the caller's, who would miss a write.
+  bool isInput = false;
 
   /// Views are replayed after this op, if the last write emitted any.
   Operation *lastWrite = nullptr;
@@ -39,6 +41,10 @@ Value scatter(Emitter &emitter, Value base, int64_t axis,
 
 /// Returns `base` with `update` in place of `view`, which is a view of it.
 Value writeThroughView(Emitter &emitter, Value base, Value view, Value update);
+
+constexpr llvm::StringLiteral kWritesInputMessage =
+    "this writes to an input, and a compiled model cannot change its caller's "
+    "tensors; clone the input first, or use the out-of-place op";
 
 class Aliases {
 public:

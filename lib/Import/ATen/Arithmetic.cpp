@@ -1,6 +1,7 @@
 //===- Arithmetic.cpp - Converters of elementwise ops that can keep eps ---===//
 
 #include "Converter.h"
+#include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
 
 #include <cfloat>
 #include <cmath>
@@ -44,20 +45,92 @@ static Value divide(Emitter &e, Value lhs, Value rhs,
   return e.div(lhs, rhs);
 }
 
-static Value divideAndRound(Emitter &e, Value lhs, Value rhs,
+Value aten::emitQuotient(Emitter &e, Value dividend, Value divisor,
+                         Rounding rounding) {
+  if (!dividend || !divisor)
+    return {};
+  std::optional<NDArray> known = getConstantNumbers(divisor);
+  if (known && llvm::is_contained(known->getValues(), 0))
+    return e.fail("this divides an integer by zero");
+  if (!known) {
+    // Ranges can decide an order, but not an equality.
+    Real d{&e, divisor};
+    Real isZero = (d > -1).min(d < 1);
+    Size count = getTensorType(dividend).getNumElements();
+    if (!count.isStatic())
+      isZero = isZero.min(d.with(e.number(count)) > 0);
+    e.failIf(isZero.value, describeInputs(divisor) +
+                               " gives a divisor of zero for an integer");
+  }
+  return e.round(rounding, e.div(dividend, divisor));
+}
+
+/// Returns `x` as a sum of two floats of 12 bits, by Veltkamp's method.
+static std::pair<Real, Real> splitBits(Real x) {
+  Real spread = x * 4097, high = spread - (spread - x);
+  return {high, x - high};
+}
+
+/// Returns where the whole number `q` is above the exact quotient of `a` and
+/// `b`. Dekker's product gives the sign of the remainder.
+static Real isAboveQuotient(Real q, Real a, Real b) {
+  Emitter &e = *q.emitter;
+  auto asFloats = [&](Real x) { return x.with(e.dropEps(x.value)); };
+  q = asFloats(q).round(Rounding::NearestEven);
+  a = asFloats(a);
+  b = asFloats(b);
+  // This keeps the parts of the product from overflow and underflow.
+  Real scale = asFloats(
+      (b.abs() > 0x1p60)
+          .select(b.with(0x1p-40),
+                  (b.abs() < 0x1p-60).select(b.with(0x1p40), b.with(1))));
+  Real divisor = b * scale, product = q * divisor;
+  auto [qHigh, qLow] = splitBits(q);
+  auto [high, low] = splitBits(divisor);
+  Real error = qHigh * high - product + qHigh * low + qLow * high + qLow * low;
+  Real rest = (q == 0).select(a, a * scale - product - error);
+  return (b > 0).select(rest < 0, rest > 0);
+}
+
+/// Gives the floor of the exact quotient, so `1.0 // 0.1` is 9.
+static Value floorDivideFloats(Real a, Real b) {
+  std::optional<NDArray> known = getConstantElements(b.value);
+  auto isEveryDivisor = [&](bool (*test)(double)) {
+    return known && llvm::all_of(known->getValues(), test);
+  };
+  // An infinity has no remainder, and so gives NaN, unless it is divided by 0.
+  Real dividend = a + a * 0;
+  if (!isEveryDivisor([](double d) { return d != 0; }))
+    dividend = (b == 0).select(a, dividend);
+  Real q = (dividend / b).round(Rounding::Floor);
+  if (!q.value || isEveryDivisor([](double d) {
+        return std::isnormal(d) && std::abs(d) == std::exp2(std::ilogb(d));
+      }))
+    return q.value;
+  return isAboveQuotient(q, a, b).select(q - 1, q).value;
+}
+
+static Value divideAndRound(Emitter &e, Typed lhs, Typed rhs,
                             std::optional<StringRef> mode) {
-  return e.round(mode == "trunc" ? Rounding::Trunc : Rounding::Floor,
-                 e.div(lhs, rhs));
+  Rounding rounding = mode == "trunc" ? Rounding::Trunc : Rounding::Floor;
+  if (isIntegral(lhs.dtype) && isIntegral(rhs.dtype))
+    return emitQuotient(e, lhs.value, rhs.value, rounding);
+  if (rounding == Rounding::Floor)
+    return floorDivideFloats({&e, lhs.value}, {&e, rhs.value});
+  return e.round(rounding, e.div(lhs.value, rhs.value));
+}
+
+static Value emitRemainder(Emitter &e, Value lhs, Value rhs,
+                           Rounding rounding) {
+  return e.sub(lhs, e.mul(emitQuotient(e, lhs, rhs, rounding), rhs));
 }
 
 static Value remainderOfIntegers(Emitter &e, Typed lhs, Typed rhs) {
   if (!getRange(lhs.dtype) || !getRange(rhs.dtype))
     return e.fail("a remainder is supported on integers only");
-  Value rest =
-      e.sub(lhs.value,
-            e.mul(divideAndRound(e, lhs.value, rhs.value, "floor"), rhs.value));
+  Value rest = emitRemainder(e, lhs.value, rhs.value, Rounding::Floor);
   // This changes no value, but gives the range that an index needs.
-  std::optional<NDArray> divisor = getConstantElements(rhs.value);
+  std::optional<NDArray> divisor = getConstantNumbers(rhs.value);
   if (divisor && divisor->getBounds().first > 0)
     return e.clamp(rest, 0, divisor->getMagnitude() - 1);
   return rest;
@@ -81,9 +154,7 @@ static Real remainderOfMagnitudes(Real x, float divisor) {
 
 static Value truncatedRemainder(Emitter &e, Typed lhs, Typed rhs) {
   if (getRange(lhs.dtype) && getRange(rhs.dtype))
-    return e.sub(
-        lhs.value,
-        e.mul(divideAndRound(e, lhs.value, rhs.value, "trunc"), rhs.value));
+    return emitRemainder(e, lhs.value, rhs.value, Rounding::Trunc);
   std::optional<NDArray> divisor = getConstantElements(rhs.value);
   if (!divisor || divisor->getRank() != 0 ||
       !std::isnormal(static_cast<float>(divisor->getMagnitude())))
@@ -95,12 +166,25 @@ static Value truncatedRemainder(Emitter &e, Typed lhs, Typed rhs) {
   return (x < 0).select(-rest, rest).value;
 }
 
+/// An amount that is negative, or past the width, shifts all bits out.
 template <bool IsLeft>
-static Value shift(Emitter &e, Value input, const NDArray &amounts) {
-  Value powers =
-      e.constant(amounts.map([](double bits) { return std::exp2(bits); }));
-  return IsLeft ? e.mul(input, powers)
-                : divideAndRound(e, input, powers, "floor");
+static Value shift(Emitter &e, const Argument &input, const Argument &by) {
+  Dtype dtype = promote({input, by});
+  Value value;
+  NDArray amounts;
+  if (!isIntegral(dtype) || !unpack(e, input, value) || !unpack(e, by, amounts))
+    return e.fail("a shift needs integers, and a constant amount");
+  int width = dtype == Dtype::Int64 ? 64 : getRange(dtype)->getBitWidth();
+  Value powers = e.integers(amounts.map([&](double bits) {
+    bool clears = bits < 0 || bits >= width;
+    if (IsLeft)
+      return clears ? 0 : std::exp2(bits);
+    // No integer here has more bits than these.
+    double most = std::min(width, std::ilogb(Interval::kLimit) - 1);
+    return std::exp2(clears ? most : std::min(bits, most));
+  }));
+  return IsLeft ? e.mul(value, powers)
+                : emitQuotient(e, value, powers, Rounding::Floor);
 }
 
 template <Rounding R>
@@ -119,9 +203,17 @@ static Value minimum(Emitter &e, T lhs, T rhs, std::monostate) {
   return e.minimum(lhs.value, rhs.value);
 }
 
-static Value clamp(Emitter &e, Value input, std::optional<double> min,
-                   std::optional<double> max) {
-  return e.clamp(input, min, max);
+static Value clamp(Emitter &e, Value input, std::optional<OneElement> min,
+                   std::optional<OneElement> max) {
+  auto getBound = [&](std::optional<OneElement> bound) {
+    input = bound ? bound->addAxesTo(e, input) : input;
+    return bound ? std::optional(bound->value) : std::nullopt;
+  };
+  std::optional<double> low = getBound(min), high = getBound(max);
+  // A bound of NaN gives NaN.
+  if (std::isunordered(low.value_or(0), high.value_or(0)))
+    return e.add(input, e.scalar(NAN));
+  return e.clamp(input, low, high);
 }
 
 static Value clampByTensors(Emitter &e, Value input, std::optional<Value> min,
@@ -158,15 +250,14 @@ void aten::addArithmeticConverters(ConverterTable &table) {
   table.add({"aten::abs"}, absolute, kArithmetic);
   table.add({"aten::sign", "aten::sgn"}, sign, kSelected);
   table.add({"aten::mul"}, mul, kArithmetic);
-  table.add({"aten::div", "aten::true_divide"}, divide);
-  table.add({"aten::div", "aten::floor_divide"}, divideAndRound,
-            ResultKind::Promoted);
-  table.add({"aten::remainder"}, remainderOfIntegers, ResultKind::Promoted);
-  table.add({"aten::fmod"}, truncatedRemainder, ResultKind::Promoted);
+  table.add({"aten::div", "aten::true_divide"}, divide, ResultKind::Divided);
+  table.add({"aten::div", "aten::floor_divide"}, divideAndRound, kArithmetic);
+  table.add({"aten::remainder"}, remainderOfIntegers, kArithmetic);
+  table.add({"aten::fmod"}, truncatedRemainder, kArithmetic);
   table.add({"aten::__lshift__", "aten::bitwise_left_shift"}, shift<true>,
             kArithmetic);
   table.add({"aten::__rshift__", "aten::bitwise_right_shift"}, shift<false>,
-            ResultKind::Promoted);
+            kArithmetic);
   table.add({"aten::round"}, roundTo<Rounding::NearestEven>, kSelected);
   table.add({"aten::floor"}, roundTo<Rounding::Floor>, kSelected);
   table.add({"aten::ceil"}, roundTo<Rounding::Ceil>, kSelected);
@@ -175,9 +266,10 @@ void aten::addArithmeticConverters(ConverterTable &table) {
   table.add({"aten::max"}, maximum<TensorValue>, ResultKind::Promoted);
   table.add({"aten::minimum"}, minimum<Typed>, ResultKind::Promoted);
   table.add({"aten::min"}, minimum<TensorValue>, ResultKind::Promoted);
-  table.add({"aten::clamp", "aten::clip", "aten::clamp_min", "aten::hardtanh",
-             "quantized::clamp"},
-            clamp, kRounded);
+  table.add(
+      {"aten::clamp", "aten::clip", "aten::clamp_min", "quantized::clamp"},
+      clamp, kRounded);
+  table.add({"aten::hardtanh"}, clamp, ResultKind::Filled);
   table.add({"aten::clamp", "aten::clip", "aten::clamp_min"}, clampByTensors,
             kRounded);
   table.add({"aten::clamp_max"}, clampMax, kRounded);

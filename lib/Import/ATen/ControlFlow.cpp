@@ -2,6 +2,7 @@
 
 #include "Aliases.h"
 #include "Converter.h"
+#include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
 #include "qtensor/Import/Importer.h"
 
 using namespace mlir;
@@ -18,7 +19,8 @@ Value Importer::getCondition(const Argument &condition, Location loc) {
 /// Whether `argument` can be held in a tensor.
 static bool isNumeric(const Argument &argument) {
   return argument.getIf<TensorRef>() || argument.getIf<Constant>() ||
-         argument.getIf<int64_t>() || argument.getIf<double>();
+         argument.getIf<bool>() || argument.getIf<int64_t>() ||
+         argument.getIf<double>();
 }
 
 /// Notes that `result` may be any of `candidates`, and not a copy.
@@ -185,6 +187,13 @@ std::vector<Argument> Importer::leaveLoop(const Argument &condition,
              "variable; use the out-of-place op";
   }
   emitter.endLoop(flag, next);
+  Ints ends;
+  for (std::optional<Dtype> dtype : dtypes) {
+    Interval range = dtype ? getRange(*dtype).value_or(Interval()) : Interval();
+    ends.append({range.low, range.high});
+  }
+  op->setDiscardableAttr(kCarriedRangesAttrName,
+                         DenseI64ArrayAttr::get(op.getContext(), ends));
   aliases->leaveScope();
 
   std::vector<Argument> results;

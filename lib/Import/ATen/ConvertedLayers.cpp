@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Aliases.h"
 #include "Converter.h"
 
 #include <cmath>
@@ -14,18 +15,42 @@ using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
 
+static QuantizerAttr withFormula(QuantizerAttr like, Formula formula) {
+  return QuantizerAttr::get(like.getContext(), formula, like.getAxis(),
+                            like.getScales(), like.getZeroPoints(),
+                            like.getMinCode(), like.getMaxCode(),
+                            Rounding::NearestEven);
+}
+
 Value aten::requantizeLike(Emitter &e, Value value, QuantizerAttr like) {
-  auto quantizer = QuantizerAttr::get(e.getContext(), Formula::RoundThenShift,
-                                      like.getAxis(), like.getScales(),
-                                      like.getZeroPoints(), like.getMinCode(),
-                                      like.getMaxCode(), Rounding::NearestEven);
-  return e.quantize(value, quantizer);
+  return e.quantize(value, withFormula(like, Formula::FusedShiftThenRound));
 }
 
 Quantized aten::requantize(Emitter &e, Value value, const Quantized &input,
-                           double scale, int64_t zeroPoint) {
+                           Formula formula) {
+  return {e.quantize(value, withFormula(input.quantizer, formula)),
+          input.quantizer, input.dtype};
+}
+
+/// Its kernels add the zero point last where they work on vectors of channels.
+/// A tensor that is not known to be contiguous most likely has those last.
+Formula aten::getFormulaForLayout(const Argument &input) {
+  constexpr int64_t kLeastVector = 8;
+  const Tensor &tensor = **input.getIf<TensorRef>();
+  Ints shape = getTensorType(tensor.value).getShape();
+  // The pool of three axes reorders its input.
+  bool hasChannelsLast =
+      shape.size() == 5 ||
+      (shape.size() == 4 && Aliases::isContiguous(tensor) != true);
+  return hasChannelsLast && shape[1] >= kLeastVector
+             ? Formula::RoundThenShift
+             : Formula::FusedShiftThenRound;
+}
+
+Quantized aten::requantize(Emitter &e, Value value, const Quantized &input,
+                           double scale, int64_t zeroPoint, Formula formula) {
   QuantizerAttr quantizer = getQuantizer(
-      e, Formula::RoundThenShift, NDArray({}, scale),
+      e, formula, NDArray({}, scale),
       NDArray({}, static_cast<double>(zeroPoint)), std::nullopt,
       {input.quantizer.getMinCode(), input.quantizer.getMaxCode()});
   return {e.quantize(value, quantizer), quantizer, input.dtype};
@@ -45,6 +70,10 @@ struct PackedLinear {
   std::optional<Value> bias;
 };
 
+struct PackedDynamicLinear : PackedLinear {
+  bool canReduceRange = true;
+};
+
 struct PackedConv : PackedLinear {
   Ints strides;
   Ints padding;
@@ -56,6 +85,12 @@ struct PackedConv : PackedLinear {
 bool unpack(Emitter &e, const Argument &argument, PackedLinear &packed) {
   const auto *list = argument.getIf<Sequence>();
   return list && unpackAll(e, list->elements, packed.weight, packed.bias);
+}
+
+bool unpack(Emitter &e, const Argument &argument, PackedDynamicLinear &packed) {
+  const auto *list = argument.getIf<Sequence>();
+  return list && unpackAll(e, list->elements, packed.weight, packed.bias,
+                           packed.canReduceRange);
 }
 
 bool unpack(Emitter &e, const Argument &argument, PackedConv &packed) {
@@ -109,10 +144,11 @@ static Quantized linear(Emitter &e, const Quantized &input,
 }
 
 template <bool HasRelu>
-static Value dynamicLinear(Emitter &e, Value input, const PackedLinear &packed,
+static Value dynamicLinear(Emitter &e, Value input,
+                           const PackedDynamicLinear &packed,
                            bool reducesRange) {
-  Value quantized =
-      emitDynamicallyQuantized(e, input, Dtype::QUInt8, reducesRange);
+  Value quantized = emitDynamicallyQuantized(
+      e, input, Dtype::QUInt8, reducesRange && packed.canReduceRange);
   Value result = quantized
                      ? emitLinear(e, quantized, packed.weight, packed.bias)
                      : Value();
@@ -122,8 +158,11 @@ static Value dynamicLinear(Emitter &e, Value input, const PackedLinear &packed,
 static Quantized matmul(Emitter &e, const Quantized &lhs, const Quantized &rhs,
                         double scale, int64_t zeroPoint) {
   return requantize(e, emitMatmul(e, {lhs.value}, {rhs.value}), lhs, scale,
-                    zeroPoint);
+                    zeroPoint, Formula::FusedShiftThenRound);
 }
+
+/// PyTorch's does nothing, in either mode.
+static Argument dropout(Emitter &, const Argument &input) { return input; }
 
 template <bool HasRelu>
 static Quantized quantizedBatchNorm(Emitter &e, const Quantized &input,
@@ -183,18 +222,25 @@ static Quantized mulScalar(Emitter &e, const Quantized &input, double scalar) {
 }
 
 template <bool HasRelu>
-static Quantized cat(Emitter &e, const SmallVector<Quantized> &inputs,
+static Quantized cat(Emitter &e, const SmallVector<Argument> &parts,
                      int64_t dim, std::optional<double> scale,
                      std::optional<int64_t> zeroPoint) {
+  SmallVector<Quantized> inputs;
+  for (const Argument &part : parts)
+    if (!unpack(e, part, inputs.emplace_back()))
+      return {e.fail("a quantized cat needs tensors of quantized dtype"), {}};
   Value joined = emitCat(
       e, llvm::map_to_vector(inputs, [](Quantized part) { return part.value; }),
       dim);
   if (!joined)
     return {};
   const Quantized &first = inputs.front();
-  return endLayer<HasRelu>(
-      e, joined, first, scale.value_or(first.quantizer.getScales()[0]),
-      zeroPoint.value_or(first.quantizer.getZeroPoints()[0]));
+  return requantize(e, HasRelu ? e.relu(joined) : joined, first,
+                    scale.value_or(first.quantizer.getScales()[0]),
+                    zeroPoint.value_or(first.quantizer.getZeroPoints()[0]),
+                    getTensorType(joined).getRank() == 4
+                        ? getFormulaForLayout(parts.front())
+                        : Formula::FusedShiftThenRound);
 }
 
 template <bool HasRelu>
@@ -203,7 +249,8 @@ static void addLayers(ConverterTable &table) {
     return ("quantized::" + base + (HasRelu ? "_relu" : "")).str();
   };
   table.add({name("conv1d")}, inOneAxis<conv<HasRelu>>);
-  table.add({name("conv2d"), name("conv3d")}, conv<HasRelu>);
+  table.add({name("conv2d"), name("conv3d")}, conv<HasRelu>,
+            ResultKind::Contracted);
   table.add({name("linear")}, linear<HasRelu>);
   table.add({name("linear") + "_dynamic"}, dynamicLinear<HasRelu>);
   table.add({name("batch_norm"), name("batch_norm1d"), name("batch_norm2d"),
@@ -248,8 +295,8 @@ void aten::addConvertedLayerConverters(ConverterTable &table) {
   table.startGroup("torch.ao converted layers");
   table.add({"quantized::conv_transpose1d"}, inOneAxis<transposedConv>);
   table.add({"quantized::conv_transpose2d", "quantized::conv_transpose3d"},
-            transposedConv);
-  for (StringRef name : {"hardswish", "sigmoid", "elu", "celu", "dropout"})
+            transposedConv, ResultKind::Contracted);
+  for (StringRef name : {"hardswish", "sigmoid", "elu", "celu"})
     addConvertedForm(table, name, 1);
   addConvertedForm(table, "prelu", 2);
   addConvertedForm(table, "softmax", 2);
@@ -258,6 +305,7 @@ void aten::addConvertedLayerConverters(ConverterTable &table) {
   addConvertedForm(table, "layer_norm", 5);
   addConvertedForm(table, "group_norm", 5);
   table.add({"quantized::matmul"}, matmul);
+  table.add({"quantized::dropout"}, dropout);
   addLayers<false>(table);
   addLayers<true>(table);
 }

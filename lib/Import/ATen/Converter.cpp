@@ -3,6 +3,7 @@
 #include "Converter.h"
 
 #include "Aliases.h"
+#include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
 #include "qtensor/Import/Importer.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -34,6 +35,7 @@ const ConverterTable &ConverterTable::get() {
     addLookupConverters(all);
     addWriteConverters(all);
     addScatterConverters(all);
+    addCheckConverters(all);
     addLabelConverters(all);
     addQuantizationConverters(all);
     addConvertedLayerConverters(all);
@@ -94,9 +96,11 @@ Value aten::getNumbers(Emitter &emitter, const Tensor &tensor) {
     return tensor.value;
   int64_t rank = getTensorType(tensor.value).getRank();
   Value steps = emitter.constant(tensor.quantizer.getGrid().eps.getSteps(rank));
-  return emitter.add(
+  Value codes = emitter.add(
       emitter.round(Rounding::NearestEven, emitter.div(tensor.value, steps)),
       emitter.constant(tensor.quantizer.getZeroPoints(rank)));
+  emitter.skipMarks();
+  return codes;
 }
 
 bool aten::unpack(Emitter &emitter, const Argument &argument, Typed &tensor) {
@@ -106,14 +110,15 @@ bool aten::unpack(Emitter &emitter, const Argument &argument, Typed &tensor) {
     // A trace holds a Python float as a float64 with no axes. One with axes
     // would take a result to float64.
     bool isWide = constant->dtype == Dtype::Float64;
-    if (!isWide || constant->values->getRank() == 0)
+    if (constant->dtype == Dtype::Int64 && !constant->isNumber)
+      tensor = {emitter.integers(*constant->values), Dtype::Int64};
+    else if (!isWide || constant->values->getRank() == 0)
       tensor = {emitter.constant(*constant->values),
                 isWide ? Dtype::Float32 : constant->dtype};
   } else if (const auto *size = argument.getIf<Size>()) {
     tensor = {emitter.number(*size), Dtype::Int64};
   } else if (double number = 0; unpack(emitter, argument, number)) {
-    tensor = {emitter.scalar(number),
-              argument.getIf<double>() ? Dtype::Float32 : Dtype::Int64};
+    tensor = {emitter.scalar(number), promote(argument)};
   }
   return static_cast<bool>(tensor.value);
 }
@@ -152,7 +157,17 @@ static Value findCodes(Emitter &emitter, const Constant &constant) {
         (counts - whole).getMagnitude() <= 0x1p-21 * std::max(largest, 256.0))
       return emitter.quantizedConstant(whole, eps);
   }
-  return {};
+  // With a step for each group, the groups have an eps as the rows of a matrix.
+  int64_t groups = std::ssize(constant.steps);
+  if (groups < 2 || groups >= values.size() || values.size() % groups != 0 ||
+      (values.getRank() == 2 && values.getShape().front() == groups))
+    return {};
+  Constant rows = constant;
+  rows.values = std::make_shared<NDArray>(
+      values.reshape({groups, values.size() / groups}));
+  Value codes = findCodes(emitter, rows);
+  return codes ? emitter.reshape(codes, SmallVector<Size>(values.getShape()))
+               : Value();
 }
 
 bool aten::unpack(Emitter &emitter, const Argument &argument, Weights &tensor) {
@@ -165,7 +180,7 @@ bool aten::unpack(Emitter &emitter, const Argument &argument, Weights &tensor) {
 bool aten::unpack(Emitter &emitter, const Argument &argument, Source &tensor) {
   const auto *constant = argument.getIf<Constant>();
   if (constant && getRange(constant->dtype) &&
-      constant->values->getMagnitude() <= Interval::kLimit)
+      constant->values->getMagnitude() < kHugeInteger)
     tensor.value = emitter.dequantize(emitter.indices(*constant->values));
   return tensor.value || unpack(emitter, argument, tensor.value);
 }
@@ -203,6 +218,18 @@ bool aten::unpack(Emitter &, const Argument &argument, Quantized &tensor) {
   return static_cast<bool>(tensor.quantizer);
 }
 
+bool aten::unpack(Emitter &emitter, const Argument &argument,
+                  OneElement &number) {
+  if (const auto *constant = argument.getIf<Constant>())
+    number.rank = constant->values->getRank();
+  return unpack(emitter, argument, number.value);
+}
+
+Value OneElement::addAxesTo(Emitter &emitter, Value result) const {
+  int64_t missing = result ? rank - getTensorType(result).getRank() : 0;
+  return emitter.unsqueeze(result, 0, std::max<int64_t>(missing, 0));
+}
+
 bool aten::unpack(Emitter &, const Argument &argument, Dim &dim) {
   const auto *given = argument.getIf<Dim>();
   if (given)
@@ -224,6 +251,8 @@ bool aten::unpack(Emitter &, const Argument &argument, NDArray &constant) {
     constant = NDArray({}, *real);
   else if (const auto *integer = argument.getIf<int64_t>())
     constant = NDArray({}, static_cast<double>(*integer));
+  else if (const auto *flag = argument.getIf<bool>())
+    constant = NDArray({}, *flag);
   else
     return false;
   return true;

@@ -52,6 +52,15 @@ struct WholeMemory {
   Value value;
 };
 
+/// A parameter that takes a number, or a constant tensor of one element, whose
+/// axes the result must have too.
+struct OneElement {
+  double value = 0;
+  int64_t rank = 0;
+
+  Value addAxesTo(Emitter &emitter, Value result) const;
+};
+
 /// A parameter that takes a memory format with the channels last.
 struct ChannelsLast {};
 
@@ -68,6 +77,7 @@ bool unpack(Emitter &, const Argument &argument, TensorValue &tensor);
 bool unpack(Emitter &, const Argument &argument, AnyTensor &tensor);
 bool unpack(Emitter &, const Argument &argument, WholeMemory &tensor);
 bool unpack(Emitter &, const Argument &argument, Quantized &tensor);
+bool unpack(Emitter &, const Argument &argument, OneElement &number);
 bool unpack(Emitter &, const Argument &argument, Dim &dim);
 bool unpack(Emitter &, const Argument &argument, Dtype &dtype);
 bool unpack(Emitter &, const Argument &argument, NDArray &constant);
@@ -123,7 +133,8 @@ inline Argument pack(Argument argument) { return argument; }
 Argument packTuple(std::vector<Argument> elements);
 
 /// The dtype and the memory of an op's results. From `Rounded` on, a quantized
-/// first argument passes its dtype on.
+/// first argument passes its dtype on. Where operands are promoted, and in
+/// `Filled`, the converter gets them in the dtype that the op computes in.
 enum class ResultKind : uint8_t {
   /// Float32, unless the converter says otherwise.
   Independent,
@@ -132,17 +143,20 @@ enum class ResultKind : uint8_t {
   Contracted,
   /// The dtype that the first two arguments promote to. An integer wraps.
   Arithmetic,
+  /// Likewise, but float32 from integers.
+  Divided,
+  /// Bool, from the first two arguments in the dtype that they promote to.
+  Compared,
   /// The dtype that all arguments promote to.
   Promoted,
-  /// Likewise, where an integer is an axis or a bound, and no operand. A
-  /// quantized dtype rounds the new values to its grid, here and in the next
-  /// three.
+  /// Likewise, or the elements of a first argument that is a list. A quantized
+  /// dtype rounds the new values to its grid, here and in the next three.
   Rounded,
   /// Float32, even from integers.
   Averaged,
   /// Float32, and not from integers.
   Interpolated,
-  /// The dtype of the first argument.
+  /// The dtype of the first argument, which numbers are converted to.
   Filled,
   /// Some of the first argument's elements, in new memory.
   Selected,
@@ -216,6 +230,7 @@ private:
 
 void addArithmeticConverters(ConverterTable &table);
 void addAttentionConverters(ConverterTable &table);
+void addCheckConverters(ConverterTable &table);
 void addConvertedLayerConverters(ConverterTable &table);
 void addConvolutionConverters(ConverterTable &table);
 void addDecomposedConverters(ConverterTable &table);
@@ -261,6 +276,9 @@ struct Reduction {
   Real count(Real like) const;
   /// Returns the positions along the one axis.
   Real getPositions(Real like) const;
+  /// Makes the model refuse sizes that leave nothing to reduce, as PyTorch does
+  /// for an op with no result then.
+  void requireElements(Real x) const;
   Real sum(Real x) const;
   Real max(Real x) const;
   Real min(Real x) const { return -max(-x); }
@@ -272,10 +290,13 @@ struct Reduction {
 
 /// Returns `input` in the dtype that it is summed, or multiplied, in.
 Typed prepareSum(Emitter &emitter, Typed input, std::optional<Dtype> dtype);
+/// Divides integers, and fails on a divisor of zero.
+Value emitQuotient(Emitter &emitter, Value dividend, Value divisor,
+                   Rounding rounding);
 /// Returns the running results of an associative `combine` along `axis`.
 Real emitScan(Real x, StaticAxis axis, function_ref<Real(Real, Real)> combine);
 /// Returns `indices` into an axis of `size`, and checks them at run time unless
-/// they are constants. Those may count from its end, as may all with `wraps`.
+/// they are constants. With `wraps`, they may count from its end.
 Value getIndices(Emitter &emitter, Typed indices, Size size,
                  bool wraps = false);
 
@@ -335,12 +356,19 @@ QuantizerAttr getDtypeQuantizer(Emitter &emitter, Formula formula,
 Value emitDequantized(Emitter &emitter, const NDArray &codes,
                       QuantizerAttr quantizer);
 
-/// Rounds `value` to the grid of `like`, as PyTorch's quantized kernels do.
+/// Rounds `value` to the grid of `like`, as most of PyTorch's quantized kernels
+/// do.
 Value requantizeLike(Emitter &emitter, Value value, QuantizerAttr like);
+/// Gives `value` the dtype and the grid of `input`.
+Quantized requantize(Emitter &emitter, Value value, const Quantized &input,
+                     Formula formula);
+/// Returns how PyTorch rounds in a pool or a `cat` of the quantized `input`.
+Formula getFormulaForLayout(const Argument &input);
 
 /// Ends a layer: gives `value` the dtype of `input`, on a new grid.
 Quantized requantize(Emitter &emitter, Value value, const Quantized &input,
-                     double scale, int64_t zeroPoint);
+                     double scale, int64_t zeroPoint,
+                     Formula formula = Formula::RoundThenShift);
 
 } // namespace mlir::qtensor::aten
 

@@ -235,13 +235,16 @@ static Value generalConvolution(Emitter &e, Value input, Weights weight,
 }
 
 void aten::addConvolutionConverters(ConverterTable &table) {
+  constexpr ResultKind kArithmetic = ResultKind::Arithmetic;
   table.startGroup("Convolutions");
   table.add({"aten::conv_transpose1d", "aten::conv_transpose2d",
              "aten::conv_transpose3d"},
-            emitTransposedConvolution);
-  table.add({"aten::conv1d", "aten::conv2d", "aten::conv3d"}, emitConvolution);
+            emitTransposedConvolution, kArithmetic);
+  table.add({"aten::conv1d", "aten::conv2d", "aten::conv3d"}, emitConvolution,
+            kArithmetic);
   table.add({"aten::conv1d", "aten::conv2d", "aten::conv3d",
              "aten::_convolution_mode"},
-            convolutionWithMode);
-  table.add({"aten::convolution", "aten::_convolution"}, generalConvolution);
+            convolutionWithMode, kArithmetic);
+  table.add({"aten::convolution", "aten::_convolution"}, generalConvolution,
+            kArithmetic);
 }

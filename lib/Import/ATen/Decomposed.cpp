@@ -7,6 +7,8 @@
 
 #include "Converter.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
@@ -53,6 +55,24 @@ static Argument applyParameters(Emitter &e, Value input,
                     dtype});
 }
 
+/// Emits `counts * steps`, for steps that no eps can describe. Each run of
+/// elements with one step is a row, which has an eps until it is reshaped. So
+/// later passes know these for quantized weights.
+static Value emitBlocks(Emitter &e, const NDArray &counts,
+                        const NDArray &steps) {
+  NDArray all = steps.broadcastTo(counts.getShape());
+  ArrayRef<double> flat = all.getValues();
+  int64_t length = all.size();
+  for (int64_t index : llvm::seq<int64_t>(1, all.size()))
+    if (flat[index] != flat[index - 1])
+      length = std::gcd(length, index);
+  int64_t rows = all.size() / length;
+  EpsAttr eps =
+      EpsAttr::fromSteps(e.getContext(), all.gather({rows, 1}, {length, 0}));
+  return e.reshape(e.quantizedConstant(counts.reshape({rows, length}), eps),
+                   SmallVector<Size>(counts.getShape()));
+}
+
 static Value undoParameters(Emitter &e, const Argument &input,
                             const Parameters &parameters) {
   NDArray scales =
@@ -61,9 +81,11 @@ static Value undoParameters(Emitter &e, const Argument &input,
   if (const auto *known = input.getIf<Constant>()) {
     // A bias is folded into a rescale, where its step is of no use.
     auto emit = [&](const NDArray &counts) {
-      return eps && known->dtype != Dtype::Int32
-                 ? e.quantizedConstant(counts, eps)
-                 : e.constant(counts * scales);
+      if (counts.size() == 0 ||
+          (known->dtype == Dtype::Int32 && counts.isVector()))
+        return e.constant(counts * scales);
+      return eps ? e.quantizedConstant(counts, eps)
+                 : emitBlocks(e, counts, scales);
     };
     // Weights are large, and mostly symmetric.
     return parameters.zeroPoints.getMagnitude() == 0

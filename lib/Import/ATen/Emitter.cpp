@@ -2,6 +2,8 @@
 
 #include "Emitter.h"
 
+#include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
+
 #include <cmath>
 
 using namespace mlir;
@@ -53,6 +55,24 @@ Value Emitter::constant(const NDArray &values) {
   return ConstantOp::create(builder, values, builder.getF32Type());
 }
 
+Value Emitter::integers(const NDArray &values) {
+  constexpr auto kHuge = static_cast<double>(kHugeInteger);
+  if (values.getMagnitude() < kHuge)
+    return constant(values);
+  for (double value : values.getValues()) {
+    if (std::abs(value) < kHuge)
+      continue;
+    // Two of one sign would compare equal.
+    float &known = hugeIntegers[value > 0];
+    if (known != 0 && known != static_cast<float>(value))
+      return fail("of the integers that need more than 48 bits, a model may "
+                  "have one of each sign");
+    known = static_cast<float>(value);
+  }
+  return constant(values.map(
+      [&](double value) { return std::clamp(value, -kHuge, kHuge); }));
+}
+
 Value Emitter::number(Size size) {
   auto factor = static_cast<double>(size.getFactor());
   Value product = size.isStatic() || factor != 1 ? scalar(factor) : Value();
@@ -90,6 +110,31 @@ Value Emitter::encode(Value input, Type elementType, Interval range) {
 Value Emitter::dropEps(Value input) {
   return !input || input.getDefiningOp<ConstantOp>() ? input
                                                      : create<DropEpsOp>(input);
+}
+
+Value Emitter::cast(Value input, Type type) {
+  Value result = round(Rounding::Trunc, input);
+  if (result)
+    result.getDefiningOp()->setDiscardableAttr(kCastAttrName,
+                                               TypeAttr::get(type));
+  skipMarks();
+  return result;
+}
+
+void Emitter::markExact() {
+  Block *block = builder.getBlock();
+  Block::iterator first =
+      lastMarked ? ++lastMarked->getIterator() : block->begin();
+  // A formula that has left the integers is one of floats.
+  if (std::none_of(first, builder.getInsertionPoint(),
+                   llvm::IsaPred<DropEpsOp, ApplyOp, PowOp>))
+    qtensor::markExact(block, lastMarked, builder.getInsertionPoint());
+  skipMarks();
+}
+
+void Emitter::skipMarks() {
+  Block::iterator position = builder.getInsertionPoint();
+  lastMarked = position == builder.getBlock()->begin() ? nullptr : &*--position;
 }
 
 Value Emitter::neg(Value input) {

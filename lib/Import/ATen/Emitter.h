@@ -15,7 +15,10 @@ struct StaticAxis {
 /// Adds PyTorch's conventions, and all elementwise ops, to the builder.
 class Emitter : public TensorBuilder {
 public:
-  using TensorBuilder::TensorBuilder;
+  Emitter(Location loc, Block *block, Block::iterator position)
+      : TensorBuilder(loc, block, position) {
+    skipMarks();
+  }
 
   /// Returns null if the block is empty.
   Operation *getLastOp() const {
@@ -32,6 +35,8 @@ public:
   static Ints perAxis(const Ints &values, size_t count);
 
   Value constant(const NDArray &values);
+  /// Likewise for integers. One that no grid holds becomes `kHugeInteger`.
+  Value integers(const NDArray &values);
   Value scalar(double value) { return constant(NDArray({}, value)); }
   /// Returns the value of `size`, with no axes. It may be negative.
   Value number(Size size);
@@ -39,6 +44,13 @@ public:
   /// Stores whole numbers, which lie in `range`, as integers of `elementType`.
   Value encode(Value input, Type elementType, Interval range);
   Value dropEps(Value input);
+
+  /// Converts between floats and integers. `type` is i32, i64 or f32.
+  Value cast(Value input, Type type);
+  /// Marks the latest ops as integer arithmetic, which f32 must not round:
+  /// those since the last call of this, or of `skipMarks`.
+  void markExact();
+  void skipMarks();
 
   /// These broadcast from the last axis, as NumPy does.
   Value add(Value lhs, Value rhs) { return broadcast<AddOp>(lhs, rhs); }
@@ -74,6 +86,12 @@ public:
 
   /// Those of the branches that are being imported.
   SmallVector<Value> conditions;
+  /// What `kHugeInteger` stands for in this model, below and above zero, or 0.
+  MutableArrayRef<float> hugeIntegers;
+
+private:
+  /// The op in front of the latest ones, or null.
+  Operation *lastMarked = nullptr;
 };
 
 /// Every dim that the importer makes has a size.

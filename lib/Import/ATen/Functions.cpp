@@ -7,6 +7,7 @@
 
 #include "Converter.h"
 
+#include <cfloat>
 #include <cmath>
 #include <numbers>
 
@@ -18,12 +19,16 @@ namespace numbers = std::numbers;
 
 static Real sqrt(Real x) { return x.apply(Function::Sqrt); }
 static Real exp(Real x) { return x.apply(Function::Exp); }
+static Real exp2(Real x) { return x.apply(Function::Exp2); }
 static Real expm1(Real x) { return x.apply(Function::Expm1); }
 static Real log(Real x) { return x.apply(Function::Log); }
+static Real log2(Real x) { return x.apply(Function::Log2); }
+static Real log10(Real x) { return x.apply(Function::Log10); }
 static Real log1p(Real x) { return x.apply(Function::Log1p); }
 static Real tanh(Real x) { return x.apply(Function::Tanh); }
 static Real sigmoid(Real x) { return x.apply(Function::Sigmoid); }
 static Real erf(Real x) { return x.apply(Function::Erf); }
+static Real erfc(Real x) { return x.apply(Function::Erfc); }
 static Real sin(Real x) { return x.apply(Function::Sin); }
 static Real cos(Real x) { return x.apply(Function::Cos); }
 static Real atan(Real x) { return x.apply(Function::Atan); }
@@ -32,24 +37,35 @@ static Real atan(Real x) { return x.apply(Function::Atan); }
 // Mathematical functions
 //===----------------------------------------------------------------------===//
 
-/// Gives `magnitude` the sign of `x`.
+/// Gives `magnitude` the sign of `x`, for a function that keeps a zero.
 static Real withSignOf(Real x, Real magnitude) {
-  return (x < 0).select(-magnitude, magnitude);
+  return (x < 0).select(-magnitude, (x == 0).select(x, magnitude));
 }
 
 static Real reciprocal(Real x) { return 1 / x; }
 static Real rsqrt(Real x) { return 1 / sqrt(x); }
 static Real frac(Real x) { return x - x.round(Rounding::Trunc); }
-static Real exp2(Real x) { return exp(x * numbers::ln2); }
-static Real log2(Real x) { return log(x) * numbers::log2e; }
-static Real log10(Real x) { return log(x) * numbers::log10e; }
-static Real erfc(Real x) { return 1 - erf(x); }
 static Real tan(Real x) { return sin(x) / cos(x); }
 static Real asin(Real x) { return atan(x / sqrt((1 - x) * (x + 1))); }
 static Real acos(Real x) { return atan(sqrt((1 - x) / (x + 1))) * 2; }
-static Real sinh(Real x) { return (expm1(x) - expm1(-x)) / 2; }
-static Real cosh(Real x) { return (exp(x) + exp(-x)) / 2; }
 static Real atanh(Real x) { return (log1p(x) - log1p(-x)) / 2; }
+
+/// Beyond this, e^x is about to overflow, though half of it is not. That is
+/// then the square of e^(x/2), halved in between.
+constexpr double kLargeExponent = 88;
+
+static Real sinh(Real x) {
+  Real a = x.abs(), isLarge = a > kLargeExponent;
+  Real grown = expm1(isLarge.select(a * 0.5, a));
+  return withSignOf(x, isLarge.select(grown * 0.5 * grown,
+                                      (grown + grown / (grown + 1)) * 0.5));
+}
+
+static Real cosh(Real x) {
+  Real a = x.abs(), isLarge = a > kLargeExponent;
+  Real grown = exp(isLarge.select(a * 0.5, a)), half = grown * 0.5;
+  return isLarge.select(half * grown, half + 0.5 / grown);
+}
 
 /// Beyond this, 1 is lost beside a square, which may in turn overflow.
 constexpr double kHuge = 0x1p24;
@@ -67,19 +83,36 @@ static Real acosh(Real x) {
 }
 
 static Real logit(Real x, std::optional<double> margin) {
-  Real p = margin ? x.clamp(*margin, 1 - *margin) : x;
+  Real p = x;
+  if (margin && *margin >= 0) {
+    // Unlike in a clamp, the lower bound wins if the two cross.
+    auto low = static_cast<float>(*margin);
+    p = (x < low).select(x.with(low), x.clamp(std::nullopt, 1 - low));
+  }
   return log(p / (1 - p));
 }
 
 static Real powerOfTensors(Real base, Real exponent) {
-  Real magnitude = exp(exponent * log(base.abs()));
-  Real half = exponent / 2;
-  Real ofNegative = (exponent.round(Rounding::Floor) == exponent)
-                        .select((half.round(Rounding::Floor) == half)
-                                    .select(magnitude, -magnitude),
-                                base.with(NAN));
-  return (exponent == 0)
-      .select(base.with(1), (base < 0).select(ofNegative, magnitude));
+  std::optional<NDArray> known = getConstantElements(base.value);
+  if (known && known->getRank() == 0 && known->getSplatValue() == 2)
+    return exp2(exponent);
+  return base.pow(exponent);
+}
+
+static Real timesPowerOfTwo(Emitter &e, Value input, Typed exponent) {
+  constexpr double kLeast = FLT_MIN_EXP - FLT_MANT_DIG, kMost = FLT_MAX_EXP - 1;
+  std::optional<NDArray> known = getConstantElements(exponent.value);
+  if (known && known->getMagnitude() <= kMost)
+    return {&e, e.mul(input, e.constant(known->map(
+                                 [](double n) { return std::exp2(n); })))};
+  Real x{&e, e.dropEps(input)}, n{&e, e.dropEps(exponent.value)};
+  if (!getRange(exponent.dtype))
+    return x * exp2(n);
+  // The power may lie beyond f32 where the product does not. Of these three
+  // factors, only the last can round a result that is not zero.
+  Real last = n.clamp(kLeast, kMost);
+  return x * exp2((n - 2 * kMost).clamp(0, kMost)) *
+         exp2((n - last).clamp(kLeast, kMost)) * exp2(last);
 }
 
 static Real powerOfAny(Emitter &e, Typed base, Typed exponent) {
@@ -93,11 +126,12 @@ static Real powerOfAny(Emitter &e, Typed base, Typed exponent) {
 static Real powerOfNumber(Emitter &e, Value input, double exponent) {
   constexpr double kMaxFactors = 64;
   Real x{&e, input};
-  if (exponent < 0)
+  // PyTorch has formulas of its own for these.
+  if (llvm::is_contained({-0.5, -1.0, -2.0}, exponent))
     return 1 / powerOfNumber(e, e.dropEps(input), -exponent);
   if (exponent == 0.5)
     return sqrt(x);
-  if (exponent == 0 || exponent != std::floor(exponent) ||
+  if (exponent <= 0 || exponent != std::floor(exponent) ||
       exponent > kMaxFactors)
     return powerOfTensors(x.with(e.dropEps(input)), x.with(exponent));
   if (exponent == 1)
@@ -107,8 +141,16 @@ static Real powerOfNumber(Emitter &e, Value input, double exponent) {
   return std::fmod(exponent, 2) == 0 ? square : square * x;
 }
 
-static Real square(Emitter &e, Value input) {
-  return powerOfNumber(e, input, 2);
+static Real powerOfOneElement(Emitter &e, Value input, OneElement exponent) {
+  input = exponent.addAxesTo(e, input);
+  return input ? powerOfNumber(e, input, exponent.value) : Real();
+}
+
+/// It is a power, so booleans give integers.
+static Typed square(Emitter &e, Typed input) {
+  Value result = powerOfNumber(e, input.value, 2).value;
+  return input.dtype == Dtype::Bool ? Typed{result, Dtype::Int64}
+                                    : Typed{result};
 }
 
 //===----------------------------------------------------------------------===//
@@ -194,6 +236,20 @@ static Quantized withFixedGrid(Emitter &e, const Quantized &input) {
                     input.quantizer.getMinCode() + (IsSigned ? 128 : 0));
 }
 
+// PyTorch's kernels for these two add the zero point after they round.
+
+static Quantized quantizedLeakyRelu(Emitter &e, const Quantized &input,
+                                    double slope) {
+  return requantize(e, leakyRelu({&e, e.dropEps(input.value)}, slope).value,
+                    input, Formula::RoundThenShift);
+}
+
+static Quantized quantizedThreshold(Emitter &e, const Quantized &input,
+                                    double limit, double fill) {
+  return requantize(e, threshold(e, input.value, limit, fill), input,
+                    Formula::RoundThenShift);
+}
+
 void aten::addFunctionConverters(ConverterTable &table) {
   using Unary = Real (*)(Real);
   auto addUnary = [&](std::initializer_list<std::pair<StringRef, Unary>> all) {
@@ -213,7 +269,8 @@ void aten::addFunctionConverters(ConverterTable &table) {
             {"tanh", tanh},   {"asinh", asinh},    {"acosh", acosh},
             {"atanh", atanh}, {"sigmoid", sigmoid}});
   table.add({"aten::logit"}, logit);
-  table.add({"aten::pow"}, powerOfNumber, ResultKind::Arithmetic);
+  table.add({"aten::ldexp"}, timesPowerOfTwo);
+  table.add({"aten::pow"}, powerOfOneElement, ResultKind::Arithmetic);
   table.add({"aten::pow"}, powerOfAny);
   table.add({"aten::square"}, square, ResultKind::Arithmetic);
 
@@ -226,9 +283,10 @@ void aten::addFunctionConverters(ConverterTable &table) {
             {"selu", selu},
             {"log_sigmoid", logSigmoid}});
   table.add({"aten::gelu"}, gelu, ResultKind::Rounded);
-  table.add({"aten::leaky_relu"}, leakyRelu, ResultKind::Rounded);
-  table.add({"aten::threshold", "quantized::threshold"}, threshold,
-            ResultKind::Rounded);
+  table.add({"aten::leaky_relu"}, quantizedLeakyRelu);
+  table.add({"aten::leaky_relu"}, leakyRelu);
+  table.add({"aten::threshold", "quantized::threshold"}, quantizedThreshold);
+  table.add({"aten::threshold"}, threshold, ResultKind::Filled);
   table.add({"aten::prelu"}, prelu);
   table.add({"aten::elu"}, elu);
   table.add({"aten::celu"}, celu);

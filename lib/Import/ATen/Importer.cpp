@@ -5,9 +5,11 @@
 #include "Aliases.h"
 #include "Converter.h"
 #include "qtensor/Dialect/Exec/ExecOps.h"
+#include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
 #include "qtensor/Dialect/QTensor/IR/LeastSizes.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -53,6 +55,8 @@ Importer::Importer(Location loc, ArrayRef<Type> inputTypes,
       function.setArgAttr(index, QTensorDialect::kDtypeAttrName,
                           TypeAttr::get(IntegerType::get(context, 1)));
     inputs.push_back(record(pack(input)));
+    inputs.back().forEachTensor(
+        [](const TensorRef &tensor) { tensor->memory->isInput = true; });
   }
 }
 
@@ -65,7 +69,9 @@ InFlightDiagnostic Importer::emitError(Location loc) {
 
 Emitter Importer::getEmitter(Location loc) {
   Operation *parent = loops.empty() ? function : loops.back().op;
-  Emitter emitter(loc, &parent->getRegion(0).front());
+  Block *block = &parent->getRegion(0).front();
+  Emitter emitter(loc, block, block->end());
+  emitter.hugeIntegers = hugeIntegers;
   emitter.conditions = aliases->getConditions();
   return emitter;
 }
@@ -104,28 +110,63 @@ Argument Importer::record(const Argument &result) {
 /// whether it has to be rounded to that grid.
 static std::optional<bool> needsRequantizing(ResultKind kind) {
   using enum ResultKind;
-  if (llvm::is_contained({Independent, Contracted, Arithmetic, Promoted}, kind))
+  if (llvm::is_contained(
+          {Independent, Contracted, Arithmetic, Divided, Compared, Promoted},
+          kind))
     return std::nullopt;
   return llvm::is_contained({Rounded, Averaged, Interpolated, Filled}, kind);
 }
 
-/// Returns the dtype of a result, if the first argument is not quantized.
-static Dtype getResultDtype(ResultKind kind, ArrayRef<Argument> arguments) {
+/// Returns the leading arguments that are promoted to one dtype.
+static ArrayRef<Argument> getPromoted(ResultKind kind,
+                                      ArrayRef<Argument> arguments) {
   switch (kind) {
-  case ResultKind::Independent:
-  case ResultKind::Contracted:
-  case ResultKind::Averaged:
-  case ResultKind::Reordered:
-    return Dtype::Float32;
   case ResultKind::Arithmetic:
-    return promote(arguments.take_front(2), /*countsIntegers=*/true);
+  case ResultKind::Divided:
+  case ResultKind::Compared:
+    return arguments.take_front(2);
   case ResultKind::Promoted:
-    return promote(arguments, /*countsIntegers=*/true);
+    return arguments;
   case ResultKind::Rounded:
-    return promote(arguments, /*countsIntegers=*/false);
+    return arguments.front().getIf<Sequence>() ? arguments.take_front()
+                                               : arguments;
   default:
-    return promote(arguments.front(), /*countsIntegers=*/false);
+    return {};
   }
+}
+
+/// Returns the dtype that an op computes in, if its first argument is not
+/// quantized.
+static Dtype getWorkingDtype(ResultKind kind, ArrayRef<Argument> arguments) {
+  using enum ResultKind;
+  if (llvm::is_contained({Independent, Contracted, Averaged, Reordered}, kind))
+    return Dtype::Float32;
+  ArrayRef<Argument> promoted = getPromoted(kind, arguments);
+  Dtype dtype = promote(promoted.empty() ? arguments.take_front() : promoted);
+  return kind == Divided && isIntegral(dtype) ? Dtype::Float32 : dtype;
+}
+
+/// Whether f32 gives what an op of `kind` computes in `dtype`. It holds every
+/// half, but rounds in its own way.
+static bool canComputeIn(Dtype dtype, ResultKind kind,
+                         ArrayRef<Argument> arguments) {
+  bool onlyMoves =
+      kind >= ResultKind::Selected ||
+      (kind == ResultKind::Rounded && arguments.front().getIf<Sequence>());
+  return dtype == Dtype::Float32 || isIntegral(dtype) ||
+         (isHalf(dtype) && onlyMoves);
+}
+
+/// Returns `arguments`, with the operands among them in `dtype`.
+static std::vector<Argument> castOperands(Emitter &e, ResultKind kind,
+                                          ArrayRef<Argument> arguments,
+                                          Dtype dtype) {
+  std::vector<Argument> cast = arguments;
+  for (auto [index, argument] : llvm::enumerate(cast))
+    if (index < getPromoted(kind, arguments).size() ||
+        (kind == ResultKind::Filled && !argument.getIf<Sequence>()))
+      argument = castOperand(e, argument, dtype);
+  return cast;
 }
 
 /// Gives a new tensor the dtype that `kind` implies.
@@ -142,13 +183,11 @@ static void inferDtype(Emitter &e, ResultKind kind,
       result.value = requantizeLike(e, result.value, source->quantizer);
     return;
   }
-  result.dtype = getResultDtype(kind, arguments);
+  result.dtype = getWorkingDtype(kind, arguments);
   if (result.dtype == Dtype::Float32)
     return;
   if (kind == ResultKind::Arithmetic)
     result.value = wrapAround(e, result.value, result.dtype);
-  else if (kind == ResultKind::Filled)
-    result.value = e.round(Rounding::Trunc, result.value);
   else if (kind == ResultKind::Interpolated)
     result.value = e.fail("this op is not supported on integers; convert them "
                           "with float() first");
@@ -220,10 +259,18 @@ Argument Importer::convert(const Node &node) {
 
   Emitter emitter = getEmitter(node.loc);
   for (const Converter &converter : converters) {
-    std::optional<Argument> result = converter.run(emitter, node.arguments);
+    ResultKind kind = converter.resultKind;
+    Dtype dtype = getWorkingDtype(kind, node.arguments);
+    bool canCompute = canComputeIn(dtype, kind, node.arguments);
+    std::optional<Argument> result = converter.run(
+        emitter, canCompute ? castOperands(emitter, kind, node.arguments, dtype)
+                            : node.arguments);
     if (!result)
       continue;
-    ResultKind kind = converter.resultKind;
+    if (!canCompute)
+      return record(pack(emitter.fail(
+          "'" + node.name + "' would compute in " + getName(dtype) +
+          ", which is not supported; convert its operands with float()")));
     result->forEachTensor([&](const TensorRef &tensor) {
       if (tensor->memory)
         return;
@@ -245,6 +292,12 @@ Argument Importer::convert(const Node &node) {
         return record(pack(emitter.fail(
             "this changes the shape of a tensor in a branch or a "
             "loop on a tensor's values; use the out-of-place op")));
+      auto isTarget = [&](const Argument &input) {
+        return input.getIf<TensorRef>() && *input.getIf<TensorRef>() == *target;
+      };
+      if ((*update)->value != (*target)->value &&
+          llvm::any_of(inputs, isTarget))
+        return record(pack(emitter.fail(kWritesInputMessage)));
       **target = **update;
       return *target;
     }
@@ -264,6 +317,28 @@ Argument Importer::convert(const Node &node) {
   return Poison();
 }
 
+LogicalResult Importer::verifyResult(StringRef name, const Argument &result,
+                                     Dtype dtype, ArrayRef<int64_t> shape,
+                                     Location loc) {
+  const auto *tensor = result.getIf<TensorRef>();
+  if (!tensor)
+    return success();
+  if ((*tensor)->dtype != dtype)
+    return emitError(loc) << "'" << name << "' gives " << getName(dtype)
+                          << " in PyTorch, but qtensor can only compute it in "
+                          << getName((*tensor)->dtype);
+  QTensorType type = getTensorType((*tensor)->value);
+  if (succeeded(verifyCompatibleShape(type.getShape(), shape)))
+    return success();
+  auto describe = [](int64_t size) {
+    return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
+  };
+  return emitError(loc) << "'" << name << "' gives the shape ["
+                        << llvm::join(llvm::map_range(shape, describe), ", ")
+                        << "] in PyTorch, but qtensor can only give "
+                        << type.getAxes();
+}
+
 Argument Importer::addQuantizedConstant(Location loc, const NDArray &codes,
                                         const NDArray &scales,
                                         const NDArray &zeroPoints,
@@ -279,6 +354,7 @@ Argument Importer::addQuantizedConstant(Location loc, const NDArray &codes,
 Argument Importer::addVariable(Location loc, const Constant &constant,
                                bool isLocal) {
   Emitter emitter(loc, &function.front(), function.front().begin());
+  emitter.hugeIntegers = hugeIntegers;
   if (!getElementType(loc.getContext(), constant.dtype))
     return record(
         pack(emitter.fail("cannot write to " + Argument(constant).describe())));
@@ -348,15 +424,21 @@ OwningOpRef<ModuleOp> Importer::finish(const Argument &result) {
                        ? getElementType(loc.getContext(), tensor.dtype)
                        : Type();
     if (!element) {
-      emitError(loc) << "the model must return tensors of float32, bool or an "
-                        "integer dtype, but returns "
-                     << leaf.describe();
+      emitError(tensor.value ? tensor.value.getLoc() : loc)
+          << "the model must return tensors of float32, bool or an integer "
+             "dtype, but returns "
+          << leaf.describe();
       return;
     }
     results.push_back(
         element.isF32()
             ? tensor.value
             : emitter.encode(tensor.value, element, *getRange(tensor.dtype)));
+    if (element.getIntOrFloatBitWidth() >= 32 && !element.isF32()) {
+      Operation *encode = results.back().getDefiningOp();
+      encode->setLoc(tensor.value.getLoc());
+      encode->setDiscardableAttr(kExactAttrName, builder.getUnitAttr());
+    }
     NamedAttrList attrs;
     if (tensor.dtype == Dtype::Bool)
       attrs.set(QTensorDialect::kDtypeAttrName,

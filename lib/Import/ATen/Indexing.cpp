@@ -187,13 +187,13 @@ static int64_t getPaddingSource(StringRef mode, int64_t position, int64_t size,
 }
 
 static Value padWithConstant(Emitter &e, Value input, int64_t axis, int64_t low,
-                             int64_t high, double fill) {
+                             int64_t high, Value fill) {
   SmallVector<Size> sizes = getTensorType(input).getSizes();
   int64_t start = std::max<int64_t>(-low, 0);
   Size kept = sizes[axis] - start - std::max<int64_t>(-high, 0);
   auto getBorder = [&](int64_t width) {
     sizes[axis] = width;
-    return e.broadcastTo(e.scalar(fill), sizes);
+    return e.broadcastTo(fill, sizes);
   };
   SmallVector<Value> parts{e.slice(input, axis, start, kept)};
   if (low > 0)
@@ -205,7 +205,7 @@ static Value padWithConstant(Emitter &e, Value input, int64_t axis, int64_t low,
 
 /// `amounts` has a pair for each axis, from the last on.
 static Value pad(Emitter &e, Value input, const Ints &amounts, StringRef mode,
-                 std::optional<double> fill) {
+                 std::optional<Value> fill) {
   if (amounts.size() % 2 != 0 ||
       !llvm::is_contained({"constant", "reflect", "replicate", "circular"},
                           std::string_view(mode)))
@@ -224,7 +224,8 @@ static Value pad(Emitter &e, Value input, const Ints &amounts, StringRef mode,
         1)
       return e.fail("this padding crops a whole axis away");
     if (mode == "constant") {
-      input = padWithConstant(e, input, *along, low, high, fill.value_or(0));
+      input = padWithConstant(e, input, *along, low, high,
+                              fill ? *fill : e.scalar(0));
       continue;
     }
     std::optional<StaticAxis> axis = e.getStaticAxis(input, *along, "pad");
@@ -240,7 +241,7 @@ static Value pad(Emitter &e, Value input, const Ints &amounts, StringRef mode,
 }
 
 static Value constantPad(Emitter &e, Value input, const Ints &amounts,
-                         double fill) {
+                         Value fill) {
   return pad(e, input, amounts, "constant", fill);
 }
 

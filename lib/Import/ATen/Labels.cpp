@@ -94,7 +94,7 @@ static Typed dot(Emitter &e, const Argument &lhs, StringRef lhsNames,
         second = nameAxes(e, right, rhsNames);
   if (!first || !second)
     return {};
-  Dtype dtype = promote({lhs, rhs}, /*countsIntegers=*/false);
+  Dtype dtype = promote({lhs, rhs});
   return {
       wrapAround(e, e.create<DotOp>(first, second, getNames(e, over)), dtype),
       dtype};

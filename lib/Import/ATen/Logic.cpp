@@ -24,6 +24,25 @@ static Typed isNaN(Emitter &e, Value input) {
   return compare<Relation::NotEqual>(e, input, input);
 }
 
+static Typed isInfinite(Real x) {
+  return {(x.abs() == INFINITY).value, Dtype::Bool};
+}
+
+static Typed isFinite(Real x) {
+  return {(x.abs() < INFINITY).value, Dtype::Bool};
+}
+
+static Typed isClose(Real x, Real y, std::optional<double> relative,
+                     std::optional<double> absolute,
+                     std::optional<bool> equalNaN) {
+  Real gap = (x - y).abs();
+  Real allowed = y.abs() * relative.value_or(1e-5) + absolute.value_or(1e-8);
+  Real flags = (x == y).max((gap < INFINITY).min((gap > allowed) == 0));
+  if (equalNaN == true)
+    flags = flags.max(x.isNaN().min(y.isNaN()));
+  return {flags.value, Dtype::Bool};
+}
+
 static Value toFlags(Emitter &e, Typed input) {
   return convertDtype(e, input, Dtype::Bool).value;
 }
@@ -52,17 +71,15 @@ static Typed failOnIntegers(Emitter &e) {
 }
 
 template <Typed (*Logical)(Emitter &, Typed, Typed)>
-static Typed bitwise(Emitter &e, Typed lhs, Typed rhs) {
-  // A reader does not tell `True` from 1.
-  bool hasFlag = lhs.dtype == Dtype::Bool || rhs.dtype == Dtype::Bool;
+static Value bitwise(Emitter &e, Typed lhs, Typed rhs) {
   auto isFlag = [](Typed operand) {
     std::optional<NDArray> constant = getConstantElements(operand.value);
     return operand.dtype == Dtype::Bool ||
            (constant && constant->getRank() == 0 &&
             llvm::is_contained({0.0, 1.0}, constant->getValues().front()));
   };
-  return hasFlag && isFlag(lhs) && isFlag(rhs) ? Logical(e, lhs, rhs)
-                                               : failOnIntegers(e);
+  return (isFlag(lhs) && isFlag(rhs) ? Logical(e, lhs, rhs) : failOnIntegers(e))
+      .value;
 }
 
 static Typed bitwiseNot(Emitter &e, Typed input) {
@@ -91,7 +108,7 @@ static Argument dtypeOf(Emitter &e, const Argument &input) {
 }
 
 static Argument isFloatingPoint(Emitter &, Typed input) {
-  return int64_t{input.dtype == Dtype::Float32};
+  return !getRange(input.dtype);
 }
 
 static Argument copyAs(Emitter &e, const Argument &input,
@@ -171,22 +188,29 @@ static Typed itemAs(Emitter &e, Typed input) {
 }
 
 void aten::addLogicConverters(ConverterTable &table) {
+  constexpr ResultKind kCompared = ResultKind::Compared;
   table.startGroup("Comparisons and choices");
-  table.add({"aten::eq"}, compare<Relation::Equal>);
-  table.add({"aten::ne"}, compare<Relation::NotEqual>);
-  table.add({"aten::gt"}, compare<Relation::Greater>);
-  table.add({"aten::ge"}, compare<Relation::GreaterOrEqual>);
-  table.add({"aten::lt"}, compare<Relation::Greater, true>);
-  table.add({"aten::le"}, compare<Relation::GreaterOrEqual, true>);
+  table.add({"aten::eq"}, compare<Relation::Equal>, kCompared);
+  table.add({"aten::ne"}, compare<Relation::NotEqual>, kCompared);
+  table.add({"aten::gt"}, compare<Relation::Greater>, kCompared);
+  table.add({"aten::ge"}, compare<Relation::GreaterOrEqual>, kCompared);
+  table.add({"aten::lt"}, compare<Relation::Greater, true>, kCompared);
+  table.add({"aten::le"}, compare<Relation::GreaterOrEqual, true>, kCompared);
   table.add({"aten::isnan"}, isNaN);
+  table.add({"aten::isinf"}, isInfinite);
+  table.add({"aten::isfinite"}, isFinite);
+  table.add({"aten::isclose"}, isClose);
   table.add({"aten::logical_not", "aten::__not__"}, logicalNot);
   table.add({"aten::logical_and"}, logicalAnd);
   table.add({"aten::logical_or"}, logicalOr);
   table.add({"aten::logical_xor"}, logicalXor);
   table.add({"aten::bitwise_not", "aten::__invert__"}, bitwiseNot);
-  table.add({"aten::bitwise_and", "aten::__and__"}, bitwise<logicalAnd>);
-  table.add({"aten::bitwise_or", "aten::__or__"}, bitwise<logicalOr>);
-  table.add({"aten::bitwise_xor", "aten::__xor__"}, bitwise<logicalXor>);
+  table.add({"aten::bitwise_and", "aten::__and__"}, bitwise<logicalAnd>,
+            ResultKind::Promoted);
+  table.add({"aten::bitwise_or", "aten::__or__"}, bitwise<logicalOr>,
+            ResultKind::Promoted);
+  table.add({"aten::bitwise_xor", "aten::__xor__"}, bitwise<logicalXor>,
+            ResultKind::Promoted);
   table.add({"aten::where"}, where, ResultKind::Promoted);
   table.add({"aten::masked_fill"}, maskedFill);
 

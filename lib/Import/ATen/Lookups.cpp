@@ -44,10 +44,10 @@ static bool areAllPositions(Value indices, Size size) {
 }
 
 static Value getConstantIndices(Emitter &e, Value indices, const NDArray &known,
-                                int64_t size) {
+                                int64_t size, bool wraps) {
   auto limit = static_cast<double>(size);
   auto [least, greatest] = known.getBounds();
-  if (least < -limit || greatest >= limit)
+  if (least < (wraps ? -limit : 0) || greatest >= limit)
     return e.fail("an index is out of range for an axis of size " +
                   Twine(size));
   Value codes =
@@ -66,7 +66,8 @@ Value aten::getIndices(Emitter &e, Typed indices, Size size, bool wraps) {
     return indices.value;
   std::optional<NDArray> known = getUnbroadcastElements(indices.value);
   if (known && size.isStatic())
-    return getConstantIndices(e, indices.value, *known, size.getStatic());
+    return getConstantIndices(e, indices.value, *known, size.getStatic(),
+                              wraps);
 
   // What the ranges prove to be needless is dropped later.
   Real index{&e, indices.value}, end = index.with(e.number(size));
@@ -123,8 +124,14 @@ static Value indexSelect(Emitter &e, Source input, int64_t dim, Typed indices) {
   return indexAxis(e, input.value, dim, indices, /*wraps=*/false);
 }
 
-static Value embedding(Emitter &e, Weights table, Typed indices) {
-  return indexAxis(e, table.value, 0, indices, /*wraps=*/false);
+static Value embedding(Emitter &e, const AnyTensor &table, Typed indices) {
+  Source integers;
+  Weights floats;
+  if (isIntegral(table.dtype) ? !unpack(e, table.argument, integers)
+                              : !unpack(e, table.argument, floats))
+    return e.fail("cannot look up rows of " + table.argument.describe());
+  return indexAxis(e, integers.value ? integers.value : floats.value, 0,
+                   indices, /*wraps=*/false);
 }
 
 static Value gather(Emitter &e, Source source, int64_t dim, Typed indices) {

@@ -5,6 +5,8 @@
 
 #include "llvm/ADT/StringExtras.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
@@ -62,10 +64,15 @@ static Value outer(Emitter &e, Value lhs, Value rhs) {
   return e.mul(e.unsqueeze(lhs, getTensorType(lhs).getRank()), rhs);
 }
 
-static Value addmm(Emitter &e, Value bias, Weights lhs, Weights rhs,
+static Value addmm(Emitter &e, Typed bias, Weights lhs, Weights rhs,
                    double beta, double alpha) {
+  if (isIntegral(bias.dtype)) {
+    beta = std::trunc(beta);
+    alpha = std::trunc(alpha);
+  }
   Real product = Real{&e, emitMatmul(e, lhs, rhs)} * alpha;
-  return (beta == 0 ? product : product + product.with(bias) * beta).value;
+  return (beta == 0 ? product : product + product.with(bias.value) * beta)
+      .value;
 }
 
 static Typed integerMatmul(Emitter &e, Weights lhs, Weights rhs) {
@@ -139,7 +146,7 @@ static Typed einsum(Emitter &e, StringRef spelled, const Argument &list) {
         return sizes.contains(letter) && llvm::count(*result, letter) == 1;
       }))
     return reject();
-  Dtype dtype = promote(list, /*countsIntegers=*/false);
+  Dtype dtype = promote(list);
   // PyTorch sums one operand as `sum` does.
   if (factors.size() == 1 && sizes.size() != result->size() && getRange(dtype))
     dtype = Dtype::Int64;
@@ -153,7 +160,7 @@ void aten::addMatmulConverters(ConverterTable &table) {
   table.add({"aten::matmul", "aten::mm", "aten::bmm", "aten::mv", "aten::dot"},
             emitMatmul, ResultKind::Arithmetic);
   table.add({"aten::outer"}, outer, ResultKind::Arithmetic);
-  table.add({"aten::addmm", "aten::baddbmm"}, addmm);
+  table.add({"aten::addmm", "aten::baddbmm"}, addmm, ResultKind::Arithmetic);
   table.add({"aten::_int_mm"}, integerMatmul);
   table.add({"aten::einsum"}, einsum, ResultKind::Contracted);
 }

@@ -27,6 +27,8 @@ void Argument::forEachTensor(function_ref<void(const TensorRef &)> fn) const {
 }
 
 std::string Argument::describe() const {
+  if (const auto *flag = getIf<bool>())
+    return *flag ? "True" : "False";
   if (const auto *integer = getIf<int64_t>())
     return std::to_string(*integer);
   if (const auto *real = getIf<double>())
@@ -38,11 +40,13 @@ std::string Argument::describe() const {
   if (const auto *constant = getIf<Constant>())
     return constant->dtype == Dtype::Float32
                ? "a constant tensor"
-               : "a constant tensor that is not float32";
+               : "a constant tensor of " + getName(constant->dtype);
   if (const auto *tensor = getIf<TensorRef>()) {
     if ((*tensor)->dtype == Dtype::Int64 &&
         getTensorType((*tensor)->value).getRank() == 0)
       return "an integer that is chosen at run time";
+    if (isHalf((*tensor)->dtype))
+      return "a tensor of " + getName((*tensor)->dtype);
     return isQuantized((*tensor)->dtype) ? "a quantized tensor" : "a tensor";
   }
   if (const auto *sequence = getIf<Sequence>()) {

@@ -204,17 +204,54 @@ static Value safeSoftmax(Real x, int64_t dim, std::monostate /*dtype*/) {
   return (powers / total).value;
 }
 
+/// Returns a power of two that brings `magnitude` to where f32 can square it,
+/// and the difference to its neighbour too.
+static Real getScaleForSquares(Real magnitude) {
+  return (magnitude > 0x1p44)
+      .select(magnitude.with(0x1p-80),
+              (magnitude < 0x1p-36)
+                  .select(magnitude.with(0x1p84), magnitude.with(1.0)));
+}
+
+/// Whether `value` is made from quantized tensors by ops that integers can do.
+static bool followsQuantizers(Value value) {
+  SetVector<Operation *> reached;
+  reached.insert(value.getDefiningOp());
+  for (size_t index = 0; index < reached.size(); ++index) {
+    Operation *op = reached[index];
+    if (!op || isa<ApplyOp, PowOp>(op))
+      return false;
+    if (!isa<QuantizeOp, DequantizeOp, RoundOp>(op))
+      for (Value operand : op->getOperands())
+        reached.insert(operand.getDefiningOp());
+  }
+  return true;
+}
+
 template <bool IsRoot>
 static Value variance(Real x, const std::optional<Ints> &dims,
                       std::optional<double> correction, bool keepDims) {
   std::optional<Reduction> all = Reduction::over(*x.emitter, x.value, dims);
   if (!all)
     return {};
-  Real centred = x - all->mean(x);
   Real freedom =
       (all->count(x) - correction.value_or(1)).clamp(0, std::nullopt);
-  Real result = all->sum(centred * centred) / freedom;
-  return all->finish(IsRoot ? result.apply(Function::Sqrt) : result, keepDims);
+  if (followsQuantizers(x.value)) {
+    Real centred = x - all->mean(x);
+    Real result = all->sum(centred * centred) / freedom;
+    return all->finish(IsRoot ? result.apply(Function::Sqrt) : result,
+                       keepDims);
+  }
+  // Floats may overflow or cancel in f32, where PyTorch's f64 does not.
+  Real scale = getScaleForSquares(all->max(x.max(-x))), scaled = x * scale;
+  Real centred = scaled - all->mean(scaled);
+  // This is zero, but for the error of the mean.
+  Real drift = all->sum(centred);
+  Real squares = all->sum(centred * centred) - drift * (drift / all->count(x));
+  Real result = squares.clamp(0, std::nullopt) / freedom;
+  return all->finish(IsRoot ? result.apply(Function::Sqrt) / scale
+                            : result / scale / scale,
+                     keepDims);
 }
 
 template <bool IsRoot>
@@ -224,27 +261,37 @@ static Value varianceOfAll(Real x, double correction, std::monostate,
 }
 
 static Real getNorm(const Reduction &all, Real x, double order) {
+  if (order == 0)
+    return all.sum(1 - (x == 0));
+  // The power of a lone element could overflow.
+  if (order == 1 || all.getCount() == 1)
+    return all.sum(x.abs());
   if (order == 2)
     return all.sum(x * x).apply(Function::Sqrt);
-  if (order == 1)
-    return all.sum(x.abs());
+  if (order < 0 || order == HUGE_VAL)
+    all.requireElements(x);
   if (order == HUGE_VAL)
     return all.max(x.abs());
-  if (!(order > 0))
-    return x.with(x.emitter->fail("the order of a norm must be positive"));
-  auto raise = [](Real base, double power) {
-    return (base.apply(Function::Log) * power).apply(Function::Exp);
-  };
-  return raise(all.sum(raise(x.abs(), order)), 1 / order);
+  if (order == -HUGE_VAL)
+    return all.min(x.abs());
+  return all.sum(x.abs().pow(x.with(order))).pow(x.with(1 / order));
 }
 
 static Value vectorNorm(Real x, std::optional<double> order,
                         const std::optional<Ints> &dims,
                         std::optional<bool> keepDims,
-                        std::monostate /*dtype*/) {
+                        std::optional<Dtype> dtype) {
+  if (dtype.value_or(Dtype::Float32) != Dtype::Float32)
+    return x.emitter->fail("a norm can only be taken in float32");
   std::optional<Reduction> all = Reduction::over(*x.emitter, x.value, dims);
   return all ? all->finish(getNorm(*all, x, order.value_or(2)), keepDims)
              : Value();
+}
+
+/// The overloads that take no axes have the dtype third.
+static Value normOfAll(Real x, std::optional<double> order,
+                       std::optional<Dtype> dtype, std::monostate) {
+  return vectorNorm(x, order, std::nullopt, /*keepDims=*/false, dtype);
 }
 
 /// Scales down each slice along `dim` whose norm is above `limit`.
@@ -287,6 +334,7 @@ void aten::addNormalizationConverters(ConverterTable &table) {
   table.add({"aten::var"}, variance<false>);
   table.add({"aten::std"}, varianceOfAll<true>);
   table.add({"aten::std"}, variance<true>);
+  table.add({"aten::norm"}, normOfAll);
   table.add({"aten::linalg_vector_norm", "aten::norm"}, vectorNorm);
   table.add({"aten::renorm"}, renorm);
 }

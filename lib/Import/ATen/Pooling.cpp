@@ -226,6 +226,23 @@ static Value avgPool(Emitter &e, Value input, const Ints &kernel,
   return divideByCounts(e, sums, counts);
 }
 
+/// Unlike in an adaptive pool, the rounding depends on the input's layout.
+template <size_t NumAxes>
+static std::optional<Argument> quantizedAvgPool(Emitter &e,
+                                                ArrayRef<Argument> arguments) {
+  Quantized input;
+  Ints kernel, strides, padding;
+  bool ceilMode = false, countPadding = false;
+  std::optional<double> divisor;
+  if (!unpackAll(e, arguments, input, kernel, strides, padding, ceilMode,
+                 countPadding, divisor))
+    return std::nullopt;
+  Value means = avgPool<NumAxes>(e, input.value, kernel, strides, padding,
+                                 ceilMode, countPadding, divisor);
+  return pack(
+      requantize(e, means, input, getFormulaForLayout(arguments.front())));
+}
+
 //===----------------------------------------------------------------------===//
 // Adaptive windows
 //===----------------------------------------------------------------------===//
@@ -327,6 +344,8 @@ static void addPools(ConverterTable &table) {
             maxPoolWithIndices<NumAxes>, ResultKind::Selected);
   table.add({"aten::adaptive_max" + suffix}, adaptiveMaxPool<NumAxes>,
             ResultKind::Selected);
+  table.add({"aten::avg" + suffix},
+            {ResultKind::Independent, quantizedAvgPool<NumAxes>});
   table.add({"aten::avg" + suffix}, avgPool<NumAxes>, ResultKind::Interpolated);
   table.add({"aten::adaptive_avg" + suffix, "aten::_adaptive_avg" + suffix},
             adaptiveAvgPool<NumAxes>, ResultKind::Interpolated);

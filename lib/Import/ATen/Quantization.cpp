@@ -60,15 +60,29 @@ static Value fakeQuantize(Emitter &e, Value input, const NDArray &scale,
                                  std::nullopt, {minCode, maxCode}));
 }
 
-static Value fakeQuantizePerChannel(Emitter &e, Value input,
-                                    const NDArray &scales,
-                                    const NDArray &zeroPoints, int64_t dim,
-                                    int64_t minCode, int64_t maxCode) {
+static Value fakeQuantizeAlong(Emitter &e, Formula formula, Value input,
+                               const NDArray &scales, const NDArray &zeroPoints,
+                               int64_t dim, Interval codes) {
   std::optional<int64_t> axis = e.wrapAxis(dim, getTensorType(input).getRank());
   if (!axis)
     return {};
-  return e.quantize(input, getQuantizer(e, Formula::RoundThenShift, scales,
-                                        zeroPoints, axis, {minCode, maxCode}));
+  return e.quantize(input,
+                    getQuantizer(e, formula, scales, zeroPoints, axis, codes));
+}
+
+/// Zero points of a float dtype are added before the rounding.
+static Value fakeQuantizePerChannel(Emitter &e, Value input,
+                                    const NDArray &scales,
+                                    const AnyTensor &zeroPoints, int64_t dim,
+                                    int64_t minCode, int64_t maxCode) {
+  NDArray known;
+  if (!unpack(e, zeroPoints.argument, known))
+    return e.fail("this quantizer's zero points must be constants");
+  return fakeQuantizeAlong(e,
+                           getRange(zeroPoints.dtype)
+                               ? Formula::RoundThenShift
+                               : Formula::FusedShiftThenRound,
+                           input, scales, known, dim, {minCode, maxCode});
 }
 
 /// A learned zero point is rounded, and kept among the codes.
@@ -93,9 +107,9 @@ static Value learnedFakeQuantizePerChannel(Emitter &e, Value input,
                                            const NDArray &zeroPoints,
                                            int64_t dim, int64_t minCode,
                                            int64_t maxCode) {
-  return fakeQuantizePerChannel(e, input, scales,
-                                settle(zeroPoints, minCode, maxCode), dim,
-                                minCode, maxCode);
+  return fakeQuantizeAlong(e, Formula::RoundThenShift, input, scales,
+                           settle(zeroPoints, minCode, maxCode), dim,
+                           {minCode, maxCode});
 }
 
 /// The reader has refreshed `scales` and `zeroPoints` from the observed range.
@@ -114,8 +128,8 @@ static Value fusedFakeQuantize(Emitter &e, Value input, bool isObserving,
     return e.fail("this quantizer's observer has never seen data; calibrate or "
                   "train the model first");
   if (isPerChannel)
-    return fakeQuantizePerChannel(e, input, scales, zeroPoints, dim, minCode,
-                                  maxCode);
+    return fakeQuantizeAlong(e, Formula::RoundThenShift, input, scales,
+                             zeroPoints, dim, {minCode, maxCode});
   return fakeQuantize(e, input, scales, zeroPoints, minCode, maxCode);
 }
 

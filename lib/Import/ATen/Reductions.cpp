@@ -45,6 +45,24 @@ Real Reduction::getPositions(Real like) const {
       like.emitter->iota(std::ssize(sizes), axes.front(), getCount()));
 }
 
+void Reduction::requireElements(Real x) const {
+  Emitter &e = *x.emitter;
+  for (int64_t axis : axes) {
+    Size size = sizes[axis];
+    if (size.isStatic())
+      continue;
+    // A slice has a call check its sizes before it runs, but on every path, and
+    // for each term of a sum.
+    if (e.conditions.empty() &&
+        llvm::none_of(size.getSymbols(), std::mem_fn(&SymbolAttr::isDerived)))
+      e.slice(x.value, axis, 0, 1);
+    else
+      e.failIf((x.with(e.number(size)) < 1).value,
+               "an axis of size " + size.str() +
+                   " is empty, and so has no maximum or minimum");
+  }
+}
+
 Real Reduction::sum(Real x) const {
   return x.with(x.emitter->reduce(PoolKind::Sum, x.value, axes));
 }
@@ -61,8 +79,12 @@ using Combine = Real (*)(const Reduction &, Real);
 
 static Real sumOf(const Reduction &all, Real x) { return all.sum(x); }
 static Real meanOf(const Reduction &all, Real x) { return all.mean(x); }
-static Real maxOf(const Reduction &all, Real x) { return all.max(x); }
-static Real minOf(const Reduction &all, Real x) { return all.min(x); }
+
+static Real maxOf(const Reduction &all, Real x) {
+  all.requireElements(x);
+  return all.max(x);
+}
+static Real minOf(const Reduction &all, Real x) { return -maxOf(all, -x); }
 
 /// Unlike a maximum, a sum is also defined for an empty axis.
 static Real isAnySet(const Reduction &all, Real flags) {
@@ -91,8 +113,11 @@ static Value reduceAll(Emitter &e, Value input, std::monostate) {
 template <Combine Fn>
 static Typed test(Emitter &e, Typed input, const Dims &dims,
                   std::optional<bool> keepDims) {
-  return {reduce<Fn>(e, input.value, dims, keepDims),
-          input.dtype == Dtype::UInt8 ? Dtype::UInt8 : Dtype::Bool};
+  // For these two ops, an empty list means no axis.
+  Value flags = dims && dims->empty()
+                    ? Fn(Reduction(), {&e, input.value}).value
+                    : reduce<Fn>(e, input.value, dims, keepDims);
+  return {flags, input.dtype == Dtype::UInt8 ? Dtype::UInt8 : Dtype::Bool};
 }
 
 Typed aten::prepareSum(Emitter &e, Typed input, std::optional<Dtype> dtype) {

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Aliases.h"
 #include "Converter.h"
 
 #include <cmath>
@@ -15,12 +16,17 @@ using namespace mlir::qtensor::aten;
 namespace {
 enum class Mode : uint8_t { Nearest, NearestExact, Linear, Cubic };
 
+/// PyTorch's kernels, which differ in the input that they take as the nearest.
+enum class Kernel : uint8_t { General, ChannelsLast, Quantized };
+
 /// How one axis is resized.
 struct Stretch {
   StaticAxis axis;
   int64_t outputs;
   /// The distance between two outputs, in inputs.
   double pitch;
+
+  bool keepsSize() const { return outputs == axis.size; }
 };
 
 /// For each output along an axis, one input and its weight.
@@ -68,13 +74,61 @@ getStretches(Emitter &e, Value input, const std::optional<Ints> &sizes,
 }
 
 /// Like PyTorch, this rounds the pitch and the position to f32.
-static Ints getNearestPositions(const Stretch &stretch, bool isExact) {
+static Ints getNearestPositions(const Stretch &stretch, Mode mode,
+                                Kernel kernel) {
+  int64_t size = stretch.axis.size;
+  bool ignoresFactor = mode == Mode::Nearest &&
+                       kernel == Kernel::ChannelsLast &&
+                       (stretch.keepsSize() || stretch.outputs == 2 * size);
   double pitch = static_cast<float>(stretch.pitch);
   return llvm::map_to_vector(llvm::seq(stretch.outputs), [&](int64_t output) {
-    auto position = static_cast<float>(
-        (static_cast<double>(output) + (isExact ? 0.5 : 0)) * pitch);
-    return std::min(static_cast<int64_t>(position), stretch.axis.size - 1);
+    if (ignoresFactor)
+      return output * size / stretch.outputs;
+    double centre = mode == Mode::NearestExact ? 0.5 : 0;
+    double position = (static_cast<double>(output) + centre) * pitch;
+    // This one rounds the position from the first centre, too.
+    if (kernel == Kernel::General)
+      position = static_cast<float>(position - centre) + centre;
+    return std::min(static_cast<int64_t>(static_cast<float>(position)),
+                    size - 1);
   });
+}
+
+static bool isKnownContiguous(const AnyTensor &input) {
+  const auto *tensor = input.argument.getIf<TensorRef>();
+  return !tensor || Aliases::isContiguous(**tensor) == true;
+}
+
+/// Returns nothing if the choice depends on a layout that is not known.
+static std::optional<Kernel> chooseKernel(const AnyTensor &input,
+                                          ArrayRef<Stretch> stretches) {
+  constexpr int64_t kSmallOutput = 128, kFewChannels = 3;
+  if (isQuantized(input.dtype))
+    return Kernel::Quantized;
+  if (stretches.size() == 2 &&
+      stretches[0].outputs + stretches[1].outputs <= kSmallOutput)
+    return Kernel::ChannelsLast;
+  if (stretches.size() == 1 || isKnownContiguous(input) ||
+      (0 <= input.shape[1] && input.shape[1] <= kFewChannels))
+    return Kernel::General;
+  return std::nullopt;
+}
+
+static Value takeNearest(Emitter &e, Value input, ArrayRef<Stretch> stretches,
+                         Mode mode, std::optional<Kernel> kernel) {
+  if (kernel == Kernel::Quantized &&
+      llvm::all_of(stretches, std::mem_fn(&Stretch::keepsSize)))
+    return input;
+  for (const Stretch &stretch : stretches) {
+    Ints positions =
+        getNearestPositions(stretch, mode, kernel.value_or(Kernel::General));
+    if (!kernel &&
+        positions != getNearestPositions(stretch, mode, Kernel::ChannelsLast))
+      return e.fail("at these sizes, PyTorch's nearest resize depends on the "
+                    "layout of its input; call contiguous() on that first");
+    input = e.take(input, stretch.axis.index, positions);
+  }
+  return input;
 }
 
 /// Keys' cubic kernel, with the parameter that PyTorch uses.
@@ -116,17 +170,23 @@ static Value addUp(Emitter &e, ArrayRef<Term> terms) {
 }
 
 template <Mode M>
-static Value resize(Emitter &e, Value input, const std::optional<Ints> &sizes,
-                    bool alignsCorners, const Factors &factors) {
+static Value resize(Emitter &e, const AnyTensor &tensor,
+                    const std::optional<Ints> &sizes, bool alignsCorners,
+                    const Factors &factors) {
+  Value input;
+  if (!unpack(e, tensor.argument, input))
+    return e.fail("cannot resize " + tensor.argument.describe());
   auto stretches = getStretches(e, input, sizes, factors, alignsCorners);
   if (!stretches)
     return {};
-  if (M == Mode::Nearest || M == Mode::NearestExact) {
-    for (const Stretch &stretch : *stretches)
-      input = e.take(input, stretch.axis.index,
-                     getNearestPositions(stretch, M == Mode::NearestExact));
+  if (M == Mode::Nearest || M == Mode::NearestExact)
+    return takeNearest(e, input, *stretches, M,
+                       chooseKernel(tensor, *stretches));
+
+  if (isQuantized(tensor.dtype) && tensor.shape[1] != 1 &&
+      llvm::all_of(*stretches, std::mem_fn(&Stretch::keepsSize)) &&
+      isKnownContiguous(tensor))
     return input;
-  }
 
   // The four corners of a bilinear resize make one rescale. More are summed
   // axis by axis.
@@ -135,7 +195,9 @@ static Value resize(Emitter &e, Value input, const std::optional<Ints> &sizes,
   NDArray one = NDArray::scalar(rank, 1);
   SmallVector<Term, 0> terms{{input, one}};
   for (const Stretch &stretch : *stretches) {
-    if (M == Mode::Linear && stretch.outputs == stretch.axis.size)
+    // Only a quantized kernel heeds a factor that keeps the size.
+    if (M == Mode::Linear && stretch.keepsSize() &&
+        (stretch.pitch == 1 || !isQuantized(tensor.dtype)))
       continue;
     SmallVector<Tap> taps = getTaps(stretch, M, alignsCorners);
     if (terms.size() * taps.size() > kMaxTerms)
@@ -153,8 +215,8 @@ static Value resize(Emitter &e, Value input, const std::optional<Ints> &sizes,
 /// The older overloads have an optional factor for each axis, in place of a
 /// list.
 template <Mode M>
-static Value resizeBySingleFactors(Emitter &e, Value input, const Ints &sizes,
-                                   bool alignsCorners,
+static Value resizeBySingleFactors(Emitter &e, const AnyTensor &input,
+                                   const Ints &sizes, bool alignsCorners,
                                    std::optional<double> first,
                                    std::optional<double> second,
                                    std::optional<double> third) {
@@ -179,11 +241,13 @@ static Value repeatPositions(Emitter &e, Value input,
 }
 
 template <Mode M>
-static Value nearest(Emitter &e, Value input, const std::optional<Ints> &sizes,
-                     const Factors &factors, std::monostate) {
-  Ints shape = getTensorType(input).getShape();
-  if (!sizes && factors && shape.size() > 2 &&
-      ShapedType::isDynamicShape(ArrayRef(shape).drop_front(2)))
+static Value nearest(Emitter &e, const AnyTensor &tensor,
+                     const std::optional<Ints> &sizes, const Factors &factors,
+                     std::monostate) {
+  Value input;
+  if (!sizes && factors && tensor.shape.size() > 2 &&
+      ShapedType::isDynamicShape(ArrayRef(tensor.shape).drop_front(2)) &&
+      unpack(e, tensor.argument, input))
     return repeatPositions(
         e, input,
         llvm::map_to_vector(*factors, [](double factor) -> std::optional<Size> {
@@ -191,11 +255,12 @@ static Value nearest(Emitter &e, Value input, const std::optional<Ints> &sizes,
           return whole && static_cast<double>(*whole) == factor ? whole
                                                                 : std::nullopt;
         }));
-  return resize<M>(e, input, sizes, /*alignsCorners=*/false, factors);
+  return resize<M>(e, tensor, sizes, /*alignsCorners=*/false, factors);
 }
 
 template <Mode M>
-static Value nearestBySingleFactors(Emitter &e, Value input, const Ints &sizes,
+static Value nearestBySingleFactors(Emitter &e, const AnyTensor &input,
+                                    const Ints &sizes,
                                     std::optional<double> first,
                                     std::optional<double> second,
                                     std::optional<double> third) {

@@ -98,6 +98,10 @@ static Typed maskedScatter(Emitter &e, Typed target, Value mask, Typed source) {
   if (!targets || !sources)
     return {};
   Real taken = emitScan(1 - (Real{&e, flags} == 0), *targets, std::plus<>());
+  Real count = taken.with(e.slice(taken.value, 0, targets->size - 1, 1));
+  e.failIf((count > static_cast<double>(sources->size)).value,
+           describeInputs(mask) + " gives a mask that has more true elements "
+                                  "than the source of masked_scatter has");
   Value positions =
       (taken - 1).clamp(0, static_cast<double>(sources->size - 1)).value;
   return {e.select(mask,

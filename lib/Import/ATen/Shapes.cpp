@@ -308,7 +308,9 @@ void aten::addShapeConverters(ConverterTable &table) {
   table.add({"aten::contiguous"}, sameValues, ResultKind::Contiguous);
   table.add({"aten::clone", "aten::lift_fresh_copy"}, sameValues,
             ResultKind::Selected);
-  table.add({"aten::alias", "aten::detach", "prim::data"}, sameValues, kView);
+  table.add({"aten::alias", "aten::detach", "aten::resolve_conj",
+             "aten::resolve_neg", "prim::data"},
+            sameValues, kView);
   table.add({"aten::cpu"}, sameTensor);
 
   table.add({"aten::permute"}, permute, kView);

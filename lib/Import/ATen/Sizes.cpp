@@ -75,7 +75,8 @@ static Argument floorOf(Emitter &e, ArrayRef<Size> terms, Size divisor) {
   for (Size term : terms.drop_front())
     sum = e.add(sum, e.number(term));
   if (divisor != 1)
-    sum = e.round(Rounding::Floor, e.div(sum, e.number(divisor)));
+    sum = emitQuotient(e, sum, e.number(divisor), Rounding::Floor);
+  e.markExact();
   return pack(Typed{sum, Dtype::Int64});
 }
 
@@ -123,9 +124,10 @@ static Argument divideSizesWithMode(Emitter &e, Whole lhs, Whole rhs,
   if (mode == "floor" || lhs.divide(rhs) ||
       (isNeverNegative(lhs) == true && isNeverNegative(rhs) == true))
     return divideSizes(e, lhs, rhs);
-  return pack(
-      Typed{e.round(Rounding::Trunc, e.div(e.number(lhs), e.number(rhs))),
-            Dtype::Int64});
+  Value quotient =
+      emitQuotient(e, e.number(lhs), e.number(rhs), Rounding::Trunc);
+  e.markExact();
+  return pack(Typed{quotient, Dtype::Int64});
 }
 
 /// Returns whether `lhs >= rhs`, if the bounds of their symbols decide that.
@@ -145,12 +147,12 @@ static Argument compareSizes(Emitter &e, Whole lhs, Whole rhs) {
     std::swap(lhs, rhs);
   std::optional<bool> above = isAtLeast(lhs, rhs), below = isAtLeast(rhs, lhs);
   if (R == Relation::GreaterOrEqual && above)
-    return int64_t{*above};
+    return *above;
   if (R == Relation::Greater && below)
-    return int64_t{!*below};
+    return !*below;
   if ((R == Relation::Equal || R == Relation::NotEqual) &&
       (lhs == rhs || above == false || below == false))
-    return int64_t{(lhs == rhs) == (R == Relation::Equal)};
+    return (lhs == rhs) == (R == Relation::Equal);
   return pack(Typed{e.compare(R, e.number(lhs), e.number(rhs)), Dtype::Bool});
 }
 
@@ -172,6 +174,8 @@ static Typed arange(Emitter &e, Size start, Size end, int64_t step,
   Real numbers = Real{&e, e.iota(1, 0, *count)} * static_cast<double>(step);
   if (start != 0)
     numbers = numbers + numbers.with(e.number(start));
+  if (isIntegral(dtype.value_or(Dtype::Int64)))
+    e.markExact();
   return convertDtype(e, {numbers.value, Dtype::Int64},
                       dtype.value_or(Dtype::Int64));
 }

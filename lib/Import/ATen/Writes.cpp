@@ -18,15 +18,6 @@ using MaybeDtype = std::optional<Dtype>;
 //===----------------------------------------------------------------------===//
 
 static Typed spread(Emitter &e, Typed fill, ArrayRef<Size> sizes, Dtype dtype) {
-  // Casting a number here keeps it a constant, which can lie on any grid.
-  std::optional<NDArray> known = getConstantElements(fill.value);
-  std::optional<Interval> range = getRange(dtype);
-  if (known && range && llvm::all_of(known->getValues(), [&](double value) {
-        return value == std::trunc(value) &&
-               static_cast<double>(range->low) <= value &&
-               value <= static_cast<double>(range->high);
-      }))
-    fill.dtype = dtype;
   return {e.broadcastTo(convertDtype(e, fill, dtype).value, sizes), dtype};
 }
 

@@ -4,6 +4,7 @@
 
 #include "Values.h"
 
+#include <ATen/Context.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/core/custom_class.h>
 #include <ATen/core/jit_type.h>
@@ -44,9 +45,13 @@ Argument Constants::fromTensor(const at::Tensor &tensor, Location loc) {
           toArgument(tensor.strides().vec(), loc), tensor.storage_offset()},
          loc});
   auto dtype = static_cast<Dtype>(tensor.scalar_type());
+  // A double would round such an integer before it wraps.
+  if (isNumber(tensor) && dtype == Dtype::Int64 &&
+      std::abs(tensor.item<double>()) > 0x1p53)
+    return tensor.item<int64_t>();
   if (!tensor.is_quantized())
     return Constant{std::make_shared<NDArray>(toArray(tensor)), dtype,
-                    getSteps(tensor)};
+                    getSteps(tensor), isNumber(tensor)};
 
   NDArray codes = toArray(tensor.int_repr());
   if (tensor.qscheme() == at::kPerTensorAffine)
@@ -69,7 +74,8 @@ static IValue unpackParameters(const IValue &value) {
       value.toObjectRef().getSlot(0).toCapsule());
   auto [weight, bias] = packed->unpack();
   if constexpr (std::is_same_v<Packed, LinearPackedParamsBase>)
-    return c10::ivalue::Tuple::create(weight, bias);
+    return c10::ivalue::Tuple::create(
+        weight, bias, at::globalContext().qEngine() != at::QEngine::QNNPACK);
   else
     return c10::ivalue::Tuple::create(
         weight, bias, packed->stride(), packed->padding(), packed->dilation(),
@@ -82,7 +88,7 @@ Argument Constants::toArgument(const IValue &value, Location loc) {
   if (value.isNone())
     return {};
   if (value.isBool())
-    return int64_t{value.toBool()};
+    return value.toBool();
   if (value.isInt())
     return value.toInt();
   if (value.isDouble())
@@ -114,6 +120,29 @@ Argument Constants::toArgument(const IValue &value, Location loc) {
   for (const IValue &element : getElements(value))
     sequence.elements.push_back(toArgument(element, loc));
   return sequence;
+}
+
+//===----------------------------------------------------------------------===//
+// Numbers
+//===----------------------------------------------------------------------===//
+
+bool Constants::isNumber(const IValue &value) const {
+  return value.isTensor() && numbers.contains(value.unsafeToTensorImpl());
+}
+
+void Constants::recordNumber(const IValue &value) {
+  if (value.isTensor() && value.toTensor().dim() == 0 &&
+      llvm::is_contained({at::kDouble, at::kLong, at::kBool},
+                         value.toTensor().scalar_type()))
+    numbers.try_emplace(value.unsafeToTensorImpl(), value.toTensor());
+}
+
+IValue Constants::wrapIfNumber(const IValue &value) const {
+  if (!isNumber(value))
+    return value;
+  at::Tensor wrapped = value.toTensor().clone();
+  wrapped.unsafeGetTensorImpl()->set_wrapped_number(true);
+  return wrapped;
 }
 
 //===----------------------------------------------------------------------===//
@@ -162,15 +191,16 @@ std::vector<double> Constants::getSteps(const at::Tensor &tensor) const {
   return {};
 }
 
-/// Returns `steps` times, or over, `factor`, which must be a number or a
-/// vector.
+/// Returns `steps` times, or over, `factor`, which must be a number, a vector,
+/// or have one number for each group along the last axis.
 static std::vector<double> scaleSteps(ArrayRef<double> steps,
                                       const IValue &factor, bool divides) {
   NDArray factors;
   if (factor.isDouble() || factor.isInt())
     factors = NDArray({}, factor.toScalar().toDouble());
   else if (factor.isTensor() && !factor.toTensor().is_complex() &&
-           factor.toTensor().squeeze().dim() <= 1)
+           (factor.toTensor().squeeze().dim() <= 1 ||
+            factor.toTensor().size(-1) == 1))
     factors = toArray(factor.toTensor());
   else
     return {};

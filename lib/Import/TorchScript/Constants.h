@@ -24,6 +24,13 @@ public:
   void recordSteps(const c10::IValue &result, std::vector<double> steps);
   std::vector<double> getSteps(const at::Tensor &tensor) const;
 
+  /// A trace holds a Python number as a tensor with no axes, and an archive
+  /// forgets that it was one. This says so of `value`, if it may be.
+  void recordNumber(const c10::IValue &value);
+  bool isNumber(const c10::IValue &value) const;
+  /// Returns such a tensor in the form that PyTorch promotes as a number.
+  c10::IValue wrapIfNumber(const c10::IValue &value) const;
+
   /// Whether `tensor` would lose no eps by becoming a variable.
   bool isPlain(const at::Tensor &tensor) const;
   /// From now on the memory of `tensor` is a variable of the importer.
@@ -45,6 +52,7 @@ private:
       steps;
   DenseMap<const c10::StorageImpl *, std::pair<c10::Storage, Argument>>
       variables;
+  DenseMap<const c10::TensorImpl *, at::Tensor> numbers;
 };
 
 } // namespace mlir::qtensor::aten

@@ -32,19 +32,15 @@ Stack Reader::runPerhaps(jit::Block *block, const Stack &arguments) {
   return results;
 }
 
-/// Like `toArgument`, but tells a boolean from an integer, and lets a write to
-/// the variable reach a constant tensor that it holds.
+/// Like `toArgument`, but lets a write to the variable reach a constant tensor
+/// that it holds.
 Argument Reader::toVariable(const IValue &value) {
   if (getMemory(value) && !moduleState.contains(getMemory(value)) &&
       value.toTensor().scalar_type() == at::kFloat)
     constants.makeVariable(
         value.toTensor(), !ownObjects || ownObjects->contains(getMemory(value)),
         getLocation());
-  if (!value.isBool())
-    return toArgument(value);
-  return Constant{
-      std::make_shared<NDArray>(ArrayRef<int64_t>(), value.toBool()),
-      Dtype::Bool};
+  return toArgument(value);
 }
 
 Stack Reader::join(const IValue &condition, const Stack &ifTrue,

@@ -23,8 +23,8 @@ static Argument nest(const llvm::json::Value &tree, ArrayRef<Argument> leaves) {
   if (!node || node->size() != 1 || !node->begin()->second.getAsArray())
     return Poison();
   const auto &[kind, children] = *node->begin();
-  // The names that follow the leaf are in the signature already.
-  if (kind == "named" && !children.getAsArray()->empty())
+  // The names or the eps that follow the leaf are no part of the argument.
+  if ((kind == "named" || kind == "eps") && !children.getAsArray()->empty())
     return nest(children.getAsArray()->front(), leaves);
   Sequence sequence{
       kind == "tuple" ? Sequence::Kind::Tuple : Sequence::Kind::List, {}};
@@ -126,6 +126,8 @@ OwningOpRef<ModuleOp> qtensor::importTorchScript(llvm::MemoryBufferRef archive,
     return nullptr;
   try {
     return importer.finish(readForward(*module, *arguments, importer, loc));
+  } catch (const Cancelled &) {
+    return nullptr;
   } catch (const std::exception &exception) {
     // LibTorch reads some records, such as source lines, only on demand.
     emitError(loc) << "this file is damaged: " << getMessage(exception);

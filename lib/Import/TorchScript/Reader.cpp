@@ -11,8 +11,10 @@
 
 #include "SourceLines.h"
 #include "Values.h"
+#include "qtensor/Support/Cancellation.h"
 
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/Regex.h"
 
 #include <ATen/ScalarOps.h>
 #include <torch/csrc/jit/api/function_impl.h>
@@ -46,6 +48,10 @@ static bool isContainerOp(jit::Node *node) {
          llvm::is_contained({c10::TypeKind::ListType, c10::TypeKind::TupleType,
                              c10::TypeKind::DictType},
                             node->input(0)->type()->kind());
+}
+
+static bool endsInRaise(jit::Block *block) {
+  return block->return_node()->prev()->kind() == prim::RaiseException;
 }
 
 static IValue buildList(const c10::ListType &type, const Stack &elements) {
@@ -150,6 +156,8 @@ Stack Reader::run(jit::Block *block, const Stack &arguments) {
   };
   bind(block->inputs(), arguments);
   for (jit::Node *node : block->nodes()) {
+    if (isCancelled(fileLoc.getContext()))
+      throw Cancelled();
     ++numExecutedNodes;
     frames.back().node = node;
     Stack results;
@@ -189,8 +197,13 @@ Stack Reader::runCall(jit::Node *node, Stack inputs) {
 Stack Reader::run(jit::Node *node, Stack inputs) {
   size_t numResults = node->outputs().size();
   switch (node->kind()) {
-  case prim::Constant:
-    return {jit::toIValue(node->output()).value_or(IValue())};
+  case prim::Constant: {
+    IValue constant = jit::toIValue(node->output()).value_or(IValue());
+    if (constant.isTensor())
+      addState(constant);
+    constants.recordNumber(constant);
+    return {constant};
+  }
   case prim::Uninitialized:
     return {getUnset()};
   case prim::unchecked_cast:
@@ -235,12 +248,20 @@ Stack Reader::run(jit::Node *node, Stack inputs) {
     // After an error, the reader also visits branches that would not be taken.
     if (importer.hasFailed())
       return {};
-    if (ownObjects)
-      return fail(node,
-                  "a compiled model cannot raise an exception that depends "
-                  "on a tensor's values; check them outside of the model");
-    return fail(node, "the model rejects inputs of this shape: " +
-                          inputs.front().toStringRef());
+    if (!ownObjects)
+      return fail(node, "the model rejects inputs of this shape: " +
+                            inputs.front().toStringRef());
+    // The run fails if it takes the branches that lead here.
+    importer.convert(
+        {"qtensor::check",
+         {int64_t{0}, "the model raises: " + inputs.front().toStringRef()},
+         getLocation()});
+    return {};
+  case c10::aten::format:
+    // The message of a check is fixed, so it leaves out run-time values.
+    if (llvm::any_of(inputs, isImported) && endsInRaise(node->owningBlock()))
+      return {inputs.front()};
+    break;
   default:
     break;
   }
@@ -282,9 +303,55 @@ static bool countsBatches(jit::Node *node, const Stack &inputs) {
          !node->output()->hasUses() && node->input(0)->uses().size() == 1;
 }
 
+/// Whether `node` is how a trace records what Python does with numbers.
+static bool givesNumber(jit::Node *node) {
+  static const llvm::StringSet<> names{
+      "prim::NumToTensor", "aten::add", "aten::sub",          "aten::rsub",
+      "aten::mul",         "aten::div", "aten::floor_divide", "aten::remainder",
+      "aten::pow",         "aten::neg", "aten::reciprocal"};
+  return names.contains(node->kind().toQualString());
+}
+
+/// Whether `node` is a scripted `x.view(dtype)`. TorchScript takes the dtype
+/// for its number, and that for a size, so only the source tells.
+static bool viewsAsDtype(jit::Node *node) {
+  if (node->kind() != c10::aten::view)
+    return false;
+  jit::Node *sizes = node->input(1)->node();
+  if (sizes->kind() != prim::ListConstruct || sizes->inputs().size() != 1)
+    return false;
+  if (sizes->input()->node()->kind() == prim::dtype)
+    return true;
+  std::optional<jit::SourceRange> callee =
+      node->sourceRange().findSourceRangeThatGenerated();
+  if (!callee || !callee->source())
+    return false;
+  static const llvm::Regex dtype(
+      R"(^\([[:space:]]*torch\.[a-z0-9_]+[[:space:]]*\))");
+  std::string text = callee->source()->text_str().str();
+  return dtype.match(StringRef(text).substr(callee->end()));
+}
+
+void Reader::addState(const IValue &value) {
+  if (const void *identity = getIdentity(value))
+    moduleState.insert(identity);
+  for (const IValue &element : getElements(value))
+    addState(element);
+}
+
+/// Runs an in-place op on state. That is harmless if it changes nothing, as
+/// when a model clips weights that it has clipped before.
+Stack Reader::runWriteToState(jit::Node *node, Stack inputs) {
+  at::Tensor target = inputs.front().toTensor(), before = target.clone();
+  node->getOperation()(inputs);
+  if (target.equal(before) || importer.hasFailed())
+    return inputs;
+  return fail(node, kChangesStateMessage);
+}
+
 /// Hands a constant tensor over to the importer, if that is to write to it.
 LogicalResult Reader::prepareToWrite(const IValue &target, bool isKnown) {
-  if (moduleState.contains(getMemory(target)) && !importer.hasFailed())
+  if (moduleState.contains(getIdentity(target)) && !importer.hasFailed())
     return importer.emitError(getLocation()) << kChangesStateMessage;
   bool isCertain = !ownObjects || ownObjects->contains(getIdentity(target));
   if (!isCertain && (target.isList() || target.isGenericDict()))
@@ -311,9 +378,11 @@ Stack Reader::runOp(jit::Node *node, Stack inputs) {
   };
   if (countsBatches(node, inputs))
     return {inputs.front()};
-  if (schema && !inputs.empty() &&
-      schema->is_mutable({c10::SchemaArgType::input, 0}) &&
-      failed(prepareToWrite(inputs.front(), isKnown())))
+  bool isWrite = schema && !inputs.empty() &&
+                 schema->is_mutable({c10::SchemaArgType::input, 0});
+  if (isWrite && moduleState.contains(getMemory(inputs.front())) && isKnown())
+    return runWriteToState(node, std::move(inputs));
+  if (isWrite && failed(prepareToWrite(inputs.front(), isKnown())))
     return getPoison(node->outputs().size());
   if (!isKnown() && schema &&
       llvm::any_of(schema->arguments(), std::mem_fn(&c10::Argument::is_out)))
@@ -332,11 +401,21 @@ Stack Reader::runOp(jit::Node *node, Stack inputs) {
     return {inputs.front()};
 
   std::vector<double> steps = constants.predictSteps(name, inputs);
+  // Among themselves, numbers keep the width that Python gives them.
+  bool hasOnlyNumbers = llvm::all_of(inputs, [&](const IValue &input) {
+    return !input.isTensor() || constants.isNumber(input);
+  });
+  if (!hasOnlyNumbers)
+    for (IValue &input : llvm::drop_begin(inputs, isWrite))
+      input = constants.wrapIfNumber(input);
   if (schema->is_vararg())
     inputs.emplace_back(std::ssize(inputs));
   node->getOperation()(inputs);
-  if (inputs.size() == 1)
-    constants.recordSteps(inputs.front(), std::move(steps));
+  if (inputs.size() != 1)
+    return inputs;
+  constants.recordSteps(inputs.front(), std::move(steps));
+  if (hasOnlyNumbers && givesNumber(node))
+    constants.recordNumber(inputs.front());
   return inputs;
 }
 
@@ -356,25 +435,22 @@ Stack Reader::import(jit::Node *node, Stack inputs) {
     refreshFusedQuantizer(inputs);
   }
   Node call{node->kind().toQualString(), {}, getLocation()};
-  // The dtype of a choice between two numbers depends on whether they are
-  // flags.
   for (const IValue &input : inputs)
-    call.arguments.push_back(input.isBool() && node->kind() == c10::aten::where
-                                 ? toVariable(input)
-                                 : constants.toArgument(input, call.loc));
-  IValue result = toIValue(importer.convert(call));
+    call.arguments.push_back(constants.toArgument(input, call.loc));
+  if (viewsAsDtype(node))
+    return fail(node, "the bits of a tensor cannot be viewed as another dtype");
+  IValue result = toIValue(rehearsal.convertAndVerify(node, inputs, call));
   if (isPoison(result))
     return getPoison(numResults);
   if (numResults != 1)
     return getElements(result);
   // A quotient of run-time sizes may be a number, where a trace has a tensor.
-  if (result.isInt() &&
-      node->output()->type()->kind() == c10::TypeKind::TensorType)
-    return {c10::scalar_to_tensor(result.toInt())};
-  // The importer does not tell `True` from 1.
-  bool isFlag = result.isInt() &&
-                node->output()->type()->kind() == c10::TypeKind::BoolType;
-  return {isFlag ? IValue(result.toInt() != 0) : result};
+  if ((result.isInt() || result.isBool()) &&
+      node->output()->type()->kind() == c10::TypeKind::TensorType) {
+    result = c10::scalar_to_tensor(result.toScalar());
+    constants.recordNumber(result);
+  }
+  return {result};
 }
 
 Argument aten::readForward(const jit::Module &module, Stack arguments,

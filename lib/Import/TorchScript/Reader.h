@@ -4,11 +4,16 @@
 #define QTENSOR_LIB_IMPORT_TORCHSCRIPT_READER_H
 
 #include "Constants.h"
+#include "Rehearsal.h"
 #include "Values.h"
 
 #include <torch/csrc/jit/api/module.h>
 
 namespace mlir::qtensor::aten {
+
+/// Unwinds the reader. It is no `std::exception`, as those of PyTorch's ops
+/// are.
+struct Cancelled {};
 
 /// Runs a graph on stand-ins for its inputs. Reader.cpp says how.
 class Reader {
@@ -17,12 +22,12 @@ public:
   using Stack = torch::jit::Stack;
 
   Reader(const torch::jit::Module &module, Importer &importer, Location fileLoc)
-      : importer(importer), constants(importer), fileLoc(fileLoc) {
+      : importer(importer), constants(importer), rehearsal(importer, constants),
+        fileLoc(fileLoc) {
     for (const auto &[path, child] : module.named_modules())
       modulePaths[child._ivalue().get()] = path;
     for (const IValue &attribute : module.attributes())
-      if (const c10::StorageImpl *memory = getMemory(attribute))
-        moduleState.insert(memory);
+      addState(attribute);
   }
 
   /// Runs `function`. If it is a method, the first argument is its object.
@@ -59,7 +64,9 @@ private:
   Stack join(const IValue &condition, const Stack &ifTrue,
              const Stack &ifFalse);
   Argument toVariable(const IValue &value);
+  void addState(const IValue &value);
   LogicalResult prepareToWrite(const IValue &target, bool isKnown);
+  Stack runWriteToState(torch::jit::Node *node, Stack inputs);
   Stack runOp(torch::jit::Node *node, Stack inputs);
   Stack import(torch::jit::Node *node, Stack inputs);
 
@@ -69,11 +76,13 @@ private:
 
   Importer &importer;
   Constants constants;
+  Rehearsal rehearsal;
   Location fileLoc;
   std::vector<Frame> frames;
   DenseMap<const c10::ivalue::Object *, std::string> modulePaths;
-  /// The memory of parameters and buffers.
-  DenseSet<const c10::StorageImpl *> moduleState;
+  /// What outlives a call: the lists, the dicts and the tensors' memory of
+  /// attributes, and the memory of the graph's constants.
+  DenseSet<const void *> moduleState;
   /// Within a block that is only perhaps reached, the lists, dicts and tensors
   /// that it has made. It must not change any others as if it were certain to.
   std::optional<DenseMap<const void *, IValue>> ownObjects;

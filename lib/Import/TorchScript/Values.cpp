@@ -45,6 +45,8 @@ bool aten::isPoison(const IValue &value) {
 }
 
 IValue aten::toIValue(const Argument &argument) {
+  if (const auto *flag = argument.getIf<bool>())
+    return *flag;
   if (const auto *integer = argument.getIf<int64_t>())
     return *integer;
   if (const auto *real = argument.getIf<double>())

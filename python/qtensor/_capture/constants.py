@@ -18,16 +18,17 @@ def is_wrapper(value: object) -> bool:
     return isinstance(value, torch.Tensor) and hasattr(value, "__tensor_flatten__")
 
 
-def _scalar_type(dtype: torch.dtype) -> int:
+def scalar_type(dtype: torch.dtype) -> int:
     return int(torch.ops.prim.dtype(torch.empty(0, dtype=dtype)))
 
 
 def _as_vector(factor: object) -> torch.Tensor | None:
-    """Returns the magnitudes of a number, or of a tensor that varies along at most one axis."""
+    """Returns the magnitudes of a number, a vector, or a tensor with a number for each group."""
     if not isinstance(factor, int | float | torch.Tensor):
         return None
     values = torch.as_tensor(factor, dtype=torch.float64)
-    return values.abs().flatten() if values.numel() == max(values.shape, default=1) else None
+    is_vector = values.numel() == max(values.shape, default=1)
+    return values.abs().flatten() if is_vector or values.shape[-1] == 1 else None
 
 
 class Steps:
@@ -111,7 +112,7 @@ class Constants:
         if isinstance(value, list | tuple):
             return [self.to_importer(item, place) for item in value]
         if isinstance(value, torch.dtype):
-            return _scalar_type(value)
+            return scalar_type(value)
         if not isinstance(value, torch.Tensor):
             return value
         if (flat := self._surrendered.get(value.untyped_storage())) is not None:
@@ -122,6 +123,6 @@ class Constants:
         steps = self.steps.of(value)
         return Constant(
             value.to(torch.float64).resolve_neg().contiguous().numpy(),
-            _scalar_type(value.dtype),
+            scalar_type(value.dtype),
             [] if steps is None else steps.tolist(),
         )

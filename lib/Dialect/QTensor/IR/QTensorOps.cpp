@@ -263,6 +263,15 @@ bool FailIfOp::canFail() {
   return !grid || grid.range != Interval();
 }
 
+std::string FailIfOp::prefixLine(Location loc, const Twine &message) {
+  auto line = loc->findInstanceOf<FileLineColLoc>();
+  if (!line || line.getLine() == 0)
+    return message.str();
+  return (line.getFilename().getValue() + ":" + Twine(line.getLine()) + ": " +
+          message)
+      .str();
+}
+
 LogicalResult ReshapeOp::verify() {
   QTensorType input = getInput().getType();
   if (input.getNumElements() != getType().getNumElements())

@@ -1,10 +1,14 @@
 add_qtensor_library(QTensorTransforms
   Contracts.cpp
+  DeclaredGrids.cpp
   Eps/CheckEps.cpp
+  Eps/ExactIntegers.cpp
+  Eps/LoopChecks.cpp
   Eps/PropagateEps.cpp
   Eps/RecognizeQuantizers.cpp
   Eps/RunTimeSteps.cpp
   Integerize/AffineForm.cpp
+  Integerize/Average.cpp
   Integerize/FloatReasons.cpp
   Integerize/HoistQuantizers.cpp
   Integerize/Integerize.cpp

@@ -127,6 +127,8 @@ func.func @choices(%a: !a, %b: !b, %fine: !fine, %x: !y) {
   %8 = qtensor.apply exp %a : (!a) -> !y
   // CHECK: qtensor.drop_eps {{.*}} -> {{.*}} no_eps>
   %9 = qtensor.drop_eps %a : (!a) -> !y
+  // CHECK: qtensor.pow {{.*}} -> {{.*}} no_eps>
+  %10 = qtensor.pow %a, %b : (!a, !b) -> !y
   return
 }
 

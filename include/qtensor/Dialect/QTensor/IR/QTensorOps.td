@@ -520,7 +520,8 @@ def QTensor_FailIfOp : Op<QTensor_Dialect, "fail_if"> {
   let summary = "makes the run fail if any of some flags is set";
   let description = [{
     The flags are 0 or 1. The run still goes on to its end, so what follows must
-    be safe either way. In a loop, the flags' range must show that none is set.
+    be safe either way. `qtensor-propagate-eps` moves a check out of a loop,
+    which then ends with the first round that fails it.
 
     ```mlir
     qtensor.fail_if %outside, "input 0 gives an index out of range"
@@ -533,6 +534,10 @@ def QTensor_FailIfOp : Op<QTensor_Dialect, "fail_if"> {
   let hasCanonicalizeMethod = 1;
   let extraClassDeclaration = [{
     bool canFail();
+
+    /// Starts `message` with the line of `loc`, which a run knows nothing of.
+    static std::string prefixLine(::mlir::Location loc,
+                                  const ::llvm::Twine &message);
   }];
 }
 

@@ -69,6 +69,20 @@ def PropagateEpsPass : Pass<"qtensor-propagate-eps", "::mlir::func::FuncOp"> {
     A run-time eps is a `qtensor.scale`, which moves past each op whose law
     keeps it, so that the op works on the counts. Two such steps agree only if
     they are the same tensor.
+
+    A front end marks the ops that stand for its integer arithmetic, since `f32`
+    must not round those. Their results get a grid of eps 1. Where its range
+    would pass 48 bits, the operands are narrowed, under a `qtensor.fail_if`.
+    The marks are then removed:
+
+    | Attribute | On | Meaning |
+    |---|---|---|
+    | `qtensor.exact` | Arithmetic | The operands and the result are integers |
+    | `qtensor.cast = i32`, `i64` or `f32` | `round` | A conversion to that type, from floats or from integers |
+    | `qtensor.carried_ranges` | `while` | The least and the greatest value of each carried tensor's integer type, or two zeros for floats |
+
+    A `qtensor.fail_if` in a loop becomes a carried flag, which ends the loop
+    and is checked after it.
   }];
 }
 
@@ -78,8 +92,7 @@ def CheckEpsPass : Pass<"qtensor-check-eps", "::mlir::func::FuncOp"> {
     Runs after `qtensor-propagate-eps`, and reports every problem in one run:
 
     - A declared grid that the op's law does not give is an error.
-    - So are indices that cannot be shown to lie within their axis, and a
-      `qtensor.fail_if` in a loop that cannot be shown never to fail.
+    - So are indices that cannot be shown to lie within their axis.
     - Adding or joining tensors of different eps, with no quantizer after it, is
       a warning with a note at the origin of each eps.
     - A convolution or matmul that has quantized weights but must stay in float

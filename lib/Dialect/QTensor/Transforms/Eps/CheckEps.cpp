@@ -1,6 +1,6 @@
 //===- CheckEps.cpp - Report where eps is contradicted or lost ------------===//
 
-#include "../Integerize/AffineForm.h"
+#include "../DeclaredGrids.h"
 #include "../Views.h"
 #include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
@@ -40,11 +40,6 @@ public:
       if (passesOn || isa<func::ReturnOp, YieldOp, ConvOp, ContractOp>(op))
         usedUnquantized.insert_range(
             op->getOperands().drop_back(isa<ScaleOp>(op)));
-      if (isa<EncodeOp, RoundOp>(op) ||
-          (!isa<QuantizeOp, ApplyOp, PowOp>(op) &&
-           llvm::any_of(op->getResults(),
-                        [&](Value result) { return isUsedAsInteger(result); })))
-        usedAsInteger.insert_range(op->getOperands());
     });
   }
 
@@ -54,11 +49,6 @@ public:
   /// Whether `value` reaches a result or a contraction without a quantizer.
   bool isUsedUnquantized(Value value) const {
     return usedUnquantized.contains(value);
-  }
-
-  /// Whether `value` is rounded to whole numbers, or returned as those.
-  bool isUsedAsInteger(Value value) const {
-    return usedAsInteger.contains(value);
   }
 
 private:
@@ -77,7 +67,6 @@ private:
 
   DenseMap<Value, Value> origins;
   DenseSet<Value> usedUnquantized;
-  DenseSet<Value> usedAsInteger;
 };
 
 struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
@@ -91,17 +80,15 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
       return signalPassFailure();
     const auto &provenance = getAnalysis<EpsProvenance>();
     function.walk([&](WhileOp loop) { checkCarriedGrids(loop); });
-    function.walk([&](FailIfOp check) {
-      if (check->getParentOfType<WhileOp>() && check.canFail())
-        reportError(check) << "in a loop that runs on tensor values, this "
-                              "cannot be checked at run time: "
-                           << check.getMessage() << "; clamp them first";
+    function.walk([&](Operation *op) {
+      // With no law, an op that gives codes takes its grid from its type.
+      if (op->getNumResults() == 1 && !isa<EpsLawOpInterface, WhileOp>(op) &&
+          !getTensorType(op->getResult(0)).hasCodes())
+        checkDeclaredGrid(op, Grid::none());
     });
     function.walk([&](EpsLawOpInterface op) {
       Grid law = op.inferGrid();
       checkDeclaredGrid(op, law);
-      if (provenance.isUsedAsInteger(op->getResult(0)))
-        checkIntegerWidth(op, law);
       if (!law && op->hasTrait<OperandEpsMustAgree>()) {
         checkAgreement(op, provenance);
         checkRunTimeSteps(op, provenance);
@@ -130,43 +117,13 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
     if (!law || !stepsAgree(declared.eps, law.eps, law.range))
       reportError(op) << "the result is declared with eps "
                       << describeEps(declared.eps) << ", but "
-                      << op->getName().stripDialect() << " gives "
+                      << getDeclaringOpName(op) << " gives "
                       << (law ? describeEps(law.eps) : "none");
     else if (!declared.range.contains(law.range))
       reportError(op) << "the result is declared with range ["
                       << declared.range.low << ", " << declared.range.high
-                      << "], but " << op->getName().stripDialect() << " gives ["
+                      << "], but " << getDeclaringOpName(op) << " gives ["
                       << law.range.low << ", " << law.range.high << "]";
-  }
-
-  /// Past the limit of a grid, integer arithmetic would be neither exact nor
-  /// wrap.
-  void checkIntegerWidth(Operation *op, Grid law) {
-    auto getLargest = [](Grid grid) {
-      return hasWholeSteps(grid) ? getLargestInteger(grid) : NAN;
-    };
-    if (isa<DivOp>(op) && !law &&
-        getLargest(getGrid(op->getOperand(0))) > 0x1p24 &&
-        hasWholeSteps(getGrid(op->getOperand(1))))
-      reportError(op) << "an integer that is divided by a tensor may have at "
-                         "most 24 bits; clamp it first";
-    if (isa<ConvOp, ContractOp, PoolOp, ReduceOp>(op) &&
-        llvm::all_of(op->getOperands(),
-                     [](Value v) { return hasWholeSteps(getGrid(v)); }) &&
-        (!law || getLargest(law) > Interval::kLimit))
-      reportError(op) << "this integer sum may need more than 48 bits; clamp "
-                         "its operands first";
-    if (!isa<AddOp, MulOp>(op))
-      return;
-    double lhs = getLargest(getGrid(op->getOperand(0)));
-    double rhs = getLargest(getGrid(op->getOperand(1)));
-    double largest =
-        law ? getLargest(law) : (isa<AddOp>(op) ? lhs + rhs : lhs * rhs);
-    if (largest > Interval::kLimit && !(lhs > Interval::kLimit) &&
-        !(rhs > Interval::kLimit))
-      reportError(op)
-          << "this integer " << op->getName().stripDialect()
-          << " may need more than 48 bits; clamp its operands first";
   }
 
   void checkCarriedGrids(WhileOp loop) {

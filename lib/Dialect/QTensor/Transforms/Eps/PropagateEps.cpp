@@ -1,5 +1,7 @@
 //===- PropagateEps.cpp - Infer the grid of every tensor ------------------===//
 
+#include "../DeclaredGrids.h"
+#include "ExactIntegers.h"
 #include "RunTimeSteps.h"
 #include "qtensor/Dialect/QTensor/IR/TensorBuilder.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
@@ -21,8 +23,8 @@ static void setGrid(Value value, Grid grid) {
 static void inferGrid(Value value) {
   if (getGrid(value).isInferred)
     return;
-  auto law = value.getDefiningOp<EpsLawOpInterface>();
-  setGrid(value, law ? law.inferGrid() : Grid::none());
+  Operation *op = value.getDefiningOp();
+  setGrid(value, op ? applyEpsLaw(op) : Grid::none());
 }
 
 /// Gives eps 1 to plain weights that are whole numbers, if the input has an
@@ -105,7 +107,8 @@ static void narrowWidestCodes(QuantizeOp op) {
         old.getRounding()));
 }
 
-static void propagate(Block &block);
+/// Without `integers` this is a trial, which changes nothing but types.
+static void propagate(Block &block, ExactIntegers *integers);
 
 /// Returns a grid that holds both `first` and `second`, if there is one.
 static Grid widen(Grid first, Grid second) {
@@ -116,7 +119,7 @@ static Grid widen(Grid first, Grid second) {
 }
 
 /// Widens the grids of the carried tensors until a round stays within them.
-static void propagate(WhileOp loop) {
+static void propagate(WhileOp loop, ExactIntegers *integers) {
   // A range that still grows after this many rounds is taken to have no bound.
   constexpr int kMaxWidenings = 2;
   SmallVector<Value> open;
@@ -136,7 +139,7 @@ static void propagate(WhileOp loop) {
       if (!getGrid(argument).isInferred)
         setGrid(argument, grid);
     }
-    propagate(*loop.getBody());
+    propagate(*loop.getBody(), /*integers=*/nullptr);
 
     SmallVector<Grid> before = grids;
     for (auto [grid, first, next] :
@@ -153,11 +156,18 @@ static void propagate(WhileOp loop) {
   for (auto [result, argument] :
        llvm::zip_equal(loop.getResults(), loop.getBody()->getArguments()))
     result.setType(argument.getType());
+  if (!integers)
+    return;
+
+  integers->enterLoop(loop);
+  for (Value value : open)
+    if (!llvm::is_contained(loop.getBody()->getArguments(), value))
+      setGrid(value, Grid());
+  propagate(*loop.getBody(), integers);
+  integers->leaveLoop(loop);
 }
 
 static void infer(Operation *op) {
-  if (auto loop = dyn_cast<WhileOp>(op))
-    propagate(loop);
   if (op->getNumResults() == 1 && !getGrid(op->getResult(0)).isInferred) {
     if (isa<ConvOp, ContractOp>(op))
       declareWholeWeights(op);
@@ -171,11 +181,16 @@ static void infer(Operation *op) {
   llvm::for_each(op->getResults(), inferGrid);
 }
 
-static void propagate(Block &block) {
+static void propagate(Block &block, ExactIntegers *integers) {
   for (Operation &op : llvm::make_early_inc_range(block)) {
+    if (auto loop = dyn_cast<WhileOp>(op)) {
+      propagate(loop, integers);
+      continue;
+    }
     infer(&op);
     // A loop's grids are still to be widened.
-    if (!isa<WhileOp>(block.getParentOp()) && moveStepsPast(&op, infer))
+    if ((integers && integers->visit(&op)) ||
+        (!isa<WhileOp>(block.getParentOp()) && moveStepsPast(&op, infer)))
       op.erase();
   }
 }
@@ -189,8 +204,11 @@ struct PropagateEps final : qtensor::impl::PropagateEpsPassBase<PropagateEps> {
     if (failed(verifyLabelsLowered(function)))
       return signalPassFailure();
     llvm::for_each(function.getArguments(), inferGrid);
-    propagate(function.front());
+    ExactIntegers integers;
+    propagate(function.front(), &integers);
     refreshSignature(function);
+    if (integers.hasFailed())
+      signalPassFailure();
   }
 };
 } // namespace

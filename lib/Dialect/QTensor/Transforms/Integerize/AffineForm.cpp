@@ -14,12 +14,14 @@ AffineForm AffineForm::of(Value codes) {
 }
 
 AffineForm AffineForm::clamp(double min, double max) const {
-  return {terms, offset, std::clamp(low, min, max), std::clamp(high, min, max)};
+  return {terms, offset, std::clamp(low, min, max), std::clamp(high, min, max),
+          error};
 }
 
 AffineForm AffineForm::operator+(const AffineForm &other) const {
   assert(!isClamped() && !other.isClamped() && "a clamp is not linear");
   AffineForm sum{terms, offset + other.offset};
+  sum.error = error + other.error;
   llvm::append_range(sum.terms, other.terms);
   return sum;
 }
@@ -45,6 +47,9 @@ static std::optional<AffineForm> scale(AffineForm form, const NDArray &constant,
                                        Combine fn) {
   for (AffineForm::Term &term : form.terms)
     term.multiplier = NDArray::zip(term.multiplier, constant, fn);
+  if (form.error != 0)
+    form.error = constant.map([&](double c) { return fn(form.error, c); })
+                     .getMagnitude();
   return combine(std::move(form), constant, fn);
 }
 
@@ -72,6 +77,19 @@ std::pair<double, double> AffineForm::getBounds() const {
     greatest += max;
   }
   return {std::clamp(least, low, high), std::clamp(greatest, low, high)};
+}
+
+double AffineForm::getMagnitude() const {
+  auto [least, greatest] = getBounds();
+  return std::max(-least, greatest);
+}
+
+std::optional<double> AffineForm::getPlainStep() const {
+  std::optional<double> step = terms.front().multiplier.getSplatValue();
+  auto keepsGrid = [](double bound) { return bound == 0 || std::isinf(bound); };
+  bool isPlain = terms.size() == 1 && step > 0 && offset.getMagnitude() == 0 &&
+                 keepsGrid(low) && keepsGrid(high);
+  return isPlain ? step : std::nullopt;
 }
 
 bool AffineForm::allConstants(function_ref<bool(double)> predicate) const {

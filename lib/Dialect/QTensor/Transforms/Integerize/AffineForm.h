@@ -49,13 +49,17 @@ struct AffineForm {
   NDArray offset;
   double low = -HUGE_VAL;
   double high = HUGE_VAL;
+  /// How far the tensor may be from this, if it has been rounded on the way.
+  double error = 0;
 
   /// Returns the form of the values that `codes` stand for.
   static AffineForm of(Value codes);
 
   bool isClamped() const { return low != -HUGE_VAL || high != HUGE_VAL; }
   AffineForm clamp(double min, double max) const;
-  AffineForm withoutClamp() const { return {terms, offset}; }
+  AffineForm withoutClamp() const {
+    return {terms, offset, -HUGE_VAL, HUGE_VAL, error};
+  }
 
   /// Neither form may be clamped.
   AffineForm operator+(const AffineForm &other) const;
@@ -67,6 +71,12 @@ struct AffineForm {
 
   /// Returns bounds on the value, from the ranges of the codes.
   std::pair<double, double> getBounds() const;
+  double getMagnitude() const;
+  /// Whether the error is more than the finest grids leave, as in a product of
+  /// rounded factors. Small values may then be far worse off than in f32.
+  bool isCoarse() const { return error > 0x1p-28 * getMagnitude(); }
+  /// Returns the step, if the form is just a positive multiple of some codes.
+  std::optional<double> getPlainStep() const;
   /// Whether `predicate` holds for the offset and every multiplier.
   bool allConstants(function_ref<bool(double)> predicate) const;
 };

@@ -18,7 +18,8 @@ static std::optional<bool> classifyWeights(Value value, int depth = 0) {
     std::optional<bool> own = classifyWeights(use.get(), depth + 1);
     if (!own)
       return std::nullopt;
-    hadEps |= *own && isCopied(use);
+    hadEps |= *own && (isCopied(use) ||
+                       isa<AddOp, MulOp, DivOp, ClampOp, DropEpsOp>(op));
   }
   return hadEps;
 }
@@ -33,13 +34,35 @@ std::optional<WeightedOperands> qtensor::findWeights(Operation *op) {
   return std::nullopt;
 }
 
+/// Whether `value` is codes times a run-time step, perhaps rearranged.
+static bool hasRunTimeStep(Value value) {
+  Operation *op = value.getDefiningOp();
+  while (isa_and_present<ReshapeOp, TransposeOp>(op))
+    op = op->getOperand(0).getDefiningOp();
+  auto isSpelledOut = [](MulOp product) {
+    auto codes = product.getLhs().getDefiningOp<QuantizeOp>();
+    return codes && getGrid(codes).eps.getPerTensorStep() == 1;
+  };
+  return isa_and_present<ScaleOp>(op) ||
+         (isa_and_present<MulOp>(op) && isSpelledOut(cast<MulOp>(op)));
+}
+
 StringRef qtensor::explainFloatContraction(Operation *op) {
   std::optional<WeightedOperands> operands = findWeights(op);
   if (operands && !operands->areQuantized)
-    return "its weights are not quantized";
-  if (operands ? !getGrid(operands->input)
-               : !getGrid(op->getOperand(0)) || !getGrid(op->getOperand(1)))
-    return "its input has no eps; put a quantizer in front of it";
+    return "its weights are not quantized to a known grid";
+  if (operands && !getGrid(operands->weights))
+    return "its weights lose their eps, as they do with a step for each group "
+           "of an axis that is summed over";
+  auto withoutEps = llvm::make_filter_range(
+      op->getOperands(), [](Value operand) { return !getGrid(operand); });
+  if (!llvm::all_of(withoutEps, hasRunTimeStep))
+    return operands ? "its input has no eps; put a quantizer in front of it"
+                    : "it multiplies two activations, and an input has no eps; "
+                      "put a quantizer in front of it";
+  if (!withoutEps.empty())
+    return "its input's run-time step cannot be taken out of the sum, as with "
+           "one for each block";
   return "an eps varies along an axis that is summed over, or the sum needs "
          "more than 48 bits";
 }
@@ -50,16 +73,32 @@ bool qtensor::computesInFloat(Operation *op) {
          !isa<ConstantOp, RescaleOp, DequantizeOp, DropEpsOp, WhileOp>(op);
 }
 
+/// Whether `value` is a constant, or codes that have only been scaled and
+/// shifted.
+static bool isDequantized(Value value) {
+  Operation *op = value.getDefiningOp();
+  while (isa_and_present<AddOp, MulOp, DivOp, ClampOp>(op) &&
+         (isa<ClampOp>(op) || op->getOperand(1).getDefiningOp<ConstantOp>()))
+    op = op->getOperand(0).getDefiningOp();
+  return isa_and_present<ConstantOp, RescaleOp>(op);
+}
+
 std::string qtensor::explainFloat(Operation *op) {
   if (auto reason =
           op->getAttrOfType<StringAttr>(QTensorDialect::kFloatReasonAttrName))
     return reason.str();
   if (isa<ScaleOp>(op))
     return "its eps is chosen at run time";
-  if (auto apply = dyn_cast<ApplyOp>(op))
-    return (stringifyFunction(apply.getFunction()) +
+  if (isa<ApplyOp, PowOp>(op)) {
+    auto apply = dyn_cast<ApplyOp>(op);
+    return ((apply ? stringifyFunction(apply.getFunction()) : "pow") +
             " is not a function of one tensor of at most 16 bits, with a "
-            "quantizer after it")
+            "quantizer after it, that fits a table")
+        .str();
+  }
+  if (isa<CompareOp, RoundOp>(op) &&
+      llvm::all_of(op->getOperands(), isDequantized))
+    return (op->getName().stripDialect() + " is done on dequantized values")
         .str();
   return (op->getName().stripDialect() +
           " has an operand with no eps, or loses it")

@@ -8,6 +8,7 @@
 #include "HoistQuantizers.h"
 
 #include "../Pointwise.h"
+#include "Rescaler.h"
 #include "Table.h"
 #include "qtensor/Dialect/QTensor/IR/Functions.h"
 
@@ -22,9 +23,7 @@ static bool isWorthHoistingOver(Operation *op, QuantizerAttr quantizer) {
     return !isNarrow(grid) || !grid.eps.getPerTensorStep();
   if (isNarrow(grid))
     return false;
-  // Beyond this, the f32 that would be moved is not faithful to 0.001 of a
-  // step.
-  constexpr int64_t kMaxStepsInF32 = 1 << 12;
+  // The f32 that would be moved is not faithful to so many steps.
   if (quantizer.getGrid().range.getMagnitude() > kMaxStepsInF32)
     return true;
   // Quantizing a whole tensor does not pay for a small part of it.

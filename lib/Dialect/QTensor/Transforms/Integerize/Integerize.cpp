@@ -8,6 +8,7 @@
 #include "../Eps/RunTimeSteps.h"
 #include "../Pointwise.h"
 #include "../Stacks/MergeSiblings.h"
+#include "Average.h"
 #include "HoistQuantizers.h"
 #include "RangeFolds.h"
 #include "Table.h"
@@ -51,11 +52,13 @@ private:
   MaybeForm visit(CompareOp op);
   MaybeForm visitAccumulation(Operation *op);
   MaybeForm visitCopy(Operation *op);
+  MaybeForm multiplyOut(MulOp op);
   void visitBlock(ArrayRef<Operation *> oldOps);
   void visitLoop(WhileOp old);
   Value emitOperand(OpOperand &use);
   void cloneAsItIs(Operation *op);
 
+  Value emitAccumulation(Operation *op, ValueRange codes, ArrayRef<Axis> axes);
   Value emitLookup(const Table &table, QuantizerAttr quantizer);
   MaybeForm withConstant(Value old, Value constant,
                          MaybeForm (AffineForm::*apply)(const NDArray &) const);
@@ -132,9 +135,17 @@ MaybeForm Integerizer::visit(QuantizeOp op) {
     return AffineForm::of(
         emitConstantCodes(builder, quantizer.quantize(*values), grid.eps));
 
+  if (auto average = avoidsFloat ? std::nullopt : Average::match(op))
+    return average->emit(builder, tensors);
+
+  // The rescale needs the other half of the tolerance.
   MaybeForm form = tensors.getForm(input);
+  double finest = grid.eps.getSteps(op.getType().getRank()).getBounds().first;
+  if (form && form->error > finest * kRoundingTolerance / 2)
+    form.reset();
   if (std::optional<Table> table = Table::match(op);
-      table && (!form || !table->isAffine() || table->normalizesInput()))
+      table && (!form || !table->isAffine() || table->normalizesInput() ||
+                table->breaksTies()))
     return AffineForm::of(emitLookup(*table, quantizer));
 
   Rescaler rescaler = tensors.getRescaler(op);
@@ -154,6 +165,16 @@ MaybeForm Integerizer::visit(QuantizeOp op) {
 // Arithmetic
 //===----------------------------------------------------------------------===//
 
+static double getErrorOfProduct(ArrayRef<double> magnitudes,
+                                ArrayRef<double> errors) {
+  double product = 1, error = 0;
+  for (auto [magnitude, added] : llvm::zip_equal(magnitudes, errors)) {
+    error = error * (magnitude + added) + product * added;
+    product *= magnitude;
+  }
+  return error;
+}
+
 MaybeForm Integerizer::visit(AddOp op) {
   for (unsigned side : {0, 1})
     if (MaybeForm sum = withConstant(
@@ -169,7 +190,41 @@ MaybeForm Integerizer::visit(MulOp op) {
     if (MaybeForm product = withConstant(
             op->getOperand(side), op->getOperand(1 - side), &AffineForm::times))
       return product;
+  if (MaybeForm product = multiplyOut(op))
+    return product;
   return visitAccumulation(op);
+}
+
+/// Multiplies two sums with no eps term by term, which rounds neither of them.
+MaybeForm Integerizer::multiplyOut(MulOp op) {
+  constexpr size_t kMaxProducts = 4;
+  if (!avoidsFloat || getGrid(op.getLhs()) || getGrid(op.getRhs()))
+    return std::nullopt;
+  MaybeForm lhs = tensors.getLinearForm(op.getLhs()),
+            rhs = tensors.getLinearForm(op.getRhs());
+  if (!lhs || !rhs || lhs->terms.size() * rhs->terms.size() > kMaxProducts)
+    return std::nullopt;
+
+  AffineForm product{{}, lhs->offset * rhs->offset};
+  for (const AffineForm::Term &left : lhs->terms) {
+    for (const AffineForm::Term &right : rhs->terms) {
+      SmallVector<Axis> axes(getResultAxes(op));
+      for (auto [axis, first, second] :
+           llvm::zip_equal(axes, getTensorType(left.codes).getAxes(),
+                           getTensorType(right.codes).getAxes()))
+        axis = first.size == 1 ? second : first;
+      Value codes = emitAccumulation(op, {left.codes, right.codes}, axes);
+      if (!codes)
+        return std::nullopt;
+      product.terms.push_back({codes, left.multiplier * right.multiplier});
+    }
+  }
+  for (auto [sum, other] : {std::pair(&*lhs, &*rhs), {&*rhs, &*lhs}})
+    if (other->offset.getMagnitude() != 0)
+      llvm::append_range(product.terms, sum->times(other->offset)->terms);
+  product.error = getErrorOfProduct({lhs->getMagnitude(), rhs->getMagnitude()},
+                                    {lhs->error, rhs->error});
+  return product;
 }
 
 MaybeForm Integerizer::visit(DivOp op) {
@@ -192,8 +247,7 @@ MaybeForm Integerizer::visit(RoundOp op) {
       getExactFractionBits(form).value_or(INT_MAX) > kShortFraction)
     return std::nullopt;
   Rescaler rescaler(builder, getResultAxes(op), needsIntegers);
-  return AffineForm::of(
-      rescaler.emitCodes(form, grid, std::nullopt, op.getRounding()));
+  return AffineForm::of(rescaler.emitRounded(form, grid, op.getRounding()));
 }
 
 /// A positive difference rounds up to 1 or more, and no other does.
@@ -214,7 +268,7 @@ MaybeForm Integerizer::visit(CompareOp op) {
     difference = lhs->plus(*constant * number(-1));
   else if (auto constant = getFiniteConstant(op.getLhs()); constant && rhs)
     difference = negate(*rhs).plus(*constant);
-  if (!difference)
+  if (!difference || difference->isCoarse())
     return std::nullopt;
 
   // Unless it is of whole numbers, count it in steps of the first operand,
@@ -252,7 +306,20 @@ MaybeForm Integerizer::visit(CompareOp op) {
   llvm_unreachable("unknown relation");
 }
 
-/// Computes on the operands' codes, in an accumulator that the range fits.
+/// Applies `op` to `codes`, in an accumulator that the range fits, if any does.
+Value Integerizer::emitAccumulation(Operation *op, ValueRange codes,
+                                    ArrayRef<Axis> axes) {
+  Value result = cloneOnto(builder, op, codes, axes);
+  Grid grid = getGrid(result);
+  if (!grid) {
+    result.getDefiningOp()->erase();
+    return {};
+  }
+  Storage accumulator{grid.range.getSignedType(op->getContext(), 32)};
+  result.setType(accumulator.getType(axes, grid));
+  return result;
+}
+
 MaybeForm Integerizer::visitAccumulation(Operation *op) {
   // Operands with no eps share the bits that the others and the sum leave.
   Size numTerms =
@@ -270,25 +337,28 @@ MaybeForm Integerizer::visitAccumulation(Operation *op) {
     return std::nullopt;
 
   SmallVector<Value> operands;
+  SmallVector<double> magnitudes, errors;
   for (Value operand : op->getOperands()) {
-    if (getGrid(operand))
+    if (getGrid(operand)) {
       operands.push_back(tensors.getCodes(operand));
-    else if (Grid fine = tensors.getFineGrid(
-                 operand,
-                 std::min(freeBits / numFine, TensorMap::kMaxFineBits)))
+      errors.push_back(0);
+    } else if (Grid fine = tensors.getFineGrid(
+                   operand,
+                   std::min(freeBits / numFine, TensorMap::kMaxFineBits))) {
       operands.push_back(tensors.getFineCodes(operand, fine));
-    else
+      errors.push_back(tensors.getFineError(operand, fine));
+    } else {
       return std::nullopt;
+    }
+    magnitudes.push_back(AffineForm::of(operands.back()).getMagnitude());
   }
-  Value result = cloneOnto(builder, op, operands, getResultAxes(op));
-  Grid grid = getGrid(result);
-  if (!grid) {
-    result.getDefiningOp()->erase();
+  Value result = emitAccumulation(op, operands, getResultAxes(op));
+  if (!result)
     return std::nullopt;
-  }
-  Storage accumulator{grid.range.getSignedType(op->getContext(), 32)};
-  result.setType(accumulator.getType(getResultAxes(op), grid));
-  return AffineForm::of(result);
+  AffineForm form = AffineForm::of(result);
+  form.error = getErrorOfProduct(magnitudes, errors) *
+               static_cast<double>(numTerms.getUpperBound());
+  return form;
 }
 
 /// Copies the operands' codes, which must then be stored in one way.
@@ -336,7 +406,11 @@ MaybeForm Integerizer::visitCopy(Operation *op) {
   SmallVector<Value> folded;
   if (succeeded(builder.tryFold(copy, folded)) && !folded.empty())
     result = folded.front();
-  return AffineForm::of(result);
+  AffineForm form = AffineForm::of(result);
+  if (fine)
+    for (Value old : olds)
+      form.error = std::max(form.error, tensors.getFineError(old, fine));
+  return form;
 }
 
 MaybeForm Integerizer::visit(Operation *op) {

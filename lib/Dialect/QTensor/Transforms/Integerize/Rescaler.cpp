@@ -2,6 +2,8 @@
 
 #include "Rescaler.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::qtensor;
 
@@ -154,16 +156,24 @@ static double getErrorWeight(const AffineForm &steps) {
   return weight;
 }
 
+double qtensor::getLeastTolerance(const AffineForm &steps) {
+  int room = RescaleOp::kMaxFractionBits;
+  for (const Term &term : steps.terms)
+    room = std::min(room, getRoomForFraction(term.multiplier));
+  return std::ldexp(getErrorWeight(steps), 2 - room);
+}
+
 /// Returns bits after the point that keep the sum within half the tolerance.
-static std::optional<int> getAccurateFractionBits(const AffineForm &steps) {
-  int bits = std::ilogb(getErrorWeight(steps) / kRoundingTolerance) + 1;
+static std::optional<int> getAccurateFractionBits(const AffineForm &steps,
+                                                  double tolerance) {
+  int bits = std::ilogb(getErrorWeight(steps) / tolerance) + 1;
   if (!hasRoomFor(steps, bits, std::min(bits, kMinOffsetBits)))
     return std::nullopt;
   return bits;
 }
 
 static std::optional<int> getMostFractionBits(const AffineForm &steps) {
-  std::optional<int> bits = getAccurateFractionBits(steps);
+  std::optional<int> bits = getAccurateFractionBits(steps, kRoundingTolerance);
   // One bit stays free, for a multiplier that is nudged upwards.
   while (bits && hasRoomFor(steps, *bits + 2, /*offsetBits=*/0))
     ++*bits;
@@ -300,8 +310,9 @@ Value Rescaler::emitCodes(const AffineForm &form, Grid grid,
   if (avoidsFloat || !isNearest)
     bits = getExactFractionBits(steps);
   bool mustBeExact = !isNearest && isIntegerArithmetic(steps);
-  std::optional<int> enough =
-      mustBeExact ? getMostFractionBits(steps) : getAccurateFractionBits(steps);
+  std::optional<int> enough = mustBeExact
+                                  ? getMostFractionBits(steps)
+                                  : getAccurateFractionBits(steps, tolerance);
   if ((avoidsFloat || mustBeExact) && enough &&
       (!bits || (isNearest && *bits > *enough))) {
     bits = enough;
@@ -312,12 +323,97 @@ Value Rescaler::emitCodes(const AffineForm &form, Grid grid,
 
   Interval shifted = grid.range.shiftBy(shift);
   bool useF64 = !fitsF32(steps) ||
-                getF32ErrorBound(steps, shifted) > kRoundingTolerance ||
+                getF32ErrorBound(steps, shifted) > tolerance ||
                 shifted.getMagnitude() > (1 << 24);
   // Whole numbers add up as exactly in integers, and faster.
   if (useF64 && getExactFractionBits(steps) == 0)
     return emitFixedPointSum(steps, type, /*fractionBits=*/0, shift, rounding);
   return emitFloatSum(steps, type, useF64, shift, rounding);
+}
+
+//===----------------------------------------------------------------------===//
+// Ties
+//===----------------------------------------------------------------------===//
+
+constexpr int64_t kMaxDenominator = 1 << 16;
+
+/// Returns the denominator of `value`, if it is a simple fraction but for the
+/// rounding of a double. The candidates come from its continued fraction.
+static std::optional<int64_t> getDenominator(double value) {
+  double rest = std::abs(value), denominator = 1, previous = 0;
+  while (denominator <= kMaxDenominator) {
+    double numerator = value * denominator;
+    if (std::abs(numerator - std::nearbyint(numerator)) <=
+        0x1p-50 * std::abs(numerator))
+      return static_cast<int64_t>(denominator);
+    rest = 1 / (rest - std::floor(rest));
+    previous =
+        std::exchange(denominator, std::floor(rest) * denominator + previous);
+  }
+  return std::nullopt;
+}
+
+/// Returns the denominator that all constants of `steps` share, if there is
+/// one.
+static std::optional<int64_t> getDenominator(const AffineForm &steps) {
+  int64_t common = 1;
+  bool isShared = steps.allConstants([&](double value) {
+    std::optional<int64_t> denominator = getDenominator(value);
+    common = std::lcm(common, denominator.value_or(1));
+    return denominator && common <= kMaxDenominator;
+  });
+  return isShared ? std::optional(common) : std::nullopt;
+}
+
+/// Whether `term` stands for floats that only approximate their grid, as
+/// multiples of 0.3 do. The source then has no exact ties to follow.
+static bool isApproximated(const Term &term) {
+  std::optional<double> step = getGrid(term.codes).eps.getPerTensorStep();
+  return term.codes.getDefiningOp<EncodeOp>() && step &&
+         *step != static_cast<float>(*step);
+}
+
+Value Rescaler::emitRounded(const AffineForm &form, Grid grid,
+                            Rounding rounding, bool tiesToOdd) {
+  int64_t rank = std::ssize(axes);
+  NDArray stepSizes = grid.eps.getSteps(rank);
+  AffineForm steps = *form.withoutClamp().over(stepSizes);
+  int64_t denominator = getDenominator(steps).value_or(1);
+  if (rounding != Rounding::NearestEven || denominator % 2 != 0 ||
+      llvm::isPowerOf2_64(denominator) ||
+      llvm::any_of(form.terms, isApproximated) ||
+      grid.range.getMagnitude() > Interval::kLimit / kMaxDenominator)
+    return emitCodes(form, grid, std::nullopt, rounding, tiesToOdd);
+
+  // No binary multiplier is a sixth, so three sixths would miss their tie. A
+  // first rounding, to binary parts of a step, puts ties and only those on it.
+  auto parts = static_cast<int64_t>(llvm::PowerOf2Ceil(denominator));
+  NDArray partsPerStep = NDArray::scalar(rank, static_cast<double>(parts));
+  Rescaler snapper(builder, axes, avoidsFloat, /*tolerance=*/0.25);
+  Value counts = snapper.emitCodes(
+      *steps.times(partsPerStep),
+      Grid::get(EpsAttr::getPerTensor(builder.getContext(), 1),
+                {grid.range.low * parts, grid.range.high * parts}));
+  AffineForm snapped = *AffineForm::of(counts).times(stepSizes / partsPerStep);
+  return emitCodes(snapped.clamp(form.low, form.high), grid, std::nullopt,
+                   rounding, tiesToOdd);
+}
+
+/// Whether adding `shifts` steps to `form` before it is rounded, and not after,
+/// could change a result.
+static bool mustRoundFirst(const AffineForm &form, QuantizerAttr quantizer,
+                           const NDArray &shifts) {
+  if (quantizer.getFormula() != Formula::RoundThenShift ||
+      shifts.getMagnitude() == 0)
+    return false;
+  if (quantizer.getRounding() != Rounding::NearestEven)
+    return quantizer.getRounding() == Rounding::Trunc;
+  NDArray multipliers = form.terms.front().multiplier /
+                        quantizer.getGrid().eps.getSteps(shifts.getRank());
+  auto isOdd = [](double shift) { return std::fmod(shift, 2) != 0; };
+  auto mayTie = [](double value) { return getDenominator(value).has_value(); };
+  return llvm::any_of(shifts.getValues(), isOdd) &&
+         llvm::any_of(multipliers.getValues(), mayTie);
 }
 
 std::optional<AffineForm> Rescaler::emitQuantized(const AffineForm &form,
@@ -341,10 +437,17 @@ std::optional<AffineForm> Rescaler::emitQuantized(const AffineForm &form,
   std::optional<double> max = quantizeBound(form.high);
   if (!min || !max)
     return std::nullopt;
+  AffineForm unclamped = form.withoutClamp();
+  bool roundsFirst = mustRoundFirst(form, quantizer, shifts);
+  if (roundsFirst)
+    unclamped =
+        AffineForm::of(emitRounded(unclamped, grid, quantizer.getRounding()));
   grid.range = {static_cast<int64_t>(*min), static_cast<int64_t>(*max)};
   bool tiesToOdd = quantizer.getFormula() != Formula::RoundThenShift &&
                    grid.zeroPoint % 2 != 0;
-  Value codes = emitCodes(*form.withoutClamp().plus(offsets), grid,
-                          std::nullopt, quantizer.getRounding(), tiesToOdd);
+  // What has been rounded first is whole, and must stay so under truncation.
+  Value codes = emitRounded(
+      *unclamped.plus(offsets), grid,
+      roundsFirst ? Rounding::NearestEven : quantizer.getRounding(), tiesToOdd);
   return AffineForm::of(codes).plus(offsets.map(std::negate<>()).unbroadcast());
 }

@@ -11,6 +11,8 @@ namespace mlir::qtensor {
 
 /// A result may be one step off only this close to a rounding boundary.
 constexpr double kRoundingTolerance = 0.001;
+/// Beyond this many steps, a few roundings of an f32 could exceed that.
+constexpr int64_t kMaxStepsInF32 = 1 << 12;
 
 /// How the points of a grid are stored as codes.
 struct Storage {
@@ -35,13 +37,18 @@ Value emitConstantCodes(ImplicitLocOpBuilder &builder, const NDArray &counts,
 /// exactly, if a fixed-point sum has room for them.
 std::optional<int> getExactFractionBits(const AffineForm &steps);
 
+/// Returns the least tolerance that a fixed-point sum of `steps` can keep.
+double getLeastTolerance(const AffineForm &steps);
+
 /// Emits a tensor with given axes from its form, in the cheapest arithmetic
 /// that keeps within the tolerance.
 class Rescaler {
 public:
   /// With `avoidsFloat`, codes come from fixed-point sums wherever those fit.
-  Rescaler(ImplicitLocOpBuilder &builder, ArrayRef<Axis> axes, bool avoidsFloat)
-      : builder(builder), axes(axes), avoidsFloat(avoidsFloat) {}
+  Rescaler(ImplicitLocOpBuilder &builder, ArrayRef<Axis> axes, bool avoidsFloat,
+           double tolerance = kRoundingTolerance)
+      : builder(builder), axes(axes), avoidsFloat(avoidsFloat),
+        tolerance(tolerance) {}
 
   Value emitReals(const AffineForm &form);
 
@@ -51,6 +58,10 @@ public:
                   std::optional<Storage> storage = std::nullopt,
                   Rounding rounding = Rounding::NearestEven,
                   bool tiesToOdd = false);
+
+  /// Likewise, for a form that may lie exactly halfway between two points.
+  Value emitRounded(const AffineForm &form, Grid grid, Rounding rounding,
+                    bool tiesToOdd = false);
 
   /// Returns the form of what `quantizer` gives, or nothing if the form's clamp
   /// needs other codes as bounds for each channel.
@@ -69,6 +80,7 @@ private:
   ImplicitLocOpBuilder &builder;
   ArrayRef<Axis> axes;
   bool avoidsFloat;
+  double tolerance;
 };
 
 } // namespace mlir::qtensor

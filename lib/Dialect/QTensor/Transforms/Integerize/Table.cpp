@@ -94,10 +94,15 @@ bool Table::isAffine() const {
   });
 }
 
-bool Table::normalizesInput() const {
+Operation *Table::getOrigin() const {
   Operation *op = source.getDefiningOp();
   while (op && getCopiedOperands(op).size() == 1)
     op = getCopiedOperands(op).front().get().getDefiningOp();
+  return op;
+}
+
+bool Table::normalizesInput() const {
+  Operation *op = getOrigin();
   return !steps.empty() && isa_and_present<DequantizeOp>(op) &&
          isa<BlockArgument>(op->getOperand(0));
 }
@@ -108,7 +113,12 @@ bool Table::hasWideIntegers() const {
   });
 }
 
-Table::Results Table::evaluate(const NDArray &values) const {
+Table::Results Table::evaluate(Interval range) const {
+  int64_t rank = getTensorType(source).getRank();
+  auto counts =
+      llvm::to_vector_of<double>(llvm::seq_inclusive(range.low, range.high));
+  NDArray values = NDArray::alongAxis(rank, axis, counts) *
+                   getGrid(source).eps.getSteps(rank);
   DenseMap<Value, NDArray> exact{{source, values}},
       written{{source, roundToF32(values)}};
   auto apply = [](Value step, const DenseMap<Value, NDArray> &known) {
@@ -134,14 +144,38 @@ Table::Results Table::evaluate(const NDArray &values) const {
   return {exact.at(result), written.at(result)};
 }
 
+bool Table::breaksTies() const {
+  // The model's bits of a sum depend on its terms, which a table does not see.
+  if (!isa_and_present<QuantizeOp, DequantizeOp>(getOrigin()))
+    return false;
+  QuantizerAttr quantizer = QuantizeOp(root).getQuantizer();
+  int64_t rank = getTensorType(source).getRank();
+  Results results = evaluate(getGrid(source).range);
+  NDArray exact = results.exact / quantizer.getGrid().eps.getSteps(rank);
+  NDArray zeroPoints = quantizer.getZeroPoints(rank);
+  exact = exact.broadcastTo((exact + zeroPoints).getShape());
+  NDArray written =
+      quantizer.quantize(results.written.broadcastTo(exact.getShape()));
+  NDArray codes = written + zeroPoints;
+  bool evensCodes = quantizer.getFormula() != Formula::RoundThenShift;
+  return llvm::any_of(
+      llvm::zip_equal(exact.getValues(), written.getValues(),
+                      codes.getValues()),
+      [&](auto entry) {
+        auto [steps, count, code] = entry;
+        // A tie that lies beyond the codes goes to their end either way.
+        double other = code + 2 * (steps - count);
+        return std::abs(steps - count) == 0.5 &&
+               std::fmod(evensCodes ? code : count, 2) != 0 &&
+               static_cast<double>(quantizer.getMinCode()) <= other &&
+               other <= static_cast<double>(quantizer.getMaxCode());
+      });
+}
+
 NDArray Table::computeEntries(Interval range) const {
   QuantizerAttr quantizer = QuantizeOp(root).getQuantizer();
   int64_t rank = getTensorType(source).getRank();
-  auto counts =
-      llvm::to_vector_of<double>(llvm::seq_inclusive(range.low, range.high));
-  NDArray values = NDArray::alongAxis(rank, axis, counts) *
-                   getGrid(source).eps.getSteps(rank);
-  Results results = evaluate(values);
+  Results results = evaluate(range);
   NDArray exact = results.exact / quantizer.getGrid().eps.getSteps(rank);
   NDArray zeroPoints = quantizer.getZeroPoints(rank);
   auto getExactCounts = [&](double margin) {

@@ -27,6 +27,10 @@ public:
   /// Whether the ops normalize an integer input of the model.
   bool normalizesInput() const;
 
+  /// Whether the model's own f32 takes an exact tie another way than a rescale
+  /// would, as it may from a step of 0.1 to one of 0.2.
+  bool breaksTies() const;
+
   /// Returns the quantizer's `n` for each `n` of the source within `range`.
   NDArray computeEntries(Interval range) const;
 
@@ -35,6 +39,8 @@ private:
 
   bool collect(Value value, bool stopsAtGrids);
   bool chooseAxis();
+  /// Returns the op that computes the elements which the source has.
+  Operation *getOrigin() const;
   /// Whether the model computes in integers here, which f32 would round.
   bool hasWideIntegers() const;
   /// What the quantizer gets, in double precision and as f32 arithmetic gives
@@ -43,7 +49,7 @@ private:
     NDArray exact;
     NDArray written;
   };
-  Results evaluate(const NDArray &values) const;
+  Results evaluate(Interval range) const;
 
   QuantizeOp root;
   Value source;

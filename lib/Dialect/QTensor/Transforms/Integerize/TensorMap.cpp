@@ -22,6 +22,16 @@ Value TensorMap::getCodes(Value old, std::optional<Storage> storage) {
   return getRescaler(old).emitCodes(forms.at(old), getGrid(old), storage);
 }
 
+Value TensorMap::emitAsWritten(Operation *op) {
+  SmallVector<Value> operands;
+  for (OpOperand &use : op->getOpOperands())
+    operands.push_back(isCopied(use) || getCopiedOperands(op).empty()
+                           ? getStored(use.get())
+                           : getControl(use.get()));
+  return cloneOnto(builder, op, operands,
+                   getTensorType(op->getResult(0)).getAxes());
+}
+
 Value TensorMap::getStored(Value old) {
   if (stored.contains(old))
     return stored.lookup(old);
@@ -35,14 +45,15 @@ Value TensorMap::getStored(Value old) {
                        llvm::any_of(op->getOperands(), [](Value operand) {
                          return operand.getDefiningOp<ConstantOp>();
                        });
-  if (isDequantizer) {
-    Value lhs = getStored(op->getOperand(0)),
-          rhs = getStored(op->getOperand(1));
-    stored.map(
-        old, cloneOnto(builder, op, {lhs, rhs}, getTensorType(old).getAxes()));
-  } else {
-    stored.map(old, getRescaler(old).emitReals(form));
-  }
+  // In f32, the terms of a product of sums would cancel.
+  bool isExpanded = isa_and_present<MulOp>(op) && form.terms.size() > 1 &&
+                    llvm::all_of(op->getOperands(), [&](Value operand) {
+                      return hasForm(operand) && !getGrid(operand);
+                    });
+  Value reals = isDequantizer || isExpanded || form.isCoarse()
+                    ? emitAsWritten(op)
+                    : getRescaler(old).emitReals(form);
+  stored.map(old, reals);
   return stored.lookup(old);
 }
 
@@ -61,20 +72,61 @@ MaybeForm TensorMap::getLinearForm(Value old) {
     return form;
   if (getGrid(old))
     return AffineForm::of(getCodes(old));
-  if (Grid fine = getFineGrid(old))
-    return AffineForm::of(getFineCodes(old, fine));
-  return std::nullopt;
+  Grid fine = getFineGrid(old);
+  if (!fine)
+    return std::nullopt;
+  form = AffineForm::of(getFineCodes(old, fine));
+  form->error = getFineError(old, fine);
+  return form;
+}
+
+/// Returns the grid that all of `olds` lie on exactly, if their forms show one.
+Grid TensorMap::getDroppedGrid(ValueRange olds) const {
+  std::optional<double> step;
+  Interval range;
+  for (Value old : olds) {
+    auto found = forms.find(old);
+    std::optional<double> plain =
+        found == forms.end() ? std::nullopt : found->second.getPlainStep();
+    if (!plain || (step && step != plain))
+      return {};
+    step = plain;
+    range = range.hull(getGrid(found->second.terms.front().codes).range);
+  }
+  return Grid::get(EpsAttr::getPerTensor(builder.getContext(), *step), range);
+}
+
+/// Terms of very different ranges may leave no room for the usual tolerance.
+static double getFineTolerance(const AffineForm &form, double step) {
+  NDArray steps = NDArray::scalar(form.offset.getRank(), step);
+  return std::max(kRoundingTolerance,
+                  getLeastTolerance(*form.withoutClamp().over(steps)));
+}
+
+double TensorMap::getFineError(Value old, Grid grid) const {
+  double step = *grid.eps.getPerTensorStep();
+  auto found = forms.find(old);
+  if (found == forms.end())
+    return step / 2;
+  const AffineForm &form = found->second;
+  if (form.getPlainStep() == step)
+    return form.error;
+  return form.error + step * (0.5 + getFineTolerance(form, step));
 }
 
 Grid TensorMap::getFineGrid(ValueRange olds, int bits) {
-  if (!avoidsFloat || bits < kMinFineBits ||
+  if (!avoidsFloat)
+    return {};
+  if (Grid exact = getDroppedGrid(olds);
+      exact && static_cast<int>(exact.range.getBitWidth()) <= bits)
+    return exact;
+  if (bits < kMinFineBits ||
       llvm::none_of(olds, [&](Value old) { return forms.contains(old); }))
     return {};
   double magnitude = std::numeric_limits<float>::min();
   for (Value old : olds) {
     if (MaybeForm form = getForm(old)) {
-      auto [least, greatest] = form->getBounds();
-      magnitude = std::max({magnitude, -least, greatest});
+      magnitude = std::max(magnitude, form->getMagnitude());
       continue;
     }
     std::optional<NDArray> constant = getUnbroadcastElements(old);
@@ -93,7 +145,9 @@ Value TensorMap::getFineCodes(Value old, Grid grid,
   auto [least, greatest] = form.getBounds();
   double step = *grid.eps.getPerTensorStep();
   grid.range = {std::llrint(least / step), std::llrint(greatest / step)};
-  return getRescaler(old).emitCodes(form, grid, storage);
+  Rescaler rescaler(builder, getTensorType(old).getAxes(), avoidsFloat,
+                    getFineTolerance(form, step));
+  return rescaler.emitCodes(form, grid, storage);
 }
 
 Value TensorMap::emitConstantPart(Value old, EpsAttr eps, Storage storage) {

@@ -54,12 +54,18 @@ public:
   Value emitConstantPart(Value old, EpsAttr eps, Storage storage);
 
   /// Returns a grid of `bits` that spans all of `olds`, if float is to be
-  /// avoided and each is a form or a constant.
+  /// avoided and each is a form or a constant. It is their own if they have
+  /// only dropped their eps.
   Grid getFineGrid(ValueRange olds, int bits = kMaxFineBits);
   Value getFineCodes(Value old, Grid grid,
                      std::optional<Storage> storage = std::nullopt);
+  /// Returns how far those codes may be from the values of `old`.
+  double getFineError(Value old, Grid grid) const;
 
 private:
+  Grid getDroppedGrid(ValueRange olds) const;
+  Value emitAsWritten(Operation *op);
+
   ImplicitLocOpBuilder &builder;
   bool avoidsFloat;
   DenseMap<Value, AffineForm> forms;

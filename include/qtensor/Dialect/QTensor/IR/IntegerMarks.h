@@ -1,0 +1,67 @@
+//===- IntegerMarks.h - Say which reals are a source's integers -*- C++ -*-===//
+//
+// A front end imports integers as reals, before any range is known. These
+// attributes tell `qtensor-propagate-eps`, which removes them, where f32 must
+// not round.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QTENSOR_DIALECT_QTENSOR_IR_INTEGERMARKS_H
+#define QTENSOR_DIALECT_QTENSOR_IR_INTEGERMARKS_H
+
+#include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+
+namespace mlir::qtensor {
+
+/// A unit attribute on an op of integers, whose result must be exact.
+constexpr llvm::StringLiteral kExactAttrName = "qtensor.exact";
+
+/// On a `round`, the type that it converts to: i32 or i64 from floats, or f32
+/// from integers.
+constexpr llvm::StringLiteral kCastAttrName = "qtensor.cast";
+
+/// On a `while`, the least and the greatest value of each carried tensor's
+/// integer type. Both are 0 for floats.
+constexpr llvm::StringLiteral kCarriedRangesAttrName = "qtensor.carried_ranges";
+
+/// Stands, with either sign, for an integer that no grid holds, such as the
+/// least int64. It can be moved and compared, but not computed with.
+constexpr int64_t kHugeInteger = Interval::kLimit - 1;
+
+/// Marks the arithmetic after `previous`, or from the start of `block` if that
+/// is null, and up to `end`.
+inline void markExact(Block *block, Operation *previous, Block::iterator end) {
+  for (Operation &op : llvm::make_range(
+           previous ? std::next(previous->getIterator()) : block->begin(), end))
+    if (isa<AddOp, MulOp, DivOp, RoundOp, ConvOp, ContractOp, DotOp, PoolOp,
+            ReduceOp>(op) &&
+        getCopiedOperands(&op).empty())
+      op.setDiscardableAttr(kExactAttrName, UnitAttr::get(op.getContext()));
+}
+
+/// Passes the mark of `op` on to what has been built to replace it, which lies
+/// between `previous` and it.
+inline void passOnExactMark(Operation *op, Operation *previous) {
+  if (op->hasAttr(kExactAttrName))
+    markExact(op->getBlock(), previous, op->getIterator());
+}
+
+/// Like `getConstantElements`, but also sees integers that are held as codes.
+inline std::optional<NDArray> getConstantNumbers(Value value) {
+  if (auto reshape = value.getDefiningOp<ReshapeOp>()) {
+    std::optional<NDArray> moved = getConstantNumbers(reshape.getInput());
+    return moved ? std::optional(moved->reshape(reshape.getType().getShape()))
+                 : std::nullopt;
+  }
+  auto dequantize = value.getDefiningOp<DequantizeOp>();
+  if (!dequantize)
+    return getConstantElements(value);
+  Grid grid = getGrid(dequantize.getInput());
+  if (grid.eps.getPerTensorStep() != 1 || grid.zeroPoint != 0)
+    return std::nullopt;
+  return getConstantElements(dequantize.getInput());
+}
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_DIALECT_QTENSOR_IR_INTEGERMARKS_H
