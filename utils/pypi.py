@@ -14,6 +14,7 @@ _ROOT = Path(__file__).resolve().parent.parent
 
 FRONT_ENDS = _ROOT / "requirements" / "front-ends.txt"
 PEERS = _ROOT / "requirements" / "peers.txt"
+OPERATORS = _ROOT / "requirements" / "operators.txt"
 IREE = _ROOT / "requirements" / "iree.txt"
 ARRAY_BACKENDS = _ROOT / "requirements" / "array-backends.txt"
 

@@ -70,6 +70,19 @@ def pytest_addoption(parser):
         help="the seeds of the random graphs",
     )
     parser.addoption(
+        "--operator-seeds",
+        type=lambda text: range(*map(int, text.split(":"))),
+        default=range(0),
+        metavar="FIRST:END",
+        help="the seeds with which to check all of PyTorch's database of operators",
+    )
+    parser.addoption(
+        "--operators",
+        type=lambda text: text.split(","),
+        metavar="NAME,...",
+        help="the ops of that database to check, in place of all",
+    )
+    parser.addoption(
         "--fuzz-seconds",
         type=int,
         metavar="N",
