@@ -86,6 +86,17 @@ def test_booleans_stay_booleans(route):
     check_each(assert_equal, ops, interpret(capture(together(ops), route, x), x), together(ops)(x))
 
 
+def test_tests_of_floats(route):
+    ops = {
+        "isinf": lambda x: x.isinf(),
+        "isfinite": lambda x: x.isfinite(),
+        "isclose": lambda x: torch.isclose(x[:, None], x),
+        "loosely": lambda x: torch.isclose(x[:, None], x, rtol=0.5, atol=0.25, equal_nan=True),
+    }
+    x = torch.tensor([0, 1e-9, 1, 1.000001, 1.6, 2.5, -1, 3e38, math.inf, -math.inf, math.nan])
+    check_each(assert_equal, ops, interpret(capture(together(ops), route, x), x), together(ops)(x))
+
+
 def test_full_of_a_boolean_along_a_dynamic_axis():
     x = torch.ones(3)
     actual = interpret(lambda x: torch.full((x.size(0),), True), x, **batched(x))

@@ -106,6 +106,9 @@ class MemoryWatch(TorchDispatchMode):
         for memory, write in self.writes.items():
             as_bytes(memory)[: write.before.nbytes()] = as_bytes(write.before)
 
+    def run_op(self, op: Any, args: Any, kwargs: Any) -> Any:
+        return op(*args, **kwargs)
+
     def on_result(self, op: Any, args: Any, result: Any) -> None:
         """Lets a subclass look at each op that has run."""
 
@@ -118,7 +121,7 @@ class MemoryWatch(TorchDispatchMode):
                 if memory not in self._made and memory not in self.writes:
                     self.writes[memory] = Write(place_of(find_user_frame()), memory.clone())
 
-            result = op(*args, **kwargs)
+            result = self.run_op(op, args, kwargs)
 
             outputs = {x.untyped_storage() for x in tensors_in(result)} - operands
             self._made |= outputs

@@ -18,6 +18,7 @@ from .places import Place, find_traced_place, find_user_frame, place_of
 
 _aten, _Tensor = torch.ops.aten, torch.Tensor
 _C: Any = torch._C
+_TRACER = _C._dispatch_key_parse("Tracer")
 
 _GET_DATA, _SET_DATA = _Tensor.data.__get__, _Tensor.data.__set__  # type: ignore[attr-defined]
 _ITEMS = {_Tensor.item, _aten.item.default, _aten._local_scalar_dense.default}
@@ -45,6 +46,13 @@ class _UnrecordedOps(MemoryWatch):
     def __init__(self, inputs: Sequence[torch.Tensor]) -> None:
         super().__init__(inputs)
         self.pending: list[tuple[Any, Any]] = []
+
+    def run_op(self, op: Any, args: Any, kwargs: Any) -> Any:
+        if op is not _aten.convolution.default or not _C._is_tracing():
+            return op(*args, **kwargs)
+        # The tracer records only the op within this one, and a dispatch mode turns it off.
+        with _C._SetExcludeDispatchKeyGuard(_TRACER, False), _C._IncludeDispatchKeyGuard(_TRACER):
+            return op(*args, **kwargs)
 
     def on_result(self, op: Any, args: Any, result: Any) -> None:
         # The tracer is paused within each op that it records.

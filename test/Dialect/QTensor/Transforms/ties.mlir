@@ -26,3 +26,23 @@ func.func @sixths(%x: !x) -> !x {
   %1 = qtensor.quantize %0 by <round_then_shift, scale [6.0], zero_point [0], codes [0, 255]> : (!x) -> !x
   return %1 : !x
 }
+
+// -----
+!x = !qtensor.tensor<[2, 6], f32>
+!y = !qtensor.tensor<[2, 1], f32>
+!count = !qtensor.tensor<[1, 1], f32>
+
+// An average is divided in f32, as it would be by a run-time count.
+// CHECK-LABEL: @average
+// CHECK: qtensor.reduce sum {{.*}} -> !qtensor.tensor<[2, 1], i32,
+// CHECK: %[[MEAN:.*]] = qtensor.div
+// CHECK-NEXT: %[[STEPS:.*]] = qtensor.mul %[[MEAN]]
+// CHECK-NEXT: qtensor.quantize %[[STEPS]] by <round_then_shift, scale [1.0]
+func.func @average(%x: !x) -> !y {
+  %count = qtensor.constant dense<6.0> : tensor<1x1xf32> -> !count
+  %0 = qtensor.quantize %x by <round_then_shift, scale [0.1], zero_point [0], codes [-128, 127]> : (!x) -> !x
+  %1 = qtensor.reduce sum %0 axes [1] : (!x) -> !y
+  %2 = qtensor.div %1, %count : (!y, !count) -> !y
+  %3 = qtensor.quantize %2 by <round_then_shift, scale [0.03], zero_point [0], codes [-128, 127]> : (!y) -> !y
+  return %3 : !y
+}
