@@ -38,6 +38,12 @@ class Batch(NamedTuple):
     def copy(self) -> Self:
         return self.map(lambda x: x.detach().clone(memory_format=torch.contiguous_format))
 
+    def head(self, rows: int) -> Self:
+        """Cuts the first axis, if all the tensors share it. A model may not take the result."""
+        if len({len(x) for x in self.tensors.values() if x.dim()}) > 1:
+            return self
+        return self.map(lambda x: x[:rows] if x.dim() else x)
+
     def run(self, model: Callable[..., Any]) -> Any:
         """Calls `model` on a copy, since it may write to its inputs."""
         arguments, keywords = self.copy()

@@ -18,6 +18,10 @@ class LayerOp(NamedTuple):
     weight: int = 1
     bias: int | None = 2
 
+    def get_input_axis(self, weight_rank: int) -> int:
+        """Returns the axis of the input along which its channels lie, counted from the end."""
+        return 1 - weight_rank if self.is_convolution else -1
+
 
 LAYER_OPS: dict[object, LayerOp] = {
     **dict.fromkeys((_ATEN.conv1d, _ATEN.conv2d, _ATEN.conv3d), LayerOp(True, 0)),

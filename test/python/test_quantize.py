@@ -1,6 +1,8 @@
 """`qt.quantize`: from a float model and some data to one that compiles."""
 
 import copy
+import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -142,6 +144,14 @@ def test_model_that_takes_only_one_row():
         qt.compile(int8, (torch.randn(2, 8),))
 
 
+def test_model_that_takes_only_the_rows_of_its_batch():
+    model, x = (
+        Calls(lambda _, x, f: f(x) if len(x) > 2 else -f(x), nn.Linear(8, 4)),
+        torch.randn(5, 8),
+    )
+    assert relative_error(qt.quantize(model, [x])(x), model(x)) < 0.02
+
+
 def test_range_estimators():
     x = torch.randn(20_000, 4)
     x[0, 0] = 40
@@ -234,6 +244,80 @@ def test_bad_models():
         qt.quantize(Calls(lambda _, x, f: f(x) if x.sum() > 0 else x, nn.Linear(4, 2)), [GOOD])
     with pytest.raises(TypeError, match="before it is exported"):
         qt.quantize(qt.quantize(nn.Linear(4, 2), [GOOD]), [GOOD])
+
+
+def assign_to_data(_, x, first, second):
+    y = first(x)
+    y.data = y.data.tanh()
+    return second(y)
+
+
+def write_through_data(_, x, first, second):
+    y = first(x)
+    y.data.clamp_(-0.1, 0.1)
+    return second(y)
+
+
+def keep_for_inspection(model, x, first, second):
+    model.hidden = first(x)
+    return second(model.hidden)
+
+
+@pytest.mark.filterwarnings("ignore:The tensor attribute self.hidden was assigned")
+@pytest.mark.parametrize("function", [assign_to_data, write_through_data, keep_for_inspection])
+def test_what_the_exporter_could_drop(function):
+    model, x = Calls(function, nn.Linear(8, 8), nn.Linear(8, 4)), torch.randn(16, 8)
+    fast = qt.compile(qt.quantize(model, [x]), (x,), target="reference")
+    assert relative_error(fast(x.flip(0)), model(x.flip(0))) < 0.02
+
+
+def remember_the_input(model, x, layer):
+    previous, model.previous = getattr(model, "previous", x), x
+    return layer(x + previous)
+
+
+def count_calls(model, x, layer):
+    model.calls = getattr(model, "calls", 0) + 1
+    return layer(x) * (model.calls < 100)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (remember_the_input, "changes its own state .* 'previous'"),
+        (count_calls, "changes its own state .* 'calls'"),
+        (lambda model, x, f: f(x) + model.matrix.add_(1).sum(), "changes its own state"),
+        (lambda _, x, f: f(x) + random.uniform(1, 1e6), r"py:\d+: .* does not agree"),
+        (lambda _, x, f: f(x if torch.compiler.is_exporting() else x.round()), "on other values"),
+    ],
+    ids=["attribute", "counter", "parameter", "python_number", "other_path"],
+)
+def test_unfaithful_export_is_refused(function, message):
+    random.seed(0)
+    with pytest.raises(qt.CompileError, match=message):
+        qt.quantize(Calls(function, nn.Linear(4, 2)), [GOOD])
+
+
+def test_assertion_is_kept():
+    def function(_, x, layer):
+        torch._assert_async((x > 0).all())
+        return layer(x)
+
+    fast = qt.compile(qt.quantize(Calls(function, nn.Linear(4, 2)), [GOOD]), (GOOD,))
+    assert fast(GOOD).shape == (2, 2)
+    with pytest.raises(ValueError, match="an assertion has failed"):
+        fast(-GOOD)
+
+
+def test_threads_take_turns():
+    def work(model, x):
+        # Long enough to overlap with the other thread's export.
+        fast = qt.compile(qt.quantize(model, [x] * 50), (x,), target="reference")
+        return qt.compare(model, fast, x).output_error
+
+    models = [nn.Sequential(nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 4)) for _ in range(4)]
+    with ThreadPoolExecutor(2) as pool:
+        assert max(pool.map(work, models, torch.randn(4, 16, 8))) < 0.02
 
 
 @pytest.mark.parametrize("progress", [True, False])

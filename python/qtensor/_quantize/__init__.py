@@ -1,7 +1,8 @@
 """`qtensor.quantize`: post-training quantization, on torchao's PT2E."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from operator import length_hint
 from typing import Any, Literal
 
@@ -10,14 +11,16 @@ from rich.console import Console
 from rich.progress import Progress
 from torch import fx, nn
 
-from .._capture.copying import copy_model
+from .._capture.lock import exclusive_capture
 from .._capture.programs import is_exported
 from .batch_norms import spell_out_unfoldable_norms
 from .calibration import calibrate, read_batches
 from .export import export
 from .graph import find_modules, name_quantizers
+from .joins import drop_eps_at_joins
 from .observers import RANGE_ESTIMATORS
 from .quantizer import Quantizer
+from .refinement import refine
 from .torchao import quantize_pt2e
 
 __all__ = ["quantize"]
@@ -50,8 +53,8 @@ def quantize(
         progress: Whether to show a progress bar, in a terminal or a notebook.
 
     Raises:
-        ValueError: If the data is empty or not finite, or the model makes it so.
-        CompileError: If PyTorch cannot export the model.
+        ValueError: If the data is empty, all zeros or not finite, or the model makes it so.
+        CompileError: If the model keeps state, or PyTorch cannot export it faithfully.
     """
     _check_model(model)
     _check_choice("activations", activations, ["auto", "static", "per_token"])
@@ -64,21 +67,32 @@ def quantize(
     console = Console(stderr=True)
     is_shown = progress and (console.is_terminal or console.is_jupyter)
     bar = Progress(console=console, transient=True, redirect_stdout=False, disable=not is_shown)
-    with bar, torch.no_grad(), warnings.catch_warnings():
-        # PyTorch's exporter uses parts of PyTorch that are deprecated.
-        warnings.filterwarnings("ignore", message=r".*LeafSpec.* is deprecated")
+    with bar, torch.no_grad():
         task = bar.add_task("Exporting", total=None)
-        exported = export(copy_model(model).eval(), first)
-        spell_out_unfoldable_norms(exported.graph)
-        observed = quantize_pt2e.prepare_pt2e(exported, quantizer)
+        with _tracing():
+            exported = export(model, first)
+            spell_out_unfoldable_norms(exported.graph)
+            observed = quantize_pt2e.prepare_pt2e(exported, quantizer)
 
         bar.update(task, description="Calibrating", total=count)
-        calibrate(observed, all_batches, lambda: bar.advance(task))
+        calibration = calibrate(observed, all_batches, lambda: bar.advance(task))
 
         bar.update(task, description="Converting")
-        converted: fx.GraphModule = quantize_pt2e.convert_pt2e(observed)
+        with _tracing():
+            refine(observed, calibration)
+            drop_eps_at_joins(observed)
+            converted: fx.GraphModule = quantize_pt2e.convert_pt2e(observed)
     name_quantizers(converted.graph)
     return converted
+
+
+@contextmanager
+def _tracing() -> Iterator[None]:
+    """Surrounds a step that uses PyTorch's tracers. Waiting for data must stay outside."""
+    with exclusive_capture(), warnings.catch_warnings():
+        # PyTorch's exporter uses parts of PyTorch that are deprecated.
+        warnings.filterwarnings("ignore", message=r".*LeafSpec.* is deprecated")
+        yield
 
 
 def _check_choice(option: str, value: object, choices: list[Any]) -> None:

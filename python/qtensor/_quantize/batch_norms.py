@@ -12,7 +12,7 @@ import torch
 from torch import fx
 
 from .._layers import BATCH_NORMS, LAYER_OPS, name_arguments, packet_of
-from .graph import find_readers, rank_of
+from .graph import apply_at, find_readers, rank_of
 
 _ATEN = torch.ops.aten
 _STATE = ("weight", "bias", "running_mean", "running_var")
@@ -25,9 +25,9 @@ def spell_out_unfoldable_norms(graph: fx.Graph) -> None:
     for norm in [node for node in graph.nodes if packet_of(node.target) in BATCH_NORMS]:
         given = name_arguments(norm.target, norm.args)
         with graph.inserting_before(norm):
-            if given["running_var"] is None:
+            if given["running_var"] is None or given.get("training"):
                 # It uses each batch's own statistics. A copy hides the layer from PT2E.
-                norm.update_arg(0, _apply(norm, _ATEN.clone.default, given["input"]))
+                norm.update_arg(0, apply_at(norm, _ATEN.clone.default, given["input"]))
             elif not _can_fold(norm, given, uses):
                 _spell_out(norm, given)
     graph.eliminate_dead_code()
@@ -52,13 +52,6 @@ def _can_fold(norm: fx.Node, given: Mapping[str, Any], uses: Mapping[object, int
     )
 
 
-def _apply(norm: fx.Node, op: Any, x: fx.Node, *operands: fx.Node) -> fx.Node:
-    """Adds an op that keeps the shape of `x`, on the line of `norm`."""
-    node = norm.graph.call_function(op, (x, *operands))
-    node.meta = norm.meta | {"val": x.meta["val"]}
-    return node
-
-
 def _spell_out(norm: fx.Node, given: Mapping[str, Any]) -> None:
     """Replaces `norm` with arithmetic, which the compiler folds into a rescale."""
     call, x = norm.graph.call_function, given["input"]
@@ -71,7 +64,7 @@ def _spell_out(norm: fx.Node, given: Mapping[str, Any]) -> None:
         (_ATEN.add.Tensor, given["bias"]),
     ):
         if operand is not None:
-            x = _apply(norm, op, x, call(_ATEN.reshape.default, (operand, shape)))
+            x = apply_at(norm, op, x, call(_ATEN.reshape.default, (operand, shape)))
     # The functional form gives a tuple, of which only the first item is read.
     for result in [norm] if packet_of(norm.target) is _ATEN.batch_norm else list(norm.users):
         result.replace_all_uses_with(x)

@@ -5,27 +5,61 @@ from typing import Any
 
 import torch
 from torch import fx, nn
-from torch.utils import _pytree as pytree
+from torch.overrides import TorchFunctionMode
 
 from .._batch import Batch
+from .._capture.places import describe_error
 from .._errors import CompileError
-from .calibration import run_batch
+from .equivalence import Reference
+
+_ATEN = torch.ops.aten
+_DATA: Any = torch.Tensor.data
+
+
+class _FollowData(TorchFunctionMode):
+    """Spells `.data` in ops that the exporter records. It would drop an assignment in silence."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # An assignment to a weight has taken effect in the run before the export.
+        if func == _DATA.__set__ and not isinstance(args[0], nn.Parameter):
+            args[0].copy_(args[1])
+            return None
+        if func == _DATA.__get__ and not isinstance(args[0], nn.Parameter):
+            return args[0].detach()
+        return func(*args, **(kwargs or {}))
 
 
 def export(model: nn.Module, batch: Batch) -> fx.GraphModule:
-    expected = pytree.tree_leaves(run_batch(model, batch, 0))
+    """Exports a copy of `model`, and holds that against it. Call it under `exclusive_capture`."""
+    reference = _find_reference(model, batch)
     if {x.shape[0] for x in batch.tensors.values() if x.dim()} == {1}:
         # The exporter fixes a size of 1, so it gets two rows if that changes nothing else.
         with contextlib.suppress(Exception):
             doubled = batch.map(lambda x: torch.cat([x, x]) if x.dim() else x)
-            doubled.run(model)  # Where this fails quietly, the exporter would log the failure.
-            exported = _export(model, doubled)
-            torch.testing.assert_close(pytree.tree_leaves(batch.run(exported)), expected)
+            # Where this fails quietly, the exporter would log the failure.
+            doubled.run(reference.model)
+            exported = _export(reference.model, doubled)
+            reference.check(exported)
             return exported
     try:
-        return _export(model, batch)
+        exported = _export(reference.model, batch)
     except Exception as error:
-        raise CompileError(f"error: PyTorch cannot export the model: {error}") from error
+        message = describe_error(error, f"PyTorch cannot export the model: {error}")
+        raise CompileError(message) from error
+    with contextlib.suppress(CompileError, ValueError):
+        reference.check(exported)
+        return exported
+    # The export may take no other number of rows than that of the batch.
+    Reference(model, batch).check(exported)
+    return exported
+
+
+def _find_reference(model: nn.Module, batch: Batch) -> Reference:
+    """Two rows show as much as the whole batch, and sooner."""
+    with contextlib.suppress(Exception):
+        if not (reference := Reference(model, batch.head(2))).has_changed:
+            return reference
+    return Reference(model, batch)
 
 
 def _export(model: nn.Module, batch: Batch) -> fx.GraphModule:
@@ -33,7 +67,12 @@ def _export(model: nn.Module, batch: Batch) -> fx.GraphModule:
     open_axes: Any = torch.export.ShapesCollection()
     for x in batch.tensors.values():
         open_axes[x] = {axis: torch.export.Dim.AUTO for axis, n in enumerate(x.shape) if n > 1}
-    program = torch.export.export(model, *batch, dynamic_shapes=open_axes)
+    with _FollowData():
+        program = torch.export.export(model, *batch, dynamic_shapes=open_axes)
+    # FX takes an assertion without a message for dead code.
+    for node in program.graph.find_nodes(op="call_function", target=_ATEN._assert_async.default):
+        node.target, node.args = _ATEN._assert_async.msg, (*node.args, "an assertion has failed")
+    program.graph_module.recompile()
     if any(map(_writes, program.graph.nodes)):
         # A write would go to a quantizer's copy. With an empty table, this only removes writes.
         program = program.run_decompositions({})

@@ -1,7 +1,8 @@
 """Chooses the tensors of a convolutional network that are stored as 8-bit codes.
 
 The compiler fuses a convolution with the elementwise ops after it, a residual sum included, and
-rounds once. So a quantizer goes only where a kernel ends, and the readers share its codes.
+rounds once. So a quantizer goes only where a kernel ends, and the readers share its codes. What
+comes after the last layers is never rounded, since no layer gains by that.
 """
 
 import operator
@@ -11,7 +12,7 @@ import torch
 from torch import fx
 
 from .._layers import BATCH_NORMS, packet_of
-from .graph import Layer, find_activations, find_readers, is_float
+from .graph import Layer, find_activations, find_layers, find_readers, find_upstream, is_float
 
 _ATEN = torch.ops.aten
 _AVERAGES = {
@@ -67,8 +68,10 @@ def find_stored(
                 stored.update(sorted(set(sources) - stored)[:-1])
         if node in maps and _ends_kernel(node):
             stored.add(node)
+    inputs = (layer.input for layer in find_layers(graph).values())
     results = mixed.intersection(graph.output_node().all_input_nodes)
-    return {*filter(is_float, stored)}, {*filter(is_float, results)}
+    before_layers = set(filter(is_float, find_upstream(graph, inputs)))
+    return stored & before_layers, results & before_layers
 
 
 def _ends_kernel(node: fx.Node) -> bool:

@@ -4,7 +4,7 @@ import difflib
 import operator
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import fx, nn
@@ -13,6 +13,7 @@ from torch.utils import _pytree as pytree
 from .._layers import LAYER_OPS, packet_of
 
 _ATEN = torch.ops.aten
+_PLACE_KEYS = ("nn_module_stack", "stack_trace")
 
 
 class Layer(NamedTuple):
@@ -22,6 +23,8 @@ class Layer(NamedTuple):
     weight: fx.Node
     channel_axis: int
     is_convolution: bool
+    # The axis of the input along which its channels lie, counted from the end.
+    input_axis: int
 
 
 def find_modules(model: nn.Module, patterns: str | Iterable[str]) -> set[str]:
@@ -54,9 +57,23 @@ def is_within(node: fx.Node, modules: Collection[str]) -> bool:
 
 def find_activations(graph: fx.Graph) -> set[fx.Node]:
     """Returns the nodes that depend on an input."""
-    found = set(graph.find_nodes(op="placeholder"))
+    return find_downstream(graph, graph.find_nodes(op="placeholder"))
+
+
+def find_downstream(graph: fx.Graph, sources: Iterable[fx.Node]) -> set[fx.Node]:
+    """Returns `sources`, and the nodes that depend on one of them."""
+    found = set(sources)
     for node in graph.nodes:
         if not found.isdisjoint(node.all_input_nodes):
+            found.add(node)
+    return found
+
+
+def find_upstream(graph: fx.Graph, sinks: Iterable[fx.Node]) -> set[fx.Node]:
+    """Returns `sinks`, and the nodes whose values one of them depends on."""
+    found = set(sinks)
+    for node in reversed(graph.nodes):
+        if not found.isdisjoint(find_readers(node)):
             found.add(node)
     return found
 
@@ -83,12 +100,24 @@ def find_layers(graph: fx.Graph) -> dict[fx.Node, Layer]:
         if (op := LAYER_OPS.get(packet_of(node.target))) and is_float(node):
             x, weight = node.args[op.input], node.args[op.weight]
             if x in activations and weight not in activations and (rank := rank_of(weight)) > 1:
-                layers[node] = Layer(x, weight, op.channel_axis % rank, op.is_convolution)
+                input_axis = op.get_input_axis(rank)
+                layers[node] = Layer(
+                    x, weight, op.channel_axis % rank, op.is_convolution, input_axis
+                )
     return layers
 
 
 def rank_of(node: fx.Node) -> int:
-    return int(node.meta["val"].dim())
+    # An observer has no example of its own.
+    example = (node.all_input_nodes[0] if node.op == "call_module" else node).meta["val"]
+    return int(example.dim())
+
+
+def apply_at(place: fx.Node, op: Any, x: fx.Node, *operands: Any) -> fx.Node:
+    """Adds an op that keeps the shape of `x`, with the line and the module of `place`."""
+    node = place.graph.call_function(op, (x, *operands))
+    node.meta = {key: place.meta.get(key) for key in _PLACE_KEYS} | {"val": x.meta.get("val")}
+    return node
 
 
 def name_quantizers(graph: fx.Graph) -> None:
@@ -101,7 +130,7 @@ def name_quantizers(graph: fx.Graph) -> None:
             layers := [readers[user] for user in node.users if user in readers]
         ):
             readers[node] = min(layers)
-            for key in ("nn_module_stack", "stack_trace"):
+            for key in _PLACE_KEYS:
                 node.meta[key] = readers[node].meta.get(key)
 
 

@@ -10,8 +10,8 @@ from torch import fx
 from .._layers import packet_of
 from .feature_maps import find_stored, is_spatial
 from .graph import Layer, find_layers, find_readers, is_float, is_within, rank_of
-from .observers import RANGE_ESTIMATORS, PerTokenObserver
-from .torchao import QuantizationSpec, pt2e, quantizer
+from .observers import RANGE_ESTIMATORS, PerChannelObserver, PerTokenObserver
+from .torchao import QuantizationSpec, quantizer
 
 _ATEN = torch.ops.aten
 _TRANSFORMER_OPS = (_ATEN.layer_norm, _ATEN.rms_norm, _ATEN.scaled_dot_product_attention)
@@ -72,5 +72,5 @@ class Quantizer(quantizer.Quantizer):
 
     def _weight_spec(self, axis: int) -> QuantizationSpec:
         top = 2 ** (self.weight_bits - 1) - 1
-        observer = pt2e.PerChannelMinMaxObserver
-        return QuantizationSpec(torch.int8, observer, -top, top, torch.per_channel_symmetric, axis)
+        scheme = torch.per_channel_symmetric
+        return QuantizationSpec(torch.int8, PerChannelObserver, -top, top, scheme, axis)

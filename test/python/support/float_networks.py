@@ -50,6 +50,20 @@ class Residual(nn.Module):
         return self.head(F.adaptive_avg_pool2d(x, 1).flatten(1))
 
 
+class Detector(nn.Module):
+    """Finds boxes in pixels and scores from 0 to 1, and returns `head(self, boxes, scores)`."""
+
+    def __init__(self, head):
+        super().__init__()
+        self.stem, self.after, self.head = nn.Conv2d(3, 8, 3), nn.Conv2d(8, 2, 1), head
+        self.boxes, self.scores = nn.Conv2d(8, 4, 1), nn.Conv2d(8, 4, 1)
+        self.eval().requires_grad_(False)
+
+    def forward(self, x):
+        x = F.relu(self.stem(x))
+        return self.head(self, 512 * self.boxes(x).sigmoid(), self.scores(x).sigmoid())
+
+
 def images(rows=4, side=8):
     return torch.randn(rows, 3, side, side)
 
