@@ -19,7 +19,7 @@ from torch.ao.quantization import quantize_fx
 import qtensor as qt
 import qtensor.array as qa
 from qtensor._compare import statistics
-from support.float_networks import Encoder, Residual, images, relative_error, tokens
+from support.float_networks import Detector, Encoder, Residual, images, relative_error, tokens
 
 ops = torch.ops.quantized_decomposed
 
@@ -154,6 +154,49 @@ def test_each_figure_is_as_defined(quantize):
         assert dataclasses.astuple(row) == pytest.approx((str(index), *figures), rel=1e-4)
         assert clipped > 0
         level = min(1, float(product.norm() / exact.norm()))
+
+
+class Rounding(nn.Module):
+    def forward(self, x):
+        return fake_quantize(x, 2.0, 0, 255)
+
+
+@pytest.mark.parametrize(
+    ("join", "part"),
+    [
+        (lambda *parts: torch.cat(parts, 1), "result[:, 4:8]"),
+        (lambda *parts: torch.stack(parts, -1), "result[:, :, :, :, 1]"),
+        (lambda *parts: torch.stack(parts, -1).flatten(), "the 576 smallest elements of result"),
+    ],
+    ids=["channels", "last_axis", "scattered"],
+)
+def test_small_part_that_is_rounded_away(join, part):
+    model, x = Detector(lambda _, *parts: join(*parts)), images()
+    rounded = nn.Sequential(model, Rounding())
+    assert relative_error(rounded(x), model(x)) < 0.005
+    comparison = compare(model, rounded, x)
+    assert comparison.output_error == pytest.approx(1) and comparison.damaged_part == part
+    assert f"100.00% in {part}" in repr(comparison)
+    assert comparison.rows[0] is comparison.first_difference is by_module(comparison)["1"]
+
+    sound = compare(model, qt.quantize(model, [x]), x)
+    assert sound.output_error < 0.01 and sound.damaged_part is None
+
+
+def test_values_that_are_small_by_chance_are_no_part():
+    generator = np.random.default_rng(0)
+    for shape in [(10,), (2, 10), (4, 1000), (1, 8, 6, 6), (200, 3)] * 10:
+        logits = generator.normal(size=shape)
+        noisy = logits + 0.02 * generator.normal(size=shape)
+        for function in (np.positive, lambda x: np.maximum(x, 0), lambda x: np.exp(3 * x)):
+            assert (
+                statistics.find_damage(*(qa.Tensor(function(x)) for x in (noisy, logits))) is None
+            )
+
+
+def test_infinities_of_a_mask_are_no_error():
+    actual, expected = (qa.Tensor(np.array([-np.inf, x])) for x in (5.0, 4.0))
+    assert statistics.relative_error(actual, expected) == 0.25
 
 
 def by_torch_ao(x):

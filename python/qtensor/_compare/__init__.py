@@ -12,7 +12,7 @@ from .comparison import Comparison, LayerError
 from .compiled import CompiledGraph
 from .measure import Measurement
 from .reference import flatten_outputs, run_reference
-from .statistics import relative_error
+from .statistics import find_damage, relative_error
 
 __all__ = ["Comparison", "LayerError", "compare"]
 
@@ -55,10 +55,16 @@ def compare(
 
     arrays = list(map(to_numpy, tensors.values(), fast._dtypes, tensors))
     measurement = Measurement(CompiledGraph(fast._source), arrays)
-    measurement.add_results(actual, expected)
+    errors, parts = list(map(relative_error, actual, expected)), {}
+    for index, damage in enumerate(map(find_damage, actual, expected)):
+        if damage:
+            errors[index] = damage.error
+            parts[index] = damage.part.describe("result" + f"[{index}]" * (len(actual) > 1))
+    measurement.add_results(errors, parts)
     measurement.add_products(layers)
     measurement.add_quantizers([name for name, own in model.named_modules() if _is_leaf(own)])
-    return Comparison(measurement.to_rows(), max(map(relative_error, actual, expected)), tolerance)
+    worst = errors.index(max(errors))
+    return Comparison(measurement.to_rows(), errors[worst], tolerance, parts.get(worst))
 
 
 def _is_leaf(module: nn.Module) -> bool:

@@ -48,9 +48,11 @@ class Comparison:
 
     # In the order in which they run.
     layers: list[LayerError]
-    # That of the model's worst result.
+    # That of the model's worst result, or of `damaged_part`.
     output_error: float
     tolerance: float
+    # Such as "result[:, 4:7]", if the worst error is in a part that larger values would hide.
+    damaged_part: str | None = None
 
     @property
     def rows(self) -> list[LayerError]:
@@ -70,7 +72,8 @@ class Comparison:
             if first
             else f"No layer differs {limit}"
         )
-        return f"The output's error is {self.output_error:.2%}. {verdict}."
+        where = f" in {self.damaged_part}, whose values are small" if self.damaged_part else ""
+        return f"The output's error is {self.output_error:.2%}{where}. {verdict}."
 
     def __rich__(self) -> Group:
         numbers = (Column(name, justify="right", no_wrap=True) for name in _MEASURES)

@@ -10,7 +10,10 @@ from .._interface.arrays import Array
 from .comparison import LayerError
 from .compiled import CompiledGraph, Quantizer
 from .reference import ReferenceLayer, match_layers
-from .statistics import magnitude, ratio, relative_error, share_outside
+from .statistics import find_damage, magnitude, match_channels, ratio, relative_error, share_outside
+
+# Well above the error of weights that are only rounded.
+_MAX_MISFIT = 0.25
 
 
 @dataclass
@@ -41,10 +44,12 @@ class Measurement:
         self._accumulated: dict[int, float] = {}
         # The size of each product over that of the reference's.
         self._levels: dict[int, float] = {}
+        self._damaged: set[int] = set()
 
-    def add_results(self, actual: Sequence[qa.Tensor], expected: Sequence[qa.Tensor]) -> None:
-        for number, ours, theirs in zip(self._graph.results, actual, expected, strict=True):
-            self._accumulated[number] = relative_error(ours, theirs)
+    def add_results(self, errors: Sequence[float], damaged: Collection[int]) -> None:
+        """`damaged` has the indices of the results that have a damaged part."""
+        self._accumulated.update(zip(self._graph.results, errors, strict=True))
+        self._damaged = {self._graph.results[index] for index in damaged}
 
     def add_products(self, layers: Sequence[ReferenceLayer]) -> None:
         products = self._graph.find_products()
@@ -54,6 +59,7 @@ class Measurement:
         for product in products:
             x, result, error = values[product.input], values[product.result], None
             if layer := pairs.get(product):
+                x = _undo_equalization(x, result, layer)
                 self._accumulated[product.input] = relative_error(x, layer.input)
                 error = self._compare_product(product.result, result, x, layer)
             self._modules[product.module].weights[product.result] = error
@@ -64,10 +70,8 @@ class Measurement:
         """Returns the error that comes from the weights: both sides multiply the same `x`."""
         if layer.multiply is None or (exact := layer.multiply(x)).shape != result.shape:
             return None
-        # The batch norm may or may not have been folded into the weights.
-        gains: list[float | qa.Tensor] = [1.0] if layer.gain is None else [1.0, layer.gain]
-        errors = [relative_error(result, exact * gain) for gain in gains]
-        expected = layer.multiply(layer.input) * gains[errors.index(min(errors))]
+        errors = [relative_error(result, exact * gain) for gain in layer.gains]
+        expected = layer.multiply(layer.input) * layer.gains[errors.index(min(errors))]
         self._accumulated[number] = relative_error(result, expected)
         self._levels[number] = ratio(magnitude(result), magnitude(expected))
         return min(errors)
@@ -82,6 +86,12 @@ class Measurement:
             error, clipped = _measure_quantizer(quantizer, values)
             if error == 0:
                 continue  # It only copies its input, like the bounds on an embedding's indices.
+            # Most inner tensors have channels that are nearly dead, which matter only if a result
+            # shows it.
+            if self._graph.find_after(quantizer.result, self._damaged, ()) is not None and (
+                damage := find_damage(values[quantizer.result], _get_input(quantizer, values))
+            ):
+                error = damage.error
             # A signal that an earlier fault has shrunk is rounded away, through no fault here.
             if (before := self._graph.find_before(quantizer.result, self._levels)) is not None:
                 error *= min(self._levels[before], 1.0)
@@ -112,13 +122,35 @@ class Measurement:
         return rows
 
 
+def _undo_equalization(x: qa.Tensor, result: qa.Tensor, layer: ReferenceLayer) -> qa.Tensor:
+    """`quantize` may scale the channels of a layer's input, and its weights the other way."""
+    if layer.multiply is None:
+        return x
+    unscaled = match_channels(x, layer.input, layer.input_axis)
+    if relative_error(unscaled, x) == 0:
+        return x
+
+    def misfit(candidate: qa.Tensor) -> float:
+        assert layer.multiply is not None
+        if (exact := layer.multiply(candidate)).shape != result.shape:
+            return math.inf
+        return min(relative_error(result, exact * gain) for gain in layer.gains)
+
+    # A fault in the weights leaves a misfit either way.
+    return unscaled if misfit(unscaled) < min(misfit(x), _MAX_MISFIT) else x
+
+
+def _get_input(quantizer: Quantizer, values: Mapping[int, qa.Tensor]) -> qa.Tensor:
+    x = values[quantizer.input]
+    return qa.maximum(x, 0.0) if quantizer.includes_relu else x
+
+
 def _measure_quantizer(
     quantizer: Quantizer, values: Mapping[int, qa.Tensor]
 ) -> tuple[float, float | None]:
     """Returns its relative error, and the share of the values that it clips."""
-    x, signal = values[quantizer.input], values[quantizer.signal]
+    x, signal = _get_input(quantizer, values), values[quantizer.signal]
     if quantizer.includes_relu:
-        x = qa.maximum(x, 0.0)
         signal = qa.where(x > 0, signal, 0.0)
     error = values[quantizer.result] - x
     if quantizer.earlier_rounding:

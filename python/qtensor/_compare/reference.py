@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from .. import array as qa
 from .._batch import Batch
 from .._capture.copying import copy_model
+from .._capture.lock import exclusive_capture
 from .._capture.programs import is_exported
 from .._capture.tracing import unwrap
 from .._interface.trees import flatten_result
@@ -26,8 +27,15 @@ class ReferenceLayer:
     input: qa.Tensor
     # The layer without its bias. A converted torch.ao layer has none, as it also requantizes.
     multiply: Callable[[qa.Tensor], qa.Tensor] | None = None
+    # The axis of `input` that has the channels, counted from the end.
+    input_axis: int = -1
     # What the batch norm after it multiplies each channel by.
     gain: qa.Tensor | None = None
+
+    @property
+    def gains(self) -> list[float | qa.Tensor]:
+        """The batch norm may or may not have been folded into the weights."""
+        return [1.0] if self.gain is None else [1.0, self.gain]
 
 
 def _copy_out(x: torch.Tensor) -> qa.Tensor:
@@ -69,7 +77,8 @@ class _Recorder(TorchDispatchMode):
         if (form := LAYER_OPS.get(packet_of(op))) and args[form.input].is_floating_point():
             module = self._owners.get(id(args[form.weight]))
             x, multiply = _copy_out(args[form.input]), _without_bias(op, form, args)
-            self.layers.append(ReferenceLayer(module, x, multiply))
+            axis = form.get_input_axis(args[form.weight].dim())
+            self.layers.append(ReferenceLayer(module, x, multiply, axis))
             self._last_result = result
         elif packet_of(op) in BATCH_NORMS and args[0] is self._last_result:
             self.layers[-1].gain = _gain_of(op, args)
@@ -93,7 +102,7 @@ def run_reference(model: nn.Module, batch: Batch) -> tuple[list[ReferenceLayer],
         model.eval()
     recorder = _Recorder({id(x): name.rpartition(".")[0] for name, x in model.named_parameters()})
     # Inference mode keeps layers whole, and any function mode turns off fused attention.
-    with torch.inference_mode(), BaseTorchFunctionMode(), recorder:
+    with exclusive_capture(), torch.inference_mode(), BaseTorchFunctionMode(), recorder:
         result = batch.run(model)
     return recorder.layers, flatten_outputs(result)
 
