@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import qtensor as qt
-from qtensor._dynamo import variant, weights
+from qtensor._dynamo import variant
 
 
 def quantize(x, step):
@@ -117,7 +117,22 @@ def test_an_unsupported_op_is_reported_on_its_line():
         torch.compile(function, backend="qtensor")(torch.rand(3))
 
 
-def test_a_model_that_changes_its_state_is_refused():
+def test_a_write_to_a_buffer_takes_effect(compiled):
+    class Total(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(2))
+
+        def forward(self, x):
+            return self.total.add_(x) * 2
+
+    model = Total()
+    fast = torch.compile(model, backend="qtensor")
+    assert [fast(torch.tensor([1.0, 2.0])).tolist() for _ in range(2)] == [[2, 4], [4, 8]]
+    assert model.total.tolist() == [2, 4] and len(compiled) == 1
+
+
+def test_a_batch_norm_in_training_mode_is_refused():
     model = nn.BatchNorm1d(8).train()
     with pytest.raises(qt.CompileError):
         torch.compile(model, backend="qtensor")(torch.randn(4, 8))
@@ -136,3 +151,95 @@ def test_quantized_dtypes_are_refused():
 def test_unknown_options(arguments):
     with pytest.raises(Exception, match=r"takes no '(names|mode)'; its options are target"):
         torch.compile(Layer(), backend="qtensor", **arguments)(torch.randn(2, 8))
+
+
+def observe(function, arguments):
+    """Returns the values and the strides of the results, and the arguments after the call."""
+    results = function(*arguments)
+    return [(x.tolist(), x.stride()) for x in (*results, *arguments)]
+
+
+def write_one_and_read_the_other(first, second):
+    first.mul_(3)
+    return (second + 1,)
+
+
+def write_to_a_view_after_a_break(first, _):
+    doubled = first * 2
+    tail, head = doubled[2:], first[:1]
+    torch._dynamo.graph_break()
+    tail -= 50
+    head.neg_()
+    return (doubled,)
+
+
+def view_that_needs_the_strides(first, _):
+    columns = first.view(2, 3).t() + 1
+    torch._dynamo.graph_break()
+    return columns, columns.t().view(-1) * 2
+
+
+def graph_with_no_result(first, second):
+    torch.neg(first)
+    torch._dynamo.graph_break()
+    second.add_(1)
+    torch._dynamo.graph_break()
+    return (first * 2,)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        write_one_and_read_the_other,
+        write_to_a_view_after_a_break,
+        view_that_needs_the_strides,
+        graph_with_no_result,
+    ],
+)
+def test_memory_is_as_in_eager_mode(function, compiled):
+    def arguments(start):
+        memory = torch.arange(12.0)
+        return memory[:6], memory[start : start + 6]
+
+    fast = torch.compile(function, backend="qtensor", dynamic=False)
+    for start in (6, 2):
+        assert observe(fast, arguments(start)) == observe(function, arguments(start))
+    assert compiled
+
+
+def test_an_assertion_is_checked_at_each_call():
+    # Dynamo knows only Python's own assertions, and pytest rewrites those of this file.
+    scope = {}
+    exec("def f(x):\n assert (x >= 0).all(), 'negative'\n return x.sqrt()", scope)
+    fast = torch.compile(scope["f"], backend="qtensor", fullgraph=True)
+    assert fast(torch.tensor([4.0, 9.0])).tolist() == [2, 3]
+    with pytest.raises(RuntimeError, match="negative"):
+        fast(torch.tensor([4.0, -9.0]))
+
+
+# Large weights are watched in another way than small ones.
+@pytest.mark.parametrize("width", [4, 128])
+@pytest.mark.parametrize("way", ["data", "numpy", "earlier_numpy", "inference"])
+def test_a_write_that_pytorch_does_not_count_is_seen(way, width, compiled):
+    with torch.inference_mode(way == "inference"), torch.no_grad():
+        model, x = nn.Linear(width, width, bias=False), torch.eye(width)
+        earlier = model.weight.detach().numpy() if way == "earlier_numpy" else None
+        fast = torch.compile(model, backend="qtensor", options={"target": "reference"})
+        for _ in range(2):
+            assert torch.equal(fast(x), model.weight.T)
+        assert len(compiled) == 1
+        if way == "earlier_numpy":
+            earlier[1, 2] = 7
+        elif way == "numpy":
+            model.weight.detach().numpy()[1, 2] = 7
+        else:
+            (model.weight.data if way == "data" else model.weight)[1, 2] = 7
+        assert fast(x)[2, 1] == 7
+
+
+@pytest.mark.parametrize("backend", ["eager", "qtensor"])
+def test_a_compiled_model_can_be_called_under_dynamo(backend):
+    inner = qt.compile(lambda x: x + 1, (torch.ones(2),))
+    fast = torch.compile(lambda x: inner(x * 2) + x, backend=backend)
+    for x in torch.tensor([[1.0, 2.0], [10.0, 20.0]]):
+        assert torch.equal(fast(x), 3 * x + 1)

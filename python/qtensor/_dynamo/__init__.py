@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx, nn
 
-from .layouts import find_overlaps
+from .layouts import Overlap, find_overlaps
 from .splitting import split_graph
 from .trial import addresses_storage, name_of
 from .variant import Variant
@@ -85,7 +85,7 @@ class _Graph:
         return self._models[ids]
 
     def _find_variant(self, arguments: tuple[Any, ...]) -> Variant:
-        overlaps = ()
+        overlaps: tuple[Overlap, ...] = ()
         if self._written:
             tensors = {n: arguments[n] for n in self._inputs + self._weights}
             overlaps = find_overlaps(tensors, self._written)

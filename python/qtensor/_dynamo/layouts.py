@@ -86,6 +86,11 @@ class Layout:
         return self.unpack(view)
 
 
+def address_of(x: torch.Tensor) -> int:
+    """Unlike `data_ptr`, this does not count as a write to a copy-on-write storage."""
+    return int(x.const_data_ptr())  # type: ignore[attr-defined]
+
+
 def find_overlaps(
     tensors: Mapping[int, torch.Tensor], written: Collection[int]
 ) -> tuple[Overlap, ...]:
@@ -95,7 +100,7 @@ def find_overlaps(
     """
     groups: list[list[tuple[int, int]]] = []
     first = end = 0
-    for start, index in sorted((x.const_data_ptr(), index) for index, x in tensors.items()):
+    for start, index in sorted((address_of(x), index) for index, x in tensors.items()):
         if not (size := Layout.of(tensors[index]).span * tensors[index].itemsize):
             continue
         if start >= end:

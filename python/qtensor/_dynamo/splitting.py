@@ -123,7 +123,7 @@ class _Splitter:
             if not (is_effect(node) or trial.relayouts.get(node) in needed):
                 if node not in needed or self._is_known(node):
                     continue
-                if trial.roots.get(node) is node and node.op.startswith("call_"):
+                if trial.roots.get(node) == node and node.op.startswith("call_"):
                     continue
                 if node.op.startswith("call_") and node not in replayable:
                     raise _refuse(node, "this op gives a mix of views and new tensors")
@@ -172,12 +172,13 @@ class _Splitter:
     def _settle_view_or_copy(self, node: fx.Node) -> None:
         """Spells out what the trial has shown, since the compiler cannot always tell."""
         trial, value = self._trial, self._in_body[node]
-        if node not in trial.roots or not node.args or (source := node.args[0]) not in trial.roots:
+        source: Any = node.args[0] if node.args else None
+        if node not in trial.roots or source not in trial.roots:
             return
         if self._changing.isdisjoint([trial.roots[node], trial.roots[source]]):
             return
         if trial.originals[node] is trial.originals[source]:
-            value.replace_all_uses_with(value.args[0])
+            value.replace_all_uses_with(value.all_input_nodes[0])
             self._body.erase_node(value)
         elif trial.roots[node] is trial.roots[source]:
             with self._body.inserting_before(value):
@@ -192,7 +193,7 @@ class _Splitter:
     def _check_addressing(self, node: fx.Node) -> None:
         """The body gets the elements of an argument, and not the storage around them."""
         root = self._trial.roots.get(node.all_input_nodes[0])
-        if root not in self._arguments:
+        if root is None or root not in self._arguments:
             return
         is_relative = len(node.args) + len(node.kwargs) == 3
         has_offset = self._arguments[root].storage_offset() > 0

@@ -17,7 +17,7 @@ import torch
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from .._capture.constants import is_wrapper
-from .layouts import Layout
+from .layouts import Layout, address_of
 
 # A smaller weight is quick to compare. It is also the kind that observers grow with `resize_`,
 # which PyTorch 2.13 gets wrong for a copy-on-write storage.
@@ -40,7 +40,7 @@ class Watch:
         if is_wrapper(x):
             parts = (getattr(x, name) for name in x.__tensor_flatten__()[0])  # type: ignore[attr-defined]
             return tuple(get_watch(part).get_revision(part) for part in parts)
-        place = (x.const_data_ptr(), x.shape, x.stride(), x.dtype)
+        place = (address_of(x), x.shape, x.stride(), x.dtype)
         if place != self._place:
             self._place, self._revision = place, next(_revisions)
             size = Layout.of(x).span * x.itemsize
@@ -64,7 +64,8 @@ class Watch:
             return
         storage = x.untyped_storage()
         # Any other holder may be a NumPy array or a DLPack capsule, which has its pointer already.
-        if x._use_count() > 1 or torch._C._storage_Use_Count(storage._cdata) > 2:
+        holders = x._use_count()  # type: ignore[attr-defined]
+        if holders > 1 or torch._C._storage_Use_Count(storage._cdata) > 2:
             return
         # This fails for memory that PyTorch does not own, such as an array's or a mapped file's.
         with contextlib.suppress(RuntimeError):
