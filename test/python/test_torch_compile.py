@@ -207,6 +207,20 @@ def test_memory_is_as_in_eager_mode(function, compiled):
     assert compiled
 
 
+@pytest.mark.parametrize(
+    ("function", "take", "message"),
+    [
+        (write_one_and_read_the_other, lambda z: (z.unfold(0, 2, 1), z), "elements share memory"),
+        (write_one_and_read_the_other, lambda z: (z, z.view(torch.int32)), "as another dtype"),
+        (lambda x: x.as_strided([2], [1], 0) * 2, lambda z: (z[2:],), "the storage around a view"),
+    ],
+    ids=["overlaps_itself", "two_dtypes", "outside_the_view"],
+)
+def test_memory_that_compiled_code_cannot_follow_is_refused(function, take, message):
+    with pytest.raises(qt.CompileError, match=message):
+        torch.compile(function, backend="qtensor")(*take(torch.arange(4.0)))
+
+
 def test_an_assertion_is_checked_at_each_call():
     # Dynamo knows only Python's own assertions, and pytest rewrites those of this file.
     scope = {}

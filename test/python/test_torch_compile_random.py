@@ -111,3 +111,5 @@ def check_program(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_random_program(seed):
     check_program(seed)
+    # Dynamo would otherwise hold the last models until after their extension is unloaded.
+    torch.compiler.reset()
