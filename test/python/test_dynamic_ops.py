@@ -203,6 +203,8 @@ def test_trailing_zeros_change_no_bit_of_a_sum():
         (lambda x: x[:, 0], 1),
         (lambda x: x.amax(1), 1),
         (lambda x: x.min(), 1),
+        (lambda x: x.max(1).values, 1),
+        (lambda x: x.argmin(1), 1),
         (lambda x: x[:, 2] + x[:, -4], 4),
         (lambda x: F.max_pool1d(F.avg_pool1d(x, 3, 2), 2), 5),
         (lambda x: torch.ones_like(x[:, :5]).sum(1), 5),

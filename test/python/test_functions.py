@@ -149,7 +149,9 @@ def test_pow_is_nearly_rounded_correctly():
     x = torch.cat([X[::8], 1 + torch.randn(2000, generator=generator) / 100])
     y = (torch.rand(len(x), generator=generator) * 280 - 150) / x.abs().log2()
     y[::2] = y[::2].round()
-    specials = torch.tensor([0, SMALLEST_DENORMAL, 0.5, 1, 2, 3, 2**24 - 1, 3e38, math.inf, math.nan])
+    specials = torch.tensor(
+        [0, SMALLEST_DENORMAL, 0.5, 1, 2, 3, 2**24 - 1, 3e38, math.inf, math.nan]
+    )
     specials = torch.cat([specials, -specials])
     x, y = torch.cat([torch.stack([x, y], 1), torch.cartesian_prod(specials, specials)]).T
     actual, expected = run_everywhere(torch.pow, x, y), x.double() ** y.double()

@@ -154,6 +154,22 @@ def test_floor_division_of_floats_is_that_of_the_exact_quotient():
     torch.testing.assert_close(actual, model(a, b, tenths), rtol=0, atol=0, equal_nan=True)
 
 
+def test_floor_division_of_a_clamp_is_a_quantizer():
+    weight = torch.randn(3, 4)
+
+    def model(x):
+        weights = torch.fake_quantize_per_tensor_affine(weight, 2**-5, 0, -127, 127)
+        return F.linear(x.clamp(0, 25) // 0.25, weights)
+
+    x = 10 * torch.randn(2, 4)
+    assert_equal(reference(model, x, strict=True)(x), model(x))
+
+
+def test_a_tensor_with_no_axes_is_no_number():
+    offset, x = torch.tensor(300), torch.tensor([255], dtype=torch.uint8)
+    assert_equal(interpret(lambda x: x.max() + offset, x), torch.tensor(555))
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 def test_halves_can_be_moved_but_not_computed_in(dtype, route):
     table, ids = torch.randn(5, 4).to(dtype), torch.tensor([4, 0])
@@ -228,7 +244,7 @@ def views_as_a_dtype(x):
     ],
 )
 def test_a_saved_script_that_was_never_run_is_refused_on_its_line(model, tmp_path):
-    torch.jit.save(torch.jit.script(model), tmp_path / "model.pt")
+    torch.jit.script(model).save(str(tmp_path / "model.pt"))
     with pytest.raises(qt.CompileError, match=r"semantics\.py:\d+: error: (PyTorch|the bits)"):
         reference(tmp_path / "model.pt", torch.ones(6))
 

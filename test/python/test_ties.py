@@ -57,7 +57,9 @@ def test_ties_that_the_source_rounds_away(requantize):
     channels = ChannelGrid(torch.tensor([0.2, 0.4]), torch.tensor([100, 101]), axis=1)
 
     def model(x):
-        results = [fake_quantize(fake_quantize(x * fine, fine), coarse, 3) for fine, coarse in steps]
+        results = [
+            fake_quantize(fake_quantize(x * fine, fine), coarse, 3) for fine, coarse in steps
+        ]
         return *results, channels.quantize(fake_quantize(x * 0.1, 0.1), "qat")
 
     x = torch.arange(-128.0, 128.0)[:, None].repeat(1, 2)

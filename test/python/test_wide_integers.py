@@ -32,7 +32,7 @@ def test_integers_that_are_cast_from_floats_are_exact():
         "prime_hash": lambda x: (x.long() * 19349663 + 83492791) % 1000000007,
         "cell": lambda x: x.long() * 40001 + x.flip(0).long(),
         "product": lambda x: x.long() * x.flip(0).long(),
-        "wrapped": lambda x: x.int() * 1103515245 + 12345,
+        "wrapped": lambda x: x.int() * 22695477 + 1,
         "total": lambda x: (x.long() * 1001).sum(0),
         "quotient": lambda x: x.long() // (x.flip(0).long().abs() + 1),
     }
@@ -158,6 +158,59 @@ def test_quotients_by_constants_are_exact_around_multiples(scale):
         wanted = multiples + torch.randint(-1, 2, (300,))
         n, k = wanted // scale, (wanted % scale).short()
         check_each(assert_equal, ops, interpret(together(ops), n, k), together(ops)(n, k))
+
+
+@pytest.mark.parametrize("requantize", ["float", "integer"])
+def test_quotients_of_sums_hit_their_whole_numbers(requantize):
+    ops = {
+        "difference": lambda a, b, n: (a.long() - b) // 10,
+        "remainder": lambda a, b, n: (a.long() - b) % 10,
+        "weighted": lambda a, b, n: (299 * a.long() + 587 * b.long()) // 1000,
+        "truncated": lambda a, b, n: torch.div(n - 100, 10, rounding_mode="trunc"),
+        "fmod": lambda a, b, n: torch.fmod(n - 100, 10),
+        "clamped": lambda a, b, n: (n // 1000000).clamp(0, 9),
+        "of_a_clamp": lambda a, b, n: n.clamp(0, 10**7) // 1000000,
+        "of_a_remainder": lambda a, b, n: torch.fmod(n, 1000000000) // 7,
+        "always_true": lambda a, b, n: (n.clamp(min=0) >= 0).long() * 3,
+    }
+    a, b = torch.arange(256).byte(), torch.randint(256, (256,)).byte()
+    n = torch.arange(-128, 128) * 10
+    n[:4] = torch.tensor([2999999, 3000000, 1020837999, -1020837999])
+    actual = interpret(together(ops), a, b, n, requantize=requantize)
+    check_each(assert_equal, ops, actual, together(ops)(a, b, n))
+
+
+def test_floats_of_integers_are_divided_as_written():
+    ops = {
+        "floor": lambda a, b, n: ((a.float() - b.float()) / 10).floor(),
+        "compared": lambda a, b, n: (a.float() - b.float()) / 10 >= -3,
+        "elapsed": lambda a, b, n: (n - 1700000000).float(),
+        "shifted": lambda a, b, n: ((a * 16775.5).long() * 1001) // 16,
+    }
+    a, b = torch.arange(256).byte(), torch.arange(256).roll(30).byte()
+    n = 1700000000 + torch.arange(256)
+    check_each(assert_equal, ops, interpret(together(ops), a, b, n), together(ops)(a, b, n))
+
+
+def test_the_position_of_a_peak_is_decoded_exactly():
+    def decode(heat):
+        peak = heat.argmax()
+        return peak // 328, peak % 328
+
+    heat = torch.zeros(256, 328)
+    heat[1, 0] = 1
+    assert [n.item() for n in interpret(decode, heat)] == [1, 0]
+
+
+def casts_if_positive(x: torch.Tensor):
+    if x.min() > 0:
+        return x.log2().long().sum() + 1
+    return x.long().sum()
+
+
+def test_a_branch_that_is_not_taken_fails_no_check():
+    fast = reference(torch.jit.script(casts_if_positive), torch.ones(2))
+    assert [fast(torch.tensor([low, 8.0])).item() for low in (0.0, 4.0)] == [8, 6]
 
 
 def draw_formula(rng, depth):

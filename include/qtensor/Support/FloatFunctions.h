@@ -11,9 +11,9 @@
 // denormals too. It is the worst case against double precision, rounded up,
 // among all floats with 2^-30 <= |x| < 2^21 and one in 101 of the rest.
 //
-// A fitted polynomial in f32 is a minimax fit that minimizes the relative error of the
-// function that it serves. Its coefficients were rounded to f32 from the lowest
-// up, and after each, the rest were fitted again.
+// A fitted polynomial in f32 is a minimax fit that minimizes the relative error
+// of the function that it serves. Its coefficients were rounded to f32 from the
+// lowest up, and after each, the rest were fitted again.
 //
 //===----------------------------------------------------------------------===//
 
@@ -255,10 +255,10 @@ Wide wideExp2(Wide x) {
   x = atMost(atLeast(x, -kExp2Saturation), kExp2Saturation);
   Wide n = roundEven(x);
   // Taylor's series of e^r.
-  Wide power = widePolynomial((x - n) * std::numbers::ln2,
-                              {1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120,
-                               1.0 / 720, 1.0 / 5040, 1.0 / 40320,
-                               1.0 / 362880});
+  Wide power =
+      widePolynomial((x - n) * std::numbers::ln2,
+                     {1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120,
+                      1.0 / 720, 1.0 / 5040, 1.0 / 40320, 1.0 / 362880});
   auto whole = narrow(n);
   whole = unlessNaN(whole, whole);
   auto half = roundEven(whole * 0.5F);
@@ -360,8 +360,8 @@ F erfc(F x) {
 
 namespace detail {
 
-/// The number `2^exponent * (1 + excess)`, where `1 + excess` is within a factor
-/// of sqrt(2) of 1.
+/// The number `2^exponent * (1 + excess)`, where `1 + excess` is within a
+/// factor of sqrt(2) of 1.
 template <typename F>
 SplitExp<F> splitNearOne(F mantissa, F exponent) {
   auto isHigh = mantissa > std::numbers::sqrt2_v<float>;

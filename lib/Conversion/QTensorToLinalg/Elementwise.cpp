@@ -101,7 +101,7 @@ void qtensor::populateElementwisePatterns(const TypeConverter &converter,
                Lower<MulOp, emitMul>, Lower<MaximumOp, emitMaximum>,
                Lower<MinimumOp, emitMinimum>, Lower<CompareOp, emitCompare>,
                Lower<SelectOp, emitSelect>, Lower<RoundOp, emitRound>,
-               Lower<ApplyOp, emitApply>, Lower<PowOp, emitPow>, Lower<ClampOp, emitClamp>,
-               LowerOp<DropEpsOp, lowerDropEps>>(converter,
-                                                 patterns.getContext());
+               Lower<ApplyOp, emitApply>, Lower<PowOp, emitPow>,
+               Lower<ClampOp, emitClamp>, LowerOp<DropEpsOp, lowerDropEps>>(
+      converter, patterns.getContext());
 }

@@ -33,7 +33,7 @@ public:
 
 #define QTENSOR_ARITHMETIC(SIGN, OP)                                           \
   friend F operator SIGN(F a, F b) { return a.emit<OP>(a.value, b.value); }    \
-  friend F operator SIGN(F a, double b) { return a SIGN a.constant(b); }        \
+  friend F operator SIGN(F a, double b) { return a SIGN a.constant(b); }       \
   friend F operator SIGN(double a, F b) { return b.constant(a) SIGN b; }
   QTENSOR_ARITHMETIC(+, arith::AddFOp)
   QTENSOR_ARITHMETIC(-, arith::SubFOp)

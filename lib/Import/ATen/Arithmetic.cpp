@@ -92,20 +92,54 @@ static Real isAboveQuotient(Real q, Real a, Real b) {
   return (b > 0).select(rest < 0, rest > 0);
 }
 
+/// Whether the ops that lead to `value` show that it holds no infinity.
+static bool isBounded(Value value, int depth = 0) {
+  constexpr int kMaxDepth = 6;
+  bool hasMin = false, hasMax = false;
+  while (auto clamp = value.getDefiningOp<ClampOp>()) {
+    hasMin |= std::isfinite(clamp.getBounds().first);
+    hasMax |= std::isfinite(clamp.getBounds().second);
+    value = clamp.getInput();
+  }
+  Operation *op = value.getDefiningOp();
+  if ((hasMin && hasMax) || isa_and_present<QuantizeOp, DequantizeOp>(op))
+    return true;
+  if (std::optional<NDArray> known = getConstantElements(value))
+    return known->isFinite();
+  return op && depth < kMaxDepth &&
+         (isa<AddOp, MulOp, RoundOp, ConvOp, ContractOp, PoolOp, ReduceOp>(
+              op) ||
+          !getCopiedOperands(op).empty()) &&
+         llvm::all_of(
+             op->getOperands(),
+             [&](Value operand) { return isBounded(operand, depth + 1); });
+}
+
+/// Whether no quotient by `divisor` is rounded up to a whole number, as long as
+/// f32 holds the whole numbers around the dividend.
+static bool hasExactFloors(double divisor) {
+  return std::isnormal(divisor) &&
+         (divisor == std::trunc(divisor) ||
+          std::abs(divisor) == std::exp2(std::ilogb(divisor)));
+}
+
 /// Gives the floor of the exact quotient, so `1.0 // 0.1` is 9.
 static Value floorDivideFloats(Real a, Real b) {
+  if (!a.value || !b.value)
+    return {};
   std::optional<NDArray> known = getConstantElements(b.value);
   auto isEveryDivisor = [&](bool (*test)(double)) {
     return known && llvm::all_of(known->getValues(), test);
   };
   // An infinity has no remainder, and so gives NaN, unless it is divided by 0.
-  Real dividend = a + a * 0;
-  if (!isEveryDivisor([](double d) { return d != 0; }))
-    dividend = (b == 0).select(a, dividend);
+  Real dividend = a;
+  if (!isBounded(a.value)) {
+    dividend = a + a * 0;
+    if (!isEveryDivisor([](double d) { return d != 0; }))
+      dividend = (b == 0).select(a, dividend);
+  }
   Real q = (dividend / b).round(Rounding::Floor);
-  if (!q.value || isEveryDivisor([](double d) {
-        return std::isnormal(d) && std::abs(d) == std::exp2(std::ilogb(d));
-      }))
+  if (!q.value || isEveryDivisor(hasExactFloors))
     return q.value;
   return isAboveQuotient(q, a, b).select(q - 1, q).value;
 }

@@ -248,6 +248,11 @@ Typed aten::convertDtype(Emitter &e, Typed input, Dtype dtype) {
     return {e.cast(input.value, Float32Type::get(context)), dtype};
   if (isIntegral(input.dtype) || dtype == Dtype::Bool)
     return {wrapAround(e, input.value, dtype), dtype};
+  // This cast is checked, and the side of a branch that is not taken may hold
+  // any value.
+  if (dtype == Dtype::Int64)
+    for (Value isTaken : e.conditions)
+      input.value = e.select(isTaken, input.value, e.scalar(0));
   Value whole = e.cast(
       input.value, IntegerType::get(context, dtype == Dtype::Int64 ? 64 : 32));
   return {isWide(dtype) ? whole : wrapAround(e, whole, dtype), dtype};

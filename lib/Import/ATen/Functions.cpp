@@ -129,6 +129,10 @@ static Real powerOfNumber(Emitter &e, Value input, double exponent) {
   // PyTorch has formulas of its own for these.
   if (llvm::is_contained({-0.5, -1.0, -2.0}, exponent))
     return 1 / powerOfNumber(e, e.dropEps(input), -exponent);
+  constexpr double kMaxReciprocals = 4;
+  if (exponent < 0 && exponent >= -kMaxReciprocals &&
+      exponent == std::floor(exponent))
+    return powerOfNumber(e, (1 / x.with(e.dropEps(input))).value, -exponent);
   if (exponent == 0.5)
     return sqrt(x);
   if (exponent <= 0 || exponent != std::floor(exponent) ||

@@ -32,9 +32,13 @@ static Typed isFinite(Real x) {
   return {(x.abs() < INFINITY).value, Dtype::Bool};
 }
 
-static Typed isClose(Real x, Real y, std::optional<double> relative,
+static Typed isClose(Emitter &e, Typed lhs, Typed rhs,
+                     std::optional<double> relative,
                      std::optional<double> absolute,
                      std::optional<bool> equalNaN) {
+  if (lhs.dtype != Dtype::Float32 || rhs.dtype != Dtype::Float32)
+    return {e.fail("isclose is supported on floats only; compare with ==")};
+  Real x{&e, lhs.value}, y{&e, rhs.value};
   Real gap = (x - y).abs();
   Real allowed = y.abs() * relative.value_or(1e-5) + absolute.value_or(1e-8);
   Real flags = (x == y).max((gap < INFINITY).min((gap > allowed) == 0));

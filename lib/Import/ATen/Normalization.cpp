@@ -215,11 +215,12 @@ static Real getScaleForSquares(Real magnitude) {
 
 /// Whether `value` is made from quantized tensors by ops that integers can do.
 static bool followsQuantizers(Value value) {
+  constexpr size_t kMaxVisited = 64;
   SetVector<Operation *> reached;
   reached.insert(value.getDefiningOp());
   for (size_t index = 0; index < reached.size(); ++index) {
     Operation *op = reached[index];
-    if (!op || isa<ApplyOp, PowOp>(op))
+    if (!op || isa<ApplyOp, PowOp>(op) || index == kMaxVisited)
       return false;
     if (!isa<QuantizeOp, DequantizeOp, RoundOp>(op))
       for (Value operand : op->getOperands())

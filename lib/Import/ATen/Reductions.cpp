@@ -206,6 +206,6 @@ void aten::addReductionConverters(ConverterTable &table) {
   table.add({"aten::amin"}, reduce<minOf>, kSelected);
   table.add({"aten::max"}, reduceAll<maxOf>, kSelected);
   table.add({"aten::min"}, reduceAll<minOf>, kSelected);
-  table.add({"aten::any"}, test<anyOf>);
-  table.add({"aten::all"}, test<allOf>);
+  table.add({"aten::any", "aten::_is_any_true"}, test<anyOf>);
+  table.add({"aten::all", "aten::_is_all_true"}, test<allOf>);
 }

@@ -11,6 +11,7 @@ Value aten::emitArgmax(Emitter &e, Value input, int64_t dim) {
   if (!along)
     return {};
   Real x{&e, input};
+  along->requireElements(x);
   auto last = static_cast<double>(along->getCount().getUpperBound() - 1);
   Real fromEnd = last - along->getPositions(x);
   Real isGreatest = (x == along->max(x)).max(x.isNaN());

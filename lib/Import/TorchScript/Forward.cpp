@@ -118,6 +118,13 @@ OwningOpRef<ModuleOp> qtensor::importTorchScript(llvm::MemoryBufferRef archive,
     return nullptr;
   }
 
+  if (!module->type()->getForwardPreHooks().empty() ||
+      !module->type()->getForwardHooks().empty()) {
+    emitError(loc) << "the hooks of a TorchScript model itself cannot be "
+                      "compiled; script a module that calls it";
+    return nullptr;
+  }
+
   DefaultFloatEnvironment environment;
   Importer importer(loc, *inputTypes, signature.labels, strict);
   std::optional<Stack> arguments = bindArguments(

@@ -12,7 +12,8 @@ using namespace mlir::qtensor;
 
 bool qtensor::isPointwise(Operation *op) {
   return isa_and_present<AddOp, MulOp, DivOp, MaximumOp, MinimumOp, CompareOp,
-                         SelectOp, RoundOp, ApplyOp, PowOp, ClampOp, DropEpsOp>(op) &&
+                         SelectOp, RoundOp, ApplyOp, PowOp, ClampOp, DropEpsOp>(
+             op) &&
          !getTensorType(op->getResult(0)).hasCodes();
 }
 

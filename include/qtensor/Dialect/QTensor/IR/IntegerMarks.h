@@ -11,6 +11,8 @@
 
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
 
+#include <cmath>
+
 namespace mlir::qtensor {
 
 /// A unit attribute on an op of integers, whose result must be exact.
@@ -44,6 +46,18 @@ inline void markExact(Block *block, Operation *previous, Block::iterator end) {
 inline void passOnExactMark(Operation *op, Operation *previous) {
   if (op->hasAttr(kExactAttrName))
     markExact(op->getBlock(), previous, op->getIterator());
+}
+
+/// Whether `op` divides by constant powers of two, which moves bits and no
+/// more.
+inline bool isShift(DivOp op) {
+  constexpr double kMaxShift = 0x1p40;
+  std::optional<NDArray> divisors = getConstantElements(op.getRhs());
+  return divisors && llvm::all_of(divisors->getValues(), [](double divisor) {
+           divisor = std::abs(divisor);
+           return divisor == std::exp2(std::ilogb(divisor)) &&
+                  divisor <= kMaxShift;
+         });
 }
 
 /// Like `getConstantElements`, but also sees integers that are held as codes.

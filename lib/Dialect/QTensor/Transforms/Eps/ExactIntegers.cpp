@@ -118,8 +118,9 @@ void ExactIntegers::narrow(OpOperand &use, int64_t magnitude) {
   Operation *op = use.getOwner();
   if (getConstantNumbers(value)) {
     ++numErrors;
-    emitError(op->getLoc()) << "this constant is too large to compute with: "
-                               "an integer result may have at most 48 bits";
+    emitError(op->getLoc())
+        << "this constant is too large to compute with: an integer may have at "
+           "most 48 bits, and 24 if it is divided by a tensor";
   }
   GridBuilder b(op);
   failIfUsed(op, isBeyond(b, value, bound), describeLimit(bound));
@@ -181,12 +182,6 @@ void ExactIntegers::noteResult(Operation *op) {
 // Arithmetic
 //===----------------------------------------------------------------------===//
 
-static bool isShift(double divisor) {
-  constexpr double kMaxShift = 0x1p40;
-  divisor = std::abs(divisor);
-  return divisor == std::exp2(std::ilogb(divisor)) && divisor <= kMaxShift;
-}
-
 /// Whether `op` is part of one sum of integers times constants, which is then
 /// quantized, shifted or made a float. That is exact with no grid of its own.
 static bool isPartOfRescale(Operation *op) {
@@ -200,10 +195,12 @@ static bool isPartOfRescale(Operation *op) {
     return false;
   Operation *user = getOnlyUser(op);
   if (isa<MulOp>(op) && getGrid(result) && isa_and_present<DivOp>(user) &&
-      isAffine(user) &&
-      llvm::all_of(getConstantElements(user->getOperand(1))->getValues(),
-                   isShift))
-    return true;
+      isShift(cast<DivOp>(user))) {
+    NDArray divisors = *getConstantElements(user->getOperand(1));
+    return llvm::all_of(divisors.getValues(), [&](double divisor) {
+      return getLargest(result) < kHugeInteger * std::abs(divisor);
+    });
+  }
   while (user && isAffine(user))
     user = getOnlyUser(user);
   return user && (isa<QuantizeOp>(user) ||
@@ -267,10 +264,8 @@ static bool isExactAsProduct(DivOp op) {
   if (!divisors || !getGrid(op))
     return false;
   double largest = getLargest(op.getLhs());
-  return llvm::all_of(divisors->getValues(), [&](double divisor) {
-    return isShift(divisor) ||
-           (largest <= 0x1p36 && largest * std::abs(divisor) <= 0x1p58);
-  });
+  return isShift(op) ||
+         (largest <= 0x1p36 && largest * divisors->getMagnitude() <= 0x1p58);
 }
 
 static std::optional<double> getOneDivisor(DivOp op) {
@@ -359,10 +354,11 @@ Value ExactIntegers::castToInteger(RoundOp op, IntegerType type) {
 /// Whether the last bit of an element of `value` can decide a comparison or a
 /// rounding, with nothing but arithmetic on single elements in between.
 static bool decidesInteger(Value value) {
+  constexpr size_t kMaxVisited = 256;
   SetVector<Operation *> reached(value.user_begin(), value.user_end());
   for (size_t index = 0; index < reached.size(); ++index) {
     Operation *op = reached[index];
-    if (isa<CompareOp, RoundOp>(op))
+    if (isa<CompareOp, RoundOp>(op) || index == kMaxVisited)
       return true;
     if (isa<AddOp, MulOp, DivOp, ClampOp, DropEpsOp>(op) ||
         !getCopiedOperands(op).empty())
@@ -389,6 +385,14 @@ Value ExactIntegers::castToFloat(RoundOp op) {
 bool ExactIntegers::visit(Operation *op) {
   bool isExact = op->hasAttr(kExactAttrName);
   Type castType = getCastType(op);
+  if (op->hasAttr(kCastAttrName) &&
+      !(castType && (castType.isSignlessInteger(32) ||
+                     castType.isSignlessInteger(64) || castType.isF32()))) {
+    ++numErrors;
+    op->emitOpError() << "has '" << kCastAttrName
+                      << "', which must be i32, i64 or f32, on a round";
+    return false;
+  }
   // Narrowing the operands of exact arithmetic takes care of huge ones.
   if (isExact && isa<AddOp, MulOp, ConvOp, ContractOp, PoolOp, ReduceOp>(op))
     keepExact(op);

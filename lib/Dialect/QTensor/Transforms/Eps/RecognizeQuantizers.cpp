@@ -8,6 +8,7 @@
 
 #include "../DeclaredGrids.h"
 #include "../Pointwise.h"
+#include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -159,7 +160,7 @@ static SmallVector<RisingOp, 0> findChainToClamp(RoundOp op) {
     if (!link || isa<MaximumOp, MinimumOp>(last))
       break;
     chain.push_back(std::move(*link));
-    // A cast to a wide integer has a clamp of its own, which bounds no code.
+    // An int32 that wraps has a clamp of its own, which bounds no code.
     constexpr double kWide = 0x1p30;
     auto clamp = dyn_cast<ClampOp>(last);
     if (clamp &&
@@ -213,7 +214,10 @@ static QuantizerAttr getQuantizer(RoundOp op, const Bounds &bounds) {
 }
 
 static LogicalResult roundToQuantize(RoundOp op, PatternRewriter &rewriter) {
-  if (!isOpen(op))
+  // A quantizer may miss a boundary, which a quotient of integers must not.
+  auto quotient = op.getInput().getDefiningOp<DivOp>();
+  if (!isOpen(op) ||
+      (op->hasAttr(kExactAttrName) && quotient && !isShift(quotient)))
     return failure();
   int64_t rank = op.getType().getRank();
   auto before =

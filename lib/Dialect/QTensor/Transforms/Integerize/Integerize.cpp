@@ -13,6 +13,7 @@
 #include "RangeFolds.h"
 #include "Table.h"
 #include "TensorMap.h"
+#include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
 #include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
@@ -231,6 +232,12 @@ MaybeForm Integerizer::visit(DivOp op) {
   std::optional<NDArray> divisor = getConstantElements(op.getRhs());
   if (!divisor || llvm::is_contained(divisor->getValues(), 0))
     return std::nullopt;
+  // A quotient's error grows with its terms, which may cancel or be clamped. So
+  // a wide integer is computed first.
+  Value dividend = op.getLhs();
+  if (hasWholeSteps(getGrid(dividend)) && !isShift(op) && divisor->isFinite() &&
+      tensors.getForm(dividend)->withoutClamp().getMagnitude() > 0x1p24)
+    return AffineForm::of(tensors.getCodes(dividend)).over(*divisor);
   return withConstant(op.getLhs(), op.getRhs(), &AffineForm::over);
 }
 
@@ -239,12 +246,11 @@ MaybeForm Integerizer::visit(RoundOp op) {
   if (!grid)
     return std::nullopt;
   // The model's own f32 hits whole numbers that exact arithmetic may miss, as
-  // in `floor(n / 3)` or `ceil(10 * 0.1f)`. Short binary fractions are safe.
-  constexpr int kShortFraction = 16;
+  // in `floor(n / 3)` or `ceil(10 * 0.1f)`.
   AffineForm form = *tensors.getForm(op.getInput());
   bool needsIntegers = avoidsFloat || isTooWideForF32(getGrid(op.getInput()));
   if (!needsIntegers && op.getRounding() != Rounding::NearestEven &&
-      getExactFractionBits(form).value_or(INT_MAX) > kShortFraction)
+      !isShortFraction(form))
     return std::nullopt;
   Rescaler rescaler(builder, getResultAxes(op), needsIntegers);
   return AffineForm::of(rescaler.emitRounded(form, grid, op.getRounding()));
@@ -283,10 +289,11 @@ MaybeForm Integerizer::visit(CompareOp op) {
       return lhs && rhs ? count : std::floor(count) + 0.5;
     });
   }
+  Grid flags = Grid::get(EpsAttr::getPerTensor(op.getContext(), 1), {0, 1});
   auto isPositive = [&](const AffineForm &form) {
     Rescaler rescaler(builder, getResultAxes(op), /*avoidsFloat=*/true);
     return AffineForm::of(
-        rescaler.emitCodes(form, op.inferGrid(), std::nullopt, Rounding::Ceil));
+        rescaler.emitCodes(form, flags, std::nullopt, Rounding::Ceil));
   };
   auto invert = [&](const AffineForm &flag) {
     return negate(flag).plus(number(1));
@@ -447,6 +454,8 @@ Value Integerizer::emitOperand(OpOperand &use) {
       getGrid(old))
     return tensors.getRescaler(old).emitReals(
         AffineForm::of(tensors.getCodes(old)));
+  if (isa<RoundOp, CompareOp>(op))
+    return tensors.getUnfolded(old);
   bool isControl =
       isa<FailIfOp>(op) || (!isCopied(use) && !getCopiedOperands(op).empty());
   return isControl ? tensors.getControl(old) : tensors.getStored(old);

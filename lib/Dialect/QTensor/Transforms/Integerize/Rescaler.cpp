@@ -73,6 +73,28 @@ static bool fitsF32(const AffineForm &form) {
   });
 }
 
+/// Whether `steps` is made of plain integers, as in `n // 10000`.
+static bool isIntegerArithmetic(const AffineForm &steps) {
+  return llvm::all_of(steps.terms, [](const Term &term) {
+    return hasWholeSteps(getGrid(term.codes));
+  });
+}
+
+/// Whether f32 would round a term of `form` that something else may cancel.
+static bool mayCancel(const AffineForm &form) {
+  if (llvm::none_of(form.terms, [](const Term &term) {
+        return term.getMaxCount() > 0x1p24;
+      }))
+    return false;
+  if (form.terms.size() > 1)
+    return true;
+  // A layer's bias is too small for that, unlike the start of a count.
+  double offset = form.offset.getMagnitude();
+  return offset != 0 && isIntegerArithmetic(form) &&
+         (getExactFractionBits(form) == 0 ||
+          offset > 0x1p20 * form.terms.front().multiplier.getMagnitude());
+}
+
 Value Rescaler::emitFloatSum(const AffineForm &steps, QTensorType type,
                              bool useF64, int64_t shift, Rounding rounding) {
   Type sumType = useF64 ? builder.getF64Type() : builder.getF32Type();
@@ -99,13 +121,9 @@ Value Rescaler::emitReals(const AffineForm &form) {
     reals = ConstantOp::create(builder, counts * first.multiplier + form.offset,
                                type.getElementType(), Grid::none());
   } else {
-    // Terms that f32 would round may cancel each other.
-    bool mayCancel =
-        form.terms.size() > 1 && llvm::any_of(form.terms, [](const Term &term) {
-          return term.getMaxCount() > 0x1p24;
-        });
-    reals = emitFloatSum(form, type, /*useF64=*/mayCancel || !fitsF32(form),
-                         /*shift=*/0, Rounding::NearestEven);
+    reals =
+        emitFloatSum(form, type, /*useF64=*/mayCancel(form) || !fitsF32(form),
+                     /*shift=*/0, Rounding::NearestEven);
   }
   return form.isClamped()
              ? ClampOp::create(builder, type, reals, form.low, form.high)
@@ -147,6 +165,11 @@ std::optional<int> qtensor::getExactFractionBits(const AffineForm &steps) {
   return std::nullopt;
 }
 
+bool qtensor::isShortFraction(const AffineForm &form) {
+  constexpr int kMaxBits = 16;
+  return getExactFractionBits(form).value_or(INT_MAX) <= kMaxBits;
+}
+
 /// Each constant is off by half of its last bit at most, and the sum by this
 /// many times that.
 static double getErrorWeight(const AffineForm &steps) {
@@ -180,13 +203,6 @@ static std::optional<int> getMostFractionBits(const AffineForm &steps) {
   return bits;
 }
 
-/// Whether `steps` is made of plain integers, as in `n // 10000`.
-static bool isIntegerArithmetic(const AffineForm &steps) {
-  return llvm::all_of(steps.terms, [](const Term &term) {
-    return hasWholeSteps(getGrid(term.codes));
-  });
-}
-
 /// Nudges a sum by the most that its fixed-point constants can be off, so that
 /// floor and ceil do not miss a whole number that the exact sum hits.
 static AffineForm favourWholeNumbers(AffineForm steps, Rounding rounding,
@@ -194,7 +210,7 @@ static AffineForm favourWholeNumbers(AffineForm steps, Rounding rounding,
   double error =
       std::ldexp(getErrorWeight(steps), -bits - 1) +
       std::ldexp(1, -std::min(bits, getRoomForFraction(steps.offset) - 1));
-  // Truncation misses on both sides, so there the sum grows in proportion.
+  // Truncation misses on both sides, so its one term grows in proportion.
   if (rounding == Rounding::Trunc)
     for (Term &term : steps.terms)
       term.multiplier = term.multiplier.map([&](double value) {
@@ -279,6 +295,21 @@ static Interval cutToClamp(Grid grid, const AffineForm &form,
       {toCount(count(form.low).first), toCount(count(form.high).second)});
 }
 
+/// Adds the floor of the positive part and the ceiling of the negative one.
+Value Rescaler::emitTruncated(const AffineForm &steps, QTensorType type) {
+  Grid grid = type.getGrid();
+  Grid counts = Grid::get(EpsAttr::getPerTensor(builder.getContext(), 1),
+                          grid.range.hull({}));
+  auto emitPart = [&](double min, double max, Rounding rounding) {
+    return AffineForm::of(
+        emitCodes(steps.clamp(min, max), counts, std::nullopt, rounding));
+  };
+  AffineForm positive = emitPart(0, HUGE_VAL, Rounding::Floor);
+  AffineForm negative = emitPart(-HUGE_VAL, 0, Rounding::Ceil);
+  return emitFixedPointSum(positive + negative, type, /*fractionBits=*/0,
+                           /*shift=*/0, Rounding::NearestEven);
+}
+
 Value Rescaler::emitCodes(const AffineForm &form, Grid grid,
                           std::optional<Storage> storage, Rounding rounding,
                           bool tiesToOdd) {
@@ -315,6 +346,9 @@ Value Rescaler::emitCodes(const AffineForm &form, Grid grid,
                                   : getAccurateFractionBits(steps, tolerance);
   if ((avoidsFloat || mustBeExact) && enough &&
       (!bits || (isNearest && *bits > *enough))) {
+    if (rounding == Rounding::Trunc &&
+        (steps.terms.size() > 1 || steps.offset.getMagnitude() != 0))
+      return emitTruncated(steps, type);
     bits = enough;
     steps = favourWholeNumbers(std::move(steps), rounding, *bits);
   }

@@ -37,6 +37,10 @@ Value emitConstantCodes(ImplicitLocOpBuilder &builder, const NDArray &counts,
 /// exactly, if a fixed-point sum has room for them.
 std::optional<int> getExactFractionBits(const AffineForm &steps);
 
+/// Whether every constant of `form` has so few bits after the point that f32
+/// gives the same sum, folded or not.
+bool isShortFraction(const AffineForm &form);
+
 /// Returns the least tolerance that a fixed-point sum of `steps` can keep.
 double getLeastTolerance(const AffineForm &steps);
 
@@ -72,6 +76,7 @@ private:
   // These take a form that is counted in steps of the result.
   Value reuseCodes(const AffineForm &steps, Grid grid,
                    std::optional<Storage> storage, Rounding rounding);
+  Value emitTruncated(const AffineForm &steps, QTensorType type);
   Value emitFloatSum(const AffineForm &steps, QTensorType type, bool useF64,
                      int64_t shift, Rounding rounding);
   Value emitFixedPointSum(const AffineForm &steps, QTensorType type,

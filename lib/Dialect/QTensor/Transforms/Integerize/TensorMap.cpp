@@ -57,6 +57,20 @@ Value TensorMap::getStored(Value old) {
   return stored.lookup(old);
 }
 
+Value TensorMap::getUnfolded(Value old, int depth) {
+  constexpr int kMaxDepth = 6;
+  Operation *op = old.getDefiningOp();
+  if (depth == kMaxDepth || !hasForm(old) || isShortFraction(forms.at(old)) ||
+      !isa_and_present<AddOp, MulOp, DivOp, ClampOp, DropEpsOp>(op))
+    return getStored(old);
+  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+    return getUnfolded(operand, depth + 1);
+  });
+  if (isa<DropEpsOp>(op))
+    return operands.front();
+  return cloneOnto(builder, op, operands, getTensorType(old).getAxes());
+}
+
 Value TensorMap::getControl(Value old) {
   return stored.contains(old) || !getGrid(old) ? getStored(old) : getCodes(old);
 }

@@ -48,6 +48,10 @@ public:
   Value getCodes(Value old, std::optional<Storage> storage = std::nullopt);
   /// Returns a tensor of the element type of `old`.
   Value getStored(Value old);
+  /// Likewise, but with the model's own arithmetic wherever folding that would
+  /// give other bits. It is for a rounding or a comparison, which one bit can
+  /// decide.
+  Value getUnfolded(Value old, int depth = 0);
   /// Returns a condition or indices, which serve as codes or as floats.
   Value getControl(Value old);
   /// Emits the codes of a plain constant that is joined with quantized tensors.
