@@ -103,6 +103,9 @@ FOLLOWED = [
     widens_an_item,
     formats,
     lambda x: copy.deepcopy(x * 2) + 1,
+    lambda x: x.abs().byte().max() * x.abs().byte().max().item(),
+    lambda x: x * {3: 0.5}.get(x.size(0), 1),
+    lambda x: torch.distributions.Categorical(logits=x).mode,
     lambda x: nn.Parameter(x * 2, requires_grad=False) + torch.Tensor(x) + torch.tensor(x),
     lambda x: x.clamp(min=x.max().item() / 2),
     lambda x: x * math.sqrt(x.size(0) + 1) * len(x),
@@ -156,6 +159,22 @@ def picks_from_a_list(x):
     return x * [2, 3, 5][x.argmax()]  # here
 
 
+def picks_by_name(x):
+    return x * {"at0": 2, "at1": 3, "at2": 5}[f"at{x.argmax()}"]  # here
+
+
+def indexes_by_a_list(x):
+    return x[None][:, [x.argmax()]]  # here
+
+
+def builds_from_a_list(x):
+    return x + torch.LongTensor([x.argmax()])  # here
+
+
+def slices_by_an_item(x):
+    return x[: x.argmax().item() + 1] * 2  # here
+
+
 def takes_an_int(x):
     return x * int(x.sign().sum() / 2)  # here
 
@@ -199,6 +218,9 @@ CHECKED = [
     branches_on_a_set,
     branches_on_a_written_view,
     picks_from_a_list,
+    picks_by_name,
+    indexes_by_a_list,
+    builds_from_a_list,
     takes_an_int,
     takes_a_list,
     takes_the_larger,
@@ -213,13 +235,69 @@ CHECKED = [
 @pytest.mark.parametrize("model", CHECKED)
 def test_other_side_fails_on_its_line(model, dynamic):
     if dynamic and model is takes_a_list:
-        with pytest.raises(qt.CompileError, match="only for n = 3"):
+        with pytest.raises(qt.CompileError, match=marked_line(model)):
             interpreted(model, names=[("n",)], dynamic=dynamic)
         return
     fast = interpreted(model, names=[("n",)], dynamic=dynamic)
     with pytest.raises(ValueError, match=marked_line(model)):
         fast(UNLIKE)
     assert_same_bits(fast(ALIKE), model(ALIKE))
+
+
+def test_an_item_that_an_op_must_know_is_checked():
+    fast = interpreted(slices_by_an_item)
+    assert_same_bits(fast(ALIKE), slices_by_an_item(ALIKE))
+    with pytest.raises(ValueError, match=marked_line(slices_by_an_item)):
+        fast(UNLIKE)
+
+
+def test_an_item_is_not_divided_by_zero():
+    fast = interpreted(lambda x: x * (1 / x.relu().sum().item()))
+    with pytest.raises(ValueError, match="divides a number by zero"):
+        fast(UNLIKE)
+
+
+def test_a_model_with_its_own_call_is_watched_whole():
+    class Model(nn.ReLU):
+        def __call__(self, x):
+            return super().__call__(x / 255 if x.min() < -20 else x)  # here
+
+    fast = interpreted(Model())
+    assert_same_bits(fast(ALIKE), ALIKE)
+    with pytest.raises(ValueError, match=marked_line(Model.__call__)):
+        fast(UNLIKE)
+
+
+def test_a_branch_that_hides_from_the_tracer_is_refused():
+    def model(x):
+        return x / 255 if not torch.jit.is_tracing() and x.max() > 20 else x + 1
+
+    with pytest.raises(qt.CompileError, match="256 times the example"):
+        interpreted(model)
+
+
+def test_a_dynamic_size_that_is_looked_up_is_tried_at_the_keys():
+    def model(x):
+        return x * 2 if x.size(0) in {16, 32} else x + 1
+
+    with pytest.raises(qt.CompileError, match="for n = 16"):
+        interpreted(model, names=[("n",)], dynamic={"n": 64})
+    fast = interpreted(model, names=[("n",)], dynamic={"n": 15})
+    assert_same_bits(fast(torch.ones(15)), torch.full((15,), 2.0))
+
+
+def test_hooks_that_torchscript_would_drop_are_refused(tmp_path):
+    def double(module, inputs: tuple[torch.Tensor], result: torch.Tensor):
+        return result * 2
+
+    model = nn.ReLU()
+    model.register_forward_hook(double)
+    torch.jit.script(model).save(tmp_path / "model.pt")
+    traced = torch.jit.trace(nn.ReLU(), EXAMPLE)
+    traced.register_forward_hook(double)
+    for source in (traced, tmp_path / "model.pt"):
+        with pytest.raises(qt.CompileError, match="hooks"):
+            interpreted(source)
 
 
 def test_checks_run_on_every_target_and_from_a_file():
@@ -244,7 +322,7 @@ def takes_a_float(x):
 
 
 def takes_floats(x):
-    return x * sum(x.tolist())  # here
+    return x * math.prod(sorted(x.tolist())[1:])  # here
 
 
 def passes_a_float(x):
@@ -342,7 +420,7 @@ def is_random(x):  # here
 
 
 def notices_the_tracer(x):  # here
-    return x * (1.001 if torch.jit.is_tracing() else 1)
+    return x * (1.001 if torch.jit.is_tracing() or torch.compiler.is_exporting() else 1)
 
 
 @pytest.mark.parametrize("model", [reads_with_ctypes, parses_text, is_random, notices_the_tracer])

@@ -71,7 +71,7 @@ def decays_a_weight(self, x):
 
 def replaces_the_data(self, x):
     self.total.data = self.total + x  # here
-    return x + 1
+    return x + self.total
 
 
 def keeps_the_first(self, x):
@@ -199,8 +199,14 @@ def passes_on(self, x):
     return oldest + 1
 
 
+def averages_items(self, x):
+    self.peak = 0.9 * self.peak + 0.1 * x.mean().item()
+    return x - self.peak
+
+
 @pytest.mark.parametrize(
-    "function", [first_call_differs, passes_on, lambda self, x: x + next(self.ticks)]
+    "function",
+    [first_call_differs, passes_on, averages_items, lambda self, x: x + next(self.ticks)],
 )
 def test_state_that_has_no_line_is_refused(function):
     with pytest.raises(qt.CompileError, match=r"state"):
@@ -213,6 +219,25 @@ def keeps_a_record(self, x):
     self.past.append(self.last)
     self.table["peak"] = x.max().item()
     return self.last + 1
+
+
+def keeps_statistics(self, x):
+    self.peak = self.peak + x.abs().mean()
+    self.past.append(x)
+    self.past = self.past[-3:]
+    self.table["shape"] = x.shape
+    return x * 2
+
+
+def refills_a_list(self, x):
+    self.past.clear()
+    self.past.extend([x * 2, x + 1])
+    return torch.cat(self.past)
+
+
+def normalizes_its_weight(self, x):
+    self.weight.data = self.weight.data / self.weight.data.norm()
+    return (x * self.weight).round()
 
 
 def fills_a_cache(self, x):
@@ -247,6 +272,9 @@ def initializes_itself(self, x):
 
 HARMLESS = [
     keeps_a_record,
+    keeps_statistics,
+    refills_a_list,
+    normalizes_its_weight,
     fills_a_cache,
     clips_through_data,
     clips_in_place,
@@ -262,6 +290,40 @@ def test_changes_that_no_result_depends_on(function):
     assert model.weight.tolist() == [-2, 0.5, 3] and not model.past and not model.table
     for x in torch.randn(3, 3):
         assert_same_bits(fast(x), model(x).detach())
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+def test_hooks_and_lambdas_that_refer_to_their_model(has_run):
+    class Extractor(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer, self.features = nn.ReLU(), {}
+            self.layer.register_forward_hook(lambda _, __, y: self.features.update(last=y))
+            self.read = lambda: self.features["last"] * 2
+
+        def forward(self, x):
+            return self.layer(x - 1) + self.features["last"] + self.read()
+
+    model, x = Extractor(), torch.tensor([0.0, 2.0, 5.0])
+    if has_run:
+        model(torch.ones(3))
+    before = dict(model.features)
+    fast = interpreted(model, torch.ones(3))
+    assert list(map(id, model.features.values())) == list(map(id, before.values()))
+    assert fast(x).tolist() == [0, 4, 16]
+
+
+def test_a_function_leaves_no_tensor_of_the_tracer_behind():
+    cache = {}
+
+    def model(x):
+        if cache.get("length") != x.size(0):
+            cache.update(length=x.size(0), ramp=torch.arange(x.size(0)))
+        return x * cache["ramp"]
+
+    fast = interpreted(model, torch.ones(3), names=[("n",)], dynamic={"n": 8})
+    assert not cache
+    assert fast(torch.ones(5)).tolist() == [0, 1, 2, 3, 4]
 
 
 def test_pruned_weights_are_no_state():

@@ -1,6 +1,9 @@
 """Copies a model, since running it can move its scales and statistics."""
 
+import contextlib
 import copy
+import operator
+from types import CellType, FunctionType
 from typing import Any
 
 import torch
@@ -39,6 +42,45 @@ def find_user_hooks(module: torch.nn.Module) -> list[tuple[str, int]]:
     ]
 
 
+def _rebind(function: FunctionType, memo: dict[int, Any]) -> FunctionType:
+    """Returns a function that refers to the copies of what `function` does, such as `self`."""
+
+    def redirect(value: Any) -> Any:
+        if isinstance(value, FunctionType) and id(value) not in memo:
+            memo[id(value)] = value  # It may refer to itself.
+            memo[id(value)] = _rebind(value, memo)
+        return memo.get(id(value), value)
+
+    def redirect_cell(cell: CellType) -> CellType:
+        # A cell may be empty.
+        with contextlib.suppress(ValueError):
+            if (twin := redirect(cell.cell_contents)) is not cell.cell_contents:
+                return CellType(twin)
+        return cell
+
+    scope, cells, defaults = function.__globals__, function.__closure__, function.__defaults__
+    named = {name: scope[name] for name in function.__code__.co_names if name in scope}
+    moved = {name: memo[id(x)] for name, x in named.items() if memo.get(id(x), x) is not x}
+    own = (*(cells or ()), *(defaults or ()))
+    cells = cells and tuple(map(redirect_cell, cells))
+    defaults = defaults and tuple(map(redirect, defaults))
+    if not moved and all(map(operator.is_, own, (*(cells or ()), *(defaults or ())))):
+        return function
+    twin = FunctionType(function.__code__, scope | moved if moved else scope, None, defaults, cells)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    vars(twin).update(vars(function))
+    return twin
+
+
+def _rebind_functions(twin: torch.nn.Module, memo: dict[int, Any]) -> None:
+    """A deep copy shares functions, so its hooks and lambdas would act on the original."""
+    copied = [x for x in vars(twin).values() if isinstance(x, dict | list) and id(x) not in memo]
+    for table in (vars(twin), *copied):
+        for key, value in list(table.items() if isinstance(table, dict) else enumerate(table)):
+            if isinstance(value, FunctionType):
+                table[key] = _rebind(value, memo)
+
+
 def _copy(model: torch.nn.Module, memo: dict[int, Any]) -> torch.nn.Module:
     result = copy.deepcopy(model, memo)
     # The copy of an FX module leaves out its hooks.
@@ -49,6 +91,8 @@ def _copy(model: torch.nn.Module, memo: dict[int, Any]) -> torch.nn.Module:
                 getattr(twin, table)[key] = copy.deepcopy(getattr(module, table)[key], memo)
             twin._forward_hooks_with_kwargs.update(module._forward_hooks_with_kwargs)
             twin._forward_pre_hooks_with_kwargs.update(module._forward_pre_hooks_with_kwargs)
+    for twin in result.modules():
+        _rebind_functions(twin, memo)
     return result
 
 

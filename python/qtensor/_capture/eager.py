@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn, Self
 
 import torch
+from torch.overrides import BaseTorchFunctionMode
 
 from .._compiler import CHANGES_STATE
 from .._errors import CompileError
 from .memory import MemoryWatch, as_bytes, memory_of, tensors_in
-from .places import describe_error
+from .places import Place, describe_error, find_user_frame, place_of
 from .snapshots import Holder, Snapshot, is_equal
 
 Inputs = Sequence[torch.Tensor]
@@ -23,10 +24,14 @@ _Slot = tuple[Holder, Any]
 
 
 class _WriteOnly:
-    """Takes the place of state. A model may count it up, add to it or print it, and no more."""
+    """Takes the place of state. A model may add to it, store what that gives, or print it."""
 
-    def _count(self, step: object) -> Self:
-        return self if isinstance(step, int | float | _WriteOnly) else self._fail()
+    def __init__(self, reads: list[Place]) -> None:
+        self._reads = reads
+
+    def _spread(self, *_: object) -> Self:
+        self._reads.append(place_of(find_user_frame()))
+        return self
 
     def _store(self, *_: object) -> None:
         pass
@@ -34,15 +39,12 @@ class _WriteOnly:
     def _fail(self, *_: object) -> NoReturn:
         raise TypeError("this is state")
 
-    def __iadd__(self, more: object) -> Self:
-        return self if isinstance(more, list) else self._count(more)
-
     def __format__(self, specification: str) -> str:
         return repr(self)
 
-    __add__ = __radd__ = __sub__ = _count
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __getitem__ = _spread
     append = appendleft = extend = add = update = clear = __setitem__ = _store
-    __bool__ = __eq__ = __ne__ = __hash__ = _fail
+    __bool__ = __eq__ = __ne__ = __hash__ = __iter__ = _fail
 
 
 def _find_slots(snapshot: Snapshot, matches: Callable[[object], bool]) -> list[_Slot]:
@@ -104,11 +106,16 @@ class EagerModel:
         """The names of what the first call has changed."""
         return _name(self._first_changes)
 
+    def has_read(self, *kinds: type) -> bool:
+        """Whether a run has taken a Python value of one of these kinds from its data."""
+        return any(kind in watch.result_types for watch in self._watches for kind in kinds)
+
     def run(self, inputs: Inputs, kind: type[MemoryWatch] = MemoryWatch) -> Results:
         """Calls the model once more, under that kind of watch."""
         inputs = [x.clone() for x in inputs]
         self._watches.append(kind(inputs, self._watches[-1] if self._watches else None))
-        with self._watches[-1]:
+        # Under a function mode, as under the tracer, PyTorch's attention takes no fused path.
+        with self._watches[-1], BaseTorchFunctionMode():
             results = self._call(inputs)
         # A later call may write to the same memory.
         return [result.clone() for result in results]
@@ -129,27 +136,37 @@ class EagerModel:
 
         current = Snapshot(self._model)
         suspects = _find_changes(settled) + _find_slots(current, is_data)
-        if any(each.has_read_number for each in self._watches):
+        if self.has_read(float):
             # The example gives the same numbers each time, but other inputs would not.
-            numbers = _find_slots(current, lambda value: type(value) in (int, float))
+            numbers = _find_slots(current, lambda value: type(value) is float)
             changed = _identify(self._first_changes)
             suspects += [slot for slot in numbers if _identify([slot]) <= changed]
         if suspects:
             try:
-                self._run_without(suspects)
+                self._run_without(suspects, settled)
             finally:
                 current.restore()
 
-    def _run_without(self, slots: list[_Slot]) -> None:
+    def _run_without(self, slots: list[_Slot], earlier: Snapshot) -> None:
         """Refuses the model if it needs what these slots hold."""
         message = f"{CHANGES_STATE}; it reads {_name(slots)}, which an earlier call has set"
+        reads: list[Place] = []
         for holder, key in slots:
-            holder.put(key, _WriteOnly())
+            value = holder.contents.get(key)
+            before = earlier.holders.get((id(value), None))
+            if isinstance(value, list) and before and len(before.contents) == len(value):
+                # A list that does not grow may be filled anew on each call.
+                value[:] = [_WriteOnly(reads)] * len(value)
+            else:
+                holder.put(key, _WriteOnly(reads))
         try:
             self.run(self.example)
         except Exception as error:
-            raise CompileError(describe_error(error, message)) from None
+            described = describe_error(error, message)
+            if reads and (isinstance(error, CompileError) or described.startswith("error")):
+                described = f"{reads[0].prefix}error: {message}"
+            raise CompileError(described) from None
         # A delay line only passes it on, to read it some calls later.
         reached = _find_slots(Snapshot(self._model), lambda value: type(value) is _WriteOnly)
         if not _identify(reached) <= _identify(slots):
-            raise CompileError(f"error: {message}")
+            raise CompileError(f"{reads[0].prefix if reads else ''}error: {message}")

@@ -31,7 +31,7 @@ _KEEPS_ONE_VALUE = (
     "this takes a Python value from a tensor, and the compiled model holds only for the one that "
     "the example gave; compute with the tensor itself"
 )
-_READS_FLOAT = (
+READS_FLOAT = (
     "this turns a tensor into a Python float, so the example's value would be compiled in; "
     "compute with the tensor itself, or with its item()"
 )
@@ -102,7 +102,7 @@ class Escapes:
         if as_dtype not in (None, tensor.dtype):
             tensor = tensor.to(as_dtype)
         if is_data and tensor.is_floating_point():
-            self.refuse(_READS_FLOAT)
+            self.refuse(READS_FLOAT)
             return
         with untraced():
             value: Any = tensor.item() if tensor.numel() == 1 else tuple(tensor.flatten().tolist())

@@ -15,11 +15,15 @@ from .._interface.signature import Examples, Signature
 from .._labels import LabelError
 from .archives import serialize
 from .eager import EagerModel
+from .escapes import READS_FLOAT
 from .places import describe_error
 from .programs import Program
 from .recapture import BakedSize, Sizes, check_trace
+from .snapshots import Snapshot
 from .tracing import LiveModel, Trace, Untraceable, as_list, hides_sizes
 from .verification import Mismatch, verify, verify_least_sizes
+
+_MAX_LOOKED_UP_SIZES = 64
 
 
 class CannotRun(CompileError):
@@ -32,6 +36,8 @@ class Captured(NamedTuple):
     result_tree: str | None
     # Why it must not be compiled. The importer's own errors are more exact, so they come first.
     objection: str | None = None
+    # Whether it computes with an `item()`, and could hold the example's value instead.
+    has_stand_ins: bool = False
 
 
 @contextlib.contextmanager
@@ -51,6 +57,8 @@ def _trace_example(live: LiveModel) -> Trace:
     def trace() -> Trace:
         return live.trace(live.make_inputs({}), None if is_dynamic else {})
 
+    if not live.stands_in:
+        return trace()
     # A model may do with a number what it cannot do with the tensor that stands in for it.
     with contextlib.suppress(Exception):
         traced = trace()
@@ -62,6 +70,20 @@ def _trace_example(live: LiveModel) -> Trace:
     return trace()
 
 
+def _find_looked_up_sizes(live: LiveModel, traced: Trace) -> list[Sizes]:
+    """Returns the sizes that may be keys of a table in which the model looks for a size."""
+    if not (lookups := traced.watch.numbers.size_lookups):
+        return []
+    literals = [constant for code in lookups for constant in code.co_consts]
+    literals += [item for own in literals if isinstance(own, tuple | frozenset) for item in own]
+    keys = sorted(
+        {n for n in literals if type(n) is int} | Snapshot(live.model).find_integer_keys()
+    )
+    bounds = live.signature.dynamic
+    suspects = [{axis: n} for n in keys for axis, bound in bounds.items() if 0 < n <= bound]
+    return suspects[:_MAX_LOOKED_UP_SIZES]
+
+
 def _trace(live: LiveModel, eager: EagerModel) -> Captured:
     with _failing_as("PyTorch cannot trace the model"):
         traced = _trace_example(live)
@@ -71,11 +93,14 @@ def _trace(live: LiveModel, eager: EagerModel) -> Captured:
             return Captured(serialize(traced.graph), traced.result_tree, str(objection))
         if any(values is not None for values in allowed.values()):
             traced = live.trace(live.make_inputs({}), allowed)
-    captured = Captured(serialize(traced.graph), traced.result_tree)
+    captured = Captured(
+        serialize(traced.graph), traced.result_tree, has_stand_ins=traced.watch.has_given_stand_in
+    )
+    suspects = _find_looked_up_sizes(live, traced)
     try:
-        verify(live, eager, traced.run, traced.may_loop)
+        verify(live, eager, traced.run, traced.may_loop, suspects)
     except Mismatch as error:
-        return captured._replace(objection=str(error))
+        return _try_export(live, eager, suspects) or captured._replace(objection=str(error))
     return captured
 
 
@@ -96,23 +121,43 @@ def _export(live: LiveModel, eager: EagerModel, suspects: Sequence[Sizes] = ()) 
     return Captured(program, exported.result_tree)
 
 
-def capture_live(model: Any, examples: Examples, signature: Signature) -> Captured:
-    live = LiveModel(model, examples, signature)
-    with _failing_as("PyTorch cannot run the model"):
-        eager = live.run_eagerly()
-    if signature.dynamic and hides_sizes(model):
-        return _export(live, eager)
+def _try_export(
+    live: LiveModel, eager: EagerModel, suspects: Sequence[Sizes] = ()
+) -> Captured | None:
+    with contextlib.suppress(Exception):
+        if not (exported := _export(live, eager, suspects)).objection:
+            return exported
+    return None
+
+
+def _trace_or_export(live: LiveModel, eager: EagerModel) -> Captured:
     try:
         return _trace(live, eager)
     except Untraceable as error:
+        # The exporter follows a float into `torch._check`.
+        if READS_FLOAT in str(error) and (exported := _try_export(live, eager)):
+            return exported
         raise CompileError(str(error)) from None
     except BakedSize as error:
-        if error.may_export:
-            with contextlib.suppress(Exception):
-                if not (exported := _export(live, eager, [error.sizes])).objection:
-                    return exported
+        if error.may_export and (exported := _try_export(live, eager, [error.sizes])):
+            return exported
         raise CompileError(str(error)) from None
     except CompileError:
         with contextlib.suppress(CannotRun):
             return _export(live, eager)
         raise
+
+
+def capture_live(
+    model: Any, examples: Examples, signature: Signature, stands_in: bool = True
+) -> Captured:
+    """With `stands_in`, the model may be given tensors where it asks for numbers."""
+    live = LiveModel(model, examples, signature, stands_in)
+    try:
+        with _failing_as("PyTorch cannot run the model"):
+            eager = live.run_eagerly()
+        if signature.dynamic and hides_sizes(model):
+            return _export(live, eager)
+        return _trace_or_export(live, eager)
+    finally:
+        live.restore()

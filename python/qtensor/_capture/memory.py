@@ -47,18 +47,20 @@ class Write(NamedTuple):
 class _Effects(NamedTuple):
     # The position and the name of each argument that an op writes to.
     written: list[tuple[int, str]]
-    reads_only_shape: bool
+    # How many of the first arguments it reads the values of, if not all.
+    num_read: int | None
     is_random: bool
 
 
 @functools.cache
 def _effects_of(op: Any) -> _Effects:
     if not isinstance(op, OpOverload):
-        return _Effects([], False, False)
+        return _Effects([], None, False)
     parameters, name = op._schema.arguments, op._opname
+    is_factory = name.startswith("new_") or name.endswith("_like")
     return _Effects(
         [(index, each.name) for index, each in enumerate(parameters) if each.is_write],
-        name.startswith("new_") or name.endswith("_like"),
+        0 if is_factory else 1 if name.endswith("_as") else None,
         torch.Tag.nondeterministic_seeded in op.tags,
     )
 
@@ -73,8 +75,8 @@ class MemoryWatch(TorchDispatchMode):
         self._data = WeakSet([*self._made, *(earlier._data if earlier else ())])
         self._literals: WeakSet[torch.UntypedStorage] = WeakSet()
         self.writes: WeakKeyDictionary[torch.UntypedStorage, Write] = WeakKeyDictionary()
-        # Whether a number of Python's has been read from data.
-        self.has_read_number = False
+        # The types of what ops on data have given, such as `float` for an `item()`.
+        self.result_types: set[type] = set()
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -127,10 +129,11 @@ class MemoryWatch(TorchDispatchMode):
             self._made |= outputs
             if op is _aten.lift_fresh.default:
                 self._literals |= operands
-            reads_data = not effects.reads_only_shape and not self._data.isdisjoint(operands)
-            if reads_data or effects.is_random:
+            if effects.num_read is not None:
+                operands = {x.untyped_storage() for x in tensors_in(args[: effects.num_read])}
+            if not self._data.isdisjoint(operands) or effects.is_random:
                 self._data |= outputs | {x.untyped_storage() for x in tensors_in(targets)}
-                self.has_read_number |= type(result) in (int, float)
+                self.result_types.add(type(result))
             self.on_result(op, args, result)
         return result
 

@@ -21,9 +21,10 @@ from .._interface.signature import AxisNames, Examples, Signature
 from .._interface.trees import is_plain
 from .._labels import LabelError
 from .archives import serialize
+from .copying import find_user_hooks
 from .examples import read_examples
 from .fake_quantizers import check_observers
-from .live import CannotRun, capture_live
+from .live import CannotRun, Captured, capture_live
 from .lock import exclusive_capture
 from .places import describe_error
 from .program_files import load_program
@@ -95,6 +96,11 @@ class Capture:
         if isinstance(model, Path):
             return self._import_script(model.read_bytes(), examples)
         if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+            if isinstance(model, torch.nn.Module) and find_user_hooks(model):
+                raise CompileError(
+                    "error: the hooks of a TorchScript model itself cannot be compiled; hand over "
+                    "the live model, or register them on a submodule"
+                )
             return self._import_script(serialize(model), examples)
         if isinstance(model, torch.nn.Module):
             check_observers(model)
@@ -111,6 +117,17 @@ class Capture:
     def _import_live(self, model: Any, examples: Examples) -> bytes:
         signature = Signature.of(examples, self.names, self.dynamic)
         captured = capture_live(model, examples, signature)
+        try:
+            return self._import_captured(captured, signature)
+        except CompileError:
+            # An op may need the number from an `item()` to be known, as the end of a slice does.
+            if captured.has_stand_ins and not captured.objection:
+                with contextlib.suppress(CompileError):
+                    pinned = capture_live(model, examples, signature, stands_in=False)
+                    return self._import_captured(pinned, signature)
+            raise
+
+    def _import_captured(self, captured: Captured, signature: Signature) -> bytes:
         if isinstance(captured.graph, Program):
             contents = import_program(
                 captured.graph, self.name, signature, self.strict, captured.result_tree

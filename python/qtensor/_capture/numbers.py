@@ -7,11 +7,14 @@ same serves for `x.item()` and `len(x)`.
 import builtins
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 import torch
 
-from .._labels.capture import static_shape, static_size, untraced
+from .._labels.capture import static_shape, static_size
+from .checks import check
+from .places import find_user_frame
 
 _Tensor = torch.Tensor
 SIZE_QUERIES = {
@@ -26,6 +29,9 @@ _AUGMENTED = {
     name + "_": getattr(_Tensor, name)
     for name in ("add", "sub", "mul", "div", "floor_divide", "remainder", "pow")
 }
+# Which operand each division divides by.
+_DIVISORS = {"div": 1, "floordiv": 1, "remainder": 1, "rdiv": 0, "rfloordiv": 0, "rmod": 0}
+_NARROW = (torch.uint8, torch.int8, torch.int16, torch.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +60,26 @@ class StandIn(torch.Tensor):
         return hash(float(self) if self.is_floating_point() else int(self))
 
     def __format__(self, specification: str) -> str:
-        with untraced():
-            return format(self.item(), specification)
+        return format(self.as_subclass(_Tensor), specification)
 
     def __round__(self, digits: int | None = None) -> torch.Tensor:
         if not self.is_floating_point():
             return self
         return self.round().long() if digits is None else self.round(decimals=digits)
+
+
+class _Size(torch.Tensor):
+    """A size that tells who uses it as a key. Its hash is a tensor's, so no table holds it."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    users: set[CodeType]
+
+    def __hash__(self) -> int:
+        if frame := find_user_frame():
+            self.users.add(frame.f_code)
+        return id(self)
+
+    __format__ = StandIn.__format__
 
 
 def traced_len(value: Any) -> Any:
@@ -78,12 +97,16 @@ class Numbers:
         self._tensors: dict[int, torch.Tensor] = {}
         self._formulas: dict[int, Formula] = {}
         self._held: list[torch.Tensor] = []
+        # The code that has looked a size up in a set or a dict.
+        self.size_lookups: set[CodeType] = set()
 
     def formula_of(self, value: object) -> Formula | None:
         return self._formulas.get(id(value))
 
     def add_size(self, size: torch.Tensor) -> None:
         query = Query(static_size(size))
+        size.__class__ = _Size
+        vars(size)["users"] = self.size_lookups
         self._tensors[id(size)] = size
         self._formulas[id(size)] = Formula((query,), lambda answers: answers[query].clone())
 
@@ -101,6 +124,22 @@ class Numbers:
         if args and id(args[0]) in self._tensors:
             return _AUGMENTED.get(getattr(func, "__name__", ""), func)
         return func
+
+    def act_as_python(self, func: Any, args: Any) -> Any:
+        """Returns the operands with which `func` treats a stand-in as it would a number."""
+        if len(args) != 2 or StandIn not in map(type, args):
+            return args
+        name = getattr(func, "__name__", "").strip("_")
+        others = [x for x in args if torch.is_tensor(x) and id(x) not in self._tensors]
+        if not others and name in _DIVISORS and type(args[_DIVISORS[name]]) is StandIn:
+            check(args[_DIVISORS[name]] != 0, "this divides a number by zero")
+        # A number has no say in the dtype, which a tensor with no axes would have.
+        if others and name in ("add", "sub", "rsub", "mul") and others[0].dtype in _NARROW:
+            is_whole = (type(x) is StandIn and not x.is_floating_point() for x in args)
+            return [
+                x.to(others[0].dtype) if own else x for x, own in zip(args, is_whole, strict=True)
+            ]
+        return args
 
     def derive(self, result: torch.Tensor, func: Any, args: Any, kwargs: Any) -> None:
         """Takes note of a result with no axes, if it is computed from numbers."""

@@ -16,7 +16,7 @@ _TRACED_FRAME = re.compile(r"^(.+)\((\d+)\): ", re.MULTILINE)
 # SourceLines.cpp has the first line too, since the tools read traces without Python.
 _LIBRARY_FILE = re.compile(
     r"-packages/torch/|/(torchao|brevitas|nncf)/|/qtensor/(_|named/)|^<eval_with_key>"
-    rf"|^{re.escape(sysconfig.get_path('stdlib'))}/(?!\w+-packages/)|^<frozen "
+    rf"|^{re.escape(sysconfig.get_path('stdlib'))}/(?!\w+-packages/)|^<frozen |-packages/numpy/"
 )
 
 

@@ -252,7 +252,10 @@ class _Search:
                 return
             points = [{a: int(sizes[i]) for a, sizes in path.items()} for i in indices[:1024]]
             whole = [p for p in points if all(p[a] % max(base.sizes[a], 1) == 0 for a in p)]
-            self._probe_one_of(base, points[:1] + whole[:1] + points[-1:])
+            probe = self._probe_one_of(base, points[:1] + whole[:1] + points[-1:])
+            # Where the model does not get this far, the other side makes no difference either.
+            if isinstance(probe, _Probe) and key not in probe.escapes and len(fresh) == 1:
+                self._seen.add((key, *fresh))
 
     def _sample(self, base: _Probe, axes: Iterable[str]) -> None:
         """Probes a spread of sizes, for want of a way to tell which matter."""
@@ -312,7 +315,9 @@ class _Search:
             > _MAX_EXHAUSTIVE_ELEMENTS
         ):
             first, second, (place, _) = next(iter(varying.values()))
-            raise _blame(first, second, place)
+            blamed = _blame(first, second, place)
+            message = f"{blamed}, since there are too many sizes to try each"
+            raise BakedSize(message, blamed.sizes, blamed.may_export)
         for sizes in itertools.product(*(range(bound + 1) for bound in bounds.values())):
             self._probe(example, dict(zip(bounds, sizes, strict=True)))
         if self.bases:

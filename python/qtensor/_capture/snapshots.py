@@ -4,22 +4,34 @@ That is whatever it can reach: the attributes of its modules, the containers and
 and the closures, defaults and globals of the functions that it may run.
 """
 
+import argparse
 import contextlib
 import functools
 import sys
-from collections import deque
+import threading
+from collections import UserDict, UserList, deque
 from collections.abc import Iterator, Mapping
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils import _pytree as pytree
 
 from .memory import memory_of, tensors_in
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
 # The code and the objects of these keep no state that a result depends on.
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "qtensor", "sympy", "torch"}
+# But these are made to hold a user's.
+_RECORDS = (
+    torch.nn.Module,
+    SimpleNamespace,
+    argparse.Namespace,
+    threading.local,
+    UserDict,
+    UserList,
+)
 _MODULE_TABLES = ("_buffers", "_modules", "_parameters")
 
 
@@ -87,10 +99,23 @@ def _find_used_members(kind: type) -> frozenset[str]:
             names.add(name)
             for base in kind.__mro__:
                 member = vars(base).get(name)
+                member = member.fget if isinstance(member, property) else member
                 while member is not None and not _is_library(base.__module__):
                     pending += _names_in(member.__code__) if type(member) is FunctionType else ()
-                    member = getattr(member, "__dict__", {}).get("__wrapped__")
+                    is_bound = isinstance(member, staticmethod | classmethod)
+                    wrapped = getattr(member, "__dict__", {}).get("__wrapped__")
+                    member = member.__func__ if is_bound else wrapped
     return frozenset(names)
+
+
+def _have_equal_values(first: Any, second: Any) -> bool:
+    if (first.dtype, first.shape) != (second.dtype, second.shape):
+        return False
+    # Weights that are normalized again on each call may change in their last bits.
+    return bool(
+        first.equal(second)
+        or (first.is_floating_point() and first.allclose(second, rtol=2**-21, atol=0))
+    )
 
 
 def is_equal(first: object, second: object) -> bool:
@@ -102,8 +127,10 @@ def is_equal(first: object, second: object) -> bool:
     if isinstance(first, torch.UntypedStorage):
         return True
     if type(first) in (torch.Tensor, torch.nn.Parameter):
-        return bool(first.dtype == second.dtype and first.equal(second))  # type: ignore[attr-defined]
-    return isinstance(first, _ATOMS) and first == second
+        return _have_equal_values(first, second)
+    if isinstance(first, tuple) and isinstance(second, tuple):
+        return len(first) == len(second) and all(map(is_equal, first, second))
+    return isinstance(first, (*_ATOMS, torch.device)) and first == second
 
 
 class Snapshot:
@@ -131,6 +158,8 @@ class Snapshot:
     def _visit(self, value: Any, path: str) -> None:
         if isinstance(value, dict | list | deque | set | np.ndarray):
             self._add(value, path)
+            if not _is_library(type(value).__module__):
+                self._visit_object(value, path)
         elif isinstance(value, tuple):
             self._pending += [(item, f"{path}[{index}]") for index, item in enumerate(value)]
         elif isinstance(value, torch.Tensor):
@@ -143,18 +172,25 @@ class Snapshot:
             self._visit_function(value)
         elif isinstance(value, MethodType):
             self._pending += [(value.__self__, path), (value.__func__, path)]
+        elif isinstance(value, staticmethod | classmethod):
+            self._pending.append((value.__func__, path))
+        elif isinstance(value, property):
+            self._pending.append((value.fget, path))
         elif isinstance(value, functools.partial):
             self._pending += [(each, path) for each in (value.func, value.args, value.keywords)]
         elif isinstance(value, type):
             self._visit_class(value, _find_used_members(value))
-        elif isinstance(value, torch.nn.Module | SimpleNamespace) or not (
+        elif isinstance(value, _RECORDS) or not (
             isinstance(value, ModuleType) or _is_library(type(value).__module__)
         ):
-            if isinstance(attributes := getattr(value, "__dict__", None), dict):
-                self._add(attributes, path)
-            if slots := getattr(type(value), "__slots__", None):
-                self._add(value, path, frozenset(slots) - {"__dict__", "__weakref__"})
-            self._pending.append((type(value), path))
+            self._visit_object(value, path)
+
+    def _visit_object(self, value: object, path: str) -> None:
+        if isinstance(attributes := getattr(value, "__dict__", None), dict):
+            self._add(attributes, path)
+        if slots := getattr(type(value), "__slots__", None):
+            self._add(value, path, frozenset(slots) - {"__dict__", "__weakref__"})
+        self._pending.append((type(value), path))
 
     def _visit_class(self, kind: type, names: frozenset[str]) -> None:
         for base in kind.__mro__:
@@ -168,7 +204,7 @@ class Snapshot:
         if _is_library(function.__globals__.get("__name__")):
             return
         names = _names_in(function.__code__)
-        self._pending += [(function.__defaults__, function.__name__)]
+        self._pending += [((function.__defaults__, function.__kwdefaults__), function.__name__)]
         self._add(vars(function), function.__name__)
         self._add(function.__globals__, "", names)
         # As in `settings.count += 1`, for a module or a class of the user's.
@@ -190,6 +226,28 @@ class Snapshot:
                 is_same = before.keys() == now.keys() and all(now[k] is before[k] for k in now)
             if not is_same:
                 yield holder, now
+
+    def keep_common(self, other: "Snapshot") -> None:
+        self.holders = {key: own for key, own in self.holders.items() if key in other.holders}
+
+    def find_integer_keys(self) -> set[int]:
+        tables = (h for h in self.holders.values() if isinstance(h.owner, dict | set))
+        keys = (
+            pytree.tree_leaves(key)
+            for holder in tables
+            for key in holder.contents
+            if type(key) is not str
+        )
+        return {leaf for leaves in keys for leaf in leaves if type(leaf) is int}
+
+    def has_new_tensors(self) -> bool:
+        return any(
+            torch.is_tensor(leaf)
+            for holder, now in self.find_changed()
+            for key, value in now.items()
+            if key not in holder.contents or value is not holder.contents[key]
+            for leaf in pytree.tree_leaves((key, value))
+        )
 
     def restore(self) -> None:
         for holder, now in list(self.find_changed()):

@@ -21,6 +21,8 @@ _C: Any = torch._C
 _TRACER = _C._dispatch_key_parse("Tracer")
 
 _GET_DATA, _SET_DATA = _Tensor.data.__get__, _Tensor.data.__set__  # type: ignore[attr-defined]
+_GET_NBYTES = _Tensor.nbytes.__get__  # type: ignore[attr-defined]
+_TO_NUMBERS = {_Tensor.__bool__, _Tensor.__float__, _Tensor.__index__, _Tensor.__int__}
 _ITEMS = {_Tensor.item, _aten.item.default, _aten._local_scalar_dense.default}
 _CONVERSIONS = {_Tensor.__bool__: torch.bool, _Tensor.__int__: torch.int64}
 _CONSTRUCTORS = {torch.tensor, torch.as_tensor, torch.asarray, _Tensor.new_tensor, _Tensor.new}
@@ -77,6 +79,25 @@ def _is_followed(tensor: torch.Tensor, since: int) -> bool:
     return any(node.hasUses() and node.output().unique() > since for node in passes)
 
 
+def _passes_for_a_number(constant: torch.Tensor) -> bool:
+    """Whether an archive would not tell `constant` from a number, which is promoted otherwise."""
+    with untraced():
+        if constant.dim() or constant.dtype not in (torch.int64, torch.float64):
+            return False
+        narrow = torch.empty((), dtype=torch.half if constant.is_floating_point() else torch.int8)
+        return torch.result_type(narrow, constant) == constant.dtype
+
+
+def _pass_through(constant: Any, op: str) -> None:
+    """Makes the users of the node `constant` read what `op` makes of it."""
+    graph = _C._get_tracing_state().graph()
+    options = [graph.insertConstant(None) for _ in range(op == "aten::clone")]
+    result = graph.create(op, [constant.output(), *options]).insertAfter(constant).output()
+    for option in options:
+        option.node().moveBefore(constant)
+    constant.output().replaceAllUsesAfterNodeWith(result.node(), result)
+
+
 class TraceWatch(TorchFunctionMode):
     """Is entered once the tracer has started, and left before that ends.
 
@@ -86,14 +107,14 @@ class TraceWatch(TorchFunctionMode):
     def __init__(self, inputs: Sequence[torch.Tensor], allowed: Allowed | None, stands_in: bool):
         super().__init__()
         self._inputs, self._stands_in = inputs, stands_in
-        self._memory, self._numbers = _UnrecordedOps(inputs), Numbers()
+        self._memory, self.numbers = _UnrecordedOps(inputs), Numbers()
         self._modes = ExitStack()
-        self.escapes = Escapes(self._memory, self._numbers, allowed)
+        self.escapes = Escapes(self._memory, self.numbers, allowed)
         # The sizes of each axis before and after one of `_WINDOWS`, by line.
         self.windows: dict[Place, list[tuple[int, int]]] = {}
         # The globals of the functions that take the `len` of a tensor, by id.
         self.len_scopes: dict[int, dict[str, Any]] = {}
-        self.calls_script = False
+        self.calls_script = self.has_given_stand_in = False
 
     def start(self) -> None:
         self._modes.enter_context(self._memory)
@@ -116,6 +137,8 @@ class TraceWatch(TorchFunctionMode):
         constant, users = node.t("value"), [use.user for use in node.output().uses()]
         if not users or not _C._has_storage(constant):
             return
+        if _passes_for_a_number(constant):
+            _pass_through(node, "aten::detach")
         memory = memory_of(constant)
         if (write := self._memory.writes.get(memory)) is not None:
             # The graph must start each call from what the literal held, and write to a copy.
@@ -123,10 +146,7 @@ class TraceWatch(TorchFunctionMode):
                 with untraced():
                     layout = constant.storage_offset(), constant.shape, constant.stride()
                     node.t_("value", constant.new_empty(0).set_(write.before, *layout))
-            graph = _C._get_tracing_state().graph()
-            with graph.insert_point_guard(node.next()):
-                copy = graph.insert("aten::clone", [node.output()])
-            node.output().replaceAllUsesAfterNodeWith(copy.node(), copy)
+            _pass_through(node, "aten::clone")
         elif self._memory.overlaps_data(memory):
             self.escapes.refuse(READS_MEMORY, find_traced_place(users[0].sourceRange()))
 
@@ -135,12 +155,17 @@ class TraceWatch(TorchFunctionMode):
         if not _C._is_tracing():
             return func(*args, **kwargs)
         if func in _FORMATS:
-            with untraced():
-                return func(*args, **kwargs)
+            return self._format(func, *args, **kwargs)
+        if _C._dispatch_tls_is_dispatch_key_excluded(_TRACER):
+            # PyTorch is reading a list, as for `torch.LongTensor([n])`, and would record no check.
+            if func in _TO_NUMBERS:
+                self._memory.pending.append((_aten.item, args))
+            return func(*args, **kwargs)
         if args and isinstance(args[0], _Tensor):
             if (mended := self._mend(func, *args)) is not NotImplemented:
                 return mended
-            func = self._numbers.out_of_place(func, args)
+            func = self.numbers.out_of_place(func, args)
+            args = self.numbers.act_as_python(func, args)
 
         since = _now()
         # Code of C++ may have read a tensor since the last call.
@@ -152,8 +177,22 @@ class TraceWatch(TorchFunctionMode):
         self._record_call(func, args, kwargs, result)
         return result
 
+    def _format(self, func: Any, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        """Most text is only printed. A model that needs it, as for a key, fails on a stand-in."""
+        if _C._has_storage(tensor) and self.escapes.is_data(tensor):
+            if self._stands_in:
+                return "<traced tensor>"
+            if not tensor.is_floating_point():
+                self.escapes.add(tensor)
+        with untraced():
+            return func(tensor, *args, **kwargs)
+
     def _mend(self, func: Any, tensor: torch.Tensor, *args: Any) -> Any:
         """Does what `func` does in a way that the tracer follows, or returns NotImplemented."""
+        if func == _GET_NBYTES:
+            return tensor.numel() * tensor.itemsize
+        if func is _Tensor.is_same_size:
+            return self._compare_shapes(tensor, args[0])
         if func not in (_GET_DATA, _SET_DATA, _Tensor.__deepcopy__):
             return NotImplemented
         # What a model does to its weights through `data` is in them when the trace is saved.
@@ -178,8 +217,9 @@ class TraceWatch(TorchFunctionMode):
         if not self.escapes.is_data(tensor):
             return None
         self._memory.pending.clear()
+        self.has_given_stand_in = True
         with _C.DisableTorchFunctionSubclass():
-            return self._numbers.stand_in_for(tensor)
+            return self.numbers.stand_in_for(tensor)
 
     def _record_pending(self, since: int, as_dtype: torch.dtype | None = None) -> None:
         pending, self._memory.pending = self._memory.pending, []
@@ -216,22 +256,26 @@ class TraceWatch(TorchFunctionMode):
                     self.escapes.add(tensor)
             elif first is None:
                 pass
+            elif func in (_Tensor.__getitem__, _Tensor.__setitem__):
+                keys = args[1] if isinstance(args[1], tuple) else args[1:2]
+                for tensor in tensors_in([key for key in keys if isinstance(key, list)]):
+                    self.escapes.add(tensor)
             elif func is _Tensor.tolist:
                 self.escapes.add(first)
             elif func in _SHARES_MEMORY:
                 self.escapes.add_memory(first)
             elif func is _Tensor.__len__ and first.dim() and self.escapes.may_vary(first):
                 size: Any = first.size(0)
-                self._numbers.add_size(size)
+                self.numbers.add_size(size)
                 self.escapes.add(size)
                 if frame := find_user_frame():
                     self.len_scopes[id(frame.f_globals)] = frame.f_globals
 
         if func in SIZE_QUERIES:
             for size in tensors_in(result):
-                self._numbers.add_size(size)
+                self.numbers.add_size(size)
         elif type(result) in (_Tensor, StandIn) and not static_shape(result):
-            self._numbers.derive(result, func, args, kwargs)
+            self.numbers.derive(result, func, args, kwargs)
         elif first is not None and _WINDOWS.search(getattr(func, "__name__", "")):
             self._record_window(first, result)
 

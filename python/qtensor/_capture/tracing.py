@@ -1,10 +1,11 @@
 """Captures a live module or function, by tracing it or else by exporting it."""
 
 import inspect
+import io
 import json
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, redirect_stderr
 from typing import Any, NamedTuple
 
 import torch
@@ -86,7 +87,13 @@ class Trace(NamedTuple):
 
     def run(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         with autograd_functions_inlined(self.graph), torch.jit.optimized_execution(False):
-            return as_list(self.graph(*inputs))
+            try:
+                return as_list(self.graph(*inputs))
+            except RuntimeError as error:
+                # TorchScript wraps whatever an op of Python's raises.
+                if "KeyboardInterrupt" in str(error):
+                    raise KeyboardInterrupt from None
+                raise
 
 
 class Export(NamedTuple):
@@ -154,23 +161,50 @@ def _declare_keywords(module: torch.nn.Module, count: int, keywords: Sequence[st
     vars(module)["forward"] = forward
 
 
+def _surround_call(
+    module: torch.nn.Module, start: Callable[[Any], Any], finish: Callable[[Any], Any]
+) -> None:
+    """Makes `module` take its arguments from `start`, and hand its result to `finish`."""
+    call = type(module).__call__
+    if call is torch.nn.Module.__call__ or isinstance(module, torch.fx.GraphModule):
+        module.register_forward_pre_hook(
+            lambda _module, leaves, _keywords: start(leaves), prepend=True, with_kwargs=True
+        )
+        module.register_forward_hook(lambda _module, _leaves, result: finish(result))
+        return
+
+    # Hooks would run only within the model's own `__call__`.
+    def surrounded(self: torch.nn.Module, *leaves: torch.Tensor) -> Any:
+        arguments, keywords = start(leaves)
+        return finish(call(self, *arguments, **keywords))
+
+    module.__class__ = type(type(module).__name__, (type(module),), {"__call__": surrounded})
+
+
 class LiveModel:
     """A module or a function, with an example call. Each capture starts from a fresh copy."""
 
-    def __init__(self, model: Any, examples: Examples, signature: Signature) -> None:
-        self._model = model
+    def __init__(self, model: Any, examples: Examples, signature: Signature, stands_in: bool):
+        self.model = model
         self._examples = examples
         self.signature = signature
         # Only a copy that is made to check another may take over its parameters.
         self._last_copy: torch.nn.Module | None = None
         # Whether a trace gives tensors for `x.item()` and, with these globals, for `len(x)`.
-        self.stands_in = True
+        self.stands_in = stands_in
         self.len_scopes: list[dict[str, Any]] = []
+        # What no copy has for itself, such as globals, as it was before the first run.
+        self._shared = Snapshot(model)
+
+    def restore(self) -> None:
+        """Takes the tensors that runs have left out of the user's own objects."""
+        if self._shared.has_new_tensors():
+            self._shared.restore()
 
     @property
     def place(self) -> Place:
         """Where the model's code starts."""
-        return place_of_function(getattr(self._model, "forward", self._model))
+        return place_of_function(getattr(self.model, "forward", self.model))
 
     def make_inputs(self, sizes: Mapping[str, int]) -> list[torch.Tensor]:
         """Returns the example tensors, cut or repeated to other sizes of their dynamic axes."""
@@ -193,8 +227,8 @@ class LiveModel:
         return arguments, keywords
 
     def _copy(self, donor: torch.nn.Module | None = None) -> torch.nn.Module:
-        is_module = isinstance(self._model, torch.nn.Module)
-        return copy_model(self._model, donor) if is_module else _Function(self._model)
+        is_module = isinstance(self.model, torch.nn.Module)
+        return copy_model(self.model, donor) if is_module else _Function(self.model)
 
     def run_eagerly(self) -> EagerModel:
         """Returns a copy that has run on the example, or refuses a model that has state."""
@@ -213,7 +247,8 @@ class LiveModel:
                 )
             return as_list(_Results().flatten(result))
 
-        root = module if isinstance(self._model, torch.nn.Module) else self._model
+        root = module if isinstance(self.model, torch.nn.Module) else self.model
+        self._shared.keep_common(Snapshot(root))
         return EagerModel(root, call, self.make_inputs({}))
 
     def trace(self, inputs: Sequence[torch.Tensor], allowed: Allowed | None) -> Trace:
@@ -235,17 +270,15 @@ class LiveModel:
 
         def call_function(*leaves: torch.Tensor) -> Any:
             arguments, keywords = start(leaves)
-            return finish(self._model(*arguments, **keywords))
+            return finish(self.model(*arguments, **keywords))
 
         traceable: Any = call_function
+        self.restore()
         with ExitStack() as stack:
-            if isinstance(self._model, torch.nn.Module):
+            if isinstance(self.model, torch.nn.Module):
                 traceable = self._last_copy = self._copy(self._last_copy)
                 replay_fx_modules(traceable)
-                traceable.register_forward_pre_hook(
-                    lambda _module, leaves, _keywords: start(leaves), prepend=True, with_kwargs=True
-                )
-                traceable.register_forward_hook(lambda _module, _leaves, result: finish(result))
+                _surround_call(traceable, start, finish)
                 stack.enter_context(prepare_nncf_quantizers(traceable))
             for scope in self.len_scopes if self.stands_in else ():
                 if scope.setdefault("len", traced_len) is traced_len:
@@ -271,5 +304,9 @@ class LiveModel:
         arguments, keywords = self._nest(inputs)
         if keywords:
             _declare_keywords(module, len(arguments), list(keywords))
-        program = torch.export.export(module, arguments, keywords, dynamic_shapes=open_axes)
+        self.restore()
+        # If it fails, the exporter prints the graph so far.
+        with ExitStack() as stack, redirect_stderr(io.StringIO()):
+            stack.callback(self.restore)
+            program = torch.export.export(module, arguments, keywords, dynamic_shapes=open_axes)
         return Export(program, results.tree)

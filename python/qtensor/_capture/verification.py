@@ -22,6 +22,8 @@ _TOLERANCE = 1e-5
 _NOISE = 2.0**-18
 _NOISY_RUNS = 8
 _NOISE_MARGIN = 4
+# Powers of two, which keep a tensor on its grid.
+_FAR_FACTORS = (256, -256)
 
 
 class Mismatch(CompileError):
@@ -146,7 +148,9 @@ def verify_least_sizes(
             )
 
 
-def verify(live: LiveModel, eager: EagerModel, run: Run, may_loop: bool) -> None:
+def verify(
+    live: LiveModel, eager: EagerModel, run: Run, may_loop: bool, suspects: Sequence[Sizes] = ()
+) -> None:
     """Raises Mismatch unless `run` does what the model does, on the example and on other values."""
 
     def refuse(inputs: str, fault: str, causes: str) -> Mismatch:
@@ -176,4 +180,19 @@ def verify(live: LiveModel, eager: EagerModel, run: Run, may_loop: bool) -> None
             causes = "it may keep state, or compute outside of PyTorch, as with NumPy or ctypes"
             raise refuse("on other inputs than the example", fault, causes)
         if was_tried:
-            return
+            break
+    # Its Python may test a value only when it is not being captured.
+    example = eager.example
+    if eager.has_read(bool, float) and not may_loop and any(map(torch.is_floating_point, example)):
+        for factor in _FAR_FACTORS:
+            far = [x * factor if x.is_floating_point() else x for x in example]
+            if fault := _compare_once(eager, run, iter([far]))[1]:
+                causes = "it may act otherwise when it is captured"
+                raise refuse(f"on {factor} times the example", fault, causes)
+    for sizes in suspects:
+        if fault := _compare_once(eager, run, _vary(live, sizes, may_loop))[1]:
+            described = ", ".join(f"{axis} = {size}" for axis, size in sizes.items())
+            raise refuse(f"for {described}", fault, "it looks a size up in a set or a dict")
+    # The example may leave state as it was, which the other values have not.
+    if fault := _find_difference(eager, eager.example, actual, eager.run(eager.example)):
+        raise refuse("after other inputs than the example", fault, "it may keep state")
