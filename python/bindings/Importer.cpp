@@ -110,19 +110,6 @@ public:
         importer->convert({op, toArguments(arguments), locate(where)}));
   }
 
-  /// A size of `None` is one that a run chooses.
-  bool verifyResult(const std::string &op, const Symbolic &result,
-                    uint8_t scalarType,
-                    const std::vector<std::optional<int64_t>> &shape,
-                    const Where &where) {
-    auto sizes = llvm::map_to_vector(shape, [](std::optional<int64_t> size) {
-      return size.value_or(ShapedType::kDynamic);
-    });
-    return succeeded(importer->verifyResult(op, result.argument,
-                                            static_cast<Dtype>(scalarType),
-                                            sizes, locate(where)));
-  }
-
   nb::object addVariable(const Constant &constant, const Where &where) {
     DefaultFloatEnvironment environment;
     return toPython(importer->addVariable(locate(where), constant));
@@ -200,6 +187,18 @@ static void constructConstant(
       Constant{array, static_cast<Dtype>(scalarType), std::move(steps)};
 }
 
+/// A size of `None` is one that a run chooses.
+static std::optional<std::string>
+findMismatchOf(const std::string &op, const Symbolic &result,
+               uint8_t scalarType,
+               const std::vector<std::optional<int64_t>> &shape) {
+  auto sizes = llvm::map_to_vector(shape, [](std::optional<int64_t> size) {
+    return size.value_or(ShapedType::kDynamic);
+  });
+  return findMismatch(op, result.argument, static_cast<Dtype>(scalarType),
+                      sizes);
+}
+
 void qtensor_python::bindImporter(nb::module_ &module) {
   nb::class_<Constant>(module, "Constant").def("__init__", constructConstant);
   nb::class_<Symbolic>(module, "Symbolic")
@@ -214,7 +213,6 @@ void qtensor_python::bindImporter(nb::module_ &module) {
                     const std::vector<std::string> &, bool>())
       .def_prop_ro("inputs", &PythonImporter::getInputs)
       .def("convert", &PythonImporter::convert)
-      .def("verify_result", &PythonImporter::verifyResult)
       .def("add_variable", &PythonImporter::addVariable)
       .def("error", &PythonImporter::error)
       .def("enter_branch", &PythonImporter::enterBranch)
@@ -230,5 +228,6 @@ void qtensor_python::bindImporter(nb::module_ &module) {
   module.def("is_labelled_view",
              [](std::string_view op) { return isLabelledView(op); });
   module.attr("OBSERVER_IS_ON") = kObserverIsOnMessage.data();
+  module.def("find_mismatch", findMismatchOf);
   module.attr("CHANGES_STATE") = kChangesStateMessage.data();
 }

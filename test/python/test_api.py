@@ -103,7 +103,8 @@ def test_compile_changes_neither_the_model_nor_the_example():
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
 
     example = x.clone()
-    qt.compile(lambda x: x.relu_(), (example,), target="reference")
+    with pytest.raises(qt.CompileError, match="writes to an input"):
+        qt.compile(lambda x: x.relu_(), (example,), target="reference")
     assert torch.equal(example, x)
 
 

@@ -121,7 +121,7 @@ def test_an_index_made_of_dims_may_count_from_the_end():
         assert run_everywhere(model, x).equal(model(x))
         assert interpret(torch.export.export(model, (x,)), x).equal(model(x))
     with pytest.raises(ValueError, match="out of range for an axis of size 5"):
-        interpret(lambda x: shift(x, 6), x)
+        interpret(torch.export.export(Function(lambda x: shift(x, 6)), (x,)), x)
 
 
 def test_writing_the_diagonal_of_a_tensor_that_does_not_read_its_dim():
@@ -144,7 +144,7 @@ def test_an_index_from_an_input_is_checked():
     ids = torch.tensor([3, -4, -1], dtype=torch.int32)
     assert interpret(look_up, ids).equal(look_up(ids))
     with pytest.raises(ValueError, match=r"'ids'.*out of range"):
-        interpret(look_up, ids + 1)
+        qt.compile(look_up, (ids,), target="reference")(ids + 1)
 
 
 def test_assignment_by_index_cannot_be_compiled():

@@ -210,7 +210,17 @@ def test_trailing_zeros_change_no_bit_of_a_sum():
         (lambda x: torch.ones_like(x[:, :5]).sum(1), 5),
         (lambda x: x.sum(1) * x[:, 3:].size(1), 3),
     ],
-    ids=["first", "select", "windows", "unread_slice", "size_of_a_slice"],
+    ids=[
+        "first",
+        "amax",
+        "min",
+        "max",
+        "argmin",
+        "select",
+        "windows",
+        "unread_slice",
+        "size_of_a_slice",
+    ],
 )
 def test_call_below_the_least_size_names_the_axis(model, least):
     fast = ROWS.compile(model, ROWS.draw(length=12), targets=["cpu"])

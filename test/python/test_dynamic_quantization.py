@@ -130,7 +130,9 @@ def test_quantizers_give_pytorchs_values(family):
     for x in awkward_inputs():
         actual = fast(x)
         check_each(assert_equal, forms, actual, model(x))
-    assert all(y.shape == (2, 0, WIDTH) for y in fast(x[:, :0]))
+    # An empty tensor has no maximum.
+    if family != "per_tensor":
+        assert all(y.shape == (2, 0, WIDTH) for y in fast(x[:, :0]))
     if family != "aten":
         TOKENS.check_export(model, examples, (x,), actual, strict=True)
 

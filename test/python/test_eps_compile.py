@@ -166,9 +166,14 @@ def test_layers_that_set_their_own_eps(has_bias):
 
 
 def test_an_eps_that_depends_on_an_input_is_not_baked_in():
-    x, seen = on_grid(0.5, 4), []
-    qt.compile(lambda x, y: seen.append((x * y).eps) or x * y, (x, torch.tensor(2.0)))
-    assert seen == [None]
+    def model(x, y):
+        assert (x * y).eps is None or not torch.jit.is_tracing()
+        return x * y
+
+    x = on_grid(0.5, 4)
+    fast = qt.compile(model, (x, torch.tensor(2.0)))
+    assert result_claims(fast) == [None]
+    assert torch.equal(fast(x, torch.tensor(0.3)), plain(x) * 0.3)
     with pytest.raises(qt.CompileError, match=r"test_eps_compile\.py"):
         qt.compile(lambda x, y: QTensor(x, y), (plain(x), torch.tensor(0.5)))
 
@@ -177,5 +182,5 @@ def test_what_cannot_be_compiled():
     with pytest.raises(qt.CompileError, match=r"shape \[3, 3\] .* may vary along one axis"):
         qt.compile(F.relu, (on_grid(ROWS * ROWS.T, 3, 3),))
     state = on_grid(0.5, 2, 4)
-    with pytest.raises(qt.CompileError, match="writes to a QTensor among its parameters"):
+    with pytest.raises(qt.CompileError, match="changes its own state"):
         qt.compile(lambda x: state[0].add_(x), (on_grid(0.5, 4),))

@@ -155,7 +155,7 @@ def test_writes_to_constants_and_through_views():
         canvas[1:3][:, 1:] = x
         with torch.no_grad():
             canvas[0] += x.sum()
-        x.mul_(2)
+        x = x.clone().mul_(2)
         return canvas, early_view * 2, early_copy, x + 1
 
     x = torch.randint(9, (2, 3)).float()

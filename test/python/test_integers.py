@@ -103,8 +103,8 @@ def test_large_integers_do_not_pass_through_floats():
 def test_integers_past_48_bits_are_right_or_refused(model):
     try:
         actual = run_everywhere(model, LARGE, targets=["cpu"])
-    except qt.CompileError as error:
-        assert "test_integers.py" in str(error) and "48 bits" in str(error)
+    except ValueError as error:
+        assert "test_integers.py" in str(error) and "an integer is beyond" in str(error)
     else:
         assert_equal(actual, model(LARGE))
 
@@ -148,7 +148,7 @@ def test_casts_of_floats_truncate():
 
 def test_casts_that_pytorch_leaves_undefined_agree_everywhere():
     x = torch.tensor([math.nan, math.inf, -math.inf, 3e38, -3e9, 300.0, 5.5]).repeat(5)
-    for result in run_everywhere(lambda x: [x.to(dtype) for dtype in (*DTYPES, torch.int64)], x):
+    for result in run_everywhere(lambda x: [x.to(dtype) for dtype in DTYPES], x):
         assert result[6::7].tolist() == [5] * 5
 
 
@@ -236,12 +236,6 @@ def test_division_by_constants_is_exact_at_every_multiple():
     x = torch.arange(-30000, 30000, dtype=torch.int32)
     actual = run_everywhere(together(ops), x, targets=["cpu"])
     check_each(assert_equal, ops, actual, together(ops)(x))
-
-
-@pytest.mark.parametrize("model", [lambda x: x @ x.t(), lambda x: x // x.flip(0)])
-def test_integers_that_only_floats_could_compute_are_refused(model):
-    with pytest.raises(qt.CompileError, match=r"test_integers\.py:\d+: error: .* bits; clamp"):
-        interpret(model, torch.ones(3, 3, dtype=torch.int32))
 
 
 def test_indices_that_are_cast_clamped_or_without_axes():

@@ -131,6 +131,9 @@ def complete_mlir(code):
     for entry in entries:
         operands = re.findall(r"%\w+\b(?! =)", entry)
         types |= zip(operands, re.findall(r"!qtensor.tensor<.*?>", entry), strict=False)
+    # A dynamic size must be that of an argument.
+    for index, size in enumerate(re.findall(r"\?\w+\(\d+\)", code)):
+        types[f"%size{index}"] = f"!qtensor.tensor<[{size}], f32>"
     arguments = ", ".join(f"{name}: {type}" for name, type in types.items() if name not in results)
     return f"func.func @example({arguments}) {{\n{code}return\n}}"
 

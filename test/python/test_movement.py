@@ -167,9 +167,10 @@ def test_index_that_might_not_fit_is_checked(rows, dtype):
     def model(ids):
         return F.embedding(ids.long(), table)
 
-    assert_equal(interpret(model, ids[:2]), model(ids[:2]))
+    fast = qt.compile(model, (ids[:2],), target="reference")
+    assert_equal(fast(ids[:2]), model(ids[:2]))
     with pytest.raises(ValueError, match="out of range"):
-        interpret(model, ids)
+        fast(ids[1:])
 
 
 def test_antialiasing_is_refused():

@@ -203,14 +203,14 @@ def test_float64_is_refused_where_it_decides_the_dtype(route):
         reference(capture(scales, route, x), x)
 
 
-def test_a_recorded_type_that_the_converter_does_not_give_is_an_error():
+def test_a_recorded_type_that_a_rewrite_has_outdated_is_passed_over():
     x = torch.ones(2, 3)
-    for recorded, message in [(x.double(), "gives float64"), (x.t(), r"gives the shape \[3, 2\]")]:
-        program = torch.export.export(Function(lambda x: x.sin()), (x,))
-        (sine,) = program.graph.find_nodes(op="call_function", target=torch.ops.aten.sin.default)
-        sine.meta["val"] = recorded
-        with pytest.raises(qt.CompileError, match=rf"semantics\.py:\d+: error: .* {message}"):
-            reference(program, x)
+    for recorded in (x.double(), x.t()):
+        program = torch.export.export(Function(lambda x: -x * 2), (x,))
+        for node in program.graph.nodes:
+            if node.op == "call_function":
+                node.meta["val"] = recorded
+        assert_equal(interpret(program, x), -x * 2)
 
 
 def subtracts_masks(x):

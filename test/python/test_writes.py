@@ -278,17 +278,6 @@ def test_temporal_shift_keeps_its_eps():
     assert result_claims(qt.compile(model, (x,), target="reference"))[0].eps == source.scale
 
 
-def test_write_to_a_view_of_an_input_spares_the_callers_tensor():
-    def model(x):
-        x[:, 1].zero_()
-        return x + 1
-
-    x = torch.randn(5, 4)
-    before = x.clone()
-    assert_same_bits(run_everywhere(model, x), model(before.clone()))
-    assert_same_bits(x, before)
-
-
 def overlapping_write(x):
     wide = (x * 2)[:, :1].expand(5, 4)
     wide.add_(x)

@@ -29,11 +29,6 @@ public:
 
   /// Returns the node's result, or `Poison` after reporting why there is none.
   Argument convert(const Node &node);
-  /// Reports a tensor that the op `name` gave, unless it has the dtype and the
-  /// shape that PyTorch gives it. A run-time size agrees with any other.
-  LogicalResult verifyResult(StringRef name, const Argument &result,
-                             Dtype dtype, ArrayRef<int64_t> shape,
-                             Location loc);
 
   /// Returns the tensor of quantized dtype that holds `codes`.
   Argument addQuantizedConstant(Location loc, const NDArray &codes,
@@ -113,6 +108,11 @@ bool isLabelledView(StringRef name);
 
 /// Writes a Markdown table of the ops that have converters.
 void printSupportedOps(raw_ostream &os);
+
+/// Says how a tensor that the op `name` gave differs from the dtype and the
+/// shape that PyTorch gives it. A run-time size agrees with any other.
+std::optional<std::string> findMismatch(StringRef name, const Argument &result,
+                                        Dtype dtype, ArrayRef<int64_t> shape);
 
 } // namespace mlir::qtensor::aten
 

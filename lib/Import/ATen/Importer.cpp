@@ -317,26 +317,29 @@ Argument Importer::convert(const Node &node) {
   return Poison();
 }
 
-LogicalResult Importer::verifyResult(StringRef name, const Argument &result,
-                                     Dtype dtype, ArrayRef<int64_t> shape,
-                                     Location loc) {
+std::optional<std::string> aten::findMismatch(StringRef name,
+                                              const Argument &result,
+                                              Dtype dtype,
+                                              ArrayRef<int64_t> shape) {
   const auto *tensor = result.getIf<TensorRef>();
   if (!tensor)
-    return success();
+    return std::nullopt;
   if ((*tensor)->dtype != dtype)
-    return emitError(loc) << "'" << name << "' gives " << getName(dtype)
-                          << " in PyTorch, but qtensor can only compute it in "
-                          << getName((*tensor)->dtype);
-  QTensorType type = getTensorType((*tensor)->value);
-  if (succeeded(verifyCompatibleShape(type.getShape(), shape)))
-    return success();
-  auto describe = [](int64_t size) {
-    return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
+    return llvm::formatv(
+        "'{0}' gives {1} in PyTorch, but qtensor can only compute it in {2}",
+        name, getName(dtype), getName((*tensor)->dtype));
+  Ints own = getTensorType((*tensor)->value).getShape();
+  if (succeeded(verifyCompatibleShape(own, shape)))
+    return std::nullopt;
+  auto describe = [](ArrayRef<int64_t> sizes) {
+    auto toText = [](int64_t size) {
+      return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
+    };
+    return llvm::join(llvm::map_range(sizes, toText), ", ");
   };
-  return emitError(loc) << "'" << name << "' gives the shape ["
-                        << llvm::join(llvm::map_range(shape, describe), ", ")
-                        << "] in PyTorch, but qtensor can only give "
-                        << type.getAxes();
+  return llvm::formatv(
+      "'{0}' gives the shape [{1}] in PyTorch, but qtensor can only give [{2}]",
+      name, describe(shape), describe(own));
 }
 
 Argument Importer::addQuantizedConstant(Location loc, const NDArray &codes,

@@ -168,9 +168,10 @@ static LogicalResult compare(Importer &importer, const Node &call,
   SmallVector<int64_t> shape(tensor.sizes().begin(), tensor.sizes().end());
   if (!comparesSizes)
     llvm::fill(shape, ShapedType::kDynamic);
-  return importer.verifyResult(call.name, result,
-                               static_cast<Dtype>(tensor.scalar_type()), shape,
-                               call.loc);
+  if (auto mismatch = findMismatch(
+          call.name, result, static_cast<Dtype>(tensor.scalar_type()), shape))
+    return importer.emitError(call.loc) << *mismatch;
+  return success();
 }
 
 Argument Rehearsal::convertAndVerify(jit::Node *node, ArrayRef<IValue> inputs,

@@ -14,6 +14,7 @@ from torch.overrides import BaseTorchFunctionMode
 
 from .._compiler import CHANGES_STATE
 from .._errors import CompileError
+from .._labels.gradients import gradients_unwanted
 from .memory import MemoryWatch, as_bytes, memory_of, tensors_in
 from .places import Place, describe_error, find_user_frame, place_of
 from .snapshots import Holder, Snapshot, is_equal
@@ -115,10 +116,11 @@ class EagerModel:
         inputs = [x.clone() for x in inputs]
         self._watches.append(kind(inputs, self._watches[-1] if self._watches else None))
         # Under a function mode, as under the tracer, PyTorch's attention takes no fused path.
-        with self._watches[-1], BaseTorchFunctionMode():
+        with self._watches[-1], BaseTorchFunctionMode(), gradients_unwanted():
             results = self._call(inputs)
         # A later call may write to the same memory.
-        return [result.clone() for result in results]
+        with torch._C.DisableTorchFunctionSubclass():
+            return [result.clone() for result in results]
 
     def _refuse_state(self) -> None:
         settled = Snapshot(self._model)

@@ -104,11 +104,13 @@ def _trace(live: LiveModel, eager: EagerModel) -> Captured:
     return captured
 
 
-def _export(live: LiveModel, eager: EagerModel, suspects: Sequence[Sizes] = ()) -> Captured:
+def _export(live: LiveModel, eager: EagerModel | None, suspects: Sequence[Sizes] = ()) -> Captured:
     with _failing_as("PyTorch cannot export the model"):
         exported = live.export()
     program = Program.of(exported.program)
     program.check(live.signature, suspects)
+    if eager is None:
+        return Captured(program, exported.result_tree)
 
     def run(inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         return as_list(program.run(live.signature, inputs))
@@ -148,15 +150,26 @@ def _trace_or_export(live: LiveModel, eager: EagerModel) -> Captured:
         raise
 
 
+def _run_eagerly(live: LiveModel) -> EagerModel | None:
+    """Returns None for a model that runs only when it is exported."""
+    try:
+        with _failing_as("PyTorch cannot run the model"):
+            return live.run_eagerly()
+    except CannotRun as error:
+        # Eagerly, `torch.cond` goes through Dynamo, which takes no QTensor.
+        if type(error.__cause__).__name__ == "UncapturedHigherOrderOpError":
+            return None
+        raise
+
+
 def capture_live(
     model: Any, examples: Examples, signature: Signature, stands_in: bool = True
 ) -> Captured:
     """With `stands_in`, the model may be given tensors where it asks for numbers."""
     live = LiveModel(model, examples, signature, stands_in)
     try:
-        with _failing_as("PyTorch cannot run the model"):
-            eager = live.run_eagerly()
-        if signature.dynamic and hides_sizes(model):
+        eager = _run_eagerly(live)
+        if eager is None or (signature.dynamic and hides_sizes(model)):
             return _export(live, eager)
         return _trace_or_export(live, eager)
     finally:

@@ -16,6 +16,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from .places import Place, find_user_frame, place_of
 
 _aten = torch.ops.aten
+_FUSED_QUANTIZERS = (
+    _aten.fused_moving_avg_obs_fake_quant.default,
+    _aten._fused_moving_avg_obs_fq_helper.default,
+)
 
 
 def tensors_in(value: object) -> Iterator[torch.Tensor]:
@@ -119,6 +123,9 @@ class MemoryWatch(TorchDispatchMode):
         with torch._C.DisableTorchFunction():
             operands = {x.untyped_storage() for x in tensors_in((args, [*kwargs.values()]))}
             targets = [args[i] if i < len(args) else kwargs.get(key) for i, key in effects.written]
+            # With its observer off, this only works out its own scale again.
+            if op in _FUSED_QUANTIZERS and not args[1].any():
+                targets = []
             for memory in (x.untyped_storage() for x in tensors_in(targets)):
                 if memory not in self._made and memory not in self.writes:
                     self.writes[memory] = Write(place_of(find_user_frame()), memory.clone())

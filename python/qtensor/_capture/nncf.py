@@ -23,6 +23,7 @@ def prepare_nncf_quantizers(model: torch.nn.Module) -> AbstractContextManager[An
     layers = sys.modules.get("nncf.torch.quantization.layers")
     quantizers = [m for m in model.modules() if layers and isinstance(m, layers.BaseQuantizer)]
     for quantizer in quantizers:
-        _ignore_tracer(quantizer)
+        if "run_export_quantization" not in vars(quantizer):
+            _ignore_tracer(quantizer)
     # Without a C++ compiler NNCF's kernels use torch.compile, which the tracer refuses.
     return torch.compiler.set_stance("force_eager") if quantizers else nullcontext()

@@ -92,9 +92,10 @@ def find_needed(graph: fx.Graph) -> list[fx.Node]:
     return [node for node in graph.nodes if node in needed and node.op != "placeholder"]
 
 
-def _example_of(recorded: Any) -> Any:
+def example_of(recorded: Any) -> Any:
+    """Returns a recorded value at the sizes of the export's example. A tensor has no data."""
     if isinstance(recorded, torch.Tensor):
-        shape = [_example_of(size) for size in recorded.shape]
+        shape = [example_of(size) for size in recorded.shape]
         return torch.empty(shape, dtype=recorded.dtype, device="meta")
     return recorded.node.hint if isinstance(recorded, torch.SymInt) else recorded
 
@@ -141,7 +142,7 @@ class Program:
 
     def complete(self, examples: Examples) -> Examples:
         """Supplies the recorded examples for the arguments or the keywords, if none are given."""
-        recorded = [_example_of(node.meta["val"]) for node in self._placeholders]
+        recorded = [example_of(node.meta["val"]) for node in self._placeholders]
         arguments, keywords = pytree.tree_unflatten(recorded, self._in_spec)
         if examples.arguments or not examples.keywords.keys().isdisjoint(self._parameters):
             arguments = examples.arguments

@@ -24,7 +24,7 @@ from .copying import find_user_hooks
 from .fake_quantizers import is_stock_fake_quantizer, refresh_fused_quantizer, run_fake_quantizer
 from .places import Place, find_places
 from .programs import Program, find_needed
-from .recorded_types import verify_result
+from .recorded_types import RecordedTypes
 from .size_functions import convert_size_function
 
 _FUSED_QUANTIZER = "aten::fused_moving_avg_obs_fake_quant"
@@ -53,6 +53,7 @@ class _Reader:
     def __init__(self, importer: _compiler.Importer) -> None:
         self._importer = importer
         self._constants = Constants(importer)
+        self._types = RecordedTypes()
         self._place = Place()
         self._reported: dict[str, _compiler.Symbolic] = {}
 
@@ -81,7 +82,8 @@ class _Reader:
                 values[node] = self._run_node(module, node, args, kwargs)
             except Exception as error:
                 values[node] = self.fail(f"PyTorch cannot run '{node.target}': {error}")
-            verify_result(self._importer, node, values[node], self._place)
+            if mismatch := self._types.find_mismatch(node, values):
+                values[node] = self.fail(mismatch)
             # Otherwise there would be copies of all the weights at once.
             for source in node.all_input_nodes:
                 if last_users[source] is node:

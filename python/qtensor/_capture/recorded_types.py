@@ -5,43 +5,53 @@ from typing import Any
 import torch
 from torch import fx
 from torch._ops import OpOverload
+from torch.utils import _pytree as pytree
 
-from .._compiler import Importer, Symbolic
+from .._compiler import Symbolic, find_mismatch
 from .constants import scalar_type
-from .places import Place
+from .programs import example_of
 
 
-def _works_on_wide_steps(node: fx.Node, name: str) -> bool:
-    """Whether `node` is part of choosing a step, which the importer does in float32."""
-    return "choose_qparams" in name or any(
-        getattr(source.meta.get("val"), "dtype", None) == torch.float64
-        and getattr(node.meta["val"], "dtype", None) == torch.float64
-        and _comes_from_qparams(source)
-        for source in node.all_input_nodes
-    )
+def _describe(tensors: Any) -> list[Any]:
+    return [(x.dtype, x.shape) for x in pytree.tree_leaves(tensors) if torch.is_tensor(x)]
 
 
-def _comes_from_qparams(node: fx.Node) -> bool:
-    seen, pending = {node}, [node]
-    while pending:
-        source = pending.pop()
-        if "choose_qparams" in str(source.target):
-            return True
-        pending += [earlier for earlier in source.all_input_nodes if earlier not in seen]
-        seen.update(source.all_input_nodes)
-    return False
+class RecordedTypes:
+    """A pass that rewrites a graph, as PT2E's do, may leave the types of its own examples there."""
 
+    def __init__(self) -> None:
+        # The nodes whose results are not of their recorded types, through no fault of a converter.
+        self._excused: set[fx.Node] = set()
 
-def verify_result(importer: Importer, node: fx.Node, result: Any, place: Place) -> None:
-    """Reports each tensor in `result` that is not of the type recorded for `node`."""
-    # A pass that adds nodes, as PT2E's do, need not record their types.
-    if not isinstance(node.target, OpOverload) or "val" not in node.meta:
-        return
-    name, recorded = node.target._schema.name, node.meta["val"]
-    if _works_on_wide_steps(node, name):
-        return
-    are_lists = isinstance(result, list | tuple) and isinstance(recorded, list | tuple)
-    for tensor, like in zip(result, recorded, strict=False) if are_lists else [(result, recorded)]:
-        if isinstance(tensor, Symbolic) and isinstance(like, torch.Tensor):
-            shape = [size if isinstance(size, int) else None for size in like.shape]
-            importer.verify_result(name, tensor, scalar_type(like.dtype), shape, place)
+    def find_mismatch(self, node: fx.Node, values: dict[fx.Node, Any]) -> str | None:
+        """`values` has what the reader has made of `node` and of its operands."""
+        result, recorded = values[node], node.meta.get("val")
+        name = node.target._schema.name if isinstance(node.target, OpOverload) else ""
+        are_lists = isinstance(result, list | tuple) and isinstance(recorded, list | tuple)
+        for tensor, like in (
+            zip(result, recorded, strict=False) if are_lists else [(result, recorded)]
+        ):
+            if isinstance(tensor, Symbolic) and isinstance(like, torch.Tensor):
+                shape = [size if isinstance(size, int) else None for size in like.shape]
+                if mismatch := find_mismatch(name, tensor, scalar_type(like.dtype), shape):
+                    # The importer chooses a step in float32, where PyTorch may give a float64.
+                    if name and "choose_qparams" not in name and self._is_current(node, values):
+                        return mismatch
+                    self._excused.add(node)
+        return None
+
+    def _is_current(self, node: Any, values: dict[fx.Node, Any]) -> bool:
+        """Whether the op gives the recorded types for the operands that it has now."""
+
+        def stand_in(source: fx.Node) -> Any:
+            value = values[source]
+            return example_of(source.meta["val"] if isinstance(value, Symbolic) else value)
+
+        if not self._excused.isdisjoint(node.all_input_nodes):
+            return False
+        try:
+            args, kwargs = fx.map_arg((node.args, node.kwargs), stand_in)
+            given = node.target(*args, **kwargs)
+        except Exception:
+            return False
+        return _describe(given) == _describe(pytree.tree_map(example_of, node.meta["val"]))

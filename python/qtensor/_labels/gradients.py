@@ -6,6 +6,8 @@ when `apply` asks whether it is a tensor, and, for one inside a list, when `forw
 
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
@@ -18,6 +20,17 @@ from .capture import is_capturing
 # Forward-mode gradients are off inside `forward`, and in inference mode.
 is_outside_forward = torch._C._is_fwd_grad_enabled
 _APPLY = vars(torch.autograd.Function)["apply"].__func__.__code__
+_are_unwanted = ContextVar("are_unwanted", default=False)
+
+
+@contextmanager
+def gradients_unwanted() -> Iterator[None]:
+    """Turns the checks off. Within `forward`, they cannot tell that its caller wants no gradient."""
+    token = _are_unwanted.set(True)
+    try:
+        yield
+    finally:
+        _are_unwanted.reset(token)
 
 
 class Labelled:
@@ -54,7 +67,7 @@ def check_custom_functions() -> None:
 
 
 def _check_call(frame: FrameType, *results: Labelled) -> None:
-    if is_capturing():
+    if is_capturing() or _are_unwanted.get():
         return
     call = frame.f_locals
     values = pytree.tree_leaves(

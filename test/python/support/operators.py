@@ -28,6 +28,8 @@ _UNCHECKABLE = re.compile(
 )
 # Which of several equal elements an index points to is left open.
 _OPEN_TIES = {"sort", "argsort", "topk", "kthvalue", "median", "nanmedian", "mode"}
+# So is how far an infinity or NaN spreads through a padded or masked sum, or a norm.
+_OPEN_SPREAD = re.compile(r"conv|attention|(batch|group|instance|layer)_norm")
 _MAX_SAMPLES = 300
 _MAX_ELEMENTS = 1 << 16
 
@@ -101,6 +103,11 @@ def draw_calls(op, dtype, count, rng):
 
 def _shuffle(x):
     return x.flatten()[torch.randperm(x.numel())].view(x.shape)
+
+
+def _add_finite_extremes(x):
+    extreme = _add_extremes(x)
+    return extreme.where(extreme.isfinite(), x)
 
 
 def _add_extremes(x):
@@ -221,7 +228,12 @@ class Tally:
             if compiled is None:
                 return
             native = _compile(call, call.inputs, route, "cpu") if on_cpu else None
-            for change in (torch.clone, _shuffle, _add_extremes):
+            is_loose = _OPEN_SPREAD.search(call.op.name)
+            for change in (
+                torch.clone,
+                _shuffle,
+                _add_finite_extremes if is_loose else _add_extremes,
+            ):
                 tensors = list(map(change, call.inputs))
                 results = _run(compiled, tensors)
                 if on_cpu:
