@@ -6,7 +6,6 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-import qtensor as qt
 from support.families import assert_equal, assert_near, check_each, together
 from support.grids import Grid
 from support.ir import count_tables, float_between_integers, result_claims

@@ -162,7 +162,9 @@ static Quantized matmul(Emitter &e, const Quantized &lhs, const Quantized &rhs,
 }
 
 /// PyTorch's does nothing, in either mode.
-static Argument dropout(Emitter &, const Argument &input) { return input; }
+static Argument quantizedDropout(Emitter &, const Argument &input) {
+  return input;
+}
 
 template <bool HasRelu>
 static Quantized quantizedBatchNorm(Emitter &e, const Quantized &input,
@@ -177,15 +179,17 @@ static Quantized quantizedBatchNorm(Emitter &e, const Quantized &input,
 }
 
 template <bool HasRelu>
-static Quantized add(Emitter &e, const Quantized &lhs, const Quantized &rhs,
-                     double scale, int64_t zeroPoint) {
+static Quantized quantizedAdd(Emitter &e, const Quantized &lhs,
+                              const Quantized &rhs, double scale,
+                              int64_t zeroPoint) {
   return endLayer<HasRelu>(e, e.add(lhs.value, rhs.value), lhs, scale,
                            zeroPoint);
 }
 
 template <bool HasRelu>
-static Quantized mul(Emitter &e, const Quantized &lhs, const Quantized &rhs,
-                     double scale, int64_t zeroPoint) {
+static Quantized quantizedMul(Emitter &e, const Quantized &lhs,
+                              const Quantized &rhs, double scale,
+                              int64_t zeroPoint) {
   return endLayer<HasRelu>(e, e.mul(lhs.value, rhs.value), lhs, scale,
                            zeroPoint);
 }
@@ -256,9 +260,9 @@ static void addLayers(ConverterTable &table) {
   table.add({name("batch_norm"), name("batch_norm1d"), name("batch_norm2d"),
              name("batch_norm3d")},
             quantizedBatchNorm<HasRelu>);
-  table.add({name("add")}, add<HasRelu>);
+  table.add({name("add")}, quantizedAdd<HasRelu>);
   table.add({name("add"), name("add_scalar")}, addScalar<HasRelu>);
-  table.add({name("mul")}, mul<HasRelu>);
+  table.add({name("mul")}, quantizedMul<HasRelu>);
   table.add({name("mul"), name("mul_scalar")}, mulScalar<HasRelu>);
   table.add({name("cat")}, cat<HasRelu>);
 }
@@ -305,7 +309,7 @@ void aten::addConvertedLayerConverters(ConverterTable &table) {
   addConvertedForm(table, "layer_norm", 5);
   addConvertedForm(table, "group_norm", 5);
   table.add({"quantized::matmul"}, matmul);
-  table.add({"quantized::dropout"}, dropout);
+  table.add({"quantized::dropout"}, quantizedDropout);
   addLayers<false>(table);
   addLayers<true>(table);
 }

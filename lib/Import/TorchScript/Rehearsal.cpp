@@ -147,9 +147,9 @@ Stack StandIns::run(jit::Node *node, int64_t fill) {
 }
 
 /// Compares the leaves of `result` with those of PyTorch's `expected`.
-static LogicalResult compare(Importer &importer, const Node &call,
-                             const Argument &result, const IValue &expected,
-                             bool comparesSizes) {
+static LogicalResult compareLeaves(Importer &importer, const Node &call,
+                                   const Argument &result,
+                                   const IValue &expected, bool comparesSizes) {
   if (const auto *sequence = result.getIf<Sequence>()) {
     std::vector<IValue> elements = getElements(expected);
     if (comparesSizes && elements.size() != sequence->elements.size())
@@ -158,7 +158,7 @@ static LogicalResult compare(Importer &importer, const Node &call,
              << " results in PyTorch, but qtensor can only give "
              << sequence->elements.size();
     for (auto [ours, theirs] : llvm::zip(sequence->elements, elements))
-      if (failed(compare(importer, call, ours, theirs, comparesSizes)))
+      if (failed(compareLeaves(importer, call, ours, theirs, comparesSizes)))
         return failure();
     return success();
   }
@@ -205,7 +205,8 @@ Argument Rehearsal::convertAndVerify(jit::Node *node, ArrayRef<IValue> inputs,
     IValue all = expected.size() == 1
                      ? expected.front()
                      : c10::ivalue::Tuple::create(std::move(expected));
-    if (failed(compare(importer, call, result, all, !standIns.hasGuesses)))
+    if (failed(
+            compareLeaves(importer, call, result, all, !standIns.hasGuesses)))
       return Poison();
     verified.insert(standIns.key.str());
     return result;

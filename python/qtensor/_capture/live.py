@@ -70,7 +70,7 @@ def _trace_example(live: LiveModel) -> Trace:
     return trace()
 
 
-def _find_looked_up_sizes(live: LiveModel, traced: Trace) -> list[Sizes]:
+def _find_looked_up_sizes(live: LiveModel, traced: Trace) -> Sequence[Sizes]:
     """Returns the sizes that may be keys of a table in which the model looks for a size."""
     if not (lookups := traced.watch.numbers.size_lookups):
         return []

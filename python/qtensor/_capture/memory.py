@@ -76,7 +76,8 @@ class MemoryWatch(TorchDispatchMode):
         """What depends on the inputs of an `earlier` run counts as data in this one too."""
         super().__init__()
         self._made = WeakSet(map(memory_of, inputs))
-        self._data = WeakSet([*self._made, *(earlier._data if earlier else ())])
+        self._data: WeakSet[torch.UntypedStorage] = WeakSet(earlier._data if earlier else ())
+        self._data |= self._made
         self._literals: WeakSet[torch.UntypedStorage] = WeakSet()
         self.writes: WeakKeyDictionary[torch.UntypedStorage, Write] = WeakKeyDictionary()
         # The types of what ops on data have given, such as `float` for an `item()`.

@@ -13,6 +13,7 @@ import torch
 
 # Reference and PT2E models name the ops that this defines.
 import torch.ao.quantization.fx._decomposed
+from torch.jit._trace import TracerWarning
 
 # These define the marker ops, which a saved program may name.
 from .. import _dims, _stacking, named  # noqa: F401
@@ -49,7 +50,7 @@ class Capture:
             # PyTorch deprecates TorchScript, which is our choice and not the caller's.
             warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+. is deprecated")
             # What the tracer warns of is checked at run time, or refused.
-            warnings.filterwarnings("ignore", category=torch.jit.TracerWarning)
+            warnings.filterwarnings("ignore", category=TracerWarning)
             try:
                 return self._import_any(self._open(model), inputs, keywords)
             except LabelError as error:

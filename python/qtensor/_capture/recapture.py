@@ -244,7 +244,8 @@ class _Search:
         for path in _paths(base.sizes, bounds):
             try:
                 numbers = _predict(escape.formula, base.sizes, slopes, path)
-                values = numbers.to(type(escape.value)).tolist()
+                kind: Any = type(escape.value)
+                values = numbers.to(kind).tolist()
                 fresh = {value for value in set(values) if (key, value) not in self._seen}
                 indices = [index for index, value in enumerate(values) if value in fresh]
             except (RuntimeError, TypeError, ValueError):

@@ -12,6 +12,10 @@ from .constants import scalar_type
 from .programs import example_of
 
 
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def _describe(tensors: Any) -> list[Any]:
     return [(x.dtype, x.shape) for x in pytree.tree_leaves(tensors) if torch.is_tensor(x)]
 
@@ -27,10 +31,7 @@ class RecordedTypes:
         """`values` has what the reader has made of `node` and of its operands."""
         result, recorded = values[node], node.meta.get("val")
         name = node.target._schema.name if isinstance(node.target, OpOverload) else ""
-        are_lists = isinstance(result, list | tuple) and isinstance(recorded, list | tuple)
-        for tensor, like in (
-            zip(result, recorded, strict=False) if are_lists else [(result, recorded)]
-        ):
+        for tensor, like in zip(_as_list(result), _as_list(recorded), strict=False):
             if isinstance(tensor, Symbolic) and isinstance(like, torch.Tensor):
                 shape = [size if isinstance(size, int) else None for size in like.shape]
                 if mismatch := find_mismatch(name, tensor, scalar_type(like.dtype), shape):

@@ -102,9 +102,10 @@ def _find_used_members(kind: type) -> frozenset[str]:
                 member = member.fget if isinstance(member, property) else member
                 while member is not None and not _is_library(base.__module__):
                     pending += _names_in(member.__code__) if type(member) is FunctionType else ()
-                    is_bound = isinstance(member, staticmethod | classmethod)
-                    wrapped = getattr(member, "__dict__", {}).get("__wrapped__")
-                    member = member.__func__ if is_bound else wrapped
+                    if isinstance(member, staticmethod | classmethod):
+                        member = member.__func__
+                    else:
+                        member = getattr(member, "__dict__", {}).get("__wrapped__")
     return frozenset(names)
 
 

@@ -9,6 +9,7 @@ from contextlib import ExitStack, redirect_stderr
 from typing import Any, NamedTuple
 
 import torch
+from torch.jit._fuser import optimized_execution
 from torch.utils import _pytree as pytree
 
 from .._dims import DimTensor
@@ -86,7 +87,7 @@ class Trace(NamedTuple):
         )
 
     def run(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        with autograd_functions_inlined(self.graph), torch.jit.optimized_execution(False):
+        with autograd_functions_inlined(self.graph), optimized_execution(False):
             try:
                 return as_list(self.graph(*inputs))
             except RuntimeError as error:

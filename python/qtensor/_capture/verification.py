@@ -189,9 +189,9 @@ def verify(
             if fault := _compare_once(eager, run, iter([far]))[1]:
                 causes = "it may act otherwise when it is captured"
                 raise refuse(f"on {factor} times the example", fault, causes)
-    for sizes in suspects:
-        if fault := _compare_once(eager, run, _vary(live, sizes, may_loop))[1]:
-            described = ", ".join(f"{axis} = {size}" for axis, size in sizes.items())
+    for suspect in suspects:
+        if fault := _compare_once(eager, run, _vary(live, suspect, may_loop))[1]:
+            described = ", ".join(f"{axis} = {size}" for axis, size in suspect.items())
             raise refuse(f"for {described}", fault, "it looks a size up in a set or a dict")
     # The example may leave state as it was, which the other values have not.
     if fault := _find_difference(eager, eager.example, actual, eager.run(eager.example)):

@@ -25,7 +25,7 @@ _are_unwanted = ContextVar("are_unwanted", default=False)
 
 @contextmanager
 def gradients_unwanted() -> Iterator[None]:
-    """Turns the checks off. Within `forward`, they cannot tell that its caller wants no gradient."""
+    """Turns the checks off. Within `forward`, they cannot see its caller's grad mode."""
     token = _are_unwanted.set(True)
     try:
         yield

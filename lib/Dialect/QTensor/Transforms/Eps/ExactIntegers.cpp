@@ -27,7 +27,7 @@ static double getLargest(Value value) {
          static_cast<double>(grid.range.getMagnitude());
 }
 
-static bool hasUnitSteps(Value value) {
+static bool hasEpsOfOne(Value value) {
   return getGrid(value) && getGrid(value).eps.getPerTensorStep() == 1;
 }
 
@@ -87,7 +87,7 @@ static Value isBeyond(GridBuilder &b, Value value, double magnitude) {
 /// Makes `use` read the same integers with eps 1.
 void ExactIntegers::giveUnitSteps(OpOperand &use) {
   Value value = use.get();
-  if (hasUnitSteps(value))
+  if (hasEpsOfOne(value))
     return;
   GridBuilder b(use.getOwner());
   if (std::optional<NDArray> known = getUnbroadcastElements(value);
@@ -214,7 +214,7 @@ static bool hasExactGrid(Operation *op) {
   if (!getGrid(result) || getLargest(result) >= kHugeInteger)
     return false;
   Operation *user = getOnlyUser(op);
-  return hasUnitSteps(result) ||
+  return hasEpsOfOne(result) ||
          (isa<MulOp>(op) && isa_and_present<AddOp, MulOp>(user) &&
           user->hasAttr(kExactAttrName));
 }
@@ -289,7 +289,7 @@ void ExactIntegers::narrowDividend(DivOp op) {
 /// Returns what replaces `op`, or null if it is exact as it is.
 Value ExactIntegers::roundQuotient(RoundOp op, DivOp quotient) {
   Value dividend = quotient.getLhs();
-  if (isExactAsProduct(quotient) || !hasUnitSteps(dividend))
+  if (isExactAsProduct(quotient) || !hasEpsOfOne(dividend))
     return {};
   GridBuilder b(op);
   std::optional<double> divisor = getOneDivisor(quotient);
@@ -438,7 +438,7 @@ void ExactIntegers::enterLoop(WhileOp loop) {
        llvm::enumerate(loop.getInitialMutable(), loop.getBody()->getArguments(),
                        loop.getResults())) {
     std::optional<Interval> range = getCarriedRange(loop, index);
-    if (range && !hasUnitSteps(argument)) {
+    if (range && !hasEpsOfOne(argument)) {
       int64_t most = mayBeHuge.contains(first.get()) ? kHugeInteger : kMaxTerm;
       narrow(first, most);
       Interval held =
@@ -456,7 +456,7 @@ void ExactIntegers::enterLoop(WhileOp loop) {
 void ExactIntegers::leaveLoop(WhileOp loop) {
   for (auto [index, next, argument] : llvm::enumerate(
            loop.getYield().getNextMutable(), loop.getBody()->getArguments())) {
-    if (!loop->hasAttr(kCarriedRangesAttrName) || !hasUnitSteps(argument))
+    if (!loop->hasAttr(kCarriedRangesAttrName) || !hasEpsOfOne(argument))
       continue;
     Interval held = getGrid(argument).range;
     if (getCarriedRange(loop, index))
