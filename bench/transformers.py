@@ -40,8 +40,6 @@ _MATMULS = (
     ((12, 197, 64), 197, False),
 )
 _MATMUL_ERROR_LIMIT = 1e-5
-# An average over a dynamic size may round a tie the other way, and so move a few logits by a step.
-_TIES_LIMIT = 0.01
 _USUAL_RECIPES = ("static7", "tensor7")
 _DYNAMIC_CAPTION = "ms when compiled for the size, and times that. It should be at most 1.15"
 
@@ -58,9 +56,8 @@ class Bench(parts.Timer):
     def compile(self, model: Any, inputs: Any, **options: Any) -> qt.CompiledModel:
         return qt.compile(model, inputs, threads=self.threads, **options)
 
-    def compare(self, what: str, fixed: Call, dynamic: Call, limit: float = 0) -> list[str]:
-        """`limit` is the relative L2 error that the dynamic model may have."""
-        if not (dynamic() - fixed()).norm() <= limit * fixed().norm():
+    def compare(self, what: str, fixed: Call, dynamic: Call) -> list[str]:
+        if not dynamic().equal(fixed()):
             self.misses.append(f"{what}: the dynamic model gives other results")
         return ms_and_ratios(self.time([fixed, dynamic]))
 
@@ -94,7 +91,7 @@ def _images(bench: Bench) -> Table:
         x = torch.randn(batch, 3, *sides)
         fixed, open_ = partial(bench.compile(model, (x,), strict=True), x), partial(dynamic, x)
         shape = _by((batch, *sides))
-        table.add_row(shape, *bench.compare(f"ResNet-18, {shape}", fixed, open_, _TIES_LIMIT))
+        table.add_row(shape, *bench.compare(f"ResNet-18, {shape}", fixed, open_))
     return table
 
 

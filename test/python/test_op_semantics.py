@@ -249,6 +249,14 @@ def test_a_saved_script_that_was_never_run_is_refused_on_its_line(model, tmp_pat
         reference(tmp_path / "model.pt", torch.ones(6))
 
 
+def test_a_pool_points_to_the_last_nan_of_its_window():
+    def model(x):
+        return F.max_pool1d(x, 3, 2, 1, return_indices=True)[1]
+
+    x = torch.tensor([[math.nan, math.nan, 5, math.nan, 2, 2, 1]])
+    assert_equal(interpret(model, x), model(x))
+
+
 def test_masked_scatter_needs_enough_elements():
     x, source = torch.zeros(3), torch.tensor([7.0, 8.0])
     mask = torch.tensor([True, False, True])

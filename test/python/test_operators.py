@@ -8,6 +8,9 @@ from support.operators import DTYPES, ROUTES, Tally, draw_calls, load_operators
 
 SHARDS = 16
 
+# PyTorch warns of many of its own samples.
+pytestmark = pytest.mark.filterwarnings("ignore")
+
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:

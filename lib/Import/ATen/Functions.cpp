@@ -99,14 +99,15 @@ static Real powerOfTensors(Real base, Real exponent) {
   return base.pow(exponent);
 }
 
-static Real timesPowerOfTwo(Emitter &e, Value input, Typed exponent) {
+static Real timesPowerOfTwo(Emitter &e, Typed factor, Typed exponent) {
+  Value input = factor.value;
   constexpr double kLeast = FLT_MIN_EXP - FLT_MANT_DIG, kMost = FLT_MAX_EXP - 1;
   std::optional<NDArray> known = getConstantElements(exponent.value);
   if (known && known->getMagnitude() <= kMost)
     return {&e, e.mul(input, e.constant(known->map(
                                  [](double n) { return std::exp2(n); })))};
   Real x{&e, e.dropEps(input)}, n{&e, e.dropEps(exponent.value)};
-  if (!getRange(exponent.dtype))
+  if (!getRange(exponent.dtype) || getRange(factor.dtype))
     return x * exp2(n);
   // The power may lie beyond f32 where the product does not. Of these three
   // factors, only the last can round a result that is not zero.

@@ -71,8 +71,14 @@ static Argument withIndices(Emitter &e, Value maxima, Value input,
   shape.push_back(length);
   SmallVector<Size> rows = getTensorType(maxima).getSizes();
   rows.push_back(length);
-  Value places = emitArgmax(
-      e, e.reshape(e.transpose(e.reshape(input, split), order), rows), last);
+  Real x{&e, e.reshape(e.transpose(e.reshape(input, split), order), rows)};
+  // Unlike `argmax`, a pool takes the last of several NaNs.
+  std::optional<Reduction> window = Reduction::over(e, x.value, Ints{last});
+  if (!window)
+    return Poison();
+  Value places = x.with(emitArgmax(e, x.value, last))
+                     .max(window->max(x.isNaN() * window->getPositions(x)))
+                     .value;
   Value indices =
       e.gather(e.dequantize(e.indices(positions.reshape(shape))), places, last);
   return packTuple(
