@@ -113,6 +113,15 @@ def test_views_share_writes_as_in_numpy(backend, name):
     assert list(history(qa, wrap(backend, X))) == list(history(np, X.copy()))
 
 
+def test_a_reversed_view_sees_a_write_by_another_library():
+    tensor = qa.Tensor(torch.arange(3.0))
+    view = tensor[::-1]
+    tensor.data.numpy()[2] = 9
+    assert view.tolist() == [9, 1, 0]
+    view.data = np.ones(2)
+    assert (view.backend, view.tolist(), tensor.tolist()) == ("numpy", [1, 1], [0, 1, 9])
+
+
 @each_backend
 def test_functions_take_plain_arrays(backend, tmp_path):
     data, whole = native(backend, X), native(backend, X.astype("int8"))

@@ -178,6 +178,13 @@ def test_an_eps_that_depends_on_an_input_is_not_baked_in():
         qt.compile(lambda x, y: QTensor(x, y), (plain(x), torch.tensor(0.5)))
 
 
+def test_a_difference_of_wide_codes_is_on_its_grid():
+    codes = torch.arange(32700, 32800)
+    x = QTensor(codes * 0.0173, 0.0173) - QTensor(torch.tensor([32768]) * 0.0173, 0.0173)
+    fast = qt.compile(F.relu, (QTensor(torch.zeros(100), 0.0173),), target="reference")
+    torch.testing.assert_close(fast(x), (codes - 32768).relu() * 0.0173)
+
+
 def test_what_cannot_be_compiled():
     with pytest.raises(qt.CompileError, match=r"shape \[3, 3\] .* may vary along one axis"):
         qt.compile(F.relu, (on_grid(ROWS * ROWS.T, 3, 3),))

@@ -251,6 +251,12 @@ def test_type_as_and_assert_match(x):
         named.assert_match(x, other)
 
 
+def test_op2_pairs_no_axes_of_unlike_names():
+    x, slopes = named.randn(3, 3, names=("batch", "class")), named.randn(3, names="batch")
+    with pytest.raises(RuntimeError, match="prelu"):
+        x.op2(slopes, torch.prelu)
+
+
 @pytest.mark.parametrize("route", ["eager", "live", "exported"])
 def test_op2_passes_the_operands_of_a_contraction_as_they_are(route):
     weight, vector = named.randn(3, 3, names=("f", "o")), named.randn(3, names="f")

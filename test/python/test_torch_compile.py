@@ -65,6 +65,13 @@ def test_other_sizes_and_weights_are_compiled_anew():
     assert torch.equal(fast(x), model(x))
 
 
+def test_a_buffer_can_still_be_resized():
+    model = Layer()
+    model.register_buffer("table", torch.ones(1024, 8))
+    torch.compile(lambda x: model(x) + model.table[:2], backend="qtensor")(torch.randn(2, 8))
+    assert model.table.resize_(2048, 8).fill_(2).sum() == 2 * 2048 * 8
+
+
 def test_modules_that_share_a_graph_keep_their_own_weights_and_steps():
     x = torch.randn(2, 8)
     for model in (Layer(), Layer(), Layer(0.5), Layer(0.25)):

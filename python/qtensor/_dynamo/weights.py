@@ -19,8 +19,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 from .._capture.constants import is_wrapper
 from .layouts import Layout, address_of
 
-# A smaller weight is quick to compare. It is also the kind that observers grow with `resize_`,
-# which PyTorch 2.13 gets wrong for a copy-on-write storage.
+# A smaller weight is quick to compare.
 _MIN_SEALED_BYTES = 2**14
 
 _revisions = itertools.count()
@@ -60,7 +59,8 @@ class Watch:
         )
 
     def _seal(self, x: torch.Tensor) -> None:
-        if len(self._copy) < _MIN_SEALED_BYTES:
+        # Any other tensor may yet be resized, which breaks a copy-on-write one in PyTorch 2.13.
+        if len(self._copy) < _MIN_SEALED_BYTES or not isinstance(x, torch.nn.Parameter):
             return
         storage = x.untyped_storage()
         # Any other holder may be a NumPy array or a DLPack capsule, which has its pointer already.

@@ -13,8 +13,9 @@ type RunOp = Callable[..., Any]
 MAX_CODE = 2**22
 MESSAGE = "a QTensor holds values that are not its eps times a whole number of at most 23 bits"
 
-# A value may lie this many steps from the grid, and further by float32's rounding.
-_STEP_TOLERANCE = 2.0**-10
+# A value may lie this many steps from the grid, as when wide codes have cancelled in float32, and
+# further by its own rounding.
+_STEP_TOLERANCE = 2.0**-7
 _RELATIVE_TOLERANCE = 2.0**-20
 _ATEN = torch.ops.aten
 # The tracer drops an assertion, but keeps a branch that raises.

@@ -148,5 +148,7 @@ def _require_ranges(observed: fx.GraphModule, observers: Mapping[fx.Node, Any]) 
             if node in static and static[node].min_val == static[node].max_val == 0:
                 raise ValueError(
                     f"in every calibration batch, the input {source.name!r} reaches module "
-                    f"{module_of(min(node.users)) or '(model)'} as all zeros, and so shows no range"
+                    f"{module_of(min(node.users)) or '(model)'} as all zeros, and so shows no "
+                    "range; if that is so in use too, name the module in keep_float, or pass "
+                    'activations="per_token"'
                 )

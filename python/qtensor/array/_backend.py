@@ -70,10 +70,6 @@ class Backend:
         array[...] = values
         return array
 
-    def version_of(self, array: Any) -> object:
-        """Returns a value that is another one after each write to `array`, or else at each call."""
-        return object() if self.is_mutable else None
-
     def view(self, array: Any, dtype: TensorDataType) -> Any:
         """Reads the bytes of a vector as another dtype."""
         host = self.to_numpy(array)

@@ -61,10 +61,15 @@ class Tensor:
 
     @property
     def data(self) -> Any:
-        """The backend's array."""
+        """The backend's array. For a view that the backend lacks, it is a copy."""
         if self._view is not None:
             refresh(self)
         return self._data
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        self._data, self._view, self.library = data, None, backend_for(data.__class__)
+        self._writes += 1
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -72,7 +72,8 @@ def version_of(a: Tensor) -> object:
     """Returns a value that is another one after each write to the elements of `a`."""
     if a._view is not None:
         return version_of(a._view.base)
-    return a._writes, a.library.version_of(a._data)
+    # Any code may write to a mutable array, unseen.
+    return object() if a.library.is_mutable else a._writes
 
 
 def refresh(a: Tensor, force: bool = False) -> None:

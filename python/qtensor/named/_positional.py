@@ -1,6 +1,6 @@
 """Running positional torch code on a named tensor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
 import torch
@@ -12,6 +12,14 @@ from ._names import AxisError, NameOrNames, Names, as_names
 
 _QUERIES = """dim numel is_contiguous is_floating_point is_pinned storage storage_offset stride
     tolist numpy item type __len__ __bool__ __int__ __float__"""
+
+
+def _pairs_by_position(left: Names, right: Names, contracted: Collection[str]) -> bool:
+    """Whether a contraction of two tensors as they are would pair no axes of unlike names."""
+    shared = set(left) & set(right)
+    return not shared.isdisjoint(contracted) and all(
+        name in contracted or left[::-1].index(name) == right[::-1].index(name) for name in shared
+    )
 
 
 class Positional(Base):
@@ -39,7 +47,7 @@ class Positional(Base):
     def op2(self, other: Base, function: Method, /, dim: str | None = None, **renames: str) -> Self:
         """As `op`, for a function of two tensors, which are aligned to broadcast by name.
 
-        A function that cannot take them so, such as a matmul, gets both as they are. The result
+        A contraction that cannot take them so, such as a matmul, gets both as they are. The result
         then has the names of this tensor alone.
         """
         return self.reduce2(other, function, (), dim, **renames)
@@ -76,7 +84,8 @@ class Positional(Base):
                     apply_aligned(*(self._of(x.clone(), *names) for x, *names in operands))
             result = apply_aligned(self, other)
         except (RuntimeError, ValueError, IndexError):
-            if self._names == other._names:
+            contracted = {*self._select(dropped), *self._select(renames.values())}
+            if not _pairs_by_position(self._names, other._names, contracted):
                 raise
             result = apply(self, other)
         return result

@@ -35,9 +35,6 @@ class TorchBackend(Backend):
     def to_numpy(self, array: Any) -> NDArray[Any]:
         return np.asarray(array.numpy(force=True))
 
-    def version_of(self, array: Any) -> object:
-        return super().version_of(array) if array.is_inference() else array._version
-
     def view(self, array: Any, dtype: TensorDataType) -> Any:
         if array.stride(0) != 1 or array.storage_offset() * array.itemsize % dtype.itemsize:
             array = array.clone(memory_format=torch.contiguous_format)
