@@ -87,7 +87,11 @@ static Typed scatterByList(Emitter &e, Typed target, int64_t dim, Typed indices,
 }
 
 /// A true element of the mask takes the next element of the source.
-static Typed maskedScatter(Emitter &e, Typed target, Value mask, Typed source) {
+static Typed maskedScatter(Emitter &e, Typed target, Typed chosen,
+                           Typed source) {
+  if (chosen.dtype != Dtype::Bool)
+    return {e.fail("masked_scatter needs a mask of booleans")};
+  Value mask = chosen.value;
   QTensorType type = getTensorType(target.value);
   Value flags =
       e.reshape(e.broadcastTo(mask, type.getSizes()), type.getNumElements());

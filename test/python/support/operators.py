@@ -5,6 +5,7 @@ in another order, and on extreme values. It may refuse. But a result must be PyT
 PyTorch raises an error there must be none.
 """
 
+import copy
 import itertools
 import math
 import random
@@ -47,7 +48,7 @@ class Call:
     """One sample of an op, as a function of the sample's tensors."""
 
     def __init__(self, op, sample):
-        self.op = op
+        self.op, self.function = op, None
         self._leaves, self._tree = pytree.tree_flatten(
             ((sample.input, *sample.args), sample.kwargs), lambda x: isinstance(x, torch.Size)
         )
@@ -63,6 +64,8 @@ class Call:
         return pytree.tree_unflatten(leaves, self._tree)
 
     def __call__(self, *tensors):
+        if self.function:
+            return self.function(*tensors)
         arguments, keywords = self.bind(tensors)
         return tuple(pytree.tree_leaves(self.op(*arguments, **keywords)))
 
@@ -130,6 +133,18 @@ class _Module(torch.nn.Module):
 
     def forward(self, *tensors):
         return self.function(*tensors)
+
+
+def _decompose(call):
+    """PyTorch's decomposition of `call`. It is not always faithful, but is then the source."""
+    program = (
+        torch.export.export(_Module(call.__call__), tuple(call.inputs))
+        .run_decompositions()
+        .module()
+    )
+    decomposed = copy.copy(call)
+    decomposed.function = program
+    return decomposed
 
 
 def _compile(call, examples, route, target):
@@ -242,7 +257,10 @@ class Tally:
                     continue
                 if on_cpu:
                     assert_same_bits(_run(native, tensors), results, str(call))
-                if difference := _find_difference(call, tensors, results):
+                difference = _find_difference(call, tensors, results)
+                if difference and route == "decomposed":
+                    difference = _find_difference(_decompose(call), tensors, results)
+                if difference:
                     self.faults.append(f"{route} {call}, after {change.__name__}: {difference}")
                 else:
                     self.right += 1
