@@ -129,6 +129,10 @@ def branches_on_a_float(x):
     return x * 2 if x.relu().sum() else x + 1  # here
 
 
+def branches_on_is_nonzero(x):
+    return x * 2 if x.relu().sum().is_nonzero() else x + 1  # here
+
+
 def branches_on_an_item(x):
     return x * 2 if x.mean().item() * 2 > 1 else x + 1  # here
 
@@ -211,6 +215,7 @@ def calls_a_function_that_asserts(x):
 CHECKED = [
     branches,
     branches_on_a_float,
+    branches_on_is_nonzero,
     branches_on_an_item,
     branches_on_equal,
     branches_on_allclose,

@@ -127,6 +127,10 @@ def uses_a_namespace(self, x):
     return self.space.sum
 
 
+def counts_with_an_iterator(self, x):
+    return x if next(self.ticks) < 90 else -x  # here
+
+
 def counts_in_the_class(self, x):
     Stateful.shared += 1
     return x if Stateful.shared < 1000 else -x  # here
@@ -155,6 +159,7 @@ STATEFUL = [
     counts_in_an_array,
     uses_slots,
     uses_a_namespace,
+    counts_with_an_iterator,
     counts_in_the_class,
     counts_in_a_global,
 ]
@@ -206,7 +211,7 @@ def averages_items(self, x):
 
 @pytest.mark.parametrize(
     "function",
-    [first_call_differs, passes_on, averages_items, lambda self, x: x + next(self.ticks)],
+    [first_call_differs, passes_on, averages_items],
 )
 def test_state_that_has_no_line_is_refused(function):
     with pytest.raises(qt.CompileError, match=r"state"):

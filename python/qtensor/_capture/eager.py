@@ -6,7 +6,7 @@ call or stores data, and only if a later call reads what it leaves.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn, Self
 
 import torch
@@ -74,6 +74,11 @@ def _find_changes(snapshot: Snapshot) -> list[_Slot]:
     return slots + _find_slots(snapshot, lambda value: id(value) in whole)
 
 
+def _find_iterators(snapshot: Snapshot) -> list[_Slot]:
+    """Nothing shows whether one has moved on. A file is one too, but is there to be written to."""
+    return _find_slots(snapshot, lambda x: isinstance(x, Iterator) and not hasattr(x, "write"))
+
+
 def _identify(slots: Iterable[_Slot]) -> set[tuple[int, Any]]:
     return {(id(holder.owner), key) for holder, key in slots}
 
@@ -93,7 +98,8 @@ class EagerModel:
         self.result = self.run(example)
         self._first_changes = _find_changes(initial)
         (watch,) = self._watches
-        if any(initial.find_changed()) or not all(map(watch.is_literal, watch.writes)):
+        has_written = not all(map(watch.is_literal, watch.writes))
+        if has_written or any(initial.find_changed()) or _find_iterators(initial):
             try:
                 self._refuse_state()
             except BaseException:
@@ -137,7 +143,7 @@ class EagerModel:
             )
 
         current = Snapshot(self._model)
-        suspects = _find_changes(settled) + _find_slots(current, is_data)
+        suspects = _find_changes(settled) + _find_slots(current, is_data) + _find_iterators(current)
         if self.has_read(float):
             # The example gives the same numbers each time, but other inputs would not.
             numbers = _find_slots(current, lambda value: type(value) is float)

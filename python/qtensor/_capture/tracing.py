@@ -3,9 +3,10 @@
 import inspect
 import io
 import json
+import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, redirect_stderr
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from typing import Any, NamedTuple
 
 import torch
@@ -162,6 +163,18 @@ def _declare_keywords(module: torch.nn.Module, count: int, keywords: Sequence[st
     vars(module)["forward"] = forward
 
 
+@contextmanager
+def _quiet_exporter() -> Iterator[None]:
+    """On its way to an error, the exporter logs its doubts and prints the graph so far."""
+    logger = logging.getLogger("torch.fx.experimental.symbolic_shapes")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        with redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logger.disabled = was_disabled
+
+
 def _surround_call(
     module: torch.nn.Module, start: Callable[[Any], Any], finish: Callable[[Any], Any]
 ) -> None:
@@ -306,8 +319,7 @@ class LiveModel:
         if keywords:
             _declare_keywords(module, len(arguments), list(keywords))
         self.restore()
-        # If it fails, the exporter prints the graph so far.
-        with ExitStack() as stack, redirect_stderr(io.StringIO()):
+        with ExitStack() as stack, _quiet_exporter():
             stack.callback(self.restore)
             program = torch.export.export(module, arguments, keywords, dynamic_shapes=open_axes)
         return Export(program, results.tree)
