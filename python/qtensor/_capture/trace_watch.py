@@ -24,7 +24,7 @@ _GET_DATA, _SET_DATA = _Tensor.data.__get__, _Tensor.data.__set__  # type: ignor
 _GET_NBYTES = _Tensor.nbytes.__get__  # type: ignore[attr-defined]
 _TO_NUMBERS = {_Tensor.__bool__, _Tensor.__float__, _Tensor.__index__, _Tensor.__int__}
 _ITEMS = {_Tensor.item, _aten.item.default, _aten._local_scalar_dense.default}
-_CONVERSIONS = {
+_CONVERSIONS: dict[Any, torch.dtype] = {
     **dict.fromkeys((_Tensor.__bool__, _Tensor.is_nonzero, torch.is_nonzero), torch.bool),
     _Tensor.__int__: torch.int64,
 }
