@@ -44,6 +44,10 @@ PYTORCH_NOTICES = (
 )
 
 
+def parse_seeds(text):
+    return range(*map(int, text.split(":")))
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--software-gpu",
@@ -64,14 +68,14 @@ def pytest_addoption(parser):
     )
     parser.addoption(
         "--graphs",
-        type=lambda text: range(*map(int, text.split(":"))),
+        type=parse_seeds,
         default=range(20),
         metavar="FIRST:END",
         help="the seeds of the random graphs",
     )
     parser.addoption(
         "--operator-seeds",
-        type=lambda text: range(*map(int, text.split(":"))),
+        type=parse_seeds,
         default=range(0),
         metavar="FIRST:END",
         help="the seeds with which to check all of PyTorch's database of operators",

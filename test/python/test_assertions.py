@@ -2,22 +2,13 @@
 
 import pytest
 import torch
-from torch import nn
 
 import qtensor as qt
+from support.dim_programs import Function
 from support.lines import marked_line
 from support.running import assert_same_bits, batched, capture
 
 GOOD, BAD = torch.tensor([1.0, 2.0, 3.0]), torch.tensor([1.0, -2.0, 3.0])
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
 
 
 def export(function, x, route):

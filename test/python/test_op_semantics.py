@@ -15,6 +15,8 @@ DTYPES = (torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64, torch.f
 
 
 class Function(torch.nn.Module):
+    """An export keeps only the lines of `forward`, and errors must name this file."""
+
     def __init__(self, function):
         super().__init__()
         self.function = function

@@ -17,10 +17,10 @@ from .archives import serialize
 from .eager import EagerModel
 from .escapes import READS_FLOAT
 from .places import describe_error
-from .programs import Program
+from .programs import Program, as_list
 from .recapture import BakedSize, Sizes, check_trace
 from .snapshots import Snapshot
-from .tracing import LiveModel, Trace, Untraceable, as_list, hides_sizes
+from .tracing import LiveModel, Trace, Untraceable, hides_sizes
 from .verification import Mismatch, verify, verify_least_sizes
 
 _MAX_LOOKED_UP_SIZES = 64

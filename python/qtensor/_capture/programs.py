@@ -92,6 +92,11 @@ def find_needed(graph: fx.Graph) -> list[fx.Node]:
     return [node for node in graph.nodes if node in needed and node.op != "placeholder"]
 
 
+def as_list(results: Any) -> list[Any]:
+    """A graph or an op gives one result as it is, and several in a tuple or a list."""
+    return list(results) if isinstance(results, tuple | list) else [results]
+
+
 def example_of(recorded: Any) -> Any:
     """Returns a recorded value at the sizes of the export's example. A tensor has no data."""
     if isinstance(recorded, torch.Tensor):

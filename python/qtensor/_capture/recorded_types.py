@@ -9,11 +9,7 @@ from torch.utils import _pytree as pytree
 
 from .._compiler import Symbolic, find_mismatch
 from .constants import scalar_type
-from .programs import example_of
-
-
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+from .programs import as_list, example_of
 
 
 def _describe(tensors: Any) -> list[Any]:
@@ -31,7 +27,7 @@ class RecordedTypes:
         """`values` has what the reader has made of `node` and of its operands."""
         result, recorded = values[node], node.meta.get("val")
         name = node.target._schema.name if isinstance(node.target, OpOverload) else ""
-        for tensor, like in zip(_as_list(result), _as_list(recorded), strict=False):
+        for tensor, like in zip(as_list(result), as_list(recorded), strict=False):
             if isinstance(tensor, Symbolic) and isinstance(like, torch.Tensor):
                 shape = [size if isinstance(size, int) else None for size in like.shape]
                 if mismatch := find_mismatch(name, tensor, scalar_type(like.dtype), shape):

@@ -27,6 +27,7 @@ from .escapes import Allowed
 from .nncf import prepare_nncf_quantizers
 from .numbers import traced_len
 from .places import Place, place_of_function
+from .programs import as_list
 from .replay import replay_fx_modules
 from .snapshots import Snapshot
 from .trace_watch import TraceWatch
@@ -101,10 +102,6 @@ class Trace(NamedTuple):
 class Export(NamedTuple):
     program: torch.export.ExportedProgram
     result_tree: str | None
-
-
-def as_list(flat: Any) -> list[torch.Tensor]:
-    return list(flat) if isinstance(flat, tuple | list) else [flat]
 
 
 def _loses_a_write(arguments: Snapshot, result: Any) -> bool:

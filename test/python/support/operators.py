@@ -16,6 +16,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 import qtensor as qt
+from support.dim_programs import Function
 from support.running import assert_same_bits
 from utils import pypi
 
@@ -126,19 +127,10 @@ def _add_extremes(x):
     return torch.where(torch.rand(x.shape) < max(0.1, 2 / (x.numel() + 2)), picks, x)
 
 
-class _Module(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *tensors):
-        return self.function(*tensors)
-
-
 def _decompose(call):
     """PyTorch's decomposition of `call`. It is not always faithful, but is then the source."""
     program = (
-        torch.export.export(_Module(call.__call__), tuple(call.inputs))
+        torch.export.export(Function(call.__call__), tuple(call.inputs))
         .run_decompositions()
         .module()
     )
@@ -156,7 +148,7 @@ def _compile(call, examples, route, target):
 
     if route != "traced":
         try:
-            model = torch.export.export(_Module(model), examples)
+            model = torch.export.export(Function(model), examples)
             model = model.run_decompositions() if route == "decomposed" else model
         except Exception:
             return None
