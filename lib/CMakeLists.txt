@@ -1,6 +1,7 @@
 add_subdirectory(CAPI)
 add_subdirectory(Codegen)
 add_subdirectory(Compiler)
+add_subdirectory(Conversion/LinalgToGPU)
 add_subdirectory(Conversion/QTensorToLinalg)
 add_subdirectory(Conversion/Quant)
 add_subdirectory(Dialect/Exec)

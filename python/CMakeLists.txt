@@ -36,8 +36,9 @@ function(add_qtensor_extension name sources)
 endfunction()
 
 add_qtensor_extension(_runtime Runtime.cpp QTensorRuntime)
-add_qtensor_extension(_compiler "Background.cpp;Compiler.cpp;Importer.cpp"
-  QTensorCompiler QTensorImport QTensorInterpreter)
+add_qtensor_extension(_compiler
+  "Background.cpp;Compiler.cpp;Importer.cpp;RunPasses.cpp"
+  QTensorAllDialects QTensorImport QTensorInterpreter)
 add_qtensor_extension(_torchscript TorchScript.cpp QTensorTorchScript)
 qtensor_use_mlir(_compiler)
 qtensor_use_mlir(_torchscript)

@@ -2,8 +2,8 @@ add_qtensor_library(QTensorToolSupport INTERNAL
   common/Driver.cpp common/InputOptions.cpp LINK QTensorImport)
 target_include_directories(QTensorToolSupport PUBLIC common)
 
-add_qtensor_tool(qt-opt qt-opt/qt-opt.cpp LINK QTensorCompiler)
-add_qtensor_tool(qt-lsp qt-lsp/qt-lsp.cpp LINK QTensorCompiler)
+add_qtensor_tool(qt-opt qt-opt/qt-opt.cpp LINK QTensorAllDialects)
+add_qtensor_tool(qt-lsp qt-lsp/qt-lsp.cpp LINK QTensorAllDialects)
 add_qtensor_tool(qt-translate qt-translate/qt-translate.cpp
   LINK QTensorToolSupport QTensorTorchScript)
 add_qtensor_tool(qt-compile qt-compile/qt-compile.cpp

@@ -51,8 +51,8 @@ static FailureOr<Axis> unwrapAxis(QTensorAxis axis, Location loc) {
     return Axis{axis.size, name};
   if (!name)
     return emitError(loc, "a dynamic axis needs a name");
-  auto symbol = SymbolAttr::getChecked([&] { return emitError(loc); }, context,
-                                       name, axis.size);
+  auto symbol =
+      Symbol::getChecked([&] { return emitError(loc); }, name, axis.size);
   if (!symbol)
     return failure();
   return Axis{Size(symbol), name};

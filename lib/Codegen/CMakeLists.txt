@@ -8,6 +8,8 @@ add_qtensor_library(QTensorCodegen
   Schedule/KernelBuilder.cpp
   Schedule/KernelContents.cpp
   Schedule/Layouts.cpp
+  Schedule/LegalizeStorage.cpp
+  Schedule/NormalizeLoops.cpp
   Schedule/PairFactors.cpp
   Schedule/PlanArena.cpp
   Schedule/SymbolicShapes.cpp

@@ -8,8 +8,11 @@ add_qtensor_library(QTensorCompiler
   LINK
   QTensorCodegenCPU
   QTensorCodegenCUDA
+  QTensorLinalgToGPU
   QTensorQuantConversion
   QTensorToLinalg
   QTensorTransforms)
 target_link_libraries(QTensorCompiler PRIVATE
   $<BUILD_LOCAL_INTERFACE:QTensorFormat>)
+
+add_qtensor_library(QTensorAllDialects Upstream.cpp LINK QTensorCompiler)

@@ -6,11 +6,13 @@
 #include "ModelWriter.h"
 #include "qtensor/Codegen/CPU/MachineCode.h"
 #include "qtensor/Codegen/CUDA/PTX.h"
+#include "qtensor/Conversion/Passes.h"
 #include "qtensor/Support/Cancellation.h"
-#include "qtensor/Support/EntryFunction.h"
 #include "qtensor/Support/FloatEnvironment.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
+#include "mlir/IR/AsmState.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -32,16 +34,15 @@ llvm::MemoryBufferRef qtensor::skipByteOrderMark(llvm::MemoryBufferRef source) {
 
 OwningOpRef<ModuleOp> qtensor::parseModel(llvm::MemoryBufferRef source,
                                           MLIRContext &context) {
-  llvm::SourceMgr sources;
+  auto sources = std::make_shared<llvm::SourceMgr>();
   StringRef contents = skipByteOrderMark(source).getBuffer();
   if (!isBytecode(source) &&
       failed(verifyBrackets(contents, source.getBufferIdentifier(), context)))
     return nullptr;
-  sources.AddNewSourceBuffer(
+  sources->AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBuffer(contents, source.getBufferIdentifier()),
       SMLoc());
-  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
-  return module && getEntryFunction(*module) ? std::move(module) : nullptr;
+  return parseSourceFile<ModuleOp>(sources, &context);
 }
 
 /// Returns the distinct targets in `options`, the best first.
@@ -69,35 +70,63 @@ static void buildBackEnd(OpPassManager &pm, const Target &target) {
   (target.isCUDA() ? buildCUDABackEnd : buildCPUBackEnd)(pm, target.name);
 }
 
-static LogicalResult runPasses(PassManager &pm, ModuleOp module) {
+static void buildLinalgToLLVM(OpPassManager &pm, const Target &target) {
+  buildBackEnd(pm, target);
+  if (target.isCUDA())
+    buildCUDALowering(pm);
+  else
+    buildCPULowering(pm, target.name);
+}
+
+/// Adds the passes that make one function of qtensor or linalg ops of `module`.
+static void buildIntake(OpPassManager &pm, ModuleOp module) {
+  pm.addPass(createFlattenModelPass());
+  auto stopAtQuant = [](Operation *op) {
+    return isa_and_present<quant::QuantDialect>(op->getDialect())
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  if (module.walk(stopAtQuant).wasInterrupted())
+    pm.addPass(createConvertQuantToQTensorPass());
+}
+
+static LogicalResult runPasses(ModuleOp module, const CompileOptions &options,
+                               function_ref<void(OpPassManager &)> build) {
+  DefaultFloatEnvironment environment;
+  PassManager pm(module.getContext());
+  build(pm);
+  if (options.instrument)
+    options.instrument(pm);
+  if (options.timing)
+    pm.enableTiming(*options.timing);
   // A pass that is skipped does not fail.
   return failure(failed(pm.run(module)) || isCancelled(module.getContext()));
 }
 
 LogicalResult qtensor::lowerTo(ModuleOp module, Stage stage,
                                const CompileOptions &options) {
-  if (!getEntryFunction(module) || failed(verifyOpLimits(module)))
+  auto targets = getTargets(options, module.getLoc());
+  if (failed(targets) ||
+      failed(runPasses(module, options,
+                       [&](OpPassManager &pm) { buildIntake(pm, module); })) ||
+      failed(verifyOpLimits(module)))
     return failure();
-  DefaultFloatEnvironment environment;
-  PassManager pm(module.getContext());
-  buildFrontEnd(pm, stage, options.frontEnd);
-  if (stage == Stage::Target) {
-    auto targets = getTargets(options, module.getLoc());
-    if (failed(targets))
-      return failure();
-    buildBackEnd(pm, *targets->front());
-  }
-  return runPasses(pm, module);
+  return runPasses(module, options, [&](OpPassManager &pm) {
+    buildFrontEnd(pm, stage, options.frontEnd);
+    if (stage == Stage::Target)
+      buildBackEnd(pm, *targets->front());
+  });
 }
 
-static LogicalResult lowerLinalgToLLVM(ModuleOp module, const Target &target) {
-  PassManager pm(module.getContext());
-  buildBackEnd(pm, target);
-  if (target.isCUDA())
-    buildCUDALowering(pm);
-  else
-    buildCPULowering(pm, target.name);
-  return runPasses(pm, module);
+static LogicalResult lowerLinalgToLLVM(ModuleOp module, const Target &target,
+                                       const CompileOptions &options) {
+  return runPasses(module, options,
+                   [&](OpPassManager &pm) { buildLinalgToLLVM(pm, target); });
+}
+
+static TimingScope timeEmitting(const CompileOptions &options) {
+  return options.timing ? options.timing->nest("Emit machine code")
+                        : TimingScope();
 }
 
 FailureOr<std::string> qtensor::compile(ModuleOp module,
@@ -106,17 +135,20 @@ FailureOr<std::string> qtensor::compile(ModuleOp module,
   auto targets = getTargets(options, module.getLoc());
   if (failed(targets) || failed(lowerTo(module, Stage::Linalg, options)))
     return failure();
+  // All passes run first, since linking resets the command-line options.
   SmallVector<OwningOpRef<ModuleOp>> copies;
-  SmallVector<CompiledVariant> variants;
-  for (const Target *target : *targets) {
-    ModuleOp copy = *copies.emplace_back(module.clone());
-    if (failed(lowerLinalgToLLVM(copy, *target)))
+  for (const Target *target : *targets)
+    if (failed(lowerLinalgToLLVM(*copies.emplace_back(module.clone()), *target,
+                                 options)))
       return failure();
+  TimingScope emitting = timeEmitting(options);
+  SmallVector<CompiledVariant> variants;
+  for (auto [target, copy] : llvm::zip_equal(*targets, copies)) {
     FailureOr<std::string> code =
-        (target->isCUDA() ? emitPTX : emitSharedLibrary)(copy, *target);
+        (target->isCUDA() ? emitPTX : emitSharedLibrary)(*copy, *target);
     if (failed(code))
       return failure();
-    variants.push_back({target, exec::getSchedule(copy), std::move(*code)});
+    variants.push_back({target, exec::getSchedule(*copy), std::move(*code)});
   }
   return writeModel(variants);
 }
@@ -125,8 +157,33 @@ FailureOr<std::string>
 qtensor::compileToAssembly(ModuleOp module, const CompileOptions &options) {
   auto targets = getTargets(options, module.getLoc());
   if (failed(targets) || failed(lowerTo(module, Stage::Linalg, options)) ||
-      failed(lowerLinalgToLLVM(module, *targets->front())))
+      failed(lowerLinalgToLLVM(module, *targets->front(), options)))
     return failure();
   const Target &best = *targets->front();
+  TimingScope emitting = timeEmitting(options);
   return (best.isCUDA() ? emitPTX : emitAssembly)(module, best);
+}
+
+FailureOr<std::string> qtensor::printReproducer(ModuleOp module,
+                                                const CompileOptions &options) {
+  auto targets = getTargets(options, module.getLoc());
+  if (failed(targets))
+    return failure();
+  OpPassManager pm(ModuleOp::getOperationName());
+  buildIntake(pm, module);
+  buildFrontEnd(pm, Stage::Linalg, options.frontEnd);
+  buildLinalgToLLVM(pm, *targets->front());
+  std::string pipeline, text;
+  llvm::raw_string_ostream pipelineStream(pipeline), os(text);
+  pm.printAsTextualPipeline(pipelineStream);
+
+  AsmState state(module, OpPrintingFlags().enableDebugInfo());
+  state.attachResourcePrinter("mlir_reproducer",
+                              [&](Operation *, AsmResourceBuilder &builder) {
+                                builder.buildString("pipeline", pipeline);
+                                builder.buildBool("disable_threading", true);
+                                builder.buildBool("verify_each", true);
+                              });
+  module->print(os, state);
+  return text;
 }

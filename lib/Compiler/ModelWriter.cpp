@@ -19,12 +19,12 @@ public:
   std::string write(MutableArrayRef<CompiledVariant> variants);
 
 private:
-  /// Returns room for `size` bytes in the data section.
-  qtm::Extent reserve(size_t size);
+  /// Gives `bytes` a place in the data section. They are copied at the end.
+  qtm::Extent place(StringRef bytes);
   qtm::Extent writeConstant(ElementsAttr value);
   Offset<qtm::Size> writeSize(Size size);
   std::vector<Offset<qtm::Size>> writeSizes(ArrayRef<Size> sizes);
-  uint32_t writeSymbol(SymbolAttr symbol);
+  uint32_t writeSymbol(Symbol symbol);
   Offset<qtm::Grid> writeGrid(exec::GridAttr grid, const Target &target);
   Offset<qtm::Work> writeWork(exec::WorkAttr work);
   template <typename OpTy>
@@ -33,30 +33,32 @@ private:
 
   exec::ScheduleOp signature;
   std::vector<Offset<qtm::Symbol>> symbols;
-  DenseMap<SymbolAttr, uint32_t> symbolIndices;
+  DenseMap<Symbol, uint32_t> symbolIndices;
   flatbuffers::FlatBufferBuilder program;
-  std::string data;
-  std::map<size_t, qtm::Extent> constantsByHash;
+  std::vector<std::pair<qtm::Extent, StringRef>> data;
+  size_t dataSize = 0;
+  /// These keep the bytes of splats, which no attribute has, alive.
+  std::vector<TypedArray> constantArrays;
+  DenseMap<StringRef, qtm::Extent> constantExtents;
 };
 } // namespace
 
-qtm::Extent ModelWriter::reserve(size_t size) {
-  qtm::Extent extent(qtm::alignUp(data.size()), size);
-  data.resize(extent.offset() + size);
+qtm::Extent ModelWriter::place(StringRef bytes) {
+  qtm::Extent extent(qtm::alignUp(dataSize), bytes.size());
+  dataSize = extent.offset() + extent.size();
+  data.emplace_back(extent, bytes);
   return extent;
 }
 
 /// Variants often pack their weights alike, and then share them.
 qtm::Extent ModelWriter::writeConstant(ElementsAttr value) {
-  Type type = value.getElementType();
-  std::string bytes(value.getNumElements() * getByteWidth(type), '\0');
-  NDArray::fromAttr(value).toBytes(type, bytes.data());
-  qtm::Extent &extent = constantsByHash[std::hash<std::string>()(bytes)];
-  if (data.compare(extent.offset(), extent.size(), bytes) != 0) {
-    extent = reserve(bytes.size());
-    data.replace(extent.offset(), bytes.size(), bytes);
-  }
-  return extent;
+  ArrayRef<char> bytes =
+      constantArrays.emplace_back(TypedArray::fromAttr(value)).getBytes();
+  auto [entry, isNew] =
+      constantExtents.try_emplace(StringRef(bytes.data(), bytes.size()));
+  if (isNew && !bytes.empty())
+    entry->second = place(entry->first);
+  return entry->second;
 }
 
 Offset<qtm::Grid> ModelWriter::writeGrid(exec::GridAttr grid,
@@ -87,13 +89,13 @@ std::vector<Offset<qtm::Size>> ModelWriter::writeSizes(ArrayRef<Size> sizes) {
 
 Offset<qtm::Size> ModelWriter::writeSize(Size size) {
   std::vector<uint32_t> indices;
-  for (SymbolAttr symbol : size.getSymbols())
+  for (Symbol symbol : size.getSymbols())
     indices.push_back(writeSymbol(symbol));
   return qtm::CreateSizeDirect(program, size.getFactor(), &indices);
 }
 
 /// Writes a symbol once, after those that it is derived from.
-uint32_t ModelWriter::writeSymbol(SymbolAttr symbol) {
+uint32_t ModelWriter::writeSymbol(Symbol symbol) {
   if (auto found = symbolIndices.find(symbol); found != symbolIndices.end())
     return found->second;
   std::vector<Offset<qtm::Size>> terms = writeSizes(symbol.getTerms());
@@ -107,22 +109,10 @@ uint32_t ModelWriter::writeSymbol(SymbolAttr symbol) {
   return symbolIndices[symbol] = symbols.size() - 1;
 }
 
-static qtm::ElementType getElementType(std::optional<Type> dtype) {
-  if (!dtype || dtype->isF32())
-    return qtm::ElementType::Float32;
-  switch (dtype->getIntOrFloatBitWidth()) {
-  case 1:
-    return qtm::ElementType::Bool;
-  case 8:
-    return dtype->isUnsignedInteger() ? qtm::ElementType::UInt8
-                                      : qtm::ElementType::Int8;
-  case 16:
-    return qtm::ElementType::Int16;
-  case 32:
-    return qtm::ElementType::Int32;
-  default:
-    return qtm::ElementType::Int64;
-  }
+static qtm::ElementType getFileType(std::optional<Type> dtype) {
+  return dtype ? static_cast<qtm::ElementType>(findElementType(*dtype) -
+                                               qtelements::kDtypes.data())
+               : qtm::ElementType::Float32;
 }
 
 template <typename OpTy>
@@ -135,7 +125,7 @@ std::vector<Offset<qtm::Tensor>> ModelWriter::writeTensors() {
           qtm::CreateAxisDirect(program, axis.name ? axis.name.data() : nullptr,
                                 writeSize(axis.size)));
     tensors.push_back(
-        qtm::CreateTensorDirect(program, getElementType(op.getDtype()), &axes));
+        qtm::CreateTensorDirect(program, getFileType(op.getDtype()), &axes));
   }
   return tensors;
 }
@@ -199,15 +189,15 @@ Offset<qtm::Variant> ModelWriter::writeVariant(CompiledVariant &variant) {
   for (StringRef feature : variant.target->features)
     features.push_back(program.CreateString(feature.str()));
   // The driver reads PTX up to a null.
-  qtm::Extent code = reserve(variant.code.size() + variant.target->isCUDA());
-  data.replace(code.offset(), variant.code.size(), variant.code);
+  qtm::Extent code = place(StringRef(
+      variant.code.c_str(), variant.code.size() + variant.target->isCUDA()));
   return qtm::CreateVariantDirect(program, variant.target->name.str().c_str(),
                                   &features, &code, &constants, &arena,
                                   &launches, &checks);
 }
 
 std::string ModelWriter::write(MutableArrayRef<CompiledVariant> variants) {
-  for (SymbolAttr symbol : signature.getSymbols())
+  for (Symbol symbol : signature.getSymbols())
     writeSymbol(symbol);
   auto inputs = writeTensors<exec::InputOp>();
   auto outputs = writeTensors<exec::OutputOp>();
@@ -220,10 +210,12 @@ std::string ModelWriter::write(MutableArrayRef<CompiledVariant> variants) {
       toText(signature.getResultTreeAttr()), &variantTables,
       toText(signature.getInputTreeAttr())));
 
-  std::string file(qtm::getDataOffset(program.GetSize()), '\0');
+  size_t dataOffset = qtm::getDataOffset(program.GetSize());
+  std::string file(dataOffset + dataSize, '\0');
   std::copy_n(program.GetBufferPointer(), program.GetSize(),
               &file[sizeof(qtm::Header)]);
-  file += data;
+  for (auto [extent, bytes] : data)
+    llvm::copy(bytes, &file[dataOffset + extent.offset()]);
   qtm::Header header{qtm::kMagic, qtm::kVersion, file.size(), /*checksum=*/0,
                      program.GetSize()};
   // The checksum covers the end of the header, so that is written twice.

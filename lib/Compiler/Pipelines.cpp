@@ -7,6 +7,7 @@
 #include "qtensor/Dialect/Exec/ExecOps.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/BufferizationToMemRef/BufferizationToMemRef.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
@@ -17,10 +18,16 @@
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Bufferization/Pipelines/Passes.h"
+#include "mlir/Dialect/Bufferization/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/Transforms/Passes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/GPU/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
@@ -36,57 +43,66 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-namespace {
-struct VerifyPlacement final : PassWrapper<VerifyPlacement, OperationPass<>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(VerifyPlacement)
-
-  StringRef getArgument() const override { return "qtensor-verify-placement"; }
-  StringRef getDescription() const override {
-    return "Refuse qtensor ops that passes on functions would not reach";
-  }
-
-  void runOnOperation() override {
-    Operation *root = getOperation();
-    auto visit = [&](Operation *op) -> WalkResult {
-      if (isa<func::FuncOp>(op) && op->getParentOp() == root)
-        return WalkResult::skip();
-      if (!isa_and_present<QTensorDialect>(op->getDialect()))
-        return WalkResult::advance();
-      return op->emitOpError()
-             << "must be in a func.func directly within the op that the "
-                "pipeline runs on, which is a "
-             << root->getName();
-    };
-    if (root->walk<WalkOrder::PreOrder>(visit).wasInterrupted())
-      signalPassFailure();
-    markAllAnalysesPreserved();
-  }
-};
-} // namespace
-
 void qtensor::buildFrontEnd(OpPassManager &pm, Stage last,
                             FrontEndOptions options) {
-  pm.addPass(std::make_unique<VerifyPlacement>());
-  OpPassManager &functions = pm.nest<func::FuncOp>();
   if (last >= Stage::Checked) {
-    functions.addPass(createInferNamesPass());
-    functions.addPass(createResolveDimsPass());
+    pm.addPass(createInferNamesPass());
+    pm.addPass(createResolveDimsPass());
+  }
+  pm.addPass(createRecognizeQuantizersPass());
+  if (last >= Stage::Checked) {
     // Stacks fold before their parts can lose a per-channel eps, and siblings
     // merge once each has been checked under its own name.
-    functions.addPass(createFoldStackPass());
-    functions.addPass(createPropagateEpsPass());
-    functions.addPass(createCheckEpsPass({options.strict}));
-    functions.addPass(createCSEPass());
-    functions.addPass(createFoldStackPass());
+    pm.addPass(createFoldStackPass());
+    pm.addPass(createPropagateEpsPass());
+    pm.addPass(createMoveScalesPass());
+    pm.addPass(createHoistChecksPass());
+    pm.addPass(createCheckEpsPass({options.strict}));
+    pm.addPass(createCSEPass());
+    pm.addPass(createFoldStackPass());
+    pm.addPass(createMergeSiblingsPass());
   }
   if (last >= Stage::Integer) {
-    functions.addPass(createIntegerizePass({options.requantize}));
-    functions.addPass(createCSEPass());
+    pm.addPass(createFoldRangesPass());
+    pm.addPass(createSplitZeroPointsPass());
+    pm.addPass(createHoistQuantizersPass());
+    pm.addPass(createIntegerizePass({options.requantize}));
+    pm.addPass(createMergeEpiloguesPass());
+    pm.addPass(createCSEPass());
   }
   if (last >= Stage::Linalg) {
-    functions.addPass(createConvertQTensorToLinalgPass());
-    functions.addPass(createCSEPass());
+    pm.addPass(createConvertQTensorToLinalgPass());
+    pm.addPass(createCSEPass());
   }
+}
+
+/// Goes to linalg in the form that suits upstream's passes.
+static void buildExport(OpPassManager &pm, FrontEndOptions options) {
+  buildFrontEnd(pm, Stage::Linalg, options);
+  pm.addPass(createFoldTransposesPass());
+}
+
+static void buildGPUExport(OpPassManager &pm) {
+  bufferization::OneShotBufferizePassOptions bufferize;
+  bufferize.bufferizeFunctionBoundaries = true;
+  bufferize.functionBoundaryTypeConversion =
+      bufferization::LayoutMapOption::IdentityLayoutMap;
+  pm.addPass(createLinalgElementwiseOpFusionPass());
+  pm.addPass(bufferization::createOneShotBufferizePass(bufferize));
+  bufferization::buildBufferDeallocationPipeline(pm, {});
+  pm.addPass(createConvertBufferizationToMemRefPass());
+  pm.addPass(createLaunchOnGPUPass());
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createGpuKernelOutliningPass());
+}
+
+/// Brings linalg to the subset that the back ends take, with its epilogues
+/// fused.
+static void buildBackEndEntry(OpPassManager &pm) {
+  OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(createNormalizeLoopsPass());
+  functions.addPass(createLegalizeStoragePass());
+  functions.addPass(createFuseElementwisePass());
 }
 
 /// Forms kernels and plans their memory.
@@ -102,7 +118,7 @@ static void buildKernelCleanup(OpPassManager &pm) {
 }
 
 void qtensor::buildCPUBackEnd(OpPassManager &pm, StringRef target) {
-  pm.addNestedPass<func::FuncOp>(createFuseElementwisePass());
+  buildBackEndEntry(pm);
   pm.addNestedPass<func::FuncOp>(createPairFactorsPass());
   pm.addNestedPass<func::FuncOp>(createSumInFloatsPass({target.str()}));
   buildSchedule(pm, target);
@@ -126,7 +142,7 @@ void qtensor::buildCPULowering(OpPassManager &pm, StringRef target) {
 }
 
 void qtensor::buildCUDABackEnd(OpPassManager &pm, StringRef target) {
-  pm.addNestedPass<func::FuncOp>(createFuseElementwisePass());
+  buildBackEndEntry(pm);
   buildSchedule(pm, target);
   pm.addPass(createGenerateCUDAKernelsPass({target.str()}));
   buildKernelCleanup(pm);
@@ -144,6 +160,7 @@ void qtensor::buildCUDALowering(OpPassManager &pm) {
 void qtensor::registerDialects(DialectRegistry &registry) {
   registry
       .insert<QTensorDialect, exec::ExecDialect, arith::ArithDialect,
+              bufferization::BufferizationDialect, cf::ControlFlowDialect,
               func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
               math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
               tensor::TensorDialect, vector::VectorDialect, gpu::GPUDialect,
@@ -180,7 +197,6 @@ void qtensor::registerPassesAndPipelines() {
   registerQTensorPasses();
   registerConversionPasses();
   registerCodegenPasses();
-  PassRegistration<VerifyPlacement>();
   registerCanonicalizerPass();
   registerCSEPass();
   func::registerDuplicateFunctionEliminationPass();
@@ -188,11 +204,18 @@ void qtensor::registerPassesAndPipelines() {
   PassPipelineRegistration<ToLinalgOptions>(
       "qtensor-to-linalg", "Check, integerize and lower qtensor ops to linalg",
       [](OpPassManager &pm, const ToLinalgOptions &options) {
-        buildFrontEnd(pm, Stage::Linalg, {options.strict, options.requantize});
+        buildExport(pm, {options.strict, options.requantize});
+      });
+  PassPipelineRegistration<ToLinalgOptions>(
+      "qtensor-to-gpu", "Lower qtensor or linalg ops to upstream's gpu dialect",
+      [](OpPassManager &pm, const ToLinalgOptions &options) {
+        buildExport(pm, {options.strict, options.requantize});
+        buildGPUExport(pm);
       });
   PassPipelineRegistration<BackEndOptions>(
       "qtensor-to-cpu", "Lower qtensor or linalg ops to a schedule of kernels",
       [](OpPassManager &pm, const BackEndOptions &options) {
+        pm.addPass(createFlattenModelPass());
         buildFrontEnd(pm, Stage::Linalg,
                       {/*strict=*/false, options.requantize});
         buildCPUBackEnd(pm, options.getTarget("cpu"));
@@ -203,6 +226,7 @@ void qtensor::registerPassesAndPipelines() {
       "qtensor-to-cuda",
       "Lower qtensor or linalg ops to a schedule of GPU kernels",
       [](OpPassManager &pm, const BackEndOptions &options) {
+        pm.addPass(createFlattenModelPass());
         buildFrontEnd(pm, Stage::Linalg,
                       {/*strict=*/false, options.requantize});
         buildCUDABackEnd(pm, options.getTarget("cuda"));

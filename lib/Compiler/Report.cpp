@@ -49,7 +49,7 @@ static StringRef getUserName(Operation *op) {
 
 /// Whether `op` scales, shifts or clamps one tensor.
 static bool isAdjustment(Operation *op) {
-  return isa<ClampOp>(op) || (isa<AddOp, MulOp, DivOp>(op) &&
+  return isa<ClampOp>(op) || (hasAnyTrait<IsArithmetic>(op) &&
                               op->getOperand(1).getDefiningOp<ConstantOp>());
 }
 
@@ -67,7 +67,7 @@ static bool isAtBoundary(Operation *op) {
 }
 
 static bool isView(Operation *op) {
-  return isa<ReshapeOp, TransposeOp, SliceOp, BroadcastOp>(op);
+  return op->hasTrait<IsView>() || isa<BroadcastOp, CastOp>(op);
 }
 
 namespace {
@@ -88,8 +88,8 @@ public:
 
 private:
   static bool isPlainArithmetic(Operation *op) {
-    return op && op->getNumResults() == 1 &&
-           !isa<ApplyOp, PowOp, ConvOp, ContractOp, WhileOp>(op);
+    return op && op->getNumResults() == 1 && !isa<WhileOp>(op) &&
+           !hasAnyTrait<IsTranscendental, IsContraction>(op);
   }
   bool isParameter(Value value) const {
     return ops.contains(value.getDefiningOp());
@@ -153,10 +153,10 @@ void RunTimeQuantizers::addApplication(QuantizeOp quantize) {
 
 /// Says how well a float op explains the others around it.
 static int getWeightAsReason(Operation *op) {
-  if (isa<ConvOp, ContractOp>(op)) {
+  if (hasAnyTrait<IsContraction>(op)) {
     return findWeights(op) ? 3 : 2;
   }
-  return isa<ApplyOp, PowOp>(op);
+  return hasAnyTrait<IsTranscendental>(op);
 }
 
 /// Returns the eps of a tensor that `scale` gives a run-time step.
@@ -174,7 +174,7 @@ static ReportRow describeModule(StringRef module, ArrayRef<Operation *> ops,
   Strings names, precisions, widths;
   for (Operation *op : ops) {
     names.insert(getUserName(op).str());
-    bool isProduct = isa<ConvOp, ContractOp>(op);
+    bool isProduct = hasAnyTrait<IsContraction>(op);
     if (isProduct) {
       precisions.insert(describeProduct(op, describeType));
       if (!computesInFloat(op))
@@ -192,8 +192,7 @@ static ReportRow describeModule(StringRef module, ArrayRef<Operation *> ops,
   Value result = ops.back()->getResult(0);
   // A quantizer that is spelled out has its step only where its codes are read.
   for (Operation *user : result.getUsers())
-    if (isa<ReinterpretOp>(user) && getGrid(result) &&
-        getGrid(result).eps.getPerTensorStep() == 1)
+    if (isa<ReinterpretOp>(user) && getGrid(result).hasUnitSteps())
       result = user->getResult(0);
   row.module = module;
   row.ops = llvm::join(names, ", ");
@@ -214,7 +213,7 @@ static DenseSet<Operation *> findChecks(func::FuncOp function) {
   auto isCheck = [&](Operation *op) { return checks.contains(op); };
   function.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
     if (isa<FailIfOp>(op) ||
-        (!op->use_empty() && !isa<ConvOp, ContractOp>(op) &&
+        (!op->use_empty() && !hasAnyTrait<IsContraction>(op) &&
          llvm::all_of(op->getUsers(), isCheck)))
       checks.insert(op);
   });
@@ -225,9 +224,10 @@ std::vector<ReportRow> qtensor::buildReport(func::FuncOp function) {
   DenseSet<Operation *> checks = findChecks(function);
   llvm::MapVector<StringRef, SmallVector<Operation *>> modules;
   function.walk([&](Operation *op) {
-    if (op->getNumResults() != 1 ||
+    if (!isQTensorOp(op) || op->getNumResults() != 1 ||
         !isa<QTensorType>(op->getResult(0).getType()) ||
-        isa<ConstantOp, ReinterpretOp, WhileOp>(op) || checks.contains(op))
+        isa<ConstantOp, ReinterpretOp, WhileOp, FromBuiltinOp>(op) ||
+        checks.contains(op))
       return;
     // Matmuls that have been merged belong to each of their modules.
     auto fused = dyn_cast<FusedLoc>(op->getLoc());

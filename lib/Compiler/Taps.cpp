@@ -3,7 +3,7 @@
 #include "qtensor/Compiler/Taps.h"
 
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
-#include "qtensor/Dialect/QTensor/Transforms/Passes.h"
+#include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;

@@ -1,3 +1,5 @@
+add_subdirectory(Builder)
+
 add_qtensor_library(QTensorImport
   ATen/Aliases.cpp
   ATen/Arithmetic.cpp
@@ -10,7 +12,6 @@ add_qtensor_library(QTensorImport
   ATen/Decomposed.cpp
   ATen/Dtypes.cpp
   ATen/DynamicQuantization.cpp
-  ATen/Emitter.cpp
   ATen/Functions.cpp
   ATen/Importer.cpp
   ATen/Indexing.cpp
@@ -31,7 +32,7 @@ add_qtensor_library(QTensorImport
   ATen/Sorting.cpp
   ATen/Writes.cpp
   Signature.cpp
-  LINK QTensorDialect QTensorExecDialect QTensorTransforms)
+  LINK QTensorImportBuilder QTensorTransforms)
 
 # LibTorch's headers are slow to compile, so few files include them.
 add_qtensor_library(QTensorTorchScript INTERNAL

@@ -2,14 +2,16 @@
 
 #include "qtensor/Import/Signature.h"
 
-#include "qtensor/Dialect/QTensor/IR/Dtype.h"
+#include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
 
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
+
+using qtelements::ElementType;
+using qtelements::kDtypes;
 
 FailureOr<Signature> Signature::parse(ArrayRef<std::string> inputs,
                                       ArrayRef<std::string> names,
@@ -22,20 +24,14 @@ FailureOr<Signature> Signature::parse(ArrayRef<std::string> inputs,
     bool isValid = llvm::none_of(llvm::drop_end(parts), [&](StringRef size) {
       return size.getAsInteger(10, shape.emplace_back());
     });
-    signature.dtypes.emplace_back(llvm::StringSwitch<StringRef>(parts.back())
-                                      .Case("f32", "float32")
-                                      .Cases("ui8", "u8", "uint8")
-                                      .Case("i8", "int8")
-                                      .Case("i16", "int16")
-                                      .Case("i32", "int32")
-                                      .Case("i64", "int64")
-                                      .Case("i1", "bool")
-                                      .Default(""));
-    if (!isValid || signature.dtypes.back().empty())
+    std::string_view spelling = parts.back() == "u8" ? "ui8" : parts.back();
+    auto row = std::ranges::find(kDtypes, spelling, &ElementType::spelling);
+    if (!isValid || row == kDtypes.end())
       return emitError(loc) << "--input must give a shape and the dtype f32 "
                                "(float32), ui8, i8, i16, i32, i64 or i1 "
                                "(bool), as in 1x3x224x224xf32, but is '"
                             << input << "'";
+    signature.dtypes.emplace_back(row->dtype);
   }
   for (StringRef list : names) {
     std::vector<std::string> &axisNames = signature.names.emplace_back();
@@ -50,16 +46,6 @@ FailureOr<Signature> Signature::parse(ArrayRef<std::string> inputs,
                             << entry << "'";
   }
   return signature;
-}
-
-static Type getInputElementType(Builder &builder, StringRef dtype) {
-  for (Type type : std::initializer_list<Type>{
-           builder.getF32Type(), builder.getIntegerType(8, /*isSigned=*/false),
-           builder.getI8Type(), builder.getI16Type(), builder.getI32Type(),
-           builder.getI64Type(), builder.getI1Type()})
-    if (getDtypeName(type) == dtype)
-      return type;
-  return {};
 }
 
 FailureOr<SmallVector<Type>> Signature::getTypes(Location loc) const {
@@ -90,19 +76,20 @@ FailureOr<SmallVector<Type>> Signature::getTypes(Location loc) const {
       auto bound = dynamic.find(axis.name.str());
       if (bound == dynamic.end())
         continue;
-      auto symbol =
-          SymbolAttr::getChecked(error, context, axis.name, bound->second);
+      auto symbol = Symbol::getChecked(error, axis.name, bound->second);
       if (!symbol)
         return failure();
       axis.size = Size(symbol);
     }
     StringRef dtype =
         index < dtypes.size() ? StringRef(dtypes[index]) : "float32";
-    Type element = getInputElementType(builder, dtype);
-    if (!element)
+    auto row = std::ranges::find(kDtypes, std::string_view(dtype),
+                                 &ElementType::dtype);
+    if (row == kDtypes.end())
       return error() << "input " << index << " has dtype " << dtype
                      << ", but must have float32, uint8, int8, int16, int32, "
                         "int64 or bool";
+    Type element = getElementType(context, *row);
     Grid grid;
     auto one = EpsAttr::getPerTensor(context, 1);
     if (element.isInteger(1)) {

@@ -1,2 +1,1 @@
-add_qtensor_library(QTensorInterpreter Interpreter.cpp Ops.cpp
-  LINK QTensorDialect)
+add_qtensor_library(QTensorInterpreter Interpreter.cpp LINK QTensorDialect)

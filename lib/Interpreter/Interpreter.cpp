@@ -1,10 +1,8 @@
 //===- Interpreter.cpp - The reference interpreter ------------------------===//
 
 #include "qtensor/Interpreter/Interpreter.h"
-#include "qtensor/Dialect/QTensor/IR/LeastSizes.h"
-#include "llvm/ADT/TypeSwitch.h"
 
-#include "Ops.h"
+#include "qtensor/Dialect/QTensor/IR/LeastSizes.h"
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
 #include "qtensor/Support/FloatEnvironment.h"
 
@@ -13,19 +11,17 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-using SymbolValues = DenseMap<SymbolAttr, int64_t>;
-
 /// Checks the shape of input number `position`, and learns its symbols from it.
 static llvm::Error bindShape(size_t position, QTensorType type,
                              ArrayRef<int64_t> shape, DictionaryAttr leastSizes,
                              SymbolValues &symbols) {
   std::string reason;
   auto fits = [&](Size size, int64_t actual) {
-    SymbolAttr symbol = size.asSymbol();
+    Symbol symbol = size.asSymbol();
     if (!symbol)
       return size == actual;
     auto least = leastSizes.getAs<IntegerAttr>(symbol.getName());
-    int64_t earlier = symbols.try_emplace(symbol, actual).first->second;
+    int64_t earlier = symbols.values.try_emplace(symbol, actual).first->second;
     auto refuse = [&](StringRef why, int64_t other) {
       reason = llvm::formatv("; axis '{0}' has size {1}, but {2} {3}",
                              symbol.getName().getValue(), actual, why, other);
@@ -72,18 +68,7 @@ struct Interpreter {
 NDArray Interpreter::run(Operation *op) {
   SmallVector<const NDArray *> operands = llvm::map_to_vector(
       op->getOperands(), [&](Value operand) { return &values.at(operand); });
-  auto evaluate = [&](Size size) {
-    return size.evaluate(
-        [&](SymbolAttr symbol) { return symbols.lookup(symbol); });
-  };
-  Size start =
-      TypeSwitch<Operation *, Size>(op)
-          .Case<IotaOp, SliceOp>([](auto own) { return own.getStart(); })
-          .Default([](Operation *) { return 0; });
-  return evaluateOp(
-      op, operands,
-      llvm::map_to_vector(getTensorType(op->getResult(0)).getSizes(), evaluate),
-      evaluate(start));
+  return cast<EvaluableOpInterface>(op).evaluate(operands, symbols);
 }
 
 SmallVector<NDArray> Interpreter::run(WhileOp loop) {
@@ -132,9 +117,30 @@ SmallVector<NDArray> Interpreter::run(Block &block,
   return read(block.getTerminator()->getOperands());
 }
 
+static llvm::Error verifyInterpretable(func::FuncOp function) {
+  if (!function.getBody().hasOneBlock() ||
+      !llvm::all_of(function.getArgumentTypes(), llvm::IsaPred<QTensorType>))
+    return llvm::createStringError(
+        "the interpreter needs a function of qtensor tensors, with one block");
+  std::string message;
+  function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (isa<EvaluableOpInterface, FailIfOp, WhileOp, YieldOp, func::ReturnOp>(
+            op))
+      return WalkResult::advance();
+    message =
+        FailIfOp::prefixLine(op->getLoc(), "the interpreter cannot run " +
+                                               op->getName().getStringRef());
+    return WalkResult::interrupt();
+  });
+  return message.empty() ? llvm::Error::success()
+                         : llvm::createStringError(message);
+}
+
 llvm::Expected<SmallVector<NDArray>>
 qtensor::interpret(func::FuncOp function, ArrayRef<NDArray> inputs,
                    function_ref<bool()> shouldStop) {
+  if (llvm::Error error = verifyInterpretable(function))
+    return error;
   if (inputs.size() != function.getNumArguments())
     return llvm::createStringError(
         llvm::formatv("the model takes {0} inputs, but got {1}",

@@ -5,8 +5,7 @@
 
 #include "qtensor-c/Runtime.h"
 #include "qtensor/Runtime/Format.h"
-
-#include <array>
+#include "qtensor/Support/ElementTypes.h"
 
 namespace qtensor::runtime {
 
@@ -16,20 +15,16 @@ struct DtypeInfo {
   size_t size = 0;
 };
 
-/// Indexed by `qt_dtype`.
-constexpr std::array<DtypeInfo, QT_BOOL + 1> kDtypes{{{"float32", 4},
-                                                      {"uint8", 1},
-                                                      {"int8", 1},
-                                                      {"int16", 2},
-                                                      {"int32", 4},
-                                                      {"int64", 8},
-                                                      {"bool", 1}}};
-static_assert(kDtypes.size() == static_cast<size_t>(qtm::ElementType::MAX) + 1);
+static_assert(qtelements::kDtypes.size() == QT_BOOL + 1 &&
+              QT_BOOL == static_cast<int>(qtm::ElementType::MAX));
 
 /// Returns an empty description for a number that is not a dtype.
 constexpr DtypeInfo getDtypeInfo(qt_dtype dtype) {
   auto index = static_cast<size_t>(dtype);
-  return index < kDtypes.size() ? kDtypes[index] : DtypeInfo();
+  if (index >= qtelements::kDtypes.size())
+    return {};
+  return {qtelements::kDtypes[index].dtype.data(),
+          qtelements::kDtypes[index].getBytes()};
 }
 
 inline qt_dtype getDtype(const qtm::Tensor &tensor) {

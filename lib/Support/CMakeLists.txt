@@ -1,2 +1,10 @@
 add_qtensor_library(QTensorSupport
-  Cancellation.cpp DiagnosticCollector.cpp NDArray.cpp)
+  Axes.cpp
+  Cancellation.cpp
+  DiagnosticCollector.cpp
+  ElementTypeUtils.cpp
+  NDArray.cpp
+  Size.cpp
+  SizeSyntax.cpp
+  StridedView.cpp
+  TypedArray.cpp)

@@ -3,42 +3,11 @@
 #include "qtensor/Support/NDArray.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "mlir/IR/BuiltinAttributes.h"
-#include "mlir/IR/BuiltinTypes.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
-#include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/xxhash.h"
 
 #include <cmath>
-#include <numeric>
 
 using namespace mlir;
 using namespace mlir::qtensor;
-
-/// Constants up to this many elements are held, and so printed, inline.
-constexpr int64_t kMaxInlineElements = 16;
-
-/// Calls `fn` with a value of the C++ type that stores `type`, if there is one.
-template <typename Fn>
-static bool withStorageType(Type type, Fn &&fn) {
-  if (type.isF32())
-    fn(float());
-  else if (type.isF64())
-    fn(double());
-  else if (type.isUnsignedInteger(8))
-    fn(uint8_t());
-  else if (type.isSignlessInteger(8))
-    fn(int8_t());
-  else if (type.isSignlessInteger(16))
-    fn(int16_t());
-  else if (type.isSignlessInteger(32))
-    fn(int32_t());
-  else if (type.isSignlessInteger(64))
-    fn(int64_t());
-  else
-    return false;
-  return true;
-}
 
 NDArray::NDArray(ArrayRef<int64_t> shape, double fill)
     : shape(shape), values(ShapedType::getNumElements(shape), fill) {}
@@ -55,77 +24,24 @@ NDArray NDArray::alongAxis(int64_t rank, int64_t axis,
   return result;
 }
 
-//===----------------------------------------------------------------------===//
-// Attributes and raw bytes
-//===----------------------------------------------------------------------===//
-
-LogicalResult
-NDArray::verifyAttr(ElementsAttr attr,
-                    function_ref<InFlightDiagnostic()> emitError) {
-  if (!withStorageType(attr.getElementType(), [](auto) {}))
-    return emitError() << "has an unsupported element type "
-                       << attr.getElementType();
-  if (isa<DenseElementsAttr>(attr))
-    return success();
-  auto resource = dyn_cast<DenseResourceElementsAttr>(attr);
-  if (!resource)
-    return emitError() << "must be a dense or dense_resource attribute";
-  int64_t expected =
-      attr.getNumElements() * getByteWidth(attr.getElementType());
-  if (std::ssize(resource.getData()) != expected)
-    return emitError() << "needs " << expected << " bytes, but resource '"
-                       << resource.getRawHandle().getKey() << "' holds "
-                       << resource.getData().size();
-  return success();
-}
-
-NDArray NDArray::fromAttr(ElementsAttr attr) {
-  ArrayRef<int64_t> shape = attr.getShapedType().getShape();
-  Type type = attr.getElementType();
-  if (auto resource = dyn_cast<DenseResourceElementsAttr>(attr))
-    return fromBytes(shape, type, resource.getData().data());
-  auto dense = cast<DenseElementsAttr>(attr);
-  const char *bytes = dense.getRawData().data();
-  if (dense.isSplat())
-    return NDArray(shape, fromBytes({}, type, bytes).values.front());
-  return fromBytes(shape, type, bytes);
-}
-
-ElementsAttr NDArray::toAttr(Type elementType) const {
-  auto type = RankedTensorType::get(shape, elementType);
-  std::vector<char> bytes(size() * getByteWidth(elementType));
-  toBytes(elementType, bytes.data());
-  if (size() <= kMaxInlineElements)
-    return DenseElementsAttr::getFromRawBuffer(type, bytes);
-  return getResourceAttr(type, bytes);
-}
-
-ElementsAttr qtensor::getResourceAttr(ShapedType type, ArrayRef<char> bytes) {
-  // Naming a blob after its content keeps printed IR stable.
-  uint64_t hash = llvm::xxh3_64bits(StringRef(bytes.data(), bytes.size()));
-  return DenseResourceElementsAttr::get(
-      type, "blob_" + llvm::utohexstr(hash >> 32, /*LowerCase=*/true),
-      HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, alignof(int64_t)));
-}
-
-NDArray NDArray::fromBytes(ArrayRef<int64_t> shape, Type elementType,
-                           const void *bytes) {
+NDArray NDArray::tabulate(ArrayRef<int64_t> shape,
+                          function_ref<double(ArrayRef<int64_t>)> fn) {
   NDArray result(shape);
-  withStorageType(elementType, [&]<typename T>(T) {
-    std::copy_n(static_cast<const T *>(bytes), result.size(),
-                result.values.begin());
-  });
+  double *next = result.values.data();
+  forEachIndex(shape, [&](ArrayRef<int64_t> index) { *next++ = fn(index); });
   return result;
 }
 
-void NDArray::toBytes(Type elementType, void *bytes) const {
-  withStorageType(elementType, [&]<typename T>(T) {
-    // Integers go through i64, so that values too wide for `T` wrap.
-    using Wide = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
-    llvm::transform(values, static_cast<T *>(bytes), [](double value) {
-      return static_cast<T>(static_cast<Wide>(value));
-    });
-  });
+NDArray NDArray::widen(const TypedArray &array) {
+  NDArray result(array.getShape());
+  array.read(0, result.values);
+  return result;
+}
+
+TypedArray NDArray::narrow(Type elementType) const {
+  TypedArray result(shape, elementType);
+  narrowElements(elementType, values, result.getMutableBytes().data());
+  return result;
 }
 
 //===----------------------------------------------------------------------===//
@@ -191,25 +107,9 @@ NDArray NDArray::transpose(ArrayRef<int64_t> permutation) const {
 
 NDArray NDArray::gather(ArrayRef<int64_t> newShape, ArrayRef<int64_t> strides,
                         int64_t offset) const {
-  // The last axes make one run, as far as their strides nest.
-  int64_t length = 1, step = 0;
-  ArrayRef<int64_t> outer = newShape;
-  for (; !outer.empty(); outer = outer.drop_back()) {
-    int64_t stride = strides[outer.size() - 1];
-    if (length == 1)
-      step = stride;
-    else if (outer.back() != 1 && stride != step * length)
-      break;
-    length *= outer.back();
-  }
   NDArray result(newShape);
-  double *next = result.values.data();
-  forEachIndex(outer, [&](ArrayRef<int64_t> index) {
-    int64_t first =
-        std::inner_product(index.begin(), index.end(), strides.begin(), offset);
-    for (int64_t position : llvm::seq(length))
-      *next++ = values[first + position * step];
-  });
+  gatherElements(values.data() + offset, newShape, strides,
+                 result.values.data());
   return result;
 }
 
@@ -271,6 +171,10 @@ NDArray NDArray::map(function_ref<double(double)> fn) const {
   NDArray result = *this;
   llvm::transform(values, result.values.begin(), fn);
   return result;
+}
+
+NDArray NDArray::roundToF32() const {
+  return map([](double value) { return static_cast<float>(value); });
 }
 
 NDArray NDArray::zip(const NDArray &lhs, const NDArray &rhs,

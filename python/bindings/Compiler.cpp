@@ -3,6 +3,7 @@
 #include "qtensor/Compiler/Compiler.h"
 #include "Background.h"
 #include "Import.h"
+#include "RunPasses.h"
 #include "Signals.h"
 #include "qtensor/Codegen/Target.h"
 #include "qtensor/Compiler/Report.h"
@@ -24,7 +25,7 @@ static std::string getCallersDtype(Type type, DictionaryAttr attrs) {
   auto tensor = dyn_cast<QTensorType>(type);
   Type dtype = getDtype(
       tensor ? tensor.getElementType() : getElementTypeOrSelf(type), attrs);
-  return dtype ? getDtypeName(dtype) : "";
+  return std::string(dtype ? findElementType(dtype)->dtype : "");
 }
 
 /// The interpreter holds codes less their zero point.
@@ -35,7 +36,29 @@ static NDArray addZeroPoint(const NDArray &values, QTensorType type,
                          : values;
 }
 
+static nb::bytes toBytes(const std::string &text) {
+  return nb::bytes(text.data(), text.size());
+}
+
+/// Returns a reference to `object` that a thread without the GIL may drop.
+static std::shared_ptr<void> shareAcrossThreads(nb::object object) {
+  return {object.release().ptr(), [](PyObject *owned) {
+            auto drop = [](void *pending) {
+              Py_DECREF(static_cast<PyObject *>(pending));
+              return 0;
+            };
+            if (Py_IsInitialized())
+              Py_AddPendingCall(drop, owned);
+          }};
+}
+
 namespace {
+
+/// Prints the time of each pass to standard error, as it is destroyed.
+struct PassTimer {
+  DefaultTimingManager manager;
+  TimingScope root;
+};
 
 /// A model in a context of its own, whose weights are freed along with it.
 struct Compilation {
@@ -45,6 +68,9 @@ struct Compilation {
 
   CompileOptions options;
   std::atomic<bool> isAbandoned = false;
+  /// Keeps the bytecode, which holds the weights, once that has been abandoned.
+  std::shared_ptr<void> source;
+  std::unique_ptr<PassTimer> timer;
   std::unique_ptr<MLIRContext> context = createContext();
   DiagnosticCollector diagnostics{*context};
   OwningOpRef<ModuleOp> module;
@@ -55,7 +81,8 @@ public:
   Module(const nb::bytes &source, const nb::bytes &name,
          std::vector<std::string> targets, bool strict,
          const std::string &requantize)
-      : compilation(std::make_shared<Compilation>(CompileOptions{
+      : source(source),
+        compilation(std::make_shared<Compilation>(CompileOptions{
             std::move(targets),
             {strict, requantize == "integer" ? Requantize::Integer
                                              : Requantize::Float}})) {
@@ -65,16 +92,44 @@ public:
     check(success(static_cast<bool>(compilation->module)));
   }
 
+  /// These two hold for the next call of `lower` or `compile`.
+  void printIR() {
+    get().options.instrument = [](PassManager &pm) {
+      pm.enableIRPrinting(/*shouldPrintBeforePass=*/nullptr,
+                          [](Pass *, Operation *) { return true; },
+                          /*printModuleScope=*/false,
+                          /*printAfterOnlyOnChange=*/true,
+                          /*printAfterOnlyOnFailure=*/false, llvm::errs(),
+                          OpPrintingFlags().elideLargeResourceString(0));
+    };
+  }
+
+  void timePasses() {
+    std::unique_ptr<PassTimer> &timer = get().timer =
+        std::make_unique<PassTimer>();
+    timer->manager.setEnabled(true);
+    timer->root = timer->manager.getRootScope();
+    get().options.timing = &timer->root;
+  }
+
+  nb::bytes getReproducer() {
+    FailureOr<std::string> text = printReproducer(*get().module, get().options);
+    check(text);
+    return toBytes(*text);
+  }
+
   void lower(Stage stage) {
     check(transform([stage](ModuleOp module, const CompileOptions &options) {
       return lowerTo(module, stage, options);
     }));
   }
 
+  /// Uses the module up, and frees its weights before the file is copied.
   nb::bytes compile() {
     FailureOr<std::string> file = transform(qtensor::compile);
     check(file);
-    return nb::bytes(file->data(), file->size());
+    compilation.reset();
+    return toBytes(*file);
   }
 
   std::string print(bool withWeights) {
@@ -120,10 +175,9 @@ public:
                                  .str()
                                  .c_str());
       auto tensor = cast<QTensorType>(type);
-      inputs.push_back(addZeroPoint(
-          NDArray::fromBytes({array.shape_ptr(), array.ndim()},
-                             tensor.getElementType(), array.data()),
-          tensor, /*sign=*/-1));
+      NDArray values(ArrayRef(array.shape_ptr(), array.ndim()));
+      widenElements(tensor.getElementType(), array.data(), values.getValues());
+      inputs.push_back(addZeroPoint(values, tensor, /*sign=*/-1));
     }
     inputs.resize(arrays.size());
     SignalPoll signals;
@@ -141,8 +195,9 @@ public:
       results.push_back(allocateArray(
           output.getShape(),
           getCallersDtype(type, function.getResultAttrDict(index))));
-      addZeroPoint(output, tensor, /*sign=*/1)
-          .toBytes(tensor.getElementType(), results.back().data());
+      narrowElements(tensor.getElementType(),
+                     addZeroPoint(output, tensor, /*sign=*/1).getValues(),
+                     results.back().data());
     }
     return results;
   }
@@ -160,20 +215,20 @@ public:
     return tree ? std::optional(tree.str()) : std::nullopt;
   }
 
-  const std::vector<std::string> &getWarnings() const {
-    return get().diagnostics.getWarnings();
-  }
+  const std::vector<std::string> &getWarnings() const { return warnings; }
 
 private:
   Compilation &get() const {
     if (!compilation)
-      throw nb::value_error("compiling this module was interrupted");
+      throw nb::value_error(
+          "this module has been compiled, or that was interrupted");
     return *compilation;
   }
 
   func::FuncOp getFunction() const { return getEntryFunction(*get().module); }
 
-  void check(LogicalResult result) const {
+  void check(LogicalResult result) {
+    warnings = get().diagnostics.getWarnings();
     if (failed(result))
       raiseError("CompileError", get().diagnostics.getText());
   }
@@ -186,14 +241,20 @@ private:
     auto result = std::make_shared<Result>(failure());
     if (runInterruptibly([step, result, shared = compilation] {
           *result = step(*shared->module, shared->options);
+          shared->options.instrument = nullptr;
+          shared->options.timing = nullptr;
+          shared->timer.reset();
         }))
       return std::move(*result);
     current.isAbandoned = true;
+    current.source = shareAcrossThreads(source);
     compilation.reset();
     throw nb::python_error();
   }
 
+  nb::bytes source;
   std::shared_ptr<Compilation> compilation;
+  std::vector<std::string> warnings;
 };
 
 } // namespace
@@ -227,6 +288,9 @@ NB_MODULE(_compiler, module) {
   nb::class_<Module>(module, "Module")
       .def(nb::init<const nb::bytes &, const nb::bytes &,
                     std::vector<std::string>, bool, const std::string &>())
+      .def("print_ir", &Module::printIR)
+      .def("time_passes", &Module::timePasses)
+      .def("reproducer", &Module::getReproducer)
       .def("lower", &Module::lower)
       .def("compile", &Module::compile)
       .def("print", &Module::print)
@@ -267,6 +331,7 @@ NB_MODULE(_compiler, module) {
     return formatReport(rows, seconds, limits);
   });
   bindImporter(module);
+  module.def("run_passes", runPasses);
   module.def("available_targets", getAvailableTargets);
   module.def("upstream_libraries", getUpstreamLibraries);
 }

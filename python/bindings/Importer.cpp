@@ -103,6 +103,22 @@ public:
 
   nb::list getInputs() const { return toPython(importer->getInputs()); }
 
+  /// `values` have any dtype that qtensor can store.
+  Constant makeConstant(const InputArray &values, uint8_t scalarType,
+                        std::vector<double> steps) {
+    const auto *row = llvm::find_if(
+        qtelements::kAll, [name = getDtypeName(values.dtype())](auto own) {
+          return own.dtype == name && own.bits % 8 == 0;
+        });
+    if (row == qtelements::kAll.end())
+      throw nb::type_error("a constant cannot be stored in this dtype");
+    TypedArray array(ArrayRef(values.shape_ptr(), values.ndim()),
+                     getElementType(&context, *row));
+    std::copy_n(static_cast<const char *>(values.data()), values.nbytes(),
+                array.getMutableBytes().begin());
+    return {array, static_cast<Dtype>(scalarType), std::move(steps)};
+  }
+
   nb::object convert(const std::string &op, const nb::list &arguments,
                      const Where &where) {
     DefaultFloatEnvironment environment;
@@ -176,17 +192,6 @@ private:
 
 } // namespace
 
-static void constructConstant(
-    Constant *constant,
-    const nb::ndarray<const double, nb::c_contig, nb::device::cpu> &values,
-    uint8_t scalarType, std::vector<double> steps) {
-  auto array =
-      std::make_shared<NDArray>(ArrayRef(values.shape_ptr(), values.ndim()));
-  std::copy_n(values.data(), array->size(), array->getValues().begin());
-  new (constant)
-      Constant{array, static_cast<Dtype>(scalarType), std::move(steps)};
-}
-
 /// A size of `None` is one that a run chooses.
 static std::optional<std::string>
 findMismatchOf(const std::string &op, const Symbolic &result,
@@ -200,7 +205,7 @@ findMismatchOf(const std::string &op, const Symbolic &result,
 }
 
 void qtensor_python::bindImporter(nb::module_ &module) {
-  nb::class_<Constant>(module, "Constant").def("__init__", constructConstant);
+  nb::class_<Constant> constant(module, "Constant");
   nb::class_<Symbolic>(module, "Symbolic")
       .def_prop_ro("is_poison", [](const Symbolic &self) {
         return self.argument.getIf<Poison>() != nullptr;
@@ -212,6 +217,7 @@ void qtensor_python::bindImporter(nb::module_ &module) {
                     std::map<std::string, int64_t>,
                     const std::vector<std::string> &, bool>())
       .def_prop_ro("inputs", &PythonImporter::getInputs)
+      .def("constant", &PythonImporter::makeConstant)
       .def("convert", &PythonImporter::convert)
       .def("add_variable", &PythonImporter::addVariable)
       .def("error", &PythonImporter::error)

@@ -8,6 +8,7 @@ from ._compile import available_targets, compile
 from ._errors import CompileError, CompileWarning, EpsWarning, LoadError
 from ._interface.outputs import ModelOutput
 from ._model import CompiledModel, load
+from ._passes import run_passes
 from ._report import Report, ReportRow
 
 if TYPE_CHECKING:
@@ -88,6 +89,7 @@ __all__ = [
     "named",
     "qt_implements",
     "quantize",
+    "run_passes",
     "softmax",
     "split",
     "stack",

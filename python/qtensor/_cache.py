@@ -30,9 +30,10 @@ class Entry(NamedTuple):
     warnings: list[str]
 
 
-def _digest(key: str, body: bytes | memoryview) -> bytes:
+def _digest(key: str, *parts: bytes | memoryview) -> bytes:
     digest = hashlib.sha256(key.encode())
-    digest.update(body)
+    for part in parts:
+        digest.update(part)
     return digest.digest()
 
 
@@ -84,12 +85,12 @@ class Cache:
 
     def put(self, key: str, entry: Entry) -> None:
         """Stores an entry, if it fits. A folder that cannot be written gives only a warning."""
-        body = json.dumps(entry.warnings).encode() + b"\n" + entry.contents
+        body = json.dumps(entry.warnings).encode() + b"\n", entry.contents
         try:
             # Entries hold machine code, so nobody else may write them.
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if _DIGEST_BYTES + len(body) <= self.max_bytes:
-                self._write(key, _digest(key, body), body)
+            if _DIGEST_BYTES + sum(map(len, body)) <= self.max_bytes:
+                self._write(key, _digest(key, *body), *body)
             self._trim()
         except OSError as error:
             message = f"the model is not cached: {error}; set QTENSOR_CACHE_DIR or QTENSOR_NO_CACHE"

@@ -13,6 +13,7 @@ from ._engines import Engine, Interpreter, open_contents
 from ._errors import CompileWarning
 from ._interface.signature import AxisNames
 from ._model import CompiledModel, PathLike, check_threads
+from ._passes import Watch
 
 if TYPE_CHECKING:
     from ._source import Source
@@ -46,11 +47,12 @@ def _to_mlir(
     return capture.to_mlir(path or model, example_inputs, example_keywords), name
 
 
-def _generate(source: Source, cache: Cache | None) -> Entry:
+def _generate(source: Source, cache: Cache | None, watch: Watch) -> Entry:
     key = source.fingerprint() if cache else ""
-    if cache and (entry := cache.get(key)):
+    if cache and not watch and (entry := cache.get(key)):
         return entry
     module = source.parsed()
+    watch.start(module)
     entry = Entry(module.compile(), module.warnings)
     if cache:
         cache.put(key, entry)
@@ -69,6 +71,9 @@ def compile(
     names: AxisNames | None = None,
     dynamic: Mapping[str, int] | None = None,
     cache: bool | PathLike = True,
+    print_ir: bool = False,
+    time_passes: bool = False,
+    reproducer: PathLike | None = None,
 ) -> CompiledModel:
     """Compiles a quantized model, and leaves the model itself unchanged.
 
@@ -92,11 +97,15 @@ def compile(
             of them may be None.
         dynamic: The named axes whose size is chosen at run time, each with its bound.
         cache: Whether to keep the machine code on disk for the next time, or a folder for that.
+        print_ir: Whether to print the IR to standard error after each pass that changes it.
+        time_passes: Whether to print there how long each pass took.
+        reproducer: A file to write the imported IR and its passes to, before those run.
+            `qt-opt --run-reproducer` runs them again. It holds the weights.
 
     Raises:
         CompileError: With every problem found, and the source line of each.
     """
-    from ._source import Source
+    from ._source import Source, lower
 
     check_threads(threads)
     if requantize not in ("float", "integer"):
@@ -107,12 +116,15 @@ def compile(
     contents, name = _to_mlir(model, example_inputs, example_keywords, names, dynamic, strict)
     source = Source(contents, name, ["cpu"] if reference_stage else targets, strict, requantize)
 
+    watch = Watch(print_ir, time_passes, reproducer)
     engine: Engine
     if reference_stage:
-        module = source.lowered(reference_stage)
+        module = source.parsed()
+        watch.start(module)
+        lower(module, reference_stage)
         engine, messages = Interpreter(module, targets[0]), module.warnings
     else:
-        executable, messages = _generate(source, chosen_cache)
+        executable, messages = _generate(source, chosen_cache, watch)
         # A model for a GPU is often compiled on a machine that has none, and one for Arm always is.
         must_run = not any(target.startswith(("cuda", "cpu:neon")) for target in targets)
         engine = open_contents(executable, threads, must_run)

@@ -152,8 +152,7 @@ class CompiledModel:
 
     def save(self, path: PathLike) -> None:
         """Writes a .qtm file. After a failure or a kill, a file that was at `path` is as it was."""
-        if error := _runtime.write_atomically(Path(path), self._engine.to_bytes()):
-            raise OSError(error, os.strerror(error), os.fspath(path))
+        write_file(path, self._engine.to_bytes())
 
     def mlir(self, stage: str, *, weights: bool = True) -> str:
         """Returns the IR at "imported", "checked", "integer", "linalg" or "target".
@@ -168,6 +167,11 @@ class CompiledModel:
 def _unpickle(contents: bytes, threads: int | None) -> CompiledModel:
     # A worker pool hangs if unpickling fails, so a model that cannot run here fails when called.
     return CompiledModel(open_contents(contents, threads, must_run=False), threads=threads)
+
+
+def write_file(path: PathLike, contents: bytes) -> None:
+    if error := _runtime.write_atomically(Path(path), contents):
+        raise OSError(error, os.strerror(error), os.fspath(path))
 
 
 def check_threads(threads: int | None) -> None:

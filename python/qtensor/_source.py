@@ -26,6 +26,13 @@ def available_targets() -> list[str]:
     return _compiler.available_targets()
 
 
+def lower(module: _compiler.Module, stage: str) -> None:
+    stages = _compiler.Stage.__members__
+    if stage not in stages:
+        raise ValueError(f"there is no stage {stage!r}; choose from {', '.join(stages)}")
+    module.lower(stages[stage])
+
+
 @dataclass(frozen=True)
 class Source:
     contents: bytes
@@ -46,9 +53,6 @@ class Source:
         return _compiler.Module(self.contents, name, self.targets, self.strict, self.requantize)
 
     def lowered(self, stage: str) -> _compiler.Module:
-        stages = _compiler.Stage.__members__
-        if stage not in stages:
-            raise ValueError(f"there is no stage {stage!r}; choose from {', '.join(stages)}")
         module = self.parsed()
-        module.lower(stages[stage])
+        lower(module, stage)
         return module

@@ -5,8 +5,10 @@
 #include "qtensor/Compiler/Compiler.h"
 #include "qtensor/Compiler/Report.h"
 #include "qtensor/Import/TorchScript.h"
+#include "qtensor/Support/AtomicFile.h"
 #include "qtensor/Support/EntryFunction.h"
 
+#include "mlir/IR/AsmState.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Path.h"
 
@@ -42,6 +44,23 @@ static FailureOr<std::string> describe(ModuleOp module,
   return formatReport(buildReport(getEntryFunction(*copy)));
 }
 
+static LogicalResult writeReproducer(ModuleOp module,
+                                     const CompileOptions &options,
+                                     const std::string &path,
+                                     const std::string &inputPath) {
+  Location loc = UnknownLoc::get(module.getContext());
+  if (qtfile::isSameFile(inputPath, path))
+    return emitError(loc) << "the reproducer '" << path
+                          << "' would overwrite the input";
+  FailureOr<std::string> text = printReproducer(module, options);
+  if (failed(text))
+    return failure();
+  if (std::error_code error = qtfile::writeAtomically(path, *text))
+    return emitError(loc) << "cannot write '" << path
+                          << "': " << error.message();
+  return success();
+}
+
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   cl::OptionCategory category("qt-compile options");
@@ -69,8 +88,17 @@ int main(int argc, char **argv) {
   cl::opt<bool> emitAssembly(
       "emit-assembly", cl::cat(category),
       cl::desc("Write the assembly of the kernels in place of a .qtm file"));
+  cl::opt<std::string> reproducerPath(
+      "reproducer", cl::cat(category), cl::value_desc("file"),
+      cl::desc(
+          "First write the IR and its passes, for qt-opt --run-reproducer"));
   InputOptions inputOptions(category);
   cl::HideUnrelatedOptions(category);
+  // Being registered after that, these are listed by --help.
+  registerAsmPrinterCLOptions();
+  registerDefaultTimingManagerCLOptions();
+  registerPassesAndPipelines();
+  registerPassManagerCLOptions();
   cl::ParseCommandLineOptions(argc, argv, "Compiles a quantized model\n");
 
   if (outputPath.empty() && !report) {
@@ -81,21 +109,31 @@ int main(int argc, char **argv) {
   options.frontEnd = {strict, requantize};
   if (!targets.empty())
     options.targets = targets;
+  DefaultTimingManager timer;
+  applyDefaultTimingManagerCLOptions(timer);
+  TimingScope timing = timer.getRootScope();
+  CompileOptions watched = options;
+  watched.timing = &timing;
+  watched.instrument = [](PassManager &pm) {
+    (void)applyPassManagerCLOptions(pm);
+  };
   std::unique_ptr<MLIRContext> context = createContext();
   auto run = [&](llvm::MemoryBufferRef file) -> FailureOr<std::string> {
     OwningOpRef<ModuleOp> module =
         readModel(file, inputOptions, strict, *context);
-    if (!module)
+    if (!module ||
+        (!reproducerPath.empty() &&
+         failed(writeReproducer(*module, options, reproducerPath, inputPath))))
       return failure();
     if (outputPath.empty())
-      return describe(*module, options);
+      return describe(*module, watched);
     if (report) {
       // The diagnostics are for the compilation itself to give.
       ScopedDiagnosticHandler silence(context.get(), [](Diagnostic &) {});
       llvm::outs() << describe(*module, options).value_or("");
     }
-    return emitAssembly ? compileToAssembly(*module, options)
-                        : compile(*module, options);
+    return emitAssembly ? compileToAssembly(*module, watched)
+                        : compile(*module, watched);
   };
   return transformFile(*context, inputPath,
                        outputPath.empty() ? "-" : outputPath.c_str(), run);

@@ -1,11 +1,11 @@
 //===- qt-lsp.cpp - A language server for qtensor's MLIR ------------------===//
 
-#include "qtensor/Compiler/Pipelines.h"
+#include "qtensor/Compiler/Upstream.h"
 
 #include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
 
 int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
-  mlir::qtensor::registerDialects(registry);
+  mlir::qtensor::registerEveryDialect(registry);
   return mlir::failed(mlir::MlirLspServerMain(argc, argv, registry));
 }

@@ -1,6 +1,7 @@
 //===- qt-opt.cpp - Run qtensor's passes on MLIR --------------------------===//
 
 #include "qtensor/Compiler/Compiler.h"
+#include "qtensor/Compiler/Upstream.h"
 #include "qtensor/Support/AtomicFile.h"
 
 #include "mlir/Support/FileUtilities.h"
@@ -42,8 +43,8 @@ static LogicalResult optimize(const std::string &inputPath,
 
 int main(int argc, char **argv) {
   DialectRegistry registry;
-  qtensor::registerDialects(registry);
-  qtensor::registerPassesAndPipelines();
+  qtensor::registerEveryDialect(registry);
+  qtensor::registerEveryPass();
   auto [inputPath, outputPath] =
       registerAndParseCLIOptions(argc, argv, "qtensor optimizer\n", registry);
   MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();

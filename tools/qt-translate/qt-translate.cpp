@@ -2,10 +2,12 @@
 
 #include "Driver.h"
 #include "InputOptions.h"
+#include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 #include "qtensor/Import/Importer.h"
 #include "qtensor/Import/TorchScript.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/InitLLVM.h"
 
 using namespace mlir;
@@ -45,7 +47,9 @@ int main(int argc, char **argv) {
     if (failed(signature))
       return failure();
     OwningOpRef<ModuleOp> module = importTorchScript(file, *signature, context);
-    if (!module)
+    PassManager passes(&context);
+    passes.addPass(createRecognizeQuantizersPass());
+    if (!module || failed(passes.run(*module)))
       return failure();
     std::string output;
     llvm::raw_string_ostream os(output);

@@ -18,6 +18,29 @@ class TargetPass<string name, string fallback = "cpu",
 // Steps that back ends share
 //===----------------------------------------------------------------------===//
 
+def NormalizeLoopsPass
+    : Pass<"qtensor-normalize-loops", "::mlir::func::FuncOp"> {
+  let summary = "Give each `scf.while` the form that a schedule runs";
+  let description = [{
+    That form carries its condition first, as a tensor of one byte, and passes
+    all that it carries to its body. Upstream's canonicalizer drops what the body
+    does not read, and this puts it back. It also drops the hints for stock
+    bufferization that `convert-qtensor-to-linalg` gives.
+  }];
+}
+
+def LegalizeStoragePass
+    : Pass<"qtensor-legalize-storage", "::mlir::func::FuncOp"> {
+  let summary = "Hold `f16`, `bf16` and `i4` in integers that kernels have";
+  let description = [{
+    A half is held as its 16 bits, and its conversions from and to `f32` are
+    spelled out, so that every target gives the same bits. An `i4` is held in a
+    byte. Arithmetic in any of these types is an error, and so is an input or a
+    result of one.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
 def FuseElementwisePass
     : Pass<"qtensor-fuse-elementwise", "::mlir::func::FuncOp"> {
   let summary = "Merge chains of elementwise linalg ops into epilogues";

@@ -7,6 +7,7 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
+#include "mlir/Support/Timing.h"
 #include "llvm/Support/MemoryBufferRef.h"
 
 #include <string>
@@ -18,6 +19,10 @@ struct CompileOptions {
   /// A file for several targets runs the best that the machine has.
   std::vector<std::string> targets{"cpu"};
   FrontEndOptions frontEnd = {};
+  /// Is called on each pass manager before it runs, say to have it print IR.
+  std::function<void(PassManager &)> instrument = {};
+  /// If this is set, it gets the time of each pass, and of emitting code.
+  TimingScope *timing = nullptr;
 };
 
 std::unique_ptr<MLIRContext> createContext();
@@ -25,11 +30,13 @@ std::unique_ptr<MLIRContext> createContext();
 /// Drops the mark that some editors put in front of UTF-8 text.
 llvm::MemoryBufferRef skipByteOrderMark(llvm::MemoryBufferRef source);
 
-/// Reads a model from MLIR text or bytecode, at any stage up to `Linalg`.
+/// Reads a model from MLIR text or bytecode, at any stage up to `Linalg`. The
+/// weights of bytecode are not copied, so `source` must outlive their use.
 OwningOpRef<ModuleOp> parseModel(llvm::MemoryBufferRef source,
                                  MLIRContext &context);
 
-/// Takes `module` on to `stage`. `Target` is for the best of the targets.
+/// Reduces `module` to one function, and takes that on to `stage`. `Target` is
+/// for the best of the targets.
 LogicalResult lowerTo(ModuleOp module, Stage stage,
                       const CompileOptions &options);
 
@@ -39,6 +46,11 @@ FailureOr<std::string> compile(ModuleOp module, const CompileOptions &options);
 /// Returns the assembly of the kernels, for the best of the targets.
 FailureOr<std::string> compileToAssembly(ModuleOp module,
                                          const CompileOptions &options);
+
+/// Returns `module` as text, with the passes that would compile it for the best
+/// of the targets. `qt-opt --run-reproducer` runs those.
+FailureOr<std::string> printReproducer(ModuleOp module,
+                                       const CompileOptions &options);
 
 } // namespace mlir::qtensor
 

@@ -24,8 +24,8 @@ void registerDialects(DialectRegistry &registry);
 /// Registers our passes and pipelines, and the upstream passes that they use.
 void registerPassesAndPipelines();
 
-/// Adds the passes from `Imported` to `last`, or to `Linalg` if that is
-/// earlier.
+/// Adds the passes up to `last`, or to `Linalg` if that is earlier. They run on
+/// any op, and reach each function within it.
 void buildFrontEnd(OpPassManager &pm, Stage last, FrontEndOptions options);
 
 /// Adds the passes from `Linalg` to `Target`: a schedule, and vector kernels.

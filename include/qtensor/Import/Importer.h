@@ -9,10 +9,13 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 
+namespace mlir::qtensor {
+class Emitter;
+} // namespace mlir::qtensor
+
 namespace mlir::qtensor::aten {
 
 class Aliases;
-class Emitter;
 
 /// Builds a function from the nodes that a reader sends it, in program order.
 /// The reader gets each result back at once, so that it can follow control flow
@@ -31,7 +34,7 @@ public:
   Argument convert(const Node &node);
 
   /// Returns the tensor of quantized dtype that holds `codes`.
-  Argument addQuantizedConstant(Location loc, const NDArray &codes,
+  Argument addQuantizedConstant(Location loc, const TypedArray &codes,
                                 const NDArray &scales,
                                 const NDArray &zeroPoints,
                                 std::optional<int64_t> axis, Dtype dtype);

@@ -50,7 +50,8 @@ using TensorRef = std::shared_ptr<Tensor>;
 
 /// A tensor whose elements are known, such as a weight.
 struct Constant {
-  std::shared_ptr<const NDArray> values;
+  /// In any type that holds them.
+  TypedArray values;
   Dtype dtype = Dtype::Float32;
   /// If the model has rounded the tensor in plain arithmetic, the step that
   /// this suggests, or one for each index along some axis. It may be wrong.

@@ -14,8 +14,9 @@ namespace mlir::qtensor {
 /// defines the bits that every target must give. An array holds the values of
 /// a float tensor, or the codes of an integer tensor less their zero point.
 ///
-/// Returns an error if the inputs do not match the signature, or once
-/// `shouldStop`, which is asked after each op, returns true.
+/// Returns an error for an op of another dialect, if the inputs do not match
+/// the signature, or once `shouldStop`, which is asked after each op, returns
+/// true.
 llvm::Expected<SmallVector<NDArray>>
 interpret(func::FuncOp function, ArrayRef<NDArray> inputs,
           function_ref<bool()> shouldStop = nullptr);

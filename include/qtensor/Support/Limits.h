@@ -25,6 +25,9 @@ constexpr int64_t kMaxOps = 100'000;
 /// Of loops in one another. Each level multiplies the time that ranges take.
 constexpr int64_t kMaxNesting = 8;
 
+/// Of calls, branches and unrolled loops in one another.
+constexpr int64_t kMaxCallDepth = 256;
+
 /// Of brackets in MLIR text, which is parsed by recursion.
 constexpr int64_t kMaxBrackets = 1000;
 

@@ -3,10 +3,9 @@
 #ifndef QTENSOR_SUPPORT_NDARRAY_H
 #define QTENSOR_SUPPORT_NDARRAY_H
 
-#include "mlir/IR/BuiltinAttributeInterfaces.h"
-#include "mlir/IR/Diagnostics.h"
-#include "mlir/Support/LLVM.h"
+#include "qtensor/Support/TypedArray.h"
 
+#include <numeric>
 #include <vector>
 
 namespace mlir::qtensor {
@@ -19,20 +18,20 @@ public:
 
   /// Returns an array of `rank` axes of size 1.
   static NDArray scalar(int64_t rank, double value);
+  /// Returns the array of `shape` whose elements `fn` gives.
+  static NDArray tabulate(ArrayRef<int64_t> shape,
+                          function_ref<double(ArrayRef<int64_t>)> fn);
   /// Returns `values` laid along `axis` of `rank` axes; the rest have size 1.
   static NDArray alongAxis(int64_t rank, int64_t axis, ArrayRef<double> values);
 
-  /// Checks that `attr` is one that `fromAttr` can read.
-  static LogicalResult verifyAttr(ElementsAttr attr,
-                                  function_ref<InFlightDiagnostic()> emitError);
-  static NDArray fromAttr(ElementsAttr attr);
-  /// Small arrays are held inline, and the rest as resource blobs.
-  ElementsAttr toAttr(Type elementType) const;
-
-  /// Reads and writes raw elements. Signless integers count as signed.
-  static NDArray fromBytes(ArrayRef<int64_t> shape, Type elementType,
-                           const void *bytes);
-  void toBytes(Type elementType, void *bytes) const;
+  static NDArray widen(const TypedArray &array);
+  TypedArray narrow(Type elementType) const;
+  static NDArray fromAttr(ElementsAttr attr) {
+    return widen(TypedArray::fromAttr(attr));
+  }
+  ElementsAttr toAttr(Type elementType) const {
+    return narrow(elementType).toAttr();
+  }
 
   ArrayRef<int64_t> getShape() const { return shape; }
   int64_t getRank() const { return std::ssize(shape); }
@@ -40,7 +39,13 @@ public:
   ArrayRef<double> getValues() const { return values; }
   MutableArrayRef<double> getValues() { return values; }
 
-  /// Returns the element at `index`. Axes of size 1 broadcast.
+  /// Returns the position of the element at `index`. Axes of size 1 broadcast.
+  int64_t flatten(ArrayRef<int64_t> index) const {
+    int64_t flat = 0;
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      flat = flat * shape[axis] + (shape[axis] == 1 ? 0 : index[axis]);
+    return flat;
+  }
   double at(ArrayRef<int64_t> index) const { return values[flatten(index)]; }
   double &at(ArrayRef<int64_t> index) { return values[flatten(index)]; }
 
@@ -68,6 +73,7 @@ public:
   NDArray unbroadcast() const;
 
   NDArray map(function_ref<double(double)> fn) const;
+  NDArray roundToF32() const;
   /// Combines two arrays of one rank. Axes of size 1 broadcast.
   static NDArray zip(const NDArray &lhs, const NDArray &rhs,
                      function_ref<double(double, double)> fn);
@@ -75,13 +81,6 @@ public:
                         const NDArray &ifFalse);
 
 private:
-  int64_t flatten(ArrayRef<int64_t> index) const {
-    int64_t flat = 0;
-    for (size_t axis = 0; axis < shape.size(); ++axis)
-      flat = flat * shape[axis] + (shape[axis] == 1 ? 0 : index[axis]);
-    return flat;
-  }
-
   SmallVector<int64_t> shape;
   std::vector<double> values;
 };
@@ -111,13 +110,27 @@ void forEachIndex(ArrayRef<int64_t> shape, Fn &&fn) {
   }
 }
 
-/// Returns the number of bytes that a scalar of `type` takes in memory.
-inline int64_t getByteWidth(Type type) {
-  return type.getIntOrFloatBitWidth() / 8;
+/// Copies `source[i . strides]` to `target`, for each index `i` of `shape`.
+template <typename T>
+void gatherElements(const T *source, ArrayRef<int64_t> shape,
+                    ArrayRef<int64_t> strides, T *target) {
+  // The last axes make one run, as far as their strides nest.
+  int64_t length = 1, step = 0;
+  for (; !shape.empty(); shape = shape.drop_back()) {
+    int64_t stride = strides[shape.size() - 1];
+    if (length == 1)
+      step = stride;
+    else if (shape.back() != 1 && stride != step * length)
+      break;
+    length *= shape.back();
+  }
+  forEachIndex(shape, [&](ArrayRef<int64_t> index) {
+    int64_t first = std::inner_product(index.begin(), index.end(),
+                                       strides.begin(), int64_t{0});
+    for (int64_t position = 0; position < length; ++position)
+      *target++ = source[first + position * step];
+  });
 }
-
-/// Wraps raw row-major data of `type` in a resource blob, which copies it.
-ElementsAttr getResourceAttr(ShapedType type, ArrayRef<char> bytes);
 
 } // namespace mlir::qtensor
 

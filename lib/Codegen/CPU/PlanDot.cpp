@@ -106,7 +106,7 @@ static void chooseStepsPerWord(const LoopNest &nest, DotPlan &dot,
   constexpr double kProductCycles = 0.7, kWideningCycles = 0.35,
                    kExtraStepCycles = 1.5;
   const Access &weights = nest.accesses[dot.weights];
-  NDArray values = NDArray::fromAttr(weights.constant);
+  TypedArray values = TypedArray::fromAttr(weights.constant);
   SmallVector<int64_t> run = getOffsets(nest, weights, dot.runLoops);
   SmallVector<int64_t> lanes = getOffsets(nest, weights, laneLoop);
   std::vector<std::vector<double>> runs;
@@ -114,9 +114,8 @@ static void chooseStepsPerWord(const LoopNest &nest, DotPlan &dot,
        lane += llvm::divideCeil(lanes.size(), kSampledLanes)) {
     for (int64_t tap : getOffsets(nest, weights, dot.tapLoops)) {
       int64_t first = weights.getStaticOffset() + lanes[lane] + tap;
-      llvm::transform(
-          run, std::back_inserter(runs.emplace_back()),
-          [&](int64_t offset) { return values.getValues()[first + offset]; });
+      llvm::transform(run, std::back_inserter(runs.emplace_back()),
+                      [&](int64_t offset) { return values[first + offset]; });
     }
   }
 

@@ -72,12 +72,12 @@ static bool multipliesBytes(GenericOp op) {
          code.getIn().getType().isInteger(8);
 }
 
-static Value emitFloatSum(GenericOp op, const NDArray &weights,
+static Value emitFloatSum(GenericOp op, const TypedArray &weights,
                           const Bias &bias) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   Type f32 = b.getF32Type();
-  auto constant = [&](const NDArray &values) -> Value {
-    return arith::ConstantOp::create(b, cast<TypedAttr>(values.toAttr(f32)));
+  auto constant = [&](const TypedArray &values) -> Value {
+    return arith::ConstantOp::create(b, cast<TypedAttr>(values.toAttr()));
   };
   Value shape =
       op.getOutputs().front().getDefiningOp<GenericOp>().getOutputs()[0];
@@ -85,7 +85,7 @@ static Value emitFloatSum(GenericOp op, const NDArray &weights,
       b, tensor::getMixedSizes(b, b.getLoc(), shape), f32);
   unsigned rank = bias.map.getNumDims();
   auto first = GenericOp::create(
-      b, empty.getType(), constant(bias.values), empty,
+      b, empty.getType(), constant(bias.values.narrow(f32)), empty,
       ArrayRef{bias.map, b.getMultiDimIdentityMap(rank)},
       SmallVector<utils::IteratorType>(rank, utils::IteratorType::parallel),
       [](OpBuilder &inner, Location loc, ValueRange elements) {
@@ -96,10 +96,11 @@ static Value emitFloatSum(GenericOp op, const NDArray &weights,
     Value sum = math::FmaOp::create(inner, loc, code, elements[1], elements[2]);
     linalg::YieldOp::create(inner, loc, sum);
   };
-  return GenericOp::create(b, empty.getType(),
-                           ValueRange{op.getInputs()[0], constant(weights)},
-                           first.getResults(), op.getIndexingMapsArray(),
-                           op.getIteratorTypesArray(), step)
+  return GenericOp::create(
+             b, empty.getType(),
+             ValueRange{op.getInputs()[0], constant(weights.convert(f32))},
+             first.getResults(), op.getIndexingMapsArray(),
+             op.getIteratorTypesArray(), step)
       .getResult(0);
 }
 
@@ -119,7 +120,7 @@ static void sumInFloats(GenericOp op, const Target &target) {
       summed, [&](unsigned loop) { return op.getStaticLoopRanges()[loop]; });
   if (!conversion || !bias || ShapedType::isDynamicShape(taps))
     return;
-  NDArray weights = NDArray::fromAttr(value);
+  TypedArray weights = TypedArray::fromAttr(value);
   constexpr double kExactInF32 = 1 << 24;
   if (bias->values.getMagnitude() +
           weights.getMagnitude() * UINT8_MAX *

@@ -83,7 +83,7 @@ static std::optional<WinogradPlan> matchLoops(const LoopNest &nest,
 /// Whether the points of the weights fit in words, and the outputs in what the
 /// scale leaves of 32 bits. Those of the inputs, at most 100 times a byte, do.
 static bool isExact(const LoopNest &nest, const WinogradPlan &plan,
-                    const NDArray &values, int64_t largestCode) {
+                    const TypedArray &values, int64_t largestCode) {
   double gain = 0;
   for (const Filter &filter : getFilters(plan))
     gain = std::max(gain, std::abs(filter[0]) + std::abs(filter[1]) +
@@ -98,8 +98,7 @@ static bool isExact(const LoopNest &nest, const WinogradPlan &plan,
       getOffsets(nest, weights, plan.laneLoop), [&](int64_t lane) {
         SumRange range(largestCode);
         for (int64_t term : terms)
-          range.add(
-              values.getValues()[weights.getStaticOffset() + lane + term]);
+          range.add(values[weights.getStaticOffset() + lane + term]);
         return range.findOverflow(32 - llvm::countr_zero(plan.getScale())) == 0;
       });
 }
@@ -181,7 +180,8 @@ std::optional<WinogradPlan> qtensor::planWinograd(const LoopNest &nest,
   std::optional<WinogradPlan> plan = matchLoops(nest, direct), best;
   if (!plan)
     return std::nullopt;
-  NDArray weights = NDArray::fromAttr(nest.accesses[plan->weights].constant);
+  TypedArray weights =
+      TypedArray::fromAttr(nest.accesses[plan->weights].constant);
   double bestCycles = estimateCycles(nest, direct);
   for (int64_t side : {2, 4}) {
     plan->side = side;

@@ -127,17 +127,17 @@ ElementsAttr MatmulPlan::packWeights(const LoopNest &nest) const {
   SmallVector<int64_t> places =
       getOffsets(nest, nest.accesses[activation], runLoops);
 
-  NDArray source = NDArray::fromAttr(access.constant);
+  TypedArray source = TypedArray::fromAttr(access.constant);
   int64_t base = access.offset.empty() ? 0 : access.offset.front().getStatic();
   int64_t pitch = llvm::divideCeilSigned(depth, kWidestCopy) * kWidestCopy;
-  NDArray packed({std::ssize(outer), pitch});
+  TypedArray packed({std::ssize(outer), pitch}, access.storageType);
+  SmallVector<int64_t> row(pitch, TypedArray::kZero);
   for (auto [column, first] : llvm::enumerate(outer)) {
-    for (auto [tap, offset] : llvm::enumerate(taps)) {
-      double *run =
-          &packed.getValues()[column * pitch + tap * unitsPerRun * unitBytes];
+    for (auto [tap, offset] : llvm::enumerate(taps))
       for (auto [place, term] : llvm::zip_equal(places, sources))
-        run[place] = source.getValues()[base + first + offset + term];
-    }
+        row[tap * unitsPerRun * unitBytes + place] =
+            base + first + offset + term;
+    packed.copyFrom(static_cast<int64_t>(column) * pitch, source, row);
   }
-  return packed.toAttr(access.storageType);
+  return packed.toAttr();
 }

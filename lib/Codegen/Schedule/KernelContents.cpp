@@ -3,8 +3,9 @@
 #include "KernelContents.h"
 
 #include "../Contraction.h"
-#include "qtensor/Support/NDArray.h"
+#include "qtensor/Support/TypedArray.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -48,6 +49,18 @@ bool qtensor::isLoaded(OpOperand &use) {
   return !isa<tensor::DimOp>(use.getOwner());
 }
 
+/// Kernels link to no library, which could also give other bits on each
+/// machine.
+static bool needsMathLibrary(Operation &op) {
+  using namespace math;
+  return isa<arith::RemFOp>(op) ||
+         (isa_and_present<MathDialect>(op.getDialect()) &&
+          !isa<AbsFOp, AbsIOp, CeilOp, CopySignOp, CountLeadingZerosOp,
+               CountTrailingZerosOp, CtPopOp, FloorOp, FmaOp, IsFiniteOp,
+               IsInfOp, IsNaNOp, IsNormalOp, RoundEvenOp, math::RoundOp,
+               RsqrtOp, SqrtOp, TruncOp>(op));
+}
+
 LogicalResult qtensor::verifySupported(Block &block,
                                        const SymbolicShapes &shapes) {
   for (Operation &op : block) {
@@ -56,12 +69,16 @@ LogicalResult qtensor::verifySupported(Block &block,
       return failure();
     Attribute value;
     if (matchPattern(&op, m_Constant(&value)) && isa<ElementsAttr>(value) &&
-        failed(NDArray::verifyAttr(cast<ElementsAttr>(value),
-                                   [&] { return op.emitOpError(); })))
+        failed(TypedArray::verifyAttr(cast<ElementsAttr>(value),
+                                      [&] { return op.emitOpError(); })))
       return failure();
     auto generic = dyn_cast<GenericOp>(op);
     if (!generic)
       continue;
+    for (Operation &scalar : *generic.getBody())
+      if (needsMathLibrary(scalar))
+        return scalar.emitOpError("needs a math library, which kernels do not "
+                                  "have; qtensor.apply needs none");
     SetVector<Value> scalars;
     getUsedValuesDefinedAbove(generic.getRegion(), scalars);
     for (auto gather : generic.getBody()->getOps<tensor::ExtractOp>())

@@ -3,7 +3,7 @@
 #include "Layouts.h"
 #include "../Combiner.h"
 
-#include "qtensor/Support/NDArray.h"
+#include "qtensor/Support/TypedArray.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -130,15 +130,21 @@ Layouts::Layouts(func::FuncOp function, const Target &target) : target(target) {
 static bool saturatesOften(ElementsAttr value, const Contraction &contraction) {
   std::optional<int64_t> axis = contraction.weightsAxis;
   constexpr int64_t kRarity = 100;
-  NDArray weights = NDArray::fromAttr(value);
+  TypedArray weights = TypedArray::fromAttr(value);
   int64_t stride =
       axis
           ? ShapedType::getNumElements(weights.getShape().drop_front(*axis + 1))
           : 1;
-  ArrayRef<double> all = weights.getValues();
   int64_t count = 0;
-  for (auto [first, second] : llvm::zip(all, all.drop_front(stride)))
-    count += canSaturate(first, second, contraction.largestCode);
+  std::vector<double> partners;
+  weights.forEachChunk(
+      weights.size(), [&](int64_t first, ArrayRef<double> chunk) {
+        int64_t start = std::min(first + stride, weights.size());
+        partners.resize(std::min(std::ssize(chunk), weights.size() - start));
+        weights.read(start, partners);
+        for (auto [weight, partner] : llvm::zip(chunk, partners))
+          count += canSaturate(weight, partner, contraction.largestCode);
+      });
   return count * kRarity > weights.size();
 }
 

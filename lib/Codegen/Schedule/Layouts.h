@@ -4,7 +4,7 @@
 #define QTENSOR_LIB_CODEGEN_SCHEDULE_LAYOUTS_H
 
 #include "../Contraction.h"
-#include "qtensor/Dialect/QTensor/IR/Size.h"
+#include "qtensor/Support/Size.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 

@@ -133,11 +133,8 @@ LogicalResult SymbolicShapes::visitArgument(BlockArgument argument,
   return success();
 }
 
-/// Holds `sizes` to the limits of the qtensor dialect.
 static LogicalResult verifySizes(Location loc, ArrayRef<Size> sizes) {
-  SmallVector<Axis> axes = getUnnamedAxes(sizes);
-  return QTensorType::verify([&] { return emitError(loc); }, axes,
-                             Float32Type::get(loc.getContext()), Grid());
+  return verifyAxes([&] { return emitError(loc); }, getUnnamedAxes(sizes));
 }
 
 FailureOr<SymbolicShapes> SymbolicShapes::compute(func::FuncOp function) {

@@ -4,7 +4,7 @@
 #define QTENSOR_LIB_CODEGEN_TILES_INDEXBUILDER_H
 
 #include "qtensor/Dialect/QTensor/IR/QTensorAttrs.h"
-#include "qtensor/Dialect/QTensor/IR/SizeArithmetic.h"
+#include "qtensor/Support/SizeArithmetic.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -14,7 +14,7 @@ namespace mlir::qtensor {
 /// Builds arithmetic on indices, which are never negative, and loops over them.
 class IndexBuilder : public ImplicitLocOpBuilder {
 public:
-  IndexBuilder(Location loc, Block *block, DenseMap<SymbolAttr, Value> symbols)
+  IndexBuilder(Location loc, Block *block, DenseMap<Symbol, Value> symbols)
       : ImplicitLocOpBuilder(loc, block, block->end()),
         symbols(std::move(symbols)) {}
 
@@ -24,11 +24,10 @@ public:
 
   Value size(Size size) {
     return emitIndex(
-        *this, size, [&](SymbolAttr symbol) { return symbols.at(symbol); },
-        flags);
+        *this, size, [&](Symbol symbol) { return symbols.at(symbol); }, flags);
   }
   /// Gives a value to a symbol of the kernel's own.
-  void define(SymbolAttr symbol, Value value) { symbols[symbol] = value; }
+  void define(Symbol symbol, Value value) { symbols[symbol] = value; }
 
   Value add(Value a, Value b) {
     return createOrFold<arith::AddIOp>(a, b, flags);
@@ -94,7 +93,7 @@ public:
   }
 
 private:
-  DenseMap<SymbolAttr, Value> symbols;
+  DenseMap<Symbol, Value> symbols;
   arith::IntegerOverflowFlags flags = arith::IntegerOverflowFlags::none;
 };
 

@@ -9,17 +9,16 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-static DenseMap<SymbolAttr, Value>
-addSymbols(Block *body, ArrayRef<SymbolAttr> symbols, Location loc) {
-  DenseMap<SymbolAttr, Value> values;
-  for (SymbolAttr symbol : symbols)
+static DenseMap<Symbol, Value> addSymbols(Block *body, ArrayRef<Symbol> symbols,
+                                          Location loc) {
+  DenseMap<Symbol, Value> values;
+  for (Symbol symbol : symbols)
     values[symbol] = body->addArgument(IndexType::get(loc.getContext()), loc);
   return values;
 }
 
 KernelRewriter::KernelRewriter(func::FuncOp kernel, exec::LaunchOp launch,
-                               ArrayRef<SymbolAttr> symbols,
-                               bool hasStaticBuffers)
+                               ArrayRef<Symbol> symbols, bool hasStaticBuffers)
     : kernel(kernel), launch(launch), hasStaticBuffers(hasStaticBuffers),
       body(kernel.addBlock()),
       builder(kernel.getLoc(), body,
@@ -29,14 +28,14 @@ Value KernelRewriter::addArgument() {
   return body->addArgument(builder.getIndexType(), builder.getLoc());
 }
 
-void KernelRewriter::defineBlock(exec::StoreOp store,
-                                 ArrayRef<SymbolAttr> taken) {
+void KernelRewriter::defineBlock(exec::StoreOp store, ArrayRef<Symbol> taken) {
   auto addSymbol = [&](std::string name, int64_t bound) {
-    while (llvm::any_of(
-        taken, [&](SymbolAttr other) { return other.getName() == name; }))
+    while (llvm::any_of(taken,
+                        [&](Symbol other) { return other.getName() == name; }))
       name += '_';
-    return Size(
-        builder.getAttr<SymbolAttr>(builder.getStringAttr(name), bound));
+    return Size(Symbol::getChecked([&] { return builder.emitError(); },
+                                   builder.getStringAttr(name),
+                                   std::max<int64_t>(bound, 1)));
   };
   ArrayRef<int64_t> axes = store.getRowAxesAttr();
   for (int64_t axis : axes) {
@@ -68,7 +67,7 @@ void KernelRewriter::enterBlock(Value number) {
     Value blocks = b.size(size.ceilDiv(rows));
     Value start = b.mul(b.rem(number, blocks), b.size(rows));
     b.define(range.start.asSymbol(), start);
-    if (SymbolAttr count = range.count.asSymbol())
+    if (Symbol count = range.count.asSymbol())
       b.define(count, b.min(b.size(rows), b.sub(b.size(size), start)));
     number = b.div(number, blocks);
   }
@@ -136,7 +135,7 @@ Value KernelRewriter::pass(ElementsAttr value) {
 }
 
 LogicalResult KernelRewriter::run(const Target &target,
-                                  ArrayRef<SymbolAttr> symbols,
+                                  ArrayRef<Symbol> symbols,
                                   Generator generate) {
   Block &tensorBody = kernel.front();
   if (worksByRows())
@@ -186,7 +185,7 @@ LogicalResult KernelRewriter::rewriteAll(ModuleOp module, const Target &target,
   if (!schedule)
     return failure();
   SymbolTable kernels(module);
-  SmallVector<SymbolAttr> symbols = schedule.getSymbols();
+  SmallVector<Symbol> symbols = schedule.getSymbols();
   for (exec::LaunchOp launch : schedule.getLaunches()) {
     auto kernel = kernels.lookup<func::FuncOp>(launch.getKernel());
     if (isCancelled(module.getContext()) ||

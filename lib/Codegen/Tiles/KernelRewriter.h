@@ -49,11 +49,11 @@ public:
 
 private:
   KernelRewriter(func::FuncOp kernel, exec::LaunchOp launch,
-                 ArrayRef<SymbolAttr> symbols, bool hasStaticBuffers);
+                 ArrayRef<Symbol> symbols, bool hasStaticBuffers);
 
-  LogicalResult run(const Target &target, ArrayRef<SymbolAttr> symbols,
+  LogicalResult run(const Target &target, ArrayRef<Symbol> symbols,
                     Generator generate);
-  void defineBlock(exec::StoreOp store, ArrayRef<SymbolAttr> taken);
+  void defineBlock(exec::StoreOp store, ArrayRef<Symbol> taken);
   Value viewAs(Value buffer, Type storageType);
 
   func::FuncOp kernel;

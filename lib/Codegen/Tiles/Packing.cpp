@@ -78,7 +78,7 @@ takeOverflow(MutableArrayRef<double> group, size_t width, int64_t largestCode) {
 /// Moves the weights that could overflow a word out of `packed`. The strides of
 /// `firsts` are left to the caller.
 static std::optional<ExtraSteps>
-takeExtraSteps(NDArray &packed, const LoopNest &nest, const DotPlan &dot) {
+takeExtraSteps(TypedArray &packed, const LoopNest &nest, const DotPlan &dot) {
   SmallVector<int64_t> tapSizes =
       llvm::map_to_vector(dot.tapLoops, [&](unsigned loop) {
         return nest.sizes[loop].getStatic();
@@ -98,20 +98,22 @@ takeExtraSteps(NDArray &packed, const LoopNest &nest, const DotPlan &dot) {
     offsets.push_back(static_cast<double>(rest));
     ++numSteps;
   };
-  MutableArrayRef<double> rest = packed.getValues();
+  std::vector<double> group(width * dot.stepsPerWord);
+  int64_t position = 0;
   forEachIndex(packed.getShape().drop_back(2), [&](ArrayRef<int64_t> at) {
     if (at[2] == 0 && at[3] == 0)
       firsts.push_back(static_cast<double>(numSteps));
     if (at[3] % dot.stepsPerWord != 0)
       return;
-    MutableArrayRef<double> group = rest.take_front(width * dot.stepsPerWord);
-    rest = rest.drop_front(group.size());
+    packed.read(position, group);
     for (const Remainder &remainder :
          takeOverflow(group, width, dot.largestCode)) {
       llvm::append_range(weights, remainder.weights);
       addStep(at[2],
               (at[3] + static_cast<int64_t>(remainder.step)) * dot.getDepth());
     }
+    packed.write(position, group);
+    position += std::ssize(group);
   });
   if (offsets.empty())
     return std::nullopt;
@@ -124,11 +126,13 @@ takeExtraSteps(NDArray &packed, const LoopNest &nest, const DotPlan &dot) {
 
 /// Returns 128 times the weights of each lane of each panel, wrapped as sums
 /// are.
-static ElementsAttr sumShortfall(const NDArray &packed, MLIRContext *context) {
+static ElementsAttr sumShortfall(const TypedArray &packed,
+                                 MLIRContext *context) {
   ArrayRef<int64_t> shape = packed.getShape();
   NDArray sums({shape[0], shape[1], 1, 1, shape[4], 1});
-  forEachIndex(shape,
-               [&](ArrayRef<int64_t> at) { sums.at(at) += packed.at(at); });
+  int64_t position = 0;
+  forEachIndex(
+      shape, [&](ArrayRef<int64_t> at) { sums.at(at) += packed[position++]; });
   return sums
       .map([](double sum) {
         return static_cast<int32_t>(static_cast<int64_t>(sum) * 128);
@@ -163,27 +167,33 @@ Packing qtensor::packConstant(const LoopNest &nest, const Tiling &tiling,
   int64_t laneStride =
       hasLanes ? access.strides[*tiling.laneLoop].getStatic() : 0;
   int64_t depth = dot ? dot->getDepth() : 1;
-  NDArray packed({std::ssize(outer), blocks, std::ssize(inner),
-                  dot ? dot->numSteps : 1, dot ? tiling.paddedLanes : lanes,
-                  depth});
+  TypedArray packed({std::ssize(outer), blocks, std::ssize(inner),
+                     dot ? dot->numSteps : 1, dot ? tiling.paddedLanes : lanes,
+                     depth},
+                    access.storageType);
 
-  NDArray source = NDArray::fromAttr(access.constant);
-  int64_t base = access.getStaticOffset();
-  double *next = packed.getValues().data();
-  forEachIndex(packed.getShape(), [&](ArrayRef<int64_t> at) {
-    int64_t lane = std::min(at[1] * lanes, laneCount - lanes) + at[4];
-    int64_t position = at[3] * depth + at[5];
-    if (at[4] < lanes && position < std::ssize(run))
-      *next = source.getValues()[base + outer[at[0]] + inner[at[2]] +
-                                 run[position] + lane * laneStride];
-    ++next;
+  TypedArray source = TypedArray::fromAttr(access.constant);
+  ArrayRef<int64_t> shape = packed.getShape();
+  SmallVector<int64_t> step(shape[4] * depth);
+  int64_t next = 0;
+  forEachIndex(shape.drop_back(2), [&](ArrayRef<int64_t> at) {
+    int64_t first = access.getStaticOffset() + outer[at[0]] + inner[at[2]] +
+                    std::min(at[1] * lanes, laneCount - lanes) * laneStride;
+    ArrayRef<int64_t> terms = ArrayRef(run).take_front((at[3] + 1) * depth);
+    terms = terms.drop_front(std::min<size_t>(at[3] * depth, terms.size()));
+    llvm::fill(step, TypedArray::kZero);
+    for (int64_t lane : llvm::seq(lanes))
+      for (auto [position, term] : llvm::enumerate(terms))
+        step[lane * depth + position] = first + lane * laneStride + term;
+    packed.copyFrom(next, source, step);
+    next += std::ssize(step);
   });
 
   std::optional<ExtraSteps> extraSteps;
   if (dot && dot->stepsPerWord != 0)
     extraSteps = takeExtraSteps(packed, nest, *dot);
 
-  PackedConstant result{packed.toAttr(access.storageType),
+  PackedConstant result{packed.toAttr(),
                         SmallVector<Size>(nest.sizes.size(), 0)};
   if (hasLanes)
     result.strides[*tiling.laneLoop] = 1;

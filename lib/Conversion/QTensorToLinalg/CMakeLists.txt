@@ -1,7 +1,8 @@
 add_qtensor_library(QTensorToLinalg
+  Control.cpp
   Elementwise.cpp
+  FoldTransposes.cpp
   LinalgBuilder.cpp
-  Loops.cpp
   Movement.cpp
   QTensorToLinalg.cpp
   Quantizers.cpp

@@ -88,11 +88,6 @@ static Value lowerElementwise(LinalgBuilder &b, OpTy op,
 template <typename OpTy, Value (*Emit)(LinalgBuilder &, OpTy, ValueRange)>
 using Lower = LowerOp<OpTy, lowerElementwise<OpTy, Emit>>;
 
-static Value lowerDropEps(LinalgBuilder &, DropEpsOp,
-                          DropEpsOp::Adaptor adaptor) {
-  return adaptor.getInput();
-}
-
 void qtensor::populateElementwisePatterns(const TypeConverter &converter,
                                           RewritePatternSet &patterns) {
   patterns.add<Lower<AddOp, emitBinary<AddOp, arith::AddFOp>>,
@@ -102,6 +97,5 @@ void qtensor::populateElementwisePatterns(const TypeConverter &converter,
                Lower<MinimumOp, emitMinimum>, Lower<CompareOp, emitCompare>,
                Lower<SelectOp, emitSelect>, Lower<RoundOp, emitRound>,
                Lower<ApplyOp, emitApply>, Lower<PowOp, emitPow>,
-               Lower<ClampOp, emitClamp>, LowerOp<DropEpsOp, lowerDropEps>>(
-      converter, patterns.getContext());
+               Lower<ClampOp, emitClamp>>(converter, patterns.getContext());
 }

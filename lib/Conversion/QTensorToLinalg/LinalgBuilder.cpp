@@ -1,43 +1,23 @@
 //===- LinalgBuilder.cpp - What the lowerings to linalg share -------------===//
 
 #include "LinalgBuilder.h"
-#include "qtensor/Dialect/QTensor/IR/SizeArithmetic.h"
+#include "qtensor/Dialect/QTensor/IR/SymbolSources.h"
+#include "qtensor/Support/SizeArithmetic.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
 
-RankedTensorType qtensor::toBuiltinType(QTensorType type) {
-  Type element = type.getElementType();
-  if (type.hasCodes())
-    element =
-        IntegerType::get(type.getContext(), element.getIntOrFloatBitWidth());
-  return RankedTensorType::get(type.getShape(), element);
-}
-
-static Value emitSymbol(ImplicitLocOpBuilder &builder, func::FuncOp function,
-                        SymbolAttr symbol) {
-  for (BlockArgument argument : function.getArguments()) {
-    auto axes = function.getArgAttrOfType<ArrayAttr>(
-        argument.getArgNumber(), QTensorDialect::kAxesAttrName);
-    for (auto [index, axis] : llvm::enumerate(axes))
-      if (decodeAxis(axis)->size == Size(symbol))
-        return tensor::DimOp::create(builder, argument,
-                                     static_cast<int64_t>(index));
-  }
-  llvm_unreachable("every symbol is the size of an argument's axis");
-}
-
 OpFoldResult LinalgBuilder::emitSize(Size size) {
   if (size.isStatic())
     return getIndexAttr(size.getStatic());
-  return emitIndex(*this, size, [&](SymbolAttr symbol) {
-    return emitSymbol(*this, op->getParentOfType<func::FuncOp>(), symbol);
+  return emitIndex(*this, size, [&](Symbol symbol) -> Value {
+    SymbolSource source = *findSymbolSource(op, symbol);
+    return tensor::DimOp::create(*this, source.tensor, source.axis);
   });
 }
 
@@ -59,15 +39,14 @@ Value LinalgBuilder::emitInteger(OpFoldResult size, Type type) {
   return arith::IndexCastOp::create(*this, type, cast<Value>(size));
 }
 
-Value LinalgBuilder::emitConstant(const NDArray &values, Type elementType) {
-  return arith::ConstantOp::create(*this,
-                                   cast<TypedAttr>(values.toAttr(elementType)));
+Value LinalgBuilder::emitConstant(const TypedArray &values) {
+  return arith::ConstantOp::create(*this, cast<TypedAttr>(values.toAttr()));
 }
 
 Value LinalgBuilder::emitEmptyResult() {
   QTensorType type = getTensorType(op->getResult(0));
   return tensor::EmptyOp::create(*this, emitSizes(type.getSizes()),
-                                 toBuiltinType(type).getElementType());
+                                 type.getBuiltinType().getElementType());
 }
 
 Value LinalgBuilder::emitGeneric(ValueRange inputs,
@@ -93,9 +72,10 @@ Value LinalgBuilder::emitGeneric(ValueRange inputs,
 
 Value LinalgBuilder::emitElementwise(ValueRange inputs,
                                      function_ref<Value(ValueRange)> body) {
-  return emitGeneric(inputs,
-                     cast<DimRuleOpInterface>(op).getDimRule()->operandMaps,
-                     emitEmptyResult(), body);
+  return emitGeneric(
+      inputs,
+      cast<DimRuleOpInterface>(op).getDimRule()->getIndexingMaps(getContext()),
+      emitEmptyResult(), body);
 }
 
 AffineMap LinalgBuilder::getBroadcastMap(Value tensor) {
@@ -126,7 +106,7 @@ Value LinalgBuilder::emitStoredCode(Value value, int64_t amount,
   if (amount != 0)
     value = arith::AddIOp::create(
         *this, value, emitScalar(value.getType(), static_cast<double>(amount)));
-  Type stored = toBuiltinType(type).getElementType();
+  Type stored = type.getBuiltinType().getElementType();
   if (stored.getIntOrFloatBitWidth() >= value.getType().getIntOrFloatBitWidth())
     return emitCodeCast(value, type, stored);
   // The flag lets a back end narrow with a saturating pack.

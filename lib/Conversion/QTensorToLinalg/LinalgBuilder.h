@@ -10,22 +10,24 @@
 
 namespace mlir::qtensor {
 
-RankedTensorType toBuiltinType(QTensorType type);
-
 /// Builds the upstream ops that replace one qtensor op.
 class LinalgBuilder : public ImplicitLocOpBuilder {
 public:
   LinalgBuilder(Operation *op, OpBuilder &rewriter)
       : ImplicitLocOpBuilder(op->getLoc(), rewriter), op(op) {}
 
-  /// Returns `size` as an index. Symbols are read off the function's arguments.
+  /// Returns `size` as an index. Symbols are read off the tensors that have
+  /// them.
   OpFoldResult emitSize(Size size);
   SmallVector<OpFoldResult> emitSizes(ArrayRef<Size> sizes);
 
   Value emitScalar(Type type, double value);
   /// Converts what `emitSize` has given to an integer `type`.
   Value emitInteger(OpFoldResult size, Type type);
-  Value emitConstant(const NDArray &values, Type elementType);
+  Value emitConstant(const TypedArray &values);
+  Value emitConstant(const NDArray &values, Type elementType) {
+    return emitConstant(values.narrow(elementType));
+  }
   /// Returns a tensor of the op's result type, with undefined elements.
   Value emitEmptyResult();
 
@@ -84,8 +86,8 @@ void populateQuantizerPatterns(const TypeConverter &converter,
                                RewritePatternSet &patterns);
 void populateReductionPatterns(const TypeConverter &converter,
                                RewritePatternSet &patterns);
-void populateLoopPatterns(const TypeConverter &converter,
-                          RewritePatternSet &patterns);
+void populateControlPatterns(const TypeConverter &converter,
+                             RewritePatternSet &patterns);
 void populateMovementPatterns(const TypeConverter &converter,
                               RewritePatternSet &patterns);
 

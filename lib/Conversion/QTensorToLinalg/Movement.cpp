@@ -1,9 +1,9 @@
 //===- Movement.cpp - Lower constants and moves to upstream ops -----------===//
 
 #include "LinalgBuilder.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -12,16 +12,16 @@ using namespace mlir::qtensor;
 
 static Value lowerConstant(LinalgBuilder &b, ConstantOp op,
                            ConstantOp::Adaptor) {
-  RankedTensorType type = toBuiltinType(op.getType());
+  RankedTensorType type = op.getType().getBuiltinType();
   if (op.getValue().getType() == type)
     return arith::ConstantOp::create(b, cast<TypedAttr>(op.getValue()));
-  return b.emitConstant(NDArray::fromAttr(op.getValue()),
-                        type.getElementType());
+  return b.emitConstant(
+      TypedArray::fromAttr(op.getValue()).bitcast(type.getElementType()));
 }
 
 static Value lowerIota(LinalgBuilder &b, IotaOp op, IotaOp::Adaptor) {
   OpFoldResult start = b.emitSize(op.getStart());
-  Type type = toBuiltinType(op.getType()).getElementType();
+  Type type = op.getType().getBuiltinType().getElementType();
   return b.emitGeneric({}, {}, b.emitEmptyResult(), [&](ValueRange) {
     Value position =
         arith::IndexCastOp::create(b, type, linalg::IndexOp::create(b, 0));
@@ -29,29 +29,51 @@ static Value lowerIota(LinalgBuilder &b, IotaOp op, IotaOp::Adaptor) {
   });
 }
 
-/// Returns the reassociation between `rank` axes and `flatRank`, which is 1, or
-/// 0 if all of those axes have size 1.
-static SmallVector<ReassociationIndices> getFlattening(int64_t rank,
-                                                       int64_t flatRank) {
-  return SmallVector<ReassociationIndices>(flatRank,
-                                           llvm::to_vector<2>(llvm::seq(rank)));
+namespace {
+/// Runs of axes of a reshape's input and of its result, each pair of which has
+/// the same elements.
+struct AxisGroups {
+  SmallVector<ReassociationIndices> input, result;
+};
+} // namespace
+
+/// Returns as many groups as there can be, since a strided tensor is copied
+/// wherever its axes must be merged.
+static AxisGroups groupAxes(ArrayRef<Size> input, ArrayRef<Size> result) {
+  AxisGroups groups;
+  size_t inputEnd = 0, resultEnd = 0;
+  auto endGroup = [&](size_t inputAxis, size_t resultAxis) {
+    auto takeUpTo = [](size_t &start, size_t end) {
+      return llvm::to_vector<2>(
+          llvm::seq<int64_t>(std::exchange(start, end), end));
+    };
+    groups.input.push_back(takeUpTo(inputEnd, inputAxis));
+    groups.result.push_back(takeUpTo(resultEnd, resultAxis));
+  };
+  if (input.empty() || result.empty())
+    return groups;
+  bool isEmpty = getProduct(input) == 0;
+  for (size_t from = 1; from < input.size() && !isEmpty; ++from)
+    for (size_t to = resultEnd + 1; to < result.size() && inputEnd < from; ++to)
+      if (getProduct(input.take_front(from)) ==
+          getProduct(result.take_front(to)))
+        endGroup(from, to);
+  endGroup(input.size(), result.size());
+  return groups;
 }
 
-/// Goes through a flat tensor. Upstream's canonicalizer composes the two steps.
 static Value lowerReshape(LinalgBuilder &b, ReshapeOp op,
                           ReshapeOp::Adaptor adaptor) {
-  int64_t inputRank = op.getInput().getType().getRank();
-  int64_t rank = op.getType().getRank();
-  int64_t flatRank = std::min<int64_t>({inputRank, rank, 1});
-  Value flat = adaptor.getInput();
-  if (inputRank != flatRank)
-    flat = tensor::CollapseShapeOp::create(b, flat,
-                                           getFlattening(inputRank, flatRank));
-  if (rank == flatRank)
-    return flat;
-  return tensor::ExpandShapeOp::create(b, toBuiltinType(op.getType()), flat,
-                                       getFlattening(rank, flatRank),
-                                       b.emitSizes(op.getType().getSizes()));
+  SmallVector<Size> inputSizes = op.getInput().getType().getSizes();
+  SmallVector<Size> sizes = op.getType().getSizes();
+  AxisGroups groups = groupAxes(inputSizes, sizes);
+  Value merged = adaptor.getInput();
+  if (groups.input.size() != inputSizes.size())
+    merged = tensor::CollapseShapeOp::create(b, merged, groups.input);
+  if (groups.result.size() == sizes.size())
+    return merged;
+  return tensor::ExpandShapeOp::create(b, op.getType().getBuiltinType(), merged,
+                                       groups.result, b.emitSizes(sizes));
 }
 
 /// A generic, unlike `linalg.transpose`, fuses into the maps of its neighbours.
@@ -132,6 +154,16 @@ static Value lowerConcat(LinalgBuilder &b, ConcatOp op,
   return tensor::ConcatOp::create(b, op.getAxis(), adaptor.getInputs());
 }
 
+/// These ops change the type alone.
+template <typename OpTy>
+static Value lowerRetyping(LinalgBuilder &, OpTy,
+                           typename OpTy::Adaptor adaptor) {
+  return adaptor.getInput();
+}
+
+template <typename OpTy>
+using LowerRetyping = LowerOp<OpTy, lowerRetyping<OpTy>>;
+
 void qtensor::populateMovementPatterns(const TypeConverter &converter,
                                        RewritePatternSet &patterns) {
   patterns.add<LowerOp<ConstantOp, lowerConstant>, LowerOp<IotaOp, lowerIota>,
@@ -139,6 +171,8 @@ void qtensor::populateMovementPatterns(const TypeConverter &converter,
                LowerOp<TransposeOp, lowerCopy<TransposeOp>>,
                LowerOp<BroadcastOp, lowerCopy<BroadcastOp>>,
                LowerOp<GatherOp, lowerGather>, LowerOp<SliceOp, lowerSlice>,
-               LowerOp<ConcatOp, lowerConcat>>(converter,
-                                               patterns.getContext());
+               LowerOp<ConcatOp, lowerConcat>, LowerRetyping<CastOp>,
+               LowerRetyping<DropEpsOp>, LowerRetyping<ReinterpretOp>,
+               LowerRetyping<FromBuiltinOp>, LowerRetyping<ToBuiltinOp>>(
+      converter, patterns.getContext());
 }

@@ -3,13 +3,17 @@
 #include "LinalgBuilder.h"
 #include "qtensor/Conversion/Passes.h"
 #include "qtensor/Dialect/QTensor/IR/LeastSizes.h"
-#include "qtensor/Dialect/QTensor/Transforms/Passes.h"
+#include "qtensor/Dialect/QTensor/IR/SymbolSources.h"
+#include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/Transforms/FuncConversions.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/SCF/Transforms/Patterns.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::qtensor {
@@ -21,14 +25,10 @@ using namespace mlir;
 using namespace mlir::qtensor;
 
 static LogicalResult verifyIntegerized(func::FuncOp function) {
-  if (failed(verifyLabelsLowered(function)))
-    return failure();
   WalkResult walked = function.walk([](Operation *op) -> WalkResult {
     if (isa<QuantizeOp, DequantizeOp>(op) &&
         !getTensorType(op->getResult(0)).hasCodes())
       return op->emitOpError("gives floats; run qtensor-integerize first");
-    if (isa<FailIfOp>(op) && !isa<func::FuncOp>(op->getParentOp()))
-      return op->emitOpError("cannot be lowered inside a loop");
     return WalkResult::advance();
   });
   return failure(walked.wasInterrupted());
@@ -64,7 +64,9 @@ static void returnFlags(func::FuncOp function) {
 static void recordSignature(func::FuncOp function) {
   MLIRContext *context = function.getContext();
   auto describe = [&](Type type, DictionaryAttr existing) {
-    auto tensor = cast<QTensorType>(type);
+    auto tensor = dyn_cast<QTensorType>(type);
+    if (!tensor)
+      return existing;
     NamedAttrList attrs(existing);
     attrs.set(QTensorDialect::kAxesAttrName,
               encodeAxes(context, tensor.getAxes()));
@@ -83,42 +85,110 @@ static void recordSignature(func::FuncOp function) {
 }
 
 namespace {
+/// Converts the types of an op that takes values of any type.
+template <typename OpTy>
+struct RetypeOp final : OpConversionPattern<OpTy> {
+  using OpConversionPattern<OpTy>::OpConversionPattern;
+
+  LogicalResult
+  matchAndRewrite(OpTy op, typename OpTy::Adaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    FailureOr<Operation *> converted = convertOpResultTypes(
+        op, adaptor.getOperands(), *this->getTypeConverter(), rewriter);
+    if (failed(converted))
+      return failure();
+    rewriter.replaceOp(op, *converted);
+    return success();
+  }
+};
+} // namespace
+
+void qtensor::populateQTensorToBuiltinTypeConversion(TypeConverter &converter) {
+  converter.addConversion(
+      [](QTensorType type) { return type.getBuiltinType(); });
+  converter.addSourceMaterialization([](OpBuilder &builder, QTensorType type,
+                                        ValueRange inputs,
+                                        Location loc) -> Value {
+    return FromBuiltinOp::create(builder, loc, type, inputs.front());
+  });
+  converter.addTargetMaterialization([](OpBuilder &builder, RankedTensorType,
+                                        ValueRange inputs,
+                                        Location loc) -> Value {
+    if (!isa<QTensorType>(inputs.front().getType()))
+      return {};
+    return ToBuiltinOp::create(builder, loc, inputs.front());
+  });
+}
+
+/// Has functions, calls, branches and loops pass builtin tensors on.
+static void populateStructuralConversion(const TypeConverter &converter,
+                                         RewritePatternSet &patterns,
+                                         ConversionTarget &target) {
+  populateFunctionOpInterfaceTypeConversionPattern<func::FuncOp>(patterns,
+                                                                 converter);
+  populateCallOpTypeConversionPattern(patterns, converter);
+  populateReturnOpTypeConversionPattern(patterns, converter);
+  populateBranchOpInterfaceTypeConversionPattern(patterns, converter);
+  scf::populateSCFStructuralTypeConversionsAndLegality(converter, patterns,
+                                                       target);
+  patterns.add<RetypeOp<arith::SelectOp>, RetypeOp<UnrealizedConversionCastOp>>(
+      converter, patterns.getContext());
+
+  target.addDynamicallyLegalOp<func::FuncOp>([&](func::FuncOp op) {
+    return converter.isSignatureLegal(op.getFunctionType()) &&
+           converter.isLegal(&op.getBody());
+  });
+  target.addDynamicallyLegalOp<arith::SelectOp, func::CallOp, func::ReturnOp,
+                               UnrealizedConversionCastOp>(
+      [&](Operation *op) { return converter.isLegal(op); });
+  target.markUnknownOpDynamicallyLegal([&](Operation *op) {
+    return !isa<BranchOpInterface>(op) ||
+           !isa<func::FuncOp>(op->getParentOp()) || converter.isLegal(op);
+  });
+}
+
+static LogicalResult convertFunction(func::FuncOp function, bool mayRetype) {
+  if (failed(verifyIntegerized(function)) || failed(verifySymbols(function)))
+    return failure();
+  if (mayRetype)
+    returnFlags(function);
+  recordSignature(function);
+
+  TypeConverter converter;
+  converter.addConversion([](Type type) { return type; });
+  populateQTensorToBuiltinTypeConversion(converter);
+
+  ConversionTarget target(*function.getContext());
+  target.addIllegalDialect<QTensorDialect>();
+  RewritePatternSet patterns(function.getContext());
+  populateControlPatterns(converter, patterns);
+  populateElementwisePatterns(converter, patterns);
+  populateMovementPatterns(converter, patterns);
+  populateQuantizerPatterns(converter, patterns);
+  populateReductionPatterns(converter, patterns);
+  populateStructuralConversion(converter, patterns, target);
+  if (failed(applyPartialConversion(function, target, std::move(patterns))))
+    return failure();
+
+  SmallVector<UnrealizedConversionCastOp> casts;
+  function.walk(
+      [&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+  reconcileUnrealizedCasts(casts);
+  return success();
+}
+
+namespace {
 struct ConvertQTensorToLinalg final
     : qtensor::impl::ConvertQTensorToLinalgPassBase<ConvertQTensorToLinalg> {
   void runOnOperation() override {
-    func::FuncOp function = getOperation();
-    if (!hasQTensors(function))
-      return;
-    if (failed(verifyIntegerized(function)))
+    FailureOr<SmallVector<func::FuncOp>> functions =
+        getFunctions(getOperation(), Precondition::Positional);
+    if (failed(functions))
       return signalPassFailure();
-    returnFlags(function);
-    recordSignature(function);
-
-    TypeConverter converter;
-    converter.addConversion([](Type type) { return type; });
-    converter.addConversion(toBuiltinType);
-
-    ConversionTarget target(getContext());
-    target.addLegalDialect<arith::ArithDialect, linalg::LinalgDialect,
-                           math::MathDialect, scf::SCFDialect,
-                           tensor::TensorDialect>();
-    target.addDynamicallyLegalOp<func::FuncOp>([&](func::FuncOp op) {
-      return converter.isSignatureLegal(op.getFunctionType());
-    });
-    target.addDynamicallyLegalOp<func::ReturnOp>(
-        [&](func::ReturnOp op) { return converter.isLegal(op); });
-
-    RewritePatternSet patterns(&getContext());
-    populateElementwisePatterns(converter, patterns);
-    populateQuantizerPatterns(converter, patterns);
-    populateReductionPatterns(converter, patterns);
-    populateLoopPatterns(converter, patterns);
-    populateMovementPatterns(converter, patterns);
-    populateFunctionOpInterfaceTypeConversionPattern<func::FuncOp>(patterns,
-                                                                   converter);
-    populateReturnOpTypeConversionPattern(patterns, converter);
-    if (failed(applyFullConversion(function, target, std::move(patterns))))
-      signalPassFailure();
+    FunctionUses uses(getOperation());
+    for (func::FuncOp function : *functions)
+      if (failed(convertFunction(function, uses.mayRetype(function))))
+        return signalPassFailure();
   }
 };
 } // namespace

@@ -50,10 +50,10 @@ static Value lowerQuantize(LinalgBuilder &b, QuantizeOp op,
         b, code, arith::FPToSIOp::create(b, b.getI32Type(), zeroPoint));
     return b.emitStoredCode(count, getGrid(op).zeroPoint, op.getType());
   };
-  return b.emitGeneric(
-      {adaptor.getInput(), reciprocals, zeroPoints},
-      {op.getDimRule()->operandMaps[0], channelMap, channelMap},
-      b.emitEmptyResult(), body);
+  return b.emitGeneric({adaptor.getInput(), reciprocals, zeroPoints},
+                       {op.getDimRule()->getIndexingMap(0, b.getContext()),
+                        channelMap, channelMap},
+                       b.emitEmptyResult(), body);
 }
 
 static Value lowerEncode(LinalgBuilder &b, EncodeOp op,
@@ -64,7 +64,8 @@ static Value lowerEncode(LinalgBuilder &b, EncodeOp op,
   Value steps = b.emitConstant(grid.eps.getSteps(type.getRank()), f64);
   return b.emitGeneric(
       {adaptor.getInput(), steps},
-      {op.getDimRule()->operandMaps[0], b.getBroadcastMap(steps)},
+      {op.getDimRule()->getIndexingMap(0, b.getContext()),
+       b.getBroadcastMap(steps)},
       b.emitEmptyResult(), [&](ValueRange elements) {
         Value count = arith::DivFOp::create(
             b, arith::ExtFOp::create(b, f64, elements[0]), elements[1]);
@@ -72,11 +73,6 @@ static Value lowerEncode(LinalgBuilder &b, EncodeOp op,
                                    Rounding::NearestEven);
         return b.emitStoredCode(count, grid.zeroPoint, type);
       });
-}
-
-static Value lowerReinterpret(LinalgBuilder &, ReinterpretOp,
-                              ReinterpretOp::Adaptor adaptor) {
-  return adaptor.getInput();
 }
 
 //===----------------------------------------------------------------------===//
@@ -207,6 +203,5 @@ void qtensor::populateQuantizerPatterns(const TypeConverter &converter,
                                         RewritePatternSet &patterns) {
   patterns
       .add<LowerOp<QuantizeOp, lowerQuantize>, LowerOp<EncodeOp, lowerEncode>,
-           LowerOp<ReinterpretOp, lowerReinterpret>,
            LowerOp<RescaleOp, lowerRescale>>(converter, patterns.getContext());
 }

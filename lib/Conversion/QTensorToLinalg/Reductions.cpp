@@ -32,10 +32,14 @@ static Value emitPadded(LinalgBuilder &b, Value input, const DimRule &rule,
                         double fill) {
   if (!rule.isPadded())
     return input;
-  MLIRContext *context = b.getContext();
-  return tensor::PadOp::create(b, /*resultType=*/Type(), input,
-                               getAsIndexOpFoldResult(context, rule.padLow),
-                               getAsIndexOpFoldResult(context, rule.padHigh),
+  SmallVector<OpFoldResult> low(cast<ShapedType>(input.getType()).getRank(),
+                                b.getIndexAttr(0));
+  SmallVector<OpFoldResult> high = low;
+  for (const DimRule::Window &window : rule.windows) {
+    low[window.axis] = b.getIndexAttr(window.padLow);
+    high[window.axis] = b.getIndexAttr(window.padHigh);
+  }
+  return tensor::PadOp::create(b, /*resultType=*/Type(), input, low, high,
                                b.emitScalar(getElementTypeOrSelf(input), fill));
 }
 
@@ -54,8 +58,7 @@ static std::optional<unsigned> findWeights(Operation *op, const DimRule &rule) {
   for (unsigned operand : {1, 0}) {
     Value value = op->getOperand(operand);
     if (value.getDefiningOp<ConstantOp>() && getGrid(value).zeroPoint == 0 &&
-        rule.operandMaps[operand].isProjectedPermutation() &&
-        !(operand == 0 && rule.isPadded()))
+        rule.isIndexedByLoops(operand) && !(operand == 0 && rule.isPadded()))
       return operand;
   }
   return std::nullopt;
@@ -66,7 +69,7 @@ static Value lowerContraction(LinalgBuilder &b, OpTy op,
                               typename OpTy::Adaptor adaptor) {
   DimRule rule = *op.getDimRule();
   QTensorType type = op.getType();
-  Type sumType = toBuiltinType(type).getElementType();
+  Type sumType = type.getBuiltinType().getElementType();
   std::array types{getTensorType(op->getOperand(0)),
                    getTensorType(op->getOperand(1))};
   Value lhs =
@@ -78,8 +81,10 @@ static Value lowerContraction(LinalgBuilder &b, OpTy op,
   double inputZero = weights ? getStoredZero(types[1 - *weights]) : 0;
   Value init;
   if (weights && inputZero != 0) {
-    NDArray sums = rule.sumOverReductions(
-        *weights, *getConstantElements(op->getOperand(*weights)));
+    NDArray sums =
+        rule.sumOverReductions(*weights,
+                               *getConstantArray(op->getOperand(*weights)))
+            .getTotal();
     Value first = b.emitConstant(sums.map([&](double sum) {
       return getStoredZero(type) - inputZero * sum;
     }),
@@ -102,8 +107,9 @@ static Value lowerContraction(LinalgBuilder &b, OpTy op,
     return arith::AddIOp::create(b, elements[2],
                                  arith::MulIOp::create(b, left, right));
   };
-  Value result = b.emitGeneric({lhs, adaptor.getOperands()[1]},
-                               rule.operandMaps, init, body);
+  Value result =
+      b.emitGeneric({lhs, adaptor.getOperands()[1]},
+                    rule.getIndexingMaps(b.getContext()), init, body);
   if (weights && types[1 - *weights].getElementType().isUnsignedInteger()) {
     Grid grid = types[1 - *weights].getGrid();
     int64_t largest = std::max(grid.getCodeRange().high, grid.zeroPoint);
@@ -135,7 +141,7 @@ static Value lowerPool(LinalgBuilder &b, PoolOp op, PoolOp::Adaptor adaptor) {
       rule.getNumLoops(), op.getWindow().size(), b.getContext());
   Value input = emitPadded(b, adaptor.getInput(), rule, padding);
   return b.emitGeneric(
-      {input, window}, {rule.operandMaps[0], windowMap},
+      {input, window}, {rule.getIndexingMap(0, b.getContext()), windowMap},
       emitFilledResult(b, first), [&](ValueRange elements) -> Value {
         Value x = elements[0], soFar = elements[2];
         if (isMax)
@@ -155,7 +161,7 @@ static Value lowerReduce(LinalgBuilder &b, ReduceOp op,
   auto order = op.hasPartialSums() ? arith::FastMathFlags::reassoc
                                    : arith::FastMathFlags::none;
   return b.emitGeneric(
-      adaptor.getInput(), op.getDimRule()->operandMaps,
+      adaptor.getInput(), op.getDimRule()->getIndexingMaps(b.getContext()),
       emitFilledResult(b, isMax ? getLeastStored(type) : getStoredZero(type)),
       [&](ValueRange elements) -> Value {
         Value x = elements[0], soFar = elements[1];

@@ -1,3 +1,10 @@
 add_qtensor_library(QTensorQuantConversion
-  Casts.cpp ExactCast.cpp QTensorToQuant.cpp QuantToQTensor.cpp QuantTypes.cpp
-  LINK QTensorDialect QTensorTransforms)
+  Casts.cpp
+  ExactCast.cpp
+  QTensorToQuant.cpp
+  QuantToQTensor.cpp
+  QuantTypes.cpp
+  RaiseElementwise.cpp
+  RaiseMoves.cpp
+  RaiseReductions.cpp
+  LINK QTensorImportBuilder QTensorTransforms)

@@ -2,7 +2,7 @@
 
 #include "Casts.h"
 
-#include "qtensor/Dialect/QTensor/Transforms/Passes.h"
+#include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
 
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -22,10 +22,11 @@ Value qtensor::createCast(OpBuilder &builder, Value value, Type type) {
       .getResult(0);
 }
 
-void qtensor::replaceWithCast(Operation *op, Value converted) {
+Value qtensor::replaceWithCast(Operation *op, Value converted) {
   IRRewriter rewriter(op);
-  rewriter.replaceOp(
-      op, createCast(rewriter, converted, op->getResult(0).getType()));
+  Value cast = createCast(rewriter, converted, op->getResult(0).getType());
+  rewriter.replaceOp(op, cast);
+  return cast;
 }
 
 void qtensor::retypeBehindCast(BlockArgument argument, Type type) {
@@ -40,26 +41,30 @@ void qtensor::convertFunctions(
     function_ref<void(func::FuncOp, BlockArgument)> convertArgument,
     function_ref<void(Operation *)> convertOp,
     function_ref<Value(OpBuilder &, Value)> convertResult) {
-  SymbolTableCollection tables;
-  SymbolUserMap users(tables, module);
-  IRRewriter rewriter(module.getContext());
-  for (auto function : module.getOps<func::FuncOp>()) {
-    bool mayRetype =
-        function.getBody().hasOneBlock() && users.useEmpty(function);
+  FunctionUses uses(module);
+  SmallVector<func::FuncOp> functions;
+  module.walk<WalkOrder::PreOrder>([&](func::FuncOp function) {
+    functions.push_back(function);
+    return WalkResult::skip();
+  });
+  for (func::FuncOp function : functions) {
+    bool mayRetype = uses.mayRetype(function);
     if (mayRetype)
       for (BlockArgument argument : function.getArguments())
         convertArgument(function, argument);
     function.walk(convertOp);
     if (mayRetype) {
       Operation *terminator = function.front().getTerminator();
-      rewriter.setInsertionPoint(terminator);
+      OpBuilder builder(terminator);
       for (OpOperand &result : terminator->getOpOperands())
-        if (Value converted = convertResult(rewriter, result.get()))
+        if (Value converted = convertResult(builder, result.get()))
           result.set(converted);
       refreshSignature(function);
     }
-    // What the body of a dead op has used goes in the next round.
+  }
+  // What the body of a dead op has used goes in the next round.
+  IRRewriter rewriter(module.getContext());
+  for (func::FuncOp function : functions)
     while (succeeded(runRegionDCE(rewriter, function.getBody())))
       continue;
-  }
 }

@@ -18,7 +18,8 @@ namespace mlir::qtensor {
 Value getCastSource(Value value);
 
 /// Gives the users of `op`'s result a cast of `converted`, and erases `op`.
-void replaceWithCast(Operation *op, Value converted);
+/// Returns that cast.
+Value replaceWithCast(Operation *op, Value converted);
 
 /// Changes the type of `argument`, and gives its users a cast to the old one.
 void retypeBehindCast(BlockArgument argument, Type type);

@@ -13,11 +13,6 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-/// On the `linalg.generic`: what it computes, in terms that need no qtensor
-/// dialect to parse.
-constexpr StringLiteral kFormulaAttrName = "qtensor.formula";
-constexpr StringLiteral kCodeTypeAttrName = "qtensor.code_type";
-
 static Value emitNumber(ImplicitLocOpBuilder &b, double number) {
   return arith::ConstantOp::create(
       b, b.getF32FloatAttr(static_cast<float>(number)));
@@ -78,9 +73,10 @@ Value qtensor::emitExactCast(ImplicitLocOpBuilder &builder, Value input,
         linalg::YieldOp::create(b, code);
       });
   generic->setDiscardableAttr(
-      kFormulaAttrName,
+      QTensorDialect::kFormulaAttrName,
       builder.getStringAttr(stringifyFormula(quantizer.getFormula())));
-  generic->setDiscardableAttr(kCodeTypeAttrName, TypeAttr::get(element));
+  generic->setDiscardableAttr(QTensorDialect::kCodeTypeAttrName,
+                              TypeAttr::get(element));
   return quant::StorageCastOp::create(builder, type, generic.getResult(0));
 }
 
@@ -97,13 +93,14 @@ std::optional<Quantization> Quantization::match(Value codes) {
   auto generic =
       scast ? scast.getInput().getDefiningOp<linalg::GenericOp>() : nullptr;
   if (!generic ||
-      generic->getDiscardableAttr(kCodeTypeAttrName) !=
+      generic->getDiscardableAttr(QTensorDialect::kCodeTypeAttrName) !=
           TypeAttr::get(element) ||
       generic.getInputs().empty() ||
       !generic.getIndexingMapsArray().front().isIdentity())
     return std::nullopt;
   Value input = generic.getInputs().front();
-  auto name = generic->getAttrOfType<StringAttr>(kFormulaAttrName);
+  auto name =
+      generic->getAttrOfType<StringAttr>(QTensorDialect::kFormulaAttrName);
   std::optional<Formula> formula =
       symbolizeFormula(name ? name.getValue() : "");
   if (!formula ||

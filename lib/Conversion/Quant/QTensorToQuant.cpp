@@ -26,13 +26,9 @@ static Value emitBuiltinConstant(OpBuilder &builder, ConstantOp constant,
   auto quantized = dyn_cast<quant::QuantizedType>(type.getElementType());
   if (!quantized)
     return arith::ConstantOp::create(builder, loc, constant.getValue());
-  NDArray codes = NDArray::fromAttr(constant.getValue());
-  // The storage is signless, which reads as signed.
-  if (!quantized.isSigned())
-    codes =
-        codes.map([](double code) { return code < 128 ? code : code - 256; });
+  TypedArray codes = TypedArray::fromAttr(constant.getValue());
   Value stored = arith::ConstantOp::create(
-      builder, loc, codes.toAttr(quantized.getStorageType()));
+      builder, loc, codes.bitcast(quantized.getStorageType()).toAttr());
   return quant::StorageCastOp::create(builder, loc, type, stored);
 }
 

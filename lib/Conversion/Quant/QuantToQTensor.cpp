@@ -2,10 +2,12 @@
 
 #include "Casts.h"
 #include "ExactCast.h"
+#include "LinalgRaiser.h"
 #include "SilentErrors.h"
 #include "qtensor/Conversion/Passes.h"
 #include "qtensor/Conversion/QuantTypes.h"
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+#include "qtensor/Import/Builder/Layers.h"
 
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/IR/Matchers.h"
@@ -20,29 +22,34 @@ namespace mlir::qtensor {
 using namespace mlir;
 using namespace mlir::qtensor;
 
-/// Returns a constant of `type`, or null if `value` is not one.
-static Value emitQTensorConstant(OpBuilder &builder, Value value,
-                                 QTensorType type) {
+/// Returns the floats or the codes of `value`, if it is a constant.
+static std::optional<TypedArray> getStoredConstant(Value value) {
   auto storageCast = value.getDefiningOp<quant::StorageCastOp>();
   ElementsAttr stored;
   if (!matchPattern(storageCast ? storageCast.getInput() : value,
                     m_Constant(&stored)))
-    return {};
-  // NDArray reads no widths such as 4.
-  if (auto integers = dyn_cast<DenseIntElementsAttr>(stored))
+    return std::nullopt;
+  MLIRContext *context = value.getContext();
+  bool isUnsigned = storageCast && !storageCast.getQuantizedType().isSigned();
+  Type i64 = IntegerType::get(context, 64);
+  if (auto integers = dyn_cast<DenseIntElementsAttr>(stored);
+      integers && !isStorageType(stored.getElementType()))
     stored = integers.mapValues(
-        builder.getI64Type(), [](const APInt &code) { return code.sext(64); });
-  if (failed(NDArray::verifyAttr(stored, SilentErrors(builder.getContext()))))
-    return {};
-  NDArray elements = NDArray::fromAttr(stored);
-  // Signless storage has been read as signed.
-  if (storageCast && !storageCast.getQuantizedType().isSigned()) {
-    double count = std::ldexp(1, storageCast.getIntegerType().getWidth());
-    elements = elements.map(
-        [&](double code) { return code < 0 ? code + count : code; });
-  }
-  return ConstantOp::create(builder, value.getLoc(), elements,
-                            type.getElementType(), type.getGrid());
+        i64, [](const APInt &code) { return code.sext(64); });
+  if (failed(TypedArray::verifyAttr(stored, SilentErrors(context))))
+    return std::nullopt;
+  TypedArray array = TypedArray::fromAttr(stored);
+  if (!isUnsigned)
+    return array;
+  // Storage is signless, which reads as signed.
+  unsigned width = storageCast.getIntegerType().getWidth();
+  Type byte = IntegerType::get(context, 8, IntegerType::Unsigned);
+  if (width == 8)
+    return array.bitcast(byte);
+  return array.zip(
+      NDArray::scalar(array.getRank(), std::ldexp(1, static_cast<int>(width))),
+      width < 8 ? byte : i64,
+      [](double code, double count) { return code < 0 ? code + count : code; });
 }
 
 /// Returns `value` as a qtensor tensor, or null if it has no such form.
@@ -57,44 +64,56 @@ static Value getQTensorValue(OpBuilder &builder, Value value) {
       fromBuiltinTensor(builtin, getUnnamedAxes(builtin.getShape()));
   if (!type)
     return {};
-  Value constant = emitQTensorConstant(builder, value, type);
-  return constant ? constant : createCast(builder, value, type);
+  if (std::optional<TypedArray> stored = getStoredConstant(value))
+    return ConstantOp::create(builder, value.getLoc(),
+                              stored->convert(type.getElementType()),
+                              type.getGrid());
+  return createCast(builder, value, type);
 }
 
 /// Replaces `op`, which gives `codes` or is a `quant.dcast` of them, with the
-/// quantizer that they come from.
-static LogicalResult replaceWithQuantizer(Operation *op, Value codes) {
+/// quantizer that they come from. Returns what replaces it, or null.
+static Value replaceWithQuantizer(Operation *op, Value codes) {
   ImplicitLocOpBuilder builder(codes.getLoc(), op);
   std::optional<Quantization> found = Quantization::match(codes);
   Value input = found ? getQTensorValue(builder, found->input) : Value();
   if (!input)
-    return failure();
+    return {};
   QTensorType type =
       fromBuiltinTensor(cast<RankedTensorType>(op->getResult(0).getType()),
                         getTensorType(input).getAxes());
   if (!type)
-    return failure();
-  replaceWithCast(op,
-                  QuantizeOp::create(builder, type, input, found->quantizer));
-  return success();
+    return {};
+  return replaceWithCast(
+      op, QuantizeOp::create(builder, type, input, found->quantizer));
 }
 
 static void convertQuantizeCast(Operation *op) {
   // The casts back to floats will each become a fake quantizer.
   if (!llvm::all_of(op->getUsers(), llvm::IsaPred<quant::DequantizeCastOp>))
-    (void)replaceWithQuantizer(op, op->getResult(0));
+    replaceWithQuantizer(op, op->getResult(0));
 }
 
-static void convertDequantizeCast(quant::DequantizeCastOp op) {
-  if (succeeded(replaceWithQuantizer(op, op.getInput())))
-    return;
+/// Returns what replaces `op`, or else its own result.
+static Value convertDequantizeCast(quant::DequantizeCastOp op) {
+  if (Value fakeQuantized = replaceWithQuantizer(op, op.getInput()))
+    return fakeQuantized;
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   if (Value codes = getQTensorValue(builder, op.getInput()))
-    replaceWithCast(op, DequantizeOp::create(
-                            builder,
-                            QTensorType::get(getTensorType(codes).getAxes(),
-                                             builder.getF32Type()),
-                            codes));
+    return replaceWithCast(
+        op,
+        DequantizeOp::create(builder,
+                             QTensorType::get(getTensorType(codes).getAxes(),
+                                              builder.getF32Type()),
+                             codes));
+  // No type has a zero point for each channel, but a constant can lose them.
+  std::optional<TypedArray> stored = getStoredConstant(op.getInput());
+  QuantizerAttr quantizer =
+      stored ? toQuantizer(op.getQuantizedType()) : nullptr;
+  Emitter emitter(op.getLoc(), op->getBlock(), op->getIterator());
+  Value values =
+      quantizer ? emitDequantized(emitter, *stored, quantizer) : Value();
+  return values ? replaceWithCast(op, values) : op.getResult();
 }
 
 /// Lets the qtensor ops that were left behind a cast read their operand again.
@@ -130,19 +149,63 @@ static void convertToQTensor(func::FuncOp function, BlockArgument argument) {
   }
 }
 
-static void convertOpToQTensor(Operation *op) {
+namespace {
+/// Converts ops in order. Those on what a `quant.dcast` gives are raised too.
+class QDQConverter {
+public:
+  void convert(Operation *op);
+
+private:
+  void raise(Operation *op);
+
+  /// The results of dcasts and of raised ops, and pads of those.
+  DenseSet<Value> quantized;
+};
+} // namespace
+
+void QDQConverter::raise(Operation *op) {
+  auto isQuantized = [&](Value value) { return quantized.contains(value); };
+  if (llvm::none_of(op->getOperands(), isQuantized))
+    return;
+  // A pad is raised along with the op that reads it, which may take it in.
+  if (isa<tensor::PadOp>(op)) {
+    quantized.insert(op->getResult(0));
+    return;
+  }
+  Value raised;
+  {
+    // What the builder refuses stays as it is.
+    ScopedDiagnosticHandler silence(op->getContext(), [](Diagnostic &) {});
+    raised = LinalgRaiser(op, getQTensorValue).raise(op);
+  }
+  if (raised)
+    quantized.insert(replaceWithCast(op, raised));
+  else if (auto structured = dyn_cast<linalg::LinalgOp>(op);
+           structured && structured.getNumReductionLoops() != 0)
+    emitWarning(op->getLoc())
+        << op->getName()
+        << " has quantized operands, but stays in float: no qtensor op has its "
+           "indexing maps, its body and its sizes";
+}
+
+void QDQConverter::convert(Operation *op) {
   TypeSwitch<Operation *>(op)
       .Case<quant::QuantizeCastOp, quant::StorageCastOp>(convertQuantizeCast)
-      .Case<quant::DequantizeCastOp>(convertDequantizeCast)
-      .Case<UnrealizedConversionCastOp>(bypassCast);
+      .Case([&](quant::DequantizeCastOp cast) {
+        quantized.insert(convertDequantizeCast(cast));
+      })
+      .Case<UnrealizedConversionCastOp>(bypassCast)
+      .Default([&](Operation *other) { raise(other); });
 }
 
 namespace {
 struct ConvertQuantToQTensor final
     : qtensor::impl::ConvertQuantToQTensorPassBase<ConvertQuantToQTensor> {
   void runOnOperation() override {
-    convertFunctions(getOperation(), convertToQTensor, convertOpToQTensor,
-                     getQTensorValue);
+    QDQConverter converter;
+    convertFunctions(
+        getOperation(), convertToQTensor,
+        [&](Operation *op) { converter.convert(op); }, getQTensorValue);
   }
 };
 } // namespace

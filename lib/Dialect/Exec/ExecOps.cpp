@@ -59,8 +59,8 @@ ScheduleOp exec::getSchedule(ModuleOp module) {
   return nullptr;
 }
 
-SmallVector<SymbolAttr> ScheduleOp::getSymbols() {
-  SetVector<SymbolAttr, SmallVector<SymbolAttr>> symbols;
+SmallVector<Symbol> ScheduleOp::getSymbols() {
+  SetVector<Symbol, SmallVector<Symbol>> symbols;
   for (InputOp input : getOps<InputOp>())
     symbols.insert_range(input.getTensorType().getNumElements().getSymbols());
   return symbols.takeVector();
@@ -73,7 +73,7 @@ SmallVector<LaunchOp> ScheduleOp::getLaunches() {
 }
 
 LogicalResult exec::ConstantOp::verify() {
-  return NDArray::verifyAttr(getValue(), [&] { return emitOpError(); });
+  return TypedArray::verifyAttr(getValue(), [&] { return emitOpError(); });
 }
 
 LogicalResult GridAttr::verify(function_ref<InFlightDiagnostic()> emitError,

@@ -1,8 +1,7 @@
 //===- View.cpp - Strided views of buffers --------------------------------===//
 
 #include "qtensor/Dialect/Exec/ExecOps.h"
-
-#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "qtensor/Support/StridedView.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -17,64 +16,33 @@ LogicalResult ViewAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
+static ViewAttr toViewAttr(Type storageType, const StridedView &view) {
+  return ViewAttr::get(storageType.getContext(), storageType, view.sizes,
+                       view.strides, view.offset);
+}
+
+static StridedView toStridedView(ViewAttr view) {
+  return {llvm::to_vector(view.getSizes()), llvm::to_vector(view.getStrides()),
+          llvm::to_vector(view.getOffset())};
+}
+
 ViewAttr ViewAttr::getDense(Type storageType, ArrayRef<Size> sizes,
                             std::optional<int64_t> innerAxis) {
-  SmallVector<Size> strides(sizes.size());
-  Size stride = innerAxis ? sizes[*innerAxis] : 1;
-  for (int64_t axis : llvm::reverse(llvm::seq(std::ssize(sizes)))) {
-    if (axis == innerAxis)
-      continue;
-    strides[axis] = stride;
-    stride = stride * sizes[axis];
-  }
-  return get(storageType.getContext(), storageType, sizes, strides, {});
+  return toViewAttr(storageType, StridedView::getDense(sizes, innerAxis));
 }
 
 ViewAttr ViewAttr::transpose(ArrayRef<int64_t> permutation) const {
-  return get(getContext(), getStorageType(),
-             applyPermutation(getSizes(), permutation),
-             applyPermutation(getStrides(), permutation), getOffset());
+  return toViewAttr(getStorageType(),
+                    toStridedView(*this).transpose(permutation));
 }
 
 ViewAttr ViewAttr::slice(ArrayRef<Size> starts, ArrayRef<Size> sizes,
                          ArrayRef<int64_t> steps) const {
-  SmallVector<Size> strides(getStrides()), offset(getOffset());
-  for (auto [start, stride] : llvm::zip_equal(starts, strides))
-    addToSum(offset, stride * start);
-  for (auto [step, stride] : llvm::zip(steps, strides))
-    stride = stride * step;
-  return get(getContext(), getStorageType(), sizes, strides, offset);
+  return toViewAttr(getStorageType(),
+                    toStridedView(*this).slice(starts, sizes, steps));
 }
 
-ViewAttr ViewAttr::reshape(ArrayRef<Size> newSizes) const {
-  // The axes form runs, within each of which elements are evenly spaced.
-  struct Run {
-    Size size;
-    Size stride;
-  };
-  SmallVector<Run> runs;
-  for (auto [size, stride] : llvm::zip_equal(getSizes(), getStrides())) {
-    if (size == 1)
-      continue;
-    if (!runs.empty() && runs.back().stride == size * stride)
-      runs.back() = {runs.back().size * size, stride};
-    else
-      runs.push_back({size, stride});
-  }
-
-  // Each new axis, from the last, must be carved out of a single run.
-  SmallVector<Size> strides(newSizes.size(), 0);
-  for (auto [size, stride] :
-       llvm::reverse(llvm::zip_equal(newSizes, strides))) {
-    if (size == 1)
-      continue;
-    std::optional<Size> rest = runs.back().size.divide(size);
-    if (!rest)
-      return {};
-    stride = runs.back().stride;
-    runs.back() = {*rest, stride * size};
-    if (*rest == 1)
-      runs.pop_back();
-  }
-  return get(getContext(), getStorageType(), newSizes, strides, getOffset());
+ViewAttr ViewAttr::reshape(ArrayRef<Size> sizes) const {
+  std::optional<StridedView> view = toStridedView(*this).reshape(sizes);
+  return view ? toViewAttr(getStorageType(), *view) : ViewAttr();
 }

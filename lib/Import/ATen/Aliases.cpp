@@ -2,7 +2,7 @@
 
 #include "Aliases.h"
 
-#include "qtensor/Dialect/Exec/ExecOps.h"
+#include "qtensor/Support/StridedView.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -10,8 +10,6 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
-
-using exec::ViewAttr;
 
 /// Returns the ops that lead from `base` to `view`, the last first.
 static SmallVector<Operation *> getChain(Value base, Value view) {
@@ -181,21 +179,21 @@ void Aliases::mayShare(const Tensor &first, const Tensor &second) {
   second.memory->maybeSame.push_back(first.memory.get());
 }
 
-/// Returns the strides that PyTorch has for `tensor`, or null if not known.
-static ViewAttr getStrides(const Tensor &tensor) {
+/// Returns the strides that PyTorch has for `tensor`, if they are known.
+static std::optional<StridedView> getStrides(const Tensor &tensor) {
   if (!tensor.memory->isRowMajor)
     return {};
-  QTensorType base = getTensorType(tensor.viewed);
-  ViewAttr view = ViewAttr::getDense(base.getElementType(), base.getSizes());
+  std::optional view =
+      StridedView::getDense(getTensorType(tensor.viewed).getSizes());
   SmallVector<Operation *> chain = getChain(tensor.viewed, tensor.value);
   for (Operation *op : llvm::reverse(chain)) {
     SmallVector<Size> sizes = getTensorType(op->getResult(0)).getSizes();
     if (std::optional<Ints> permutation = getPermutation(op)) {
-      view = view.transpose(*permutation).reshape(sizes);
+      view = view->transpose(*permutation).reshape(sizes);
     } else if (auto slice = dyn_cast<SliceOp>(op)) {
       Ints steps(sizes.size(), 1);
       steps[slice.getAxis()] = slice.getStep();
-      view = view.slice(SmallVector<Size>(sizes.size(), 0), sizes, steps);
+      view = view->slice(SmallVector<Size>(sizes.size(), 0), sizes, steps);
     } else {
       return {};
     }
@@ -208,12 +206,12 @@ static ViewAttr getStrides(const Tensor &tensor) {
 std::optional<bool> Aliases::isContiguous(const Tensor &tensor) {
   if (tensor.value == tensor.viewed && tensor.memory->isRowMajor)
     return true;
-  ViewAttr view = getStrides(tensor);
+  std::optional<StridedView> view = getStrides(tensor);
   if (!view)
     return std::nullopt;
-  Size count = getProduct(view.getSizes());
-  ViewAttr flat = view.reshape(count);
-  return count == 1 || (flat && flat.getStrides().front() == 1);
+  Size count = getProduct(view->sizes);
+  std::optional<StridedView> flat = view->reshape(count);
+  return count == 1 || (flat && flat->strides.front() == 1);
 }
 
 std::optional<bool> Aliases::canView(const Tensor &source,
@@ -228,12 +226,12 @@ std::optional<bool> Aliases::canView(const Tensor &source,
   auto regroup = result.value.getDefiningOp<RegroupOp>();
   if (regroup && regroup.getFrom().size() == 1)
     return true;
-  ViewAttr view = getStrides(source);
+  std::optional<StridedView> view = getStrides(source);
   if (!view)
     return std::nullopt;
   if (regroup)
-    view = view.transpose(regroup.getPermutation());
-  return view.reshape(getTensorType(result.value).getSizes()) != nullptr;
+    view = view->transpose(regroup.getPermutation());
+  return view->reshape(getTensorType(result.value).getSizes()).has_value();
 }
 
 //===----------------------------------------------------------------------===//

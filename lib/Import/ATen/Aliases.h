@@ -10,7 +10,7 @@
 #ifndef QTENSOR_LIB_IMPORT_ATEN_ALIASES_H
 #define QTENSOR_LIB_IMPORT_ATEN_ALIASES_H
 
-#include "Emitter.h"
+#include "qtensor/Import/Builder/Emitter.h"
 #include "qtensor/Import/Node.h"
 
 namespace mlir::qtensor::aten {

@@ -107,9 +107,8 @@ static bool isBounded(Value value, int depth = 0) {
   if (std::optional<NDArray> known = getConstantElements(value))
     return known->isFinite();
   return op && depth < kMaxDepth &&
-         (isa<AddOp, MulOp, RoundOp, ConvOp, ContractOp, PoolOp, ReduceOp>(
-              op) ||
-          !getCopiedOperands(op).empty()) &&
+         (hasAnyTrait<IsLinear, IsBilinear, IsPooling>(op) ||
+          isa<RoundOp>(op) || !getCopiedOperands(op).empty()) &&
          llvm::all_of(
              op->getOperands(),
              [&](Value operand) { return isBounded(operand, depth + 1); });

@@ -18,7 +18,7 @@ static std::optional<bool> evaluate(const Argument &condition) {
   if (const auto *integer = condition.getIf<int64_t>())
     return *integer != 0;
   if (const auto *constant = condition.getIf<Constant>())
-    return !llvm::is_contained(constant->values->getValues(), 0);
+    return constant->values.allOf([](double value) { return value != 0; });
   return std::nullopt;
 }
 

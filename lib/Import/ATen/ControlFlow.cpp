@@ -192,7 +192,7 @@ std::vector<Argument> Importer::leaveLoop(const Argument &condition,
     Interval range = dtype ? getRange(*dtype).value_or(Interval()) : Interval();
     ends.append({range.low, range.high});
   }
-  op->setDiscardableAttr(kCarriedRangesAttrName,
+  op->setDiscardableAttr(QTensorDialect::kCarriedRangesAttrName,
                          DenseI64ArrayAttr::get(op.getContext(), ends));
   aliases->leaveScope();
 

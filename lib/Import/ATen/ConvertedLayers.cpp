@@ -84,18 +84,18 @@ struct PackedConv : PackedLinear {
 
 bool unpack(Emitter &e, const Argument &argument, PackedLinear &packed) {
   const auto *list = argument.getIf<Sequence>();
-  return list && unpackAll(e, list->elements, packed.weight, packed.bias);
+  return list && unpackAll(e, list->elements, packed.weight.value, packed.bias);
 }
 
 bool unpack(Emitter &e, const Argument &argument, PackedDynamicLinear &packed) {
   const auto *list = argument.getIf<Sequence>();
-  return list && unpackAll(e, list->elements, packed.weight, packed.bias,
+  return list && unpackAll(e, list->elements, packed.weight.value, packed.bias,
                            packed.canReduceRange);
 }
 
 bool unpack(Emitter &e, const Argument &argument, PackedConv &packed) {
   const auto *list = argument.getIf<Sequence>();
-  return list && unpackAll(e, list->elements, packed.weight, packed.bias,
+  return list && unpackAll(e, list->elements, packed.weight.value, packed.bias,
                            packed.strides, packed.padding, packed.dilations,
                            packed.groups, packed.outputPadding);
 }
@@ -106,9 +106,10 @@ template <bool HasRelu>
 static Quantized conv(Emitter &e, const Quantized &input,
                       const PackedConv &packed, double scale,
                       int64_t zeroPoint) {
-  Value result = emitConvolution(e, input.value, packed.weight, packed.bias,
-                                 packed.strides, packed.padding,
-                                 packed.dilations, packed.groups);
+  Value result = emitConvolution(
+      e, input.value, packed.weight.value, packed.bias,
+      {packed.strides, packed.dilations, packed.padding, packed.padding},
+      packed.groups);
   return endLayer<HasRelu>(e, result, input, scale, zeroPoint);
 }
 
@@ -116,7 +117,7 @@ static Quantized transposedConv(Emitter &e, const Quantized &input,
                                 const PackedConv &packed, double scale,
                                 int64_t zeroPoint) {
   Value result = emitTransposedConvolution(
-      e, input.value, packed.weight, packed.bias, packed.strides,
+      e, input.value, packed.weight.value, packed.bias, packed.strides,
       packed.padding, packed.outputPadding, packed.groups, packed.dilations);
   return requantize(e, result, input, scale, zeroPoint);
 }
@@ -139,8 +140,8 @@ static Quantized linear(Emitter &e, const Quantized &input,
                         const PackedLinear &packed, double scale,
                         int64_t zeroPoint) {
   return endLayer<HasRelu>(
-      e, emitLinear(e, input.value, packed.weight, packed.bias), input, scale,
-      zeroPoint);
+      e, emitLinear(e, input.value, packed.weight.value, packed.bias), input,
+      scale, zeroPoint);
 }
 
 template <bool HasRelu>
@@ -149,15 +150,15 @@ static Value dynamicLinear(Emitter &e, Value input,
                            bool reducesRange) {
   Value quantized = emitDynamicallyQuantized(
       e, input, Dtype::QUInt8, reducesRange && packed.canReduceRange);
-  Value result = quantized
-                     ? emitLinear(e, quantized, packed.weight, packed.bias)
-                     : Value();
+  Value result =
+      quantized ? emitLinear(e, quantized, packed.weight.value, packed.bias)
+                : Value();
   return HasRelu ? e.relu(result) : result;
 }
 
 static Quantized matmul(Emitter &e, const Quantized &lhs, const Quantized &rhs,
                         double scale, int64_t zeroPoint) {
-  return requantize(e, emitMatmul(e, {lhs.value}, {rhs.value}), lhs, scale,
+  return requantize(e, emitMatmul(e, lhs.value, rhs.value), lhs, scale,
                     zeroPoint, Formula::FusedShiftThenRound);
 }
 

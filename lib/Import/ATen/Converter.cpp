@@ -111,9 +111,9 @@ bool aten::unpack(Emitter &emitter, const Argument &argument, Typed &tensor) {
     // would take a result to float64.
     bool isWide = constant->dtype == Dtype::Float64;
     if (constant->dtype == Dtype::Int64 && !constant->isNumber)
-      tensor = {emitter.integers(*constant->values), Dtype::Int64};
-    else if (!isWide || constant->values->getRank() == 0)
-      tensor = {emitter.constant(*constant->values),
+      tensor = {emitter.integers(constant->values), Dtype::Int64};
+    else if (!isWide || constant->values.getRank() == 0)
+      tensor = {emitter.constant(constant->values),
                 isWide ? Dtype::Float32 : constant->dtype};
   } else if (const auto *size = argument.getIf<Size>()) {
     tensor = {emitter.number(*size), Dtype::Int64};
@@ -141,21 +141,27 @@ bool aten::unpack(Emitter &emitter, const Argument &argument, Real &tensor) {
 /// suggest.
 static Value findCodes(Emitter &emitter, const Constant &constant) {
   constexpr double kMaxCount = 1 << 16;
-  const NDArray &values = *constant.values;
+  const TypedArray &values = constant.values;
   for (auto [axis, size] : llvm::enumerate(values.getShape())) {
     if (std::ssize(constant.steps) != size && constant.steps.size() != 1)
       continue;
     NDArray steps = NDArray::alongAxis(
         values.getRank(), static_cast<int64_t>(axis), constant.steps);
     EpsAttr eps = EpsAttr::fromSteps(emitter.getContext(), steps);
-    NDArray counts = values / steps;
-    NDArray whole = counts.map([](double n) { return std::nearbyint(n); });
+    double largest = 0, error = 0;
+    auto countSteps = [&](double value, double step) {
+      double count = value / step, whole = std::nearbyint(count);
+      largest = getMaximum(largest, std::abs(whole));
+      error = std::max(error, std::abs(count - whole));
+      return largest <= kMaxCount ? whole : 0;
+    };
+    TypedArray counts = values.zip(
+        steps, IntegerType::get(emitter.getContext(), 32), countSteps);
     // An offset that is added last rounds small values as much as large ones,
     // and `w + (q - w)` rounds `q` as much as a `w` that was clamped.
-    double largest = whole.getMagnitude();
-    if (eps && counts.isFinite() && largest <= kMaxCount &&
-        (counts - whole).getMagnitude() <= 0x1p-21 * std::max(largest, 256.0))
-      return emitter.quantizedConstant(whole, eps);
+    if (eps && largest <= kMaxCount &&
+        error <= 0x1p-21 * std::max(largest, 256.0))
+      return emitter.quantizedConstant(counts, eps);
   }
   // With a step for each group, the groups have an eps as the rows of a matrix.
   int64_t groups = std::ssize(constant.steps);
@@ -163,8 +169,7 @@ static Value findCodes(Emitter &emitter, const Constant &constant) {
       (values.getRank() == 2 && values.getShape().front() == groups))
     return {};
   Constant rows = constant;
-  rows.values = std::make_shared<NDArray>(
-      values.reshape({groups, values.size() / groups}));
+  rows.values = values.reshape({groups, values.size() / groups});
   Value codes = findCodes(emitter, rows);
   return codes ? emitter.reshape(codes, SmallVector<Size>(values.getShape()))
                : Value();
@@ -180,8 +185,9 @@ bool aten::unpack(Emitter &emitter, const Argument &argument, Weights &tensor) {
 bool aten::unpack(Emitter &emitter, const Argument &argument, Source &tensor) {
   const auto *constant = argument.getIf<Constant>();
   if (constant && getRange(constant->dtype) &&
-      constant->values->getMagnitude() < kHugeInteger)
-    tensor.value = emitter.dequantize(emitter.indices(*constant->values));
+      constant->values.getMagnitude() < kHugeInteger)
+    tensor.value = emitter.quantizedConstant(
+        constant->values, EpsAttr::getPerTensor(emitter.getContext(), 1));
   return tensor.value || unpack(emitter, argument, tensor.value);
 }
 
@@ -190,7 +196,7 @@ bool aten::unpack(Emitter &, const Argument &argument, AnyTensor &tensor) {
     tensor = {argument, getTensorType((*computed)->value).getShape(),
               (*computed)->dtype};
   else if (const auto *constant = argument.getIf<Constant>())
-    tensor = {argument, Ints(constant->values->getShape()), constant->dtype};
+    tensor = {argument, Ints(constant->values.getShape()), constant->dtype};
   else
     return false;
   return true;
@@ -221,7 +227,7 @@ bool aten::unpack(Emitter &, const Argument &argument, Quantized &tensor) {
 bool aten::unpack(Emitter &emitter, const Argument &argument,
                   OneElement &number) {
   if (const auto *constant = argument.getIf<Constant>())
-    number.rank = constant->values->getRank();
+    number.rank = constant->values.getRank();
   return unpack(emitter, argument, number.value);
 }
 
@@ -246,7 +252,7 @@ bool aten::unpack(Emitter &, const Argument &argument, Dtype &dtype) {
 
 bool aten::unpack(Emitter &, const Argument &argument, NDArray &constant) {
   if (const auto *tensor = argument.getIf<Constant>())
-    constant = *tensor->values;
+    constant = NDArray::widen(tensor->values);
   else if (const auto *real = argument.getIf<double>())
     constant = NDArray({}, *real);
   else if (const auto *integer = argument.getIf<int64_t>())
@@ -260,8 +266,10 @@ bool aten::unpack(Emitter &, const Argument &argument, NDArray &constant) {
 
 /// A trace holds many numbers as tensors of one element.
 bool aten::unpack(Emitter &emitter, const Argument &argument, double &number) {
+  const auto *tensor = argument.getIf<Constant>();
   NDArray constant;
-  if (!unpack(emitter, argument, constant) || constant.size() != 1)
+  if ((tensor && tensor->values.size() != 1) ||
+      !unpack(emitter, argument, constant))
     return false;
   number = constant.getValues().front();
   return true;

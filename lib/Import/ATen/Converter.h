@@ -10,7 +10,7 @@
 #define QTENSOR_LIB_IMPORT_ATEN_CONVERTER_H
 
 #include "Dtypes.h"
-#include "Real.h"
+#include "qtensor/Import/Builder/Layers.h"
 
 #include "llvm/ADT/StringMap.h"
 
@@ -260,34 +260,6 @@ void addWriteConverters(ConverterTable &table);
 /// Returns the numbers that `tensor` holds, which for an integer one are codes.
 Value getNumbers(Emitter &emitter, const Tensor &tensor);
 
-/// Some whole axes to reduce over. They are kept, with size 1,
-/// until `finish`.
-struct Reduction {
-  Ints axes;
-  /// Those of the input.
-  SmallVector<Size> sizes;
-
-  /// No `dims`, or an empty list, means all.
-  static std::optional<Reduction> over(Emitter &emitter, Value input,
-                                       const std::optional<Ints> &dims);
-
-  Size getCount() const;
-  /// Returns that count as a tensor.
-  Real count(Real like) const;
-  /// Returns the positions along the one axis.
-  Real getPositions(Real like) const;
-  /// Makes the model refuse sizes that leave nothing to reduce, as PyTorch does
-  /// for an op with no result then.
-  void requireElements(Real x) const;
-  Real sum(Real x) const;
-  Real max(Real x) const;
-  Real min(Real x) const { return -max(-x); }
-  Real mean(Real x) const {
-    return getCount() == 1 ? sum(x) : sum(x) / count(x);
-  }
-  Value finish(Real x, std::optional<bool> keepDims) const;
-};
-
 /// Returns `input` in the dtype that it is summed, or multiplied, in.
 Typed prepareSum(Emitter &emitter, Typed input, std::optional<Dtype> dtype);
 /// Divides integers, and fails on a divisor of zero.
@@ -310,10 +282,6 @@ Value emitTriangle(Emitter &emitter, Size rows, Size columns, int64_t offset,
 /// Repeats each element along `axis` `count` times.
 Value emitRepeats(Emitter &emitter, Value input, int64_t axis, int64_t count);
 
-/// The powers in a softmax over `along`, and their sum. A row of minus infinity
-/// has powers of 0, and the sum 1.
-std::pair<Real, Real> emitSafePowers(const Reduction &along, Real x);
-
 /// Quantizes with one step for the whole tensor, as torch.ao's dynamic layers
 /// do.
 Value emitDynamicallyQuantized(Emitter &emitter, Value input, Dtype dtype,
@@ -325,36 +293,13 @@ Value emitSlice(Emitter &emitter, Value input, int64_t dim,
                 int64_t step);
 Value emitSelect(Emitter &emitter, Value input, int64_t dim, Size index);
 
-// The float layers that the converters of quantized ones are built from.
-Value emitConvolution(Emitter &emitter, Value input, Weights weight,
-                      std::optional<Value> bias, const Ints &strides,
-                      const Ints &padding, const Ints &dilations,
-                      int64_t groups);
-Value emitTransposedConvolution(Emitter &emitter, Value input, Weights weight,
-                                std::optional<Value> bias, const Ints &strides,
-                                const Ints &padding, const Ints &outputPadding,
-                                int64_t groups, const Ints &dilations);
-Value emitLinear(Emitter &emitter, Value input, Weights weight,
-                 std::optional<Value> bias);
-Value emitMatmul(Emitter &emitter, Weights lhs, Weights rhs);
-Value emitBatchNorm(Emitter &emitter, Value input,
-                    const std::optional<NDArray> &gamma,
-                    const std::optional<NDArray> &beta, const NDArray &mean,
-                    const NDArray &variance, double epsilon);
 Value emitCat(Emitter &emitter, const SmallVector<Value> &inputs, int64_t axis);
 
-// These two return null after reporting an error.
-QuantizerAttr getQuantizer(Emitter &emitter, Formula formula,
-                           const NDArray &scales, const NDArray &zeroPoints,
-                           std::optional<int64_t> axis, Interval codes);
+/// Returns null after reporting an error.
 QuantizerAttr getDtypeQuantizer(Emitter &emitter, Formula formula,
                                 const NDArray &scales,
                                 const NDArray &zeroPoints,
                                 std::optional<int64_t> axis, Dtype dtype);
-
-/// Returns the values that constant `codes` of `quantizer` stand for.
-Value emitDequantized(Emitter &emitter, const NDArray &codes,
-                      QuantizerAttr quantizer);
 
 /// Rounds `value` to the grid of `like`, as most of PyTorch's quantized kernels
 /// do.

@@ -58,17 +58,25 @@ static Argument applyParameters(Emitter &e, Value input,
 /// Emits `counts * steps`, for steps that no eps can describe. Each run of
 /// elements with one step is a row, which has an eps until it is reshaped. So
 /// later passes know these for quantized weights.
-static Value emitBlocks(Emitter &e, const NDArray &counts,
+static Value emitBlocks(Emitter &e, const TypedArray &counts,
                         const NDArray &steps) {
-  NDArray all = steps.broadcastTo(counts.getShape());
+  // The steps are the same along the last axes, and need no copy for those.
+  Ints shape(counts.getShape());
+  for (auto [size, own] :
+       llvm::reverse(llvm::zip_equal(shape, steps.getShape()))) {
+    if (own != 1)
+      break;
+    size = 1;
+  }
+  NDArray all = steps.broadcastTo(shape);
   ArrayRef<double> flat = all.getValues();
-  int64_t length = all.size();
+  int64_t run = all.size();
   for (int64_t index : llvm::seq<int64_t>(1, all.size()))
     if (flat[index] != flat[index - 1])
-      length = std::gcd(length, index);
-  int64_t rows = all.size() / length;
+      run = std::gcd(run, index);
+  int64_t rows = all.size() / run, length = counts.size() / rows;
   EpsAttr eps =
-      EpsAttr::fromSteps(e.getContext(), all.gather({rows, 1}, {length, 0}));
+      EpsAttr::fromSteps(e.getContext(), all.gather({rows, 1}, {run, 0}));
   return e.reshape(e.quantizedConstant(counts.reshape({rows, length}), eps),
                    SmallVector<Size>(counts.getShape()));
 }
@@ -79,18 +87,15 @@ static Value undoParameters(Emitter &e, const Argument &input,
       parameters.scales.map([](double s) { return static_cast<float>(s); });
   EpsAttr eps = EpsAttr::fromSteps(e.getContext(), scales);
   if (const auto *known = input.getIf<Constant>()) {
+    TypedArray counts =
+        subtractZeroPoints(known->values, parameters.zeroPoints);
     // A bias is folded into a rescale, where its step is of no use.
-    auto emit = [&](const NDArray &counts) {
-      if (counts.size() == 0 ||
-          (known->dtype == Dtype::Int32 && counts.isVector()))
-        return e.constant(counts * scales);
-      return eps ? e.quantizedConstant(counts, eps)
-                 : emitBlocks(e, counts, scales);
-    };
-    // Weights are large, and mostly symmetric.
-    return parameters.zeroPoints.getMagnitude() == 0
-               ? emit(*known->values)
-               : emit(*known->values - parameters.zeroPoints);
+    bool isVector = llvm::is_contained(counts.getShape(), counts.size()) ||
+                    counts.size() == 1;
+    if (counts.size() == 0 || (known->dtype == Dtype::Int32 && isVector))
+      return e.constant(NDArray::widen(counts) * scales);
+    return eps ? e.quantizedConstant(counts, eps)
+               : emitBlocks(e, counts, scales);
   }
   const Tensor &tensor = **input.getIf<TensorRef>();
   if (tensor.quantizer && tensor.quantizer.getGrid().eps == eps &&

@@ -103,7 +103,7 @@ Dtype aten::promote(ArrayRef<Argument> operands) {
             getTier(getTensorType((*tensor)->value).getRank()));
       else if (const auto *constant = leaf.getIf<Constant>())
         add(constant->dtype,
-            constant->isNumber ? Number : getTier(constant->values->getRank()));
+            constant->isNumber ? Number : getTier(constant->values.getRank()));
       else if (leaf.getIf<double>())
         add(Dtype::Float32, Number);
       else if (leaf.getIf<bool>())
@@ -181,19 +181,19 @@ Argument aten::castOperand(Emitter &e, const Argument &operand, Dtype dtype) {
     return pack(convertDtype(e, {e.number(*size), Dtype::Int64}, dtype));
   }
 
-  auto makeConstant = [&](NDArray values) {
-    return Constant{std::make_shared<NDArray>(std::move(values)), dtype};
+  auto makeConstant = [&](const NDArray &values) {
+    return Constant{values.narrow(Float64Type::get(e.getContext())), dtype};
   };
   if (const auto *constant = operand.getIf<Constant>()) {
-    const NDArray &values = *constant->values;
+    const TypedArray &values = constant->values;
     if (!isIntegral(dtype))
       return isWide(constant->dtype) && values.getMagnitude() > 0x1p24
-                 ? makeConstant(values.map(
-                       [](double value) { return static_cast<float>(value); }))
+                 ? Constant{values.convert(Float32Type::get(e.getContext())),
+                            dtype}
                  : operand;
     if (fits(constant->dtype, dtype) && !constant->isNumber)
       return operand;
-    return makeConstant(values.map([&](double value) {
+    return makeConstant(NDArray::widen(values).map([&](double value) {
       return convertNumber(value, isIntegral(constant->dtype), dtype);
     }));
   }

@@ -8,7 +8,7 @@
 #ifndef QTENSOR_LIB_IMPORT_ATEN_DTYPES_H
 #define QTENSOR_LIB_IMPORT_ATEN_DTYPES_H
 
-#include "Emitter.h"
+#include "qtensor/Import/Builder/Emitter.h"
 #include "qtensor/Import/Node.h"
 
 namespace mlir::qtensor::aten {

@@ -4,9 +4,9 @@
 
 #include "Aliases.h"
 #include "Converter.h"
-#include "qtensor/Dialect/Exec/ExecOps.h"
 #include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
 #include "qtensor/Dialect/QTensor/IR/LeastSizes.h"
+#include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -40,7 +40,7 @@ Importer::Importer(Location loc, ArrayRef<Type> inputTypes,
     : module(ModuleOp::create(loc)), aliases(std::make_unique<Aliases>()),
       strict(strict) {
   MLIRContext *context = loc.getContext();
-  context->loadDialect<QTensorDialect, exec::ExecDialect, func::FuncDialect>();
+  context->loadDialect<QTensorDialect, func::FuncDialect>();
   function = func::FuncOp::create(loc, "main",
                                   FunctionType::get(context, inputTypes, {}));
   module->push_back(function);
@@ -342,7 +342,7 @@ std::optional<std::string> aten::findMismatch(StringRef name,
       name, describe(shape), describe(own));
 }
 
-Argument Importer::addQuantizedConstant(Location loc, const NDArray &codes,
+Argument Importer::addQuantizedConstant(Location loc, const TypedArray &codes,
                                         const NDArray &scales,
                                         const NDArray &zeroPoints,
                                         std::optional<int64_t> axis,
@@ -408,6 +408,7 @@ void Importer::checkPartialFunction() {
   PassManager passes(function.getContext(), func::FuncOp::getOperationName());
   passes.addPass(createRecognizeQuantizersPass());
   passes.addPass(createPropagateEpsPass());
+  passes.addPass(createMoveScalesPass());
   passes.addPass(createCheckEpsPass({/*strict=*/true}));
   (void)passes.run(function);
 }
@@ -440,7 +441,8 @@ OwningOpRef<ModuleOp> Importer::finish(const Argument &result) {
     if (element.getIntOrFloatBitWidth() >= 32 && !element.isF32()) {
       Operation *encode = results.back().getDefiningOp();
       encode->setLoc(tensor.value.getLoc());
-      encode->setDiscardableAttr(kExactAttrName, builder.getUnitAttr());
+      encode->setDiscardableAttr(QTensorDialect::kExactAttrName,
+                                 builder.getUnitAttr());
     }
     NamedAttrList attrs;
     if (tensor.dtype == Dtype::Bool)
@@ -465,7 +467,8 @@ OwningOpRef<ModuleOp> Importer::finish(const Argument &result) {
   }
   // A slice may matter only for its size.
   declareLeastSizes(function, getLeastSizes(function));
-  // This also folds moves of constants, and drops what is unused.
-  (void)recognizeQuantizers(function);
+  // An unused op may still have names or dims that must be checked.
+  if (!hasLabelOps(function))
+    eraseDeadOps(function);
   return std::move(module);
 }

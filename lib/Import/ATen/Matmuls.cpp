@@ -11,53 +11,13 @@ using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
 
-/// Returns the last `count` of the letters that stand for batch axes.
-static std::string getBatchLetters(int64_t count) {
-  return StringRef("pqrstuvwabcd").take_back(count).str();
+static Value linear(Emitter &e, Value input, Weights weight,
+                    std::optional<Value> bias) {
+  return emitLinear(e, input, weight.value, bias);
 }
 
-Value aten::emitLinear(Emitter &e, Value input, Weights weight,
-                       std::optional<Value> bias) {
-  std::string rows =
-      getBatchLetters(std::max<int64_t>(getTensorType(input).getRank() - 1, 0));
-  Value result = e.contract(rows + "k,nk->" + rows + "n", input, weight.value);
-  return bias ? e.add(result, *bias) : result;
-}
-
-Value aten::emitMatmul(Emitter &e, Weights left, Weights right) {
-  Value lhs = left.value, rhs = right.value;
-  std::array operands{lhs, rhs};
-  std::array<std::string, 2> letters;
-  SmallVector<Size> batch;
-  for (Value operand : operands) {
-    SmallVector<Size> sizes = getTensorType(operand).getSizes();
-    sizes.truncate(sizes.size() - std::min<size_t>(sizes.size(), 2));
-    if (sizes.size() > batch.size())
-      batch.insert(batch.begin(), sizes.size() - batch.size(), 1);
-    for (auto [all, own] :
-         llvm::zip(llvm::reverse(batch), llvm::reverse(sizes)))
-      all = own == 1 ? all : own;
-  }
-
-  // A batch axis that broadcasts is one that the operand does not have.
-  std::string result = getBatchLetters(std::ssize(batch));
-  for (auto [operand, own] : llvm::zip_equal(operands, letters)) {
-    QTensorType type = getTensorType(operand);
-    Ints broadcasting;
-    for (int64_t axis = 0; axis < type.getRank() - 2; ++axis) {
-      size_t position = batch.size() - (type.getRank() - 2) + axis;
-      if (type.getSize(axis) == 1 && batch[position] != 1)
-        broadcasting.push_back(axis);
-      else
-        own += result[position];
-    }
-    operand = e.squeeze(operand, broadcasting);
-  }
-  std::string rows = getTensorType(lhs).getRank() > 1 ? "m" : "";
-  std::string columns = getTensorType(rhs).getRank() > 1 ? "n" : "";
-  return e.contract(letters[0] + rows + "k," + letters[1] + "k" + columns +
-                        "->" + result + rows + columns,
-                    operands[0], operands[1]);
+static Value matmul(Emitter &e, Weights lhs, Weights rhs) {
+  return emitMatmul(e, lhs.value, rhs.value);
 }
 
 static Value outer(Emitter &e, Value lhs, Value rhs) {
@@ -70,13 +30,13 @@ static Value addmm(Emitter &e, Typed bias, Weights lhs, Weights rhs,
     beta = std::trunc(beta);
     alpha = std::trunc(alpha);
   }
-  Real product = Real{&e, emitMatmul(e, lhs, rhs)} * alpha;
+  Real product = Real{&e, matmul(e, lhs, rhs)} * alpha;
   return (beta == 0 ? product : product + product.with(bias.value) * beta)
       .value;
 }
 
 static Typed integerMatmul(Emitter &e, Weights lhs, Weights rhs) {
-  return {wrapAround(e, emitMatmul(e, lhs, rhs), Dtype::Int32), Dtype::Int32};
+  return {wrapAround(e, matmul(e, lhs, rhs), Dtype::Int32), Dtype::Int32};
 }
 
 /// Returns a letter for each of `rank` axes. The keys of those that an ellipsis
@@ -156,9 +116,9 @@ static Typed einsum(Emitter &e, StringRef spelled, const Argument &list) {
 
 void aten::addMatmulConverters(ConverterTable &table) {
   table.startGroup("Matmuls");
-  table.add({"aten::linear"}, emitLinear, ResultKind::Arithmetic);
+  table.add({"aten::linear"}, linear, ResultKind::Arithmetic);
   table.add({"aten::matmul", "aten::mm", "aten::bmm", "aten::mv", "aten::dot"},
-            emitMatmul, ResultKind::Arithmetic);
+            matmul, ResultKind::Arithmetic);
   table.add({"aten::outer"}, outer, ResultKind::Arithmetic);
   table.add({"aten::addmm", "aten::baddbmm"}, addmm, ResultKind::Arithmetic);
   table.add({"aten::_int_mm"}, integerMatmul);

@@ -3,7 +3,6 @@
 #include "Converter.h"
 
 #include <cfloat>
-
 #include <cmath>
 
 using namespace mlir;
@@ -16,31 +15,6 @@ using MaybeValue = std::optional<Value>;
 //===----------------------------------------------------------------------===//
 // Batch norm
 //===----------------------------------------------------------------------===//
-
-Value aten::emitBatchNorm(Emitter &e, Value input, const MaybeArray &gamma,
-                          const MaybeArray &beta, const NDArray &mean,
-                          const NDArray &variance, double epsilon) {
-  QTensorType type = getTensorType(input);
-  for (const NDArray &values :
-       {mean, variance, gamma.value_or(mean), beta.value_or(mean)})
-    if (type.getRank() < 2 || type.getSize(1) != values.size()) {
-      e.emitError() << "this batch norm has " << values.size()
-                    << " channels, but the input's shape is " << type.getAxes();
-      return {};
-    }
-  auto perChannel = [&](const NDArray &values) {
-    return NDArray::alongAxis(type.getRank(), 1, values.getValues());
-  };
-  NDArray factor = perChannel(variance).map(
-      [&](double value) { return 1 / std::sqrt(value + epsilon); });
-  if (gamma)
-    factor = factor * perChannel(*gamma);
-  // The mean and beta stay apart, which keeps both exact until they are folded
-  // into a requantizer in double precision.
-  Value normalized =
-      e.mul(e.sub(input, e.constant(perChannel(mean))), e.constant(factor));
-  return beta ? e.add(normalized, e.constant(perChannel(*beta))) : normalized;
-}
 
 static Value batchNorm(Emitter &e, Value input, const MaybeArray &gamma,
                        const MaybeArray &beta, const MaybeArray &mean,
@@ -70,37 +44,9 @@ static Argument nativeBatchNorm(Emitter &e, Value input,
 // Norms by an input's own statistics
 //===----------------------------------------------------------------------===//
 
-static std::optional<Reduction> overLastAxes(Real x, int64_t count) {
-  return Reduction::over(*x.emitter, x.value,
-                         llvm::to_vector(llvm::seq<int64_t>(-count, 0)));
-}
-
-static Real overRootMeanSquare(const Reduction &all, Real x, double epsilon) {
-  return x * (1 / (all.mean(x * x) + epsilon).apply(Function::Sqrt));
-}
-
-/// Gives `x` mean 0 and variance 1 over its last `numAxes` axes.
-static Real standardize(Real x, int64_t numAxes, double epsilon) {
-  std::optional<Reduction> all = overLastAxes(x, numAxes);
-  return all ? overRootMeanSquare(*all, x - all->mean(x), epsilon)
-             : x.with(Value());
-}
-
-/// Applies `gamma` and `beta`, which lack the last `numMissing` axes.
-static Value scaleAndShift(Real x, MaybeValue gamma, MaybeValue beta,
-                           int64_t numMissing = 0) {
-  auto align = [&](Value values) {
-    return x.with(x.emitter->unsqueeze(values, getTensorType(values).getRank(),
-                                       numMissing));
-  };
-  if (gamma)
-    x = x * align(*gamma);
-  return beta ? (x + align(*beta)).value : x.value;
-}
-
 static Value layerNorm(Real x, const Ints &shape, MaybeValue gamma,
                        MaybeValue beta, double epsilon) {
-  return scaleAndShift(standardize(x, std::ssize(shape), epsilon), gamma, beta);
+  return emitLayerNorm(x, std::ssize(shape), gamma, beta, epsilon);
 }
 
 static Argument nativeLayerNorm(Real x, const Ints &shape, MaybeValue gamma,
@@ -110,11 +56,8 @@ static Argument nativeLayerNorm(Real x, const Ints &shape, MaybeValue gamma,
 
 static Value rmsNorm(Real x, const Ints &shape, MaybeValue gamma,
                      std::optional<double> epsilon) {
-  std::optional<Reduction> all = overLastAxes(x, std::ssize(shape));
-  return all ? scaleAndShift(
-                   overRootMeanSquare(*all, x, epsilon.value_or(FLT_EPSILON)),
-                   gamma, std::nullopt)
-             : Value();
+  return emitRMSNorm(x, std::ssize(shape), gamma,
+                     epsilon.value_or(FLT_EPSILON));
 }
 
 static Argument fusedRmsNorm(Real x, const Ints &shape, MaybeValue gamma,
@@ -123,34 +66,11 @@ static Argument fusedRmsNorm(Real x, const Ints &shape, MaybeValue gamma,
                     Opaque{"the statistics of a norm"}});
 }
 
-static Value groupNorm(Real x, int64_t groups, MaybeValue gamma,
-                       MaybeValue beta, double epsilon) {
-  Emitter &e = *x.emitter;
-  SmallVector<Size> sizes = getTensorType(x.value).getSizes();
-  std::optional<Size> channels =
-      sizes.size() < 2 ? std::nullopt : sizes[1].divide(groups);
-  if (!channels)
-    return e.fail("this norm needs channels that split into its groups");
-  Size length = *channels * getProduct(ArrayRef(sizes).drop_front(2));
-  Real rows = x.with(e.reshape(x.value, {sizes[0], groups, length}));
-  return scaleAndShift(
-      x.with(e.reshape(standardize(rows, 1, epsilon).value, sizes)), gamma,
-      beta, std::ssize(sizes) - 2);
-}
-
 static Argument nativeGroupNorm(Real x, MaybeValue gamma, MaybeValue beta,
                                 Ignored /*batch*/, Ignored /*channels*/,
                                 Ignored /*positions*/, int64_t groups,
                                 double epsilon) {
-  return withStatistics(groupNorm(x, groups, gamma, beta, epsilon));
-}
-
-static Value instanceNorm(Real x, MaybeValue gamma, MaybeValue beta,
-                          double epsilon) {
-  int64_t numAxes = getTensorType(x.value).getRank() - 2;
-  if (numAxes < 1)
-    return x.emitter->fail("an instance norm needs axes after the channels");
-  return scaleAndShift(standardize(x, numAxes, epsilon), gamma, beta, numAxes);
+  return withStatistics(emitGroupNorm(x, groups, gamma, beta, epsilon));
 }
 
 static Value trackingInstanceNorm(Real x, MaybeValue gamma, MaybeValue beta,
@@ -158,11 +78,11 @@ static Value trackingInstanceNorm(Real x, MaybeValue gamma, MaybeValue beta,
                                   const MaybeArray &variance, bool usesInput,
                                   Ignored /*momentum*/, double epsilon) {
   if (usesInput || !mean || !variance)
-    return instanceNorm(x, gamma, beta, epsilon);
+    return emitInstanceNorm(x, gamma, beta, epsilon);
   Value normalized =
       emitBatchNorm(*x.emitter, x.value, {}, {}, *mean, *variance, epsilon);
-  return scaleAndShift(x.with(normalized), gamma, beta,
-                       getTensorType(x.value).getRank() - 2);
+  return emitScaleAndShift(x.with(normalized), gamma, beta,
+                           getTensorType(x.value).getRank() - 2);
 }
 
 //===----------------------------------------------------------------------===//
@@ -171,13 +91,7 @@ static Value trackingInstanceNorm(Real x, MaybeValue gamma, MaybeValue beta,
 
 template <bool IsLog>
 static Value softmax(Real x, int64_t dim) {
-  std::optional<Reduction> along =
-      Reduction::over(*x.emitter, x.value, Ints{dim});
-  if (!along)
-    return {};
-  Real shifted = x - along->max(x);
-  Real powers = shifted.apply(Function::Exp), total = along->sum(powers);
-  return (IsLog ? shifted - total.apply(Function::Log) : powers / total).value;
+  return emitSoftmax(x, dim, IsLog);
 }
 
 template <bool IsLog>
@@ -185,14 +99,6 @@ static Value softmaxIn(Real x, int64_t dim, std::optional<Dtype> dtype) {
   if (dtype.value_or(Dtype::Float32) != Dtype::Float32)
     return x.emitter->fail("a softmax can only be taken in float32");
   return softmax<IsLog>(x, dim);
-}
-
-std::pair<Real, Real> aten::emitSafePowers(const Reduction &along, Real x) {
-  Real greatest = along.max(x);
-  Real powers = (x - (greatest == -HUGE_VAL).select(x.with(0.0), greatest))
-                    .apply(Function::Exp);
-  Real total = along.sum(powers);
-  return {powers, (total == 0).select(x.with(1.0), total)};
 }
 
 static Value safeSoftmax(Real x, int64_t dim, std::monostate /*dtype*/) {
@@ -220,7 +126,7 @@ static bool followsQuantizers(Value value) {
   reached.insert(value.getDefiningOp());
   for (size_t index = 0; index < reached.size(); ++index) {
     Operation *op = reached[index];
-    if (!op || isa<ApplyOp, PowOp>(op) || index == kMaxVisited)
+    if (!op || hasAnyTrait<IsTranscendental>(op) || index == kMaxVisited)
       return false;
     if (!isa<QuantizeOp, DequantizeOp, RoundOp>(op))
       for (Value operand : op->getOperands())
@@ -322,10 +228,10 @@ void aten::addNormalizationConverters(ConverterTable &table) {
   table.add({"aten::native_layer_norm"}, nativeLayerNorm);
   table.add({"aten::rms_norm"}, rmsNorm);
   table.add({"aten::_fused_rms_norm"}, fusedRmsNorm);
-  table.add({"aten::group_norm"}, groupNorm);
+  table.add({"aten::group_norm"}, emitGroupNorm);
   table.add({"aten::native_group_norm"}, nativeGroupNorm);
   table.add({"aten::instance_norm"}, trackingInstanceNorm);
-  table.add({"aten::instance_norm"}, instanceNorm);
+  table.add({"aten::instance_norm"}, emitInstanceNorm);
   table.add({"aten::softmax"}, softmaxIn<false>);
   table.add({"aten::log_softmax"}, softmaxIn<true>);
   table.add({"aten::_safe_softmax"}, safeSoftmax);

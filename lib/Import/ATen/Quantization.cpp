@@ -13,25 +13,6 @@ using namespace mlir::qtensor::aten;
 // Quantizers
 //===----------------------------------------------------------------------===//
 
-QuantizerAttr aten::getQuantizer(Emitter &e, Formula formula,
-                                 const NDArray &scales,
-                                 const NDArray &zeroPoints,
-                                 std::optional<int64_t> axis, Interval codes) {
-  if (!llvm::all_of(zeroPoints.getValues(), [](double zeroPoint) {
-        return zeroPoint == std::floor(zeroPoint) &&
-               std::abs(zeroPoint) <= Interval::kLimit;
-      })) {
-    e.fail("a quantizer's zero points must be whole numbers");
-    return {};
-  }
-  MLIRContext *context = e.getContext();
-  return QuantizerAttr::getChecked(
-      [&] { return e.emitError(); }, context, formula, axis,
-      DenseF32ArrayAttr::get(context, SmallVector<float>(scales.getValues())),
-      DenseI64ArrayAttr::get(context, Ints(zeroPoints.getValues())), codes.low,
-      codes.high, Rounding::NearestEven);
-}
-
 QuantizerAttr aten::getDtypeQuantizer(Emitter &e, Formula formula,
                                       const NDArray &scales,
                                       const NDArray &zeroPoints,
@@ -42,14 +23,6 @@ QuantizerAttr aten::getDtypeQuantizer(Emitter &e, Formula formula,
     return {};
   }
   return getQuantizer(e, formula, scales, zeroPoints, axis, *getRange(dtype));
-}
-
-Value aten::emitDequantized(Emitter &e, const NDArray &codes,
-                            QuantizerAttr quantizer) {
-  if (!quantizer)
-    return {};
-  return e.quantizedConstant(codes - quantizer.getZeroPoints(codes.getRank()),
-                             quantizer.getGrid().eps);
 }
 
 static Value fakeQuantize(Emitter &e, Value input, const NDArray &scale,

@@ -1,8 +1,4 @@
 //===- Resizing.cpp - Converters of interpolation -------------------------===//
-//
-// A resized tensor is a weighted sum of a few gathered copies of the input.
-//
-//===----------------------------------------------------------------------===//
 
 #include "Aliases.h"
 #include "Converter.h"
@@ -19,26 +15,6 @@ enum class Mode : uint8_t { Nearest, NearestExact, Linear, Cubic };
 /// PyTorch's kernels, which differ in the input that they take as the nearest.
 enum class Kernel : uint8_t { General, ChannelsLast, Quantized };
 
-/// How one axis is resized.
-struct Stretch {
-  StaticAxis axis;
-  int64_t outputs;
-  /// The distance between two outputs, in inputs.
-  double pitch;
-
-  bool keepsSize() const { return outputs == axis.size; }
-};
-
-/// For each output along an axis, one input and its weight.
-struct Tap {
-  Ints positions;
-  SmallVector<double> weights;
-};
-
-struct Term {
-  Value input;
-  NDArray weights;
-};
 } // namespace
 
 using Factors = std::optional<SmallVector<double>>;
@@ -131,44 +107,6 @@ static Value takeNearest(Emitter &e, Value input, ArrayRef<Stretch> stretches,
   return input;
 }
 
-/// Keys' cubic kernel, with the parameter that PyTorch uses.
-static double getCubicWeight(double distance) {
-  constexpr double kA = -0.75;
-  if (distance <= 1)
-    return ((kA + 2) * distance - (kA + 3)) * distance * distance + 1;
-  return (((distance - 5) * distance + 8) * distance - 4) * kA;
-}
-
-static SmallVector<Tap> getTaps(const Stretch &stretch, Mode mode,
-                                bool alignsCorners) {
-  bool isCubic = mode == Mode::Cubic;
-  SmallVector<Tap> taps(isCubic ? 4 : 2);
-  for (int64_t output : llvm::seq(stretch.outputs)) {
-    double centre = alignsCorners ? 0 : 0.5;
-    double position =
-        (static_cast<double>(output) + centre) * stretch.pitch - centre;
-    if (!isCubic)
-      position = std::max(position, 0.0);
-    double source = std::floor(position) - isCubic;
-    for (Tap &tap : taps) {
-      double distance = std::abs(source - position);
-      tap.positions.push_back(
-          std::clamp<int64_t>(std::llrint(source++), 0, stretch.axis.size - 1));
-      tap.weights.push_back(isCubic ? getCubicWeight(distance) : 1 - distance);
-    }
-  }
-  return taps;
-}
-
-static Value addUp(Emitter &e, ArrayRef<Term> terms) {
-  Value sum;
-  for (const Term &term : terms) {
-    Value product = e.mul(e.dropEps(term.input), e.constant(term.weights));
-    sum = &term == terms.begin() ? product : e.add(sum, product);
-  }
-  return sum;
-}
-
 template <Mode M>
 static Value resize(Emitter &e, const AnyTensor &tensor,
                     const std::optional<Ints> &sizes, bool alignsCorners,
@@ -187,29 +125,13 @@ static Value resize(Emitter &e, const AnyTensor &tensor,
       llvm::all_of(*stretches, std::mem_fn(&Stretch::keepsSize)) &&
       isKnownContiguous(tensor))
     return input;
-
-  // The four corners of a bilinear resize make one rescale. More are summed
-  // axis by axis.
-  constexpr size_t kMaxTerms = 4;
-  int64_t rank = getTensorType(input).getRank();
-  NDArray one = NDArray::scalar(rank, 1);
-  SmallVector<Term, 0> terms{{input, one}};
-  for (const Stretch &stretch : *stretches) {
-    // Only a quantized kernel heeds a factor that keeps the size.
-    if (M == Mode::Linear && stretch.keepsSize() &&
-        (stretch.pitch == 1 || !isQuantized(tensor.dtype)))
-      continue;
-    SmallVector<Tap> taps = getTaps(stretch, M, alignsCorners);
-    if (terms.size() * taps.size() > kMaxTerms)
-      terms = {{addUp(e, terms), one}};
-    int64_t axis = stretch.axis.index;
-    for (const Term &term : std::exchange(terms, {}))
-      for (const Tap &tap : taps)
-        terms.push_back(
-            {e.take(term.input, axis, tap.positions),
-             term.weights * NDArray::alongAxis(rank, axis, tap.weights)});
-  }
-  return addUp(e, terms);
+  // Only a quantized kernel heeds a factor that keeps the size.
+  llvm::erase_if(*stretches, [&](const Stretch &stretch) {
+    return M == Mode::Linear && stretch.keepsSize() &&
+           (stretch.pitch == 1 || !isQuantized(tensor.dtype));
+  });
+  return emitInterpolation(e, input, *stretches, M == Mode::Cubic,
+                           alignsCorners);
 }
 
 /// The older overloads have an optional factor for each axis, in place of a

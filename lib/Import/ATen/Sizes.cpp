@@ -21,7 +21,7 @@ bool unpack(Emitter &e, const Argument &argument, Whole &whole) {
   const auto *constant = argument.getIf<Constant>();
   return !argument.getIf<double>() &&
          (!constant ||
-          (getRange(constant->dtype) && constant->values->getRank() == 0)) &&
+          (getRange(constant->dtype) && constant->values.getRank() == 0)) &&
          aten::unpack(e, argument, static_cast<Size &>(whole));
 }
 } // namespace
@@ -101,16 +101,16 @@ static std::optional<bool> isNeverNegative(Size size) {
   if (size.getFactor() < 0)
     return std::nullopt;
   // A product of two differences can fall as a symbol rises.
-  auto isMonotone = [](SymbolAttr symbol) {
+  auto isMonotone = [](Symbol symbol) {
     return llvm::all_of(symbol.getTerms(), [](Size term) {
       return term.isStatic() || isNeverNegative(term) == true;
     });
   };
-  auto startsFromZero = [&](SymbolAttr symbol) {
+  auto startsFromZero = [&](Symbol symbol) {
     return isMonotone(symbol) &&
-           Size(symbol).evaluate([](SymbolAttr) { return 0; }) >= 0;
+           Size(symbol).evaluate([](Symbol) { return 0; }) >= 0;
   };
-  SmallVector<SymbolAttr, 2> symbols = size.getSymbols();
+  SmallVector<Symbol, 2> symbols = size.getSymbols();
   if (llvm::all_of(symbols, startsFromZero))
     return true;
   if (symbols.size() == 1 && symbols.front().getBound() < 0 &&

@@ -2,6 +2,7 @@
 
 #include "Constants.h"
 
+#include "../ATen/Dtypes.h"
 #include "Values.h"
 
 #include <ATen/Context.h>
@@ -33,6 +34,22 @@ static NDArray toArray(const at::Tensor &tensor) {
   return array;
 }
 
+/// Keeps the type of the elements, if qtensor has it.
+static TypedArray toTypedArray(const at::Tensor &tensor, Location loc) {
+  Builder b(loc.getContext());
+  auto dtype = static_cast<Dtype>(tensor.scalar_type());
+  Type type = aten::getElementType(b.getContext(), dtype);
+  if (isHalf(dtype))
+    type = dtype == Dtype::Float16 ? b.getF16Type() : b.getBF16Type();
+  at::Tensor source = type ? tensor.detach() : tensor.detach().to(at::kDouble);
+  TypedArray array(ArrayRef(source.sizes().data(), source.sizes().size()),
+                   type ? type : b.getF64Type());
+  source = source.resolve_neg().contiguous();
+  std::copy_n(static_cast<const char *>(source.const_data_ptr()),
+              source.nbytes(), array.getMutableBytes().begin());
+  return array;
+}
+
 Argument Constants::fromTensor(const at::Tensor &tensor, Location loc) {
   if (!tensor.defined())
     return {};
@@ -50,10 +67,10 @@ Argument Constants::fromTensor(const at::Tensor &tensor, Location loc) {
       std::abs(tensor.item<double>()) > 0x1p53)
     return tensor.item<int64_t>();
   if (!tensor.is_quantized())
-    return Constant{std::make_shared<NDArray>(toArray(tensor)), dtype,
-                    getSteps(tensor), isNumber(tensor)};
+    return Constant{toTypedArray(tensor, loc), dtype, getSteps(tensor),
+                    isNumber(tensor)};
 
-  NDArray codes = toArray(tensor.int_repr());
+  TypedArray codes = toTypedArray(tensor.int_repr(), loc);
   if (tensor.qscheme() == at::kPerTensorAffine)
     return importer.addQuantizedConstant(
         loc, codes, NDArray({}, tensor.q_scale()),
@@ -160,10 +177,10 @@ void Constants::makeVariable(const at::Tensor &tensor, bool isLocal,
     return;
   auto length =
       static_cast<int64_t>(tensor.storage().nbytes() / tensor.itemsize());
-  Constant whole{
-      std::make_shared<NDArray>(toArray(tensor.as_strided({length}, {1}, 0))),
-      static_cast<Dtype>(tensor.scalar_type()),
-      tensor.is_floating_point() ? std::vector<double>() : getSteps(tensor)};
+  Constant whole{toTypedArray(tensor.as_strided({length}, {1}, 0), loc),
+                 static_cast<Dtype>(tensor.scalar_type()),
+                 tensor.is_floating_point() ? std::vector<double>()
+                                            : getSteps(tensor)};
   variables[getMemory(tensor)] = {tensor.storage(),
                                   importer.addVariable(loc, whole, isLocal)};
 }

@@ -26,7 +26,7 @@ constexpr int64_t kMaxRehearsedElements = 1 << 21;
 static int64_t getSample(Size size) {
   constexpr int64_t kSample = 8;
   return size.evaluate(
-      [&](SymbolAttr symbol) { return std::min(symbol.getBound(), kSample); });
+      [&](Symbol symbol) { return std::min(symbol.getBound(), kSample); });
 }
 
 static SmallVector<int64_t> getSampleShape(const Tensor &tensor) {

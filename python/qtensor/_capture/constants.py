@@ -11,6 +11,8 @@ from .._compiler import Constant, Importer, Symbolic
 from .places import Place
 
 _ROUNDINGS = ("aten::round", "aten::floor", "aten::ceil", "aten::trunc")
+# The dtypes that reach the importer as they are. Doubles hold the rest.
+_STORED_DTYPES = (torch.float32, torch.float16, torch.uint8, torch.int8, torch.int16, torch.int32)
 
 
 def is_wrapper(value: object) -> bool:
@@ -121,8 +123,9 @@ class Constants:
         if value.is_complex():
             return self._importer.error("complex tensors are not supported", place)
         steps = self.steps.of(value)
-        return Constant(
-            value.to(torch.float64).resolve_neg().contiguous().numpy(),
+        stored = value if value.dtype in _STORED_DTYPES else value.to(torch.float64)
+        return self._importer.constant(
+            stored.resolve_neg().contiguous().numpy(),
             scalar_type(value.dtype),
             [] if steps is None else steps.tolist(),
         )

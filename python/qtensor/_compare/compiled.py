@@ -48,7 +48,7 @@ class CompiledGraph:
     def __init__(self, source: Source) -> None:
         # Every target gives the same bits, and a tap must not count as a lost eps.
         self._source = replace(source, targets=["cpu"], strict=False)
-        *self._values, terminator = source.parsed().values()
+        *self._values, terminator = source.lowered("imported").values()
         if any(value.op == "bind" for value in self._values):
             raise ValueError(
                 "a model that binds dims cannot be compared: its values have no layout"
@@ -122,7 +122,7 @@ class CompiledGraph:
         taps = sorted(set(numbers))
         if not taps:
             return {}
-        module = self._source.parsed()
+        module = self._source.lowered("imported")
         module.tap(taps)
         outputs = open_contents(module.compile(), None, must_run=True).run(inputs)[
             len(self.results) :

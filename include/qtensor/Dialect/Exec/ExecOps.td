@@ -57,23 +57,14 @@ def Exec_ViewAttr : AttrDef<Exec_Dialect, "View"> {
   let genVerifyDecl = 1;
 
   let extraClassDeclaration = [{
-    /// Returns a dense view whose axes are in row-major order, except that
-    /// `innerAxis` comes last.
+    // These do what `StridedView`'s do. A reshape that fails gives null.
     static ViewAttr getDense(::mlir::Type storageType,
                              ::llvm::ArrayRef<Size> sizes,
                              std::optional<int64_t> innerAxis = std::nullopt);
-
-    /// Returns the view whose axis `i` is axis `permutation[i]` of this one.
     ViewAttr transpose(::llvm::ArrayRef<int64_t> permutation) const;
-
-    /// Returns the part of `sizes` that begins at `starts`. Empty `steps` are
-    /// 1.
     ViewAttr slice(::llvm::ArrayRef<Size> starts,
                    ::llvm::ArrayRef<Size> sizes,
                    ::llvm::ArrayRef<int64_t> steps = {}) const;
-
-    /// Returns the same elements under new sizes, or null if strides cannot
-    /// express that.
     ViewAttr reshape(::llvm::ArrayRef<Size> sizes) const;
   }];
 }
@@ -135,7 +126,7 @@ def Exec_ScheduleOp
 
   let extraClassDeclaration = [{
     /// Returns the run-time sizes, in the order that kernels are given them.
-    ::llvm::SmallVector<SymbolAttr> getSymbols();
+    ::llvm::SmallVector<Symbol> getSymbols();
     /// Returns all launches in order, those in loops too.
     ::llvm::SmallVector<LaunchOp> getLaunches();
   }];

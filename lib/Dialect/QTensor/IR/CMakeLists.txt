@@ -1,18 +1,31 @@
 add_qtensor_library(QTensorDialect
-  DimOps.cpp
-  DimRules.cpp
+  DimRule.cpp
   Einsum.cpp
-  EpsLaws.cpp
-  Folders.cpp
+  FoldPointwise.cpp
   Grid.cpp
   GridAlgebra.cpp
   LeastSizes.cpp
-  NameOps.cpp
+  Ops/Arithmetic.cpp
+  Ops/Casts.cpp
+  Ops/Choices.cpp
+  Ops/Constants.cpp
+  Ops/Contractions.cpp
+  Ops/Control.cpp
+  Ops/Dims.cpp
+  Ops/Functions.cpp
+  Ops/Joins.cpp
+  Ops/Names.cpp
+  Ops/Pools.cpp
+  Ops/Quantizers.cpp
+  Ops/Rescale.cpp
+  Ops/Views.cpp
   QTensorAttrs.cpp
   QTensorDialect.cpp
   QTensorOps.cpp
+  QTensorTraits.cpp
   QTensorTypes.cpp
-  Size.cpp
-  SizeSyntax.cpp
+  ReshapeRule.cpp
+  SymbolSources.cpp
   TensorBuilder.cpp
+  VerifyAttributes.cpp
   LINK QTensorSupport)

@@ -47,6 +47,17 @@ Grid Grid::get(EpsAttr eps, Interval range, int64_t zeroPoint) {
   return {/*isInferred=*/true, eps, zeroPoint, range};
 }
 
+bool Grid::hasWholeSteps() const {
+  std::optional<double> step = eps ? eps.getPerTensorStep() : std::nullopt;
+  return step && *step == std::trunc(*step);
+}
+
+bool Grid::isTooWideForF32() const {
+  double step = eps ? eps.getPerTensorStep().value_or(1) : 1;
+  return std::max(step, 1.0) * static_cast<double>(range.getMagnitude()) >
+         0x1p24;
+}
+
 constexpr double kFewUlps = 0x1p-21;
 
 std::optional<int64_t> qtensor::snapToWhole(double count) {

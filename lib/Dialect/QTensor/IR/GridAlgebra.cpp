@@ -2,14 +2,17 @@
 
 #include "GridAlgebra.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 #include <cmath>
 
 using namespace mlir;
 using namespace mlir::qtensor;
 
-Grid qtensor::moveFactors(Grid grid, function_ref<std::optional<EpsFactor>(
-                                         int64_t axis, DenseF64ArrayAttr steps)>
-                                         move) {
+/// Replaces each per-axis factor of `grid`, and loses eps where `move` fails.
+static Grid moveFactors(Grid grid, function_ref<std::optional<EpsFactor>(
+                                       int64_t axis, DenseF64ArrayAttr steps)>
+                                       move) {
   if (!grid)
     return Grid::none();
   SmallVector<EpsFactor> factors;
@@ -24,41 +27,65 @@ Grid qtensor::moveFactors(Grid grid, function_ref<std::optional<EpsFactor>(
   return grid;
 }
 
-/// Returns the `steps` along one axis of an operand as a factor on one loop.
-/// The channels of each group of a convolution must share a step.
-static std::optional<EpsFactor> moveToLoop(const DimRule &rule,
-                                           unsigned operand, int64_t axis,
-                                           DenseF64ArrayAttr steps) {
-  if (std::optional<unsigned> loop = rule.getLoop(operand, axis))
-    return EpsFactor{*loop, steps};
-  std::optional<std::pair<unsigned, int64_t>> groups;
-  rule.operandMaps[operand].getResult(axis).walk([&](AffineExpr part) {
-    if (part.getKind() != AffineExprKind::FloorDiv)
-      return;
-    auto quotient = cast<AffineBinaryOpExpr>(part);
-    groups = {cast<AffineDimExpr>(quotient.getLHS()).getPosition(),
-              cast<AffineConstantExpr>(quotient.getRHS()).getValue()};
-  });
-  if (!groups)
-    return std::nullopt;
-  auto [loop, outputsPerGroup] = *groups;
-  int64_t numGroups = rule.resultAxes[loop].size.getStatic() / outputsPerGroup;
-  int64_t length = steps.size() / numGroups;
-  SmallVector<double> byOutput;
-  for (int64_t group : llvm::seq(numGroups)) {
-    if (!llvm::all_equal(steps.asArrayRef().slice(group * length, length)))
+/// Returns the `steps` along the factors `list` as ones along an axis of the
+/// result, which must have all of those factors along which they change.
+static std::optional<EpsFactor> moveToResultAxis(const DimRule &rule,
+                                                 ArrayRef<unsigned> list,
+                                                 DenseF64ArrayAttr steps) {
+  auto getSize = [&](unsigned factor) {
+    return rule.factors[factor].size.getStatic();
+  };
+  NDArray byFactor = NDArray::alongAxis(1, 0, steps)
+                         .reshape(llvm::map_to_vector(list, getSize))
+                         .unbroadcast();
+  std::optional<int64_t> axis;
+  llvm::SmallDenseMap<unsigned, int64_t> strides;
+  for (auto [factor, size, stride] : llvm::zip_equal(
+           list, byFactor.getShape(), computeStrides(byFactor.getShape()))) {
+    if (size == 1)
+      continue;
+    std::optional<int64_t> target = rule.findResultAxis(factor);
+    if (!target || axis.value_or(*target) != *target ||
+        !rule.resultAxes[*target].size.isStatic())
       return std::nullopt;
-    byOutput.append(outputsPerGroup, steps[group * length]);
+    axis = target;
+    strides[factor] = stride;
   }
-  return EpsFactor{loop, DenseF64ArrayAttr::get(steps.getContext(), byOutput)};
+  ArrayRef<unsigned> parts = axis ? rule.result[*axis] : ArrayRef<unsigned>();
+  NDArray moved =
+      byFactor.gather(llvm::map_to_vector(parts, getSize),
+                      llvm::map_to_vector(parts, [&](unsigned part) {
+                        return strides.lookup(part);
+                      }));
+  return EpsFactor{
+      axis, DenseF64ArrayAttr::get(steps.getContext(), moved.getValues())};
 }
 
-Grid qtensor::getAlignedGrid(DimRuleOpInterface op, unsigned operand) {
+Grid qtensor::getAlignedGrid(DimRuleOpInterface op, unsigned operand,
+                             RemapSteps remap) {
+  QTensorType type = getTensorType(op->getOperand(operand));
+  if (!type.getGrid() || type.getGrid().eps.getPerTensorStep())
+    return type.getGrid() ? type.getGrid() : Grid::none();
   DimRule rule = *op.getDimRule();
-  return moveFactors(getGrid(op->getOperand(operand)),
-                     [&](int64_t axis, DenseF64ArrayAttr steps) {
-                       return moveToLoop(rule, operand, axis, steps);
-                     });
+  auto move = [&](int64_t axis,
+                  DenseF64ArrayAttr steps) -> std::optional<EpsFactor> {
+    const DimRule::OperandAxis &use = rule.operands[operand][axis];
+    if (steps.size() == 1)
+      return EpsFactor{std::nullopt, steps};
+    if (std::optional<unsigned> loop = rule.getLoop(use))
+      return EpsFactor{*loop, steps};
+    if (use.access == DimRule::OperandAxis::Access::Direct)
+      return moveToResultAxis(rule, use.factors, steps);
+    std::optional<NDArray> moved =
+        remap ? remap(NDArray::alongAxis(type.getRank(), axis, steps))
+              : std::nullopt;
+    if (!moved || !moved->isVector())
+      return std::nullopt;
+    return EpsFactor{
+        moved->getFirstLongAxis(),
+        DenseF64ArrayAttr::get(op.getContext(), moved->getValues())};
+  };
+  return moveFactors(type.getGrid(), move);
 }
 
 Grid qtensor::multiplyGrids(Grid lhs, Grid rhs) {
@@ -89,7 +116,7 @@ Grid qtensor::dropReducedFactors(DimRuleOpInterface op, Grid term) {
 
 Grid qtensor::sumTerms(DimRuleOpInterface op, Grid term) {
   DimRule rule = *op.getDimRule();
-  Size count = getProduct(rule.reductionSizes);
+  Size count = getProduct(rule.getReductionSizes());
   // Padding, and a run-time size below its bound, stand for terms of zero.
   if (rule.isPadded() || !count.isStatic())
     term.range = term.range.hull({});
@@ -97,75 +124,6 @@ Grid qtensor::sumTerms(DimRuleOpInterface op, Grid term) {
   term.range = term.range * Interval{most, most};
   term = dropReducedFactors(op, term);
   return Grid::get(term.eps, term.range);
-}
-
-std::optional<NDArray> qtensor::getConstantCounts(Value value) {
-  if (auto quantize = value.getDefiningOp<QuantizeOp>()) {
-    std::optional<NDArray> reals = getConstantElements(quantize.getInput());
-    return reals ? std::optional(quantize.getQuantizer().quantize(*reals))
-                 : std::nullopt;
-  }
-  if (auto dequantize = value.getDefiningOp<DequantizeOp>())
-    value = dequantize.getInput();
-  if (!getTensorType(value).hasCodes() || getGrid(value).zeroPoint != 0)
-    return std::nullopt;
-  return getConstantElements(value);
-}
-
-/// Returns the range of the sums of constant `weights` times any `n` in
-/// `input`.
-static Interval boundWeightedSums(const DimRule &rule, AffineMap map,
-                                  const NDArray &weights, Interval input) {
-  // The elements come in runs that belong to one sum.
-  SmallVector<int64_t> shape(weights.getShape());
-  for (auto [axis, size] : llvm::enumerate(shape))
-    if (map.getDimPosition(axis) >= rule.resultAxes.size())
-      size = 1;
-  size_t numOuterAxes = shape.size();
-  while (numOuterAxes > 0 && shape[numOuterAxes - 1] == 1)
-    --numOuterAxes;
-  ArrayRef<int64_t> outer = weights.getShape().take_front(numOuterAxes);
-  int64_t length = weights.size() / ShapedType::getNumElements(outer);
-
-  NDArray positive(ArrayRef(shape).take_front(numOuterAxes));
-  NDArray negative = positive;
-  ArrayRef<double> rest = weights.getValues();
-  forEachIndex(outer, [&](ArrayRef<int64_t> index) {
-    double above = 0, below = 0;
-    for (double weight : rest.take_front(length)) {
-      above += std::max(weight, 0.0);
-      below += std::min(weight, 0.0);
-    }
-    positive.at(index) += above;
-    negative.at(index) += below;
-    rest = rest.drop_front(length);
-  });
-  auto times = [](const NDArray &sums, int64_t n) {
-    return sums.map([&](double sum) { return sum * static_cast<double>(n); });
-  };
-  NDArray lows = times(positive, input.low) + times(negative, input.high);
-  NDArray highs = times(positive, input.high) + times(negative, input.low);
-  return {static_cast<int64_t>(lows.getBounds().first),
-          static_cast<int64_t>(highs.getBounds().second)};
-}
-
-Grid qtensor::inferContractionGrid(DimRuleOpInterface op) {
-  Grid sum =
-      sumTerms(op, multiplyGrids(getAlignedGrid(op, 0), getAlignedGrid(op, 1)));
-  if (!sum)
-    return sum;
-  DimRule rule = *op.getDimRule();
-  for (unsigned side : {1, 0}) {
-    std::optional<NDArray> weights = getConstantCounts(op->getOperand(side));
-    if (!weights || !rule.operandMaps[side].isProjectedPermutation() ||
-        (side == 0 && rule.isPadded()))
-      continue;
-    Interval input = getGrid(op->getOperand(1 - side)).range;
-    sum.range = boundWeightedSums(rule, rule.operandMaps[side], *weights,
-                                  rule.isPadded() ? input.hull({}) : input);
-    break;
-  }
-  return sum;
 }
 
 Grid qtensor::scaleGrid(Grid grid, const NDArray &constant) {
@@ -205,15 +163,17 @@ Grid qtensor::refineGrid(Grid coarse, Grid fine, int64_t rank) {
 }
 
 std::optional<SmallVector<Grid>> qtensor::getCopiedGrids(Operation *op) {
+  if (getTensorType(op->getResult(0)).hasHalves())
+    return std::nullopt;
   SmallVector<Grid> grids;
   EpsAttr constantEps = getEpsOfConstants(op);
   for (OpOperand &operand : getCopiedOperands(op)) {
     if (grids.emplace_back(getGrid(operand.get())))
       continue;
-    std::optional<NDArray> constant = getUnbroadcastElements(operand.get());
-    std::optional<Interval> range = constant && constantEps
-                                        ? locateOnGrid(*constant, constantEps)
-                                        : std::nullopt;
+    std::optional<NDArray> constant =
+        constantEps ? getUnbroadcastElements(operand.get()) : std::nullopt;
+    std::optional<Interval> range =
+        constant ? locateOnGrid(*constant, constantEps) : std::nullopt;
     if (!range)
       return std::nullopt;
     grids.back() = Grid::get(constantEps, *range);

@@ -7,15 +7,13 @@
 
 namespace mlir::qtensor {
 
-/// Replaces each per-axis factor of `grid`, and loses eps where `move` fails.
-Grid moveFactors(Grid grid,
-                 function_ref<std::optional<EpsFactor>(int64_t axis,
-                                                       DenseF64ArrayAttr steps)>
-                     move);
+/// Does to steps that vary along a remapped axis what the op does to elements.
+using RemapSteps = function_ref<std::optional<NDArray>(const NDArray &steps)>;
 
 /// Returns the grid of an operand in terms of the op's loops, the first of
-/// which are the result's axes. Eps is lost if it varies along a window.
-Grid getAlignedGrid(DimRuleOpInterface op, unsigned operand);
+/// which are the result's axes. Eps is lost where the rule cannot move it.
+Grid getAlignedGrid(DimRuleOpInterface op, unsigned operand,
+                    RemapSteps remap = nullptr);
 
 Grid multiplyGrids(Grid lhs, Grid rhs);
 
@@ -35,11 +33,6 @@ Grid dropReducedFactors(DimRuleOpInterface op, Grid term);
 
 /// Returns the grid of a sum, over `op`'s reduction loops, of terms on `term`.
 Grid sumTerms(DimRuleOpInterface op, Grid term);
-
-/// Returns each element's `n`, if `value` is a quantized constant.
-std::optional<NDArray> getConstantCounts(Value value);
-
-Grid inferContractionGrid(DimRuleOpInterface op);
 
 /// Returns the grids of the operands that `op` copies from, if all have one. A
 /// constant takes the step of the others.

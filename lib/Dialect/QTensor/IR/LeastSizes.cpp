@@ -4,8 +4,6 @@
 
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
 
-#include "llvm/ADT/TypeSwitch.h"
-
 #include <ranges>
 
 using namespace mlir;
@@ -15,14 +13,12 @@ namespace {
 class Requirements {
 public:
   void visit(Operation *op);
-  const DenseMap<SymbolAttr, int64_t> &getLeast() const { return least; }
+  const DenseMap<Symbol, int64_t> &getLeast() const { return least; }
 
 private:
   void require(Size size, int64_t minimum);
-  void requireWindows(DimRuleOpInterface op);
-  void requireElements(GatherOp op);
 
-  DenseMap<SymbolAttr, int64_t> least;
+  DenseMap<Symbol, int64_t> least;
 };
 } // namespace
 
@@ -31,47 +27,26 @@ private:
 void Requirements::require(Size size, int64_t minimum) {
   if (size.isStatic())
     return;
-  for (SymbolAttr symbol : size.getSymbols())
+  for (Symbol symbol : size.getSymbols())
     if (symbol.isDerived() && (size != Size(symbol) || minimum > 0))
       require(Size(symbol), 0);
-  if (SymbolAttr symbol = size.asSymbol())
+  if (Symbol symbol = size.asSymbol())
     for (Size term : symbol.getTerms())
       require(term, 0);
 
-  SmallVector<SymbolAttr, 2> symbols = size.getBaseSymbols();
+  SmallVector<Symbol, 2> symbols = size.getBaseSymbols();
   int64_t most = 0;
-  for (SymbolAttr symbol : symbols)
+  for (Symbol symbol : symbols)
     most = std::max(most, symbol.getBound());
   int64_t enough = *std::ranges::partition_point(
       std::views::iota(int64_t{0}, most + 1), [&](int64_t value) {
-        return value < most && size.evaluate([&](SymbolAttr symbol) {
+        return value < most && size.evaluate([&](Symbol symbol) {
           return std::min(value, symbol.getBound());
         }) < minimum;
       });
-  for (SymbolAttr symbol : symbols)
+  for (Symbol symbol : symbols)
     least[symbol] =
         std::max(least[symbol], std::min(enough, symbol.getBound()));
-}
-
-/// As in PyTorch, a window needs an axis that is not empty, and that it fits
-/// into.
-void Requirements::requireWindows(DimRuleOpInterface op) {
-  DimRule rule = *op.getDimRule();
-  for (auto [axis, size] :
-       llvm::enumerate(getTensorType(op->getOperand(0)).getSizes())) {
-    if (!size.isStatic() && !rule.getLoop(0, static_cast<int64_t>(axis))) {
-      require(size, 1);
-      require(rule.resultAxes[axis].size, 1);
-    }
-  }
-}
-
-/// An axis may be empty only if nothing is then read from it.
-void Requirements::requireElements(GatherOp op) {
-  Size size = op.getInput().getType().getSize(op.getAxis());
-  for (SymbolAttr symbol : size.getSymbols())
-    if (!op.getType().getNumElements().divide(Size(symbol)))
-      require(Size(symbol), 1);
 }
 
 void Requirements::visit(Operation *op) {
@@ -79,18 +54,11 @@ void Requirements::visit(Operation *op) {
                                            llvm::IsaPred<QTensorType>))
     for (Size size : cast<QTensorType>(type).getSizes())
       require(size, 0);
-  TypeSwitch<Operation *>(op)
-      .Case<ConvOp, PoolOp>([&](auto window) { requireWindows(window); })
-      .Case([&](GatherOp gather) { requireElements(gather); })
-      .Case([&](IotaOp iota) { require(iota.getStart(), 0); })
-      .Case([&](SliceOp slice) {
-        require(slice.getStart(), 0);
-        require(*slice.getRoom(), 0);
-      })
-      .Case([&](ReduceOp reduce) {
-        if (reduce.getKind() == PoolKind::Max && getGrid(reduce))
-          require(getProduct(reduce.getDimRule()->reductionSizes), 1);
-      });
+  if (auto ruled = dyn_cast<DimRuleOpInterface>(op)) {
+    DimRule rule = *ruled.getDimRule();
+    for (auto [size, minimum] : rule.minimums)
+      require(size, minimum);
+  }
 }
 
 static void raiseEntry(NamedAttrList &entries, StringAttr name, int64_t value) {
@@ -106,7 +74,7 @@ static NamedAttrList getDeclared(func::FuncOp function) {
 
 DictionaryAttr qtensor::getLeastSizes(func::FuncOp function) {
   Requirements requirements;
-  function.front().walk([&](Operation *op) { requirements.visit(op); });
+  function.walk([&](Operation *op) { requirements.visit(op); });
   NamedAttrList entries = getDeclared(function);
   for (auto [symbol, value] : requirements.getLeast())
     raiseEntry(entries, symbol.getName(), value);

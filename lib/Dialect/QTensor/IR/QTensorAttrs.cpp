@@ -6,6 +6,7 @@
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <charconv>
@@ -16,15 +17,24 @@ using namespace mlir;
 using namespace mlir::qtensor;
 
 template <typename Float>
-static void printShortest(raw_ostream &os, Float value) {
+static std::string formatShortest(Float value) {
   std::array<char, 32> buffer;
   char *end = std::to_chars(buffer.begin(), buffer.end(), value).ptr;
   auto [mantissa, exponent] =
       StringRef(buffer.data(), end - buffer.data()).split('e');
   // MLIR's lexer needs a point in every float literal.
-  os << mantissa << (mantissa.contains('.') ? "" : ".0");
-  if (!exponent.empty())
-    os << 'e' << exponent;
+  return (mantissa + (mantissa.contains('.') ? "" : ".0") +
+          (exponent.empty() ? "" : "e") + exponent)
+      .str();
+}
+
+std::string qtensor::formatF32(float value) {
+  // A literal is read as a double first, which in rare cases rounds it twice.
+  std::string text = formatShortest(value);
+  double parsed = 0;
+  std::from_chars(text.data(), text.data() + text.size(), parsed);
+  return static_cast<float>(parsed) == value ? text
+                                             : formatShortest<double>(value);
 }
 
 static ParseResult parseFloatList(AsmParser &parser,
@@ -38,7 +48,7 @@ static ParseResult parseFloatList(AsmParser &parser,
 static void printScales(AsmPrinter &printer, DenseF32ArrayAttr scales) {
   raw_ostream &os = printer.getStream() << '[';
   llvm::interleaveComma(scales.asArrayRef(), os,
-                        [&](float scale) { printShortest(os, scale); });
+                        [&](float scale) { os << formatF32(scale); });
   os << ']';
 }
 
@@ -87,16 +97,30 @@ bool qtensor::holds(Relation relation, double lhs, double rhs) {
 }
 
 //===----------------------------------------------------------------------===//
-// SymbolAttr
+// SizeAttr
 //===----------------------------------------------------------------------===//
 
-LogicalResult SymbolAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                                 StringAttr name, int64_t bound,
-                                 ArrayRef<Size> terms, int64_t /*divisor*/) {
-  if (terms.empty() && (bound < 1 || bound > kMaxElements))
-    return emitError() << "the bound of " << name << " must be from 1 to "
-                       << kMaxElements << ", but is " << bound;
+Attribute qtensor::getSizeAttr(MLIRContext *context, Size size) {
+  if (size.isStatic())
+    return Builder(context).getI64IntegerAttr(size.getStatic());
+  return SizeAttr::get(context, size);
+}
+
+Size qtensor::getSizeOf(Attribute attr) {
+  auto number = dyn_cast<IntegerAttr>(attr);
+  return number ? number.getInt() : cast<SizeAttr>(attr).getValue();
+}
+
+ParseResult qtensor::parseExtent(AsmParser &parser, Attribute &attr) {
+  Size size;
+  if (parseSize(parser, size))
+    return failure();
+  attr = getSizeAttr(parser.getContext(), size);
   return success();
+}
+
+void qtensor::printExtent(AsmPrinter &printer, Operation *, Attribute attr) {
+  printSize(printer, getSizeOf(attr));
 }
 
 //===----------------------------------------------------------------------===//
@@ -180,25 +204,33 @@ NDArray EpsAttr::getSteps(int64_t rank) const {
   return steps;
 }
 
-void qtensor::printStep(raw_ostream &os, double step) {
-  printShortest(os, step);
+void qtensor::printSteps(raw_ostream &os, EpsAttr eps) {
+  auto print = [&](function_ref<std::string(double)> format) {
+    std::string text;
+    llvm::ListSeparator times(" * ");
+    for (const EpsFactor &factor : eps.getFactors()) {
+      std::string steps =
+          llvm::join(llvm::map_range(factor.steps.asArrayRef(), format), ", ");
+      text += times;
+      text += factor.axis
+                  ? "axis " + std::to_string(*factor.axis) + " [" + steps + "]"
+                  : steps;
+    }
+    return text;
+  };
+  bool areF32 = true;
+  std::string asF32 = print([&](double step) {
+    areF32 &= static_cast<float>(step) == step;
+    return formatF32(static_cast<float>(step));
+  });
+  std::string asF64 = print(formatShortest<double>);
+  asF32 += " : f32";
+  os << (areF32 && asF32.size() < asF64.size() ? asF32 : asF64);
 }
 
 void EpsAttr::print(AsmPrinter &printer) const {
-  raw_ostream &os = printer.getStream();
-  os << '<';
-  llvm::interleave(
-      getFactors(), os,
-      [&](const EpsFactor &factor) {
-        if (factor.axis)
-          os << "axis " << *factor.axis << " [";
-        llvm::interleaveComma(factor.steps.asArrayRef(), os,
-                              [&](double step) { printStep(os, step); });
-        if (factor.axis)
-          os << ']';
-      },
-      " * ");
-  os << '>';
+  printSteps(printer.getStream() << '<', *this);
+  printer << '>';
 }
 
 Attribute EpsAttr::parse(AsmParser &parser, Type) {
@@ -218,6 +250,15 @@ Attribute EpsAttr::parse(AsmParser &parser, Type) {
     }
     factor.steps = DenseF64ArrayAttr::get(parser.getContext(), steps);
   } while (succeeded(parser.parseOptionalStar()));
+  if (succeeded(parser.parseOptionalColon())) {
+    if (parser.parseKeyword("f32"))
+      return {};
+    for (EpsFactor &factor : factors) {
+      SmallVector<float> rounded(factor.steps.asArrayRef());
+      factor.steps = DenseF64ArrayAttr::get(
+          parser.getContext(), SmallVector<double>(ArrayRef(rounded)));
+    }
+  }
   if (parser.parseGreater())
     return {};
   return parser.getChecked<EpsAttr>(loc, parser.getContext(),
@@ -303,31 +344,42 @@ static float applyFormula(Formula formula, Rounding rounding, float x,
   llvm_unreachable("unknown formula");
 }
 
-NDArray QuantizerAttr::quantize(const NDArray &values) const {
-  ArrayRef<float> scales = getScales();
-  ArrayRef<int64_t> zeroPoints = getZeroPoints();
-  Formula formula = getFormula();
-  Rounding rounding = getRounding();
-  auto minCode = static_cast<float>(getMinCode());
-  auto maxCode = static_cast<float>(getMaxCode());
+/// Returns how many elements in a row of a tensor of `shape` share a scale.
+static int64_t getRunLength(QuantizerAttr quantizer, ArrayRef<int64_t> shape) {
+  return ShapedType::getNumElements(
+      shape.drop_front(quantizer.getAxis().value_or(-1) + 1));
+}
 
-  // The elements come in runs that share a scale.
-  int64_t runLength = values.size();
-  if (std::optional<int64_t> axis = getAxis())
-    runLength =
-        ShapedType::getNumElements(values.getShape().drop_front(*axis + 1));
-
-  NDArray result = values;
-  for (int64_t start = 0; start < values.size(); start += runLength) {
-    size_t channel = start / runLength % scales.size();
-    float reciprocal = 1 / scales[channel];
-    auto zeroPoint = static_cast<float>(zeroPoints[channel]);
-    for (double &value : result.getValues().slice(start, runLength)) {
-      float code = applyFormula(formula, rounding, static_cast<float>(value),
-                                reciprocal, zeroPoint);
-      code = code > minCode ? std::min(code, maxCode) : minCode;
-      value = static_cast<int32_t>(code - zeroPoint);
-    }
+/// Replaces `values`, which lie in run number `run`, with their counts.
+static void quantizeRun(QuantizerAttr quantizer, int64_t run,
+                        MutableArrayRef<double> values) {
+  size_t channel = run % quantizer.getScales().size();
+  float reciprocal = 1 / quantizer.getScales()[channel];
+  auto zeroPoint = static_cast<float>(quantizer.getZeroPoints()[channel]);
+  Formula formula = quantizer.getFormula();
+  Rounding rounding = quantizer.getRounding();
+  auto minCode = static_cast<float>(quantizer.getMinCode());
+  auto maxCode = static_cast<float>(quantizer.getMaxCode());
+  for (double &value : values) {
+    float code = applyFormula(formula, rounding, static_cast<float>(value),
+                              reciprocal, zeroPoint);
+    code = code > minCode ? std::min(code, maxCode) : minCode;
+    value = static_cast<int32_t>(code - zeroPoint);
   }
+}
+
+NDArray QuantizerAttr::quantize(const NDArray &values) const {
+  int64_t length = getRunLength(*this, values.getShape());
+  NDArray result = values;
+  for (int64_t first = 0; first < values.size(); first += length)
+    quantizeRun(*this, first / length, result.getValues().slice(first, length));
   return result;
+}
+
+TypedArray QuantizerAttr::quantize(const TypedArray &values) const {
+  int64_t length = getRunLength(*this, values.getShape());
+  return values.map(getGrid().range.getSignedType(getContext()), length,
+                    [&](int64_t first, MutableArrayRef<double> chunk) {
+                      quantizeRun(*this, first / length, chunk);
+                    });
 }

@@ -4,6 +4,7 @@
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/Transforms/InliningUtils.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -30,6 +31,21 @@ struct QTensorAsmInterface final : OpAsmDialectInterface {
     else
       return AliasResult::NoAlias;
     return AliasResult::FinalAlias;
+  }
+};
+
+/// Every op means the same wherever it stands.
+struct QTensorInlinerInterface final : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Operation *, Region *, bool,
+                       IRMapping &) const override {
+    return true;
+  }
+  bool isLegalToInline(Region *, Region *source, bool,
+                       IRMapping &) const override {
+    // The body of a `while` is one block.
+    return source->hasOneBlock();
   }
 };
 
@@ -131,7 +147,8 @@ void QTensorDialect::initialize() {
 #define GET_OP_LIST
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.cpp.inc"
       >();
-  addInterfaces<QTensorAsmInterface, QTensorBytecodeInterface>();
+  addInterfaces<QTensorAsmInterface, QTensorBytecodeInterface,
+                QTensorInlinerInterface>();
 }
 
 Operation *QTensorDialect::materializeConstant(OpBuilder &builder,
@@ -141,4 +158,9 @@ Operation *QTensorDialect::materializeConstant(OpBuilder &builder,
   if (!elements || !isa<QTensorType>(type))
     return nullptr;
   return ConstantOp::create(builder, loc, type, elements);
+}
+
+void QTensorDialect::getCanonicalizationPatterns(
+    RewritePatternSet &patterns) const {
+  populateFoldPointwisePatterns(patterns);
 }

@@ -30,38 +30,16 @@ SmallVector<int64_t> QTensorType::getShape() const {
       getAxes(), [](Axis axis) { return axis.size.getStaticOrDynamic(); });
 }
 
+RankedTensorType QTensorType::getBuiltinType() const {
+  Type element = getElementType();
+  if (hasCodes())
+    element = IntegerType::get(getContext(), element.getIntOrFloatBitWidth());
+  return RankedTensorType::get(getShape(), element);
+}
+
 //===----------------------------------------------------------------------===//
 // Verification
 //===----------------------------------------------------------------------===//
-
-static LogicalResult verifyAxes(function_ref<InFlightDiagnostic()> emitError,
-                                ArrayRef<Axis> axes) {
-  if (std::ssize(axes) > kMaxRank)
-    return emitError() << "a tensor may have at most " << kMaxRank
-                       << " axes, but this one has " << axes.size();
-  Size numElements;
-  llvm::SmallDenseSet<StringAttr> names;
-  for (Axis axis : axes) {
-    if (axis.size.getFactor() < 1 || axis.size.getUpperBound() < 1)
-      return emitError() << "every size must be positive, but the shape is "
-                         << axes;
-    // Formulas are worked out as trees, which some models double at each step.
-    constexpr size_t kMaxFormulaLength = 2000;
-    if (llvm::any_of(axis.size.getSymbols(), [](SymbolAttr symbol) {
-          return symbol.isDerived() &&
-                 symbol.getName().size() > kMaxFormulaLength;
-        }))
-      return emitError() << "the formula of a dynamic size may have at most "
-                         << kMaxFormulaLength << " characters";
-    if (axis.name && !names.insert(axis.name).second)
-      return emitError() << "two axes are named " << axis.name;
-    numElements = numElements * axis.size;
-  }
-  if (numElements.getUpperBound() > kMaxElements)
-    return emitError() << "a tensor may have at most " << kMaxElements
-                       << " elements, but the shape is " << axes;
-  return success();
-}
 
 static LogicalResult verifyGrid(function_ref<InFlightDiagnostic()> emitError,
                                 ArrayRef<Axis> axes, Grid grid) {
@@ -79,26 +57,22 @@ static LogicalResult verifyGrid(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
-static bool isCodeType(Type type) {
-  return type.isUnsignedInteger(8) ||
-         (type.isSignlessInteger() &&
-          llvm::is_contained({8, 16, 32, 64}, type.getIntOrFloatBitWidth()));
-}
-
 LogicalResult QTensorType::verify(function_ref<InFlightDiagnostic()> emitError,
                                   ArrayRef<Axis> axes, Type elementType,
                                   Grid grid) {
   if (failed(verifyAxes(emitError, axes)) ||
       (grid && failed(verifyGrid(emitError, axes, grid))))
     return failure();
-  if (elementType.isF32() || elementType.isF64())
-    return success();
-  if (!isCodeType(elementType))
-    return emitError() << "the element type must be f32, f64, ui8, i8, i16, "
-                          "i32 or i64, but is "
+  if (!isStorageType(elementType))
+    return emitError() << "the element type must be f32, f64, f16, bf16, i4, "
+                          "ui8, i8, i16, i32 or i64, but is "
                        << elementType;
+  if (grid && (elementType.isF16() || elementType.isBF16()))
+    return emitError() << elementType << " is only storage, and has no eps";
+  if (!elementType.isInteger())
+    return success();
   if (!grid)
-    return emitError() << "an integer tensor needs an eps and a range";
+    return emitError() << "an integer tensor needs an eps, as in i8, eps 1.0";
   // The zero point is the code that padding is filled with.
   Interval codes = grid.range.hull({}).shiftBy(grid.zeroPoint);
   if (!Interval::of(cast<IntegerType>(elementType)).contains(codes))
@@ -121,24 +95,43 @@ static ParseResult parseEps(AsmParser &parser, EpsAttr &eps) {
   else
     eps = dyn_cast<EpsAttr>(attr);
   if (!eps)
-    return parser.emitError(loc, "eps must be a positive, finite float or a "
-                                 "#qtensor.eps");
+    return parser.emitError(loc, "eps must be a positive, finite float, such "
+                                 "as 1.0, or a #qtensor.eps");
   return success();
 }
 
-static ParseResult parseGrid(AsmParser &parser, Grid &grid) {
+static ParseResult parseGrid(AsmParser &parser, Type elementType, Grid &grid) {
   grid.isInferred = true;
   if (succeeded(parser.parseOptionalKeyword("no_eps")))
     return success();
-  if (parser.parseKeyword("eps") || parseEps(parser, grid.eps) ||
-      parser.parseComma())
+  if (parser.parseKeyword("eps", " or 'no_eps' after the element type") ||
+      parseEps(parser, grid.eps))
     return failure();
-  if (succeeded(parser.parseOptionalKeyword("zero_point")) &&
-      (parser.parseInteger(grid.zeroPoint) || parser.parseComma()))
-    return failure();
-  return failure(parser.parseKeyword("range") || parser.parseLSquare() ||
-                 parser.parseInteger(grid.range.low) || parser.parseComma() ||
-                 parser.parseInteger(grid.range.high) || parser.parseRSquare());
+  bool hasMore = succeeded(parser.parseOptionalComma());
+  if (hasMore && succeeded(parser.parseOptionalKeyword("zero_point"))) {
+    if (parser.parseInteger(grid.zeroPoint))
+      return failure();
+    hasMore = succeeded(parser.parseOptionalComma());
+  }
+  if (hasMore)
+    return failure(
+        parser.parseKeyword("range", ", as in eps 0.5, zero_point 3, range "
+                                     "[-3, 252]") ||
+        parser.parseLSquare() || parser.parseInteger(grid.range.low) ||
+        parser.parseComma() || parser.parseInteger(grid.range.high) ||
+        parser.parseRSquare());
+  if (isa<FloatType>(elementType))
+    return parser.emitError(parser.getCurrentLocation(),
+                            "the eps of a float tensor needs a range, as in "
+                            "eps 0.5, range [-128, 127]");
+  // What is wrong with the type or the zero point is for the verifier to say.
+  constexpr Interval kWidest{-Interval::kLimit, Interval::kLimit};
+  if (isStorageType(elementType) &&
+      kWidest.contains({grid.zeroPoint, grid.zeroPoint}))
+    grid.range = Interval::of(cast<IntegerType>(elementType))
+                     .clampTo(kWidest.shiftBy(grid.zeroPoint))
+                     .shiftBy(-grid.zeroPoint);
+  return success();
 }
 
 static void printGrid(AsmPrinter &printer, Grid grid) {
@@ -147,8 +140,8 @@ static void printGrid(AsmPrinter &printer, Grid grid) {
     return;
   }
   printer << "eps ";
-  if (std::optional<double> step = grid.eps.getPerTensorStep())
-    printStep(printer.getStream(), *step);
+  if (grid.eps.getPerTensorStep())
+    printSteps(printer.getStream(), grid.eps);
   else
     printer.printAttribute(grid.eps);
   if (grid.zeroPoint != 0)
@@ -163,7 +156,8 @@ Type QTensorType::parse(AsmParser &parser) {
   Grid grid;
   if (parser.parseLess() || parseAxes(parser, axes) || parser.parseComma() ||
       parser.parseType(elementType) ||
-      (succeeded(parser.parseOptionalComma()) && parseGrid(parser, grid)) ||
+      (succeeded(parser.parseOptionalComma()) &&
+       parseGrid(parser, elementType, grid)) ||
       parser.parseGreater())
     return {};
   return parser.getChecked<QTensorType>(loc, parser.getContext(),

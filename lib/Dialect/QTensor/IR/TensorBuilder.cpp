@@ -43,12 +43,16 @@ Value TensorBuilder::finish(Operation *op,
   Value result = op->getResult(0);
   QTensorType type = succeeded(axes) ? getType(*axes) : nullptr;
   MutableArrayRef<OpOperand> copied = getCopiedOperands(op);
-  if (type && !copied.empty() && getGrid(copied.front().get()).isInferred) {
-    result.setType(type);
-    type = QTensorType::getChecked(
-        [&] { return emitError(); }, getContext(), type.getAxes(),
-        getTensorType(copied.front().get()).getElementType(),
-        cast<EpsLawOpInterface>(op).inferGrid());
+  if (type && !copied.empty()) {
+    QTensorType source = getTensorType(copied.front().get());
+    result.setType(
+        source.hasCodes()
+            ? type
+            : QTensorType::get(type.getAxes(), source.getElementType()));
+    type = QTensorType::getChecked([&] { return emitError(); }, getContext(),
+                                   type.getAxes(), source.getElementType(),
+                                   source.getGrid().isInferred ? applyEpsLaw(op)
+                                                               : Grid());
   }
   if (type)
     result.setType(type);
@@ -62,21 +66,32 @@ Value TensorBuilder::finish(Operation *op,
 // Constants and arithmetic
 //===----------------------------------------------------------------------===//
 
-Value TensorBuilder::codes(const NDArray &counts, EpsAttr eps) {
+Value TensorBuilder::codes(const TypedArray &counts, EpsAttr eps) {
   if (!getType(getUnnamedAxes(counts.getShape())))
     return {};
-  auto [low, high] = counts.getBounds();
-  Interval range{static_cast<int64_t>(low), static_cast<int64_t>(high)};
-  return ConstantOp::create(builder, counts, range.getSignedType(getContext()),
-                            Grid::get(eps, range));
+  return emitConstantCodes(builder, counts, eps);
 }
 
-Value TensorBuilder::quantizedConstant(const NDArray &counts, EpsAttr eps) {
+Value qtensor::emitConstantCodes(ImplicitLocOpBuilder &builder,
+                                 const TypedArray &counts, EpsAttr eps) {
+  auto [low, high] = counts.getBounds();
+  Interval range{static_cast<int64_t>(low), static_cast<int64_t>(high)};
+  return ConstantOp::create(
+      builder, counts.convert(range.getSignedType(builder.getContext())),
+      Grid::get(eps, range));
+}
+
+Value TensorBuilder::quantizedConstant(const TypedArray &counts, EpsAttr eps) {
   return dequantize(codes(counts, eps));
 }
 
+Value TensorBuilder::quantizedConstant(const NDArray &counts, EpsAttr eps) {
+  return quantizedConstant(counts.narrow(builder.getI64Type()), eps);
+}
+
 Value TensorBuilder::indices(const NDArray &positions) {
-  return codes(positions, EpsAttr::getPerTensor(getContext(), 1));
+  return codes(positions.narrow(builder.getI64Type()),
+               EpsAttr::getPerTensor(getContext(), 1));
 }
 
 Value TensorBuilder::iota(int64_t rank, int64_t axis, Size count, Size start) {
@@ -140,11 +155,9 @@ Value TensorBuilder::reshapeTo(Value input, ArrayRef<Axis> axes) {
 }
 
 Value TensorBuilder::reshape(Value input, ArrayRef<Size> sizes) {
-  if (!input)
-    return {};
-  SmallVector<Axis> axes = getUnnamedAxes(sizes);
-  carryNames(getTensorType(input).getAxes(), axes);
-  return reshapeTo(input, axes);
+  if (!input || ArrayRef<Size>(getTensorType(input).getSizes()) == sizes)
+    return input;
+  return createFromHint<ReshapeOp>(getUnnamedAxes(sizes), input);
 }
 
 Value TensorBuilder::unsqueeze(Value input, int64_t axis, int64_t count) {

@@ -1,29 +1,36 @@
 add_qtensor_library(QTensorTransforms
-  Contracts.cpp
   DeclaredGrids.cpp
+  Eps/CarriedGrids.cpp
   Eps/CheckEps.cpp
   Eps/ExactIntegers.cpp
-  Eps/LoopChecks.cpp
+  Eps/HoistChecks.cpp
+  Eps/InferGrid.cpp
+  Eps/MoveScales.cpp
   Eps/PropagateEps.cpp
   Eps/RecognizeQuantizers.cpp
-  Eps/RunTimeSteps.cpp
+  Eps/Specializer.cpp
+  FlattenModel.cpp
+  FunctionScope.cpp
   Integerize/AffineForm.cpp
   Integerize/Average.cpp
   Integerize/FloatReasons.cpp
+  Integerize/FoldRanges.cpp
   Integerize/HoistQuantizers.cpp
   Integerize/Integerize.cpp
-  Integerize/RangeFolds.cpp
   Integerize/Rescaler.cpp
+  Integerize/SplitZeroPoints.cpp
   Integerize/Table.cpp
   Integerize/TensorMap.cpp
+  Interpret.cpp
   Labels/Batching.cpp
   Labels/DimSizes.cpp
   Labels/InferNames.cpp
   Labels/ResolveDims.cpp
-  Pointwise.cpp
+  MonotonicOp.cpp
+  PrintRules.cpp
   Stacks/FoldStack.cpp
   Stacks/MergeEpilogues.cpp
   Stacks/MergeSiblings.cpp
   Views.cpp
   Weights.cpp
-  LINK QTensorDialect)
+  LINK QTensorDialect QTensorInterpreter)

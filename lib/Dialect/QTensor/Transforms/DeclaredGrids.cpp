@@ -5,13 +5,6 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-constexpr StringLiteral kDeclaredOnAttrName = "qtensor.declared_on";
-
-Grid qtensor::applyEpsLaw(Operation *op) {
-  auto law = dyn_cast<EpsLawOpInterface>(op);
-  return law ? law.inferGrid() : Grid::none();
-}
-
 Grid qtensor::shiftAxes(Grid grid, int64_t shift) {
   if (!grid)
     return grid;
@@ -24,7 +17,8 @@ Grid qtensor::shiftAxes(Grid grid, int64_t shift) {
 }
 
 StringRef qtensor::getDeclaringOpName(Operation *op) {
-  auto name = op->getAttrOfType<StringAttr>(kDeclaredOnAttrName);
+  auto name =
+      op->getAttrOfType<StringAttr>(QTensorDialect::kDeclaredOnAttrName);
   return name ? name.getValue() : op->getName().stripDialect();
 }
 
@@ -35,8 +29,7 @@ static bool implies(Grid known, Grid declared) {
 
 DeclaredGridKeeper::DeclaredGridKeeper(Operation *root) {
   root->walk([&](Operation *op) {
-    if (op->getNumResults() != 1 || isa<WhileOp>(op) ||
-        !isa_and_present<QTensorDialect>(op->getDialect()))
+    if (op->getNumResults() != 1 || isa<WhileOp>(op) || !isQTensorOp(op))
       return;
     auto type = dyn_cast<QTensorType>(op->getResult(0).getType());
     if (!type || type.hasCodes() || !type.getGrid() ||
@@ -61,7 +54,7 @@ DeclaredGridKeeper::~DeclaredGridKeeper() {
       OpBuilder builder(use);
       ReshapeOp::create(builder, use.getLoc(), type.withGrid(grid),
                         use.getFlags())
-          ->setDiscardableAttr(kDeclaredOnAttrName, opName);
+          ->setDiscardableAttr(QTensorDialect::kDeclaredOnAttrName, opName);
     }
     use.erase();
   }

@@ -7,9 +7,6 @@
 
 namespace mlir::qtensor {
 
-/// Returns the grid that the one result of `op` is known to lie on.
-Grid applyEpsLaw(Operation *op);
-
 /// Returns `grid` for a tensor that has `shift` more axes in front.
 Grid shiftAxes(Grid grid, int64_t shift);
 

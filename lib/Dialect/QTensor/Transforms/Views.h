@@ -11,10 +11,13 @@ namespace mlir::qtensor {
 /// time that it is written.
 bool isSameTensor(Value lhs, Value rhs);
 
-/// `factor` broadcasts over `operand`. Returns it as a tensor that broadcasts
+/// `step` broadcasts over `operand`. Returns it as a tensor that broadcasts
 /// likewise over the result of the operand's user. That is null if the user
-/// mixes elements that have different factors.
-Value followOperand(TensorBuilder &builder, OpOperand &operand, Value factor);
+/// mixes elements that have different steps.
+Value followOperand(TensorBuilder &builder, OpOperand &operand, Value step);
+
+/// Whether `part` is smaller than `whole`, and broadcasts over it.
+bool isBroadcast(Value part, Value whole);
 
 } // namespace mlir::qtensor
 

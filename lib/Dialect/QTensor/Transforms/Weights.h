@@ -1,4 +1,4 @@
-//===- Weights.h - The values of constant operands --------------*- C++ -*-===//
+//===- Weights.h - The elements of constant operands ------------*- C++ -*-===//
 
 #ifndef QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_WEIGHTS_H
 #define QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_WEIGHTS_H
@@ -7,9 +7,9 @@
 
 namespace mlir::qtensor {
 
-/// Returns the values of constant weights, which may be quantized, scaled and
-/// rearranged.
-std::optional<NDArray> evaluateWeights(Value value);
+/// Evaluates constant weights, which may be quantized, scaled and rearranged.
+/// Returns the `n` of each element if they have a grid, and else its value.
+std::optional<TypedArray> evaluateWeights(Value value);
 
 } // namespace mlir::qtensor
 

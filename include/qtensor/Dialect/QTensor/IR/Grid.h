@@ -68,6 +68,12 @@ struct Grid {
   explicit operator bool() const { return static_cast<bool>(eps); }
   Interval getCodeRange() const { return range.shiftBy(zeroPoint); }
 
+  /// Whether eps is 1, or else a whole number, for all elements.
+  bool hasUnitSteps() const { return eps && eps.getPerTensorStep() == 1; }
+  bool hasWholeSteps() const;
+  /// Whether f32 would merge points of the grid, or round its whole numbers.
+  bool isTooWideForF32() const;
+
   bool operator==(const Grid &) const = default;
   friend llvm::hash_code hash_value(const Grid &grid) {
     return llvm::hash_combine(grid.isInferred, grid.eps, grid.zeroPoint,

@@ -1,8 +1,8 @@
 //===- IntegerMarks.h - Say which reals are a source's integers -*- C++ -*-===//
 //
-// A front end imports integers as reals, before any range is known. These
-// attributes tell `qtensor-propagate-eps`, which removes them, where f32 must
-// not round.
+// A front end imports integers as reals, before any range is known. The
+// attributes `qtensor.exact`, `qtensor.cast` and `qtensor.carried_ranges` tell
+// `qtensor-propagate-eps`, which removes them, where f32 must not round.
 //
 //===----------------------------------------------------------------------===//
 
@@ -15,17 +15,6 @@
 
 namespace mlir::qtensor {
 
-/// A unit attribute on an op of integers, whose result must be exact.
-constexpr llvm::StringLiteral kExactAttrName = "qtensor.exact";
-
-/// On a `round`, the type that it converts to: i32 or i64 from floats, or f32
-/// from integers.
-constexpr llvm::StringLiteral kCastAttrName = "qtensor.cast";
-
-/// On a `while`, the least and the greatest value of each carried tensor's
-/// integer type. Both are 0 for floats.
-constexpr llvm::StringLiteral kCarriedRangesAttrName = "qtensor.carried_ranges";
-
 /// Stands, with either sign, for an integer that no grid holds, such as the
 /// least int64. It can be moved and compared, but not computed with.
 constexpr int64_t kHugeInteger = Interval::kLimit - 1;
@@ -35,16 +24,16 @@ constexpr int64_t kHugeInteger = Interval::kLimit - 1;
 inline void markExact(Block *block, Operation *previous, Block::iterator end) {
   for (Operation &op : llvm::make_range(
            previous ? std::next(previous->getIterator()) : block->begin(), end))
-    if (isa<AddOp, MulOp, DivOp, RoundOp, ConvOp, ContractOp, DotOp, PoolOp,
-            ReduceOp>(op) &&
-        getCopiedOperands(&op).empty())
-      op.setDiscardableAttr(kExactAttrName, UnitAttr::get(op.getContext()));
+    if (hasAnyTrait<IsArithmetic, IsContraction>(&op) || isSum(&op) ||
+        isa<RoundOp, DotOp>(op))
+      op.setDiscardableAttr(QTensorDialect::kExactAttrName,
+                            UnitAttr::get(op.getContext()));
 }
 
 /// Passes the mark of `op` on to what has been built to replace it, which lies
 /// between `previous` and it.
 inline void passOnExactMark(Operation *op, Operation *previous) {
-  if (op->hasAttr(kExactAttrName))
+  if (op->hasAttr(QTensorDialect::kExactAttrName))
     markExact(op->getBlock(), previous, op->getIterator());
 }
 
@@ -71,7 +60,7 @@ inline std::optional<NDArray> getConstantNumbers(Value value) {
   if (!dequantize)
     return getConstantElements(value);
   Grid grid = getGrid(dequantize.getInput());
-  if (grid.eps.getPerTensorStep() != 1 || grid.zeroPoint != 0)
+  if (!grid.hasUnitSteps() || grid.zeroPoint != 0)
     return std::nullopt;
   return getConstantElements(dequantize.getInput());
 }

@@ -3,8 +3,8 @@
 #ifndef QTENSOR_DIALECT_QTENSOR_IR_QTENSORATTRS_H
 #define QTENSOR_DIALECT_QTENSOR_IR_QTENSORATTRS_H
 
-#include "qtensor/Dialect/QTensor/IR/Size.h"
 #include "qtensor/Support/NDArray.h"
+#include "qtensor/Support/Size.h"
 
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/Dialect.h"
@@ -27,13 +27,24 @@ struct EpsFactor {
   }
 };
 
+/// Converts a size to and from an attribute, which is an integer if the size is
+/// static.
+Attribute getSizeAttr(MLIRContext *context, Size size);
+Size getSizeOf(Attribute attr);
+ParseResult parseExtent(AsmParser &parser, Attribute &attr);
+void printExtent(AsmPrinter &printer, Operation *op, Attribute attr);
+
 /// Rounds `value` to a whole number.
 double roundAs(Rounding rounding, double value);
 
 bool holds(Relation relation, double lhs, double rhs);
 
-/// Prints the shortest float literal that reads back as `step`.
-void printStep(raw_ostream &os, double step);
+/// Returns the shortest float literal that reads back as a finite `value`.
+std::string formatF32(float value);
+
+class EpsAttr;
+/// Prints what stands between the angle brackets of `eps`.
+void printSteps(raw_ostream &os, EpsAttr eps);
 
 } // namespace mlir::qtensor
 

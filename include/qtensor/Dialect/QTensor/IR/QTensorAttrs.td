@@ -67,33 +67,13 @@ def QTensor_PoolKind : I32Enum<"PoolKind", "how a window is combined", [
 def QTensor_PoolKindAttr
     : EnumAttr<QTensor_Dialect, QTensor_PoolKind, "pool_kind">;
 
-def QTensor_SymbolAttr : QTensor_Attr<"Symbol", "symbol"> {
-  let summary = "a size that is chosen at run time";
-  let description = [{
-    Stands for any size from 0 to `bound`. Within a function, one name is one
-    size. In a shape it is written `?batch(64)`.
-
-    A derived symbol is the sum of its `terms` over its `divisor`, rounded down.
-    Its name is that formula, as in `?((?height(224) + 1) floordiv 2)`.
-  }];
-  let parameters = (ins
-    "::mlir::StringAttr":$name, "int64_t":$bound,
-    OptionalArrayRefParameter<"::mlir::qtensor::Size">:$terms,
-    DefaultValuedParameter<"int64_t", "1">:$divisor);
-  let builders = [
-    AttrBuilder<(ins "::mlir::StringAttr":$name, "int64_t":$bound), [{
-      return $_get($_ctxt, name, bound, ::llvm::ArrayRef<Size>(), int64_t{1});
-    }]>
-  ];
-  let extraClassDeclaration = [{
-    bool isDerived() const { return !getTerms().empty(); }
-  }];
-  let assemblyFormat = "`<` $name `,` $bound `>`";
-  let genVerifyDecl = 1;
-}
-
 def QTensor_SizeAttr : QTensor_Attr<"Size", "size"> {
   let summary = "a static or symbolic size";
+  let description = [{
+    A number times any symbols. `?batch(64)` is a symbol that stands for any
+    size from 0 to 64. Within a function, one name is one size. A derived symbol
+    is a formula of others, as in `?((?height(224) + 1) floordiv 2)`.
+  }];
   let parameters = (ins "::mlir::qtensor::Size":$value);
   let assemblyFormat = "`<` custom<Size>($value) `>`";
 }
@@ -115,11 +95,13 @@ def QTensor_EpsAttr : QTensor_Attr<"Eps", "eps"> {
 
     ```mlir
     #qtensor.eps<0.5>
-    #qtensor.eps<axis 1 [0.5, 0.25]>
+    #qtensor.eps<axis 1 [0.1, 0.3] : f32>
     #qtensor.eps<axis 0 [0.1, 0.2] * axis 1 [0.5, 0.25]>
     ```
 
-    Steps are doubles, which hold the product of two `f32` scales exactly.
+    Steps are doubles, which hold the product of two `f32` scales exactly. So
+    `0.1` is the double nearest to a tenth, and `0.1 : f32` is the `f32`, which
+    a quantizer of that scale gives.
     Factors are sorted by axis, and a plain number only ever stands alone.
   }];
   let parameters = (ins ArrayRefParameter<"EpsFactor">:$factors);
@@ -189,6 +171,8 @@ def QTensor_QuantizerAttr : QTensor_Attr<"Quantizer", "quantizer"> {
     Grid getGrid() const;
     /// Returns the code of each of `values`, less its zero point.
     NDArray quantize(const NDArray &values) const;
+    /// Likewise, in the narrowest signed type that holds the grid.
+    TypedArray quantize(const TypedArray &values) const;
     /// Return arrays that broadcast over `rank` axes.
     NDArray getReciprocals(int64_t rank) const;
     NDArray getZeroPoints(int64_t rank) const;

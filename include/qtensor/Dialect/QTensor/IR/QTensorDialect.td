@@ -17,9 +17,35 @@ def QTensor_Dialect : Dialect {
     One set of ops serves two levels. An imported network works on `f32`
     tensors, some of which lie on a grid. After `qtensor-integerize` those hold
     integer codes. The element type says how a value is stored, not what it is.
+
+    ## Attributes on other ops
+
+    What a builtin type or an upstream op cannot say is in these. They are made
+    of builtin attributes, so that tools without this dialect can read and keep
+    them. The dialect verifies each, and refuses any other `qtensor.` name.
+
+    | Attribute | On | Says |
+    |---|---|---|
+    | `qtensor.axes` | An argument or a result of builtin type | For each axis, `{name = "batch", size = 1, times = [["batch", 64]]}`: its name, and its size as a number times symbols with their bounds. The back ends need it for a dynamic input |
+    | `qtensor.dtype` | An argument or a result of bytes | That the caller has `ui8`, or `i1` |
+    | `qtensor.name` | An argument | What messages call it |
+    | `qtensor.value` | An argument | The elements that `qtensor-interpret` gives it |
+    | `qtensor.failure` | A result of bytes | That it holds the flags of a `fail_if`, and this is the error if any is set. A compiled model does not return it |
+    | `qtensor.input_tree`, `qtensor.result_tree` | A function | How its flat arguments and results nest for a Python caller, as JSON |
+    | `qtensor.least_sizes` | A function | For each symbol that cannot be 0, the least value that its code is right for |
+    | `qtensor.names_checked` | A function | That `qtensor-infer-names` has run, and has erased its renames |
+    | `qtensor.largest_code` | A linalg contraction of unsigned bytes with constant weights | That no such byte is above this. Dropping it costs speed on AVX2. A pass that changes the bytes must drop it, or sums will be wrong |
+    | `qtensor.formula`, `qtensor.code_type` | A `linalg.generic` | The quantizer that `convert-qtensor-to-quant` has spelled out in it |
+    | `qtensor.float_reason` | `conv`, `contract` | Why it computes in float |
+    | `qtensor.declared_on` | `reshape` | The op, since replaced, whose declared grid this one keeps |
+    | `qtensor.exact`, `qtensor.cast`, `qtensor.carried_ranges` | Arithmetic, `round`, `while` | That these stand for a source's integers. `qtensor-propagate-eps` describes them |
   }];
 
+  let hasCanonicalizer = 1;
   let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
 
@@ -28,44 +54,34 @@ def QTensor_Dialect : Dialect {
     /// would be misread by raises it, and adds an upgrade step.
     static constexpr uint64_t kBytecodeVersion = 2;
 
-    /// On a function: how its flat results nest, as JSON whose leaves are
-    /// result numbers and whose nodes are {"tuple" | "list" | "dict": ...}.
-    static constexpr ::llvm::StringLiteral kResultTreeAttrName =
-        "qtensor.result_tree";
-    /// Likewise for the tuple of its arguments, if any of them nests.
+    // The dialect's description says what these hold. In a tree, a leaf is the
+    // number of a tensor, and a node is {"tuple" | "list" | "dict": ...}.
+    static constexpr ::llvm::StringLiteral kAxesAttrName = "qtensor.axes";
+    static constexpr ::llvm::StringLiteral kDtypeAttrName = "qtensor.dtype";
+    static constexpr ::llvm::StringLiteral kNameAttrName = "qtensor.name";
+    static constexpr ::llvm::StringLiteral kValueAttrName = "qtensor.value";
+    static constexpr ::llvm::StringLiteral kFailureAttrName = "qtensor.failure";
     static constexpr ::llvm::StringLiteral kInputTreeAttrName =
         "qtensor.input_tree";
-    /// On a function argument or result: the caller's element type, where the
-    /// tensor's does not tell. That is `i1` for booleans, which are stored as
-    /// bytes, and `ui8` for a builtin tensor of unsigned bytes.
-    static constexpr ::llvm::StringLiteral kDtypeAttrName = "qtensor.dtype";
-    /// On a function argument: what its caller knows it as.
-    static constexpr ::llvm::StringLiteral kNameAttrName = "qtensor.name";
-
-    /// On a function result of builtin type: the message of a `fail_if`. The
-    /// result holds its flags as bytes, and the caller does not get it.
-    static constexpr ::llvm::StringLiteral kFailureAttrName = "qtensor.failure";
-
-    /// On a function: a dictionary of symbols that cannot be as small as 0,
-    /// each with its least value. Its qtensor ops may imply more.
+    static constexpr ::llvm::StringLiteral kResultTreeAttrName =
+        "qtensor.result_tree";
     static constexpr ::llvm::StringLiteral kLeastSizesAttrName =
         "qtensor.least_sizes";
-
-    /// On a linalg contraction of unsigned bytes with constant weights: the
-    /// largest of those bytes.
-    static constexpr ::llvm::StringLiteral kLargestCodeAttrName =
-        "qtensor.largest_code";
-
-    /// On a convolution or a contraction: why it computes in float.
-    static constexpr ::llvm::StringLiteral kFloatReasonAttrName =
-        "qtensor.float_reason";
-    /// On a function argument or result of builtin tensor type: a dictionary
-    /// for each axis, which keeps the name and the symbols that the type lost.
-    static constexpr ::llvm::StringLiteral kAxesAttrName = "qtensor.axes";
-    /// On a function whose names have been checked. Renames have then been
-    /// erased, so that its names would no longer agree.
     static constexpr ::llvm::StringLiteral kNamesCheckedAttrName =
         "qtensor.names_checked";
+    static constexpr ::llvm::StringLiteral kLargestCodeAttrName =
+        "qtensor.largest_code";
+    static constexpr ::llvm::StringLiteral kFormulaAttrName = "qtensor.formula";
+    static constexpr ::llvm::StringLiteral kCodeTypeAttrName =
+        "qtensor.code_type";
+    static constexpr ::llvm::StringLiteral kFloatReasonAttrName =
+        "qtensor.float_reason";
+    static constexpr ::llvm::StringLiteral kDeclaredOnAttrName =
+        "qtensor.declared_on";
+    static constexpr ::llvm::StringLiteral kExactAttrName = "qtensor.exact";
+    static constexpr ::llvm::StringLiteral kCastAttrName = "qtensor.cast";
+    static constexpr ::llvm::StringLiteral kCarriedRangesAttrName =
+        "qtensor.carried_ranges";
 
   private:
     void registerAttributes();

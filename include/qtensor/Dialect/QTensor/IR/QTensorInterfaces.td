@@ -5,8 +5,12 @@
 
 include "mlir/IR/Interfaces.td"
 
-def InferAxesOpInterface : OpInterface<"InferAxesOpInterface"> {
+class QTensor_OpInterface<string name, list<Interface> bases = []>
+    : OpInterface<name, bases> {
   let cppNamespace = "::mlir::qtensor";
+}
+
+def InferAxesOpInterface : QTensor_OpInterface<"InferAxesOpInterface"> {
   let description = [{
     An op whose result axes follow from its operands and attributes. Builders
     and the verifier share the one inference.
@@ -20,12 +24,11 @@ def InferAxesOpInterface : OpInterface<"InferAxesOpInterface"> {
 }
 
 def DimRuleOpInterface
-    : OpInterface<"DimRuleOpInterface", [InferAxesOpInterface]> {
-  let cppNamespace = "::mlir::qtensor";
+    : QTensor_OpInterface<"DimRuleOpInterface", [InferAxesOpInterface]> {
   let description = [{
-    An op that is one loop nest. Its rule gives the result's axes, moves a
-    per-axis eps from an operand to the result, and becomes the indexing maps
-    of a `linalg.generic`.
+    An op that says where each axis of each operand goes. The result's sizes and
+    names, the moves of a static or a run-time eps, the least dynamic sizes and
+    the indexing maps of a `linalg.generic` all follow from that rule.
   }];
   let methods = [
     InterfaceMethod<"Returns the op's dimension rule, or emits an error.",
@@ -36,20 +39,87 @@ def DimRuleOpInterface
       ::llvm::FailureOr<::mlir::qtensor::DimRule> rule = $_op.getDimRule();
       if (::llvm::failed(rule))
         return ::llvm::failure();
-      return rule->resultAxes;
+      return rule->inferResultAxes($_op->getOperands());
     }
   }];
 }
 
-def EpsLawOpInterface : OpInterface<"EpsLawOpInterface"> {
-  let cppNamespace = "::mlir::qtensor";
+def EpsLawOpInterface : QTensor_OpInterface<"EpsLawOpInterface"> {
   let description = [{
     An op that can tell from its operands' grids which grid its result lies on.
-    Claiming none is always sound, and is the law of every other op.
+    A law holds over the reals: if the operands lie on their grids, the exact
+    result lies on the one that it returns. Claiming none is always sound.
   }];
   let methods = [
     InterfaceMethod<"Returns the grid of the result, or `Grid::none()`.",
       "::mlir::qtensor::Grid", "inferGrid">
+  ];
+}
+
+def EvaluableOpInterface : QTensor_OpInterface<"EvaluableOpInterface"> {
+  let description = [{
+    An op that defines the bits of its result, which every target must give. It
+    uses plain loops, which share no indexing code with the lowerings that they
+    check. An array holds floats, or codes less their zero point.
+  }];
+  let methods = [
+    InterfaceMethod<"Computes the result.", "::mlir::qtensor::NDArray",
+      "evaluate", (ins "::mlir::qtensor::OperandArrays":$arrays,
+                       "const ::mlir::qtensor::SymbolValues &":$symbols)>
+  ];
+}
+
+def PointwiseOpInterface : QTensor_OpInterface<"PointwiseOpInterface"> {
+  let description = [{
+    An op that computes each element from its operands' elements at the same
+    position. A chain of such ops between two quantizers can become a table.
+  }];
+  let methods = [
+    InterfaceMethod<"Computes the result in double precision.",
+      "::mlir::qtensor::NDArray", "evaluateInDouble",
+      (ins "::mlir::qtensor::OperandArrays":$arrays)>
+  ];
+  let extraTraitClassDeclaration = [{
+    /// A double rounds to the f32 that one correctly rounded operation gives.
+    ::mlir::qtensor::NDArray evaluate(::mlir::qtensor::OperandArrays arrays,
+                                      const ::mlir::qtensor::SymbolValues &) {
+      return ::mlir::qtensor::detail::roundToStorage(
+          $_op.evaluateInDouble(arrays), $_op.getType());
+    }
+  }];
+}
+
+def AlgebraOpInterface : QTensor_OpInterface<"AlgebraOpInterface"> {
+  let description = [{
+    The identities by which passes reorder ops. The answers follow from an op's
+    traits, unless they depend on its attributes or on the operand.
+  }];
+  let methods = [
+    InterfaceMethod<
+      "Returns the operands that each element of the result is a copy from.",
+      "::llvm::MutableArrayRef<::mlir::OpOperand>", "getCopiedOperands", (ins),
+      "", "return ::mlir::qtensor::detail::getCopiedOperandsByTraits($_op);">,
+    InterfaceMethod<[{
+        Returns true if the result never falls as operand number `variable`
+        rises. The other operand is the finite `constant`, or null if none.
+      }], "bool", "isMonotonicIn",
+      (ins "unsigned":$variable, "const ::mlir::qtensor::NDArray *":$constant),
+      "", "return $_op->template hasTrait<::mlir::qtensor::IsMonotonic>();">,
+    InterfaceMethod<"Returns how the result scales with the operands.",
+      "::mlir::qtensor::Homogeneity", "getHomogeneity", (ins),
+      "", "return ::mlir::qtensor::detail::getHomogeneityByTraits($_op);">
+  ];
+  let verify = "return ::mlir::qtensor::detail::verifySameStorage($_op);";
+}
+
+def BatchableOpInterface : QTensor_OpInterface<"BatchableOpInterface"> {
+  let description = [{
+    An op that treats more axes in front of its operands as a batch. That is how
+    it runs for all values of first-class dims.
+  }];
+  let methods = [
+    InterfaceMethod<"Adjusts the attributes to `count` more axes in front.",
+      "void", "shiftAxes", (ins "int64_t":$count), "", "return;">
   ];
 }
 

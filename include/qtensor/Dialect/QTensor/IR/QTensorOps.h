@@ -3,70 +3,30 @@
 #ifndef QTENSOR_DIALECT_QTENSOR_IR_QTENSOROPS_H
 #define QTENSOR_DIALECT_QTENSOR_IR_QTENSOROPS_H
 
-#include "qtensor/Dialect/QTensor/IR/DimRule.h"
-#include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
+#include "qtensor/Dialect/QTensor/IR/QTensorTraits.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
-#include "mlir/IR/OpDefinition.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
-
-namespace mlir::qtensor {
-
-namespace detail {
-LogicalResult verifyInferredAxes(Operation *op);
-LogicalResult verifySameStorage(Operation *op);
-LogicalResult verifyAllRealsOrAllCodes(Operation *op);
-} // namespace detail
-
-template <typename ConcreteType>
-struct OperandEpsMustAgree
-    : OpTrait::TraitBase<ConcreteType, OperandEpsMustAgree> {};
-
-template <typename ConcreteType>
-struct UsesNames : OpTrait::TraitBase<ConcreteType, UsesNames> {};
-
-template <typename ConcreteType>
-struct UsesDims : OpTrait::TraitBase<ConcreteType, UsesDims> {};
-
-template <typename ConcreteType>
-struct SameStorage : OpTrait::TraitBase<ConcreteType, SameStorage> {
-  static LogicalResult verifyTrait(Operation *op) {
-    return detail::verifySameStorage(op);
-  }
-};
-
-template <typename ConcreteType>
-struct AllRealsOrAllCodes
-    : OpTrait::TraitBase<ConcreteType, AllRealsOrAllCodes> {
-  static LogicalResult verifyTrait(Operation *op) {
-    return detail::verifyAllRealsOrAllCodes(op);
-  }
-};
-
-} // namespace mlir::qtensor
-
-#include "qtensor/Dialect/QTensor/IR/QTensorInterfaces.h.inc"
 
 #define GET_OP_CLASSES
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h.inc"
 
 namespace mlir::qtensor {
 
+inline bool isQTensorOp(Operation *op) {
+  return isa_and_present<QTensorDialect>(op->getDialect());
+}
+
 /// Whether `root` holds an op that uses names or dims.
 bool hasLabelOps(Operation *root);
 
-/// Returns the stored elements of `value`, if it is a constant.
-std::optional<NDArray> getConstantElements(Value value);
+//===----------------------------------------------------------------------===//
+// Semantics, for any op
+//===----------------------------------------------------------------------===//
 
-/// Likewise, but also sees through a broadcast, and leaves it undone.
-std::optional<NDArray> getUnbroadcastElements(Value value);
-
-/// Whether `value` is a constant of zeros, which lies on every grid.
-inline bool isZeros(Value value) {
-  std::optional<NDArray> elements = getUnbroadcastElements(value);
-  return elements && elements->getSplatValue() == 0;
-}
+/// Returns the grid that the one result of `op` is known to lie on.
+Grid applyEpsLaw(Operation *op);
 
 /// Returns the operands whose elements `op` copies to its result, if that is
 /// all that it does.
@@ -76,6 +36,47 @@ bool isCopied(OpOperand &use);
 /// Returns the step in which `op`, which copies from several operands, measures
 /// those that are plain constants. It is null if they have none to agree with.
 EpsAttr getEpsOfConstants(Operation *op);
+
+// These take null too.
+
+/// Whether `op` gives reals, each from the operands' elements at its position.
+bool isPointwise(Operation *op);
+/// Whether `op` adds up elements of one tensor.
+bool isSum(Operation *op);
+/// Whether `op` is one that a rescale can take in, if all of its operands but
+/// one are constants.
+inline bool joinsRescale(Operation *op) {
+  return hasAnyTrait<IsArithmetic>(op) ||
+         isa_and_present<ClampOp, DropEpsOp>(op);
+}
+
+/// Adds the pattern that computes pointwise ops on constants.
+void populateFoldPointwisePatterns(RewritePatternSet &patterns);
+/// Replaces a clamp of a clamp with one.
+LogicalResult mergeClamps(ClampOp op, PatternRewriter &rewriter);
+
+//===----------------------------------------------------------------------===//
+// Constants
+//===----------------------------------------------------------------------===//
+
+/// Returns the stored elements of `value`, if it is a constant.
+std::optional<TypedArray> getConstantArray(Value value);
+
+/// Likewise, but also sees through a broadcast, and leaves it undone.
+std::optional<TypedArray> getUnbroadcastArray(Value value);
+
+/// The same two as doubles, for operands that are small, unlike weights.
+std::optional<NDArray> getConstantElements(Value value);
+std::optional<NDArray> getUnbroadcastElements(Value value);
+
+/// Returns the number that all elements of `value` are known to store.
+std::optional<double> getSplatValue(Value value);
+
+/// Whether `value` is a constant of zeros, which lies on every grid.
+inline bool isZeros(Value value) { return getSplatValue(value) == 0; }
+
+/// Returns each element's `n`, if `value` is a quantized constant.
+std::optional<TypedArray> getConstantCounts(Value value);
 
 } // namespace mlir::qtensor
 

@@ -4,7 +4,6 @@
 #define QTENSOR_DIALECT_QTENSOR_IR_QTENSORTYPES_H
 
 #include "qtensor/Dialect/QTensor/IR/Grid.h"
-#include "qtensor/Support/Limits.h"
 
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Value.h"
@@ -14,14 +13,19 @@
 
 namespace mlir::qtensor {
 
-using qtlimits::kMaxElements;
-using qtlimits::kMaxRank;
-
 inline QTensorType getTensorType(Value value) {
   return cast<QTensorType>(value.getType());
 }
 
-inline Grid getGrid(Value value) { return getTensorType(value).getGrid(); }
+/// A value of another type has no grid, and none is inferred for it.
+inline Grid getGrid(Value value) {
+  auto type = dyn_cast<QTensorType>(value.getType());
+  return type ? type.getGrid() : Grid();
+}
+
+inline void setGrid(Value value, Grid grid) {
+  value.setType(getTensorType(value).withGrid(grid));
+}
 
 } // namespace mlir::qtensor
 

@@ -17,13 +17,22 @@ def QTensor_Tensor : TypeDef<QTensor_Dialect, "QTensor"> {
 
     A grid promises that every element is `eps * n` for a whole `n` in `range`.
     A float tensor stores that value. An integer tensor always has a grid, and
-    stores the code `n + zero_point`. A float tensor with no grid is marked
-    `no_eps`, unless its eps has not been inferred yet.
+    stores the code `n + zero_point`; its range may be left out, and is then all
+    that its type can store. A float tensor with no grid is marked `no_eps`,
+    unless its eps has not been inferred yet.
+
+    | Element type | Is for |
+    |---|---|
+    | `f32` | Values, which all float arithmetic works on |
+    | `i4`, `i8`, `ui8`, `i16`, `i32`, `i64` | Codes |
+    | `f16`, `bf16` | Storing values, with no grid |
+    | `f64` | The multipliers of a `rescale` |
 
     ```mlir
     !qtensor.tensor<[batch: ?batch(64), 3, 224, 224], f32>
     !qtensor.tensor<[4, 8], f32, no_eps>
-    !qtensor.tensor<[4, 8], ui8, eps 0.5, zero_point 3, range [-3, 252]>
+    !qtensor.tensor<[4, 8], f32, eps 0.1 : f32, range [0, 15]>
+    !qtensor.tensor<[4, 8], ui8, eps 0.5, zero_point 3>
     !qtensor.tensor<[2, 8], i8, eps #qtensor.eps<axis 0 [0.5, 0.25]>,
                     range [-127, 127]>
     ```
@@ -50,6 +59,17 @@ def QTensor_Tensor : TypeDef<QTensor_Dialect, "QTensor"> {
 
     /// Whether elements are stored as integer codes.
     bool hasCodes() const { return getElementType().isInteger(); }
+
+    bool hasHalves() const {
+      return getElementType().isF16() || getElementType().isBF16();
+    }
+    /// Whether the same bits stand for the same `n`, or the same float.
+    bool isStoredLike(QTensorType other) const {
+      return getElementType() == other.getElementType() &&
+             (!hasCodes() || getGrid().zeroPoint == other.getGrid().zeroPoint);
+    }
+    /// Returns the builtin tensor of the stored elements.
+    ::mlir::RankedTensorType getBuiltinType() const;
 
     QTensorType withAxes(::llvm::ArrayRef<Axis> axes) const {
       return get(axes, getElementType(), getGrid());

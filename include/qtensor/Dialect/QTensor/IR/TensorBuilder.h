@@ -25,6 +25,10 @@ struct WindowSteps {
   }
 };
 
+/// Emits the codes of `counts` steps of `eps`, in the narrowest signed type.
+Value emitConstantCodes(ImplicitLocOpBuilder &builder, const TypedArray &counts,
+                        EpsAttr eps);
+
 /// A method that fails reports why and returns null, and one that is given null
 /// returns it in silence, so a caller can chain calls and check the last.
 ///
@@ -48,6 +52,7 @@ public:
   bool verifyAxisSize(int64_t size);
 
   /// Returns the values of `counts` steps of `eps`, stored as integers.
+  Value quantizedConstant(const TypedArray &counts, EpsAttr eps);
   Value quantizedConstant(const NDArray &counts, EpsAttr eps);
   /// Returns the codes of whole numbers, for `gather`.
   Value indices(const NDArray &positions);
@@ -134,7 +139,7 @@ protected:
   ImplicitLocOpBuilder builder;
 
 private:
-  Value codes(const NDArray &counts, EpsAttr eps);
+  Value codes(const TypedArray &counts, EpsAttr eps);
   /// Gives a new op its type and verifies it, or else erases it.
   Value finish(Operation *op, const FailureOr<SmallVector<Axis>> &axes);
 };

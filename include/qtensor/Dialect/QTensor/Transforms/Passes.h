@@ -4,6 +4,7 @@
 #define QTENSOR_DIALECT_QTENSOR_TRANSFORMS_PASSES_H
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
 namespace mlir::qtensor {
@@ -21,24 +22,6 @@ inline llvm::cl::ValuesClass getRequantizeValues() {
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h.inc"
-
-/// Does the work of `qtensor-recognize-quantizers`.
-LogicalResult recognizeQuantizers(func::FuncOp function);
-
-/// Whether `function` has any qtensor tensor. Passes leave others as they are.
-bool hasQTensors(func::FuncOp function);
-
-/// Checks that `function` is one block of qtensor ops, as all passes need.
-LogicalResult verifyOnlyQTensorOps(func::FuncOp function);
-
-/// Checks that, besides, no op uses names or dims.
-LogicalResult verifyLabelsLowered(func::FuncOp function);
-
-/// Checks that, besides, every tensor in `function` has had its eps inferred.
-LogicalResult verifyEpsInferred(func::FuncOp function);
-
-/// Sets the type of `function` from its arguments and what it returns.
-void refreshSignature(func::FuncOp function);
 
 } // namespace mlir::qtensor
 

@@ -5,20 +5,66 @@
 
 include "mlir/Pass/PassBase.td"
 
-def RecognizeQuantizersPass
-    : Pass<"qtensor-recognize-quantizers", "::mlir::func::FuncOp"> {
+def FlattenModelPass : Pass<"qtensor-flatten-model", "::mlir::ModuleOp"> {
+  let summary = "Reduce a module to the one function that the back ends take";
+  let description = [{
+    The model is the only function with a body, or else the only public one, or
+    else the one called `main`, in a nested module too. Its calls are inlined,
+    each `scf.for` is unrolled and each `scf.if` gives way to the branch that it
+    takes. The rest of the module is dropped.
+
+    Recursion, a callee with no body, branches between blocks, and a bound or a
+    condition that is not constant are errors on their line.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+// Each of these runs on every function at or within the op that it is given.
+
+def InterpretPass : Pass<"qtensor-interpret"> {
+  let summary = "Run each function in the reference interpreter";
+  let description = [{
+    Each argument gives its elements in a `qtensor.value` attribute. Writes the
+    name of the function to standard output, and then each result as nested
+    lists. Integer tensors are read and written as their stored codes.
+
+    ```mlir
+    func.func @relu(%x: !qtensor.tensor<[2], f32>
+                    {qtensor.value = dense<[-1.0, 0.5]> : tensor<2xf32>})
+        -> !qtensor.tensor<[2], f32> {
+      %y = qtensor.clamp %x min 0.0 : !qtensor.tensor<[2], f32>
+      return %y : !qtensor.tensor<[2], f32>
+    }
+    ```
+  }];
+}
+
+def PrintRulesPass : Pass<"qtensor-print-rules"> {
+  let summary = "Print the dimension rule and the traits of each op";
+  let description = [{
+    Writes a line for each op to standard output, for tests. Axes that share a
+    factor move together. `i j` is an axis of two factors, `1` one that has none
+    or broadcasts, and `i'` one along which the op moves positions.
+
+    ```
+    qtensor.reshape ([i j, k]) -> [i, j k] {i = 2, j = 3, k = 4} copies 0, view, homogeneous in 0
+    ```
+  }];
+}
+
+def RecognizeQuantizersPass : Pass<"qtensor-recognize-quantizers"> {
   let summary = "Find the quantizers that a model spells out in arithmetic";
   let description = [{
     Turns each `qtensor.round` whose results are bounded, by clamps before it or
     after it, into a `qtensor.quantize` of scale 1. It also knows a clamp that
     is written with `select`, `maximum` or `minimum`, and `x + (q - x)`.
 
-    This runs before any eps is inferred: in the importers or, for a model with
-    names or dims, in the pass that lowers the last of those.
+    It runs after names and dims have been lowered, and leaves a function that
+    still has them as it is. It changes no tensor whose eps has been inferred.
   }];
 }
 
-def InferNamesPass : Pass<"qtensor-infer-names", "::mlir::func::FuncOp"> {
+def InferNamesPass : Pass<"qtensor-infer-names"> {
   let summary = "Infer and check the names of axes";
   let description = [{
     Carries names through each op by its dimension rule, and lowers the ops that
@@ -34,7 +80,7 @@ def InferNamesPass : Pass<"qtensor-infer-names", "::mlir::func::FuncOp"> {
   }];
 }
 
-def ResolveDimsPass : Pass<"qtensor-resolve-dims", "::mlir::func::FuncOp"> {
+def ResolveDimsPass : Pass<"qtensor-resolve-dims"> {
   let summary = "Unify the sizes of first-class dims, and make them axes";
   let description = [{
     Gives each tensor a leading axis for every dim that it depends on, and
@@ -46,29 +92,28 @@ def ResolveDimsPass : Pass<"qtensor-resolve-dims", "::mlir::func::FuncOp"> {
   }];
 }
 
-def FoldStackPass : Pass<"qtensor-fold-stack", "::mlir::func::FuncOp"> {
-  let summary = "Turn stacks into views, and merge sibling matmuls";
+def FoldStackPass : Pass<"qtensor-fold-stack"> {
+  let summary = "Turn stacks into views";
   let description = [{
     A concat of evenly spaced, ascending slices of one tensor, which is what a
     stack of `unbind` or a cat of `split` imports as, becomes that tensor or a
     strided, permuted view of it.
-
-    Once eps has been inferred, contractions of one input with constant weights
-    also merge into one, whose weights have their steps as a per-channel eps.
-    Slices of its result take their places.
   }];
 }
 
-def PropagateEpsPass : Pass<"qtensor-propagate-eps", "::mlir::func::FuncOp"> {
+def PropagateEpsPass : Pass<"qtensor-propagate-eps"> {
   let summary = "Infer the eps, zero point and range of every tensor";
   let description = [{
     Applies each op's eps law, in order, to every result whose eps has not been
     inferred. Declared grids are kept, for `qtensor-check-eps` to judge.
     Afterwards every tensor has a grid or is marked `no_eps`.
 
-    A run-time eps is a `qtensor.scale`, which moves past each op whose law
-    keeps it, so that the op works on the counts. Two such steps agree only if
-    they are the same tensor.
+    Grids pass through `scf.if`, `scf.for` and any other op that describes its
+    control flow: a tensor gets one that holds it on every path and in every
+    round, or none. A called function whose signature leaves grids open gets a
+    private copy for each list of grids that it is called with. Where a type must
+    stay as it is, as for an external or a recursive call, a `qtensor.cast` keeps
+    it so.
 
     A front end marks the ops that stand for its integer arithmetic, since `f32`
     must not round those. Their results get a grid of eps 1. Where its range
@@ -80,13 +125,28 @@ def PropagateEpsPass : Pass<"qtensor-propagate-eps", "::mlir::func::FuncOp"> {
     | `qtensor.exact` | Arithmetic | The operands and the result are integers |
     | `qtensor.cast = i32`, `i64` or `f32` | `round` | A conversion to that type, from floats or from integers |
     | `qtensor.carried_ranges` | `while` | The least and the greatest value of each carried tensor's integer type, or two zeros for floats |
-
-    A `qtensor.fail_if` in a loop becomes a carried flag, which ends the loop
-    and is checked after it.
   }];
 }
 
-def CheckEpsPass : Pass<"qtensor-check-eps", "::mlir::func::FuncOp"> {
+def MoveScalesPass : Pass<"qtensor-move-scales"> {
+  let summary = "Apply the eps laws to steps that are chosen at run time";
+  let description = [{
+    A run-time eps is a `qtensor.scale`, or a product of codes and a smaller
+    tensor. It moves past each op that is homogeneous in it and whose dimension
+    rule keeps its axes, so that the op works on the counts. Two such steps agree
+    only if they are the same tensor.
+  }];
+}
+
+def HoistChecksPass : Pass<"qtensor-hoist-checks"> {
+  let summary = "Move run-time checks out of loops";
+  let description = [{
+    A `qtensor.fail_if` in a `qtensor.while` becomes a carried flag, which ends
+    the loop and is checked after it.
+  }];
+}
+
+def CheckEpsPass : Pass<"qtensor-check-eps"> {
   let summary = "Report where eps is contradicted or lost";
   let description = [{
     Runs after `qtensor-propagate-eps`, and reports every problem in one run:
@@ -107,7 +167,43 @@ def CheckEpsPass : Pass<"qtensor-check-eps", "::mlir::func::FuncOp"> {
   ];
 }
 
-def IntegerizePass : Pass<"qtensor-integerize", "::mlir::func::FuncOp"> {
+def MergeSiblingsPass : Pass<"qtensor-merge-siblings"> {
+  let summary = "Merge the matmuls of one input";
+  let description = [{
+    Contractions of one input with constant weights become one, whose weights
+    have their steps as a per-channel eps. Slices of its result take their
+    places. It runs once each has been checked under its own name.
+  }];
+}
+
+def FoldRangesPass : Pass<"qtensor-fold-ranges"> {
+  let summary = "Drop the ops that ranges show to be idle";
+  let description = [{
+    Those are a sum with a term that can only be zero, a maximum or a minimum
+    with a bound that is never reached, a `select` whose condition never holds,
+    and a check that cannot fail. Pointwise ops on constants are computed.
+  }];
+}
+
+def SplitZeroPointsPass : Pass<"qtensor-split-zero-points"> {
+  let summary = "Take run-time zero points out of contractions";
+  let description = [{
+    With constant weights, `sum((q + c) * w)` becomes `sum(q * w) + c * sum(w)`,
+    whose contraction is as narrow as the codes `q`.
+  }];
+}
+
+def HoistQuantizersPass : Pass<"qtensor-hoist-quantizers"> {
+  let summary = "Quantize before moving elements";
+  let description = [{
+    A quantizer, with any monotonic ops in front of it, commutes with an op that
+    only copies elements. So it moves ahead of reshapes, joins and max pools that
+    have no narrow grid. It then joins the epilogue that computes the elements,
+    and the op moves narrow codes.
+  }];
+}
+
+def IntegerizePass : Pass<"qtensor-integerize"> {
   let summary = "Compute on integer codes wherever values lie on a grid";
   let description = [{
     Runs after `qtensor-propagate-eps`. Weights become integer constants, and
@@ -120,14 +216,23 @@ def IntegerizePass : Pass<"qtensor-integerize", "::mlir::func::FuncOp"> {
     With `requantize=integer` rescales are fixed-point sums, and an op that
     needs float between two quantizers is an error.
 
-    Afterwards no float tensor has a grid. The signature keeps its element
-    types.
+    Signatures, and the tensors that other dialects take or give, keep their
+    element types. Afterwards only those can be floats with a grid.
   }];
   let options = [
     Option<"requantize", "requantize", "::mlir::qtensor::Requantize",
            /*default=*/"::mlir::qtensor::Requantize::Float",
            "The arithmetic of rescales", "::mlir::qtensor::getRequantizeValues()">
   ];
+}
+
+def MergeEpiloguesPass : Pass<"qtensor-merge-epilogues"> {
+  let summary = "Give merged matmuls one epilogue";
+  let description = [{
+    Runs after `qtensor-integerize`. If the slices of a merged contraction go on
+    to like rescales or biases, does those in front of the slices, as one. This
+    changes no bits.
+  }];
 }
 
 #endif // QTENSOR_TRANSFORMS_PASSES_TD

@@ -3,6 +3,7 @@
 #include "../DeclaredGrids.h"
 #include "../Views.h"
 #include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
+#include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "mlir/IR/Iterators.h"
@@ -21,6 +22,14 @@ static StringRef describeJoin(Operation *op) {
   return isa<SelectOp>(op) ? "where or branch" : op->getName().stripDialect();
 }
 
+/// Returns the operands of `op` whose steps must agree, which a condition is
+/// not.
+static ValueRange getAgreeingOperands(Operation *op) {
+  size_t numCopied = getCopiedOperands(op).size();
+  return numCopied == 0 ? op->getOperands()
+                        : op->getOperands().take_back(numCopied);
+}
+
 namespace {
 
 /// Knows where each eps came from, and which values are used unquantized.
@@ -37,7 +46,8 @@ public:
                         return isUsedUnquantized(result);
                       });
       // What a run-time step is chosen from gets quantized.
-      if (passesOn || isa<func::ReturnOp, YieldOp, ConvOp, ContractOp>(op))
+      if (passesOn || !isQTensorOp(op) || isa<YieldOp, ToBuiltinOp>(op) ||
+          op->hasTrait<IsContraction>())
         usedUnquantized.insert_range(
             op->getOperands().drop_back(isa<ScaleOp>(op)));
     });
@@ -54,7 +64,7 @@ public:
 private:
   void recordOrigin(Value result) {
     Operation *op = result.getDefiningOp();
-    if (isa<QuantizeOp>(op))
+    if (isa<QuantizeOp>(op) || !isQTensorOp(op))
       return;
     for (Value operand : op->getOperands()) {
       if (getGrid(operand).eps == getGrid(result).eps &&
@@ -73,19 +83,18 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
   using Base::Base;
 
   void runOnOperation() override {
-    func::FuncOp function = getOperation();
-    if (!hasQTensors(function))
-      return;
-    if (failed(verifyEpsInferred(function)))
+    FailureOr<SmallVector<func::FuncOp>> functions =
+        getFunctions(getOperation(), Precondition::EpsInferred);
+    if (failed(functions))
       return signalPassFailure();
-    const auto &provenance = getAnalysis<EpsProvenance>();
+    for (func::FuncOp function : *functions)
+      check(function);
+    markAllAnalysesPreserved();
+  }
+
+  void check(func::FuncOp function) {
+    EpsProvenance provenance(function);
     function.walk([&](WhileOp loop) { checkCarriedGrids(loop); });
-    function.walk([&](Operation *op) {
-      // With no law, an op that gives codes takes its grid from its type.
-      if (op->getNumResults() == 1 && !isa<EpsLawOpInterface, WhileOp>(op) &&
-          !getTensorType(op->getResult(0)).hasCodes())
-        checkDeclaredGrid(op, Grid::none());
-    });
     function.walk([&](EpsLawOpInterface op) {
       Grid law = op.inferGrid();
       checkDeclaredGrid(op, law);
@@ -93,12 +102,11 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
         checkAgreement(op, provenance);
         checkRunTimeSteps(op, provenance);
       }
-      if (!law && isa<ConvOp, ContractOp>(op))
+      if (!law && hasAnyTrait<IsContraction>(op))
         checkFloatContraction(op, provenance);
       if (auto gather = dyn_cast<GatherOp>(*op))
         checkIndices(gather, provenance);
     });
-    markAllAnalysesPreserved();
   }
 
   InFlightDiagnostic reportError(Operation *op) {
@@ -145,7 +153,7 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
   }
 
   void checkAgreement(Operation *op, const EpsProvenance &provenance) {
-    ValueRange operands = op->getOperands().drop_front(isa<SelectOp>(op));
+    ValueRange operands = getAgreeingOperands(op);
     if (!provenance.isUsedUnquantized(op->getResult(0)) ||
         !llvm::all_of(operands, [](Value value) { return getGrid(value).eps; }))
       return;
@@ -169,7 +177,7 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
   }
 
   void checkRunTimeSteps(Operation *op, const EpsProvenance &provenance) {
-    ValueRange operands = op->getOperands().drop_front(isa<SelectOp>(op));
+    ValueRange operands = getAgreeingOperands(op);
     auto first = operands.front().getDefiningOp<ScaleOp>();
     auto last = operands.back().getDefiningOp<ScaleOp>();
     if (!first || !last || isSameTensor(first.getStep(), last.getStep()) ||
@@ -200,7 +208,7 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
     Grid grid = getGrid(op.getIndices());
     int64_t size =
         op.getInput().getType().getSize(op.getAxis()).getUpperBound();
-    bool areWhole = grid && grid.eps.getPerTensorStep() == 1;
+    bool areWhole = grid.hasUnitSteps();
     if (areWhole && Interval{0, size - 1}.contains(grid.range))
       return;
     InFlightDiagnostic diag = reportError(op);

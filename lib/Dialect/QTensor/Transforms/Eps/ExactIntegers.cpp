@@ -2,10 +2,7 @@
 
 #include "ExactIntegers.h"
 
-#include "../Integerize/AffineForm.h"
-#include "../Pointwise.h"
 #include "GridBuilder.h"
-#include "LoopChecks.h"
 #include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -27,12 +24,8 @@ static double getLargest(Value value) {
          static_cast<double>(grid.range.getMagnitude());
 }
 
-static bool hasEpsOfOne(Value value) {
-  return getGrid(value) && getGrid(value).eps.getPerTensorStep() == 1;
-}
-
 static Type getCastType(Operation *op) {
-  auto type = op->getAttrOfType<TypeAttr>(kCastAttrName);
+  auto type = op->getAttrOfType<TypeAttr>(QTensorDialect::kCastAttrName);
   return type && isa<RoundOp>(op) ? type.getValue() : Type();
 }
 
@@ -87,7 +80,7 @@ static Value isBeyond(GridBuilder &b, Value value, double magnitude) {
 /// Makes `use` read the same integers with eps 1.
 void ExactIntegers::giveUnitSteps(OpOperand &use) {
   Value value = use.get();
-  if (hasEpsOfOne(value))
+  if (getGrid(value).hasUnitSteps())
     return;
   GridBuilder b(use.getOwner());
   if (std::optional<NDArray> known = getUnbroadcastElements(value);
@@ -144,7 +137,7 @@ static bool passesOn(OpOperand &use) {
   if (!isa<MulOp>(op))
     return isCopied(use) || isa<ClampOp>(op);
   std::optional<NDArray> factor = getConstantElements(op->getOperand(1));
-  return !op->hasAttr(kExactAttrName) && factor &&
+  return !op->hasAttr(QTensorDialect::kExactAttrName) && factor &&
          factor->getSplatValue() == -1;
 }
 
@@ -156,7 +149,7 @@ void ExactIntegers::checkForHugeOperands(Operation *op) {
         isa<CompareOp, WhileOp, YieldOp>(op))
       continue;
     narrow(use, isa<AddOp>(op) ? kMaxTerm : kHugeInteger - 1);
-    if (isa<EpsLawOpInterface>(op))
+    if (op->getNumResults() == 1 && getGrid(op->getResult(0)).isInferred)
       GridBuilder::infer(op->getResult(0));
   }
 }
@@ -214,9 +207,9 @@ static bool hasExactGrid(Operation *op) {
   if (!getGrid(result) || getLargest(result) >= kHugeInteger)
     return false;
   Operation *user = getOnlyUser(op);
-  return hasEpsOfOne(result) ||
+  return getGrid(result).hasUnitSteps() ||
          (isa<MulOp>(op) && isa_and_present<AddOp, MulOp>(user) &&
-          user->hasAttr(kExactAttrName));
+          user->hasAttr(QTensorDialect::kExactAttrName));
 }
 
 /// Takes a sum, a product, or a sum of products.
@@ -229,8 +222,8 @@ void ExactIntegers::keepExact(Operation *op) {
   if (hasExactGrid(op))
     return;
 
-  Size numTerms =
-      getProduct(cast<DimRuleOpInterface>(op).getDimRule()->reductionSizes);
+  Size numTerms = getProduct(
+      cast<DimRuleOpInterface>(op).getDimRule()->getReductionSizes());
   int64_t room = (kHugeInteger - 1) / numTerms.getUpperBound();
   if (isa<AddOp>(op)) {
     for (OpOperand &use : op->getOpOperands())
@@ -289,7 +282,7 @@ void ExactIntegers::narrowDividend(DivOp op) {
 /// Returns what replaces `op`, or null if it is exact as it is.
 Value ExactIntegers::roundQuotient(RoundOp op, DivOp quotient) {
   Value dividend = quotient.getLhs();
-  if (isExactAsProduct(quotient) || !hasEpsOfOne(dividend))
+  if (isExactAsProduct(quotient) || !getGrid(dividend).hasUnitSteps())
     return {};
   GridBuilder b(op);
   std::optional<double> divisor = getOneDivisor(quotient);
@@ -358,10 +351,9 @@ static bool decidesInteger(Value value) {
   SetVector<Operation *> reached(value.user_begin(), value.user_end());
   for (size_t index = 0; index < reached.size(); ++index) {
     Operation *op = reached[index];
-    if (isa<CompareOp, RoundOp>(op) || index == kMaxVisited)
+    if (hasAnyTrait<IsDiscontinuous>(op) || index == kMaxVisited)
       return true;
-    if (isa<AddOp, MulOp, DivOp, ClampOp, DropEpsOp>(op) ||
-        !getCopiedOperands(op).empty())
+    if (joinsRescale(op) || !getCopiedOperands(op).empty())
       reached.insert_range(op->getUsers());
   }
   return false;
@@ -370,7 +362,7 @@ static bool decidesInteger(Value value) {
 /// Most integers stay as they are, so that a sum joins the rescale after it.
 Value ExactIntegers::castToFloat(RoundOp op) {
   Value input = op.getInput();
-  bool mayRound = !getGrid(input) || isTooWideForF32(getGrid(input));
+  bool mayRound = !getGrid(input) || getGrid(input).isTooWideForF32();
   if (!mayRound || (!unbounded.contains(input) && !decidesInteger(op)))
     return input;
   // A rounding of what has no eps is done in f32.
@@ -383,18 +375,10 @@ Value ExactIntegers::castToFloat(RoundOp op) {
 //===----------------------------------------------------------------------===//
 
 bool ExactIntegers::visit(Operation *op) {
-  bool isExact = op->hasAttr(kExactAttrName);
+  bool isExact = op->hasAttr(QTensorDialect::kExactAttrName);
   Type castType = getCastType(op);
-  if (op->hasAttr(kCastAttrName) &&
-      !(castType && (castType.isSignlessInteger(32) ||
-                     castType.isSignlessInteger(64) || castType.isF32()))) {
-    ++numErrors;
-    op->emitOpError() << "has '" << kCastAttrName
-                      << "', which must be i32, i64 or f32, on a round";
-    return false;
-  }
   // Narrowing the operands of exact arithmetic takes care of huge ones.
-  if (isExact && isa<AddOp, MulOp, ConvOp, ContractOp, PoolOp, ReduceOp>(op))
+  if (isExact && hasAnyTrait<IsLinear, IsBilinear, IsPooling>(op))
     keepExact(op);
   else if (isExact && isa<DivOp>(op))
     narrowDividend(cast<DivOp>(op));
@@ -411,8 +395,8 @@ bool ExactIntegers::visit(Operation *op) {
   if (isExact && isa<EncodeOp>(op) && !getGrid(op->getOperand(0)))
     giveUnitSteps(op->getOpOperand(0));
 
-  op->removeDiscardableAttr(kExactAttrName);
-  op->removeDiscardableAttr(kCastAttrName);
+  op->removeDiscardableAttr(QTensorDialect::kExactAttrName);
+  op->removeDiscardableAttr(QTensorDialect::kCastAttrName);
   if (!replacement) {
     noteResult(op);
     return false;
@@ -426,7 +410,8 @@ bool ExactIntegers::visit(Operation *op) {
 
 /// Returns the range of the type of carried tensor `index`, if it is integers.
 static std::optional<Interval> getCarriedRange(WhileOp loop, size_t index) {
-  auto ends = loop->getAttrOfType<DenseI64ArrayAttr>(kCarriedRangesAttrName);
+  auto ends = loop->getAttrOfType<DenseI64ArrayAttr>(
+      QTensorDialect::kCarriedRangesAttrName);
   if (!ends || ends.asArrayRef().size() <= 2 * index + 1)
     return std::nullopt;
   Interval range{ends[2 * index], ends[2 * index + 1]};
@@ -438,7 +423,7 @@ void ExactIntegers::enterLoop(WhileOp loop) {
        llvm::enumerate(loop.getInitialMutable(), loop.getBody()->getArguments(),
                        loop.getResults())) {
     std::optional<Interval> range = getCarriedRange(loop, index);
-    if (range && !hasEpsOfOne(argument)) {
+    if (range && !getGrid(argument).hasUnitSteps()) {
       int64_t most = mayBeHuge.contains(first.get()) ? kHugeInteger : kMaxTerm;
       narrow(first, most);
       Interval held =
@@ -456,7 +441,8 @@ void ExactIntegers::enterLoop(WhileOp loop) {
 void ExactIntegers::leaveLoop(WhileOp loop) {
   for (auto [index, next, argument] : llvm::enumerate(
            loop.getYield().getNextMutable(), loop.getBody()->getArguments())) {
-    if (!loop->hasAttr(kCarriedRangesAttrName) || !hasEpsOfOne(argument))
+    if (!loop->hasAttr(QTensorDialect::kCarriedRangesAttrName) ||
+        !getGrid(argument).hasUnitSteps())
       continue;
     Interval held = getGrid(argument).range;
     if (getCarriedRange(loop, index))
@@ -465,8 +451,7 @@ void ExactIntegers::leaveLoop(WhileOp loop) {
     if (!getGrid(next.get()) || !held.contains(getGrid(next.get()).range))
       next.set(GridBuilder(loop.getYield()).encode(next.get(), held));
   }
-  loop->removeDiscardableAttr(kCarriedRangesAttrName);
-  loop = moveChecksOutOf(loop);
+  loop->removeDiscardableAttr(QTensorDialect::kCarriedRangesAttrName);
   for (auto [argument, result] :
        llvm::zip_equal(loop.getBody()->getArguments(), loop.getResults()))
     for (DenseSet<Value> *set : {&mayBeHuge, &unbounded})

@@ -18,7 +18,6 @@ public:
   /// Gives a grid to each carried integer whose range does not stop growing.
   /// The body must then be inferred again, and visited.
   void enterLoop(WhileOp loop);
-  /// This may replace `loop`.
   void leaveLoop(WhileOp loop);
 
   bool hasFailed() const { return numErrors != 0; }

@@ -15,9 +15,7 @@ public:
 
   /// Gives `value` the grid of its law, whatever it had.
   static Value infer(Value value) {
-    auto law = value.getDefiningOp<EpsLawOpInterface>();
-    value.setType(
-        getTensorType(value).withGrid(law ? law.inferGrid() : Grid::none()));
+    setGrid(value, applyEpsLaw(value.getDefiningOp()));
     return value;
   }
 

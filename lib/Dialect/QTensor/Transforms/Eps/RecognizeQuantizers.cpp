@@ -7,8 +7,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "../DeclaredGrids.h"
-#include "../Pointwise.h"
+#include "../MonotonicOp.h"
 #include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
+#include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -25,11 +26,6 @@ using namespace mlir::qtensor;
 
 /// A grid that has been declared or inferred is not ours to change.
 static bool isOpen(Value value) { return !getGrid(value).isInferred; }
-
-static std::optional<double> getSplat(Value value) {
-  std::optional<NDArray> elements = getUnbroadcastElements(value);
-  return elements ? elements->getSplatValue() : std::nullopt;
-}
 
 //===----------------------------------------------------------------------===//
 // Spellings of a clamp, and the straight-through estimator
@@ -48,14 +44,14 @@ static LogicalResult replaceWithClamp(Operation *op, Value input, double min,
 /// Matches `where(x > c, c, x)` and `where(c > x, c, x)`.
 static LogicalResult selectToClamp(SelectOp op, PatternRewriter &rewriter) {
   auto compare = op.getCondition().getDefiningOp<CompareOp>();
-  std::optional<double> bound = getSplat(op.getIfTrue());
+  std::optional<double> bound = getSplatValue(op.getIfTrue());
   if (!compare || !bound || compare.getRelation() == Relation::Equal ||
       compare.getRelation() == Relation::NotEqual)
     return failure();
   Value x = op.getIfFalse();
-  if (compare.getLhs() == x && getSplat(compare.getRhs()) == bound)
+  if (compare.getLhs() == x && getSplatValue(compare.getRhs()) == bound)
     return replaceWithClamp(op, x, -HUGE_VAL, *bound, rewriter);
-  if (compare.getRhs() == x && getSplat(compare.getLhs()) == bound)
+  if (compare.getRhs() == x && getSplatValue(compare.getLhs()) == bound)
     return replaceWithClamp(op, x, *bound, HUGE_VAL, rewriter);
   return failure();
 }
@@ -64,25 +60,15 @@ template <typename OpTy>
 static LogicalResult extremumToClamp(OpTy op, PatternRewriter &rewriter) {
   constexpr bool kRaises = std::is_same_v<OpTy, MaximumOp>;
   for (unsigned side : {0, 1})
-    if (std::optional<double> bound = getSplat(op->getOperand(1 - side)))
+    if (std::optional<double> bound = getSplatValue(op->getOperand(1 - side)))
       return replaceWithClamp(op, op->getOperand(side),
                               kRaises ? *bound : -HUGE_VAL,
                               kRaises ? HUGE_VAL : *bound, rewriter);
   return failure();
 }
 
-static LogicalResult mergeClamps(ClampOp op, PatternRewriter &rewriter) {
-  auto inner = op.getInput().getDefiningOp<ClampOp>();
-  if (!inner || !inner->hasOneUse() || !isOpen(inner))
-    return failure();
-  auto [min, max] = op.getBounds();
-  auto [innerMin, innerMax] = inner.getBounds();
-  return replaceWithClamp(op, inner.getInput(), std::clamp(innerMin, min, max),
-                          std::clamp(innerMax, min, max), rewriter);
-}
-
 static bool isRounded(Value value) {
-  auto chain = RisingOp::matchChain(value, [](auto &) { return true; });
+  auto chain = MonotonicOp::matchChain(value, [](auto &) { return true; });
   return isa_and_present<RoundOp, QuantizeOp>(
       (chain.empty() ? value : chain.front().getInput()).getDefiningOp());
 }
@@ -94,7 +80,8 @@ static LogicalResult skipStraightThrough(AddOp op, PatternRewriter &rewriter) {
     auto negated =
         difference ? difference.getRhs().getDefiningOp<MulOp>() : MulOp();
     if (!negated || negated.getLhs() != op->getOperand(1 - side) ||
-        getSplat(negated.getRhs()) != -1 || !isRounded(difference.getLhs()) ||
+        getSplatValue(negated.getRhs()) != -1 ||
+        !isRounded(difference.getLhs()) ||
         difference.getLhs().getType() != op.getType())
       continue;
     rewriter.replaceOp(op, difference.getLhs());
@@ -106,7 +93,7 @@ static LogicalResult skipStraightThrough(AddOp op, PatternRewriter &rewriter) {
 /// Whether `value` is made of roundings, by ops that keep numbers whole.
 static bool isWhole(Value value, int depth = 0) {
   constexpr int kMaxDepth = 4;
-  if (std::optional<double> number = getSplat(value))
+  if (std::optional<double> number = getSplatValue(value))
     return *number == std::trunc(*number);
   Operation *op = value.getDefiningOp();
   if (isa_and_present<RoundOp, CompareOp>(op))
@@ -152,11 +139,11 @@ struct Bounds {
 
 /// Returns the ops from `op`'s result on to the first clamp, if nothing else
 /// sees the values in between.
-static SmallVector<RisingOp, 0> findChainToClamp(RoundOp op) {
-  SmallVector<RisingOp, 0> chain;
+static SmallVector<MonotonicOp, 0> findChainToClamp(RoundOp op) {
+  SmallVector<MonotonicOp, 0> chain;
   for (Operation *last = op; last->hasOneUse();) {
     last = *last->user_begin();
-    std::optional<RisingOp> link = RisingOp::match(last);
+    std::optional<MonotonicOp> link = MonotonicOp::match(last);
     if (!link || isa<MaximumOp, MinimumOp>(last))
       break;
     chain.push_back(std::move(*link));
@@ -171,11 +158,11 @@ static SmallVector<RisingOp, 0> findChainToClamp(RoundOp op) {
 }
 
 /// Returns the whole numbers that `chain` takes to the bounds of its clamp.
-static std::optional<Bounds> invertChain(ArrayRef<RisingOp> chain,
+static std::optional<Bounds> invertChain(ArrayRef<MonotonicOp> chain,
                                          int64_t rank) {
   auto [min, max] = cast<ClampOp>(chain.back().op).getBounds();
   Bounds bounds{NDArray::scalar(rank, min), NDArray::scalar(rank, max)};
-  for (const RisingOp &link : llvm::reverse(chain))
+  for (const MonotonicOp &link : llvm::reverse(chain))
     if (link.constant)
       bounds = bounds.map([&](const NDArray &values) {
         if (isa<AddOp>(link.op))
@@ -216,18 +203,18 @@ static QuantizerAttr getQuantizer(RoundOp op, const Bounds &bounds) {
 static LogicalResult roundToQuantize(RoundOp op, PatternRewriter &rewriter) {
   // A quantizer may miss a boundary, which a quotient of integers must not.
   auto quotient = op.getInput().getDefiningOp<DivOp>();
-  if (!isOpen(op) ||
-      (op->hasAttr(kExactAttrName) && quotient && !isShift(quotient)))
+  if (!isOpen(op) || (op->hasAttr(QTensorDialect::kExactAttrName) && quotient &&
+                      !isShift(quotient)))
     return failure();
   int64_t rank = op.getType().getRank();
   auto before =
-      RisingOp::matchChain(op.getInput(), [](auto &) { return true; });
+      MonotonicOp::matchChain(op.getInput(), [](auto &) { return true; });
   Bounds bounds = Bounds::getInfinite(rank);
-  for (const RisingOp &link : before)
-    bounds = bounds.map([&](auto &x) { return roundToF32(link.evaluate(x)); });
+  for (const MonotonicOp &link : before)
+    bounds = bounds.map([&](auto &x) { return link.evaluate(x).roundToF32(); });
   bounds = bounds.map([&](auto &x) { return evaluatePointwise(op, x); });
 
-  SmallVector<RisingOp, 0> after = findChainToClamp(op);
+  SmallVector<MonotonicOp, 0> after = findChainToClamp(op);
   std::optional<Bounds> limits =
       after.empty() ? std::nullopt : invertChain(after, rank);
   if (limits)
@@ -248,10 +235,10 @@ static LogicalResult roundToQuantize(RoundOp op, PatternRewriter &rewriter) {
 
   // All of the ops rise, so the quantizer's bounds do the work of the limits.
   Value input = op.getInput();
-  auto *first = llvm::find_if(before, std::mem_fn(&RisingOp::isLimit));
+  auto *first = llvm::find_if(before, std::mem_fn(&MonotonicOp::isLimit));
   if (isTight && first != before.end()) {
     input = first->getInput();
-    for (const RisingOp &link : llvm::make_range(first, before.end()))
+    for (const MonotonicOp &link : llvm::make_range(first, before.end()))
       input = link.isLimit() ? input : link.cloneOnto(rewriter, input);
   }
   if (limits)
@@ -260,7 +247,7 @@ static LogicalResult roundToQuantize(RoundOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-LogicalResult qtensor::recognizeQuantizers(func::FuncOp function) {
+static LogicalResult recognizeQuantizers(func::FuncOp function) {
   // A label would hide a spelling, and folding could drop a dim from a tensor.
   if (hasLabelOps(function))
     return success();
@@ -275,20 +262,17 @@ LogicalResult qtensor::recognizeQuantizers(func::FuncOp function) {
       .add(markCustomRounding);
   roundings.add(roundToQuantize);
   auto config = GreedyRewriteConfig().setUseTopDownTraversal();
-  if (failed(applyPatternsGreedily(function, std::move(spellings), config)) ||
-      failed(applyPatternsGreedily(function, std::move(roundings), config)))
+  if (failed(applyPatternsGreedily(function, std::move(spellings), config)))
     return failure();
-  // A result with a declared grid may have been replaced by one with none.
-  if (function.getBody().hasOneBlock())
-    refreshSignature(function);
-  return success();
+  return applyPatternsGreedily(function, std::move(roundings), config);
 }
 
 namespace {
 struct RecognizeQuantizers final
     : qtensor::impl::RecognizeQuantizersPassBase<RecognizeQuantizers> {
   void runOnOperation() override {
-    if (failed(recognizeQuantizers(getOperation())))
+    if (failed(transformFunctions(getOperation(), Precondition::None,
+                                  recognizeQuantizers)))
       signalPassFailure();
   }
 };

@@ -9,26 +9,6 @@
 
 namespace mlir::qtensor {
 
-/// Whether `grid` holds whole numbers only, with one step for all.
-inline bool hasWholeSteps(Grid grid) {
-  std::optional<double> step =
-      grid ? grid.eps.getPerTensorStep() : std::nullopt;
-  return step && *step == std::trunc(*step);
-}
-
-/// Returns the largest magnitude on such a grid.
-inline double getLargestInteger(Grid grid) {
-  return *grid.eps.getPerTensorStep() *
-         static_cast<double>(grid.range.getMagnitude());
-}
-
-/// Whether f32 would merge points of `grid`, or round its whole numbers.
-inline bool isTooWideForF32(Grid grid) {
-  double step = grid ? grid.eps.getPerTensorStep().value_or(1) : 1;
-  return std::max(step, 1.0) * static_cast<double>(grid.range.getMagnitude()) >
-         0x1p24;
-}
-
 /// A real tensor that has not been computed yet:
 ///
 ///     clamp(offset + sum of multiplier * n over the terms, low, high)

@@ -2,15 +2,13 @@
 
 #include "Average.h"
 
-#include "../Pointwise.h"
+#include "../MonotonicOp.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
 
 static bool isSumOfCodes(Value value) {
-  Operation *op = value.getDefiningOp();
-  return isa_and_present<PoolOp, ReduceOp>(op) &&
-         getCopiedOperands(op).empty() && getGrid(value) &&
+  return isSum(value.getDefiningOp()) && getGrid(value) &&
          getGrid(value).eps.getPerTensorStep();
 }
 
@@ -29,7 +27,7 @@ bool Average::findDivision() {
     }
     if (isa<ReshapeOp, DropEpsOp>(op))
       continue;
-    std::optional<RisingOp> link = RisingOp::match(op);
+    std::optional<MonotonicOp> link = MonotonicOp::match(op);
     std::optional<double> number =
         link && !link->isLimit() && link->variable == 0
             ? link->constant->getSplatValue()

@@ -11,21 +11,21 @@ static std::optional<bool> classifyWeights(Value value, int depth = 0) {
   // Far deeper than any converter goes, and it keeps the search linear.
   constexpr int kMaxDepth = 32;
   Operation *op = value.getDefiningOp();
-  if (!op || depth == kMaxDepth || isa<ConvOp, ContractOp, WhileOp, IotaOp>(op))
+  if (!isa_and_present<DimRuleOpInterface>(op) || depth == kMaxDepth ||
+      op->hasTrait<IsContraction>() || isa<IotaOp>(op))
     return std::nullopt;
   bool hadEps = static_cast<bool>(getGrid(value));
   for (OpOperand &use : op->getOpOperands()) {
     std::optional<bool> own = classifyWeights(use.get(), depth + 1);
     if (!own)
       return std::nullopt;
-    hadEps |= *own && (isCopied(use) ||
-                       isa<AddOp, MulOp, DivOp, ClampOp, DropEpsOp>(op));
+    hadEps |= *own && (isCopied(use) || joinsRescale(op));
   }
   return hadEps;
 }
 
 std::optional<WeightedOperands> qtensor::findWeights(Operation *op) {
-  if (!isa<ConvOp, ContractOp>(op))
+  if (!hasAnyTrait<IsContraction>(op))
     return std::nullopt;
   for (unsigned side : {1, 0})
     if (std::optional<bool> hadEps = classifyWeights(op->getOperand(side)))
@@ -37,11 +37,11 @@ std::optional<WeightedOperands> qtensor::findWeights(Operation *op) {
 /// Whether `value` is codes times a run-time step, perhaps rearranged.
 static bool hasRunTimeStep(Value value) {
   Operation *op = value.getDefiningOp();
-  while (isa_and_present<ReshapeOp, TransposeOp>(op))
+  while (hasAnyTrait<IsView>(op))
     op = op->getOperand(0).getDefiningOp();
   auto isSpelledOut = [](MulOp product) {
     auto codes = product.getLhs().getDefiningOp<QuantizeOp>();
-    return codes && getGrid(codes).eps.getPerTensorStep() == 1;
+    return codes && getGrid(codes).hasUnitSteps();
   };
   return isa_and_present<ScaleOp>(op) ||
          (isa_and_present<MulOp>(op) && isSpelledOut(cast<MulOp>(op)));
@@ -68,17 +68,17 @@ StringRef qtensor::explainFloatContraction(Operation *op) {
 }
 
 bool qtensor::computesInFloat(Operation *op) {
-  return op->getNumResults() == 1 &&
+  return isa<DimRuleOpInterface>(op) &&
          !getTensorType(op->getResult(0)).hasCodes() &&
-         !isa<ConstantOp, RescaleOp, DequantizeOp, DropEpsOp, WhileOp>(op);
+         !isa<ConstantOp, RescaleOp, DequantizeOp, DropEpsOp, CastOp>(op);
 }
 
 /// Whether `value` is a constant, or codes that have only been scaled and
 /// shifted.
 static bool isDequantized(Value value) {
   Operation *op = value.getDefiningOp();
-  while (isa_and_present<AddOp, MulOp, DivOp, ClampOp>(op) &&
-         (isa<ClampOp>(op) || op->getOperand(1).getDefiningOp<ConstantOp>()))
+  while (joinsRescale(op) && (op->getNumOperands() == 1 ||
+                              op->getOperand(1).getDefiningOp<ConstantOp>()))
     op = op->getOperand(0).getDefiningOp();
   return isa_and_present<ConstantOp, RescaleOp>(op);
 }
@@ -89,14 +89,14 @@ std::string qtensor::explainFloat(Operation *op) {
     return reason.str();
   if (isa<ScaleOp>(op))
     return "its eps is chosen at run time";
-  if (isa<ApplyOp, PowOp>(op)) {
+  if (hasAnyTrait<IsTranscendental>(op)) {
     auto apply = dyn_cast<ApplyOp>(op);
     return ((apply ? stringifyFunction(apply.getFunction()) : "pow") +
             " is not a function of one tensor of at most 16 bits, with a "
             "quantizer after it, that fits a table")
         .str();
   }
-  if (isa<CompareOp, RoundOp>(op) &&
+  if (hasAnyTrait<IsDiscontinuous>(op) &&
       llvm::all_of(op->getOperands(), isDequantized))
     return (op->getName().stripDialect() + " is done on dequantized values")
         .str();
@@ -111,14 +111,15 @@ class FloatFinder {
 public:
   LogicalResult run(func::FuncOp function) {
     for (Value argument : function.getArguments())
-      if (getTensorType(argument).hasCodes())
+      if (auto type = dyn_cast<QTensorType>(argument.getType());
+          type && type.hasCodes())
         culprits[argument] = nullptr;
-    visit(function.front());
+    visit(function.getBody());
     return success(reported.empty());
   }
 
 private:
-  void visit(Block &block);
+  void visit(Region &region);
   void visit(WhileOp loop);
   void visit(Operation *op);
   void pass(ValueRange from, ValueRange to);
@@ -131,12 +132,16 @@ private:
 };
 } // namespace
 
-void FloatFinder::visit(Block &block) {
-  for (Operation &op : block.without_terminator()) {
+/// Values are not followed through the ops of other dialects.
+void FloatFinder::visit(Region &region) {
+  for (Operation &op : region.getOps()) {
     if (auto loop = dyn_cast<WhileOp>(op))
       visit(loop);
-    else if (!isa<FailIfOp>(op))
+    else if (isa<DimRuleOpInterface>(op))
       visit(&op);
+    else
+      for (Region &nested : op.getRegions())
+        visit(nested);
   }
 }
 
@@ -151,7 +156,7 @@ void FloatFinder::visit(WhileOp loop) {
   ValueRange carried = loop.getBody()->getArguments();
   for (ValueRange values : {loop.getInitial(), loop.getYield().getNext()}) {
     pass(values, carried);
-    visit(*loop.getBody());
+    visit(loop.getRegion());
   }
   pass(carried, loop.getResults());
 }

@@ -5,12 +5,16 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "HoistQuantizers.h"
-
-#include "../Pointwise.h"
+#include "../MonotonicOp.h"
 #include "Rescaler.h"
 #include "Table.h"
-#include "qtensor/Dialect/QTensor/IR/Functions.h"
+#include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
+#include "qtensor/Dialect/QTensor/Transforms/Passes.h"
+
+namespace mlir::qtensor {
+#define GEN_PASS_DEF_HOISTQUANTIZERSPASS
+#include "qtensor/Dialect/QTensor/Transforms/Passes.h.inc"
+} // namespace mlir::qtensor
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -35,9 +39,10 @@ static bool isWorthHoistingOver(Operation *op, QuantizerAttr quantizer) {
 }
 
 static LogicalResult hoistQuantizer(QuantizeOp op, PatternRewriter &rewriter) {
-  auto chain = RisingOp::matchChain(op.getInput(), [](const RisingOp &link) {
-    return !link.constant || link.constant->size() == 1;
-  });
+  auto chain =
+      MonotonicOp::matchChain(op.getInput(), [](const MonotonicOp &link) {
+        return !link.constant || link.constant->size() == 1;
+      });
   Operation *mover = (chain.empty() ? op.getInput() : chain.front().getInput())
                          .getDefiningOp();
   if (!mover || getCopiedOperands(mover).empty() ||
@@ -45,7 +50,7 @@ static LogicalResult hoistQuantizer(QuantizeOp op, PatternRewriter &rewriter) {
       !isWorthHoistingOver(mover, op.getQuantizer()))
     return failure();
   bool isShared =
-      !mover->hasOneUse() || llvm::any_of(chain, [](const RisingOp &link) {
+      !mover->hasOneUse() || llvm::any_of(chain, [](const MonotonicOp &link) {
         return !link.op->hasOneUse();
       });
   if ((isShared && !isa<ConcatOp>(mover)) || Table::match(op))
@@ -54,7 +59,7 @@ static LogicalResult hoistQuantizer(QuantizeOp op, PatternRewriter &rewriter) {
   SmallVector<Value> operands(mover->getOperands());
   for (OpOperand &copied : getCopiedOperands(mover)) {
     Value &part = operands[copied.getOperandNumber()];
-    for (const RisingOp &link : chain)
+    for (const MonotonicOp &link : chain)
       part = link.cloneOnto(rewriter, part);
     part = cloneOnto(rewriter, op, part, getTensorType(part).getAxes());
   }
@@ -65,41 +70,16 @@ static LogicalResult hoistQuantizer(QuantizeOp op, PatternRewriter &rewriter) {
 }
 
 namespace {
-/// Computes ops on constants, such as those that hoisting leaves on padding.
-struct FoldPointwise final : RewritePattern {
-  explicit FoldPointwise(MLIRContext *context)
-      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context) {}
-
-  LogicalResult matchAndRewrite(Operation *op,
-                                PatternRewriter &rewriter) const override {
-    if (!isPointwise(op) || !llvm::all_of(op->getOperands(), [](Value operand) {
-          return operand.getDefiningOp<ConstantOp>();
-        }))
-      return failure();
-    auto operands =
-        llvm::map_to_vector<0>(op->getOperands(), [](Value operand) {
-          return *getConstantElements(operand);
-        });
-    NDArray result = evaluatePointwise(op, operands);
-    // The bits of a function are those of its polynomial.
-    if (auto apply = dyn_cast<ApplyOp>(op))
-      result = operands.front().map([&](double x) {
-        functions::Scalar argument(static_cast<float>(x));
-        return applyInF32(apply.getFunction(), argument).value();
-      });
-    if (isa<PowOp>(op))
-      result = NDArray::zip(operands[0], operands[1], [](double x, double y) {
-        return functions::pow(functions::Scalar(static_cast<float>(x)),
-                              functions::Scalar(static_cast<float>(y)))
-            .value();
-      });
-    rewriter.replaceOpWithNewOp<ConstantOp>(
-        op, op->getResult(0).getType(), result.toAttr(rewriter.getF32Type()));
-    return success();
+struct HoistQuantizers final
+    : qtensor::impl::HoistQuantizersPassBase<HoistQuantizers> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    patterns.add(hoistQuantizer);
+    // Hoisting leaves arithmetic on constants, such as padding.
+    populateFoldPointwisePatterns(patterns);
+    if (failed(rewriteFunctions(getOperation(), Precondition::EpsInferred,
+                                std::move(patterns))))
+      signalPassFailure();
   }
 };
 } // namespace
-
-void qtensor::populateHoistQuantizersPatterns(RewritePatternSet &patterns) {
-  patterns.add(hoistQuantizer).add<FoldPointwise>(patterns.getContext());
-}

@@ -5,18 +5,17 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../Eps/RunTimeSteps.h"
-#include "../Pointwise.h"
-#include "../Stacks/MergeSiblings.h"
+#include "../MonotonicOp.h"
+#include "../Weights.h"
 #include "Average.h"
-#include "HoistQuantizers.h"
-#include "RangeFolds.h"
 #include "Table.h"
 #include "TensorMap.h"
 #include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
 #include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
+#include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
+#include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -39,7 +38,7 @@ public:
         avoidsFloat(requantize == Requantize::Integer),
         tensors(builder, avoidsFloat) {}
 
-  void run();
+  void run(bool mayRetype);
 
 private:
   // Each returns the form of the op's result, or nothing if it stays in float.
@@ -54,7 +53,9 @@ private:
   MaybeForm visitAccumulation(Operation *op);
   MaybeForm visitCopy(Operation *op);
   MaybeForm multiplyOut(MulOp op);
-  void visitBlock(ArrayRef<Operation *> oldOps);
+  void visitOps(llvm::iterator_range<Block::iterator> ops);
+  void visitRegion(Region &region);
+  void keepInPlace(Operation *op);
   void visitLoop(WhileOp old);
   Value emitOperand(OpOperand &use);
   void cloneAsItIs(Operation *op);
@@ -68,6 +69,7 @@ private:
   ImplicitLocOpBuilder builder;
   bool avoidsFloat;
   TensorMap tensors;
+  SmallVector<Operation *> replaced;
 };
 
 } // namespace
@@ -100,12 +102,10 @@ Integerizer::withConstant(Value old, Value constant,
 //===----------------------------------------------------------------------===//
 
 MaybeForm Integerizer::visit(ConstantOp op) {
-  Grid grid = op.inferGrid();
-  if (!grid)
+  if (!op.inferGrid())
     return std::nullopt;
-  return AffineForm::of(emitConstantCodes(
-      builder, countSteps(NDArray::fromAttr(op.getValue()), grid.eps),
-      grid.eps));
+  return AffineForm::of(
+      emitConstantCodes(builder, *evaluateWeights(op), getGrid(op).eps));
 }
 
 Value Integerizer::emitLookup(const Table &table, QuantizerAttr quantizer) {
@@ -132,7 +132,7 @@ MaybeForm Integerizer::visit(QuantizeOp op) {
   QuantizerAttr quantizer = op.getQuantizer();
   Grid grid = quantizer.getGrid();
   Value input = op.getInput();
-  if (std::optional<NDArray> values = getConstantElements(input))
+  if (std::optional<TypedArray> values = getConstantArray(input))
     return AffineForm::of(
         emitConstantCodes(builder, quantizer.quantize(*values), grid.eps));
 
@@ -235,7 +235,8 @@ MaybeForm Integerizer::visit(DivOp op) {
   // A quotient's error grows with its terms, which may cancel or be clamped. So
   // a wide integer is computed first.
   Value dividend = op.getLhs();
-  if (hasWholeSteps(getGrid(dividend)) && !isShift(op) && divisor->isFinite() &&
+  if (getGrid(dividend).hasWholeSteps() && !isShift(op) &&
+      divisor->isFinite() &&
       tensors.getForm(dividend)->withoutClamp().getMagnitude() > 0x1p24)
     return AffineForm::of(tensors.getCodes(dividend)).over(*divisor);
   return withConstant(op.getLhs(), op.getRhs(), &AffineForm::over);
@@ -248,7 +249,7 @@ MaybeForm Integerizer::visit(RoundOp op) {
   // The model's own f32 hits whole numbers that exact arithmetic may miss, as
   // in `floor(n / 3)` or `ceil(10 * 0.1f)`.
   AffineForm form = *tensors.getForm(op.getInput());
-  bool needsIntegers = avoidsFloat || isTooWideForF32(getGrid(op.getInput()));
+  bool needsIntegers = avoidsFloat || getGrid(op.getInput()).isTooWideForF32();
   if (!needsIntegers && op.getRounding() != Rounding::NearestEven &&
       !isShortFraction(form))
     return std::nullopt;
@@ -258,8 +259,8 @@ MaybeForm Integerizer::visit(RoundOp op) {
 
 /// A positive difference rounds up to 1 or more, and no other does.
 MaybeForm Integerizer::visit(CompareOp op) {
-  if (!avoidsFloat && !isTooWideForF32(getGrid(op.getLhs())) &&
-      !isTooWideForF32(getGrid(op.getRhs())))
+  if (!avoidsFloat && !getGrid(op.getLhs()).isTooWideForF32() &&
+      !getGrid(op.getRhs()).isTooWideForF32())
     return std::nullopt;
   auto number = [&](double value) {
     return NDArray::scalar(op.getType().getRank(), value);
@@ -329,8 +330,8 @@ Value Integerizer::emitAccumulation(Operation *op, ValueRange codes,
 
 MaybeForm Integerizer::visitAccumulation(Operation *op) {
   // Operands with no eps share the bits that the others and the sum leave.
-  Size numTerms =
-      getProduct(cast<DimRuleOpInterface>(op).getDimRule()->reductionSizes);
+  Size numTerms = getProduct(
+      cast<DimRuleOpInterface>(op).getDimRule()->getReductionSizes());
   int freeBits = std::ilogb(Interval::kLimit) -
                  static_cast<int>(llvm::Log2_64_Ceil(numTerms.getUpperBound()));
   int numFine = 0;
@@ -340,7 +341,7 @@ MaybeForm Integerizer::visitAccumulation(Operation *op) {
     else
       ++numFine;
   }
-  if (numFine != 0 && isa<ConvOp, ContractOp>(op))
+  if (numFine != 0 && hasAnyTrait<IsContraction>(op))
     return std::nullopt;
 
   SmallVector<Value> operands;
@@ -372,7 +373,7 @@ MaybeForm Integerizer::visitAccumulation(Operation *op) {
 MaybeForm Integerizer::visitCopy(Operation *op) {
   auto olds = llvm::map_to_vector(getCopiedOperands(op),
                                   [](OpOperand &use) { return use.get(); });
-  Grid law = cast<EpsLawOpInterface>(op).inferGrid();
+  Grid law = applyEpsLaw(op);
   Grid fine = law ? Grid() : tensors.getFineGrid(olds);
   if (!law && !fine)
     return std::nullopt;
@@ -423,15 +424,16 @@ MaybeForm Integerizer::visitCopy(Operation *op) {
 MaybeForm Integerizer::visit(Operation *op) {
   if (!getCopiedOperands(op).empty())
     return visitCopy(op);
+  if (hasAnyTrait<IsContraction, IsPooling>(op))
+    return visitAccumulation(op);
   return TypeSwitch<Operation *, MaybeForm>(op)
       .Case<ConstantOp, QuantizeOp, AddOp, MulOp, DivOp, RoundOp, CompareOp>(
           [&](auto concrete) { return visit(concrete); })
-      .Case<ConvOp, ContractOp, PoolOp, ReduceOp>(
-          [&](auto) { return visitAccumulation(op); })
       .Case([&](DequantizeOp dequantize) {
         return AffineForm::of(tensors.getStored(dequantize.getInput()));
       })
-      .Case([&](DropEpsOp drop) { return tensors.getForm(drop.getInput()); })
+      .Case<DropEpsOp, CastOp>(
+          [&](auto identity) { return tensors.getForm(identity.getInput()); })
       .Case([&](ClampOp clamp) -> MaybeForm {
         MaybeForm form = tensors.getForm(clamp.getInput());
         auto [min, max] = clamp.getBounds();
@@ -454,7 +456,7 @@ Value Integerizer::emitOperand(OpOperand &use) {
       getGrid(old))
     return tensors.getRescaler(old).emitReals(
         AffineForm::of(tensors.getCodes(old)));
-  if (isa<RoundOp, CompareOp>(op))
+  if (hasAnyTrait<IsDiscontinuous>(op))
     return tensors.getUnfolded(old);
   bool isControl =
       isa<FailIfOp>(op) || (!isCopied(use) && !getCopiedOperands(op).empty());
@@ -477,7 +479,7 @@ void Integerizer::cloneAsItIs(Operation *op) {
 
   Operation *clone = builder.clone(*op);
   clone->setOperands(operands);
-  if (isa<ConvOp, ContractOp>(op) && computesInFloat(op))
+  if (hasAnyTrait<IsContraction>(op) && computesInFloat(op))
     clone->setDiscardableAttr(
         QTensorDialect::kFloatReasonAttrName,
         builder.getStringAttr(explainFloatContraction(op)));
@@ -525,24 +527,41 @@ void Integerizer::visitLoop(WhileOp old) {
   Value condition = tensors.getControl(old.getCondition());
   auto loop =
       WhileOp::create(builder, types, condition, emitCarried(old.getInitial()));
-  tensors.enterLoop();
+  tensors.enterBlock();
   Block *body =
       builder.createBlock(&loop.getRegion(), {}, types,
                           SmallVector<Location>(types.size(), old.getLoc()));
   recordCarried(old.getBody()->getArguments(), body->getArguments());
-  visitBlock(llvm::to_vector(
-      llvm::make_pointer_range(old.getBody()->without_terminator())));
+  visitOps(old.getBody()->without_terminator());
   builder.setLoc(old.getLoc());
   condition = tensors.getControl(old.getYield().getCondition());
   YieldOp::create(builder, condition, emitCarried(old.getYield().getNext()));
-  tensors.leaveLoop();
+  tensors.leaveBlock();
   builder.setInsertionPointAfter(loop);
   recordCarried(old.getResults(), loop.getResults());
 }
 
-void Integerizer::visitBlock(ArrayRef<Operation *> oldOps) {
-  for (Operation *op : oldOps) {
+/// An op that meets another dialect stays, and reads tensors of its own types.
+void Integerizer::keepInPlace(Operation *op) {
+  for (OpOperand &use : op->getOpOperands())
+    if (isa<QTensorType>(use.get().getType()))
+      use.set(tensors.getStored(use.get()));
+  op->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
+  for (Region &region : op->getRegions())
+    visitRegion(region);
+  for (Value result : op->getResults())
+    if (isa<QTensorType>(result.getType()))
+      tensors.recordStored(result, result);
+}
+
+void Integerizer::visitOps(llvm::iterator_range<Block::iterator> ops) {
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(ops))) {
     builder.setLoc(op->getLoc());
+    if (!isQTensorOp(op) || isPin(op) || isa<FromBuiltinOp, ToBuiltinOp>(op)) {
+      keepInPlace(op);
+      continue;
+    }
+    replaced.push_back(op);
     bool givesReals =
         op->getNumResults() == 1 && !getTensorType(op->getResult(0)).hasCodes();
     if (auto loop = dyn_cast<WhileOp>(op))
@@ -554,28 +573,59 @@ void Integerizer::visitBlock(ArrayRef<Operation *> oldOps) {
   }
 }
 
-static void dropFloatGrid(Value value) {
-  if (QTensorType type = getTensorType(value); !type.hasCodes())
-    value.setType(type.withGrid(Grid::none()));
+/// The new ops of a block follow the old ones.
+void Integerizer::visitRegion(Region &region) {
+  OpBuilder::InsertionGuard guard(builder);
+  for (Block *block : getBlocksSortedByDominance(region)) {
+    tensors.enterBlock();
+    builder.setInsertionPointToStart(block);
+    for (BlockArgument argument : block->getArguments())
+      if (isa<QTensorType>(argument.getType()))
+        tensors.recordStored(argument, argument);
+    Block::iterator first = builder.getInsertionPoint();
+    builder.setInsertionPointToEnd(block);
+    visitOps({first, block->end()});
+    tensors.leaveBlock();
+  }
 }
 
-void Integerizer::run() {
-  Block &body = function.front();
-  SmallVector<Operation *> oldOps =
-      llvm::to_vector(llvm::make_pointer_range(body));
-  builder.setInsertionPointToEnd(&body);
-  for (BlockArgument argument : body.getArguments())
-    tensors.recordStored(argument, argument);
-  visitBlock(oldOps);
+static void dropFloatGrid(Value value) {
+  if (auto type = dyn_cast<QTensorType>(value.getType());
+      type && !type.hasCodes())
+    setGrid(value, Grid::none());
+}
 
-  for (Operation *op : llvm::reverse(oldOps))
+/// No law gives floats a grid any more, so a pin must be taken on trust.
+static void dropFloatGrids(Operation *op) {
+  if (isPin(op)) {
+    auto pin = cast<CastOp>(op);
+    pin.setAssume(getGrid(pin) && !pin.getType().hasCodes());
+  } else if (isQTensorOp(op)) {
+    llvm::for_each(op->getResults(), dropFloatGrid);
+    for (Region &region : op->getRegions())
+      llvm::for_each(region.getArguments(), dropFloatGrid);
+  }
+}
+
+void Integerizer::run(bool mayRetype) {
+  visitRegion(function.getBody());
+  for (Operation *op : llvm::reverse(replaced)) {
+    op->dropAllUses();
     op->erase();
-  function.walk([](Block *block) {
-    llvm::for_each(block->getArguments(), dropFloatGrid);
-    for (Operation &op : *block)
-      llvm::for_each(op.getResults(), dropFloatGrid);
-  });
-  refreshSignature(function);
+  }
+  function.walk(dropFloatGrids);
+  if (mayRetype)
+    llvm::for_each(function.getArguments(), dropFloatGrid);
+}
+
+/// Each user of a tensor has asked for its codes anew, and many for none.
+static LogicalResult removeRepeatedWork(func::FuncOp function) {
+  IRRewriter rewriter(function.getContext());
+  DominanceInfo dominance(function);
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+  RewritePatternSet patterns(function.getContext());
+  RescaleOp::getCanonicalizationPatterns(patterns, function.getContext());
+  return applyPatternsGreedily(function, std::move(patterns));
 }
 
 namespace {
@@ -583,27 +633,17 @@ struct Integerize final : qtensor::impl::IntegerizePassBase<Integerize> {
   using Base::Base;
 
   void runOnOperation() override {
-    func::FuncOp function = getOperation();
-    if (!hasQTensors(function))
-      return;
-    RewritePatternSet before(&getContext()), after(&getContext());
-    populateHoistQuantizersPatterns(before);
-    populateRangeFoldPatterns(before);
-    FailIfOp::getCanonicalizationPatterns(before, &getContext());
-    before.add(splitZeroPoint);
-    populateMergeEpiloguesPatterns(after);
-    RescaleOp::getCanonicalizationPatterns(after, &getContext());
-    if (failed(verifyEpsInferred(function)) ||
-        failed(applyPatternsGreedily(function, std::move(before))))
-      return signalPassFailure();
-    Integerizer(function, requantize).run();
-    // Each slice of a merged matmul has asked for the same sums.
-    IRRewriter rewriter(&getContext());
-    DominanceInfo dominance(function);
-    eliminateCommonSubExpressions(rewriter, dominance, function);
-    if (failed(applyPatternsGreedily(function, std::move(after))) ||
-        (requantize == Requantize::Integer &&
-         failed(verifyNoFloatBetweenQuantizers(function))))
+    FunctionUses uses(getOperation());
+    auto transform = [&](func::FuncOp function) {
+      Integerizer(function, requantize).run(uses.mayRetype(function));
+      if (failed(removeRepeatedWork(function)))
+        return failure();
+      return requantize == Requantize::Integer
+                 ? verifyNoFloatBetweenQuantizers(function)
+                 : success();
+    };
+    if (failed(transformFunctions(getOperation(), Precondition::EpsInferred,
+                                  transform)))
       signalPassFailure();
   }
 };

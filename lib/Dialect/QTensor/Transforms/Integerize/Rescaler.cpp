@@ -34,12 +34,10 @@ QTensorType Storage::getType(ArrayRef<Axis> axes, Grid grid) const {
 Value qtensor::emitConstantCodes(ImplicitLocOpBuilder &builder,
                                  const NDArray &counts, EpsAttr eps,
                                  std::optional<Storage> storage) {
+  if (!storage)
+    return emitConstantCodes(builder, counts.narrow(builder.getI64Type()), eps);
   auto [low, high] = counts.getBounds();
   Interval range{static_cast<int64_t>(low), static_cast<int64_t>(high)};
-  if (!storage)
-    return ConstantOp::create(builder, counts,
-                              range.getSignedType(builder.getContext()),
-                              Grid::get(eps, range));
   auto zeroPoint = static_cast<double>(storage->zeroPoint);
   return ConstantOp::create(
       builder, counts.map([&](double n) { return n + zeroPoint; }),
@@ -76,7 +74,7 @@ static bool fitsF32(const AffineForm &form) {
 /// Whether `steps` is made of plain integers, as in `n // 10000`.
 static bool isIntegerArithmetic(const AffineForm &steps) {
   return llvm::all_of(steps.terms, [](const Term &term) {
-    return hasWholeSteps(getGrid(term.codes));
+    return getGrid(term.codes).hasWholeSteps();
   });
 }
 

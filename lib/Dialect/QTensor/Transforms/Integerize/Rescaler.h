@@ -4,8 +4,7 @@
 #define QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_INTEGERIZE_RESCALER_H
 
 #include "AffineForm.h"
-
-#include "mlir/IR/Builders.h"
+#include "qtensor/Dialect/QTensor/IR/TensorBuilder.h"
 
 namespace mlir::qtensor {
 

@@ -2,7 +2,7 @@
 
 #include "Table.h"
 
-#include "../Pointwise.h"
+#include "../MonotonicOp.h"
 #include "Rescaler.h"
 
 using namespace mlir;
@@ -90,7 +90,7 @@ bool Table::isAffine() const {
       return llvm::any_of(op->getOperands(), isConstant);
     if (isa<DivOp>(op))
       return isConstant(op->getOperand(1));
-    return isConstant(step) || isa<AddOp, ClampOp, DropEpsOp>(op);
+    return isConstant(step) || joinsRescale(op);
   });
 }
 
@@ -109,7 +109,7 @@ bool Table::normalizesInput() const {
 
 bool Table::hasWideIntegers() const {
   return llvm::any_of(steps, [](Value step) {
-    return hasWholeSteps(getGrid(step)) && isTooWideForF32(getGrid(step));
+    return getGrid(step).hasWholeSteps() && getGrid(step).isTooWideForF32();
   });
 }
 
@@ -120,7 +120,7 @@ Table::Results Table::evaluate(Interval range) const {
   NDArray values = NDArray::alongAxis(rank, axis, counts) *
                    getGrid(source).eps.getSteps(rank);
   DenseMap<Value, NDArray> exact{{source, values}},
-      written{{source, roundToF32(values)}};
+      written{{source, values.roundToF32()}};
   auto apply = [](Value step, const DenseMap<Value, NDArray> &known) {
     if (isConstant(step))
       return getConstantValues(step);
@@ -133,9 +133,9 @@ Table::Results Table::evaluate(Interval range) const {
   bool isInIntegers = hasWideIntegers();
   for (Value step : steps) {
     NDArray inF32 =
-        isInIntegers ? apply(step, exact) : roundToF32(apply(step, written));
+        isInIntegers ? apply(step, exact) : apply(step, written).roundToF32();
     // Which side of a jump a value lies on is for the model's own bits to say.
-    bool jumps = isa<RoundOp, CompareOp>(step.getDefiningOp());
+    bool jumps = hasAnyTrait<IsDiscontinuous>(step.getDefiningOp());
     NDArray precise = jumps ? inF32 : apply(step, exact);
     exact[step] = std::move(precise);
     written[step] = std::move(inF32);

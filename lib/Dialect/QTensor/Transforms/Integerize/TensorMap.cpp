@@ -2,7 +2,7 @@
 
 #include "TensorMap.h"
 
-#include "../Pointwise.h"
+#include "../MonotonicOp.h"
 #include "Table.h"
 
 using namespace mlir;
@@ -39,7 +39,7 @@ Value TensorMap::getStored(Value old) {
   // written, it gives the model's own bits.
   const AffineForm &form = forms.at(old);
   Operation *op = old.getDefiningOp();
-  bool isDequantizer = isa_and_present<AddOp, MulOp, DivOp>(op) &&
+  bool isDequantizer = hasAnyTrait<IsArithmetic>(op) &&
                        form.terms.size() == 1 &&
                        isNarrow(getGrid(form.terms.front().codes)) &&
                        llvm::any_of(op->getOperands(), [](Value operand) {
@@ -54,14 +54,15 @@ Value TensorMap::getStored(Value old) {
                     ? emitAsWritten(op)
                     : getRescaler(old).emitReals(form);
   stored.map(old, reals);
-  return stored.lookup(old);
+  scopes.back().push_back(old);
+  return reals;
 }
 
 Value TensorMap::getUnfolded(Value old, int depth) {
   constexpr int kMaxDepth = 6;
   Operation *op = old.getDefiningOp();
   if (depth == kMaxDepth || !hasForm(old) || isShortFraction(forms.at(old)) ||
-      !isa_and_present<AddOp, MulOp, DivOp, ClampOp, DropEpsOp>(op))
+      !joinsRescale(op))
     return getStored(old);
   auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
     return getUnfolded(operand, depth + 1);

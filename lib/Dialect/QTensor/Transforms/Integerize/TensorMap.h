@@ -31,10 +31,12 @@ public:
   /// Floats that lie on a grid also get a form, over their encoded values.
   void recordStored(Value old, Value value);
 
-  /// What is emitted for outer tensors in a loop's body cannot be used after
-  /// it.
-  void enterLoop() { storedOutside.push_back(stored); }
-  void leaveLoop() { stored = storedOutside.pop_back_val(); }
+  /// What is emitted on demand in a block cannot be used outside of it.
+  void enterBlock() { scopes.emplace_back(); }
+  void leaveBlock() {
+    for (Value old : scopes.pop_back_val())
+      stored.erase(old);
+  }
 
   bool hasForm(Value old) const { return forms.contains(old); }
   MaybeForm getForm(Value old);
@@ -74,7 +76,8 @@ private:
   bool avoidsFloat;
   DenseMap<Value, AffineForm> forms;
   IRMapping stored;
-  SmallVector<IRMapping, 0> storedOutside;
+  /// For each open block, the tensors that have been emitted in it on demand.
+  SmallVector<SmallVector<Value>> scopes;
 };
 
 } // namespace mlir::qtensor

@@ -4,8 +4,6 @@
 
 #include "../DeclaredGrids.h"
 
-#include "llvm/ADT/TypeSwitch.h"
-
 using namespace mlir;
 using namespace mlir::qtensor;
 
@@ -77,36 +75,12 @@ Value Batcher::expand(unsigned operand) {
                        getBatchedSizes(op->getOperand(operand)));
 }
 
-/// Adjusts the attributes of `op` to `shift` more axes in front.
-static void shiftAttributes(Operation *op, int64_t shift) {
-  TypeSwitch<Operation *>(op)
-      .Case<ConcatOp, GatherOp, SliceOp>(
-          [&](auto own) { own.setAxis(own.getAxis() + shift); })
-      .Case([&](ReduceOp reduce) {
-        reduce.setAxes(llvm::map_to_vector(
-            reduce.getAxes(), [&](int64_t axis) { return axis + shift; }));
-      })
-      .Case([&](TransposeOp transpose) {
-        Ints permutation = llvm::to_vector(llvm::seq(shift));
-        for (int64_t axis : transpose.getPermutation())
-          permutation.push_back(axis + shift);
-        transpose.setPermutation(permutation);
-      })
-      .Case([&](QuantizeOp quantize) {
-        QuantizerAttr old = quantize.getQuantizer();
-        if (old.getAxis())
-          quantize.setQuantizerAttr(QuantizerAttr::get(
-              op->getContext(), old.getFormula(), *old.getAxis() + shift,
-              old.getScales(), old.getZeroPoints(), old.getMinCode(),
-              old.getMaxCode(), old.getRounding()));
-      });
-}
-
 /// Most ops treat leading axes as a batch already.
 Value Batcher::batchByLeadingAxes() {
   SmallVector<Value> aligned;
   for (unsigned index : llvm::seq(op->getNumOperands()))
-    aligned.push_back(isa<ConcatOp>(op) ? expand(index) : align(index));
+    aligned.push_back(op->hasTrait<Broadcasts>() ? align(index)
+                                                 : expand(index));
   if (llvm::is_contained(aligned, Value()))
     return {};
   QTensorType old = getTensorType(op->getResult(0));
@@ -120,13 +94,12 @@ Value Batcher::batchByLeadingAxes() {
   Operation *clone = OpBuilder(op).clone(*op);
   clone->setOperands(aligned);
   clone->getResult(0).setType(type);
-  shiftAttributes(clone, std::ssize(dims));
+  cast<BatchableOpInterface>(clone).shiftAxes(std::ssize(dims));
   return clone->getResult(0);
 }
 
 Value Batcher::batchContraction(ContractOp contract) {
-  auto [factors, result] = contract.getEquation().split("->");
-  auto [lhs, rhs] = factors.split(',');
+  auto [lhs, rhs, result] = contract.getLetters();
   Lettering<Label> lettering;
   auto toFactor = [&](const Batched &operand, StringRef letters) {
     return operand.toFactor(
@@ -190,7 +163,8 @@ Value Batcher::continueConvolution() {
 
 Batched Batcher::run() {
   Value result;
-  if (isa<ConvOp, ContractOp>(op) && getTensorType(op->getResult(0)).hasCodes())
+  if (hasAnyTrait<IsContraction>(op) &&
+      getTensorType(op->getResult(0)).hasCodes())
     op->emitOpError("cannot be batched over dims once it works on codes");
   else if (auto contract = dyn_cast<ContractOp>(op))
     result = batchContraction(contract);
@@ -198,8 +172,10 @@ Batched Batcher::run() {
     result = batchConvolution(conv);
   else if (Value biased = continueConvolution())
     result = biased;
-  else
+  else if (isa<BatchableOpInterface>(op))
     result = batchByLeadingAxes();
+  else
+    op->emitOpError("cannot be batched over dims");
   return {result, dims};
 }
 

@@ -3,7 +3,7 @@
 #ifndef QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_LABELS_DIMSIZES_H
 #define QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_LABELS_DIMSIZES_H
 
-#include "qtensor/Dialect/QTensor/IR/Size.h"
+#include "qtensor/Support/Size.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 

@@ -3,10 +3,13 @@
 #include "../DeclaredGrids.h"
 #include "qtensor/Dialect/QTensor/IR/Einsum.h"
 #include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
+#include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+#include <map>
 
 namespace mlir::qtensor {
 #define GEN_PASS_DEF_INFERNAMESPASS
@@ -28,32 +31,17 @@ static void setAxes(Value value, ArrayRef<Axis> axes) {
 // Checking
 //===----------------------------------------------------------------------===//
 
-/// Returns the loop of `op` that an axis of an operand runs along, or would if
-/// it did not broadcast.
-static std::optional<int64_t> getLoop(OpOperand &operand, int64_t axis) {
-  Operation *op = operand.getOwner();
-  if (isa<ConvOp, ContractOp>(op))
-    return cast<DimRuleOpInterface>(op).getDimRule()->getLoop(
-        operand.getOperandNumber(), axis);
-  bool isOwn = TypeSwitch<Operation *, bool>(op)
-                   .Case<ConcatOp, GatherOp>(
-                       [&](auto joined) { return axis == joined.getAxis(); })
-                   .Default([](Operation *) { return false; });
-  return isOwn ? std::nullopt : std::optional(axis);
-}
-
-static LogicalResult checkPairedAxes(Operation *op) {
-  DenseMap<int64_t, SmallVector<std::pair<Value, Axis>>> loops;
-  for (OpOperand &operand : op->getOpOperands()) {
-    if (isa<DimType>(operand.get().getType()))
-      continue;
-    for (auto [index, axis] : llvm::enumerate(getAxes(operand.get()))) {
-      std::optional<int64_t> loop =
-          axis.name ? getLoop(operand, static_cast<int64_t>(index))
-                    : std::nullopt;
-      if (!loop)
+/// Checks the names of the operands' axes that the rule of `op` pairs.
+static LogicalResult checkPairedAxes(DimRuleOpInterface op) {
+  DimRule rule = *op.getDimRule();
+  std::map<DimRule::Factors, SmallVector<std::pair<Value, Axis>>> paired;
+  for (auto [operand, uses] :
+       llvm::zip_equal(op->getOperands(), rule.operands)) {
+    for (auto [axis, use] : llvm::zip_equal(getAxes(operand), uses)) {
+      if (!axis.name || use.factors.empty() ||
+          use.access == DimRule::OperandAxis::Access::Remapped)
         continue;
-      for (auto [earlier, other] : loops[*loop]) {
+      for (auto [earlier, other] : paired[use.factors]) {
         bool isSameName = axis.name == other.name;
         if (isSameName ? axis.size == other.size
                        : axis.size == 1 || other.size == 1)
@@ -65,9 +53,9 @@ static LogicalResult checkPairedAxes(Operation *op) {
           error << "pairs the axes '" << other.name.getValue() << "' and '"
                 << axis.name.getValue();
         return error << "'; the axes are " << getAxes(earlier) << " and "
-                     << getAxes(operand.get());
+                     << getAxes(operand);
       }
-      loops[*loop].emplace_back(operand.get(), axis);
+      paired[use.factors].emplace_back(operand, axis);
     }
   }
   return success();
@@ -91,9 +79,12 @@ static LogicalResult refineResult(Operation *op, ArrayRef<Axis> inferred) {
 
 /// Names the result of an op that finds its axes by position.
 static LogicalResult inferResult(Operation *op) {
-  if (auto inference = dyn_cast<InferAxesOpInterface>(op))
-    return success(succeeded(checkPairedAxes(op)) &&
-                   succeeded(refineResult(op, *inference.inferAxes())));
+  if (auto ruled = dyn_cast<DimRuleOpInterface>(op);
+      ruled && failed(checkPairedAxes(ruled)))
+    return failure();
+  if (auto inference = dyn_cast<InferAxesOpInterface>(op);
+      inference && !isPin(op))
+    return refineResult(op, *inference.inferAxes());
   if (auto loop = dyn_cast<WhileOp>(op)) {
     for (auto [first, argument, result] :
          llvm::zip_equal(loop.getInitial(), loop.getBody()->getArguments(),
@@ -101,10 +92,6 @@ static LogicalResult inferResult(Operation *op) {
       setAxes(argument, getAxes(first));
       setAxes(result, getAxes(first));
     }
-  } else if (auto reshape = dyn_cast<ReshapeOp>(op)) {
-    SmallVector<Axis> axes(getAxes(reshape));
-    carryNames(getAxes(reshape.getInput()), axes);
-    setAxes(reshape, axes);
   }
   return success();
 }
@@ -178,7 +165,7 @@ LogicalResult NameResolver::visitByName(OpTy op) {
 
 LogicalResult NameResolver::run(func::FuncOp function) {
   bool hasFailed = false;
-  function.front().walk<WalkOrder::PreOrder>([&](Operation *op) {
+  walkInOrder(function.getBody(), [&](Operation *op) {
     hasFailed |= failed(TypeSwitch<Operation *, LogicalResult>(op)
                             .Case<NameOp, AlignOp, RegroupOp, DotOp>(
                                 [&](auto own) { return visitByName(own); })
@@ -189,29 +176,29 @@ LogicalResult NameResolver::run(func::FuncOp function) {
   if (hasLabelOps(function))
     function->setDiscardableAttr(QTensorDialect::kNamesCheckedAttrName,
                                  UnitAttr::get(function.getContext()));
-  std::optional<DeclaredGridKeeper> keeper(function);
+  DeclaredGridKeeper keeper(function);
   for (auto [old, result] : lowered) {
     // The last names that a tensor is given are the ones that it shows.
-    if (result.getDefiningOp() && !result.getDefiningOp<WhileOp>() &&
+    if (result.getDefiningOp<InferAxesOpInterface>() &&
+        !isPin(result.getDefiningOp()) &&
         llvm::any_of(getAxes(old), std::mem_fn(&Axis::name)))
       setAxes(result, getAxes(old));
     old.replaceAllUsesWith(result);
     old.getDefiningOp()->erase();
   }
-  keeper.reset();
-  refreshSignature(function);
-  return lowered.empty() ? success() : recognizeQuantizers(function);
+  return success();
 }
 
 namespace {
 struct InferNames final : qtensor::impl::InferNamesPassBase<InferNames> {
   void runOnOperation() override {
-    func::FuncOp function = getOperation();
-    if (!hasQTensors(function) ||
-        function->hasAttr(QTensorDialect::kNamesCheckedAttrName))
-      return;
-    if (failed(verifyOnlyQTensorOps(function)) ||
-        failed(NameResolver().run(function)))
+    auto transform = [](func::FuncOp function) {
+      return function->hasAttr(QTensorDialect::kNamesCheckedAttrName)
+                 ? success()
+                 : NameResolver().run(function);
+    };
+    if (failed(
+            transformFunctions(getOperation(), Precondition::None, transform)))
       signalPassFailure();
   }
 };

@@ -3,6 +3,7 @@
 #include "../DeclaredGrids.h"
 #include "Batching.h"
 #include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
+#include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -140,8 +141,8 @@ std::optional<Batched> Resolver::contractProduct(DimRuleOpInterface sum) {
   QTensorType type = getTensorType(sum->getResult(0));
   auto order = sum->getOperand(0).getDefiningOp<OrderOp>();
   auto product = order ? order.getInput().getDefiningOp<MulOp>() : nullptr;
-  if (!product || !getCopiedOperands(sum).empty() || type.hasCodes() ||
-      sum.getDimRule()->isPadded())
+  DimRule rule = *sum.getDimRule();
+  if (!product || type.hasCodes() || rule.isPadded())
     return std::nullopt;
 
   // Each axis must be summed as a whole, or be left as it is.
@@ -153,12 +154,14 @@ std::optional<Batched> Resolver::contractProduct(DimRuleOpInterface sum) {
     axisLetters.push_back(lettering.getAll(group));
   for (char letter : positional)
     axisLetters.emplace_back(1, letter);
-  SmallVector<Size> window(axisLetters.size(), 1);
-  if (auto pool = dyn_cast<PoolOp>(*sum))
-    llvm::copy(pool.getWindow(), window.end() - pool.getWindow().size());
-  else
-    for (int64_t axis : cast<ReduceOp>(*sum).getAxes())
-      window[axis] = order.getType().getSize(axis);
+  SmallVector<Size> window = llvm::map_to_vector(
+      rule.operands.front(), [&](const DimRule::OperandAxis &axis) {
+        DimRule::Factor factor = rule.factors[axis.factors.front()];
+        return factor.kind == DimRule::Factor::Kind::Reduction ? factor.size
+                                                               : 1;
+      });
+  for (const DimRule::Window &sliding : rule.windows)
+    window[sliding.axis] = rule.factors[sliding.tap].size;
   SmallVector<Value> dims = lookUp(order).dims;
   std::string result = lettering.getAll(dims);
   for (auto [letters, taps, before, after] : llvm::zip_equal(
@@ -201,10 +204,13 @@ void Resolver::reportBoundDims(Operation *op, ValueRange dims) {
   InFlightDiagnostic error = op->emitError();
   if (op->hasTrait<UsesNames>())
     error << "run qtensor-infer-names first: this tensor has the dims ";
-  else if (isa<func::ReturnOp>(op))
+  else if (isa<func::ReturnOp>(isPin(op) ? *op->user_begin() : op))
     error << "a result must be ordered first, but has the dims ";
-  else
+  else if (isa<WhileOp, YieldOp>(op))
     error << "a loop cannot carry a tensor that has the dims ";
+  else
+    error << "a tensor must be ordered before another dialect takes it, but "
+             "has the dims ";
   error << describeDims(dims);
 }
 
@@ -215,8 +221,8 @@ void Resolver::visit(Operation *op) {
   bool isPoisoned =
       llvm::any_of(operands, [](const Batched &own) { return !own.value; });
   SmallVector<Value> dims = uniteDims(operands);
-  if (op->getNumResults() != 1 || isa<WhileOp>(op) ||
-      op->hasTrait<UsesNames>()) {
+  if ((!isa<DimRuleOpInterface>(op) && !op->hasTrait<UsesDims>()) ||
+      isPin(op)) {
     if (!isPoisoned && isa<FailIfOp>(op))
       op->setOperand(0, operands.front().value);
     else if (!isPoisoned && !dims.empty())
@@ -228,12 +234,12 @@ void Resolver::visit(Operation *op) {
   std::optional<Batched> result;
   if (isPoisoned || isa<DimOp>(op))
     result = {isPoisoned ? Value() : op->getResult(0)};
+  else if (isSum(op))
+    result = contractProduct(cast<DimRuleOpInterface>(op));
   else
     result = TypeSwitch<Operation *, std::optional<Batched>>(op)
                  .Case<BindOp, OrderOp, IndexOp>(
                      [&](auto own) { return resolve(own); })
-                 .Case<PoolOp, ReduceOp>(
-                     [&](auto sum) { return contractProduct(sum); })
                  .Default([](Operation *) { return std::nullopt; });
   if (!result && !dims.empty())
     result = batchOp(op, operands, sizes);
@@ -246,8 +252,8 @@ void Resolver::visit(Operation *op) {
 }
 
 LogicalResult Resolver::run(func::FuncOp function) {
-  std::optional<DeclaredGridKeeper> keeper(function);
-  function.front().walk<WalkOrder::PreOrder>([&](Operation *op) { visit(op); });
+  DeclaredGridKeeper keeper(function);
+  walkInOrder(function.getBody(), [&](Operation *op) { visit(op); });
   if (hasFailed)
     return failure();
   // Those that are left to use an old tensor have no dims, and nor has it.
@@ -256,21 +262,19 @@ LogicalResult Resolver::run(func::FuncOp function) {
       op->getResult(0).replaceAllUsesWith(lookUp(op->getResult(0)).value);
     op->erase();
   }
-  keeper.reset();
-  refreshSignature(function);
-  return replaced.empty() ? success() : recognizeQuantizers(function);
+  return success();
 }
 
 namespace {
 struct ResolveDims final : qtensor::impl::ResolveDimsPassBase<ResolveDims> {
   void runOnOperation() override {
-    func::FuncOp function = getOperation();
-    if (!hasQTensors(function))
-      return;
-    if (failed(verifyOnlyQTensorOps(function)))
-      return signalPassFailure();
-    FailureOr<DimSizes> sizes = unifyDimSizes(function);
-    if (failed(sizes) || failed(Resolver(std::move(*sizes)).run(function)))
+    auto transform = [](func::FuncOp function) {
+      FailureOr<DimSizes> sizes = unifyDimSizes(function);
+      return failed(sizes) ? failure()
+                           : Resolver(std::move(*sizes)).run(function);
+    };
+    if (failed(
+            transformFunctions(getOperation(), Precondition::None, transform)))
       signalPassFailure();
   }
 };

@@ -2,11 +2,9 @@
 
 #include "../DeclaredGrids.h"
 #include "../Views.h"
-#include "MergeSiblings.h"
 #include "qtensor/Dialect/QTensor/IR/TensorBuilder.h"
+#include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
-
-#include "mlir/IR/Iterators.h"
 
 namespace mlir::qtensor {
 #define GEN_PASS_DEF_FOLDSTACKPASS
@@ -118,7 +116,7 @@ static Value findView(ConcatOp op) {
 
 /// Returns the input of a move that changes nothing but names, or null.
 static Value findUnmoved(Operation *op) {
-  if (!isa<SliceOp, ReshapeOp, TransposeOp>(op))
+  if (!hasAnyTrait<IsView>(op))
     return {};
   QTensorType input = getTensorType(op->getOperand(0));
   auto transpose = dyn_cast<TransposeOp>(op);
@@ -129,37 +127,33 @@ static Value findUnmoved(Operation *op) {
   return isSame ? op->getOperand(0) : Value();
 }
 
+static LogicalResult foldStacks(func::FuncOp function) {
+  DeclaredGridKeeper keeper(function);
+  function.walk([](ConcatOp op) {
+    Value view = findView(op);
+    if (!view || (getGrid(op) && !getGrid(view)))
+      return;
+    // A stack of stacks must see the slices that this one has become.
+    while (Value input = view.getDefiningOp()
+                             ? findUnmoved(view.getDefiningOp())
+                             : Value())
+      view = input;
+    op.replaceAllUsesWith(view);
+  });
+  function.walk([](Operation *op) {
+    if (Value input = findUnmoved(op))
+      op->getResult(0).replaceAllUsesWith(input);
+  });
+  eraseDeadOps(function);
+  return success();
+}
+
 namespace {
 struct FoldStack final : qtensor::impl::FoldStackPassBase<FoldStack> {
   void runOnOperation() override {
-    func::FuncOp function = getOperation();
-    if (!hasQTensors(function))
-      return;
-    if (failed(verifyLabelsLowered(function)))
-      return signalPassFailure();
-
-    DeclaredGridKeeper keeper(function);
-    function.walk([](ConcatOp op) {
-      Value view = findView(op);
-      if (!view || (getGrid(op) && !getGrid(view)))
-        return;
-      // A stack of stacks must see the slices that this one has become.
-      while (Value input = view.getDefiningOp()
-                               ? findUnmoved(view.getDefiningOp())
-                               : Value())
-        view = input;
-      op.replaceAllUsesWith(view);
-    });
-    function.walk([](Operation *op) {
-      if (Value input = findUnmoved(op))
-        op->getResult(0).replaceAllUsesWith(input);
-    });
-    function.walk([](Block *block) { mergeSiblingContractions(*block); });
-    function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-      if (isOpTriviallyDead(op))
-        op->erase();
-    });
-    refreshSignature(function);
+    if (failed(transformFunctions(getOperation(), Precondition::Positional,
+                                  foldStacks)))
+      signalPassFailure();
   }
 };
 } // namespace

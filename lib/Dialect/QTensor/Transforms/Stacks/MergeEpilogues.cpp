@@ -1,9 +1,15 @@
 //===- MergeEpilogues.cpp - One epilogue for merged matmuls ---------------===//
 
 #include "../Views.h"
-#include "MergeSiblings.h"
+#include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
+#include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include <cmath>
+
+namespace mlir::qtensor {
+#define GEN_PASS_DEF_MERGEEPILOGUESPASS
+#include "qtensor/Dialect/QTensor/Transforms/Passes.h.inc"
+} // namespace mlir::qtensor
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -173,8 +179,18 @@ static LogicalResult mergeEpilogues(OpTy op, PatternRewriter &rewriter) {
   return success();
 }
 
-void qtensor::populateMergeEpiloguesPatterns(RewritePatternSet &patterns) {
-  patterns.add(mergeEpilogues<ContractOp>)
-      .add(mergeEpilogues<RescaleOp>)
-      .add(mergeEpilogues<ScaleOp>);
-}
+namespace {
+struct MergeEpilogues final
+    : qtensor::impl::MergeEpiloguesPassBase<MergeEpilogues> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    patterns.add(mergeEpilogues<ContractOp>)
+        .add(mergeEpilogues<RescaleOp>)
+        .add(mergeEpilogues<ScaleOp>);
+    RescaleOp::getCanonicalizationPatterns(patterns, &getContext());
+    if (failed(rewriteFunctions(getOperation(), Precondition::EpsInferred,
+                                std::move(patterns))))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,12 +1,17 @@
 //===- MergeSiblings.cpp - Merge matmuls of one input ---------------------===//
 
-#include "MergeSiblings.h"
 #include "../Weights.h"
 
-#include "../Integerize/TensorMap.h"
 #include "qtensor/Dialect/QTensor/IR/TensorBuilder.h"
+#include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
+#include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "llvm/ADT/MapVector.h"
+
+namespace mlir::qtensor {
+#define GEN_PASS_DEF_MERGESIBLINGSPASS
+#include "qtensor/Dialect/QTensor/Transforms/Passes.h.inc"
+} // namespace mlir::qtensor
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -34,15 +39,18 @@ std::optional<Sibling> Sibling::match(ContractOp op, unsigned weights) {
       (own && (!input || !getGrid(op))))
     return std::nullopt;
   DimRule rule = *op.getDimRule();
-  for (int64_t axis : llvm::seq(rule.operandMaps[weights].getNumResults())) {
-    unsigned loop = *rule.getLoop(weights, axis);
-    if (rule.operandMaps[1 - weights].isFunctionOfDim(loop))
+  for (int64_t axis : llvm::seq(std::ssize(rule.operands[weights]))) {
+    const DimRule::OperandAxis &use = rule.operands[weights][axis];
+    if (llvm::is_contained(
+            llvm::map_range(rule.operands[1 - weights],
+                            std::mem_fn(&DimRule::OperandAxis::factors)),
+            use.factors))
       continue;
     if (own && llvm::any_of(own.eps.getFactors(), [&](const EpsFactor &factor) {
           return factor.axis.value_or(axis) != axis;
         }))
       return std::nullopt;
-    return Sibling{op, weights, axis, loop};
+    return Sibling{op, weights, axis, *rule.getLoop(use)};
   }
   return std::nullopt;
 }
@@ -65,12 +73,14 @@ static bool canJoin(const Sibling &lhs, const Sibling &rhs) {
 
 static Value emitJoinedWeights(OpBuilder &builder, Location loc,
                                ArrayRef<Sibling> siblings,
-                               ArrayRef<NDArray> weights) {
+                               MutableArrayRef<TypedArray> weights) {
   int64_t axis = siblings.front().weightAxis, rank = weights.front().getRank();
-  NDArray values = NDArray::concat(weights, axis);
-  if (!getGrid(siblings.front().getWeights()))
-    return ConstantOp::create(builder, loc, values, builder.getF32Type(),
+  Grid grid = getGrid(siblings.front().getWeights());
+  if (!grid)
+    return ConstantOp::create(builder, loc, TypedArray::concat(weights, axis),
                               Grid::none());
+  for (TypedArray &counts : weights)
+    counts = counts.convert(grid.range.getSignedType(builder.getContext()));
   SmallVector<NDArray, 0> steps;
   for (auto [sibling, own] : llvm::zip_equal(siblings, weights)) {
     Ints shape(rank, 1);
@@ -82,18 +92,18 @@ static Value emitJoinedWeights(OpBuilder &builder, Location loc,
                                    NDArray::concat(steps, axis).unbroadcast());
   Value joined =
       TensorBuilder(loc, builder.getBlock(), builder.getInsertionPoint())
-          .quantizedConstant(countSteps(values, eps), eps);
-  joined.setType(getTensorType(joined).withGrid(
-      joined.getDefiningOp<DequantizeOp>().inferGrid()));
+          .quantizedConstant(TypedArray::concat(weights, axis), eps);
+  setGrid(joined, applyEpsLaw(joined.getDefiningOp()));
   return joined;
 }
 
 static void merge(ArrayRef<Sibling> candidates) {
   SmallVector<Sibling> siblings;
-  SmallVector<NDArray, 0> weights;
+  SmallVector<TypedArray, 0> weights;
   SmallVector<Location> locs;
   for (const Sibling &sibling : candidates) {
-    if (std::optional<NDArray> values = evaluateWeights(sibling.getWeights())) {
+    if (std::optional<TypedArray> values =
+            evaluateWeights(sibling.getWeights())) {
       siblings.push_back(sibling);
       weights.push_back(std::move(*values));
       locs.push_back(sibling.op->getLoc());
@@ -113,8 +123,7 @@ static void merge(ArrayRef<Sibling> candidates) {
           .contract(first.op.getEquation(), operands[0], operands[1]);
   if (!whole)
     return;
-  whole.setType(getTensorType(whole).withGrid(
-      whole.getDefiningOp<ContractOp>().inferGrid()));
+  setGrid(whole, applyEpsLaw(whole.getDefiningOp()));
 
   int64_t start = 0;
   for (Sibling sibling : siblings) {
@@ -126,9 +135,9 @@ static void merge(ArrayRef<Sibling> candidates) {
   }
 }
 
-void qtensor::mergeSiblingContractions(Block &block) {
+static void mergeSiblings(Block *block) {
   llvm::MapVector<Value, SmallVector<SmallVector<Sibling>>> families;
-  for (ContractOp op : block.getOps<ContractOp>()) {
+  for (ContractOp op : block->getOps<ContractOp>()) {
     for (unsigned side : {1, 0}) {
       std::optional<Sibling> sibling = Sibling::match(op, side);
       if (!sibling)
@@ -148,3 +157,19 @@ void qtensor::mergeSiblingContractions(Block &block) {
         merge(group);
     }
 }
+
+namespace {
+struct MergeSiblings final
+    : qtensor::impl::MergeSiblingsPassBase<MergeSiblings> {
+  void runOnOperation() override {
+    auto transform = [](func::FuncOp function) {
+      function.walk(mergeSiblings);
+      eraseDeadOps(function);
+      return success();
+    };
+    if (failed(transformFunctions(getOperation(), Precondition::EpsInferred,
+                                  transform)))
+      signalPassFailure();
+  }
+};
+} // namespace

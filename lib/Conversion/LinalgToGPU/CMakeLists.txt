@@ -1,0 +1,3 @@
+add_qtensor_library(QTensorLinalgToGPU
+  LinalgToGPU.cpp
+  LINK QTensorDialect)

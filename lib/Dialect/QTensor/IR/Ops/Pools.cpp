@@ -1,0 +1,148 @@
+//===- Pools.cpp - pool and reduce ----------------------------------------===//
+
+#include "Reductions.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+static Grid inferPooledGrid(DimRuleOpInterface op, PoolKind kind) {
+  Grid input = getAlignedGrid(op, 0);
+  return kind == PoolKind::Max ? dropReducedFactors(op, input)
+                               : sumTerms(op, input);
+}
+
+/// A maximum is one of the elements, and a sum is not.
+static MutableArrayRef<OpOperand> getPooledCopies(Operation *op,
+                                                  PoolKind kind) {
+  return op->getOpOperands().take_front(kind == PoolKind::Max);
+}
+
+static Homogeneity getPooledHomogeneity(Operation *op, PoolKind kind) {
+  return {op->getOpOperands(), /*isPerOperand=*/false,
+          /*needsPositiveFactor=*/kind == PoolKind::Max};
+}
+
+//===----------------------------------------------------------------------===//
+// pool
+//===----------------------------------------------------------------------===//
+
+FailureOr<DimRule> PoolOp::getDimRule() {
+  // pool_c4
+  ArrayRef<Axis> axes = getInput().getType().getAxes();
+  if (getWindow().size() > axes.size())
+    return emitOpError() << "has a window of " << getWindow().size()
+                         << " axes, but the shape is " << axes;
+  axes = axes.drop_back(getWindow().size());
+  DimRule rule = DimRule::forResult(axes);
+  rule.addAlignedOperand(axes);
+  if (failed(addWindow(*this, getWindow(), rule)))
+    return failure();
+  return rule;
+}
+
+Grid PoolOp::inferGrid() { return inferPooledGrid(*this, getKind()); }
+
+MutableArrayRef<OpOperand> PoolOp::getCopiedOperands() {
+  return getPooledCopies(*this, getKind());
+}
+
+Homogeneity PoolOp::getHomogeneity() {
+  return getPooledHomogeneity(*this, getKind());
+}
+
+NDArray PoolOp::evaluate(OperandArrays arrays, const SymbolValues &symbols) {
+  SmallVector<int64_t> shape = symbols.getShape(getType());
+  Accumulator accumulator(*this);
+  bool isMax = getKind() == PoolKind::Max;
+  double neutral = 0;
+  if (isMax)
+    neutral = getType().hasCodes()
+                  ? static_cast<double>(getGrid(*this).range.low)
+                  : -HUGE_VAL;
+
+  NDArray result(shape, neutral);
+  forEachIndex(getWindow(), [&](Index tap) {
+    NDArray seen = readTap(*this, *arrays[0],
+                           ArrayRef(shape).take_back(tap.size()), tap, neutral);
+    result = NDArray::zip(result, seen, [&](double soFar, double x) {
+      return isMax ? getMaximum(soFar, x) : accumulator.add(soFar, x);
+    });
+  });
+  return result;
+}
+
+//===----------------------------------------------------------------------===//
+// reduce
+//===----------------------------------------------------------------------===//
+
+FailureOr<DimRule> ReduceOp::getDimRule() {
+  // reduce_c1
+  QTensorType input = getInput().getType();
+  int64_t least = 0;
+  for (int64_t axis : getAxes()) {
+    if (axis < least || axis >= input.getRank())
+      return emitOpError() << "needs ascending axes of the shape "
+                           << input.getAxes();
+    least = axis + 1;
+  }
+  DimRule rule;
+  rule.operands.emplace_back();
+  for (int64_t axis : llvm::seq(input.getRank())) {
+    bool isReduced = llvm::is_contained(getAxes(), axis);
+    unsigned factor =
+        rule.addFactor(input.getSize(axis), isReduced ? FactorKind::Reduction
+                                                      : FactorKind::Parallel);
+    rule.operands.front().push_back({{factor}});
+    rule.addResultAxis(ArrayRef(factor).drop_front(isReduced));
+  }
+  if (getKind() == PoolKind::Max && getGrid(*this))
+    rule.minimums.push_back({getProduct(rule.getReductionSizes()), 1});
+  return rule;
+}
+
+void ReduceOp::shiftAxes(int64_t count) {
+  setAxes(llvm::map_to_vector(getAxes(),
+                              [&](int64_t axis) { return axis + count; }));
+}
+
+bool ReduceOp::hasPartialSums() {
+  return getKind() == PoolKind::Sum && !getType().hasCodes() &&
+         getAxes() == ArrayRef(getType().getRank() - 1);
+}
+
+Grid ReduceOp::inferGrid() { return inferPooledGrid(*this, getKind()); }
+
+MutableArrayRef<OpOperand> ReduceOp::getCopiedOperands() {
+  return getPooledCopies(*this, getKind());
+}
+
+Homogeneity ReduceOp::getHomogeneity() {
+  return getPooledHomogeneity(*this, getKind());
+}
+
+NDArray ReduceOp::evaluate(OperandArrays arrays, const SymbolValues &symbols) {
+  SmallVector<int64_t> shape = symbols.getShape(getType());
+  const NDArray &input = *arrays[0];
+  Accumulator accumulator(*this);
+  bool isMax = getKind() == PoolKind::Max;
+  int64_t width = hasPartialSums() ? ReduceOp::kPartialSums : 1;
+  SmallVector<int64_t> wide(shape), place;
+  wide.push_back(width);
+  NDArray parts(wide, isMax ? -HUGE_VAL : 0);
+  forEachIndex(input.getShape(), [&](Index index) {
+    place.assign(index.begin(), index.end());
+    place.push_back(width == 1 ? 0 : index.back() % width);
+    double &soFar = parts.at(place);
+    soFar = isMax ? getMaximum(soFar, input.at(index))
+                  : accumulator.add(soFar, input.at(index));
+  });
+  NDArray result(shape);
+  for (auto [row, total] : llvm::enumerate(result.getValues())) {
+    MutableArrayRef<double> sums = parts.getValues().slice(row * width, width);
+    for (int64_t half = width / 2; half != 0; half /= 2)
+      for (int64_t part : llvm::seq(half))
+        sums[part] = accumulator.add(sums[part], sums[part + half]);
+    total = sums.front();
+  }
+  return result;
+}

@@ -1,0 +1,10 @@
+add_qtensor_library(QTensorImportBuilder
+  Convolutions.cpp
+  Emitter.cpp
+  Matmuls.cpp
+  Norms.cpp
+  Pools.cpp
+  Quantizers.cpp
+  Reduction.cpp
+  Resizes.cpp
+  LINK QTensorDialect)
