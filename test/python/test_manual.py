@@ -1,5 +1,6 @@
 """The manual's examples run, its generated pages are current, and what it points to exists."""
 
+import itertools
 import re
 import runpy
 import subprocess
@@ -17,11 +18,15 @@ from support.running import run_tool, trace
 from utils import reference
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # These build the project, time it or test it, or else need what that leaves.
 LONG_COMMAND = re.compile(r"\./dev (?!run (cmake|qt-|mlir-))")
+
+# An example that starts with this comment is a file for the commands after it.
+FILE_NAME = re.compile(r"// (\w+\.mlir)\n")
+TENSOR_TYPE = re.compile(r"(?:!qtensor\.)?tensor<(?:[^<>]|<[^<>]*>)*>")
 
 C_PROGRAM = """
 #include <qtensor-c/Runtime.h>
@@ -104,9 +109,20 @@ def array_libraries(monkeypatch):
 
 
 def run_shell(code):
-    if not LONG_COMMAND.search(code):
-        # The tests are under `./dev run` already.
-        run_tool("bash", "-euo", "pipefail", "-c", code.replace("./dev run ", ""))
+    """Returns what the commands print."""
+    if LONG_COMMAND.search(code):
+        return ""
+    # The tests are under `./dev run` already.
+    done = run_tool("bash", "-euo", "pipefail", "-c", code.replace("./dev run ", ""))
+    return done.stderr + done.stdout
+
+
+def check_output(excerpt, output):
+    """Its lines, and their parts between `...`, must come in that order, however spaced."""
+    rest = " ".join(output.split())
+    for part in filter(str.strip, excerpt.replace("...", "\n").splitlines()):
+        _, found, rest = rest.partition(" ".join(part.split()))
+        assert found, f"{part!r} is missing from:\n{output}"
 
 
 def run_c(first, *rest):
@@ -130,7 +146,9 @@ def complete_mlir(code):
     results, types = re.findall(r"(%\w+) =", code), {}
     for entry in entries:
         operands = re.findall(r"%\w+\b(?! =)", entry)
-        types |= zip(operands, re.findall(r"!qtensor.tensor<.*?>", entry), strict=False)
+        # In `: T` and `: A -> B`, the first type is that of every operand.
+        listed = TENSOR_TYPE.findall(re.split(r"\s->\s", entry)[0])
+        types |= zip(operands, itertools.cycle(listed), strict=False)
     # A dynamic size must be that of an argument.
     for index, size in enumerate(re.findall(r"\?\w+\(\d+\)", code)):
         types[f"%size{index}"] = f"!qtensor.tensor<[{size}], f32>"
@@ -139,9 +157,10 @@ def complete_mlir(code):
 
 
 def check_mlir(code):
-    Path("example.mlir").write_text(complete_mlir(code))
+    name = match[1] if (match := FILE_NAME.match(code)) else "example.mlir"
+    Path(name).write_text(complete_mlir(code))
     checks = ("infer-names", "resolve-dims", "propagate-eps", "check-eps")
-    run_tool("qt-opt", "example.mlir", *(f"--qtensor-{check}" for check in checks))
+    run_tool("qt-opt", name, *(f"--qtensor-{check}" for check in checks))
 
 
 def has_examples(page):
@@ -151,8 +170,11 @@ def has_examples(page):
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
 def test_examples(page, given, request):
-    """A page's Python blocks share their variables, and its C blocks make one function."""
-    text, names, c_blocks = page.read_text(), given, []
+    """A page's Python blocks share their variables, and its C blocks make one function.
+
+    A text block is an excerpt of what the last shell block has printed.
+    """
+    text, names, c_blocks, output = page.read_text(), given, [], ""
     if page.name in ("cuda.md", "runtime.md"):
         request.getfixturevalue("software_gpu")
     if page.name == "arrays.md":
@@ -166,8 +188,13 @@ def test_examples(page, given, request):
             names = runpy.run_path(str(script), names, "__main__")
         elif language == "c":
             c_blocks.append(code)
+        elif language == "sh":
+            output = run_shell(code)
+        elif language == "text":
+            check_output(code, output)
         else:
-            {"sh": run_shell, "mlir": check_mlir}[language](code)
+            assert language == "mlir"
+            check_mlir(code)
     if c_blocks:
         run_c(*c_blocks)
 
