@@ -16,7 +16,7 @@ func.func private @f(!qtensor.tensor<[4294967296, 4294967296, ?n(4)], f32>)
 func.func private @f(!qtensor.tensor<[?n(0)], f32>)
 
 // -----
-// expected-error @+1 {{an integer tensor needs an eps and a range}}
+// expected-error @+1 {{an integer tensor needs an eps, as in i8, eps 1.0}}
 func.func private @f(!qtensor.tensor<[2], i8>)
 
 // -----

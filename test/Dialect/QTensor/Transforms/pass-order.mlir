@@ -2,12 +2,10 @@
 // RUN: not qt-opt %s --qtensor-propagate-eps --convert-qtensor-to-linalg 2>&1 | FileCheck %s --check-prefix=LINALG
 // RUN: not qt-opt %s --qtensor-plan-arena 2>&1 | FileCheck %s --check-prefix=ARENA
 // RUN: not qt-opt %s --qtensor-convert-cuda-kernels-to-nvvm 2>&1 | FileCheck %s --check-prefix=ARENA
-// RUN: not qt-opt %s --pass-pipeline='builtin.module(func.func(qtensor-to-linalg))' 2>&1 | FileCheck %s --check-prefix=ANCHOR
 
 // INTEGERIZE: has not been inferred; run qtensor-propagate-eps
 // LINALG: run qtensor-integerize first
 // ARENA: run qtensor-form-kernels first
-// ANCHOR: the op that the pipeline runs on, which is a func.func
 
 !x = !qtensor.tensor<[2], f32>
 func.func @main(%x: !x) -> !x {

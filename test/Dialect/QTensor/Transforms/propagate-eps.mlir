@@ -50,7 +50,7 @@ func.func @agreement(%a: !a, %ulp: !ulp, %tiny: !tiny, %tiny5: !tiny5) {
   // A bound must be on the grid, unless no value can reach it.
   // CHECK: qtensor.clamp {{.*}} -> {{.*}} eps 0.5, zero_point 1, range [0, 12]>
   // CHECK: qtensor.clamp {{.*}} -> {{.*}} no_eps>
-  // CHECK: qtensor.clamp {{.*}} -> {{.*}} eps 0.5, zero_point 1, range [-1, 20]>
+  // CHECK: qtensor.clamp {{.*}} eps 0.5, zero_point 1, range [-1, 20]>{{$}}
   %5 = qtensor.clamp %a min 0.0 max 6.0 : (!a) -> !y
   %6 = qtensor.clamp %a max 6.1 : (!a) -> !y
   %7 = qtensor.clamp %a max 10.1 : (!a) -> !y

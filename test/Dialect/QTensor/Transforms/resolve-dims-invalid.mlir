@@ -107,8 +107,8 @@ func.func @index_with_axes() {
 
 // -----
 
-// expected-error @+1 {{cannot return a dim}}
 func.func @returns_a_dim(%x: !qtensor.tensor<[2], f32>) -> !qtensor.dim {
   %i = qtensor.dim "i"
+  // expected-error @+1 {{cannot take a dim; only qtensor ops can}}
   return %i : !qtensor.dim
 }

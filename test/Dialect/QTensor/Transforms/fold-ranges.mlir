@@ -1,4 +1,4 @@
-// RUN: qt-opt %s --qtensor-propagate-eps --qtensor-integerize | FileCheck %s
+// RUN: qt-opt %s --qtensor-propagate-eps --qtensor-fold-ranges | FileCheck %s
 
 !x = !qtensor.tensor<[4], f32, eps 1.0, range [0, 9]>
 !zero = !qtensor.tensor<[4], f32, eps 1.0, range [0, 0]>
@@ -19,4 +19,23 @@ func.func @idle(%x: !x, %zero: !zero, %above: !above) -> !y {
 func.func @may_take_effect(%x: !x, %other: !x) -> !y {
   %0 = qtensor.minimum %x, %other : (!x, !x) -> !y
   return %0 : !y
+}
+
+// CHECK-LABEL: func @flags_never_set
+// CHECK-NEXT: qtensor.fail_if %arg0, "may fail"
+// CHECK-NEXT: return %arg2
+func.func @flags_never_set(%x: !x, %zero: !zero, %other: !x) -> !y {
+  qtensor.fail_if %zero, "cannot fail" : !zero
+  qtensor.fail_if %x, "may fail" : !x
+  %0 = qtensor.select %zero, %x, %other : (!zero, !x, !x) -> !y
+  return %0 : !y
+}
+
+// CHECK-LABEL: func @constants
+// CHECK-NEXT: qtensor.constant dense<1.500000e+00>
+// CHECK-NEXT: return
+func.func @constants() -> !y {
+  %0 = qtensor.constant dense<2.25> : tensor<4xf32>
+  %1 = qtensor.apply sqrt %0 : !y
+  return %1 : !y
 }

@@ -1,6 +1,6 @@
-// RUN: qt-opt %s --qtensor-propagate-eps --qtensor-check-eps | FileCheck %s
+// RUN: qt-opt %s --qtensor-hoist-checks | FileCheck %s
 
-!real = !qtensor.tensor<[], f32>
+!real = !qtensor.tensor<[], f32, no_eps>
 
 // The loop ends with the round that fails the check, and carries that out.
 // CHECK-LABEL: @check_in_a_loop
@@ -19,6 +19,18 @@ func.func @check_in_a_loop(%x: !real, %limit: !real) -> !real {
     qtensor.fail_if %bad, "not a number" : !real
     %again = qtensor.compare gt %limit, %b : (!real, !real) -> !real
     qtensor.yield %again, [%b] : !real, !real
+  }
+  return %y : !real
+}
+
+// CHECK-LABEL: @check_outside
+// CHECK-NEXT: qtensor.fail_if %arg0
+// CHECK-NEXT: %{{[0-9]+}} = qtensor.while %arg0, [%arg0]
+func.func @check_outside(%x: !real) -> !real {
+  qtensor.fail_if %x, "set" : !real
+  %y = qtensor.while %x, [%x] : (!real, !real) -> !real {
+  ^bb0(%a: !real):
+    qtensor.yield %a, [%a] : !real, !real
   }
   return %y : !real
 }

@@ -1,4 +1,4 @@
-// RUN: qt-opt %s --qtensor-propagate-eps --qtensor-integerize --mlir-print-local-scope | FileCheck %s
+// RUN: qt-opt %s --qtensor-propagate-eps --qtensor-hoist-quantizers --qtensor-integerize --mlir-print-local-scope | FileCheck %s
 
 !x = !qtensor.tensor<[2, 4], f32>
 
