@@ -1,5 +1,5 @@
 // RUN: qt-opt %s --qtensor-to-linalg | FileCheck %s --check-prefix=LINALG
-// RUN: qt-opt %s --qtensor-to-linalg | qt-opt --qtensor-fuse-elementwise --qtensor-form-kernels=target=cpu:generic --qtensor-plan-arena | FileCheck %s
+// RUN: qt-opt %s --qtensor-to-linalg | qt-opt --qtensor-normalize-loops --qtensor-fuse-elementwise --qtensor-form-kernels=target=cpu:generic --qtensor-plan-arena | FileCheck %s
 
 !x = !qtensor.tensor<[8], f32>
 !number = !qtensor.tensor<[1], f32>

@@ -4,7 +4,7 @@
 // The matmul reads a stack of every other column through strides. There is one
 // kernel, and no buffer but those of the caller and the weights.
 // CHECK: func @kernel_0
-// CHECK: qtexec.load {{.*}}<f32, [2, 3], strides [2, 4], offset [1]>
+// CHECK: qtexec.load {{.*}}<f32, [3, 2], strides [4, 2], offset [1]>
 // CHECK-LABEL: qtexec.schedule
 // CHECK-NOT: qtexec.alloc
 // CHECK: qtexec.launch
