@@ -1,5 +1,5 @@
-// RUN: qt-opt %s --split-input-file %check_passes %integer_passes %run_model | FileCheck %s
-// RUN: qt-opt %s --split-input-file --qtensor-flatten-model %check_passes %run_model | FileCheck %s
+// RUN: qt-opt %s --split-input-file %check_passes %integer_passes %print_values | FileCheck %s
+// RUN: qt-opt %s --split-input-file --qtensor-flatten-model %check_passes %print_values | FileCheck %s
 
 // Names and dims, among calls and loops.
 

@@ -1,8 +1,8 @@
 // RUN: qt-opt %s --split-input-file --qtensor-propagate-eps | FileCheck %s
-// RUN: qt-opt %s --split-input-file %run_model | FileCheck %s --check-prefix=VALUE
-// RUN: qt-opt %s --split-input-file %check_passes %run_model | FileCheck %s --check-prefix=VALUE
-// RUN: qt-opt %s --split-input-file %check_passes %integer_passes %run_model | FileCheck %s --check-prefix=VALUE
-// RUN: qt-opt %s --split-input-file --inline %check_passes %integer_passes %run_model | FileCheck %s --check-prefix=VALUE
+// RUN: qt-opt %s --split-input-file %print_values | FileCheck %s --check-prefix=VALUE
+// RUN: qt-opt %s --split-input-file %check_passes %print_values | FileCheck %s --check-prefix=VALUE
+// RUN: qt-opt %s --split-input-file %check_passes %integer_passes %print_values | FileCheck %s --check-prefix=VALUE
+// RUN: qt-opt %s --split-input-file --inline %check_passes %integer_passes %print_values | FileCheck %s --check-prefix=VALUE
 // RUN: qt-opt %s --split-input-file --qtensor-to-linalg | FileCheck %s --check-prefix=LINALG --implicit-check-not="!qtensor" --implicit-check-not=unrealized
 
 // LINALG: linalg.generic

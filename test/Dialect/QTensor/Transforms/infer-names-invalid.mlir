@@ -40,6 +40,7 @@ func.func @declared_name(%x: !qtensor.tensor<[a: 2], f32>) -> !qtensor.tensor<[b
 
 // -----
 
+// dot_c3
 func.func @dot_missing(%x: !qtensor.tensor<[a: 2], f32>, %y: !qtensor.tensor<[b: 3], f32>) -> !qtensor.tensor<[2, 3], f32> {
   // expected-error @+1 {{finds no axis named 'k'; the axes are [a: 2] and [b: 3]}}
   %0 = qtensor.dot %x, %y over ["k"] : (!qtensor.tensor<[a: 2], f32>, !qtensor.tensor<[b: 3], f32>) -> !qtensor.tensor<[2, 3], f32>
@@ -48,6 +49,7 @@ func.func @dot_missing(%x: !qtensor.tensor<[a: 2], f32>, %y: !qtensor.tensor<[b:
 
 // -----
 
+// dot_c2
 func.func @dot_sizes(%x: !qtensor.tensor<[k: 2], f32>, %y: !qtensor.tensor<[k: 3], f32>) -> !qtensor.tensor<[], f32> {
   // expected-error @+1 {{finds two sizes for the name 'k'; the axes are [k: 2] and [k: 3]}}
   %0 = qtensor.dot %x, %y over ["k"] : (!qtensor.tensor<[k: 2], f32>, !qtensor.tensor<[k: 3], f32>) -> !qtensor.tensor<[], f32>
@@ -56,6 +58,7 @@ func.func @dot_sizes(%x: !qtensor.tensor<[k: 2], f32>, %y: !qtensor.tensor<[k: 3
 
 // -----
 
+// dot_c3
 func.func @dot_duplicate(%x: !qtensor.tensor<[k: 2], f32>) -> !qtensor.tensor<[], f32> {
   // expected-error @+1 {{lists the name 'k' twice; the axes are [k: 2] and [k: 2]}}
   %0 = qtensor.dot %x, %x over ["k", "k"] : (!qtensor.tensor<[k: 2], f32>, !qtensor.tensor<[k: 2], f32>) -> !qtensor.tensor<[], f32>
@@ -64,6 +67,7 @@ func.func @dot_duplicate(%x: !qtensor.tensor<[k: 2], f32>) -> !qtensor.tensor<[]
 
 // -----
 
+// dot_c1
 func.func @dot_unnamed(%x: !qtensor.tensor<[k: 2, 3], f32>) -> !qtensor.tensor<[3], f32> {
   // expected-error @+1 {{needs a name on every axis}}
   %0 = qtensor.dot %x, %x over ["k"] : (!qtensor.tensor<[k: 2, 3], f32>, !qtensor.tensor<[k: 2, 3], f32>) -> !qtensor.tensor<[3], f32>
@@ -72,6 +76,7 @@ func.func @dot_unnamed(%x: !qtensor.tensor<[k: 2, 3], f32>) -> !qtensor.tensor<[
 
 // -----
 
+// align_c2
 func.func @align_missing(%x: !qtensor.tensor<[a: 2, b: 3], f32>) -> !qtensor.tensor<[2], f32> {
   // expected-error @+1 {{has no place for axis 1; the axes are [a: 2, b: 3], and the list is ["a"]}}
   %0 = qtensor.align %x to ["a"] : (!qtensor.tensor<[a: 2, b: 3], f32>) -> !qtensor.tensor<[2], f32>
@@ -80,6 +85,7 @@ func.func @align_missing(%x: !qtensor.tensor<[a: 2, b: 3], f32>) -> !qtensor.ten
 
 // -----
 
+// align_c1
 func.func @align_duplicate(%x: !qtensor.tensor<[a: 2], f32>) -> !qtensor.tensor<[2, 2], f32> {
   // expected-error @+1 {{lists the name 'a' twice}}
   %0 = qtensor.align %x to ["a", "a"] : (!qtensor.tensor<[a: 2], f32>) -> !qtensor.tensor<[2, 2], f32>
@@ -96,6 +102,7 @@ func.func @align_result(%x: !qtensor.tensor<[a: 2, b: 3], f32>) -> !qtensor.tens
 
 // -----
 
+// regroup_c1
 func.func @rename_missing(%x: !qtensor.tensor<[a: 2], f32>) -> !qtensor.tensor<[2], f32> {
   // expected-error @+1 {{finds no axis named 'z'; the axes are [a: 2]}}
   %0 = qtensor.regroup %x ["z"] into ["b"] : (!qtensor.tensor<[a: 2], f32>) -> !qtensor.tensor<[2], f32>
@@ -104,6 +111,7 @@ func.func @rename_missing(%x: !qtensor.tensor<[a: 2], f32>) -> !qtensor.tensor<[
 
 // -----
 
+// regroup_c2
 func.func @rename_taken(%x: !qtensor.tensor<[a: 2, b: 3], f32>) -> !qtensor.tensor<[2, 3], f32> {
   // expected-error @+1 {{would give two axes the name 'b'; the axes are [a: 2, b: 3]}}
   %0 = qtensor.regroup %x ["a"] into ["b"] : (!qtensor.tensor<[a: 2, b: 3], f32>) -> !qtensor.tensor<[2, 3], f32>
@@ -112,6 +120,7 @@ func.func @rename_taken(%x: !qtensor.tensor<[a: 2, b: 3], f32>) -> !qtensor.tens
 
 // -----
 
+// regroup_c3
 func.func @split_sizes(%x: !qtensor.tensor<[f: 6], f32>) -> !qtensor.tensor<[4, 2], f32> {
   // expected-error @+1 {{cannot split [6] into [h: 4, d: 2]; the axes are [f: 6]}}
   %0 = qtensor.regroup %x ["f"] into ["h", "d"] : (!qtensor.tensor<[f: 6], f32>) -> !qtensor.tensor<[4, 2], f32>
@@ -120,6 +129,7 @@ func.func @split_sizes(%x: !qtensor.tensor<[f: 6], f32>) -> !qtensor.tensor<[4, 
 
 // -----
 
+// regroup_c3
 func.func @split_rank(%x: !qtensor.tensor<[f: 6], f32>) -> !qtensor.tensor<[6], f32> {
   // expected-error @+1 {{cannot give [6]}}
   %0 = qtensor.regroup %x ["f"] into ["h", "d"] : (!qtensor.tensor<[f: 6], f32>) -> !qtensor.tensor<[6], f32>
@@ -128,6 +138,7 @@ func.func @split_rank(%x: !qtensor.tensor<[f: 6], f32>) -> !qtensor.tensor<[6], 
 
 // -----
 
+// name_c1
 func.func @name_sizes(%x: !qtensor.tensor<[2, 3], f32>) -> !qtensor.tensor<[a: 3, b: 2], f32> {
   // expected-error @+1 {{cannot name [a: 3, b: 2]; the axes are [2, 3]}}
   %0 = qtensor.name %x : (!qtensor.tensor<[2, 3], f32>) -> !qtensor.tensor<[a: 3, b: 2], f32>

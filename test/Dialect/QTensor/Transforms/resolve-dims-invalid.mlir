@@ -26,6 +26,7 @@ func.func @remainder_and_product(%x: !qtensor.tensor<[7], f32>) {
 
 // -----
 
+// bind_c3
 func.func @two_unknowns(%x: !qtensor.tensor<[6], f32>) {
   %h = qtensor.dim "h"
   %d = qtensor.dim "d"
@@ -36,6 +37,7 @@ func.func @two_unknowns(%x: !qtensor.tensor<[6], f32>) {
 
 // -----
 
+// order_c3
 func.func @every_problem_is_reported(%x: !qtensor.tensor<[2, 2], f32>) -> !qtensor.tensor<[], f32> {
   %i = qtensor.dim "i"
   %j = qtensor.dim "j"
@@ -72,6 +74,7 @@ func.func @run_time_sizes(%x: !qtensor.tensor<[?n(4), ?n(4)], f32>, %w: !qtensor
 
 // -----
 
+// bind_c2
 func.func @entries(%x: !qtensor.tensor<[2, 3], f32>) {
   %i = qtensor.dim "i"
   // expected-error @+1 {{needs an entry for each axis of [2, 3]}}
@@ -81,6 +84,7 @@ func.func @entries(%x: !qtensor.tensor<[2, 3], f32>) {
 
 // -----
 
+// order_c2
 func.func @empty_group(%x: !qtensor.tensor<[], f32>) {
   // expected-error @+1 {{must give an axis for each group of one or more dims}}
   %0 = qtensor.order %x[_] : (!qtensor.tensor<[], f32>) -> !qtensor.tensor<[1], f32>
@@ -89,6 +93,7 @@ func.func @empty_group(%x: !qtensor.tensor<[], f32>) {
 
 // -----
 
+// bind_c1
 func.func @groups(%x: !qtensor.tensor<[2], f32>) {
   %i = qtensor.dim "i"
   // expected-error @+1 {{needs groups that add up to its number of dims}}
@@ -98,6 +103,7 @@ func.func @groups(%x: !qtensor.tensor<[2], f32>) {
 
 // -----
 
+// index_c1
 func.func @index_with_axes() {
   %i = qtensor.dim "i"
   // expected-error @+1 {{must give no positional axes}}
@@ -111,4 +117,14 @@ func.func @returns_a_dim(%x: !qtensor.tensor<[2], f32>) -> !qtensor.dim {
   %i = qtensor.dim "i"
   // expected-error @+1 {{cannot take a dim; only qtensor ops can}}
   return %i : !qtensor.dim
+}
+
+// -----
+
+// order_c1
+func.func @order_groups(%x: !qtensor.tensor<[], f32>) {
+  %i = qtensor.dim "i"
+  // expected-error @+1 {{needs groups that add up to its number of dims}}
+  %0 = "qtensor.order"(%x, %i) <{groups = array<i64: 2>}> : (!qtensor.tensor<[], f32>, !qtensor.dim) -> !qtensor.tensor<[2], f32>
+  return
 }
