@@ -46,3 +46,14 @@ func.func @upstream_alone(%t: tensor<2xf32>) -> tensor<2xf32> {
   %unused = arith.addf %t, %t : tensor<2xf32>
   return %t : tensor<2xf32>
 }
+
+// A cast that is returned has a grid for its other users.
+// CHECK-LABEL: func @returned_cast
+// CHECK:       qtensor.add {{.*}} range [0, 6]>
+// INTEGER-LABEL: func @returned_cast
+func.func @returned_cast(%t: tensor<?xf32>) -> (!x, !x) {
+  %0 = qtensor.from_builtin %t : tensor<?xf32> -> !qtensor.tensor<[?n(8)], f32, eps 0.5, range [0, 3]>
+  %1 = qtensor.cast %0 : !qtensor.tensor<[?n(8)], f32, eps 0.5, range [0, 3]> -> !x
+  %2 = qtensor.add %1, %1 : !x
+  return %1, %2 : !x, !x
+}

@@ -1,4 +1,4 @@
-// RUN: qt-opt %s %check_passes | FileCheck %s
+// RUN: qt-opt %s --qtensor-propagate-eps --qtensor-check-eps | FileCheck %s
 // RUN: qt-opt %s %check_passes %integer_passes | FileCheck %s --check-prefix=INTEGER
 // RUN: qt-opt %s --qtensor-to-linalg | FileCheck %s --check-prefix=LINALG --implicit-check-not="!qtensor" --implicit-check-not=unrealized
 
@@ -111,5 +111,22 @@ func.func @region(%x: !x, %which: i1) -> !x {
     %2 = qtensor.add %0, %0 : !x
     scf.yield %2 : !x
   }
+  return %1 : !x
+}
+
+// The copy of a callee with several blocks keeps the types of those.
+// CHECK-LABEL: func private @pick(%arg0: !qtensor.tensor<[2], f32, eps 0.5, range [-8, 7]>, %arg1: i1) -> !qtensor.tensor<[2], f32> {
+// INTEGER-LABEL: func private @pick
+// LINALG-LABEL: func private @pick
+func.func private @pick(%x: !x, %which: i1) -> !x {
+  cf.cond_br %which, ^direct, ^passed(%x : !x)
+^direct:
+  return %x : !x
+^passed(%y: !x):
+  return %y : !x
+}
+func.func @calls_blocks(%x: !x, %which: i1) -> !x {
+  %0 = qtensor.quantize %x by <round_then_shift, scale [0.5], zero_point [0], codes [-8, 7]> : !x
+  %1 = call @pick(%0, %which) : (!x, i1) -> !x
   return %1 : !x
 }

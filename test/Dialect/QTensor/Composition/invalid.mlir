@@ -1,4 +1,4 @@
-// RUN: qt-opt %s --split-input-file --allow-unregistered-dialect %check_passes --verify-diagnostics
+// RUN: qt-opt %s --split-input-file --allow-unregistered-dialect --qtensor-to-linalg --verify-diagnostics
 
 // expected-error @+1 {{must be in a func.func}}
 %outside = qtensor.constant dense<1.0> : tensor<f32>
@@ -62,4 +62,13 @@ func.func @declared_range_grows(%x: !halves, %n: index) -> !halves {
     scf.yield %1 : !halves
   }
   return %0 : !halves
+}
+
+// -----
+!x = !qtensor.tensor<[?n(8)], f32>
+!one = !qtensor.tensor<[1], f32>
+func.func @size_of_the_caller(%x: !one) -> !x {
+  // expected-error @+1 {{uses the size ?n(8), which no argument has}}
+  %0 = qtensor.broadcast %x : !one -> !x
+  return %0 : !x
 }

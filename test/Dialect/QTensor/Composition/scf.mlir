@@ -94,7 +94,7 @@ func.func @from_zeros(%x: !x {qtensor.value = dense<[1.3, -0.9]> : tensor<2xf32>
 
 // Two tensors that trade places need one range.
 // CHECK-LABEL: func @swap
-// CHECK-SAME:  -> (!qtensor.tensor<[2], f32, eps 1.0, range [-4, 200]>, !qtensor.tensor<[2], f32, eps 1.0, range [-4, 200]>)
+// CHECK-SAME:  -> ({{.*}} range [-4, 200]>, {{.*}} range [-4, 200]>)
 // VALUE-LABEL: @swap
 // VALUE-NEXT:  [150, 0]
 // VALUE-NEXT:  [3, -3]

@@ -1,4 +1,4 @@
-// RUN: qt-opt %s --qtensor-propagate-eps --qtensor-fold-ranges | FileCheck %s
+// RUN: qt-opt %s --qtensor-propagate-eps | qt-opt --qtensor-fold-ranges | FileCheck %s
 
 !x = !qtensor.tensor<[4], f32, eps 1.0, range [0, 9]>
 !zero = !qtensor.tensor<[4], f32, eps 1.0, range [0, 0]>

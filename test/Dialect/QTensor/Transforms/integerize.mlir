@@ -1,4 +1,4 @@
-// RUN: qt-opt %s --split-input-file --qtensor-propagate-eps --qtensor-hoist-quantizers --qtensor-integerize --mlir-print-local-scope | FileCheck %s
+// RUN: qt-opt %s --split-input-file --qtensor-propagate-eps --qtensor-hoist-quantizers | qt-opt --split-input-file --qtensor-integerize --mlir-print-local-scope | FileCheck %s
 
 !x = !qtensor.tensor<[1, 2], f32>
 !w = !qtensor.tensor<[2, 2], f32>

@@ -1,4 +1,4 @@
-// RUN: qt-opt %s --split-input-file --qtensor-propagate-eps --qtensor-move-scales --canonicalize | FileCheck %s
+// RUN: qt-opt %s --qtensor-propagate-eps | qt-opt --qtensor-move-scales --canonicalize | FileCheck %s
 
 !counts = !qtensor.tensor<[?n(8), 4], f32, eps 1.0, range [-127, 127]>
 !step = !qtensor.tensor<[?n(8), 1], f32>

@@ -144,8 +144,9 @@ func.func @reductions(%halves: !halves, %channels: !channels, %dynamic: !dynamic
 
 // A cast to an open type takes the grid of its input, and then changes nothing.
 // CHECK-LABEL: @cast
-// CHECK-NEXT: return %arg0 {{.*}} eps 0.5, range [-3, 7]>
+// CHECK-NEXT: qtensor.add %arg0, %arg0 {{.*}} eps 0.5, range [-6, 14]>
 func.func @cast(%halves: !halves) -> !x {
   %0 = qtensor.cast %halves : !halves -> !x
-  return %0 : !x
+  %1 = qtensor.add %0, %0 : !x
+  return %1 : !x
 }

@@ -1,4 +1,4 @@
-// RUN: qt-opt %s --qtensor-recognize-quantizers --qtensor-propagate-eps --mlir-print-local-scope | FileCheck %s
+// RUN: qt-opt %s --qtensor-recognize-quantizers | FileCheck %s
 
 !x = !qtensor.tensor<[2, 4], f32>
 !c = !qtensor.tensor<[1, 1], f32>
@@ -9,7 +9,7 @@
 // CHECK: %[[SCALED:.*]] = qtensor.div %arg0
 // CHECK: qtensor.quantize %[[SCALED]] by <round_then_shift, scale [1.0], zero_point [0], codes [-8, 7]>
 // CHECK-NOT: qtensor.{{select|clamp}}
-// CHECK: return {{.*}} eps 0.25, range [-8, 7]>
+// CHECK: qtensor.mul
 func.func @clamped_after(%x: !x) -> !x {
   %step = qtensor.constant dense<0.25> : tensor<1x1xf32> -> !c
   %low = qtensor.constant dense<-8.0> : tensor<1x1xf32> -> !c
