@@ -78,27 +78,38 @@ static void buildLinalgToLLVM(OpPassManager &pm, const Target &target) {
     buildCPULowering(pm, target.name);
 }
 
+/// Returns the first op of upstream's quant dialect, or null.
+static Operation *findQuantOp(ModuleOp module) {
+  Operation *found = nullptr;
+  module.walk([&](Operation *op) {
+    if (!found && isa_and_present<quant::QuantDialect>(op->getDialect()))
+      found = op;
+  });
+  return found;
+}
+
 /// Adds the passes that make one function of qtensor or linalg ops of `module`.
 static void buildIntake(OpPassManager &pm, ModuleOp module) {
   pm.addPass(createFlattenModelPass());
-  auto stopAtQuant = [](Operation *op) {
-    return isa_and_present<quant::QuantDialect>(op->getDialect())
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  };
-  if (module.walk(stopAtQuant).wasInterrupted())
+  if (findQuantOp(module))
     pm.addPass(createConvertQuantToQTensorPass());
 }
 
-static LogicalResult runPasses(ModuleOp module, const CompileOptions &options,
+static TimingScope startTiming(const CompileOptions &options, StringRef name) {
+  return options.timing ? options.timing->nest(name) : TimingScope();
+}
+
+/// Runs the passes that `build` adds, and times them under `name`.
+static LogicalResult runPasses(StringRef name, ModuleOp module,
+                               const CompileOptions &options,
                                function_ref<void(OpPassManager &)> build) {
   DefaultFloatEnvironment environment;
+  TimingScope timing = startTiming(options, name);
   PassManager pm(module.getContext());
   build(pm);
   if (options.instrument)
     options.instrument(pm);
-  if (options.timing)
-    pm.enableTiming(*options.timing);
+  pm.enableTiming(timing);
   // A pass that is skipped does not fail.
   return failure(failed(pm.run(module)) || isCancelled(module.getContext()));
 }
@@ -107,11 +118,15 @@ LogicalResult qtensor::lowerTo(ModuleOp module, Stage stage,
                                const CompileOptions &options) {
   auto targets = getTargets(options, module.getLoc());
   if (failed(targets) ||
-      failed(runPasses(module, options,
+      failed(runPasses("Intake", module, options,
                        [&](OpPassManager &pm) { buildIntake(pm, module); })) ||
       failed(verifyOpLimits(module)))
     return failure();
-  return runPasses(module, options, [&](OpPassManager &pm) {
+  // Upstream's folder would drop a pair of casts, and its rounding with it.
+  if (Operation *left = findQuantOp(module))
+    return left->emitOpError("cannot be compiled: convert-quant-to-qtensor has "
+                             "no form for its type, or for the ops around it");
+  return runPasses("Front end", module, options, [&](OpPassManager &pm) {
     buildFrontEnd(pm, stage, options.frontEnd);
     if (stage == Stage::Target)
       buildBackEnd(pm, *targets->front());
@@ -120,13 +135,8 @@ LogicalResult qtensor::lowerTo(ModuleOp module, Stage stage,
 
 static LogicalResult lowerLinalgToLLVM(ModuleOp module, const Target &target,
                                        const CompileOptions &options) {
-  return runPasses(module, options,
+  return runPasses(target.name, module, options,
                    [&](OpPassManager &pm) { buildLinalgToLLVM(pm, target); });
-}
-
-static TimingScope timeEmitting(const CompileOptions &options) {
-  return options.timing ? options.timing->nest("Emit machine code")
-                        : TimingScope();
 }
 
 FailureOr<std::string> qtensor::compile(ModuleOp module,
@@ -141,7 +151,7 @@ FailureOr<std::string> qtensor::compile(ModuleOp module,
     if (failed(lowerLinalgToLLVM(*copies.emplace_back(module.clone()), *target,
                                  options)))
       return failure();
-  TimingScope emitting = timeEmitting(options);
+  TimingScope emitting = startTiming(options, "Emit machine code");
   SmallVector<CompiledVariant> variants;
   for (auto [target, copy] : llvm::zip_equal(*targets, copies)) {
     FailureOr<std::string> code =
@@ -160,7 +170,7 @@ qtensor::compileToAssembly(ModuleOp module, const CompileOptions &options) {
       failed(lowerLinalgToLLVM(module, *targets->front(), options)))
     return failure();
   const Target &best = *targets->front();
-  TimingScope emitting = timeEmitting(options);
+  TimingScope emitting = startTiming(options, "Emit machine code");
   return (best.isCUDA() ? emitPTX : emitAssembly)(module, best);
 }
 

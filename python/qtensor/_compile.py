@@ -47,6 +47,10 @@ def _to_mlir(
     return capture.to_mlir(path or model, example_inputs, example_keywords), name
 
 
+def _is_same_file(first: PathLike, second: PathLike) -> bool:
+    return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
+
+
 def _generate(source: Source, cache: Cache | None, watch: Watch) -> Entry:
     key = source.fingerprint() if cache else ""
     if cache and not watch and (entry := cache.get(key)):
@@ -110,6 +114,8 @@ def compile(
     check_threads(threads)
     if requantize not in ("float", "integer"):
         raise ValueError(f"requantize must be 'float' or 'integer', but is {requantize!r}")
+    if isinstance(model, str | os.PathLike) and reproducer and _is_same_file(model, reproducer):
+        raise ValueError(f"the reproducer {os.fspath(reproducer)!r} would overwrite the model")
     chosen_cache = Cache.choose(cache)
     targets = [target] if isinstance(target, str) else list(target)
     reference_stage = _REFERENCE_STAGES.get(target) if isinstance(target, str) else None

@@ -48,11 +48,28 @@ static bool shouldFuse(OpOperand *operand) {
   return !isEpilogue(producer) || !isEpilogue(consumer);
 }
 
+/// Upstream generalizes every named op but this one.
+static LogicalResult generalizeMap(linalg::MapOp op,
+                                   PatternRewriter &rewriter) {
+  if (!op.hasPureTensorSemantics())
+    return failure();
+  auto generic = linalg::GenericOp::create(
+      rewriter, op.getLoc(), op->getResultTypes(), op.getInputs(), op.getInit(),
+      op.getIndexingMapsArray(), op.getIteratorTypesArray());
+  rewriter.inlineRegionBefore(op.getMapper(), generic.getRegion(),
+                              generic.getRegion().end());
+  generic.getBody()->addArgument(op.getInit().getType().getElementType(),
+                                 op.getLoc());
+  rewriter.replaceOp(op, generic);
+  return success();
+}
+
 namespace {
 struct FuseElementwise final
     : qtensor::impl::FuseElementwisePassBase<FuseElementwise> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
+    patterns.add(generalizeMap);
     linalg::populateLinalgNamedOpsGeneralizationPatterns(patterns);
     linalg::populateElementwiseOpsFusionPatterns(patterns, shouldFuse);
     // Going from the top, a chain is whole before it meets another.

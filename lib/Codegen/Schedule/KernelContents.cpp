@@ -77,8 +77,11 @@ LogicalResult qtensor::verifySupported(Block &block,
       continue;
     for (Operation &scalar : *generic.getBody())
       if (needsMathLibrary(scalar))
-        return scalar.emitOpError("needs a math library, which kernels do not "
-                                  "have; qtensor.apply needs none");
+        return emitError(isa<UnknownLoc>(scalar.getLoc()) ? op.getLoc()
+                                                          : scalar.getLoc())
+               << "'" << scalar.getName()
+               << "' op needs a math library, which kernels do not have; "
+                  "qtensor.apply needs none";
     SetVector<Value> scalars;
     getUsedValuesDefinedAbove(generic.getRegion(), scalars);
     for (auto gather : generic.getBody()->getOps<tensor::ExtractOp>())

@@ -93,11 +93,21 @@ struct RetypeOp final : OpConversionPattern<OpTy> {
   LogicalResult
   matchAndRewrite(OpTy op, typename OpTy::Adaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
-    FailureOr<Operation *> converted = convertOpResultTypes(
-        op, adaptor.getOperands(), *this->getTypeConverter(), rewriter);
-    if (failed(converted))
+    const TypeConverter &converter = *this->getTypeConverter();
+    OperationState state(op.getLoc(), op->getName(), adaptor.getOperands(), {},
+                         op->getAttrs());
+    if (failed(converter.convertTypes(op->getResultTypes(), state.types)))
       return failure();
-    rewriter.replaceOp(op, *converted);
+    for ([[maybe_unused]] Region &region : op->getRegions())
+      state.addRegion();
+    Operation *converted = rewriter.create(state);
+    for (auto [from, to] :
+         llvm::zip_equal(op->getRegions(), converted->getRegions())) {
+      rewriter.inlineRegionBefore(from, to, to.end());
+      if (failed(rewriter.convertRegionTypes(&to, converter)))
+        return failure();
+    }
+    rewriter.replaceOp(op, converted);
     return success();
   }
 };
@@ -120,30 +130,42 @@ void qtensor::populateQTensorToBuiltinTypeConversion(TypeConverter &converter) {
   });
 }
 
+template <typename... OpTys>
+static void addRetyping(const TypeConverter &converter,
+                        RewritePatternSet &patterns, ConversionTarget &target) {
+  patterns.add<RetypeOp<OpTys>...>(converter, patterns.getContext());
+  target.addDynamicallyLegalOp<OpTys...>([&](Operation *op) {
+    return converter.isLegal(op) &&
+           llvm::all_of(op->getRegions(), [&](Region &region) {
+             return converter.isLegal(&region);
+           });
+  });
+}
+
 /// Has functions, calls, branches and loops pass builtin tensors on.
 static void populateStructuralConversion(const TypeConverter &converter,
                                          RewritePatternSet &patterns,
                                          ConversionTarget &target) {
   populateFunctionOpInterfaceTypeConversionPattern<func::FuncOp>(patterns,
                                                                  converter);
-  populateCallOpTypeConversionPattern(patterns, converter);
-  populateReturnOpTypeConversionPattern(patterns, converter);
   populateBranchOpInterfaceTypeConversionPattern(patterns, converter);
   scf::populateSCFStructuralTypeConversionsAndLegality(converter, patterns,
                                                        target);
-  patterns.add<RetypeOp<arith::SelectOp>, RetypeOp<UnrealizedConversionCastOp>>(
-      converter, patterns.getContext());
+  addRetyping<arith::SelectOp, func::CallIndirectOp, func::CallOp,
+              func::ConstantOp, func::ReturnOp, scf::ExecuteRegionOp,
+              scf::IndexSwitchOp, UnrealizedConversionCastOp>(converter,
+                                                              patterns, target);
 
   target.addDynamicallyLegalOp<func::FuncOp>([&](func::FuncOp op) {
     return converter.isSignatureLegal(op.getFunctionType()) &&
            converter.isLegal(&op.getBody());
   });
-  target.addDynamicallyLegalOp<arith::SelectOp, func::CallOp, func::ReturnOp,
-                               UnrealizedConversionCastOp>(
+  target.addDynamicallyLegalOp<scf::YieldOp>(
       [&](Operation *op) { return converter.isLegal(op); });
   target.markUnknownOpDynamicallyLegal([&](Operation *op) {
     return !isa<BranchOpInterface>(op) ||
-           !isa<func::FuncOp>(op->getParentOp()) || converter.isLegal(op);
+           !isa<func::FuncOp, scf::ExecuteRegionOp>(op->getParentOp()) ||
+           converter.isLegal(op);
   });
 }
 
@@ -156,6 +178,13 @@ static LogicalResult convertFunction(func::FuncOp function, bool mayRetype) {
 
   TypeConverter converter;
   converter.addConversion([](Type type) { return type; });
+  converter.addConversion([&](FunctionType type) {
+    auto convert = [&](TypeRange types) {
+      return llvm::map_to_vector(
+          types, [&](Type own) { return converter.convertType(own); });
+    };
+    return type.clone(convert(type.getInputs()), convert(type.getResults()));
+  });
   populateQTensorToBuiltinTypeConversion(converter);
 
   ConversionTarget target(*function.getContext());

@@ -13,7 +13,7 @@ namespace mlir::qtensor {
 /// Returns a builtin tensor as a qtensor one, or null if it has no such form.
 using GetQTensor = function_ref<Value(OpBuilder &, Value)>;
 
-/// Builds the qtensor ops that compute the f32 result of a linalg or tensor op.
+/// Builds the qtensor ops that compute the result of a linalg or tensor op.
 /// It reads indexing maps and bodies, so named and generic ops are alike to it.
 /// A method returns null for what it does not know, and may leave dead ops.
 class LinalgRaiser : private Emitter {
@@ -34,6 +34,8 @@ private:
 
   /// Also raises the moves that give `value`, such as a bias's broadcast.
   Value read(Value value);
+  /// Likewise, for a reader that broadcasts, and so takes any axis of size 1.
+  Value readUnbroadcast(Value value);
   /// Needs each index to be a loop, or else 0.
   Indexed readIndexed(linalg::LinalgOp op, OpOperand *operand);
   /// Gives `source` an axis for each group of loops, which it need not have.
@@ -58,6 +60,9 @@ private:
 
   GetQTensor getQTensor;
 };
+
+/// Whether `op` reshapes or slices a tensor of `!quant.uniform`.
+bool reshapesCodes(Operation *op);
 
 /// Returns the number that `value` is, or that all of its elements are.
 std::optional<double> matchSplat(Value value);

@@ -153,6 +153,8 @@ namespace {
 /// Converts ops in order. Those on what a `quant.dcast` gives are raised too.
 class QDQConverter {
 public:
+  explicit QDQConverter(ModuleOp module);
+
   void convert(Operation *op);
 
 private:
@@ -160,16 +162,32 @@ private:
 
   /// The results of dcasts and of raised ops, and pads of those.
   DenseSet<Value> quantized;
+  /// The ops that a qcast of dynamic size is computed by. Raising them carries
+  /// the bounds of the arguments' sizes to it.
+  SetVector<Operation *> dynamicSources;
 };
 } // namespace
 
+QDQConverter::QDQConverter(ModuleOp module) {
+  module.walk([&](quant::QuantizeCastOp op) { dynamicSources.insert(op); });
+  for (size_t index = 0; index < dynamicSources.size(); ++index)
+    for (Value operand : dynamicSources[index]->getOperands())
+      if (auto type = dyn_cast<RankedTensorType>(operand.getType());
+          type && !type.hasStaticShape() && operand.getDefiningOp())
+        dynamicSources.insert(operand.getDefiningOp());
+}
+
 void QDQConverter::raise(Operation *op) {
-  auto isQuantized = [&](Value value) { return quantized.contains(value); };
-  if (llvm::none_of(op->getOperands(), isQuantized))
+  bool isQuantized = llvm::any_of(op->getOperands(), [&](Value value) {
+    return quantized.contains(value);
+  });
+  if (!isQuantized && !dynamicSources.contains(op) && !reshapesCodes(op))
     return;
   // A pad is raised along with the op that reads it, which may take it in.
-  if (isa<tensor::PadOp>(op)) {
-    quantized.insert(op->getResult(0));
+  if (isa<tensor::PadOp>(op) &&
+      !llvm::any_of(op->getUsers(), llvm::IsaPred<quant::QuantizeCastOp>)) {
+    if (isQuantized)
+      quantized.insert(op->getResult(0));
     return;
   }
   Value raised;
@@ -178,10 +196,14 @@ void QDQConverter::raise(Operation *op) {
     ScopedDiagnosticHandler silence(op->getContext(), [](Diagnostic &) {});
     raised = LinalgRaiser(op, getQTensorValue).raise(op);
   }
-  if (raised)
-    quantized.insert(replaceWithCast(op, raised));
-  else if (auto structured = dyn_cast<linalg::LinalgOp>(op);
-           structured && structured.getNumReductionLoops() != 0)
+  if (raised) {
+    Value result = replaceWithCast(op, raised);
+    if (isQuantized)
+      quantized.insert(result);
+    return;
+  }
+  if (auto structured = dyn_cast<linalg::LinalgOp>(op);
+      isQuantized && structured && structured.getNumReductionLoops() != 0)
     emitWarning(op->getLoc())
         << op->getName()
         << " has quantized operands, but stays in float: no qtensor op has its "
@@ -202,7 +224,7 @@ namespace {
 struct ConvertQuantToQTensor final
     : qtensor::impl::ConvertQuantToQTensorPassBase<ConvertQuantToQTensor> {
   void runOnOperation() override {
-    QDQConverter converter;
+    QDQConverter converter(getOperation());
     convertFunctions(
         getOperation(), convertToQTensor,
         [&](Operation *op) { converter.convert(op); }, getQTensorValue);

@@ -41,6 +41,28 @@ Value LinalgRaiser::raiseElementwise(linalg::LinalgOp op) {
       op, {result, llvm::to_vector(llvm::seq(op.getNumLoops()))});
 }
 
+/// Whether `value` is made from codes and finite constants by sums, products
+/// and moves, and so is no NaN.
+static bool isKnownNumber(Value value) {
+  constexpr size_t kMaxVisited = 64;
+  SetVector<Operation *> reached;
+  reached.insert(value.getDefiningOp());
+  for (size_t index = 0; index < reached.size(); ++index) {
+    Operation *op = reached[index];
+    if (!op || !isQTensorOp(op) || index == kMaxVisited || isa<DivOp>(op) ||
+        op->hasTrait<IsTranscendental>())
+      return false;
+    if (isa<QuantizeOp, DequantizeOp>(op))
+      continue;
+    std::optional<TypedArray> constant = getConstantArray(op->getResult(0));
+    if (constant && !constant->allOf([](double x) { return std::isfinite(x); }))
+      return false;
+    for (Value operand : op->getOperands())
+      reached.insert(operand.getDefiningOp());
+  }
+  return true;
+}
+
 Value LinalgRaiser::raiseScalar(Operation *op,
                                 function_ref<Value(Value)> getOperand) {
   if (auto choice = dyn_cast<arith::SelectOp>(op))
@@ -61,6 +83,14 @@ Value LinalgRaiser::raiseScalar(Operation *op,
     }
     return isLower ? maximum(x[0], x[1]) : minimum(x[0], x[1]);
   };
+  // These give the other operand in place of a NaN.
+  auto limitNumbers = [&](bool isLower) {
+    Value result = limit(isLower);
+    for (auto [own, other] : {std::pair(x[0], x[1]), std::pair(x[1], x[0])})
+      if (!isKnownNumber(own))
+        result = select(compare(Relation::NotEqual, own, own), other, result);
+    return result;
+  };
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](arith::AddFOp) { return add(x[0], x[1]); })
       .Case([&](arith::SubFOp) { return sub(x[0], x[1]); })
@@ -69,6 +99,8 @@ Value LinalgRaiser::raiseScalar(Operation *op,
       .Case([&](arith::NegFOp) { return neg(x[0]); })
       .Case([&](arith::MaximumFOp) { return limit(/*isLower=*/true); })
       .Case([&](arith::MinimumFOp) { return limit(/*isLower=*/false); })
+      .Case([&](arith::MaxNumFOp) { return limitNumbers(/*isLower=*/true); })
+      .Case([&](arith::MinNumFOp) { return limitNumbers(/*isLower=*/false); })
       .Case([&](math::AbsFOp) { return abs(x[0]); })
       .Case([&](math::PowFOp) { return pow(x[0], x[1]); })
       .Case([&](math::CeilOp) { return round(Rounding::Ceil, x[0]); })

@@ -1,6 +1,7 @@
 //===- RaiseMoves.cpp - Raise the ops that move elements ------------------===//
 
 #include "LinalgRaiser.h"
+#include "qtensor/Conversion/QuantTypes.h"
 
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -20,11 +21,18 @@ std::optional<double> qtensor::matchSplat(Value value) {
   return number.convertToDouble();
 }
 
+bool qtensor::reshapesCodes(Operation *op) {
+  return isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+             tensor::ExtractSliceOp>(op) &&
+         isa<quant::UniformQuantizedType>(
+             getElementTypeOrSelf(op->getResult(0)));
+}
+
 Value LinalgRaiser::raise(Operation *op) {
   auto type = op->getNumResults() == 1
                   ? dyn_cast<RankedTensorType>(op->getResult(0).getType())
                   : nullptr;
-  if (!type || !type.getElementType().isF32() || type.getEncoding())
+  if (!type || !(type.getElementType().isF32() || reshapesCodes(op)))
     return {};
   Value result =
       TypeSwitch<Operation *, Value>(op)
@@ -37,7 +45,7 @@ Value LinalgRaiser::raise(Operation *op) {
           .Default([](Operation *) { return Value(); });
   if (result && type.hasStaticShape())
     result = broadcastTo(result, SmallVector<Size>(type.getShape()));
-  return result && getTensorType(result).getBuiltinType() == type ? result
+  return result && toBuiltinTensor(getTensorType(result)) == type ? result
                                                                   : Value();
 }
 
@@ -53,8 +61,21 @@ Value LinalgRaiser::read(Value value) {
                                    tensor::ExpandShapeOp, tensor::PadOp>(op))
     if (Value raised = raise(op))
       return raised;
-  return getElementTypeOrSelf(value).isF32() ? getQTensor(builder, value)
-                                             : Value();
+  return getQTensor(builder, value);
+}
+
+Value LinalgRaiser::readUnbroadcast(Value value) {
+  if (!getElementTypeOrSelf(value).isF32())
+    return {};
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  if (std::optional<double> number = matchSplat(value))
+    return unsqueeze(scalar(*number), 0, type ? type.getRank() : 0);
+  auto copy = value.getDefiningOp<linalg::LinalgOp>();
+  if (copy && copy->getNumResults() == 1 &&
+      llvm::hasSingleElement(*copy.getBlock()))
+    if (Value raised = raiseStructured(copy))
+      return raised;
+  return read(value);
 }
 
 Value LinalgRaiser::raiseMove(tensor::CollapseShapeOp op) {

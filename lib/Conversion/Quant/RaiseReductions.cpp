@@ -21,7 +21,10 @@ LinalgRaiser::Indexed LinalgRaiser::readIndexed(linalg::LinalgOp op,
   AffineMap map = op.getMatchingIndexingMap(operand);
   if (!map.isProjectedPermutation(/*allowZeroInResults=*/true))
     return {};
-  Indexed indexed{read(operand->get()), {}};
+  Value source = operand->get();
+  Indexed indexed{op.getNumReductionLoops() == 0 ? readUnbroadcast(source)
+                                                 : read(source),
+                  {}};
   Ints zeros;
   for (auto [axis, index] : llvm::enumerate(map.getResults())) {
     if (auto loop = dyn_cast<AffineDimExpr>(index))
@@ -132,8 +135,8 @@ Value LinalgRaiser::raiseStructured(linalg::LinalgOp op) {
   Value first = op.getDpsInits().front();
   if (isNeutral(first, pooling))
     return result;
-  return pooling == PoolKind::Max ? maximum(result, read(first))
-                                  : add(result, read(first));
+  return pooling == PoolKind::Max ? maximum(result, readUnbroadcast(first))
+                                  : add(result, readUnbroadcast(first));
 }
 
 Value LinalgRaiser::raiseReduction(linalg::LinalgOp op,
@@ -340,8 +343,11 @@ Value LinalgRaiser::raiseWindows(linalg::LinalgOp op,
       continue;
     if (ShapedType::isDynamic(ranges[loop]))
       return {};
-    result.tensor =
-        slice(result.tensor, static_cast<int64_t>(axis), 0, ranges[loop]);
+    if (result.tensor &&
+        getTensorType(result.tensor).getSize(static_cast<int64_t>(axis)) !=
+            ranges[loop])
+      result.tensor =
+          slice(result.tensor, static_cast<int64_t>(axis), 0, ranges[loop]);
   }
   return arrangeAsResult(op, result);
 }

@@ -29,6 +29,14 @@ ParseResult parseGroups(OpAsmParser &parser,
 void printGroups(OpAsmPrinter &printer, Operation *op, ValueRange dims,
                  ArrayRef<int64_t> groups);
 
+/// The syntax is `[%a, %b] * [%x, %y]`.
+ParseResult
+parseTerms(OpAsmParser &parser,
+           SmallVectorImpl<OpAsmParser::UnresolvedOperand> &inputs,
+           SmallVectorImpl<OpAsmParser::UnresolvedOperand> &multipliers);
+void printTerms(OpAsmPrinter &printer, Operation *op, ValueRange inputs,
+                ValueRange multipliers);
+
 /// An f32, in the fewest digits.
 ParseResult parseBound(OpAsmParser &parser, FloatAttr &bound);
 void printBound(OpAsmPrinter &printer, Operation *op, FloatAttr bound);

@@ -237,11 +237,10 @@ LogicalResult Expander::run() {
   body.clear();
   body.getOperations().splice(body.end(), expanded.getOperations());
   // Tensor ops stay, since even a dead one may declare what must be checked.
-  entry.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
-      [](Operation *op) {
-        if (!isQTensorOp(op) && isOpTriviallyDead(op))
-          op->erase();
-      });
+  entry->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (op != entry && !isQTensorOp(op) && isOpTriviallyDead(op))
+      op->erase();
+  });
   return success();
 }
 

@@ -154,20 +154,24 @@ bool FunctionUses::isUsed(func::FuncOp function) const {
   return mayHaveUnseenUses || names.contains(function.getSymNameAttr());
 }
 
+/// No cast has this between passes.
+constexpr llvm::StringLiteral kPinAttrName = "pin";
+
 bool qtensor::isPin(Operation *op) {
-  return isa_and_present<CastOp>(op) &&
-         !llvm::all_of(op->getUsers(), isQTensorOp);
+  return isa_and_present<CastOp>(op) && op->hasAttr(kPinAttrName);
 }
 
 static void pinOperands(Operation *op) {
+  OpBuilder builder(op);
   for (OpOperand &use : op->getOpOperands()) {
     Value value = use.get();
-    if (!isa<QTensorType>(value.getType()) ||
-        (value.getDefiningOp<CastOp>() && value.hasOneUse() &&
-         value.getParentBlock() == op->getBlock()))
+    if (!isa<QTensorType>(value.getType()))
       continue;
-    OpBuilder builder(op);
-    use.set(CastOp::create(builder, op->getLoc(), value.getType(), value));
+    auto pin = value.getDefiningOp<CastOp>();
+    if (!pin || !value.hasOneUse() || pin->getBlock() != op->getBlock())
+      pin = CastOp::create(builder, op->getLoc(), value.getType(), value);
+    pin->setDiscardableAttr(kPinAttrName, builder.getUnitAttr());
+    use.set(pin);
   }
 }
 
@@ -180,6 +184,7 @@ qtensor::withPinnedTypes(func::FuncOp function, bool mayRetype,
   });
   LogicalResult result = transform();
   function.walk([](CastOp cast) {
+    cast->removeDiscardableAttr(kPinAttrName);
     if (auto earlier = cast.getInput().getDefiningOp<CastOp>();
         earlier && earlier->hasOneUse() && !earlier.getAssume() &&
         !cast.getAssume() && earlier.getInput().getType() == cast.getType()) {

@@ -1,4 +1,4 @@
-// RUN: qt-opt %s --qtensor-propagate-eps --qtensor-fold-stack --qtensor-check-eps | FileCheck %s
+// RUN: qt-opt %s --qtensor-propagate-eps --qtensor-merge-siblings --qtensor-check-eps | FileCheck %s
 
 #input = #qtensor.quantizer<round_then_shift, scale [0.5], zero_point [3], codes [0, 255]>
 #coarse = #qtensor.quantizer<round_then_shift, scale [1.0], zero_point [0], codes [-127, 127]>

@@ -81,7 +81,8 @@ func.func @dims_of_weights_are_groups(%x: !qtensor.tensor<[1, 3, 8], f32>, %w: !
 
 // This sums over a dim and a positional axis, and the scale comes after the sum.
 // CHECK-LABEL: func @multiply_then_sum
-// CHECK-NEXT: %[[SUM:.*]] = qtensor.contract "{{.*}}" %arg0, %arg1 {{.*}} -> !qtensor.tensor<[2, 5], f32>
+// CHECK-NOT: qtensor.mul
+// CHECK: %[[SUM:.*]] = qtensor.contract "{{.*}}" %arg0, %arg1 {{.*}} -> !qtensor.tensor<[2, 5], f32>
 // CHECK: qtensor.mul %[[SUM]], {{.*}} -> !qtensor.tensor<[2, 5], f32>
 // CHECK-NOT: qtensor.pool
 func.func @multiply_then_sum(%a: !qtensor.tensor<[2, 3, 4], f32>, %b: !qtensor.tensor<[3, 5, 4], f32>, %scale: !qtensor.tensor<[1], f32>) -> !qtensor.tensor<[2, 5, 1, 1], f32> {

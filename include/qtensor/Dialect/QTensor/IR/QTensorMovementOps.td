@@ -49,7 +49,7 @@ def QTensor_TransposeOp
   }];
 
   let arguments = (ins QTensor_Tensor:$input, DenseI64ArrayAttr:$permutation);
-  let assemblyFormat = "$input ` ` $permutation" # unarySignature;
+  let assemblyFormat = "$input $permutation" # unarySignature;
 }
 
 def QTensor_SliceOp

@@ -176,7 +176,7 @@ def QTensor_RescaleOp
     QTensor_Tensor:$offset, DefaultValuedAttr<QTensor_IntAttr, "0">:$shift,
     DefaultValuedAttr<QTensor_RoundingAttr, "Rounding::NearestEven">:$rounding);
   let assemblyFormat = [{
-    ` ` `[` $inputs `]` `*` ` ` `[` $multipliers `]` `+` $offset
+    custom<Terms>($inputs, $multipliers) `+` $offset
     (`shift` $shift^)? (`rounding` `` $rounding^)?
   }] # variadicSignature;
   let hasCanonicalizeMethod = 1;

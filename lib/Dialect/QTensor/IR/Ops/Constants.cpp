@@ -26,7 +26,7 @@ void ConstantOp::build(OpBuilder &builder, OperationState &state,
 
 ParseResult qtensor::parseConstantType(OpAsmParser &parser, ElementsAttr value,
                                        Type &type) {
-  SMLoc loc = parser.getCurrentLocation();
+  SMLoc loc = parser.getNameLoc();
   if (succeeded(parser.parseOptionalArrow()))
     return parser.parseType(type);
   SmallVector<Axis> axes = getUnnamedAxes(value.getShapedType().getShape());

@@ -1,5 +1,6 @@
 //===- Rescale.cpp - rescale ----------------------------------------------===//
 
+#include "../OpSyntax.h"
 #include "OpSupport.h"
 
 using namespace mlir;
@@ -115,10 +116,31 @@ static LogicalResult verifyFixedPoint(RescaleOp op) {
   return success();
 }
 
+constexpr llvm::StringLiteral kUnpairedTermsMessage =
+    "needs one multiplier for each of one or more inputs";
+
+ParseResult qtensor::parseTerms(
+    OpAsmParser &parser,
+    SmallVectorImpl<OpAsmParser::UnresolvedOperand> &inputs,
+    SmallVectorImpl<OpAsmParser::UnresolvedOperand> &multipliers) {
+  constexpr auto kSquare = OpAsmParser::Delimiter::Square;
+  if (parser.parseOperandList(inputs, kSquare) || parser.parseStar() ||
+      parser.parseOperandList(multipliers, kSquare))
+    return failure();
+  if (inputs.size() != multipliers.size())
+    return parser.emitError(parser.getNameLoc(), kUnpairedTermsMessage);
+  return success();
+}
+
+void qtensor::printTerms(OpAsmPrinter &printer, Operation *, ValueRange inputs,
+                         ValueRange multipliers) {
+  printer << '[' << inputs << "] * [" << multipliers << ']';
+}
+
 LogicalResult RescaleOp::verify() {
   // rescale_c2
-  if (getInputs().empty() || getInputs().size() != getMultipliers().size())
-    return emitOpError("needs one multiplier for each of one or more inputs");
+  if (getInputs().empty() || getNumOperands() % 2 == 0)
+    return emitOpError(kUnpairedTermsMessage);
   if (isFixedPoint())
     return verifyFixedPoint(*this);
   // rescale_c3

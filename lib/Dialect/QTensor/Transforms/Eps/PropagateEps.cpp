@@ -44,12 +44,14 @@ private:
 /// qtensor ops read it through a cast, whose type does not.
 static void castIfOpen(Value value) {
   if (!isa<QTensorType>(value.getType()) || getGrid(value).isInferred ||
-      value.use_empty())
+      llvm::none_of(value.getUsers(), isQTensorOp))
     return;
   OpBuilder builder(value.getContext());
   builder.setInsertionPointAfterValue(value);
   auto cast = CastOp::create(builder, value.getLoc(), value.getType(), value);
-  value.replaceAllUsesExcept(cast, cast);
+  value.replaceUsesWithIf(cast, [&](OpOperand &use) {
+    return use.getOwner() != cast && isQTensorOp(use.getOwner());
+  });
 }
 
 void Propagator::visitRegions(Operation *op, ExactIntegers *integers) {
@@ -88,10 +90,13 @@ void Propagator::visit(Region &region, ExactIntegers *integers) {
 
 void Propagator::run(func::FuncOp function, bool mayRetype) {
   hasFailed |= failed(withPinnedTypes(function, mayRetype, [&] {
-    for (Value argument : function.getArguments())
-      if (mayRetype && isa<QTensorType>(argument.getType()) &&
-          !getGrid(argument))
+    for (auto [argument, type] : llvm::zip_equal(function.getArguments(),
+                                                 function.getArgumentTypes())) {
+      // A specialized copy gets its types only now, behind the pins.
+      argument.setType(type);
+      if (mayRetype && isa<QTensorType>(type) && !getGrid(argument))
         setGrid(argument, Grid::none());
+    }
     function.walk([](Operation *op) {
       if (isQTensorOp(op))
         return;

@@ -50,8 +50,6 @@ void Specializer::specialize(func::CallOp call,
     origins[copy] = function;
     copy.setPrivate();
     copy.setType(key);
-    for (auto [argument, type] : llvm::zip_equal(copy.getArguments(), types))
-      argument.setType(type);
     tables.getSymbolTable(function->getParentOp())
         .insert(copy, function->getIterator());
     llvm::SaveAndRestore copying(generic.isBeingCopied, true);

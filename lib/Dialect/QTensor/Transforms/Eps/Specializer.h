@@ -19,7 +19,8 @@ public:
   Specializer(ArrayRef<func::FuncOp> functions, const FunctionUses &uses);
 
   /// Points `call`, whose operands are pinned, at the copy for their grids.
-  /// `infer` gives a new copy the rest of its grids. A recursive call stays.
+  /// `infer` gives the body of a new copy the grids of its signature. A
+  /// recursive call stays.
   void specialize(func::CallOp call, function_ref<void(func::FuncOp)> infer);
 
   /// Erases the copies, and the private generic functions, that are not called.

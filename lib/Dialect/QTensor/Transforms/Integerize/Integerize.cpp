@@ -471,6 +471,14 @@ void Integerizer::cloneAsItIs(Operation *op) {
         Storage::of(encode));
     return tensors.recordStored(encode, codes);
   }
+  // A quantizer that gives codes ends a layer, as one that gives floats does.
+  if (auto quantize = dyn_cast<QuantizeOp>(op);
+      quantize && quantize.getType().hasCodes() &&
+      (tensors.hasForm(quantize.getInput()) || Table::match(quantize)))
+    if (MaybeForm form = visit(quantize))
+      return tensors.recordStored(
+          quantize, tensors.getRescaler(quantize).emitCodes(
+                        *form, getGrid(quantize), Storage::of(quantize)));
   SmallVector<Value> operands;
   for (OpOperand &use : op->getOpOperands())
     operands.push_back(emitOperand(use));

@@ -262,6 +262,9 @@ LogicalResult Resolver::run(func::FuncOp function) {
       op->getResult(0).replaceAllUsesWith(lookUp(op->getResult(0)).value);
     op->erase();
   }
+  // Such as a product that a contraction has taken in.
+  if (!replaced.empty())
+    eraseDeadOps(function);
   return success();
 }
 
