@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import sys
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -162,10 +163,10 @@ class _Siblings(nn.Module):
     That keeps them apart at no cost, since the input is still quantized once.
     """
 
-    def __init__(self, block: str, features: int, int8: bool, merged: bool) -> None:
+    def __init__(self, block: str, features: int, width: int, int8: bool, merged: bool) -> None:
         super().__init__()
         self.is_gated, self.merged = block == "SwiGLU", merged
-        widths = [features * 8 // 3] * 2 if self.is_gated else [features] * 3
+        widths = [width] * (2 if self.is_gated else 3)
         self.layers = nn.ModuleList(Projection(int8, features, width) for width in widths)
         self.round = Rounding(int8, 1 / 32, 128)
 
@@ -178,21 +179,35 @@ class _Siblings(nn.Module):
         return list(map(self.round, results))
 
 
+def _compile_merged(bench: Bench, model: nn.Module, x: Tensor) -> Call:
+    """Merges the layers of `model`, however wide they are."""
+    checked = qt.compile(model, (x,), target="reference").mlir("checked")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "merged.mlir")
+        path.write_text(qt.run_passes(checked, "qtensor-merge-siblings{narrower-than=1000000}"))
+        return partial(qt.compile(path, threads=bench.threads), x)
+
+
 def _siblings(bench: Bench) -> Table:
-    table = Table("Block", "Tokens x features", "Precision", "Separate", "Merged")
-    table.caption = "Compiled sibling matmuls: ms, and times that"
-    sizes = [(8, 48)] if bench.quick else [(1, 768), (128, 384)]
-    for block, (tokens, features), (precision, int8) in product(
-        ("Q, K, V", "SwiGLU"), sizes, _PRECISIONS.items()
-    ):
-        x, calls = torch.randn(tokens + 2, features), []
-        for merged in (False, True):
-            torch.manual_seed(0)
-            model = _Siblings(block, features, int8, merged)
-            calls.append(bench.compile(model, (x,), int8))
-            _check(block, torch.cat(calls[-1]()), torch.cat(model(x)))
-        cells = ms_and_ratios(bench.time(calls))
-        table.add_row(block, f"{tokens} x {features}", precision, *cells)
+    features = 48 if bench.quick else 384
+    cases = list(product([8] if bench.quick else [1, 128], _PRECISIONS.items()))
+    table = Table("Block", "Outputs", *(f"{tokens} rows, {name}" for tokens, (name, _) in cases))
+    table.caption = f"Sibling matmuls of {features} features: merged time over separate time"
+    layers = [*(("Three layers", n) for n in (4, 8, 16, 24, 32, 384)), ("SwiGLU", 1024)]
+    for block, width in layers[-2:] if bench.quick else layers:
+        ratios = []
+        for tokens, (_, int8) in cases:
+            x, calls = torch.randn(tokens + 2, features), []
+            for merged in (False, True):
+                torch.manual_seed(0)
+                model = _Siblings(block, features, width, int8, merged)
+                call = (
+                    _compile_merged(bench, model, x) if merged else bench.compile(model, (x,), int8)
+                )
+                _check(block, torch.cat(call()), torch.cat(model(x)))
+                calls.append(call)
+            ratios.append(ms_and_ratios(bench.time(calls))[1])
+        table.add_row(block, str(width), *ratios)
     return table
 
 

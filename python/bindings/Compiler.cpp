@@ -16,6 +16,7 @@
 #include "llvm-c/Core.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -126,9 +127,11 @@ public:
 
   /// Uses the module up, and frees its weights before the file is copied.
   nb::bytes compile() {
+    releaseFreedMemory();
     FailureOr<std::string> file = transform(qtensor::compile);
     check(file);
     compilation.reset();
+    releaseFreedMemory();
     return toBytes(*file);
   }
 
@@ -278,6 +281,16 @@ static std::vector<nb::bytes> getUpstreamLibraries() {
   return paths;
 }
 
+/// Not every build of Python has `os.memfd_create`.
+static int createMemoryFile() {
+  int descriptor = memfd_create("qtensor-archive", MFD_CLOEXEC);
+  if (descriptor < 0) {
+    PyErr_SetFromErrno(PyExc_OSError);
+    throw nb::python_error();
+  }
+  return descriptor;
+}
+
 NB_MODULE(_compiler, module) {
   nb::enum_<Stage>(module, "Stage")
       .value("imported", Stage::Imported)
@@ -331,6 +344,7 @@ NB_MODULE(_compiler, module) {
     return formatReport(rows, seconds, limits);
   });
   bindImporter(module);
+  module.def("create_memory_file", createMemoryFile);
   module.def("run_passes", runPasses);
   module.def("available_targets", getAvailableTargets);
   module.def("upstream_libraries", getUpstreamLibraries);

@@ -12,7 +12,32 @@
 
 #include <nanobind/stl/map.h>
 
+#include <malloc.h>
+
 namespace qtensor_python {
+
+/// Gives the pages of freed weights back to the system. The heap would keep
+/// them, and could not use them for the one large block that the next step
+/// needs.
+inline void releaseFreedMemory() { malloc_trim(0); }
+
+/// Writes to memory that is known to have room, or only counts if that is null.
+class FixedStream final : public llvm::raw_ostream {
+public:
+  explicit FixedStream(char *memory)
+      : raw_ostream(/*unbuffered=*/true), memory(memory) {}
+
+private:
+  void write_impl(const char *bytes, size_t count) override {
+    if (memory)
+      std::copy_n(bytes, count, memory + position);
+    position += count;
+  }
+  uint64_t current_pos() const override { return position; }
+
+  char *memory;
+  uint64_t position = 0;
+};
 
 /// Returns an imported module as bytecode, which is how a model reaches the
 /// compiler's own context. If there is none, this raises `diagnostics`.
@@ -29,11 +54,18 @@ toBytecode(mlir::ModuleOp module, const std::optional<std::string> &inputTree,
   };
   record(QTensorDialect::kInputTreeAttrName, inputTree);
   record(QTensorDialect::kResultTreeAttrName, resultTree);
-  std::string bytecode;
-  llvm::raw_string_ostream os(bytecode);
-  if (!module || failed(writeBytecodeToFile(module, os)))
+  releaseFreedMemory();
+  // The first pass only measures, so that the weights are copied once.
+  FixedStream measure(nullptr);
+  if (!module || failed(writeBytecodeToFile(module, measure)))
     raiseError("CompileError", diagnostics.getText());
-  return nb::bytes(bytecode.data(), bytecode.size());
+  auto bytecode = nb::steal<nb::bytes>(PyBytes_FromStringAndSize(
+      nullptr, static_cast<Py_ssize_t>(measure.tell())));
+  if (!bytecode.is_valid())
+    throw nb::python_error();
+  FixedStream os(PyBytes_AsString(bytecode.ptr()));
+  (void)writeBytecodeToFile(module, os);
+  return bytecode;
 }
 
 /// Adds the classes that the torch.export reader drives to `module`.

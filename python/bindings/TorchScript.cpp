@@ -25,6 +25,7 @@ static nb::bytes importArchive(const nb::bytes &archive, const nb::bytes &name,
                       std::move(dynamic),
                       nestsInputs ? inputTree.value_or("") : "",
                       std::move(labels)};
+  releaseFreedMemory();
   SignalPoll signals;
   MLIRContext context(MLIRContext::Threading::DISABLED);
   cancelWhen(context, std::ref(signals));

@@ -1,4 +1,4 @@
-"""Matmuls of one input with constant weights merge into one, and no bit of a result changes."""
+"""Narrow matmuls of one input with constant weights merge, and no bit of a result changes."""
 
 import pytest
 import torch
@@ -25,7 +25,7 @@ class Projections(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.query = nn.Linear(FEATURES, 32)
+        self.query = nn.Linear(FEATURES, 31)
         self.key = nn.Linear(FEATURES, 9, bias=False)
         self.value = nn.Linear(FEATURES, 17)
         nn.init.uniform_(self.value.weight, -1, 3)
@@ -39,8 +39,8 @@ class SwiGLU(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.gate, self.up = nn.Linear(FEATURES, 40), nn.Linear(FEATURES, 40)
-        self.down = nn.Linear(40, FEATURES)
+        self.gate, self.up = nn.Linear(FEATURES, 20), nn.Linear(FEATURES, 20)
+        self.down = nn.Linear(20, FEATURES)
 
     def forward(self, a, b):
         return self.down(F.silu(self.gate(a)) * self.up(b))
@@ -104,6 +104,14 @@ def test_float_siblings_with_a_dynamic_batch():
     assert count_contractions(fast) == 1
     x = torch.randn(7, *SHAPE[1:])
     torch.testing.assert_close(fast(x), model(x))
+
+
+def test_wide_layers_stay_apart():
+    layers = Siblings(nn.Linear(FEATURES, width) for width in (32, 8, 64, 4)).eval()
+    x = torch.randn(SHAPE)
+    fast = qt.compile(layers, (x,))
+    assert count_contractions(fast) == 3
+    torch.testing.assert_close(fast(x), layers(x))
 
 
 def draw_layers():

@@ -1,4 +1,5 @@
 // RUN: qt-opt %s --qtensor-propagate-eps --qtensor-merge-siblings --qtensor-check-eps | FileCheck %s
+// RUN: qt-opt %s --qtensor-propagate-eps --qtensor-merge-siblings=narrower-than=33 | FileCheck %s --check-prefix=WIDER
 
 #input = #qtensor.quantizer<round_then_shift, scale [0.5], zero_point [3], codes [0, 255]>
 #coarse = #qtensor.quantizer<round_then_shift, scale [1.0], zero_point [0], codes [-127, 127]>
@@ -46,4 +47,21 @@ func.func @no_siblings(%x: !qtensor.tensor<[4, 2], f32>, %y: !qtensor.tensor<[1,
   %5 = qtensor.contract "ik,nk->in" %0, %2 : (!qtensor.tensor<[4, 2], f32>, !qtensor.tensor<[1, 2], f32>) -> !qtensor.tensor<[4, 1], f32>
   %6 = qtensor.contract "ik,nk->in" %x, %w : (!qtensor.tensor<[4, 2], f32>, !qtensor.tensor<[1, 2], f32>) -> !qtensor.tensor<[4, 1], f32>
   return %3, %4, %5, %6 : !qtensor.tensor<[4, 1], f32>, !qtensor.tensor<[4, 1], f32>, !qtensor.tensor<[4, 1], f32>, !qtensor.tensor<[4, 1], f32>
+}
+
+!row = !qtensor.tensor<[1, 2], f32>
+!weights = !qtensor.tensor<[32, 2], f32>
+!wide = !qtensor.tensor<[1, 32], f32>
+
+// Each of these fills a register tile by itself.
+// CHECK-LABEL: func @wide
+// CHECK-COUNT-2: qtensor.contract {{.*}} -> !qtensor.tensor<[1, 32]
+// WIDER-LABEL: func @wide
+// WIDER: qtensor.contract {{.*}} -> !qtensor.tensor<[1, 64]
+func.func @wide(%x: !row) -> (!wide, !wide) {
+  %w1 = qtensor.constant dense<1.5> : tensor<32x2xf32>
+  %w2 = qtensor.constant dense<2.5> : tensor<32x2xf32>
+  %0 = qtensor.contract "ik,nk->in" %x, %w1 : (!row, !weights) -> !wide
+  %1 = qtensor.contract "ik,nk->in" %x, %w2 : (!row, !weights) -> !wide
+  return %0, %1 : !wide, !wide
 }

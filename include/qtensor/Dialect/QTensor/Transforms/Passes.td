@@ -168,12 +168,19 @@ def CheckEpsPass : Pass<"qtensor-check-eps"> {
 }
 
 def MergeSiblingsPass : Pass<"qtensor-merge-siblings"> {
-  let summary = "Merge the matmuls of one input";
+  let summary = "Merge the narrow matmuls of one input";
   let description = [{
     Contractions of one input with constant weights become one, whose weights
     have their steps as a per-channel eps. Slices of its result take their
     places. It runs once each has been checked under its own name.
+
+    That pays only for layers too narrow to fill a register tile by themselves.
+    A wider one gains nothing, and may lose an epilogue that reads its sibling.
   }];
+  let options = [
+    Option<"narrowerThan", "narrower-than", "int64_t", /*default=*/"32",
+           "Merge the layers that have fewer outputs than this">
+  ];
 }
 
 def FoldRangesPass : Pass<"qtensor-fold-ranges"> {

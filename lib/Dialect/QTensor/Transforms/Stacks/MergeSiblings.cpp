@@ -27,6 +27,8 @@ struct Sibling {
 
   Value getInput() const { return op->getOperand(1 - weights); }
   Value getWeights() const { return op->getOperand(weights); }
+  /// Returns the number of outputs for each row of the input.
+  int64_t getWidth() const;
   static std::optional<Sibling> match(ContractOp op, unsigned weights);
 };
 } // namespace
@@ -53,6 +55,20 @@ std::optional<Sibling> Sibling::match(ContractOp op, unsigned weights) {
     return Sibling{op, weights, axis, *rule.getLoop(use)};
   }
   return std::nullopt;
+}
+
+int64_t Sibling::getWidth() const {
+  ContractOp contraction = op;
+  DimRule rule = *contraction.getDimRule();
+  Size width = 1;
+  for (auto [index, factor] : llvm::enumerate(rule.factors)) {
+    auto isFactor = [&](const DimRule::OperandAxis &axis) {
+      return llvm::is_contained(axis.factors, index);
+    };
+    if (llvm::none_of(rule.operands[1 - weights], isFactor))
+      width = width * factor.size;
+  }
+  return width.getUpperBound();
 }
 
 /// Weights join if they differ along their own axis alone, and are stored
@@ -135,12 +151,12 @@ static void merge(ArrayRef<Sibling> candidates) {
   }
 }
 
-static void mergeSiblings(Block *block) {
+static void mergeSiblings(Block *block, int64_t narrowerThan) {
   llvm::MapVector<Value, SmallVector<SmallVector<Sibling>>> families;
   for (ContractOp op : block->getOps<ContractOp>()) {
     for (unsigned side : {1, 0}) {
       std::optional<Sibling> sibling = Sibling::match(op, side);
-      if (!sibling)
+      if (!sibling || sibling->getWidth() >= narrowerThan)
         continue;
       auto &groups = families[sibling->getInput()];
       auto *group = llvm::find_if(groups, [&](ArrayRef<Sibling> others) {
@@ -161,9 +177,11 @@ static void mergeSiblings(Block *block) {
 namespace {
 struct MergeSiblings final
     : qtensor::impl::MergeSiblingsPassBase<MergeSiblings> {
+  using Base::Base;
+
   void runOnOperation() override {
-    auto transform = [](func::FuncOp function) {
-      function.walk(mergeSiblings);
+    auto transform = [&](func::FuncOp function) {
+      function.walk([&](Block *block) { mergeSiblings(block, narrowerThan); });
       eraseDeadOps(function);
       return success();
     };
