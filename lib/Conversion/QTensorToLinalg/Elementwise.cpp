@@ -53,6 +53,13 @@ static Value emitSelect(LinalgBuilder &b, SelectOp op, ValueRange elements) {
       elements[2]);
 }
 
+static Value emitConvert(LinalgBuilder &b, ConvertOp op, ValueRange elements) {
+  Type type = op.getType().getElementType();
+  if (type.isF32())
+    return arith::ExtFOp::create(b, type, elements[0]);
+  return arith::TruncFOp::create(b, type, elements[0]);
+}
+
 static Value emitRound(LinalgBuilder &b, RoundOp op, ValueRange elements) {
   return EmittedFloat(b, elements[0]).round(op.getRounding()).getValue();
 }
@@ -97,5 +104,6 @@ void qtensor::populateElementwisePatterns(const TypeConverter &converter,
                Lower<MinimumOp, emitMinimum>, Lower<CompareOp, emitCompare>,
                Lower<SelectOp, emitSelect>, Lower<RoundOp, emitRound>,
                Lower<ApplyOp, emitApply>, Lower<PowOp, emitPow>,
-               Lower<ClampOp, emitClamp>>(converter, patterns.getContext());
+               Lower<ClampOp, emitClamp>, Lower<ConvertOp, emitConvert>>(
+      converter, patterns.getContext());
 }

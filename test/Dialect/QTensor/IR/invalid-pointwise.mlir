@@ -216,3 +216,19 @@ func.func @f(%x: !x, %y: !y) {
   %0 = qtensor.pow %x, %y : (!x, !y) -> !x
   return
 }
+
+// -----
+// convert_c1
+func.func @other_sizes(%x: !qtensor.tensor<[6], f32>) {
+  // expected-error @+1 {{[6]}}
+  %0 = qtensor.convert %x : !qtensor.tensor<[6], f32> -> !qtensor.tensor<[3], f16>
+  return
+}
+
+// -----
+// convert_c2
+func.func @between_halves(%x: !qtensor.tensor<[6], f16>) {
+  // expected-error @+1 {{converts between f32 and either f16 or bf16}}
+  %0 = qtensor.convert %x : !qtensor.tensor<[6], f16> -> !qtensor.tensor<[6], bf16>
+  return
+}

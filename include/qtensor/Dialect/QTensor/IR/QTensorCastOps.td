@@ -1,4 +1,4 @@
-//===- QTensorCastOps.td - Ops that meet other dialects ----*- tablegen -*-===//
+//===- QTensorCastOps.td - Ops that change only a type -----*- tablegen -*-===//
 
 #ifndef QTENSOR_CAST_OPS_TD
 #define QTENSOR_CAST_OPS_TD
@@ -25,6 +25,28 @@ def QTensor_CastOp : QTensor_TensorOp<"cast", [Batchable]> {
   let arguments = (ins QTensor_Tensor:$input, UnitAttr:$assume);
   let assemblyFormat = "(`assume` $assume^)? $input" # unarySignature;
   let hasCanonicalizeMethod = 1;
+  let hasVerifier = 1;
+}
+
+def QTensor_ConvertOp : QTensor_ElementwiseOp<"convert"> {
+  let summary = "stores floats in 16 bits, or reads them back";
+  let arithmetic = [{
+    From `f32`, rounds to the nearest `f16` or `bf16`, with ties going to even.
+    What is too large becomes an infinity, and subnormals are kept. The way back
+    is exact. A NaN stays one.
+  }];
+  let epsLaw = "None.";
+  let constraints = [
+    sameSizesConstraint,
+    "One of the element types is `f32`, and the other is `f16` or `bf16`."
+  ];
+  let example = [{
+    %wide = qtensor.convert %weights
+        : !qtensor.tensor<[4, 8], f16> -> !qtensor.tensor<[4, 8], f32>
+  }];
+
+  let arguments = (ins QTensor_Tensor:$input);
+  let assemblyFormat = "$input" # unarySignature;
   let hasVerifier = 1;
 }
 

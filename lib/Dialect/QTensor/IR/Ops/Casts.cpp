@@ -1,4 +1,4 @@
-//===- Casts.cpp - cast, from_builtin and to_builtin ----------------------===//
+//===- Casts.cpp - cast, convert, from_builtin and to_builtin -------------===//
 
 #include "OpSupport.h"
 
@@ -44,6 +44,27 @@ LogicalResult CastOp::verify() {
 // place while a pass runs.
 LogicalResult CastOp::canonicalize(CastOp op, PatternRewriter &rewriter) {
   return replaceIfSameType(op, op.getInput(), rewriter);
+}
+
+//===----------------------------------------------------------------------===//
+// convert
+//===----------------------------------------------------------------------===//
+
+Grid ConvertOp::inferGrid() { return Grid::none(); }
+
+NDArray ConvertOp::evaluate(OperandArrays arrays, const SymbolValues &) {
+  return NDArray::widen(arrays[0]->narrow(getType().getElementType()));
+}
+
+LogicalResult ConvertOp::verify() {
+  // convert_c2
+  auto widens = [](QTensorType from, QTensorType to) {
+    return from.hasHalves() && to.getElementType().isF32();
+  };
+  QTensorType input = getInput().getType();
+  if (!widens(input, getType()) && !widens(getType(), input))
+    return emitOpError("converts between f32 and either f16 or bf16");
+  return success();
 }
 
 //===----------------------------------------------------------------------===//
