@@ -46,16 +46,20 @@ def run_with_upstream(folder, inputs, like, *first_passes):
     return results
 
 
-def check_linalg_stage(folder, model, inputs, **options):
+def check_exported(export, folder, model, inputs, **options):
     reference = qt.compile(model, inputs, target="reference", **options)
     expected = tuple(tree_leaves(reference(*inputs)))
-    (folder / "model.mlir").write_text(reference.mlir("linalg"))
+    (folder / "model.mlir").write_text(export(reference.mlir("linalg")))
     assert_same_bits(run_with_upstream(folder, inputs, expected), expected)
+
+
+def to_linalg(text):
+    return qt.run_passes(text, "qtensor-to-linalg")
 
 
 def test_linalg_of_a_network(tmp_path):
     model, x = quantized(Classifier, "converted")
-    check_linalg_stage(tmp_path, model, (x,))
+    check_exported(to_linalg, tmp_path, model, (x,))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -63,7 +67,63 @@ def test_linalg_of_a_random_graph(seed, tmp_path):
     graph = RandomGraph(seed)
     inputs = graph.calls[0]
     requantize = graph.options["requantize"]
-    check_linalg_stage(tmp_path, trace(graph.model, *inputs), inputs, requantize=requantize)
+    check_exported(to_linalg, tmp_path, trace(graph.model, *inputs), inputs, requantize=requantize)
+
+
+def _inline_kernel(match):
+    name, parameters, body = match.groups()
+    given = {"block_id x": "%block", "thread_id x": "%thread", "grid_dim x": "%blocks"}
+    body = re.sub(
+        r"gpu\.((?:block_id|thread_id|grid_dim|block_dim) +[xyz]).*",
+        lambda read: f"arith.addi {given.get(' '.join(read[1].split()), '%zero')}, %zero : index",
+        body.replace("gpu.return", "return"),
+    )
+    ids = "%block: index, %thread: index, %blocks: index, %zero: index"
+    return f"func.func private @{name}({ids}, {parameters}) {{{body}"
+
+
+def _loop_over_threads(match):
+    name, blocks, threads, arguments = match.groups()
+    values, types = zip(*(own.split(" : ") for own in re.split(r", (?=%)", arguments)), strict=True)
+    return f"""scf.execute_region {{
+      %zero = arith.constant 0 : index
+      %one = arith.constant 1 : index
+      scf.parallel (%block, %thread) = (%zero, %zero) to ({blocks}, {threads}) step (%one, %one) {{
+        func.call @{name}(%block, %thread, {blocks}, %zero, {", ".join(values)})
+            : (index, index, index, index, {", ".join(types)}) -> ()
+      }}
+      scf.yield
+    }}"""
+
+
+def emulate_launches(text):
+    """Turns the gpu dialect into host code that runs each kernel's threads one by one."""
+    kernel = r"gpu\.module @(\w+) \{\s*gpu\.func @\w+\(([^\n]*)\) kernel[^\n]*\{(\n.*?)\n  \}"
+    launch = (
+        r"gpu\.launch_func +@(\w+)::\S+ blocks in \((%\w+).*?threads in \((%\w+).*?args\((.*)\)"
+    )
+    text = re.sub(kernel, _inline_kernel, text, flags=re.DOTALL)
+    text = re.sub(launch, _loop_over_threads, text)
+    text = re.sub(r"gpu\.alloc +host_shared ", "memref.alloc", text)
+    return re.sub(r".*gpu\.(wait|dealloc).*", "", text)
+
+
+def to_gpu(text):
+    text = qt.run_passes(text, "qtensor-to-gpu")
+    assert "gpu.launch_func" in text
+    assert "linalg." not in text
+    return emulate_launches(text)
+
+
+def test_gpu_form_of_a_network(tmp_path):
+    model, x = quantized(Classifier, "converted")
+    check_exported(to_gpu, tmp_path, model, (x,))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_gpu_form_of_a_random_graph(seed, tmp_path):
+    graph = RandomGraph(seed)
+    check_exported(to_gpu, tmp_path, trace(graph.model, *graph.calls[0]), graph.calls[0])
 
 
 def test_a_model_survives_a_trip_through_quant(tmp_path):

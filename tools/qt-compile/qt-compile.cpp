@@ -47,11 +47,13 @@ static FailureOr<std::string> describe(ModuleOp module,
 static LogicalResult writeReproducer(ModuleOp module,
                                      const CompileOptions &options,
                                      const std::string &path,
-                                     const std::string &inputPath) {
+                                     ArrayRef<std::string> otherPaths) {
   Location loc = UnknownLoc::get(module.getContext());
-  if (qtfile::isSameFile(inputPath, path))
-    return emitError(loc) << "the reproducer '" << path
-                          << "' would overwrite the input";
+  for (const std::string &other : otherPaths)
+    if (path == "-" || qtfile::isSameFile(other, path))
+      return emitError(loc) << "the reproducer '" << path
+                            << "' needs a file of its own, or it would "
+                               "overwrite the input or the output";
   FailureOr<std::string> text = printReproducer(module, options);
   if (failed(text))
     return failure();
@@ -121,9 +123,9 @@ int main(int argc, char **argv) {
   auto run = [&](llvm::MemoryBufferRef file) -> FailureOr<std::string> {
     OwningOpRef<ModuleOp> module =
         readModel(file, inputOptions, strict, *context);
-    if (!module ||
-        (!reproducerPath.empty() &&
-         failed(writeReproducer(*module, options, reproducerPath, inputPath))))
+    if (!module || (!reproducerPath.empty() &&
+                    failed(writeReproducer(*module, options, reproducerPath,
+                                           {inputPath, outputPath}))))
       return failure();
     if (outputPath.empty())
       return describe(*module, watched);

@@ -103,7 +103,7 @@ def ConvertQuantToQTensorPass
     | Sums of products | `matmul`, `batch_matmul`, `matvec`, `contract` |
     | Convolutions in any layout, with the `tensor.pad` in front | `conv_2d_nhwc_hwcf`, `conv_2d_ngchw_gfchw`, `depthwise_conv_2d_nhwc_hwcm` |
     | Sums and maxima, over windows or whole axes | `pooling_nhwc_max`, `pooling_nchw_sum`, `reduce` |
-    | Elementwise arithmetic, limits, selects, roundings, and the functions of `qtensor.apply` | `add`, `max`, `elementwise`, `map` |
+    | Elementwise arithmetic, limits, selects, roundings, and the functions of `qtensor.apply` | `add`, `max`, `elementwise`, `map`, and `arith` or `math` on tensors |
     | Moves | `transpose`, `broadcast`, and `tensor`'s reshapes, static slices and `concat` |
 
     Any other op stays as it is, with a warning if it is a reduction.

@@ -137,6 +137,23 @@ static LogicalResult verifySizes(Location loc, ArrayRef<Size> sizes) {
   return verifyAxes([&] { return emitError(loc); }, getUnnamedAxes(sizes));
 }
 
+/// A call can check only the sizes that the arguments name.
+static LogicalResult verifyLeastSizes(func::FuncOp function,
+                                      const SymbolicShapes &shapes) {
+  NamedAttrList unchecked(function->getAttrOfType<DictionaryAttr>(
+      QTensorDialect::kLeastSizesAttrName));
+  for (Value argument : function.getArguments())
+    for (Size size : shapes.getSizes(argument))
+      if (Symbol symbol = size.asSymbol())
+        unchecked.erase(symbol.getName());
+  if (unchecked.empty())
+    return success();
+  return emitError(function.getLoc())
+         << "the size ?" << unchecked.begin()->getName().getValue()
+         << " has a least value, which a call cannot check; give it the name "
+            "that an input has for it";
+}
+
 FailureOr<SymbolicShapes> SymbolicShapes::compute(func::FuncOp function) {
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes()))
@@ -155,7 +172,8 @@ FailureOr<SymbolicShapes> SymbolicShapes::compute(func::FuncOp function) {
         failed(verifySizes(argument.getLoc(), result.getSizes(argument))))
       return failure();
   }
-  if (failed(result.visitBlock(function.front())))
+  if (failed(verifyLeastSizes(function, result)) ||
+      failed(result.visitBlock(function.front())))
     return failure();
   return result;
 }

@@ -119,12 +119,14 @@ static void useManagedMemory(RewriterBase &rewriter, Operation *op) {
   }
 }
 
-/// A constant is in the host's memory, so a call works on a copy of it.
+/// A constant is in the host's memory, so a call works on a copy of it,
+/// unless it must outlive the call.
 static void copyConstants(RewriterBase &rewriter, func::FuncOp function,
                           SymbolTableCollection &symbols) {
   function.walk([&](memref::GetGlobalOp op) {
     if (!symbols.lookupNearestSymbolFrom<memref::GlobalOp>(op, op.getNameAttr())
-             .getConstant())
+             .getConstant() ||
+        llvm::any_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>))
       return;
     rewriter.setInsertionPointToStart(&function.front());
     Operation *constant = rewriter.clone(*op);

@@ -32,7 +32,7 @@ static Value emitMaximum(LinalgBuilder &b, MaximumOp op, ValueRange elements) {
 
 static Value emitMinimum(LinalgBuilder &b, MinimumOp op, ValueRange elements) {
   if (!op.getType().hasCodes())
-    return arith::MinimumFOp::create(b, elements[0], elements[1]);
+    return b.emitInF32<arith::MinimumFOp>(elements[0], elements[1]);
   if (op.getType().getElementType().isUnsignedInteger())
     return arith::MinUIOp::create(b, elements[0], elements[1]);
   return arith::MinSIOp::create(b, elements[0], elements[1]);

@@ -136,15 +136,22 @@ Value LinalgBuilder::emitClamp(Value integer, Interval bounds) {
       *this, arith::MaxSIOp::create(*this, integer, low), high);
 }
 
+Value LinalgBuilder::emitWidenedHalf(Value element) {
+  if (!element.getType().isF16() && !element.getType().isBF16())
+    return element;
+  return arith::ExtFOp::create(*this, getF32Type(), element);
+}
+
 Value LinalgBuilder::emitMax(QTensorType type, Value lhs, Value rhs) {
   if (!type.hasCodes())
-    return arith::MaximumFOp::create(*this, lhs, rhs);
+    return emitInF32<arith::MaximumFOp>(lhs, rhs);
   if (type.getElementType().isUnsignedInteger())
     return arith::MaxUIOp::create(*this, lhs, rhs);
   return arith::MaxSIOp::create(*this, lhs, rhs);
 }
 
 Value LinalgBuilder::emitIsNonzero(Value element, QTensorType type) {
+  element = emitWidenedHalf(element);
   if (!type.hasCodes())
     return arith::CmpFOp::create(*this, arith::CmpFPredicate::UNE, element,
                                  emitScalar(element.getType(), 0));

@@ -60,8 +60,18 @@ public:
   /// These take elements of a tensor of `type`.
   Value emitMax(QTensorType type, Value lhs, Value rhs);
   Value emitIsNonzero(Value element, QTensorType type);
+  /// Applies a float op, in f32 if the operands are halves.
+  template <typename OpTy>
+  Value emitInF32(Value lhs, Value rhs) {
+    Value left = emitWidenedHalf(lhs), right = emitWidenedHalf(rhs);
+    Value result = OpTy::create(*this, left, right);
+    return left == lhs ? result
+                       : arith::TruncFOp::create(*this, lhs.getType(), result);
+  }
 
 private:
+  Value emitWidenedHalf(Value element);
+
   Operation *op;
 };
 

@@ -1,8 +1,8 @@
 //===- RaiseMoves.cpp - Raise the ops that move elements ------------------===//
 
 #include "LinalgRaiser.h"
-#include "qtensor/Conversion/QuantTypes.h"
 
+#include "mlir/Dialect/Quant/IR/QuantTypes.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -42,11 +42,21 @@ Value LinalgRaiser::raise(Operation *op) {
           .Case<tensor::CollapseShapeOp, tensor::ConcatOp,
                 tensor::ExpandShapeOp, tensor::ExtractSliceOp, tensor::PadOp>(
               [&](auto move) { return raiseMove(move); })
-          .Default([](Operation *) { return Value(); });
+          .Default([&](Operation *) {
+            if (!op->hasTrait<OpTrait::Elementwise>())
+              return Value();
+            // Those of `arith` and `math` take whole tensors too.
+            return raiseScalar(
+                op, [&](Value operand) { return readUnbroadcast(operand); });
+          });
   if (result && type.hasStaticShape())
     result = broadcastTo(result, SmallVector<Size>(type.getShape()));
-  return result && toBuiltinTensor(getTensorType(result)) == type ? result
-                                                                  : Value();
+  // A type of codes may have widened.
+  bool fits =
+      result &&
+      getTensorType(result).getBuiltinType().getShape() == type.getShape() &&
+      getTensorType(result).hasCodes() == reshapesCodes(op);
+  return fits ? result : Value();
 }
 
 Value LinalgRaiser::read(Value value) {
@@ -71,11 +81,11 @@ Value LinalgRaiser::readUnbroadcast(Value value) {
   if (std::optional<double> number = matchSplat(value))
     return unsqueeze(scalar(*number), 0, type ? type.getRank() : 0);
   auto copy = value.getDefiningOp<linalg::LinalgOp>();
-  if (copy && copy->getNumResults() == 1 &&
-      llvm::hasSingleElement(*copy.getBlock()))
-    if (Value raised = raiseStructured(copy))
-      return raised;
-  return read(value);
+  if (!copy || copy->getNumResults() != 1 ||
+      !llvm::hasSingleElement(*copy.getBlock()))
+    return read(value);
+  Value raised = raiseStructured(copy);
+  return raised ? raised : getQTensor(builder, value);
 }
 
 Value LinalgRaiser::raiseMove(tensor::CollapseShapeOp op) {

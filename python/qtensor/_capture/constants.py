@@ -12,7 +12,15 @@ from .places import Place
 
 _ROUNDINGS = ("aten::round", "aten::floor", "aten::ceil", "aten::trunc")
 # The dtypes that reach the importer as they are. Doubles hold the rest.
-_STORED_DTYPES = (torch.float32, torch.float16, torch.uint8, torch.int8, torch.int16, torch.int32)
+_STORED_DTYPES = (
+    torch.float32,
+    torch.float16,
+    torch.bfloat16,
+    torch.uint8,
+    torch.int8,
+    torch.int16,
+    torch.int32,
+)
 
 
 def is_wrapper(value: object) -> bool:
@@ -125,7 +133,8 @@ class Constants:
         steps = self.steps.of(value)
         stored = value if value.dtype in _STORED_DTYPES else value.to(torch.float64)
         return self._importer.constant(
-            stored.resolve_neg().contiguous().numpy(),
+            # Unlike `numpy()`, DLPack leaves the tensor resizable, as an observer needs.
+            stored.detach().as_subclass(torch.Tensor).resolve_neg().contiguous(),
             scalar_type(value.dtype),
             [] if steps is None else steps.tolist(),
         )

@@ -60,6 +60,43 @@ func.func @relu(%codes: tensor<4x!q>) -> tensor<4xf32> {
   return %y : tensor<4xf32>
 }
 
+// CHECK-LABEL: @whole_tensors
+// CHECK:         qtensor.add
+// CHECK:         qtensor.apply tanh
+func.func @whole_tensors(%codes: tensor<4x!q>) -> tensor<4xf32> {
+  %x = quant.dcast %codes : tensor<4x!q> to tensor<4xf32>
+  %sum = arith.addf %x, %x : tensor<4xf32>
+  %y = math.tanh %sum : tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+
+// CHECK-LABEL: @reshaped_codes
+// CHECK:         qtensor.reshape {{.*}} -> !qtensor.tensor<[2, 2], {{u?i8}},
+// CHECK-NEXT:    qtensor.dequantize
+func.func @reshaped_codes(%codes: tensor<4x!q>) -> tensor<2x2xf32> {
+  %square = tensor.expand_shape %codes [[0, 1]] output_shape [2, 2] : tensor<4x!q> into tensor<2x2x!q>
+  %x = quant.dcast %square : tensor<2x2x!q> to tensor<2x2xf32>
+  return %x : tensor<2x2xf32>
+}
+
+// CHECK-LABEL: @reshaped_nibbles
+// CHECK-NOT:     unrealized
+// CHECK:         qtensor.dequantize
+func.func @reshaped_nibbles(%codes: tensor<4x!quant.uniform<u4:f32, 0.5>>) -> tensor<2x2xf32> {
+  %square = tensor.expand_shape %codes [[0, 1]] output_shape [2, 2]
+      : tensor<4x!quant.uniform<u4:f32, 0.5>> into tensor<2x2x!quant.uniform<u4:f32, 0.5>>
+  %x = quant.dcast %square : tensor<2x2x!quant.uniform<u4:f32, 0.5>> to tensor<2x2xf32>
+  return %x : tensor<2x2xf32>
+}
+
+// CHECK-LABEL: @stride_of_zero
+// CHECK:         tensor.extract_slice
+func.func @stride_of_zero(%codes: tensor<4x!q>) -> tensor<2xf32> {
+  %x = quant.dcast %codes : tensor<4x!q> to tensor<4xf32>
+  %y = tensor.extract_slice %x[1] [2] [0] : tensor<4xf32> to tensor<2xf32>
+  return %y : tensor<2xf32>
+}
+
 // CHECK-LABEL: @no_quantized_operand
 // CHECK:         linalg.add
 func.func @no_quantized_operand(%x: tensor<4xf32>) -> tensor<4xf32> {

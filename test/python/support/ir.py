@@ -44,10 +44,12 @@ def result_claims(fast):
 
 def _steps(eps, rank):
     product = torch.ones((1,) * rank, dtype=torch.float64)
-    for factor in eps.removeprefix("#qtensor.eps<").removesuffix(">").split(" * "):
+    factors, _, kind = eps.removeprefix("#qtensor.eps<").removesuffix(">").partition(" : ")
+    dtype = torch.float32 if kind == "f32" else torch.float64
+    for factor in factors.split(" * "):
         axis, steps = re.fullmatch(r"(?:axis (\d+) \[)?(.*?)\]?", factor).groups()
         shape = [-1 if str(index) == axis else 1 for index in range(rank)]
-        values = torch.tensor(list(map(float, steps.split(","))), dtype=torch.float64)
+        values = torch.tensor(list(map(float, steps.split(","))), dtype=dtype)
         product = product * values.reshape(shape)
     return product
 

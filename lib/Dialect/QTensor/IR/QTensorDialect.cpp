@@ -38,9 +38,12 @@ struct QTensorAsmInterface final : OpAsmDialectInterface {
 struct QTensorInlinerInterface final : DialectInlinerInterface {
   using DialectInlinerInterface::DialectInlinerInterface;
 
-  bool isLegalToInline(Operation *, Region *, bool,
+  bool isLegalToInline(Operation *op, Region *, bool,
                        IRMapping &) const override {
-    return true;
+    // Each call gives its symbols other values, and the caller may have them
+    // too.
+    auto conversion = dyn_cast<FromBuiltinOp>(op);
+    return !conversion || conversion.getInput().getType().hasStaticShape();
   }
   bool isLegalToInline(Region *, Region *source, bool,
                        IRMapping &) const override {

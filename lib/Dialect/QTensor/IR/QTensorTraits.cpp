@@ -92,7 +92,8 @@ bool qtensor::isPointwise(Operation *op) {
 }
 
 bool qtensor::isSum(Operation *op) {
-  return hasAnyTrait<IsPooling>(op) && getCopiedOperands(op).empty();
+  return hasAnyTrait<IsPooling>(op) &&
+         !cast<AlgebraOpInterface>(op).getHomogeneity().needsPositiveFactor;
 }
 
 Grid qtensor::applyEpsLaw(Operation *op) {

@@ -27,6 +27,7 @@ add_qtensor_library(QTensorTransforms
   Labels/InferNames.cpp
   Labels/ResolveDims.cpp
   MonotonicOp.cpp
+  Pins.cpp
   PrintRules.cpp
   Stacks/FoldStack.cpp
   Stacks/MergeEpilogues.cpp

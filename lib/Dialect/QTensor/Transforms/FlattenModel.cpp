@@ -2,6 +2,7 @@
 
 #include "qtensor/Dialect/QTensor/IR/LeastSizes.h"
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+#include "qtensor/Dialect/QTensor/IR/SymbolSources.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 #include "qtensor/Support/Limits.h"
 
@@ -86,6 +87,7 @@ private:
   Values copy(Operation *op);
   Values copyWithRegions(Operation *op);
   LogicalResult countOp(Operation *op);
+  void recordDefinitions(FromBuiltinOp original, Operation *clone);
 
   SmallVector<Value> lookUp(ValueRange values) const {
     return llvm::map_to_vector(
@@ -97,6 +99,8 @@ private:
   IRMapping copies;
   SymbolTableCollection symbols;
   SetVector<Operation *> callers;
+  /// The copies that give a symbol its value, which must be the only one.
+  SmallVector<std::pair<Operation *, Symbol>> definitions;
   int64_t numOps = 0, depth = 0;
 };
 } // namespace
@@ -185,6 +189,20 @@ Expander::Values Expander::expand(scf::IfOp branch) {
   return taken ? expandBlock(*taken, {}) : SmallVector<Value>();
 }
 
+void Expander::recordDefinitions(FromBuiltinOp original, Operation *clone) {
+  for (Size size : original.getType().getSizes()) {
+    Symbol symbol = size.asSymbol();
+    if (!symbol)
+      continue;
+    // The `qtensor.axes` of a callee's argument is gone once that is inlined.
+    std::optional<SymbolSource> source = findSymbolSource(original, symbol);
+    if (!source ||
+        (isa<BlockArgument>(source->tensor) &&
+         !isa<QTensorType>(source->tensor.getType()) && callers.size() > 1))
+      definitions.emplace_back(clone, symbol);
+  }
+}
+
 Expander::Values Expander::copy(Operation *op) {
   if (needsExpanding(op))
     return copyWithRegions(op);
@@ -194,6 +212,8 @@ Expander::Values Expander::copy(Operation *op) {
       copies.erase(argument);
   });
   Operation *clone = builder.clone(*op, copies);
+  if (auto conversion = dyn_cast<FromBuiltinOp>(op))
+    recordDefinitions(conversion, clone);
   // Folding scalars finds the bounds and conditions that follow from a counter.
   SmallVector<Value> folded;
   if (llvm::all_of(clone->getResultTypes(),
@@ -236,6 +256,14 @@ LogicalResult Expander::run() {
   func::ReturnOp::create(builder, body.back().getLoc(), *results);
   body.clear();
   body.getOperations().splice(body.end(), expanded.getOperations());
+  for (auto [op, symbol] : definitions) {
+    std::optional<SymbolSource> earlier = findSymbolSource(op, symbol);
+    if (earlier && earlier->tensor != op->getOperand(0))
+      return op->emitOpError()
+             << "cannot be compiled: once calls are inlined and loops "
+                "unrolled, it gives "
+             << Size(symbol) << " a second value; pass qtensor tensors instead";
+  }
   // Tensor ops stay, since even a dead one may declare what must be checked.
   entry->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
     if (op != entry && !isQTensorOp(op) && isOpTriviallyDead(op))

@@ -103,7 +103,8 @@ def QTensor_PoolOp : QTensor_PoolingOp<"pool", [Batchable]>, SlidesWindow {
   let summary = "the maximum or the sum of each window";
   let arithmetic = [{
     The window covers the last axes, and padding adds nothing to it. A float sum
-    adds in row-major order. An average is a sum and a division.
+    adds in row-major order. An average is a sum and a division. A float maximum
+    of padding alone is minus infinity, so a pool that may have one gives no grid.
   }];
   let constraints = windowConstraints # [
     "The window has no more axes than the input.", realsOrCodesConstraint,

@@ -40,9 +40,38 @@ FailureOr<DimRule> PoolOp::getDimRule() {
   return rule;
 }
 
-Grid PoolOp::inferGrid() { return inferPooledGrid(*this, getKind()); }
+/// Whether a float maximum may have a window of padding alone. That gives minus
+/// infinity, which is no element, and lies on no grid.
+static bool mayGiveInfinity(PoolOp op) {
+  ArrayRef<Axis> axes = op.getInput().getType().getAxes();
+  if (op.getKind() != PoolKind::Max || op.getType().hasCodes() ||
+      op.getWindow().size() > axes.size())
+    return false;
+  for (auto [axis, taps, stride, dilation, low, high] :
+       llvm::zip(axes.take_back(op.getWindow().size()), op.getWindow(),
+                 op.getStrides(), op.getDilations(), op.getPadLow(),
+                 op.getPadHigh())) {
+    int64_t extent = (taps - 1) * dilation + 1;
+    int64_t size = axis.size.isStatic() ? axis.size.getStatic() : 1;
+    // The last window starts up to a stride short of the end of the padding.
+    int64_t unused = axis.size.isStatic() && stride > 0
+                         ? (size + low + high - extent) % stride
+                         : 0;
+    bool stepsOver = taps > 1 && dilation > size && low > 0 && high > 0;
+    if (low >= extent || high - unused >= extent || stepsOver)
+      return true;
+  }
+  return false;
+}
+
+Grid PoolOp::inferGrid() {
+  return mayGiveInfinity(*this) ? Grid::none()
+                                : inferPooledGrid(*this, getKind());
+}
 
 MutableArrayRef<OpOperand> PoolOp::getCopiedOperands() {
+  if (mayGiveInfinity(*this))
+    return {};
   return getPooledCopies(*this, getKind());
 }
 

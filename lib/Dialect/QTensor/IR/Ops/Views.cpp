@@ -118,6 +118,9 @@ FailureOr<DimRule> SliceOp::getDimRule() {
   if (!isWithin(getStart(), 0) || !isWithin(getCount(), 1))
     return emitOpError("needs a start from 0 and a count from 1, within the "
                        "limit of a tensor");
+  // A builder asks for the rule before the attribute has been verified.
+  if (getStep() < 1)
+    return emitOpError("needs a step from 1");
   // slice_c3
   QTensorType input = getInput().getType();
   std::optional<Size> room = getRoomAfter(*this);

@@ -58,6 +58,8 @@ private:
   void keepInPlace(Operation *op);
   void visitLoop(WhileOp old);
   Value emitOperand(OpOperand &use);
+  /// Returns the codes that `op` gives, if its input is in integers already.
+  Value emitCodesFromIntegers(Operation *op);
   void cloneAsItIs(Operation *op);
 
   Value emitAccumulation(Operation *op, ValueRange codes, ArrayRef<Axis> axes);
@@ -424,7 +426,7 @@ MaybeForm Integerizer::visitCopy(Operation *op) {
 MaybeForm Integerizer::visit(Operation *op) {
   if (!getCopiedOperands(op).empty())
     return visitCopy(op);
-  if (hasAnyTrait<IsContraction, IsPooling>(op))
+  if (hasAnyTrait<IsContraction>(op) || isSum(op))
     return visitAccumulation(op);
   return TypeSwitch<Operation *, MaybeForm>(op)
       .Case<ConstantOp, QuantizeOp, AddOp, MulOp, DivOp, RoundOp, CompareOp>(
@@ -463,22 +465,23 @@ Value Integerizer::emitOperand(OpOperand &use) {
   return isControl ? tensors.getControl(old) : tensors.getStored(old);
 }
 
-void Integerizer::cloneAsItIs(Operation *op) {
+Value Integerizer::emitCodesFromIntegers(Operation *op) {
+  MaybeForm form;
   if (auto encode = dyn_cast<EncodeOp>(op);
-      encode && getGrid(encode.getInput())) {
-    Value codes = tensors.getRescaler(encode).emitCodes(
-        AffineForm::of(tensors.getCodes(encode.getInput())), getGrid(encode),
-        Storage::of(encode));
-    return tensors.recordStored(encode, codes);
-  }
-  // A quantizer that gives codes ends a layer, as one that gives floats does.
-  if (auto quantize = dyn_cast<QuantizeOp>(op);
-      quantize && quantize.getType().hasCodes() &&
-      (tensors.hasForm(quantize.getInput()) || Table::match(quantize)))
-    if (MaybeForm form = visit(quantize))
-      return tensors.recordStored(
-          quantize, tensors.getRescaler(quantize).emitCodes(
-                        *form, getGrid(quantize), Storage::of(quantize)));
+      encode && getGrid(encode.getInput()))
+    form = AffineForm::of(tensors.getCodes(encode.getInput()));
+  else if (auto quantize = dyn_cast<QuantizeOp>(op);
+           quantize &&
+           (tensors.hasForm(quantize.getInput()) || Table::match(quantize)))
+    form = visit(quantize);
+  if (!form)
+    return {};
+  Value old = op->getResult(0);
+  return tensors.getRescaler(old).emitCodes(*form, getGrid(old),
+                                            Storage::of(old));
+}
+
+void Integerizer::cloneAsItIs(Operation *op) {
   SmallVector<Value> operands;
   for (OpOperand &use : op->getOpOperands())
     operands.push_back(emitOperand(use));
@@ -576,6 +579,8 @@ void Integerizer::visitOps(llvm::iterator_range<Block::iterator> ops) {
       visitLoop(loop);
     else if (MaybeForm form = givesReals ? visit(op) : std::nullopt)
       tensors.recordForm(op->getResult(0), std::move(*form));
+    else if (Value codes = givesReals ? Value() : emitCodesFromIntegers(op))
+      tensors.recordStored(op->getResult(0), codes);
     else
       cloneAsItIs(op);
   }
