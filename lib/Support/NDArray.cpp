@@ -86,13 +86,6 @@ bool NDArray::isFinite() const {
 //===----------------------------------------------------------------------===//
 
 /// Unlike `computeStrides`, this accepts empty axes.
-static SmallVector<int64_t> getRowMajorStrides(ArrayRef<int64_t> shape) {
-  SmallVector<int64_t> strides(shape.size(), 1);
-  for (int64_t axis = std::ssize(shape) - 1; axis > 0; --axis)
-    strides[axis - 1] = strides[axis] * shape[axis];
-  return strides;
-}
-
 NDArray NDArray::reshape(ArrayRef<int64_t> newShape) const {
   assert(ShapedType::getNumElements(newShape) == size() && "sizes must match");
   NDArray result = *this;
@@ -102,7 +95,7 @@ NDArray NDArray::reshape(ArrayRef<int64_t> newShape) const {
 
 NDArray NDArray::transpose(ArrayRef<int64_t> permutation) const {
   return gather(applyPermutation(shape, permutation),
-                applyPermutation(getRowMajorStrides(shape), permutation));
+                applyPermutation(computeStrides(shape), permutation));
 }
 
 NDArray NDArray::gather(ArrayRef<int64_t> newShape, ArrayRef<int64_t> strides,
@@ -116,7 +109,7 @@ NDArray NDArray::gather(ArrayRef<int64_t> newShape, ArrayRef<int64_t> strides,
 NDArray NDArray::broadcastTo(ArrayRef<int64_t> newShape) const {
   if (getShape() == newShape)
     return *this;
-  SmallVector<int64_t> strides = getRowMajorStrides(shape);
+  SmallVector<int64_t> strides = computeStrides(shape);
   for (auto [size, stride] : llvm::zip_equal(shape, strides))
     if (size == 1)
       stride = 0;

@@ -2,6 +2,8 @@ import enum
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
+
 from ._interface.arrays import Array
 
 # A file, a line in it, and a module path.
@@ -78,7 +80,9 @@ class Importer:
         strict: bool,
         /,
     ) -> None: ...
-    def constant(self, values: Array, scalar_type: int, steps: Sequence[float], /) -> Constant: ...
+    def constant(
+        self, values: torch.Tensor, scalar_type: int, steps: Sequence[float], /
+    ) -> Constant: ...
     def convert(self, op: str, arguments: list[Any], where: _Where, /) -> Any: ...
     def add_variable(self, initial: Constant, where: _Where, /) -> Symbolic: ...
     def error(self, message: str, where: _Where, /) -> Symbolic: ...

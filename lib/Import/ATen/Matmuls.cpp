@@ -11,12 +11,12 @@ using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
 
-static Value linear(Emitter &e, Value input, Weights weight,
-                    std::optional<Value> bias) {
+static Value plainLinear(Emitter &e, Value input, Weights weight,
+                         std::optional<Value> bias) {
   return emitLinear(e, input, weight.value, bias);
 }
 
-static Value matmul(Emitter &e, Weights lhs, Weights rhs) {
+static Value plainMatmul(Emitter &e, Weights lhs, Weights rhs) {
   return emitMatmul(e, lhs.value, rhs.value);
 }
 
@@ -30,13 +30,13 @@ static Value addmm(Emitter &e, Typed bias, Weights lhs, Weights rhs,
     beta = std::trunc(beta);
     alpha = std::trunc(alpha);
   }
-  Real product = Real{&e, matmul(e, lhs, rhs)} * alpha;
+  Real product = Real{&e, plainMatmul(e, lhs, rhs)} * alpha;
   return (beta == 0 ? product : product + product.with(bias.value) * beta)
       .value;
 }
 
 static Typed integerMatmul(Emitter &e, Weights lhs, Weights rhs) {
-  return {wrapAround(e, matmul(e, lhs, rhs), Dtype::Int32), Dtype::Int32};
+  return {wrapAround(e, plainMatmul(e, lhs, rhs), Dtype::Int32), Dtype::Int32};
 }
 
 /// Returns a letter for each of `rank` axes. The keys of those that an ellipsis
@@ -116,9 +116,9 @@ static Typed einsum(Emitter &e, StringRef spelled, const Argument &list) {
 
 void aten::addMatmulConverters(ConverterTable &table) {
   table.startGroup("Matmuls");
-  table.add({"aten::linear"}, linear, ResultKind::Arithmetic);
+  table.add({"aten::linear"}, plainLinear, ResultKind::Arithmetic);
   table.add({"aten::matmul", "aten::mm", "aten::bmm", "aten::mv", "aten::dot"},
-            matmul, ResultKind::Arithmetic);
+            plainMatmul, ResultKind::Arithmetic);
   table.add({"aten::outer"}, outer, ResultKind::Arithmetic);
   table.add({"aten::addmm", "aten::baddbmm"}, addmm, ResultKind::Arithmetic);
   table.add({"aten::_int_mm"}, integerMatmul);
