@@ -88,13 +88,6 @@ static Operation *findQuantOp(ModuleOp module) {
   return found;
 }
 
-/// Adds the passes that make one function of qtensor or linalg ops of `module`.
-static void buildIntake(OpPassManager &pm, ModuleOp module) {
-  pm.addPass(createFlattenModelPass());
-  if (findQuantOp(module))
-    pm.addPass(createConvertQuantToQTensorPass());
-}
-
 static TimingScope startTiming(const CompileOptions &options, StringRef name) {
   return options.timing ? options.timing->nest(name) : TimingScope();
 }
@@ -114,18 +107,32 @@ static LogicalResult runPasses(StringRef name, ModuleOp module,
   return failure(failed(pm.run(module)) || isCancelled(module.getContext()));
 }
 
-LogicalResult qtensor::lowerTo(ModuleOp module, Stage stage,
-                               const CompileOptions &options) {
-  auto targets = getTargets(options, module.getLoc());
-  if (failed(targets) ||
-      failed(runPasses("Intake", module, options,
-                       [&](OpPassManager &pm) { buildIntake(pm, module); })) ||
+/// Makes one function of qtensor or linalg ops of `module`.
+static LogicalResult takeIn(ModuleOp module, const CompileOptions &options) {
+  if (failed(runPasses(
+          "Intake", module, options,
+          [](OpPassManager &pm) { pm.addPass(createFlattenModelPass()); })) ||
       failed(verifyOpLimits(module)))
+    return failure();
+  if (!findQuantOp(module))
+    return success();
+  // This reads each element of a splat, so it comes after the limits.
+  if (failed(runPasses("Raising", module, options, [](OpPassManager &pm) {
+        pm.addPass(createConvertQuantToQTensorPass());
+      })))
     return failure();
   // Upstream's folder would drop a pair of casts, and its rounding with it.
   if (Operation *left = findQuantOp(module))
     return left->emitOpError("cannot be compiled: convert-quant-to-qtensor has "
                              "no form for its type, or for the ops around it");
+  return success();
+}
+
+LogicalResult qtensor::lowerTo(ModuleOp module, Stage stage,
+                               const CompileOptions &options) {
+  auto targets = getTargets(options, module.getLoc());
+  if (failed(targets) || failed(takeIn(module, options)))
+    return failure();
   return runPasses("Front end", module, options, [&](OpPassManager &pm) {
     buildFrontEnd(pm, stage, options.frontEnd);
     if (stage == Stage::Target)
@@ -180,7 +187,9 @@ FailureOr<std::string> qtensor::printReproducer(ModuleOp module,
   if (failed(targets))
     return failure();
   OpPassManager pm(ModuleOp::getOperationName());
-  buildIntake(pm, module);
+  pm.addPass(createFlattenModelPass());
+  if (findQuantOp(module))
+    pm.addPass(createConvertQuantToQTensorPass());
   buildFrontEnd(pm, Stage::Linalg, options.frontEnd);
   buildLinalgToLLVM(pm, *targets->front());
   std::string pipeline, text;
