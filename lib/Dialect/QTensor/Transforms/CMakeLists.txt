@@ -15,6 +15,7 @@ add_qtensor_library(QTensorTransforms
   Integerize/Average.cpp
   Integerize/FloatReasons.cpp
   Integerize/FoldRanges.cpp
+  Integerize/Forms.cpp
   Integerize/HoistQuantizers.cpp
   Integerize/Integerize.cpp
   Integerize/Rescaler.cpp

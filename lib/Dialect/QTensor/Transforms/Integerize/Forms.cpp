@@ -1,0 +1,380 @@
+//===- Forms.cpp - What each op becomes in integers -----------------------===//
+
+#include "../MonotonicOp.h"
+#include "../Weights.h"
+#include "Average.h"
+#include "Integerizer.h"
+#include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+static std::optional<NDArray> getFiniteConstant(Value value) {
+  std::optional<NDArray> elements = getConstantElements(value);
+  return elements && elements->isFinite() ? elements : std::nullopt;
+}
+
+static ArrayRef<Axis> getResultAxes(Operation *op) {
+  return getTensorType(op->getResult(0)).getAxes();
+}
+
+MaybeForm
+Integerizer::withConstant(Value old, Value constant,
+                          MaybeForm (AffineForm::*apply)(const NDArray &)
+                              const) {
+  std::optional<NDArray> elements =
+      tensors.hasForm(old) ? getFiniteConstant(constant) : std::nullopt;
+  if (!elements)
+    return std::nullopt;
+  if (MaybeForm result = (*tensors.getForm(old).*apply)(*elements))
+    return result;
+  MaybeForm linear = tensors.getLinearForm(old);
+  return linear ? (*linear.*apply)(*elements) : std::nullopt;
+}
+
+//===----------------------------------------------------------------------===//
+// Constants and quantizers
+//===----------------------------------------------------------------------===//
+
+MaybeForm Integerizer::visit(ConstantOp op) {
+  if (!op.inferGrid())
+    return std::nullopt;
+  return AffineForm::of(
+      emitConstantCodes(builder, *evaluateWeights(op), getGrid(op).eps));
+}
+
+Value Integerizer::emitLookup(const Table &table, QuantizerAttr quantizer) {
+  MLIRContext *context = builder.getContext();
+  Value codes = tensors.getCodes(table.getSource());
+  QTensorType type = getTensorType(codes);
+  Interval range = type.getGrid().range;
+  Grid positions =
+      Grid::get(EpsAttr::getPerTensor(context, 1), range.shiftBy(-range.low),
+                type.getGrid().getCodeRange().low);
+  Value indices =
+      ReinterpretOp::create(builder, type.withGrid(positions), codes);
+
+  Grid grid = quantizer.getGrid();
+  Value entries =
+      emitConstantCodes(builder, table.computeEntries(range), grid.eps,
+                        Storage::forActivation(context, grid.range));
+  return GatherOp::create(builder,
+                          getTensorType(entries).withAxes(type.getAxes()),
+                          entries, indices, table.getAxis());
+}
+
+MaybeForm Integerizer::visit(QuantizeOp op) {
+  QuantizerAttr quantizer = op.getQuantizer();
+  Grid grid = quantizer.getGrid();
+  Value input = op.getInput();
+  if (std::optional<TypedArray> values = getConstantArray(input))
+    return AffineForm::of(
+        emitConstantCodes(builder, quantizer.quantize(*values), grid.eps));
+
+  if (auto average = avoidsFloat ? std::nullopt : Average::match(op))
+    return average->emit(builder, tensors);
+
+  // The rescale needs the other half of the tolerance.
+  MaybeForm form = tensors.getForm(input);
+  double finest = grid.eps.getSteps(op.getType().getRank()).getBounds().first;
+  if (form && form->error > finest * kRoundingTolerance / 2)
+    form.reset();
+  if (std::optional<Table> table = Table::match(op);
+      table && (!form || !table->isAffine() || table->normalizesInput() ||
+                table->breaksTies()))
+    return AffineForm::of(emitLookup(*table, quantizer));
+
+  Rescaler rescaler = tensors.getRescaler(op);
+  if (form) {
+    if (MaybeForm result = rescaler.emitQuantized(*form, quantizer))
+      return result;
+    if (MaybeForm linear = tensors.getLinearForm(input))
+      return rescaler.emitQuantized(*linear, quantizer);
+  }
+  Storage storage = Storage::forActivation(op.getContext(), grid.range);
+  return AffineForm::of(
+      QuantizeOp::create(builder, storage.getType(getResultAxes(op), grid),
+                         tensors.getStored(input), quantizer));
+}
+
+//===----------------------------------------------------------------------===//
+// Arithmetic
+//===----------------------------------------------------------------------===//
+
+static double getErrorOfProduct(ArrayRef<double> magnitudes,
+                                ArrayRef<double> errors) {
+  double product = 1, error = 0;
+  for (auto [magnitude, added] : llvm::zip_equal(magnitudes, errors)) {
+    error = error * (magnitude + added) + product * added;
+    product *= magnitude;
+  }
+  return error;
+}
+
+MaybeForm Integerizer::visit(AddOp op) {
+  for (unsigned side : {0, 1})
+    if (MaybeForm sum = withConstant(
+            op->getOperand(side), op->getOperand(1 - side), &AffineForm::plus))
+      return sum;
+  MaybeForm lhs = tensors.getLinearForm(op.getLhs()),
+            rhs = tensors.getLinearForm(op.getRhs());
+  return lhs && rhs ? MaybeForm(*lhs + *rhs) : std::nullopt;
+}
+
+MaybeForm Integerizer::visit(MulOp op) {
+  for (unsigned side : {0, 1})
+    if (MaybeForm product = withConstant(
+            op->getOperand(side), op->getOperand(1 - side), &AffineForm::times))
+      return product;
+  if (MaybeForm product = multiplyOut(op))
+    return product;
+  return visitAccumulation(op);
+}
+
+/// Multiplies two sums with no eps term by term, which rounds neither of them.
+MaybeForm Integerizer::multiplyOut(MulOp op) {
+  constexpr size_t kMaxProducts = 4;
+  if (!avoidsFloat || getGrid(op.getLhs()) || getGrid(op.getRhs()))
+    return std::nullopt;
+  MaybeForm lhs = tensors.getLinearForm(op.getLhs()),
+            rhs = tensors.getLinearForm(op.getRhs());
+  if (!lhs || !rhs || lhs->terms.size() * rhs->terms.size() > kMaxProducts)
+    return std::nullopt;
+
+  AffineForm product{{}, lhs->offset * rhs->offset};
+  for (const AffineForm::Term &left : lhs->terms) {
+    for (const AffineForm::Term &right : rhs->terms) {
+      SmallVector<Axis> axes(getResultAxes(op));
+      for (auto [axis, first, second] :
+           llvm::zip_equal(axes, getTensorType(left.codes).getAxes(),
+                           getTensorType(right.codes).getAxes()))
+        axis = first.size == 1 ? second : first;
+      Value codes = emitAccumulation(op, {left.codes, right.codes}, axes);
+      if (!codes)
+        return std::nullopt;
+      product.terms.push_back({codes, left.multiplier * right.multiplier});
+    }
+  }
+  for (auto [sum, other] : {std::pair(&*lhs, &*rhs), {&*rhs, &*lhs}})
+    if (other->offset.getMagnitude() != 0)
+      llvm::append_range(product.terms, sum->times(other->offset)->terms);
+  product.error = getErrorOfProduct({lhs->getMagnitude(), rhs->getMagnitude()},
+                                    {lhs->error, rhs->error});
+  return product;
+}
+
+MaybeForm Integerizer::visit(DivOp op) {
+  std::optional<NDArray> divisor = getConstantElements(op.getRhs());
+  if (!divisor || llvm::is_contained(divisor->getValues(), 0))
+    return std::nullopt;
+  // A quotient's error grows with its terms, which may cancel or be clamped. So
+  // a wide integer is computed first.
+  Value dividend = op.getLhs();
+  if (getGrid(dividend).hasWholeSteps() && !isShift(op) &&
+      divisor->isFinite() &&
+      tensors.getForm(dividend)->withoutClamp().getMagnitude() > 0x1p24)
+    return AffineForm::of(tensors.getCodes(dividend)).over(*divisor);
+  return withConstant(op.getLhs(), op.getRhs(), &AffineForm::over);
+}
+
+MaybeForm Integerizer::visit(RoundOp op) {
+  Grid grid = op.inferGrid();
+  if (!grid)
+    return std::nullopt;
+  // The model's own f32 hits whole numbers that exact arithmetic may miss, as
+  // in `floor(n / 3)` or `ceil(10 * 0.1f)`.
+  AffineForm form = *tensors.getForm(op.getInput());
+  bool needsIntegers = avoidsFloat || getGrid(op.getInput()).isTooWideForF32();
+  if (!needsIntegers && op.getRounding() != Rounding::NearestEven &&
+      !isShortFraction(form))
+    return std::nullopt;
+  Rescaler rescaler(builder, getResultAxes(op), needsIntegers);
+  return AffineForm::of(rescaler.emitRounded(form, grid, op.getRounding()));
+}
+
+/// A positive difference rounds up to 1 or more, and no other does.
+MaybeForm Integerizer::visit(CompareOp op) {
+  if (!avoidsFloat && !getGrid(op.getLhs()).isTooWideForF32() &&
+      !getGrid(op.getRhs()).isTooWideForF32())
+    return std::nullopt;
+  auto number = [&](double value) {
+    return NDArray::scalar(op.getType().getRank(), value);
+  };
+  auto negate = [&](const AffineForm &form) { return *form.times(number(-1)); };
+  MaybeForm lhs = tensors.getLinearForm(op.getLhs()),
+            rhs = tensors.getLinearForm(op.getRhs());
+  MaybeForm difference;
+  if (lhs && rhs)
+    difference = *lhs + negate(*rhs);
+  else if (auto constant = getFiniteConstant(op.getRhs()); constant && lhs)
+    difference = lhs->plus(*constant * number(-1));
+  else if (auto constant = getFiniteConstant(op.getLhs()); constant && rhs)
+    difference = negate(*rhs).plus(*constant);
+  if (!difference || difference->isCoarse())
+    return std::nullopt;
+
+  // Unless it is of whole numbers, count it in steps of the first operand,
+  // which makes it exact if the other lies on the same grid.
+  if (getExactFractionBits(*difference) != 0) {
+    difference = difference->over(difference->terms.front().multiplier.map(
+        [](double step) { return step == 0 ? 1 : std::abs(step); }));
+    difference->offset = difference->offset.map([&](double count) {
+      if (snapToWhole(count))
+        return std::nearbyint(count);
+      // Against one operand, only the whole numbers on either side matter.
+      return lhs && rhs ? count : std::floor(count) + 0.5;
+    });
+  }
+  Grid flags = Grid::get(EpsAttr::getPerTensor(op.getContext(), 1), {0, 1});
+  auto isPositive = [&](const AffineForm &form) {
+    Rescaler rescaler(builder, getResultAxes(op), /*avoidsFloat=*/true);
+    return AffineForm::of(
+        rescaler.emitCodes(form, flags, std::nullopt, Rounding::Ceil));
+  };
+  auto invert = [&](const AffineForm &flag) {
+    return negate(flag).plus(number(1));
+  };
+  AffineForm greater = isPositive(*difference);
+  AffineForm less = isPositive(negate(*difference));
+  switch (op.getRelation()) {
+  case Relation::Equal:
+    return invert(greater + less);
+  case Relation::NotEqual:
+    return greater + less;
+  case Relation::Greater:
+    return greater;
+  case Relation::GreaterOrEqual:
+    return invert(less);
+  }
+  llvm_unreachable("unknown relation");
+}
+
+/// Applies `op` to `codes`, in an accumulator that the range fits, if any does.
+Value Integerizer::emitAccumulation(Operation *op, ValueRange codes,
+                                    ArrayRef<Axis> axes) {
+  Value result = cloneOnto(builder, op, codes, axes);
+  Grid grid = getGrid(result);
+  if (!grid) {
+    result.getDefiningOp()->erase();
+    return {};
+  }
+  Storage accumulator{grid.range.getSignedType(op->getContext(), 32)};
+  result.setType(accumulator.getType(axes, grid));
+  return result;
+}
+
+MaybeForm Integerizer::visitAccumulation(Operation *op) {
+  // Operands with no eps share the bits that the others and the sum leave.
+  Size numTerms = getProduct(
+      cast<DimRuleOpInterface>(op).getDimRule()->getReductionSizes());
+  int freeBits = std::ilogb(Interval::kLimit) -
+                 static_cast<int>(llvm::Log2_64_Ceil(numTerms.getUpperBound()));
+  int numFine = 0;
+  for (Value operand : op->getOperands()) {
+    if (Grid grid = getGrid(operand))
+      freeBits -= grid.range.getBitWidth();
+    else
+      ++numFine;
+  }
+  if (numFine != 0 && hasAnyTrait<IsContraction>(op))
+    return std::nullopt;
+
+  SmallVector<Value> operands;
+  SmallVector<double> magnitudes, errors;
+  for (Value operand : op->getOperands()) {
+    if (getGrid(operand)) {
+      operands.push_back(tensors.getCodes(operand));
+      errors.push_back(0);
+    } else if (Grid fine = tensors.getFineGrid(
+                   operand,
+                   std::min(freeBits / numFine, TensorMap::kMaxFineBits))) {
+      operands.push_back(tensors.getFineCodes(operand, fine));
+      errors.push_back(tensors.getFineError(operand, fine));
+    } else {
+      return std::nullopt;
+    }
+    magnitudes.push_back(AffineForm::of(operands.back()).getMagnitude());
+  }
+  Value result = emitAccumulation(op, operands, getResultAxes(op));
+  if (!result)
+    return std::nullopt;
+  AffineForm form = AffineForm::of(result);
+  form.error = getErrorOfProduct(magnitudes, errors) *
+               static_cast<double>(numTerms.getUpperBound());
+  return form;
+}
+
+/// Copies the operands' codes, which must then be stored in one way.
+MaybeForm Integerizer::visitCopy(Operation *op) {
+  auto olds = llvm::map_to_vector(getCopiedOperands(op),
+                                  [](OpOperand &use) { return use.get(); });
+  Grid law = applyEpsLaw(op);
+  Grid fine = law ? Grid() : tensors.getFineGrid(olds);
+  if (!law && !fine)
+    return std::nullopt;
+
+  std::optional<Storage> common;
+  if (olds.size() > 1) {
+    // A maximum may have a narrower range than its operands.
+    Interval range = (law ? law : fine).range;
+    for (Value old : olds) {
+      if (Grid own = getGrid(old); law && own) {
+        range = range.hull(own.range);
+      } else if (law) {
+        auto [low, high] =
+            countSteps(*getUnbroadcastElements(old), getEpsOfConstants(op))
+                .getBounds();
+        range = range.hull({std::llrint(low), std::llrint(high)});
+      }
+    }
+    common = Storage::forActivation(op->getContext(), range);
+  }
+
+  SmallVector<Value> operands;
+  for (Value old : op->getOperands()) {
+    if (!isCopied(op->getOpOperand(operands.size())))
+      operands.push_back(tensors.getControl(old));
+    else if (law ? !getGrid(old) : !tensors.hasForm(old))
+      operands.push_back(tensors.emitConstantPart(
+          old, law ? getEpsOfConstants(op) : fine.eps, *common));
+    else
+      operands.push_back(law ? tensors.getCodes(old, common)
+                             : tensors.getFineCodes(old, fine, common));
+  }
+  Value result = cloneOnto(builder, op, operands, getResultAxes(op));
+  Operation *copy = result.getDefiningOp();
+  result.setType(Storage::of(getCopiedOperands(copy).front().get())
+                     .getType(getResultAxes(op), getGrid(result)));
+  // Weights that are rearranged stay constants, whose range can be relied on.
+  SmallVector<Value> folded;
+  if (succeeded(builder.tryFold(copy, folded)) && !folded.empty())
+    result = folded.front();
+  AffineForm form = AffineForm::of(result);
+  if (fine)
+    for (Value old : olds)
+      form.error = std::max(form.error, tensors.getFineError(old, fine));
+  return form;
+}
+
+MaybeForm Integerizer::visit(Operation *op) {
+  if (!getCopiedOperands(op).empty())
+    return visitCopy(op);
+  if (hasAnyTrait<IsContraction>(op) || isSum(op))
+    return visitAccumulation(op);
+  return TypeSwitch<Operation *, MaybeForm>(op)
+      .Case<ConstantOp, QuantizeOp, AddOp, MulOp, DivOp, RoundOp, CompareOp>(
+          [&](auto concrete) { return visit(concrete); })
+      .Case([&](DequantizeOp dequantize) {
+        return AffineForm::of(tensors.getStored(dequantize.getInput()));
+      })
+      .Case<DropEpsOp, CastOp>(
+          [&](auto identity) { return tensors.getForm(identity.getInput()); })
+      .Case([&](ClampOp clamp) -> MaybeForm {
+        MaybeForm form = tensors.getForm(clamp.getInput());
+        auto [min, max] = clamp.getBounds();
+        return form ? form->clamp(min, max) : form;
+      })
+      .Default([](Operation *) { return std::nullopt; });
+}

@@ -1,0 +1,58 @@
+//===- Integerizer.h - Rebuild one function on codes ------------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_INTEGERIZE_INTEGERIZER_H
+#define QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_INTEGERIZE_INTEGERIZER_H
+
+#include "Table.h"
+#include "TensorMap.h"
+#include "qtensor/Dialect/QTensor/Transforms/Passes.h"
+
+namespace mlir::qtensor {
+
+/// Forms.cpp says what each op becomes, and Integerize.cpp walks the function.
+class Integerizer {
+public:
+  Integerizer(func::FuncOp function, Requantize requantize)
+      : function(function), builder(function.getLoc(), function.getContext()),
+        avoidsFloat(requantize == Requantize::Integer),
+        tensors(builder, avoidsFloat) {}
+
+  void run(bool mayRetype);
+
+private:
+  // Each returns the form of the op's result, or nothing if it stays in float.
+  MaybeForm visit(Operation *op);
+  MaybeForm visit(ConstantOp op);
+  MaybeForm visit(QuantizeOp op);
+  MaybeForm visit(AddOp op);
+  MaybeForm visit(MulOp op);
+  MaybeForm visit(DivOp op);
+  MaybeForm visit(RoundOp op);
+  MaybeForm visit(CompareOp op);
+  MaybeForm visitAccumulation(Operation *op);
+  MaybeForm visitCopy(Operation *op);
+  MaybeForm multiplyOut(MulOp op);
+  void visitOps(llvm::iterator_range<Block::iterator> ops);
+  void visitRegion(Region &region);
+  void keepInPlace(Operation *op);
+  void visitLoop(WhileOp old);
+  Value emitOperand(OpOperand &use);
+  /// Returns the codes that `op` gives, if its input is in integers already.
+  Value emitCodesFromIntegers(Operation *op);
+  void cloneAsItIs(Operation *op);
+
+  Value emitAccumulation(Operation *op, ValueRange codes, ArrayRef<Axis> axes);
+  Value emitLookup(const Table &table, QuantizerAttr quantizer);
+  MaybeForm withConstant(Value old, Value constant,
+                         MaybeForm (AffineForm::*apply)(const NDArray &) const);
+
+  func::FuncOp function;
+  ImplicitLocOpBuilder builder;
+  bool avoidsFloat;
+  TensorMap tensors;
+  SmallVector<Operation *> replaced;
+};
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_DIALECT_QTENSOR_TRANSFORMS_INTEGERIZE_INTEGERIZER_H
