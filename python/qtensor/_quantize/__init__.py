@@ -14,7 +14,8 @@ from torch import fx, nn
 from .._capture.lock import exclusive_capture
 from .._capture.programs import is_exported
 from .batch_norms import spell_out_unfoldable_norms
-from .calibration import calibrate, read_batches
+from .batches import read_batches
+from .calibration import calibrate
 from .export import export
 from .graph import find_modules, name_quantizers
 from .joins import drop_eps_at_joins

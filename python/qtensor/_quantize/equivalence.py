@@ -13,7 +13,7 @@ from .._capture.copying import copy_model
 from .._capture.eager import EagerModel
 from .._capture.places import place_of_function
 from .._errors import CompileError
-from .calibration import run_batch
+from .batches import run_batch
 
 # The two run the same ops, and so differ by far less than this share of a result's largest value.
 _TOLERANCE = 1e-4

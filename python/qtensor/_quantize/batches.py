@@ -1,0 +1,44 @@
+"""Reads and checks the calibration data."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from .._batch import Batch, check_values
+
+
+def read_batches(model: nn.Module, batches: Iterable[Any]) -> tuple[Batch, Iterator[Batch]]:
+    """Returns the first batch, and an iterator over all of them that checks each."""
+    if isinstance(batches, torch.Tensor | np.ndarray | Mapping):
+        raise TypeError("batches must be an iterable of batches; for a single one, pass [batch]")
+    checked = _check_each(Batch.read(model, batch) for batch in batches)
+    first = next(checked, None)
+    if first is None:
+        raise ValueError("there is no calibration data: batches is empty")
+    return first, itertools.chain([first], checked)
+
+
+def _check_each(batches: Iterable[Batch]) -> Iterator[Batch]:
+    expected = None
+    for index, batch in enumerate(batches):
+        check_values(batch.tensors, f"calibration batch {index}")
+        form = {label: f"{x.dim()}-D {x.dtype}" for label, x in batch.tensors.items()}
+        expected = expected or form
+        if form != expected:
+            raise TypeError(f"calibration batch {index} has {form}, but batch 0 has {expected}")
+        yield batch
+
+
+def run_batch(model: nn.Module, batch: Batch, index: int) -> Any:
+    name = f"calibration batch {index}"
+    try:
+        return batch.run(model)
+    except TypeError as error:
+        hint = "a batch holds the model's arguments, and no labels"
+        raise TypeError(f"{name} does not suit the model: {error}; {hint}") from error
+    except (AssertionError, IndexError, RuntimeError) as error:
+        raise ValueError(f"the model fails on {name}: {error}") from error
