@@ -4,6 +4,7 @@ add_qtensor_library(QTensorCompiler
   ModelWriter.cpp
   Pipelines.cpp
   Report.cpp
+  ReportTable.cpp
   Taps.cpp
   LINK
   QTensorCodegenCPU

@@ -9,6 +9,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <climits>
 #include <set>
 
 using namespace mlir;
@@ -159,36 +160,54 @@ static int getWeightAsReason(Operation *op) {
   return hasAnyTrait<IsTranscendental>(op);
 }
 
-/// Returns the eps of a tensor that `scale` gives a run-time step.
-static std::string describeRunTimeEps(ScaleOp scale) {
+/// Says what `ops` do in float, and whether that makes theirs a float module.
+static void describeFloatWork(ReportRow &row, ArrayRef<Operation *> ops,
+                              const RunTimeQuantizers &quantizers) {
+  Operation *culprit = nullptr;
+  Strings names;
+  for (Operation *op : ops) {
+    if (!computesInFloat(op) || isView(op) || isAtBoundary(op) ||
+        quantizers.contains(op))
+      continue;
+    names.insert(getUserName(op).str());
+    if (!culprit || getWeightAsReason(op) > getWeightAsReason(culprit))
+      culprit = op;
+  }
+  row.floatOps = llvm::join(names, ", ");
+  row.isInteger = !culprit || (row.hasWeights && !findWeights(culprit));
+  row.reason = row.isInteger ? "" : explainFloat(culprit);
+}
+
+static void describeStaticEps(ReportRow &row, Grid grid) {
+  row.eps = row.briefEps = grid ? describeEps(grid.eps) : "-";
+  if (grid && !grid.eps.getPerTensorStep())
+    row.briefEps = "by channel";
+}
+
+static void describeRunTimeEps(ReportRow &row, ScaleOp scale) {
   QTensorType counts = scale.getType(), step = scale.getStep().getType();
-  bool spansRows = counts.getRank() > 1 && counts.getSize(0) != step.getSize(0);
-  return spansRows ? "chosen at run time: one step couples the rows of a batch"
-                   : "chosen at run time";
+  row.couplesRows =
+      counts.getRank() > 1 && counts.getSize(0) != step.getSize(0);
+  row.eps = row.couplesRows
+                ? "chosen at run time: one step couples the rows of a batch"
+                : "chosen at run time";
+  row.briefEps = "at run time";
 }
 
 static ReportRow describeModule(StringRef module, ArrayRef<Operation *> ops,
                                 const RunTimeQuantizers &quantizers) {
   ReportRow row;
-  Operation *culprit = nullptr;
   Strings names, precisions, widths;
   for (Operation *op : ops) {
     names.insert(getUserName(op).str());
-    bool isProduct = hasAnyTrait<IsContraction>(op);
-    if (isProduct) {
-      precisions.insert(describeProduct(op, describeType));
-      if (!computesInFloat(op))
-        widths.insert(describeProduct(op, describeBits));
-      row.hasWeights |= findWeights(op).has_value();
-    }
-    bool isFloatWork = computesInFloat(op) && !isView(op) &&
-                       !isAtBoundary(op) && !quantizers.contains(op);
-    if (isFloatWork &&
-        (!culprit || getWeightAsReason(op) > getWeightAsReason(culprit)))
-      culprit = op;
+    if (!hasAnyTrait<IsContraction>(op))
+      continue;
+    precisions.insert(describeProduct(op, describeType));
+    if (!computesInFloat(op))
+      widths.insert(describeProduct(op, describeBits));
+    row.hasWeights |= findWeights(op).has_value();
   }
-  row.isInteger = !culprit;
-  row.reason = culprit ? explainFloat(culprit) : "";
+  describeFloatWork(row, ops, quantizers);
   Value result = ops.back()->getResult(0);
   // A quantizer that is spelled out has its step only where its codes are read.
   for (Operation *user : result.getUsers())
@@ -199,12 +218,86 @@ static ReportRow describeModule(StringRef module, ArrayRef<Operation *> ops,
   row.precision =
       precisions.empty() ? describeType(result) : llvm::join(precisions, ", ");
   row.bits = widths.empty() ? describeBits(result) : llvm::join(widths, ", ");
-  row.eps = getGrid(result) ? describeEps(getGrid(result).eps) : "-";
 
   if (const auto *scale = llvm::find_if(ops, llvm::IsaPred<ScaleOp>);
       scale != ops.end())
-    row.eps = describeRunTimeEps(cast<ScaleOp>(*scale));
+    describeRunTimeEps(row, cast<ScaleOp>(*scale));
+  else
+    describeStaticEps(row, getGrid(result));
   return row;
+}
+
+/// Returns the modules that `op` belongs to. Merged matmuls have several.
+static SetVector<StringRef> getModules(Operation *op) {
+  SetVector<StringRef> modules;
+  auto fused = dyn_cast<FusedLoc>(op->getLoc());
+  for (Location loc : fused ? llvm::to_vector(fused.getLocations())
+                            : SmallVector<Location>{op->getLoc()}) {
+    auto name = loc->findInstanceOf<NameLoc>();
+    modules.insert(name ? name.getName().getValue() : "");
+  }
+  return modules;
+}
+
+namespace {
+/// Counts the weights and the multiplies of ops. The modules that share an op
+/// get equal parts of it.
+class Counter {
+public:
+  Counter(func::FuncOp function, ArrayRef<std::vector<int64_t>> inputShapes);
+
+  void addWeights(ReportRow &row, Operation *op);
+  void addMultiplies(ReportRow &row, Operation *op) const;
+
+private:
+  DenseMap<Symbol, int64_t> sizes;
+  /// Each constant's elements count once, for the first op that reads them.
+  DenseMap<Attribute, OpOperand *> firstUses;
+};
+} // namespace
+
+Counter::Counter(func::FuncOp function,
+                 ArrayRef<std::vector<int64_t>> inputShapes) {
+  for (auto [type, shape] : llvm::zip(function.getArgumentTypes(), inputShapes))
+    if (auto tensor = dyn_cast<QTensorType>(type))
+      for (auto [axis, size] : llvm::zip(tensor.getAxes(), shape))
+        if (Symbol symbol = axis.size.asSymbol())
+          sizes[symbol] = size;
+}
+
+void Counter::addWeights(ReportRow &row, Operation *op) {
+  for (OpOperand &use : op->getOpOperands()) {
+    Operation *source = use.get().getDefiningOp();
+    while (isa_and_present<ReinterpretOp>(source))
+      source = source->getOperand(0).getDefiningOp();
+    auto constant = dyn_cast_if_present<ConstantOp>(source);
+    if (!constant)
+      continue;
+    ElementsAttr elements = constant.getValue();
+    if (firstUses.try_emplace(elements, &use).first->second != &use)
+      continue;
+    int64_t bits = elements.getNumElements() *
+                   elements.getElementType().getIntOrFloatBitWidth();
+    row.weightBytes +=
+        llvm::divideCeilSigned(bits, CHAR_BIT * std::ssize(getModules(op)));
+  }
+}
+
+void Counter::addMultiplies(ReportRow &row, Operation *op) const {
+  if (!hasAnyTrait<IsContraction>(op))
+    return;
+  auto getSize = [&](Symbol symbol) {
+    row.isCountedAtBounds |= !sizes.contains(symbol);
+    return sizes.lookup_or(symbol, symbol.getBound());
+  };
+  DimRule rule = *cast<DimRuleOpInterface>(op).getDimRule();
+  double count = 1;
+  for (const DimRule::Factor &factor : rule.factors)
+    count *= static_cast<double>(factor.size.evaluate(getSize));
+  count /= static_cast<double>(getModules(op).size());
+  row.multiplies += count;
+  if (!computesInFloat(op))
+    row.integerMultiplies += count;
 }
 
 /// Returns the run-time checks, and the ops whose results only those read.
@@ -220,7 +313,9 @@ static DenseSet<Operation *> findChecks(func::FuncOp function) {
   return checks;
 }
 
-std::vector<ReportRow> qtensor::buildReport(func::FuncOp function) {
+std::vector<ReportRow>
+qtensor::buildReport(func::FuncOp function,
+                     ArrayRef<std::vector<int64_t>> inputShapes) {
   DenseSet<Operation *> checks = findChecks(function);
   llvm::MapVector<StringRef, SmallVector<Operation *>> modules;
   function.walk([&](Operation *op) {
@@ -229,46 +324,18 @@ std::vector<ReportRow> qtensor::buildReport(func::FuncOp function) {
         isa<ConstantOp, ReinterpretOp, WhileOp, FromBuiltinOp>(op) ||
         checks.contains(op))
       return;
-    // Matmuls that have been merged belong to each of their modules.
-    auto fused = dyn_cast<FusedLoc>(op->getLoc());
-    for (Location loc : fused ? llvm::to_vector(fused.getLocations())
-                              : SmallVector<Location>{op->getLoc()}) {
-      auto name = loc->findInstanceOf<NameLoc>();
-      modules[name ? name.getName().getValue() : ""].push_back(op);
-    }
+    for (StringRef module : getModules(op))
+      modules[module].push_back(op);
   });
   RunTimeQuantizers quantizers(function);
+  Counter counter(function, inputShapes);
   std::vector<ReportRow> rows;
-  for (const auto &[module, ops] : modules)
-    rows.push_back(describeModule(module, ops, quantizers));
+  for (const auto &[module, ops] : modules) {
+    ReportRow &row = rows.emplace_back(describeModule(module, ops, quantizers));
+    for (Operation *op : ops) {
+      counter.addWeights(row, op);
+      counter.addMultiplies(row, op);
+    }
+  }
   return rows;
-}
-
-std::string qtensor::formatReport(ArrayRef<ReportRow> rows,
-                                  ArrayRef<double> seconds,
-                                  ArrayRef<double> limits) {
-  std::vector<std::vector<std::string>> lines{
-      {"module", "ops", "precision", "bits", "eps", "in float because"}};
-  for (const ReportRow &row : rows)
-    lines.push_back({row.module.empty() ? "(model)" : row.module, row.ops,
-                     row.precision, row.bits, row.eps, row.reason});
-  for (auto [title, times] : {std::pair("ms", seconds), {"limit", limits}}) {
-    if (!times.empty())
-      lines.front().insert(lines.front().end() - 1, title);
-    for (auto [line, time] : llvm::zip(llvm::drop_begin(lines), times))
-      line.insert(line.end() - 1, llvm::formatv("{0:F3}", time * 1000));
-  }
-
-  std::vector<size_t> widths(lines.front().size());
-  for (const auto &line : lines)
-    for (auto [width, cell] : llvm::zip(widths, line))
-      width = std::max(width, cell.size());
-  std::string table;
-  for (const auto &line : lines) {
-    std::string text;
-    for (auto [width, cell] : llvm::zip(widths, line))
-      text += cell + std::string(width + 2 - cell.size(), ' ');
-    table += StringRef(text).rtrim().str() + "\n";
-  }
-  return table;
 }

@@ -205,7 +205,10 @@ public:
     return results;
   }
 
-  std::vector<ReportRow> getReport() { return buildReport(getFunction()); }
+  std::vector<ReportRow>
+  getReport(const std::vector<std::vector<int64_t>> &inputShapes) {
+    return buildReport(getFunction(), inputShapes);
+  }
 
   std::vector<ValueInfo> getValues() { return listValues(getFunction()); }
 
@@ -309,7 +312,7 @@ NB_MODULE(_compiler, module) {
       .def("print", &Module::print)
       .def("run", &Module::run)
       .def_prop_ro("is_interpretable", &Module::isInterpretable)
-      .def("report", &Module::getReport)
+      .def("report", &Module::getReport, nb::arg("input_shapes") = nb::tuple())
       .def("values", &Module::getValues)
       .def("tap", &Module::tap)
       .def_prop_ro("input_dtypes", &Module::getInputDtypes)
@@ -325,10 +328,14 @@ NB_MODULE(_compiler, module) {
   nb::class_<ReportRow>(module, "ReportRow")
       .def_ro("module", &ReportRow::module)
       .def_ro("ops", &ReportRow::ops)
+      .def_ro("float_ops", &ReportRow::floatOps)
       .def_ro("precision", &ReportRow::precision)
       .def_ro("eps", &ReportRow::eps)
       .def_ro("bits", &ReportRow::bits)
       .def_ro("reason", &ReportRow::reason)
+      .def_ro("weight_bytes", &ReportRow::weightBytes)
+      .def_ro("multiplies", &ReportRow::multiplies)
+      .def_ro("integer_multiplies", &ReportRow::integerMultiplies)
       .def_ro("is_integer", &ReportRow::isInteger)
       .def_ro("has_weights", &ReportRow::hasWeights);
   nb::class_<ValueInfo>(module, "ValueInfo")

@@ -22,10 +22,14 @@ class Stage(enum.Enum):
 class ReportRow:
     module: str
     ops: str
+    float_ops: str
     precision: str
     eps: str
     bits: str
     reason: str
+    weight_bytes: int
+    multiplies: float
+    integer_multiplies: float
     is_integer: bool
     has_weights: bool
 
@@ -48,7 +52,7 @@ class Module:
     def compile(self) -> bytes: ...
     def print(self, weights: bool, /) -> str: ...
     def run(self, inputs: Sequence[Array], /) -> list[Array]: ...
-    def report(self) -> list[ReportRow]: ...
+    def report(self, input_shapes: Sequence[Sequence[int]] = ()) -> list[ReportRow]: ...
     def values(self) -> list[ValueInfo]: ...
     def tap(self, numbers: Sequence[int], /) -> None: ...
     @property

@@ -172,11 +172,11 @@ def test_float_work_beside_a_run_time_quantizer_is_reported():
 @pytest.mark.parametrize(
     ("quantize_input", "make_weight", "reason"),
     [
-        (_static, _round_groups, "its weights lose their eps"),
-        (_quantize_by_token, _round_groups, "its weights lose their eps"),
-        (_static, lambda w: _static(w) + w / 100, "its weights lose their eps"),
+        (_static, _round_groups, "its weights have no single step"),
+        (_quantize_by_token, _round_groups, "its weights have no single step"),
+        (_static, lambda w: _static(w) + w / 100, "its weights have no single step"),
         (_quantize_by_block, _static, "its input's run-time step"),
-        (torch.tanh, _static, "its input has no eps"),
+        (torch.tanh, _static, "its input is not quantized"),
     ],
 )
 def test_quantized_weights_in_float_are_announced(quantize_input, make_weight, reason):

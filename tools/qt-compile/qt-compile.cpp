@@ -86,7 +86,7 @@ int main(int argc, char **argv) {
       getRequantizeValues());
   cl::opt<bool> report(
       "report", cl::cat(category),
-      cl::desc("Print the precision, eps and bits of each module"));
+      cl::desc("Print the precision and the size of each module"));
   cl::opt<bool> emitAssembly(
       "emit-assembly", cl::cat(category),
       cl::desc("Write the assembly of the kernels in place of a .qtm file"));

@@ -15,23 +15,40 @@ struct ReportRow {
   /// The module's path, which is empty for the model itself.
   std::string module;
   std::string ops;
+  /// Those of its ops that compute in float, other than its quantizers.
+  std::string floatOps;
   /// The element types of its convolutions and matmuls, or else of its result.
   std::string precision;
   /// Of its result.
   std::string eps;
+  /// The same in a word or two, for the table.
+  std::string briefEps;
   /// The widths that the ranges need, in the same form as `precision`.
   std::string bits;
-  /// Why it computes in float, if it does.
+  /// Why it is not in integers, if it is not.
   std::string reason;
+  /// Of the constants that no earlier module reads.
+  int64_t weightBytes = 0;
+  /// Of its convolutions and matmuls. A loop's body counts once.
+  double multiplies = 0;
+  double integerMultiplies = 0;
+  /// Whether those were counted with a dynamic size at its bound.
+  bool isCountedAtBounds = false;
+  /// A module with weights is judged by its products with those alone.
   bool isInteger = true;
   bool hasWeights = false;
+  /// Whether it chooses a step at run time that all rows of a batch share.
+  bool couplesRows = false;
 };
 
-/// Describes a function at the stage `Integer`, in program order.
-std::vector<ReportRow> buildReport(func::FuncOp function);
+/// Describes a function at the stage `Integer`, in program order. Dynamic sizes
+/// are those of `inputShapes`, or else at their bounds.
+std::vector<ReportRow>
+buildReport(func::FuncOp function,
+            ArrayRef<std::vector<int64_t>> inputShapes = {});
 
-/// Returns a table. `seconds` and `limits` are empty, or have a time for each
-/// row.
+/// Returns a short table of at most 100 columns, with totals. `seconds` and
+/// `limits` are empty, or have a time for each row.
 std::string formatReport(ArrayRef<ReportRow> rows,
                          ArrayRef<double> seconds = {},
                          ArrayRef<double> limits = {});

@@ -47,7 +47,7 @@ func.func @quantized_weights_in_float(%x: !x) -> (!x, !x) {
   // expected-note @+1 {{the input has had no eps since here}}
   %shifted = qtensor.add %q, %w : (!x, !x) -> !x
   %relu = qtensor.clamp %shifted min 0.0 : (!x) -> !x
-  // expected-warning @+1 {{this matmul is left in float: its input has no eps}}
+  // expected-warning @+1 {{this matmul is left in float: its input is not quantized}}
   %0 = qtensor.contract "ik,jk->ij" %relu, %qw : (!x, !x) -> !x
   // Float weights are the model's own choice.
   %1 = qtensor.contract "ik,jk->ij" %q, %w : (!x, !x) -> !x

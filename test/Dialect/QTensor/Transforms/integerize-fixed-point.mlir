@@ -20,7 +20,7 @@ func.func @needs_float(%x: !x, %y: !x) -> (!x, !x) {
   %0 = qtensor.quantize %x by <round_then_shift, scale [0.5], zero_point [0], codes [0, 255]> : (!x) -> !x
   %1 = qtensor.quantize %y by <round_then_shift, scale [0.3], zero_point [0], codes [0, 255]> : (!x) -> !x
   %2 = qtensor.add %0, %1 : (!x, !x) -> !x
-  // expected-error @+1 {{requantize="integer" cannot avoid float here: tanh is not a function of one tensor}}
+  // expected-error @+1 {{requantize="integer" cannot avoid float here: tanh needs a table}}
   %3 = qtensor.apply tanh %2 : (!x) -> !x
   // expected-note @+1 {{the result is quantized again here}}
   %4 = qtensor.quantize %3 by <round_then_shift, scale [0.01], zero_point [0], codes [0, 255]> : (!x) -> !x

@@ -52,18 +52,18 @@ StringRef qtensor::explainFloatContraction(Operation *op) {
   if (operands && !operands->areQuantized)
     return "its weights are not quantized to a known grid";
   if (operands && !getGrid(operands->weights))
-    return "its weights lose their eps, as they do with a step for each group "
-           "of an axis that is summed over";
+    return "its weights have no single step for each output, as with a step "
+           "for each group of inputs";
   auto withoutEps = llvm::make_filter_range(
       op->getOperands(), [](Value operand) { return !getGrid(operand); });
   if (!llvm::all_of(withoutEps, hasRunTimeStep))
-    return operands ? "its input has no eps; put a quantizer in front of it"
-                    : "it multiplies two activations, and an input has no eps; "
-                      "put a quantizer in front of it";
+    return operands
+               ? "its input is not quantized; put a quantizer in front of it"
+               : "it multiplies two activations that are not both quantized";
   if (!withoutEps.empty())
     return "its input's run-time step cannot be taken out of the sum, as with "
            "one for each block";
-  return "an eps varies along an axis that is summed over, or the sum needs "
+  return "a step varies along an axis that is summed over, or the sum needs "
          "more than 48 bits";
 }
 
@@ -88,12 +88,12 @@ std::string qtensor::explainFloat(Operation *op) {
           op->getAttrOfType<StringAttr>(QTensorDialect::kFloatReasonAttrName))
     return reason.str();
   if (isa<ScaleOp>(op))
-    return "its eps is chosen at run time";
+    return "its step is chosen at run time";
   if (hasAnyTrait<IsTranscendental>(op)) {
     auto apply = dyn_cast<ApplyOp>(op);
     return ((apply ? stringifyFunction(apply.getFunction()) : "pow") +
-            " is not a function of one tensor of at most 16 bits, with a "
-            "quantizer after it, that fits a table")
+            " needs a table, and so one input of at most 16 bits and a "
+            "quantizer after it")
         .str();
   }
   if (hasAnyTrait<IsDiscontinuous>(op) &&
@@ -101,7 +101,7 @@ std::string qtensor::explainFloat(Operation *op) {
     return (op->getName().stripDialect() + " is done on dequantized values")
         .str();
   return (op->getName().stripDialect() +
-          " has an operand with no eps, or loses it")
+          " reads or gives values that are not quantized")
       .str();
 }
 
