@@ -8,6 +8,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from ._capture.examples import read_examples
+from ._interface.arrays import is_half
 
 
 class Batch(NamedTuple):
@@ -19,7 +20,8 @@ class Batch(NamedTuple):
         """Takes what `compile` takes for its examples."""
         likelier, *_ = read_examples(model, inputs, keywords)
         call = tuple(likelier.arguments), dict(likelier.keywords)
-        return cls(*pytree.tree_map_only(np.ndarray, lambda x: torch.from_numpy(x.copy()), call))
+        batch = cls(*pytree.tree_map_only(np.ndarray, lambda x: torch.from_numpy(x.copy()), call))
+        return batch.map(lambda x: x.float() if is_half(x) else x)
 
     @property
     def tensors(self) -> dict[str, torch.Tensor]:
@@ -57,6 +59,7 @@ def check_values(tensors: Mapping[str, torch.Tensor], name: str) -> None:
     for label, tensor in tensors.items():
         if tensor.numel() == 0:
             raise ValueError(f"{label} of {name} is empty: its shape is {tuple(tensor.shape)}")
-        if not tensor.isfinite().all():
+        # Minus infinity is how a mask bars a position.
+        if not (tensor.isfinite() | tensor.isneginf()).all():
             found = "NaN" if tensor.isnan().any() else "an infinity"
             raise ValueError(f"{label} of {name} is not finite: it holds {found}")

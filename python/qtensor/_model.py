@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from . import _runtime
 from ._engines import Engine, Unloaded, open_contents
 from ._errors import LoadError
-from ._interface.arrays import check_dtype, converter_like, to_dlpack
+from ._interface.arrays import converter_like, to_dlpack, with_dtype
 from ._interface.calls import CallTree
 from ._interface.gpu_arrays import Library, gpu_library_of
 from ._interface.trees import nest
@@ -87,7 +87,7 @@ class CompiledModel:
             )
         capsules = []
         for (label, value), dtype in zip(leaves.items(), self._dtypes, strict=True):
-            check_dtype(value, dtype, label)
+            value = with_dtype(value, dtype, label)
             if gpu_library_of(value) is not library:
                 raise ValueError(
                     f"{label} must be on the GPU and of the same library, like {next(iter(leaves))}"

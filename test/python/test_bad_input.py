@@ -179,7 +179,7 @@ def doubler(request):
         ([X, X], ValueError, "input"),
         ([X.double()], TypeError, "float32"),
         ([X.int()], TypeError, "float32"),
-        ([X.bfloat16()], TypeError, "float32"),
+        ([X.to(torch.float8_e5m2)], TypeError, "float32"),
         ([np.ones(X.shape)], TypeError, "float32"),
         (["photo.jpg"], TypeError, None),
     ],

@@ -238,8 +238,8 @@ def test_bad_options(options, message):
 def test_bad_models():
     with pytest.raises(TypeError, match=r"takes an nn\.Module, but got a function"):
         qt.quantize(lambda x: x, [GOOD])
-    with pytest.raises(TypeError, match=r"'weight' is torch\.float16"):
-        qt.quantize(nn.Linear(4, 2).half(), [GOOD])
+    with pytest.raises(TypeError, match=r"'weight' is torch\.float64"):
+        qt.quantize(nn.Linear(4, 2).double(), [GOOD])
     with pytest.raises(qt.CompileError, match="PyTorch cannot export the model"):
         qt.quantize(Calls(lambda _, x, f: f(x) if x.sum() > 0 else x, nn.Linear(4, 2)), [GOOD])
     with pytest.raises(TypeError, match="before it is exported"):

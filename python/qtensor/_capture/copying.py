@@ -9,6 +9,9 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from .._interface.arrays import is_half
+from .caches import leave_out_caches
+
 
 class _DetachWhenCopying(TorchFunctionMode):
     """PyTorch will not copy a tensor with a history, such as a weight that a layer has cached."""
@@ -96,9 +99,23 @@ def _copy(model: torch.nn.Module, memo: dict[int, Any]) -> torch.nn.Module:
     return result
 
 
+def _widen_halves(model: torch.nn.Module, memo: dict[int, Any]) -> None:
+    """Enters a float32 copy of each float16 or bfloat16 tensor, so that no other copy is made."""
+    for module in model.modules():
+        for table in (module._parameters, module._buffers, vars(module)):
+            for own in table.values():
+                if isinstance(own, torch.Tensor) and is_half(own) and id(own) not in memo:
+                    wide = own.detach().float()
+                    is_parameter = isinstance(own, torch.nn.Parameter)
+                    memo[id(own)] = (
+                        torch.nn.Parameter(wide, own.requires_grad) if is_parameter else wide
+                    )
+
+
 def copy_model(model: torch.nn.Module, donor: torch.nn.Module | None = None) -> torch.nn.Module:
     """Returns a deep copy, which shares with `model` only what cannot be copied or changed.
 
+    The copy has float32 for float16 and bfloat16, and returns no cache of keys and values.
     It takes over the parameters of `donor`, an earlier copy that is no longer needed.
     """
     # Packed weights never change, and copying them means packing them again.
@@ -110,8 +127,11 @@ def copy_model(model: torch.nn.Module, donor: torch.nn.Module | None = None) -> 
     }
     spare = dict(donor.named_parameters()) if donor is not None else {}
     shared |= {id(own): spare[name] for name, own in model.named_parameters() if name in spare}
+    _widen_halves(model, shared)
     try:
-        return _copy(model, dict(shared))
+        twin = _copy(model, dict(shared))
     except Exception:
         with _DetachWhenCopying():
-            return _copy(model, _find_uncopyable(model) | shared)
+            twin = _copy(model, _find_uncopyable(model) | shared)
+    leave_out_caches(twin)
+    return twin

@@ -16,6 +16,7 @@ from torch._ops import HigherOrderOperator, OpOverload
 from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
+from .._interface.arrays import HALF_DTYPES
 from .._interface.calls import CallTree
 from .._interface.signature import Examples, Input, Signature
 from .._interface.trees import Leaf, is_same_constant
@@ -264,6 +265,10 @@ def _check_tensor(
     dtype = str(recorded.dtype).removeprefix("torch.")
     if not isinstance(own, Input):
         raise TypeError(f"{label} must be a torch tensor or a NumPy array, but is {own!r}")
+    if dtype in HALF_DTYPES:
+        raise _refuse(
+            f"the program takes {dtype}; hand over the live model, or export it in float32"
+        )
     if own.dtype != dtype:
         raise TypeError(f"{label} must have the program's dtype {dtype}, but has {own.dtype}")
     if len(own.shape) != recorded.dim():

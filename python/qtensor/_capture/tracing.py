@@ -21,6 +21,7 @@ from .._interface.signature import Examples, Signature
 from .._interface.trees import flatten_result, is_named, is_plain
 from .._labels import LabelError
 from .autograd_functions import autograd_functions_inlined
+from .caches import drop_caches
 from .copying import copy_model
 from .eager import EagerModel
 from .escapes import Allowed
@@ -121,7 +122,7 @@ class _Results:
     tree: str | None = None
 
     def flatten(self, result: Any) -> Any:
-        result = unwrap(result)
+        result = drop_caches(unwrap(result))
         if isinstance(result, torch.Tensor):
             return result
         leaves: list[Any] = []

@@ -15,6 +15,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Converter = Callable[[Array], Any]
 
+# These go where float32 does, which holds each of their values.
+HALF_DTYPES = ("float16", "bfloat16")
+
 
 def _not_on_host(label: str, place: str) -> ValueError:
     return ValueError(f"{label} must be in host memory, but is on {place}")
@@ -22,7 +25,7 @@ def _not_on_host(label: str, place: str) -> ValueError:
 
 class _Library(ABC):
     def __init__(self, module: Any) -> None:
-        # The library's dtype objects that have passed `check_dtype`, by name.
+        # The library's dtype objects that `with_dtype` has found right, by name.
         self.known_dtypes: dict[str, object] = {}
 
     @abstractmethod
@@ -31,6 +34,9 @@ class _Library(ABC):
 
     def converter_like(self, value: Any) -> Converter:
         return np.asarray
+
+    def widen(self, value: Any) -> Any:
+        return value.astype(np.float32)
 
 
 class _NumPy(_Library):
@@ -72,6 +78,9 @@ class _Torch(_Library):
     def converter_like(self, value: Any) -> Converter:
         return self._from_numpy
 
+    def widen(self, value: Any) -> Any:
+        return value.float()
+
 
 class _QTensor(_Torch):
     """Handing out its own memory would make each later use of a QTensor check its values."""
@@ -88,6 +97,7 @@ class _TensorFlow(_Library):
         super().__init__(tf)
         self._to_dlpack = tf.experimental.dlpack.to_dlpack
         self._from_dlpack = tf.experimental.dlpack.from_dlpack
+        self._cast = tf.cast
 
     def export(self, value: Any, label: str) -> object:
         if (device := getattr(value, "backing_device", None)) is None:
@@ -98,6 +108,9 @@ class _TensorFlow(_Library):
 
     def converter_like(self, value: Any) -> Converter:
         return lambda array: self._from_dlpack(array.__dlpack__())
+
+    def widen(self, value: Any) -> Any:
+        return self._cast(value, "float32")
 
 
 class _TensorFlowVariable(_TensorFlow):
@@ -118,6 +131,9 @@ class _Wrapped(_Library):
     def converter_like(self, value: Any) -> Converter:
         convert = converter_like(value.data)
         return lambda array: self._wrap(convert(array))
+
+    def widen(self, value: Any) -> Any:
+        return _library_of(value.data, "an input").widen(value.data)
 
 
 # The module and the name of each array type, and its adapter.
@@ -146,26 +162,37 @@ def _library_of(value: object, label: str) -> _Library:
     )
 
 
-def dtype_of(value: Any, label: str) -> str:
-    """Returns NumPy's name for the dtype of an input, which messages call `label`."""
-    _library_of(value, label)
+def _name_dtype(value: Any) -> str:
     return str(getattr(value.dtype, "name", value.dtype)).removeprefix("torch.")
 
 
-def check_dtype(value: Any, dtype: str, label: str) -> _Library:
-    """Returns the library of an input that has the right dtype."""
+def is_half(value: Any) -> bool:
+    return _name_dtype(value) in HALF_DTYPES
+
+
+def dtype_of(value: Any, label: str) -> str:
+    """Returns NumPy's name for the dtype of an input, which messages call `label`."""
+    _library_of(value, label)
+    return _name_dtype(value)
+
+
+def with_dtype(value: Any, dtype: str, label: str) -> Any:
+    """Returns an input that has `dtype`, or a float32 copy of one in half precision."""
     library = _libraries_by_type.get(type(value)) or _library_of(value, label)
     # NumPy takes microseconds to work out a name.
     if value.dtype is not library.known_dtypes.get(dtype):
-        if (actual := dtype_of(value, label)) != dtype:
+        if dtype == "float32" and is_half(value):
+            return library.widen(value)
+        if (actual := _name_dtype(value)) != dtype:
             raise TypeError(f"{label} must have dtype {dtype}, but has {actual}")
         library.known_dtypes[dtype] = value.dtype
-    return library
+    return value
 
 
 def to_dlpack(value: Any, dtype: str, label: str) -> object:
     """Returns an input in a form that the runtime reads, and copies it only if it must."""
-    return check_dtype(value, dtype, label).export(value, label)
+    value = with_dtype(value, dtype, label)
+    return (_libraries_by_type.get(type(value)) or _library_of(value, label)).export(value, label)
 
 
 class _Capsule:

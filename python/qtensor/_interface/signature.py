@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from .arrays import dtype_of
+from .arrays import HALF_DTYPES, dtype_of
 from .calls import CallTree
 from .trees import Leaf
 
 _Axes = Sequence[str | None] | None
 AxisNames = Sequence[_Axes] | Mapping[str, _Axes]
 
-_INPUT_DTYPES = ("float32", "uint8", "int8", "int16", "int32", "int64", "bool")
+_INPUT_DTYPES = ("float32", *HALF_DTYPES, "uint8", "int8", "int16", "int32", "int64", "bool")
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,11 @@ def _list_axes(names: AxisNames | None, leaves: list[Leaf], called: list[str]) -
     """Returns what `names` gives for each of the leaves, which have the names in `called`."""
     if names is None:
         return [None] * len(leaves)
+    if isinstance(names, str) or not isinstance(names, Mapping | Sequence):
+        raise TypeError(
+            f"names must be a list or a dict with the axis names of each input, as in "
+            f'[("batch", "length")], but is {names!r}'
+        )
     if isinstance(names, Mapping):
         # A tensor in a dict also goes by its key.
         keys = [
@@ -82,12 +87,25 @@ def _describe(label: str, name: str, example: Any, names: _Axes, leaf: Leaf) -> 
         raise TypeError(
             f"{label} must have one of the dtypes {', '.join(_INPUT_DTYPES)}, but has {dtype}"
         )
+    dtype = "float32" if dtype in HALF_DTYPES else dtype
     spelled = [""] * len(example.shape) if names is None else [axis or "" for axis in names]
     if not all(isinstance(axis, str) for axis in spelled):
         raise TypeError(f"an axis name must be a string or None, but {label} has {names!r}")
     if len(spelled) != len(example.shape):
         raise ValueError(f"{label} has {len(example.shape)} axes, but {len(spelled)} names")
     return Input(label, name, example, dtype, spelled)
+
+
+def _read_bounds(dynamic: Mapping[str, int] | None) -> dict[str, int]:
+    bounds = {} if dynamic is None else dynamic
+    if not isinstance(bounds, Mapping) or not all(
+        isinstance(name, str) and type(bound) is int for name, bound in bounds.items()
+    ):
+        raise TypeError(
+            f"dynamic must map axis names to integers, but is {dynamic!r}; name the axes, and give "
+            'each its largest size, as in names=[("batch", None)], dynamic={"batch": 64}'
+        )
+    return dict(bounds)
 
 
 @dataclass(frozen=True)
@@ -109,11 +127,8 @@ class Signature:
         leaves = tree.leaves()
         called = [_name_of(leaf, call.parameters) for leaf in leaves]
         axes = _list_axes(names, leaves, called)
-        bounds = dict(dynamic or {})
-        if not all(isinstance(k, str) and isinstance(v, int) for k, v in bounds.items()):
-            raise TypeError(f"dynamic must map axis names to integers, but is {dynamic!r}")
         inputs = map(_describe, examples, called, examples.values(), axes, leaves)
-        return cls(list(inputs), tree, bounds)
+        return cls(list(inputs), tree, _read_bounds(dynamic))
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -107,8 +107,8 @@ def _check_model(model: object) -> None:
     if is_exported(model) or isinstance(model, torch.jit.ScriptModule):
         raise TypeError("quantize() takes the float model before it is exported or scripted")
     for name, weight in model.named_parameters():
-        if weight.is_floating_point() and (weight.dtype != torch.float32 or not weight.is_cpu):
+        if weight.is_floating_point() and (weight.dtype == torch.float64 or not weight.is_cpu):
             raise TypeError(
-                f"the model must be float32 on the CPU, but {name!r} is {weight.dtype} on "
-                f"{weight.device}; pass model.float().cpu()"
+                f"the model must be float32, float16 or bfloat16 on the CPU, but {name!r} is "
+                f"{weight.dtype} on {weight.device}; pass model.float().cpu()"
             )
