@@ -5,6 +5,7 @@ add_qtensor_library(QTensorImport
   ATen/Arithmetic.cpp
   ATen/Attention.cpp
   ATen/Checks.cpp
+  ATen/Complex.cpp
   ATen/ControlFlow.cpp
   ATen/ConvertedLayers.cpp
   ATen/Converter.cpp
@@ -39,6 +40,7 @@ add_qtensor_library(QTensorTorchScript INTERNAL
   TorchScript/Archive.cpp
   TorchScript/Constants.cpp
   TorchScript/ControlFlow.cpp
+  TorchScript/Decompositions.cpp
   TorchScript/Forward.cpp
   TorchScript/Reader.cpp
   TorchScript/Rehearsal.cpp

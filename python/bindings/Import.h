@@ -5,11 +5,14 @@
 
 #include "Common.h"
 #include "qtensor/Dialect/QTensor/IR/QTensorAttrs.h"
+#include "qtensor/Import/Decomposer.h"
 #include "qtensor/Support/DiagnosticCollector.h"
 #include "qtensor/Support/EntryFunction.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
+#include "llvm/ADT/STLForwardCompat.h"
 
+#include <nanobind/stl/complex.h>
 #include <nanobind/stl/map.h>
 
 #include <malloc.h>
@@ -66,6 +69,32 @@ toBytecode(mlir::ModuleOp module, const std::optional<std::string> &inputTree,
   FixedStream os(PyBytes_AsString(bytecode.ptr()));
   (void)writeBytecodeToFile(module, os);
   return bytecode;
+}
+
+/// Returns `outline` in the form that `qtensor._decompose` reads.
+inline nb::object describe(const mlir::qtensor::aten::Outline &outline) {
+  using namespace mlir::qtensor;
+  auto describeAll = [](const auto &elements) {
+    nb::list list;
+    for (const auto &element : elements)
+      list.append(describe(element));
+    return nb::object(list);
+  };
+  auto visitor = llvm::makeVisitor(
+      [](std::monostate) -> nb::object { return nb::none(); },
+      [](Size size) -> nb::object {
+        if (size.isStatic())
+          return nb::int_(size.getStatic());
+        return nb::make_tuple("size", size.str(), size.getUpperBound());
+      },
+      [&](const aten::TensorOutline &tensor) -> nb::object {
+        return nb::make_tuple("tensor", llvm::to_underlying(tensor.dtype),
+                              describeAll(tensor.sizes));
+      },
+      [&](const std::vector<aten::Outline> &list) { return describeAll(list); },
+      [](const auto &plain) { return nb::cast(plain); });
+  return std::visit(visitor,
+                    static_cast<const aten::Outline::variant &>(outline));
 }
 
 /// Adds the classes that the torch.export reader drives to `module`.

@@ -126,6 +126,14 @@ public:
         importer->convert({op, toArguments(arguments), locate(where)}));
   }
 
+  nb::object tryConvert(const std::string &op, const nb::list &arguments,
+                        const Where &where) {
+    DefaultFloatEnvironment environment;
+    std::optional<Argument> result =
+        importer->tryConvert({op, toArguments(arguments), locate(where)});
+    return result ? toPython(*result) : nb::not_implemented();
+  }
+
   nb::object addVariable(const Constant &constant, const Where &where) {
     DefaultFloatEnvironment environment;
     return toPython(importer->addVariable(locate(where), constant));
@@ -207,6 +215,11 @@ findMismatchOf(const std::string &op, const Symbolic &result,
 void qtensor_python::bindImporter(nb::module_ &module) {
   nb::class_<Constant> constant(module, "Constant");
   nb::class_<Symbolic>(module, "Symbolic")
+      .def_prop_ro("description",
+                   [](const Symbolic &self) {
+                     return describe(
+                         getOutline(self.argument).value_or(Outline()));
+                   })
       .def_prop_ro("is_poison", [](const Symbolic &self) {
         return self.argument.getIf<Poison>() != nullptr;
       });
@@ -219,6 +232,7 @@ void qtensor_python::bindImporter(nb::module_ &module) {
       .def_prop_ro("inputs", &PythonImporter::getInputs)
       .def("constant", &PythonImporter::makeConstant)
       .def("convert", &PythonImporter::convert)
+      .def("try_convert", &PythonImporter::tryConvert)
       .def("add_variable", &PythonImporter::addVariable)
       .def("error", &PythonImporter::error)
       .def("enter_branch", &PythonImporter::enterBranch)

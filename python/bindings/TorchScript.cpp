@@ -9,15 +9,13 @@ using namespace mlir;
 using namespace mlir::qtensor;
 using namespace qtensor_python;
 
-static nb::bytes importArchive(const nb::bytes &archive, const nb::bytes &name,
-                               std::vector<std::vector<int64_t>> shapes,
-                               std::vector<std::string> dtypes,
-                               std::vector<std::vector<std::string>> names,
-                               std::map<std::string, int64_t> dynamic,
-                               std::vector<std::string> labels, bool strict,
-                               const std::optional<std::string> &inputTree,
-                               bool nestsInputs,
-                               const std::optional<std::string> &resultTree) {
+static nb::bytes importArchive(
+    const nb::bytes &archive, const nb::bytes &name,
+    std::vector<std::vector<int64_t>> shapes, std::vector<std::string> dtypes,
+    std::vector<std::vector<std::string>> names,
+    std::map<std::string, int64_t> dynamic, std::vector<std::string> labels,
+    bool strict, const std::optional<std::string> &inputTree, bool nestsInputs,
+    const std::optional<std::string> &resultTree, nb::handle decompose) {
   llvm::MemoryBufferRef file({archive.c_str(), archive.size()}, name.c_str());
   Signature signature{std::move(shapes),
                       std::move(dtypes),
@@ -30,8 +28,26 @@ static nb::bytes importArchive(const nb::bytes &archive, const nb::bytes &name,
   MLIRContext context(MLIRContext::Threading::DISABLED);
   cancelWhen(context, std::ref(signals));
   DiagnosticCollector diagnostics(context);
-  OwningOpRef<ModuleOp> module = withoutGIL(
-      [&] { return importTorchScript(file, signature, context, strict); });
+  // An exception, such as that of Ctrl-C, must not pass for a model's error.
+  std::exception_ptr raised;
+  auto decomposer = [&](StringRef op, StringRef overload,
+                        ArrayRef<aten::Outline> arguments) {
+    nb::gil_scoped_acquire gil;
+    std::optional<std::string> graph;
+    try {
+      if (!raised && !decompose.is_none())
+        graph = nb::cast<std::optional<std::string>>(
+            decompose(op.str(), overload.str(), describe(arguments.vec())));
+    } catch (const nb::python_error &) {
+      raised = std::current_exception();
+    }
+    return graph;
+  };
+  OwningOpRef<ModuleOp> module = withoutGIL([&] {
+    return importTorchScript(file, signature, context, strict, decomposer);
+  });
+  if (raised)
+    std::rethrow_exception(raised);
   signals.rethrow();
   return toBytecode(*module, inputTree, resultTree, diagnostics);
 }
@@ -40,5 +56,6 @@ NB_MODULE(_torchscript, module) {
   nb::arg given;
   auto optional = nb::arg().none();
   module.def("import_archive", importArchive, given, given, given, given, given,
-             given, given, given, optional, given, optional);
+             given, given, given, optional, given, optional,
+             nb::arg("decompose") = nb::none());
 }

@@ -1,4 +1,5 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 def import_archive(
     archive: bytes,
@@ -13,4 +14,5 @@ def import_archive(
     nest_inputs: bool,
     result_tree: str | None,
     /,
+    decompose: Callable[[str, str, list[Any]], str | None] | None = None,
 ) -> bytes: ...

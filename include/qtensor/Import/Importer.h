@@ -32,6 +32,10 @@ public:
 
   /// Returns the node's result, or `Poison` after reporting why there is none.
   Argument convert(const Node &node);
+  /// Likewise, but reports and returns nothing if no converter takes the node.
+  std::optional<Argument> tryConvert(const Node &node);
+  /// Reports such a node. `needed` is the op that its decomposition ended in.
+  Argument refuse(const Node &node, StringRef needed = "");
 
   /// Returns the tensor of quantized dtype that holds `codes`.
   Argument addQuantizedConstant(Location loc, const TypedArray &codes,

@@ -22,6 +22,7 @@ enum class Dtype : uint8_t {
   Float16 = 5,
   Float32 = 6,
   Float64 = 7,
+  Complex64 = 9,
   Bool = 11,
   QInt8 = 12,
   QUInt8 = 13,
@@ -34,7 +35,7 @@ struct Memory;
 /// A PyTorch tensor that the program computes. It is shared, as in PyTorch, so
 /// that an in-place op changes `value` for everyone who holds the tensor.
 struct Tensor {
-  /// Reals, whatever the dtype.
+  /// Reals, whatever the dtype. A complex one has its parts in one more axis.
   Value value;
   Dtype dtype = Dtype::Float32;
   /// If this is set, the tensor holds codes, and `value` is what they stand
@@ -45,6 +46,9 @@ struct Tensor {
   /// The contents of `memory` that `value` is a view of, which a write through
   /// another view leaves behind.
   Value viewed = {};
+
+  /// Returns the sizes that PyTorch sees.
+  SmallVector<Size> getSizes() const;
 };
 using TensorRef = std::shared_ptr<Tensor>;
 

@@ -3,6 +3,7 @@
 #ifndef QTENSOR_IMPORT_TORCHSCRIPT_H
 #define QTENSOR_IMPORT_TORCHSCRIPT_H
 
+#include "qtensor/Import/Decomposer.h"
 #include "qtensor/Import/Signature.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -17,7 +18,8 @@ namespace mlir::qtensor {
 OwningOpRef<ModuleOp> importTorchScript(llvm::MemoryBufferRef archive,
                                         const Signature &signature,
                                         MLIRContext &context,
-                                        bool strict = false);
+                                        bool strict = false,
+                                        aten::Decomposer decomposer = {});
 
 /// Declares the ops that PyTorch defines in Python, and that scripted reference
 /// models name. A process that has Python must import them from there instead.

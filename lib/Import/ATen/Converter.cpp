@@ -35,6 +35,7 @@ const ConverterTable &ConverterTable::get() {
     addLookupConverters(all);
     addWriteConverters(all);
     addScatterConverters(all);
+    addComplexConverters(all);
     addCheckConverters(all);
     addLabelConverters(all);
     addQuantizationConverters(all);

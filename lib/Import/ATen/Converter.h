@@ -61,6 +61,11 @@ struct OneElement {
   Value addAxesTo(Emitter &emitter, Value result) const;
 };
 
+/// A parameter that takes a complex tensor.
+struct Complex {
+  TensorRef tensor;
+};
+
 /// A parameter that takes a memory format with the channels last.
 struct ChannelsLast {};
 
@@ -91,6 +96,11 @@ bool unpack(Emitter &, const Argument &argument, Argument &itself);
 inline bool unpack(Emitter &, const Argument &argument, ChannelsLast &) {
   // The formats before those two are "contiguous" and "preserve".
   return argument.getIf<int64_t>() && *argument.getIf<int64_t>() >= 2;
+}
+inline bool unpack(Emitter &, const Argument &argument, Complex &complex) {
+  if (const auto *tensor = argument.getIf<TensorRef>())
+    complex.tensor = *tensor;
+  return complex.tensor != nullptr;
 }
 inline bool unpack(Emitter &, const Argument &, Ignored &) { return true; }
 
@@ -174,6 +184,8 @@ struct Converter {
   ResultKind resultKind;
   /// Returns nothing if the arguments do not suit the parameters.
   std::function<std::optional<Argument>(Emitter &, ArrayRef<Argument>)> run;
+  /// Only such a converter sees a complex tensor, and it sees nothing else.
+  bool takesComplex = false;
 };
 
 class ConverterTable {
@@ -191,7 +203,8 @@ public:
   template <typename Result, typename... Params>
   void add(ArrayRef<StringRef> names, Result (*function)(Emitter &, Params...),
            ResultKind resultKind = ResultKind::Independent) {
-    add(names, {resultKind, wrap<Params...>(function)});
+    add(names, {resultKind, wrap<Params...>(function),
+                (std::is_same_v<Params, Complex> || ...)});
   }
 
   /// A formula finds the emitter in its first parameter.
@@ -231,6 +244,7 @@ private:
 void addArithmeticConverters(ConverterTable &table);
 void addAttentionConverters(ConverterTable &table);
 void addCheckConverters(ConverterTable &table);
+void addComplexConverters(ConverterTable &table);
 void addConvertedLayerConverters(ConverterTable &table);
 void addConvolutionConverters(ConverterTable &table);
 void addDecomposedConverters(ConverterTable &table);

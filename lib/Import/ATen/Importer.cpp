@@ -232,33 +232,62 @@ static void inferMemory(Aliases &aliases, ResultKind kind,
       arguments.front().getIf<Constant>();
 }
 
+static bool isInPlace(StringRef name) {
+  return name.ends_with("_") && !name.ends_with("__");
+}
+
 static bool hasDataDependentSize(StringRef name) {
   return name.contains("unique") || name.starts_with("aten::nonzero") ||
-         name == "aten::argwhere" || name == "aten::masked_select";
+         name == "aten::argwhere" || name == "aten::masked_select" ||
+         name == "aten::bincount" || name.ends_with("::nms");
+}
+
+/// Returns the converters of the op `name`, or of its out-of-place form.
+static ArrayRef<Converter> findConverters(StringRef name) {
+  return ConverterTable::get().lookup(name.drop_back(isInPlace(name)));
+}
+
+Argument Importer::refuse(const Node &node, StringRef needed) {
+  InFlightDiagnostic error = emitError(node.loc);
+  error << "unsupported op '" << node.name << "'";
+  auto described =
+      llvm::map_range(node.arguments, std::mem_fn(&Argument::describe));
+  if (hasDataDependentSize(node.name) || hasDataDependentSize(needed))
+    error << ": the size of its result depends on the data";
+  else if (!findConverters(node.name).empty() && !node.arguments.empty())
+    error << " with the arguments (" << llvm::join(described, ", ") << ")";
+  else if (!needed.empty())
+    error << ", which needs '" << needed << "'";
+  return Poison();
 }
 
 Argument Importer::convert(const Node &node) {
+  std::optional<Argument> result = tryConvert(node);
+  return result ? *result : refuse(node);
+}
+
+std::optional<Argument> Importer::tryConvert(const Node &node) {
   if (++numNodes == qtlimits::kMaxOps + 1)
     emitError(node.loc) << "a model may have at most " << qtlimits::kMaxOps
                         << " ops, with its loops unrolled";
   if (numNodes > qtlimits::kMaxOps)
     return Poison();
-  StringRef name = node.name;
-  bool isInPlace = !name.ends_with("__") && name.consume_back("_");
-  ArrayRef<Converter> converters = ConverterTable::get().lookup(name);
-  if (converters.empty() || node.arguments.empty()) {
-    emitError(node.loc) << "unsupported op '" << node.name << "'"
-                        << (hasDataDependentSize(name)
-                                ? ": the size of its result depends on the data"
-                                : "");
-    return Poison();
-  }
+  ArrayRef<Converter> converters = findConverters(node.name);
+  if (converters.empty() || node.arguments.empty())
+    return std::nullopt;
   for (const Argument &argument : node.arguments)
     if (failed(prepareToRead(argument, node.loc)))
       return Poison();
 
+  bool hasComplex = false;
+  for (const Argument &argument : node.arguments)
+    argument.forEachTensor([&](const TensorRef &tensor) {
+      hasComplex |= tensor->dtype == Dtype::Complex64;
+    });
   Emitter emitter = getEmitter(node.loc);
   for (const Converter &converter : converters) {
+    if (converter.takesComplex != hasComplex)
+      continue;
     ResultKind kind = converter.resultKind;
     Dtype dtype = getWorkingDtype(kind, node.arguments);
     bool canCompute = canComputeIn(dtype, kind, node.arguments);
@@ -284,7 +313,7 @@ Argument Importer::convert(const Node &node) {
 
     const auto *target = node.arguments.front().getIf<TensorRef>();
     const auto *update = result->getIf<TensorRef>();
-    if (!isInPlace || !target || !update || *target == *update)
+    if (!isInPlace(node.name) || !target || !update || *target == *update)
       return *result;
     // An op such as `squeeze_` changes the view, and leaves the memory alone.
     if (kind == ResultKind::View) {
@@ -309,12 +338,7 @@ Argument Importer::convert(const Node &node) {
       return record(Poison());
     return *target;
   }
-  auto described =
-      llvm::map_range(node.arguments, std::mem_fn(&Argument::describe));
-  emitError(node.loc) << "unsupported op '" << node.name
-                      << "' with the arguments (" << llvm::join(described, ", ")
-                      << ")";
-  return Poison();
+  return std::nullopt;
 }
 
 std::optional<std::string> aten::findMismatch(StringRef name,
@@ -328,7 +352,8 @@ std::optional<std::string> aten::findMismatch(StringRef name,
     return llvm::formatv(
         "'{0}' gives {1} in PyTorch, but qtensor can only compute it in {2}",
         name, getName(dtype), getName((*tensor)->dtype));
-  Ints own = getTensorType((*tensor)->value).getShape();
+  auto own = llvm::map_to_vector((*tensor)->getSizes(),
+                                 std::mem_fn(&Size::getStaticOrDynamic));
   if (succeeded(verifyCompatibleShape(own, shape)))
     return std::nullopt;
   auto describe = [](ArrayRef<int64_t> sizes) {

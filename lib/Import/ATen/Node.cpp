@@ -3,6 +3,7 @@
 #include "qtensor/Import/Node.h"
 
 #include "Dtypes.h"
+#include "qtensor/Import/Decomposer.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -10,6 +11,21 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
+
+SmallVector<Size> Tensor::getSizes() const {
+  SmallVector<Size> sizes = getTensorType(value).getSizes();
+  sizes.pop_back_n(dtype == Dtype::Complex64);
+  return sizes;
+}
+
+std::optional<Outline> aten::getOutline(const Argument &argument) {
+  if (const auto *size = argument.getIf<Size>())
+    return *size;
+  const auto *tensor = argument.getIf<TensorRef>();
+  if (!tensor || isQuantized((*tensor)->dtype))
+    return std::nullopt;
+  return TensorOutline{(*tensor)->dtype, (*tensor)->getSizes()};
+}
 
 void Argument::forEachLeaf(function_ref<void(const Argument &)> fn) const {
   const auto *sequence = getIf<Sequence>();
@@ -45,7 +61,7 @@ std::string Argument::describe() const {
     if ((*tensor)->dtype == Dtype::Int64 &&
         getTensorType((*tensor)->value).getRank() == 0)
       return "an integer that is chosen at run time";
-    if (isHalf((*tensor)->dtype))
+    if (isHalf((*tensor)->dtype) || (*tensor)->dtype == Dtype::Complex64)
       return "a tensor of " + getName((*tensor)->dtype);
     return isQuantized((*tensor)->dtype) ? "a quantized tensor" : "a tensor";
   }

@@ -100,7 +100,8 @@ static std::optional<Stack> bindArguments(const jit::Module &module,
 OwningOpRef<ModuleOp> qtensor::importTorchScript(llvm::MemoryBufferRef archive,
                                                  const Signature &signature,
                                                  MLIRContext &context,
-                                                 bool strict) {
+                                                 bool strict,
+                                                 Decomposer decomposer) {
   Location loc =
       FileLineColLoc::get(&context, archive.getBufferIdentifier(), 0, 0);
   FailureOr<SmallVector<Type>> inputTypes = signature.getTypes(loc);
@@ -132,7 +133,8 @@ OwningOpRef<ModuleOp> qtensor::importTorchScript(llvm::MemoryBufferRef archive,
   if (!arguments)
     return nullptr;
   try {
-    return importer.finish(readForward(*module, *arguments, importer, loc));
+    return importer.finish(
+        readForward(*module, *arguments, importer, decomposer, loc));
   } catch (const Cancelled &) {
     return nullptr;
   } catch (const std::exception &exception) {

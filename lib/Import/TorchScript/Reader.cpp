@@ -439,9 +439,23 @@ Stack Reader::import(jit::Node *node, Stack inputs) {
     call.arguments.push_back(constants.toArgument(input, call.loc));
   if (viewsAsDtype(node))
     return fail(node, "the bits of a tensor cannot be viewed as another dtype");
-  IValue result = toIValue(rehearsal.convertAndVerify(node, inputs, call));
+  std::optional<Stack> decomposed;
+  auto convert = [&]() -> Argument {
+    if (std::optional<Argument> result = importer.tryConvert(call))
+      return *result;
+    decomposed = decompose(node, inputs, call);
+    if (llvm::any_of(*decomposed, isPoison))
+      return Poison();
+    return toArgument(numResults == 1
+                          ? decomposed->front()
+                          : c10::ivalue::Tuple::create(*decomposed));
+  };
+  IValue result =
+      toIValue(rehearsal.convertAndVerify(node, inputs, call, convert));
   if (isPoison(result))
     return getPoison(numResults);
+  if (decomposed)
+    return *decomposed;
   if (numResults != 1)
     return getElements(result);
   // A quotient of run-time sizes may be a number, where a trace has a tensor.
@@ -454,9 +468,10 @@ Stack Reader::import(jit::Node *node, Stack inputs) {
 }
 
 Argument aten::readForward(const jit::Module &module, Stack arguments,
-                           Importer &importer, Location fileLoc) {
+                           Importer &importer, Decomposer decomposer,
+                           Location fileLoc) {
   c10::NoGradGuard noGrad;
-  Reader reader(module, importer, fileLoc);
+  Reader reader(module, importer, decomposer, fileLoc);
   return reader.toArgument(
       reader.call(module.type()->getMethod("forward"), std::move(arguments))
           .front());

@@ -6,6 +6,7 @@
 #include "Constants.h"
 #include "Rehearsal.h"
 #include "Values.h"
+#include "qtensor/Import/Decomposer.h"
 
 #include <torch/csrc/jit/api/module.h>
 
@@ -21,9 +22,10 @@ public:
   using IValue = c10::IValue;
   using Stack = torch::jit::Stack;
 
-  Reader(const torch::jit::Module &module, Importer &importer, Location fileLoc)
-      : importer(importer), constants(importer), rehearsal(importer, constants),
-        fileLoc(fileLoc) {
+  Reader(const torch::jit::Module &module, Importer &importer,
+         Decomposer decomposer, Location fileLoc)
+      : importer(importer), decomposer(decomposer), constants(importer),
+        rehearsal(importer, constants), fileLoc(fileLoc) {
     for (const auto &[path, child] : module.named_modules())
       modulePaths[child._ivalue().get()] = path;
     for (const IValue &attribute : module.attributes())
@@ -69,12 +71,19 @@ private:
   Stack runWriteToState(torch::jit::Node *node, Stack inputs);
   Stack runOp(torch::jit::Node *node, Stack inputs);
   Stack import(torch::jit::Node *node, Stack inputs);
+  /// Runs the decomposition of a `call` that no converter takes, or refuses it.
+  Stack decompose(torch::jit::Node *node, const Stack &inputs,
+                  const Node &call);
+  /// Returns null if there is none. Appends the graph's inputs to `leaves`.
+  torch::jit::Graph *findDecomposition(torch::jit::Node *node,
+                                       const Stack &inputs, Stack &leaves);
 
   Location getLocation() const;
   /// Reports `message`, and returns poison for each result of `node`.
   Stack fail(torch::jit::Node *node, const Twine &message);
 
   Importer &importer;
+  Decomposer decomposer;
   Constants constants;
   Rehearsal rehearsal;
   Location fileLoc;
@@ -86,6 +95,11 @@ private:
   /// Within a block that is only perhaps reached, the lists, dicts and tensors
   /// that it has made. It must not change any others as if it were certain to.
   std::optional<DenseMap<const void *, IValue>> ownObjects;
+  /// By their text.
+  llvm::StringMap<std::shared_ptr<torch::jit::Graph>> decompositions;
+  /// The calls whose decompositions are running, from the user's own on.
+  SmallVector<const Node *> decomposedCalls;
+  bool hasRefusedDecomposedCall = false;
   int64_t numExecutedNodes = 0;
   bool hasReportedObserver = false;
 };
@@ -94,7 +108,7 @@ private:
 /// result. `fileLoc` stands in wherever no line of the user's is known.
 Argument readForward(const torch::jit::Module &module,
                      torch::jit::Stack arguments, Importer &importer,
-                     Location fileLoc);
+                     Decomposer decomposer, Location fileLoc);
 
 /// Returns the message of one of LibTorch's exceptions, with no backtrace.
 std::string getMessage(const std::exception &exception);

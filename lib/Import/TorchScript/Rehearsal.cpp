@@ -30,9 +30,9 @@ static int64_t getSample(Size size) {
 }
 
 static SmallVector<int64_t> getSampleShape(const Tensor &tensor) {
-  return llvm::map_to_vector(
-      getTensorType(tensor.value).getSizes(),
-      [](Size size) { return std::max<int64_t>(getSample(size), 1); });
+  return llvm::map_to_vector(tensor.getSizes(), [](Size size) {
+    return std::max<int64_t>(getSample(size), 1);
+  });
 }
 
 static bool isTooLarge(const Tensor &tensor) {
@@ -175,14 +175,15 @@ static LogicalResult compareLeaves(Importer &importer, const Node &call,
 }
 
 Argument Rehearsal::convertAndVerify(jit::Node *node, ArrayRef<IValue> inputs,
-                                     const Node &call) {
+                                     const Node &call,
+                                     function_ref<Argument()> convert) {
   // A quantizer's result has the dtype that its arguments name.
   if (!node->kind().is_aten() || !node->maybeSchema() ||
       mustBeImported(call.name))
-    return importer.convert(call);
+    return convert();
   // An in-place op may change the shape of its argument.
   StandIns standIns(constants, node, inputs);
-  Argument result = importer.convert(call);
+  Argument result = convert();
   bool givesTensors = false;
   result.forEachTensor([&](const TensorRef &tensor) {
     givesTensors = true;

@@ -19,10 +19,11 @@ public:
   Rehearsal(Importer &importer, const Constants &constants)
       : importer(importer), constants(constants) {}
 
-  /// Imports `call`, which stands for `node` with `inputs`. Returns `Poison`
-  /// after reporting that PyTorch disagrees.
+  /// Has `convert` import `call`, which stands for `node` with `inputs`.
+  /// Returns `Poison` after reporting that PyTorch disagrees.
   Argument convertAndVerify(torch::jit::Node *node,
-                            ArrayRef<c10::IValue> inputs, const Node &call);
+                            ArrayRef<c10::IValue> inputs, const Node &call,
+                            function_ref<Argument()> convert);
 
 private:
   Importer &importer;
