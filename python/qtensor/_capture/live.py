@@ -16,6 +16,7 @@ from .._labels import LabelError
 from .archives import serialize
 from .eager import EagerModel
 from .escapes import READS_FLOAT
+from .exporter import explain_failure
 from .places import describe_error
 from .programs import Program, as_list
 from .recapture import BakedSize, Sizes, check_trace
@@ -48,7 +49,7 @@ def _failing_as(message: str) -> Iterator[None]:
     except (CompileError, LabelError):
         raise
     except Exception as error:
-        raise CannotRun(describe_error(error, f"{message}: {error}")) from error
+        raise CannotRun(describe_error(error, f"{message}: {explain_failure(error)}")) from error
 
 
 def _trace_example(live: LiveModel) -> Trace:

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import sysconfig
+import textwrap
 import traceback
 from types import FrameType
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ _LIBRARY_FILE = re.compile(
     r"-packages/torch/|/(torchao|brevitas|nncf)/|/qtensor/(_|named/)|^<eval_with_key>"
     rf"|^{re.escape(sysconfig.get_path('stdlib'))}/(?!\w+-packages/)|^<frozen |-packages/numpy/"
 )
+# The most characters that are quoted of another library's message.
+_MAX_QUOTE = 300
 
 
 class Place(NamedTuple):
@@ -56,6 +59,14 @@ def find_traced_place(stack: str) -> Place:
         if not _LIBRARY_FILE.search(file):
             return Place(os.fsencode(file), int(line))
     return Place()
+
+
+def summarize(error: Exception) -> str:
+    """Returns the start of another library's message, which may run to pages."""
+    text = str(error).strip()
+    # TorchScript puts its stack first, and the cause last.
+    paragraph = text.rpartition("\nRuntimeError: ")[2].partition("\n\n")[0]
+    return textwrap.shorten(paragraph, _MAX_QUOTE, placeholder=" ...") or type(error).__name__
 
 
 def describe_error(error: Exception, message: str) -> str:

@@ -21,7 +21,7 @@ from .._errors import CompileError
 from .escapes import Allowed, Escape, Key
 from .numbers import Formula
 from .outlines import Outline
-from .places import Place, describe_error, place_of
+from .places import Place, describe_error, place_of, summarize
 from .tracing import LiveModel, Trace
 
 Sizes = Mapping[str, int]
@@ -349,7 +349,7 @@ def check_trace(live: LiveModel, trace: Trace) -> tuple[Allowed, CompileError | 
     for axis, error in fixed.items():
         message = (
             f"the axis {axis!r} is dynamic, but the model runs only for {axis} = "
-            f"{example.sizes[axis]}: {error}"
+            f"{example.sizes[axis]}: {summarize(error)}"
         )
         return {}, CompileError(describe_error(error, message))
     return search.find_allowed(), None

@@ -1,12 +1,8 @@
 """Captures a live module or function, by tracing it or else by exporting it."""
 
-import inspect
-import io
 import json
-import logging
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stderr
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import torch
@@ -25,11 +21,13 @@ from .caches import drop_caches
 from .copying import copy_model
 from .eager import EagerModel
 from .escapes import Allowed
+from .exporter import export_program
 from .nncf import prepare_nncf_quantizers
 from .numbers import traced_len
 from .places import Place, place_of_function
 from .programs import as_list
 from .replay import replay_fx_modules
+from .silence import silenced
 from .snapshots import Snapshot
 from .trace_watch import TraceWatch
 
@@ -145,32 +143,6 @@ class _Function(torch.nn.Module):
 
     def forward(self, /, *arguments: Any, **keywords: Any) -> Any:
         return self._function(*arguments, **keywords)
-
-
-def _declare_keywords(module: torch.nn.Module, count: int, keywords: Sequence[str]) -> None:
-    """Gives `forward` a parameter for each argument. The exporter mishandles `**kwargs`."""
-    original, kind = module.forward, inspect.Parameter
-
-    def forward(*arguments: Any, **given: Any) -> Any:
-        return original(*arguments, **given)
-
-    vars(forward)["__signature__"] = inspect.Signature(
-        [kind(f"_{index}", kind.POSITIONAL_OR_KEYWORD) for index in range(count)]
-        + [kind(name, kind.KEYWORD_ONLY) for name in keywords]
-    )
-    vars(module)["forward"] = forward
-
-
-@contextmanager
-def _quiet_exporter() -> Iterator[None]:
-    """On its way to an error, the exporter logs its doubts and prints the graph so far."""
-    logger = logging.getLogger("torch.fx.experimental.symbolic_shapes")
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        with redirect_stderr(io.StringIO()):
-            yield
-    finally:
-        logger.disabled = was_disabled
 
 
 def _surround_call(
@@ -296,7 +268,7 @@ class LiveModel:
                 if scope.setdefault("len", traced_len) is traced_len:
                     stack.callback(scope.pop, "len", None)
             stack.callback(watch.stop)
-            stack.enter_context(quiet).enter_context(warnings.catch_warnings(action="ignore"))
+            stack.enter_context(quiet).enter_context(silenced())
             graph = torch.jit.trace(traceable, tuple(inputs), check_trace=False)
         if watch.escapes.refusals:
             raise Untraceable("\n".join(dict.fromkeys(watch.escapes.refusals)))
@@ -314,10 +286,9 @@ class LiveModel:
         module = self._last_copy = self._copy()
         module.register_forward_hook(lambda _module, _inputs, result: results.flatten(result))
         arguments, keywords = self._nest(inputs)
-        if keywords:
-            _declare_keywords(module, len(arguments), list(keywords))
         self.restore()
-        with ExitStack() as stack, _quiet_exporter():
-            stack.callback(self.restore)
-            program = torch.export.export(module, arguments, keywords, dynamic_shapes=open_axes)
+        try:
+            program = export_program(module, arguments, keywords, open_axes)
+        finally:
+            self.restore()
         return Export(program, results.tree)

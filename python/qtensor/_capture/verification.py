@@ -11,6 +11,7 @@ from .._eps import QTensor
 from .._errors import CompileError
 from .eager import EagerModel, Inputs, Results
 from .memory import MemoryWatch, tensors_in
+from .places import summarize
 from .tracing import LiveModel
 
 Sizes = Mapping[str, int]
@@ -164,7 +165,7 @@ def verify(
     try:
         actual = run([x.clone() for x in eager.example])
     except Exception as error:
-        fault: str | None = f"it fails with {error}"
+        fault: str | None = f"it fails with {summarize(error)}"
     else:
         fault = _find_difference(eager, eager.example, actual, eager.result)
     if fault:

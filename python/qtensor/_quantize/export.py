@@ -5,12 +5,17 @@ from typing import Any
 
 import torch
 from torch import fx, nn
+from torch.export import ExportedProgram
 from torch.overrides import TorchFunctionMode
 
 from .._batch import Batch
+from .._capture.exporter import explain_failure, export_program
 from .._capture.places import describe_error
+from .._capture.silence import silenced
 from .._errors import CompileError
 from .equivalence import Reference
+from .open_sizes import ShortFormulas
+from .writes import remove_writes
 
 _ATEN = torch.ops.aten
 _DATA: Any = torch.Tensor.data
@@ -36,7 +41,7 @@ def export(model: nn.Module, batch: Batch) -> fx.GraphModule:
         # The exporter fixes a size of 1, so it gets two rows if that changes nothing else.
         with contextlib.suppress(Exception):
             doubled = batch.map(lambda x: torch.cat([x, x]) if x.dim() else x)
-            # Where this fails quietly, the exporter would log the failure.
+            # The model itself fails sooner than the exporter would.
             doubled.run(reference.model)
             exported = _export(reference.model, doubled)
             reference.check(exported)
@@ -44,8 +49,8 @@ def export(model: nn.Module, batch: Batch) -> fx.GraphModule:
     try:
         exported = _export(reference.model, batch)
     except Exception as error:
-        message = describe_error(error, f"PyTorch cannot export the model: {error}")
-        raise CompileError(message) from error
+        message = f"PyTorch cannot export the model: {explain_failure(error)}"
+        raise CompileError(describe_error(error, message)) from error
     with contextlib.suppress(CompileError, ValueError):
         reference.check(exported)
         return exported
@@ -67,17 +72,14 @@ def _export(model: nn.Module, batch: Batch) -> fx.GraphModule:
     open_axes: Any = torch.export.ShapesCollection()
     for x in batch.tensors.values():
         open_axes[x] = {axis: torch.export.Dim.AUTO for axis, n in enumerate(x.shape) if n > 1}
-    with _FollowData():
-        program = torch.export.export(model, *batch, dynamic_shapes=open_axes)
+    with _FollowData(), ShortFormulas():
+        program = export_program(model, *batch, open_axes, _rewrite)
+    with silenced():
+        return program.module()
+
+
+def _rewrite(program: ExportedProgram) -> ExportedProgram:
     # FX takes an assertion without a message for dead code.
     for node in program.graph.find_nodes(op="call_function", target=_ATEN._assert_async.default):
         node.target, node.args = _ATEN._assert_async.msg, (*node.args, "an assertion has failed")
-    program.graph_module.recompile()
-    if any(map(_writes, program.graph.nodes)):
-        # A write would go to a quantizer's copy. With an empty table, this only removes writes.
-        program = program.run_decompositions({})
-    return program.module()
-
-
-def _writes(node: fx.Node) -> bool:
-    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+    return remove_writes(program)
