@@ -115,7 +115,8 @@ class Constants:
         """Makes the memory of `tensor` the importer's, for all of its views from now on."""
         memory = tensor.untyped_storage()
         if memory not in self._surrendered:
-            flat = self.to_importer(tensor.new_empty(0).set_(memory), place)
+            reals = tensor.new_empty(0, dtype=tensor.dtype.to_real())
+            flat = self.to_importer(reals.set_(memory), place)
             self._surrendered[memory] = self._importer.add_variable(flat, place)
 
     def to_importer(self, value: Any, place: Place) -> Any:
@@ -125,11 +126,12 @@ class Constants:
             return scalar_type(value)
         if not isinstance(value, torch.Tensor):
             return value
+        if value.is_complex():
+            pairs = self.to_importer(torch.view_as_real(value.resolve_conj()), place)
+            return self._importer.convert("aten::view_as_complex", [pairs], place)
         if (flat := self._surrendered.get(value.untyped_storage())) is not None:
             view = [list(value.shape), list(value.stride()), value.storage_offset()]
             return self._importer.convert("aten::as_strided", [flat, *view], place)
-        if value.is_complex():
-            return self._importer.error("complex tensors are not supported", place)
         steps = self.steps.of(value)
         stored = value if value.dtype in _STORED_DTYPES else value.to(torch.float64)
         return self._importer.constant(

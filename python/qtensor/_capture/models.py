@@ -31,6 +31,7 @@ from .places import describe_error
 from .program_files import load_program
 from .programs import Program, is_exported
 from .reader import can_read, import_program
+from .script_graphs import write_decomposition
 
 # The bytes from which freeing a copy of the model is worth a garbage collection.
 _LARGE_ARCHIVE = 2**26
@@ -168,4 +169,5 @@ class Capture:
             signature.tree.to_json(),
             nest_inputs,
             result_tree,
+            write_decomposition,
         )

@@ -16,6 +16,7 @@ from torch._ops import HigherOrderOperator, OpOverload
 from torch.utils import _pytree as pytree
 
 from .. import _compiler
+from .._decompose import Call, Undecomposable, decompose, number_of
 from .._eps.capture import declare_in_program
 from .._interface.signature import Signature
 from .._interface.trees import flatten_result
@@ -25,18 +26,42 @@ from .fake_quantizers import is_stock_fake_quantizer, refresh_fused_quantizer, r
 from .places import Place, find_places
 from .programs import Program, find_needed
 from .recorded_types import RecordedTypes
-from .size_functions import convert_size_function
+from .size_functions import SIZE_QUERIES, convert_size_function
 
 _FUSED_QUANTIZER = "aten::fused_moving_avg_obs_fake_quant"
 _FUNCTIONAL_FUSED_QUANTIZER = "aten::_fused_moving_avg_obs_fq_helper_functional"
-_SIZE_QUERIES = {"aten::sym_size": "aten::size", "aten::sym_numel": "aten::numel"}
 # The importer chooses these for itself, and only asks whether channels go last.
 _PLACEMENT_ARGUMENTS = ("device", "layout", "memory_format")
 _MEMORY_FORMAT_NUMBERS = {torch.channels_last: 2, torch.channels_last_3d: 3}
+# This ends a cycle of ops that are defined by each other.
+_MAX_DECOMPOSITION_DEPTH = 24
 
 
 def _is_poison(value: object) -> bool:
     return isinstance(value, _compiler.Symbolic) and value.is_poison
+
+
+def _is_leaf(value: object) -> bool:
+    """Whether `value` is an input of a decomposition."""
+    return isinstance(value, torch.Tensor | _compiler.Symbolic)
+
+
+def _outline(value: Any) -> Any:
+    """Returns an argument in the form that a `Call` has."""
+    match value:
+        case list() | tuple():
+            return list(map(_outline, value))
+        case torch.Tensor():
+            return ("tensor", number_of(value.dtype), list(value.shape))
+        case _compiler.Symbolic() if value.description:
+            return value.description
+        case None | int() | float() | complex() | str():
+            return value
+        case torch.dtype() | torch.layout() | torch.memory_format():
+            return number_of(value)
+        case torch.device():
+            return "cpu"
+    raise Undecomposable
 
 
 def can_read(module: fx.GraphModule) -> bool:
@@ -56,6 +81,8 @@ class _Reader:
         self._types = RecordedTypes()
         self._place = Place()
         self._reported: dict[str, _compiler.Symbolic] = {}
+        # How many decompositions are running, one within another.
+        self._depth = 0
 
     def to_importer(self, value: Any) -> Any:
         return self._constants.to_importer(value, self._place)
@@ -80,6 +107,8 @@ class _Reader:
             args, kwargs = fx.map_arg((node.args, node.kwargs), values.__getitem__)
             try:
                 values[node] = self._run_node(module, node, args, kwargs)
+            except Undecomposable:
+                raise
             except Exception as error:
                 values[node] = self.fail(f"PyTorch cannot run '{node.target}': {error}")
             if mismatch := self._types.find_mismatch(node, values):
@@ -208,21 +237,50 @@ class _Reader:
         for tensor in written:
             if isinstance(tensor, torch.Tensor):
                 self._constants.surrender(tensor, self._place)
-        return self._convert(_SIZE_QUERIES.get(name, name), arguments)
+        name, converted = SIZE_QUERIES.get(name, name), self._convert_arguments(arguments)
+        result = self._importer.try_convert(name, converted, self._place)
+        if result is not NotImplemented:
+            return result
+        try:
+            return self._run_decomposition(op, list(arguments.values()))
+        except Undecomposable as error:
+            # The error is about the user's own op.
+            if self._depth:
+                raise
+            if str(error):
+                return self.fail(f"unsupported op '{name}': {error}")
+            return self._importer.convert(name, converted, self._place)
+
+    def _run_decomposition(self, op: OpOverload, arguments: list[Any]) -> Any:
+        leaves = [own for own in pytree.tree_leaves(arguments) if _is_leaf(own)]
+        # After an error there are no shapes, to tell whether a decomposition would serve.
+        poison = next(filter(_is_poison, leaves), None)
+        if poison and op.namespace == "aten" and torch.Tag.nondeterministic_seeded not in op.tags:
+            return poison
+        if self._depth == _MAX_DECOMPOSITION_DEPTH:
+            raise Undecomposable
+        graph = decompose(Call.of(op, _outline(arguments)))
+        self._depth += 1
+        try:
+            return self.run_graph(graph, leaves)
+        finally:
+            self._depth -= 1
 
     def _run_fused_quantizer(self, arguments: dict[str, Any]) -> Any:
         if self._constants.is_known(list(arguments.values())[1:]):
             if arguments["observer_on"]:
                 return self._fail_once(_compiler.OBSERVER_IS_ON)
             arguments = refresh_fused_quantizer(arguments)
-        return self._convert(_FUSED_QUANTIZER, arguments)
+        return self._importer.convert(
+            _FUSED_QUANTIZER, self._convert_arguments(arguments), self._place
+        )
 
-    def _convert(self, name: str, arguments: dict[str, Any]) -> Any:
+    def _convert_arguments(self, arguments: dict[str, Any]) -> Any:
         values = [
             _MEMORY_FORMAT_NUMBERS.get(own) if key in _PLACEMENT_ARGUMENTS else own
             for key, own in arguments.items()
         ]
-        return self._importer.convert(name, self.to_importer(values), self._place)
+        return self.to_importer(values)
 
 
 def import_program(

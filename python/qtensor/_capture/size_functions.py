@@ -11,6 +11,8 @@ import torch
 # Hands an op and its arguments to the importer.
 Convert = Callable[..., Any]
 
+# The ops by which a graph asks for sizes, and their names in the importer.
+SIZE_QUERIES = {"aten::sym_size": "aten::size", "aten::sym_numel": "aten::numel"}
 _OPS: dict[Any, str] = {
     operator.add: "add",
     operator.sub: "sub",

@@ -1,0 +1,41 @@
+"""Spells an op that no converter takes in terms of other ATen ops.
+
+A decomposition goes one level down, so that the ops which have converters are kept. The readers
+run it as they do any graph, and come back here for the ops in it that have none.
+"""
+
+import functools
+
+from torch import fx
+
+from .calls import Call, Undecomposable, number_of
+
+__all__ = ["Call", "Undecomposable", "decompose", "number_of"]
+
+
+@functools.lru_cache(maxsize=256)
+def decompose(call: Call) -> fx.GraphModule:
+    """Returns a graph whose placeholders are the call's tensors and run-time sizes.
+
+    Raises `Undecomposable` if there is none, with the reason if that is of use to the user.
+    """
+    # These load SymPy, which most models can do without.
+    from .definitions import find_definitions
+    from .tracing import trace
+
+    reason = ""
+    for definition in find_definitions(call.op):
+        try:
+            graph = trace(definition.function, call)
+        except Undecomposable as error:
+            # A rule of ours may be there because PyTorch's definition is not exact enough.
+            if definition.is_ours:
+                raise
+            reason = reason or str(error)
+            continue
+        # Many of PyTorch's references only promote dtypes, and then call the op itself.
+        if graph and (
+            definition.is_ours or not graph.graph.find_nodes(op="call_function", target=call.op)
+        ):
+            return graph
+    raise Undecomposable(reason)
