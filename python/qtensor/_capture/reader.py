@@ -16,7 +16,7 @@ from torch._ops import HigherOrderOperator, OpOverload
 from torch.utils import _pytree as pytree
 
 from .. import _compiler
-from .._decompose import Call, Undecomposable, decompose, number_of
+from .._decompose import Call, Undecomposable, decompose, may_decompose, number_of
 from .._eps.capture import declare_in_program
 from .._interface.signature import Signature
 from .._interface.trees import flatten_result
@@ -253,9 +253,9 @@ class _Reader:
 
     def _run_decomposition(self, op: OpOverload, arguments: list[Any]) -> Any:
         leaves = [own for own in pytree.tree_leaves(arguments) if _is_leaf(own)]
-        # After an error there are no shapes, to tell whether a decomposition would serve.
-        poison = next(filter(_is_poison, leaves), None)
-        if poison and op.namespace == "aten" and torch.Tag.nondeterministic_seeded not in op.tags:
+        if (poison := next(filter(_is_poison, leaves), None)) and (
+            self._depth or may_decompose(op)
+        ):
             return poison
         if self._depth == _MAX_DECOMPOSITION_DEPTH:
             raise Undecomposable

@@ -9,7 +9,7 @@ import torch
 from torch import fx
 from torch._ops import OpOverload
 
-from .._decompose import Call, Undecomposable, decompose, number_of
+from .._decompose import Call, Undecomposable, decompose, may_decompose, number_of
 from .programs import as_list
 from .size_functions import SIZE_QUERIES, convert_size_function
 
@@ -135,10 +135,15 @@ class _Writer:
         )
 
 
-def write_decomposition(name: str, overload: str, outlines: list[Any]) -> str | None:
-    """Returns a graph whose inputs are the tensors and run-time sizes among the arguments."""
+def write_decomposition(name: str, overload: str, outlines: list[Any] | None) -> str | None:
+    """Returns a graph whose inputs are the tensors and run-time sizes among the arguments.
+
+    After an error there are no outlines, and an empty text says that there might have been a graph.
+    """
     namespace, _, plain = name.partition("::")
     op = getattr(getattr(getattr(torch.ops, namespace), plain), overload or "default")
+    if outlines is None:
+        return "" if may_decompose(op) else None
     try:
         return _Writer(decompose(Call.of(op, outlines))).write(op._schema)
     except Undecomposable:

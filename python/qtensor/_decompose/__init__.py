@@ -6,11 +6,20 @@ run it as they do any graph, and come back here for the ops in it that have none
 
 import functools
 
+import torch
 from torch import fx
+from torch._ops import OpOverload
 
 from .calls import Call, Undecomposable, number_of
 
-__all__ = ["Call", "Undecomposable", "decompose", "number_of"]
+__all__ = ["Call", "Undecomposable", "decompose", "may_decompose", "number_of"]
+
+
+def may_decompose(op: OpOverload) -> bool:
+    """Answers for a call whose shapes are unknown, as they are after an error."""
+    from .definitions import find_definitions
+
+    return torch.Tag.nondeterministic_seeded not in op.tags and any(find_definitions(op))
 
 
 @functools.lru_cache(maxsize=256)

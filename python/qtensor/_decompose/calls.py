@@ -9,7 +9,6 @@ import torch
 from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
-
 _MEMORY_FORMATS = (
     torch.contiguous_format,
     torch.preserve_format,

@@ -15,6 +15,13 @@ from .rules import find_rules
 
 _COMPOSITE = DispatchKey.CompositeImplicitAutograd
 
+# PyTorch's references for these end in the op itself, under another name.
+_PRIMITIVE = {
+    *("digamma", "erfinv", "gcd", "i0", "igamma", "igammac", "lgamma", "nextafter"),
+    *("special_bessel_j0", "special_bessel_j1", "special_erfcx", "special_i0e", "special_i1"),
+    *("special_i1e", "special_ndtri", "special_zeta"),
+}
+
 
 class Definition(NamedTuple):
     # It takes the op's arguments, and returns NotImplemented if it is not meant for them.
@@ -87,6 +94,6 @@ def find_definitions(op: OpOverload) -> Iterator[Definition]:
         yield Definition(functools.partial(_run_composite, op))
     if twin := op.py_kernels.get(_COMPOSITE):
         yield Definition(twin)
-    if function := decomposition_table.get(op):
+    if name not in _PRIMITIVE and (function := decomposition_table.get(op)):
         may_share = is_composite or any(result.alias_info for result in schema.returns)
         yield Definition(function if may_share else functools.partial(_unshared, function))

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .complex_numbers import join, split
 from ..calls import Undecomposable
+from .complex_numbers import join, split
 from .table import Size, is_static, require, rule
 
 # A longer transform is split into two shorter ones, by the method of Cooley and Tukey.
@@ -18,7 +18,7 @@ _MAX_PRIME_LENGTH = 4096
 
 
 def _waves(rows: int, columns: int, period: int, sign: int) -> tuple[Tensor, Tensor]:
-    """Returns the parts of `exp(sign * 2 pi i * row * column / period)`, which fold to constants."""
+    """Returns the parts of `exp(sign * 2 pi i * row * column / period)`, as constants."""
     turns = torch.outer(torch.arange(rows), torch.arange(columns)) % period
     angle = turns.double() * (sign * 2 * math.pi / period)
     # An exact zero keeps the sign of a real result's angle from depending on rounding.
@@ -131,8 +131,7 @@ def stft(
 
 def _overlap_add(frames: Tensor, hop: int) -> Tensor:
     """Sums frames that start `hop` apart, a block of that many samples at a time."""
-    count, length = frames.shape[-2:]
-    blocks = F.pad(frames, (0, -length % hop)).split(hop, -1)
+    blocks = F.pad(frames, (0, -frames.shape[-1] % hop)).split(hop, -1)
     total = sum(F.pad(own, (0, 0, i, len(blocks) - 1 - i)) for i, own in enumerate(blocks))
     assert isinstance(total, Tensor)
     return total.flatten(-2)

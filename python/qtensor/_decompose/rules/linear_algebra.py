@@ -1,6 +1,6 @@
 """Inverses, determinants and factors of small matrices, such as cameras', by unrolled elimination.
 
-Where PyTorch would give a status, a matrix that is singular, or not positive definite, fails the run.
+A matrix that is singular, or not positive definite, fails the run, also for the `_ex` ops.
 """
 
 import functools
