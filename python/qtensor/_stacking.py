@@ -136,7 +136,9 @@ def _spans(axes: Sequence[_Axis], distance: int) -> bool:
 
 def _view_or_copy(tensors: Sequence[Tensor], dim: int) -> Tensor:
     """Stacks for a reader, to which it does not matter whether the tensors overlap."""
-    strides = _find_strides(tensors, dim)
+    # The sizes in a decomposition have no examples, by which to tell where tensors lie.
+    is_open = any(isinstance(n, torch.SymInt) and n.node.hint is None for n in tensors[0].shape)
+    strides = None if is_open else _find_strides(tensors, dim)
     # A functional graph has no storages, and so no way from one tensor to its neighbours.
     if strides is None or isinstance(tensors[0], FunctionalTensor):
         return torch.stack(list(tensors), dim)

@@ -25,10 +25,8 @@ from .calls import DTYPES, Call, Undecomposable
 
 aten = torch.ops.aten
 
-_NEEDS_STATIC_SIZES = "it needs static sizes here"
 # A stand-in is contiguous, whatever the tensor that it stands for is.
 _READS_STRIDES = {aten.as_strided, aten._reshape_alias, aten.sym_stride, aten.sym_storage_offset}
-_DOUBLES = (torch.float64, torch.complex128)
 _LOGGERS = ("torch._subclasses.fake_tensor", "torch.fx.experimental.symbolic_shapes")
 
 
@@ -103,10 +101,15 @@ def _assert_assumptions(graph: fx.Graph, sizes: ShapeEnv) -> None:
             graph.call_function(aten._assert_scalar.default, (holds.node, message))
 
 
+def _holds_doubles(node: fx.Node) -> bool:
+    tensors = filter(torch.is_tensor, pytree.tree_leaves(node.meta.get("val")))
+    return any(tensor.dtype in (torch.float64, torch.complex128) for tensor in tensors)
+
+
 def _check(graph: fx.Graph, call: Call) -> None:
     """Refuses a graph that a reader would run wrongly, or in vain."""
-    placeholders = graph.find_nodes(op="placeholder")
-    varying = set(placeholders)
+    # Only a constant can be a double, and PyTorch computes what depends on those alone.
+    varying = {node for node in graph.find_nodes(op="placeholder") if not _holds_doubles(node)}
     for node in graph.nodes:
         if node.op != "call_function" or varying.isdisjoint(node.all_input_nodes):
             continue
@@ -114,15 +117,15 @@ def _check(graph: fx.Graph, call: Call) -> None:
         packet = getattr(node.target, "overloadpacket", None)
         if packet in _READS_STRIDES and "as_strided" not in call.op.name():
             raise Undecomposable
-        results = filter(torch.is_tensor, pytree.tree_leaves(node.meta.get("val")))
-        if any(result.dtype in _DOUBLES for result in results):
+        if _holds_doubles(node):
             raise Undecomposable("it computes in float64")
 
 
-def trace(definition: Callable[..., Any], call: Call) -> fx.GraphModule | None:
-    """Returns None if `definition` is not meant for `call`."""
-
+def _record(definition: Callable[..., Any], call: Call, takes_empty: bool) -> fx.GraphModule:
     def run(*leaves: Any) -> Any:
+        for tensor in () if takes_empty else filter(torch.is_tensor, leaves):
+            for size in tensor.shape:
+                torch._check(size > 0)
         arguments, keywords = call.bind(leaves)
         if (result := definition(*arguments, **keywords)) is NotImplemented:
             raise _NotMeant
@@ -130,19 +133,29 @@ def trace(definition: Callable[..., Any], call: Call) -> fx.GraphModule | None:
         return tuple(result) if isinstance(result, tuple) else result
 
     sizes = ShapeEnv(allow_scalar_outputs=False, allow_dynamic_output_shape_ops=False)
+    with _quiet(), torch.no_grad(), FakeTensorMode(shape_env=sizes):
+        stand_ins = _make_stand_ins(call, sizes)
+        # Before the dispatcher, composite ops such as `linear` are still whole.
+        module: fx.GraphModule = make_fx(run, _primitives(), pre_dispatch=True)(*stand_ins)
+    _assert_assumptions(module.graph, sizes)
+    module.graph.eliminate_dead_code()
+    return module
+
+
+def trace(definition: Callable[..., Any], call: Call) -> fx.GraphModule | None:
+    """Returns None if `definition` is not meant for `call`."""
     try:
-        with _quiet(), torch.no_grad(), FakeTensorMode(shape_env=sizes):
-            stand_ins = _make_stand_ins(call, sizes)
-            # Before the dispatcher, composite ops such as `linear` are still whole.
-            module = make_fx(run, _primitives(), pre_dispatch=True)(*stand_ins)
-        _assert_assumptions(module.graph, sizes)
+        try:
+            module = _record(definition, call, takes_empty=True)
+        except GuardOnDataDependentSymNode:
+            # Many definitions ask only whether a tensor is empty. A run on one then fails.
+            module = _record(definition, call, takes_empty=False)
     except _NotMeant:
         return None
     except Undecomposable:
         raise
     except Exception as error:
         needs_size = isinstance(error, GuardOnDataDependentSymNode) or "symbolic" in str(error)
-        raise Undecomposable(_NEEDS_STATIC_SIZES if needs_size else "") from error
-    module.graph.eliminate_dead_code()
+        raise Undecomposable("it needs static sizes" if needs_size else "") from error
     _check(module.graph, call)
     return module

@@ -44,7 +44,8 @@ def split(z: Operand) -> tuple[Any, Any]:
     if not isinstance(z, Tensor):
         return (z.real, z.imag) if isinstance(z, complex) else (z, 0.0)
     if z.is_complex():
-        real, imaginary = as_pairs(z).unbind(-1)
+        # A trace has a Python number as a double with no axes.
+        real, imaginary = (as_pairs(z) if z.dim() else as_pairs(z).float()).unbind(-1)
         return real, imaginary
     return z.float(), torch.zeros(()).expand(z.shape)
 

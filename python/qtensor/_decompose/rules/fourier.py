@@ -99,6 +99,15 @@ def _pad_window(window: Tensor | None, width: int, length: int) -> Tensor:
     return F.pad(torch.ones(width) if window is None else window, (left, length - width - left))
 
 
+def _cut_frames(signal: Tensor, length: int, hop: int) -> Tensor:
+    if is_static(signal.shape[-1]):
+        return signal.unfold(-1, length, hop)
+    # Along a run-time size, `unfold` takes a slice for each sample of a frame.
+    torch._check(signal.shape[-1] >= length)
+    starts = torch.arange((signal.shape[-1] - length) // hop + 1) * hop
+    return signal[..., starts.unsqueeze(1) + torch.arange(length)]
+
+
 @rule("stft.default")
 def stft(
     signal: Tensor,
@@ -116,7 +125,7 @@ def stft(
     if align_to_window:
         margin = (length - width) // 2
         signal = F.pad(signal, (margin, margin))
-    frames = signal.unfold(-1, length, hop or length // 4) * _pad_window(window, width, length)
+    frames = _cut_frames(signal, length, hop or length // 4) * _pad_window(window, width, length)
     norm = "ortho" if normalized else None
     transform = (
         torch.fft.rfft if onesided or (onesided is None and not is_complex) else torch.fft.fft

@@ -1,6 +1,7 @@
 """Layers of `torch.nn` that PyTorch runs as one fused op."""
 
 import math
+import string
 from typing import Any
 
 import torch
@@ -149,11 +150,21 @@ def trilinear(
     rank = first.dim() + len(lacking[0])
 
     def spell(missing: list[int]) -> str:
-        return "".join(chr(ord("a") + axis) for axis in range(rank) if axis not in missing)
+        return "".join(string.ascii_lowercase[axis] for axis in range(rank) if axis not in missing)
 
     equation = f"{','.join(map(spell, lacking))}->{spell(summed)}"
     product: Tensor = aten.einsum(equation, [first, second, third])
     return product
+
+
+@rule("tensordot")
+def tensordot(x: Tensor, y: Tensor, x_dims: list[int], y_dims: list[int]) -> Any:
+    left = list(string.ascii_lowercase[: x.dim()])
+    right = list(string.ascii_uppercase[: y.dim()])
+    for x_dim, y_dim in zip(x_dims, y_dims, strict=True):
+        right[y_dim] = left[x_dim]
+    kept = [letter for letter in left + right if (letter in left) != (letter in right)]
+    return aten.einsum(f"{''.join(left)},{''.join(right)}->{''.join(kept)}", [x, y])
 
 
 @rule("addbmm")

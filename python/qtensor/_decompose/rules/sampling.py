@@ -67,6 +67,7 @@ def grid_sample(
     coordinates = grid.flatten(1, -2).unsqueeze(1).unbind(-1)[::-1]
     axes = []
     for coordinate, size in zip(coordinates, sizes, strict=True):
+        torch._check(size > 0)
         taps = []
         for pixel, weight in _find_taps(coordinate, size, mode, padding, align_corners):
             is_inside = (pixel >= 0) & (pixel < size)
@@ -96,12 +97,13 @@ def _resize_axis(
 ) -> Tensor:
     """Filters with `kernel`, which is stretched to cover all the pixels that merge into one."""
     old = x.shape[axis]
-    if is_static(old, size) and old == size:
+    if not is_static(size) or (factor and not is_static(old)):
+        raise Undecomposable("it needs a result of static height and width")
+    if is_static(old) and old == size:
         return x
+    torch._check(old > 0)
     if factor and not align_corners:
         scale, most = torch.scalar_tensor(1 / factor), 1 / factor
-    elif not is_static(size):
-        raise Undecomposable("it needs a static size, or a scale factor without align_corners")
     elif align_corners and size == 1:
         scale, most = torch.scalar_tensor(0.0), 0
     else:
@@ -127,27 +129,34 @@ def _resize(
     kernel: Callable[[Tensor], Tensor],
     radius: int,
     x: Tensor,
-    sizes: list[Size],
+    sizes: list[Size] | None,
     align_corners: bool,
-    height_factor: float | None,
-    width_factor: float | None,
-) -> Any:
+    *factors: Any,
+) -> Tensor:
     if not x.is_floating_point():
         raise Undecomposable("it is not supported on integers; convert them with float() first")
-    wide = _resize_axis(x, 3, sizes[1], align_corners, width_factor, kernel, radius)
-    return _resize_axis(wide, 2, sizes[0], align_corners, height_factor, kernel, radius).clone()
+    # One overload has a list of factors, or else sizes. The other has both, and no list.
+    if len(factors) == 1:
+        factors = factors[0] or (None, None)
+    if sizes is None:
+        if not is_static(*x.shape[2:]):
+            raise Undecomposable("it needs a result of static height and width")
+        sizes = [int(size * factor) for size, factor in zip(x.shape[2:], factors, strict=True)]
+    for axis in (3, 2):
+        x = _resize_axis(x, axis, sizes[axis - 2], align_corners, factors[axis - 2], kernel, radius)
+    return x.clone()
 
 
-@rule("_upsample_bilinear2d_aa.default")
-def antialiased_bilinear(*arguments: Any) -> Any:
+@rule("_upsample_bilinear2d_aa")
+def antialiased_bilinear(*arguments: Any) -> Tensor:
     return _resize(lambda distance: 1 - distance, 1, *arguments)
 
 
-@rule("_upsample_bicubic2d_aa.default")
-def antialiased_bicubic(*arguments: Any) -> Any:
+@rule("_upsample_bicubic2d_aa")
+def antialiased_bicubic(*arguments: Any) -> Tensor:
     return _resize(lambda distance: _cubic(distance, -0.5), 2, *arguments)
 
 
-@rule("_upsample_lanczos2d_aa.default")
-def antialiased_lanczos(*arguments: Any) -> Any:
+@rule("_upsample_lanczos2d_aa")
+def antialiased_lanczos(*arguments: Any) -> Tensor:
     return _resize(lambda distance: distance.sinc() * (distance / 3).sinc(), 3, *arguments)

@@ -92,6 +92,17 @@ def take(x: Tensor, index: Tensor) -> Any:
     return aten.index(x.flatten(), [index])
 
 
+@rule("take_along_dim")
+def take_along_dim(x: Tensor, index: Tensor, dim: int | None) -> Tensor:
+    if dim is None:
+        return x.flatten().gather(0, index.flatten())
+    x, index = x.movedim(dim, -1), index.movedim(dim, -1)
+    others = torch.broadcast_shapes(x.shape[:-1], index.shape[:-1])
+    # PyTorch wraps an index around, however far it is out of range.
+    wrapped = index % x.shape[-1]
+    return x.expand(*others, -1).gather(-1, wrapped.expand(*others, -1)).movedim(-1, dim)
+
+
 @rule("put")
 def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
     return x.flatten().index_put((index.flatten(),), source.flatten(), accumulate).view(x.shape)

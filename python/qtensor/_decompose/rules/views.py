@@ -35,6 +35,9 @@ def unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
         return x.unsqueeze(0).narrow(0, 0, size)
     dim %= x.dim()
     torch._check(x.shape[dim] >= size)
+    if not is_static(x.shape[dim]):
+        starts = x.shape[dim] - size + 1
+        return shared_stack([aten.slice(x, dim, i, starts + i, step) for i in range(size)], -1)
     count = (x.shape[dim] - size) // step + 1
     if size == step:
         return x.narrow(dim, 0, count * size).unflatten(dim, (count, size)).movedim(dim + 1, -1)
@@ -46,7 +49,7 @@ def unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
     blocks = x.narrow(dim, 0, (reach + width - 1) * block).unflatten(
         dim, (reach + width - 1, block)
     )
-    if is_static(count) and count < width:
+    if count < width:
         windows = shared_stack([blocks.narrow(dim, i * stride, width) for i in range(count)], dim)
     else:
         columns = (blocks.narrow(dim, i, reach) for i in range(width))
