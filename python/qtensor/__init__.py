@@ -8,6 +8,7 @@ from ._compile import available_targets, compile
 from ._errors import CompileError, CompileWarning, EpsWarning, LoadError
 from ._interface.outputs import ModelOutput
 from ._model import CompiledModel, load
+from ._noise import filter_noise
 from ._passes import run_passes
 from ._report import Report, ReportRow
 
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from ._quantize import quantize
     from ._stacking import get_stack_strides, stack_or_none, unbind
     from .named import NamedTensor
+
+filter_noise()
 
 # The modules that import PyTorch, which are loaded when one of their names is first used.
 _LAZY = {

@@ -329,7 +329,28 @@ def test_program_that_is_not_right_for_every_size():
         lambda x: x if x.size(0) % 5 != 0 else -x, torch.ones(6, 2), shapes=({0: Dim.AUTO},)
     )
     with pytest.raises(qt.CompileError, match=r"not exported for inputs of shape \(5, 2\)"):
-        qt.compile(program, **batch_up_to(8))
+        qt.compile(program, torch.ones(5, 2))
+    fast, x = qt.compile(program, **batch_up_to(8)), torch.randn(7, 2)
+    assert_same_bits(fast(x), x)
+    with pytest.raises(ValueError, match="only for sizes at which batch % 5 != 0"):
+        fast(x[:5])
+
+
+@pytest.mark.parametrize(
+    ("condition", "refused"),
+    [
+        (lambda h, w: h + w != 50, (21, 29)),
+        (lambda h, w: h % 3001 != 0, (3001, 2)),
+        (lambda h, w: math.ceil(h / 3) * max(w, 4) != 24, (10, 6)),
+    ],
+)
+def test_guard_that_few_sizes_fail_is_checked(condition, refused):
+    shapes = ({0: Dim.AUTO, 1: Dim.AUTO},)
+    program = export(lambda x: x if condition(*x.shape) else -x, torch.ones(6, 5), shapes=shapes)
+    fast = qt.compile(program, names=[("h", "w")], dynamic={"h": 4000, "w": 64}, target="reference")
+    assert fast(torch.ones(20, 29)).sum() == 580
+    with pytest.raises(ValueError, match="only for sizes at which"):
+        fast(torch.ones(refused))
 
 
 @pytest.mark.parametrize("target", ["reference", "cpu"])

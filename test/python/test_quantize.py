@@ -208,7 +208,7 @@ GOOD = torch.ones(2, 4)
         ([GOOD, torch.ones(2, 5)], ValueError, "the model fails on calibration batch 1"),
         ([GOOD, GOOD.double()], TypeError, "batch 1 has .*float64.* batch 0 has .*float32"),
         (GOOD, TypeError, r"for a single one, pass \[batch\]"),
-        ([[GOOD, torch.zeros(2)]], TypeError, "arguments, and no labels"),
+        ([{"a": GOOD, "b": GOOD}], TypeError, "batch 0 does not suit the model"),
         (["some text"], TypeError, "batch 0 holds no torch tensor"),
         ([GOOD.double()], ValueError, "the model fails on calibration batch 0"),
     ],

@@ -15,6 +15,7 @@ from torch.overrides import BaseTorchFunctionMode
 from .._compiler import CHANGES_STATE
 from .._errors import CompileError
 from .._labels.gradients import gradients_unwanted
+from .data_sizes import find_data_size
 from .memory import MemoryWatch, as_bytes, memory_of, tensors_in
 from .places import Place, describe_error, find_user_frame, place_of
 from .snapshots import Holder, Snapshot, is_equal
@@ -116,6 +117,12 @@ class EagerModel:
     def has_read(self, *kinds: type) -> bool:
         """Whether a run has taken a Python value of one of these kinds from its data."""
         return any(kind in watch.result_types for watch in self._watches for kind in kinds)
+
+    def refuse_data_sizes(self) -> None:
+        """Raises CompileError if a size that depends on the data leads to a result."""
+        with BaseTorchFunctionMode(), gradients_unwanted():
+            if message := find_data_size(self._call, self.example):
+                raise CompileError(message) from None
 
     def run(self, inputs: Inputs, kind: type[MemoryWatch] = MemoryWatch) -> Results:
         """Calls the model once more, under that kind of watch."""

@@ -45,7 +45,7 @@ def _signature_of(model: Any, needs_keywords: bool) -> inspect.Signature:
     return _UNKNOWN
 
 
-def _takes(signature: inspect.Signature, /, *arguments: Any, **keywords: Any) -> bool:
+def takes(signature: inspect.Signature, /, *arguments: Any, **keywords: Any) -> bool:
     try:
         signature.bind(*arguments, **keywords)
     except TypeError:
@@ -76,9 +76,9 @@ def read_examples(model: Any, inputs: Any, keywords: Mapping[str, Any] | None) -
 
     as_keywords = Examples((), dict(inputs), names)
     named = inputs.keys() & signature.parameters.keys()
-    if not _takes(signature, inputs) or (len(named) > 1 and named >= set(names[:1])):
+    if not takes(signature, inputs) or (len(named) > 1 and named >= set(names[:1])):
         return [as_keywords]
-    if named or _takes(signature, **inputs):
+    if named or takes(signature, **inputs):
         # As with `forward(x)` and the key "x", or `forward(*args, **kwargs)`, only a run tells.
         return [as_keywords, as_given]
     return [as_given]

@@ -85,7 +85,7 @@ def _find_looked_up_sizes(live: LiveModel, traced: Trace) -> Sequence[Sizes]:
     return suspects[:_MAX_LOOKED_UP_SIZES]
 
 
-def _trace(live: LiveModel, eager: EagerModel) -> Captured:
+def _trace(live: LiveModel, eager: EagerModel, suspects: Sequence[Sizes] = ()) -> Captured:
     with _failing_as("PyTorch cannot trace the model"):
         traced = _trace_example(live)
     if live.signature.dynamic:
@@ -97,7 +97,7 @@ def _trace(live: LiveModel, eager: EagerModel) -> Captured:
     captured = Captured(
         serialize(traced.graph), traced.result_tree, has_stand_ins=traced.watch.has_given_stand_in
     )
-    suspects = _find_looked_up_sizes(live, traced)
+    suspects = [*suspects, *_find_looked_up_sizes(live, traced)]
     try:
         verify(live, eager, traced.run, traced.may_loop, suspects)
     except Mismatch as error:
@@ -109,11 +109,19 @@ def _export(live: LiveModel, eager: EagerModel | None, suspects: Sequence[Sizes]
     with _failing_as("PyTorch cannot export the model"):
         exported = live.export()
     program = Program.of(exported.program)
-    program.check(live.signature, suspects)
+    signature = program.with_least_sizes(live.signature)
+    program.check(signature, suspects)
     if eager is None:
         return Captured(program, exported.result_tree)
 
+    checks = program.find_checks(signature)
+
     def run(inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        sizes = signature.sizes_of([x.shape for x in inputs])
+        if any(sizes[axis] < least for axis, least in signature.least.items()) or not all(
+            check.condition.holds(sizes) for check in checks
+        ):
+            raise ValueError("the export does not hold for these sizes")
         return as_list(program.run(live.signature, inputs))
 
     try:
@@ -133,6 +141,17 @@ def _try_export(
     return None
 
 
+def _try_without_shortcuts(
+    live: LiveModel, eager: EagerModel, suspects: Sequence[Sizes]
+) -> Captured | None:
+    """Libraries have quicker ways for a single token, which they leave out when compiled."""
+    live.announces_compiling = True
+    with contextlib.suppress(Exception):
+        if not (traced := _trace(live, eager, suspects)).objection:
+            return traced
+    return None
+
+
 def _trace_or_export(live: LiveModel, eager: EagerModel) -> Captured:
     try:
         return _trace(live, eager)
@@ -142,8 +161,9 @@ def _trace_or_export(live: LiveModel, eager: EagerModel) -> Captured:
             return exported
         raise CompileError(str(error)) from None
     except BakedSize as error:
-        if error.may_export and (exported := _try_export(live, eager, [error.sizes])):
-            return exported
+        retry = _try_export if error.may_export else _try_without_shortcuts
+        if captured := retry(live, eager, [error.sizes]):
+            return captured
         raise CompileError(str(error)) from None
     except CompileError:
         with contextlib.suppress(CannotRun):
@@ -161,6 +181,16 @@ def _run_eagerly(live: LiveModel) -> EagerModel | None:
         if type(error.__cause__).__name__ == "UncapturedHigherOrderOpError":
             return None
         raise
+
+
+def refuse_data_sizes(model: Any, examples: Examples, signature: Signature) -> None:
+    """Raises CompileError if the model has a size that depends on the data."""
+    live = LiveModel(model, examples, signature, stands_in=False)
+    try:
+        if eager := _run_eagerly(live):
+            eager.refuse_data_sizes()
+    finally:
+        live.restore()
 
 
 def capture_live(

@@ -25,7 +25,7 @@ from .archives import serialize
 from .copying import find_user_hooks
 from .examples import read_examples
 from .fake_quantizers import check_observers
-from .live import CannotRun, Captured, capture_live
+from .live import CannotRun, Captured, capture_live, refuse_data_sizes
 from .lock import exclusive_capture
 from .places import describe_error
 from .program_files import load_program
@@ -118,6 +118,15 @@ class Capture:
 
     def _import_live(self, model: Any, examples: Examples) -> bytes:
         signature = Signature.of(examples, self.names, self.dynamic)
+        try:
+            return self._capture_and_import(model, examples, signature)
+        except CompileError as error:
+            # Such a size causes many errors, none of which says where to cut the model.
+            if not isinstance(error, CannotRun):
+                refuse_data_sizes(model, examples, signature)
+            raise
+
+    def _capture_and_import(self, model: Any, examples: Examples, signature: Signature) -> bytes:
         captured = capture_live(model, examples, signature)
         try:
             return self._import_captured(captured, signature)
@@ -131,6 +140,7 @@ class Capture:
 
     def _import_captured(self, captured: Captured, signature: Signature) -> bytes:
         if isinstance(captured.graph, Program):
+            signature = captured.graph.with_least_sizes(signature)
             contents = import_program(
                 captured.graph, self.name, signature, self.strict, captured.result_tree
             )

@@ -6,7 +6,7 @@ So a program must be held to the inputs that PyTorch itself would let it run on.
 
 import copy
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -21,11 +21,11 @@ from .._interface.calls import CallTree
 from .._interface.signature import Examples, Input, Signature
 from .._interface.trees import Leaf, is_same_constant
 from .constants import is_wrapper
+from .guards import Guards, to_guarded_module
+from .size_conditions import Check, Condition, find_checks
 
 # The exporter assumes that an open axis has at least this size, yet lets it be 0 or 1.
 _LEAST_OPEN_SIZE = 2
-# Guards are code, so they are checked by trying sizes: this many for each axis, and its bound.
-_MAX_TRIED_SIZES = 1024
 
 _ASSERTIONS = {
     torch.ops.aten._assert_async,
@@ -64,7 +64,7 @@ def to_flat_module(program: torch.export.ExportedProgram) -> fx.GraphModule:
     flat._graph_signature = torch.export.ExportGraphSignature(
         retarget(signature.input_specs), retarget(signature.output_specs)
     )
-    return flat.module()
+    return to_guarded_module(flat)
 
 
 def counts_batches(node: fx.Node) -> bool:
@@ -114,6 +114,7 @@ class Program:
     def __init__(self, module: fx.GraphModule) -> None:
         self.module = module
         self._in_spec: Any = module._in_spec
+        self._guards = Guards.of(module)
         self._placeholders = module.graph.find_nodes(op="placeholder")
         self._slots = pytree.tree_unflatten(self._placeholders, self._in_spec)
         # The exporter records the names of positional arguments, but no position for a keyword.
@@ -157,34 +158,58 @@ class Program:
     def with_least_sizes(self, signature: Signature) -> Signature:
         """Leaves out the small sizes that PyTorch would refuse too, as below a window's."""
         self._check_names(signature)
+        arguments = self.bind(signature, signature.inputs)
         least: dict[str, int] = {}
-        for own, node in zip(
-            self._match(signature, signature.inputs).values(), self._nodes, strict=True
-        ):
+        never_one = set()
+        for number, (own, node) in enumerate(zip(arguments, self._placeholders, strict=True)):
             if isinstance(own, Input) and isinstance(node.meta["val"], torch.Tensor):
-                for name, size in zip(own.names, node.meta["val"].shape, strict=False):
+                for axis, (name, size) in enumerate(
+                    zip(own.names, node.meta["val"].shape, strict=False)
+                ):
                     if name in signature.dynamic and isinstance(size, torch.SymInt):
                         lower = size.node.shape_env.bound_sympy(size.node.expr).lower
-                        least[name] = max(least.get(name, _LEAST_OPEN_SIZE), int(lower))
+                        lower = min(int(lower), signature.dynamic[name])
+                        least[name] = max(least.get(name, _LEAST_OPEN_SIZE), lower)
+                        if (number, axis) in self._guards.never_one:
+                            never_one.add(name)
+        # The guards can be read only for inputs of the right kinds.
+        self._check_inputs(replace(signature, least=least))
+        conditions = self._conditions(signature).values()
         for name in least:
-            while least[name] < signature.sizes[name] and self._find_objection(
-                signature, {**signature.dynamic, name: least[name]}
-            ):
-                least[name] += 1
-        raised = {
-            name: size
-            for name, size in least.items()
-            if _LEAST_OPEN_SIZE < size <= signature.dynamic[name]
-        }
+            own = [condition for condition in conditions if condition.axes == [name]]
+            sizes = range(least[name], signature.dynamic[name] + 1)
+            least[name] = next((n for n in sizes if all(x.holds({name: n}) for x in own)), 0)
+        raised = {name: n for name, n in least.items() if n > _LEAST_OPEN_SIZE or name in never_one}
         return replace(signature, least=raised)
 
     def check(self, signature: Signature, suspects: Sequence[Mapping[str, int]] = ()) -> None:
         """Refuses a signature that the program is not right for. `suspects` are sizes to try."""
         self._check_names(signature)
         self._check_inputs(signature)
-        for sizes in (*_sizes_to_try(signature), *suspects):
-            if objection := self._find_objection(signature, sizes):
-                raise _refuse(objection)
+        conditions = self._conditions(signature)
+        # An example may be smaller than any size that the program takes.
+        example = {
+            name: max(size, signature.least.get(name, _LEAST_OPEN_SIZE))
+            for name, size in signature.sizes.items()
+        }
+        for changes in ({}, *suspects):
+            sizes = {**example, **changes}
+            for text, condition in conditions.items():
+                if not condition.holds(sizes):
+                    shapes = (tuple(map(sizes.get, x.names, x.shape)) for x in signature.inputs)
+                    raise _refuse(
+                        "the program was not exported for inputs of shape "
+                        f"{', '.join(map(str, shapes))}: it needs {text}"
+                    )
+
+    def find_checks(self, signature: Signature) -> list[Check]:
+        """Returns what each call must check, since the bounds do not imply every guard."""
+        conditions = [own for own in self._conditions(signature).values() if own.axes]
+        ranges = {}
+        for name in signature.sizes:
+            least = signature.least.get(name, _LEAST_OPEN_SIZE)
+            ranges[name] = range(least, max(signature.dynamic[name], least) + 1)
+        return find_checks(conditions, ranges)
 
     def _match(self, signature: Signature, leaves: Sequence[Any]) -> dict[str, Any]:
         """Returns the value of each of `self._nodes`, by its label."""
@@ -232,26 +257,13 @@ class Program:
             ):
                 raise TypeError(f"{label} must be {recorded!r}, as when the program was exported")
 
-    def _find_objection(self, signature: Signature, sizes: Mapping[str, int]) -> str | None:
-        """Returns what the program's guards say against these dynamic sizes."""
-        guards = getattr(self.module, "_guards_fn", None)
-        if guards is None:
-            return None
-        shapes = [tuple(map(sizes.get, x.names, x.shape)) for x in signature.inputs]
-        try:
-            guards(*self.bind(signature, [torch.empty(s, device="meta") for s in shapes]))
-        except AssertionError as error:
-            described = ", ".join(map(str, shapes))
-            return f"the program was not exported for inputs of shape {described}: {error}"
-        return None
-
-
-def _sizes_to_try(signature: Signature) -> Iterator[dict[str, int]]:
-    bounds = signature.dynamic
-    yield dict(bounds)
-    for name, bound in bounds.items():
-        for size in range(signature.least.get(name, _LEAST_OPEN_SIZE), bound)[:_MAX_TRIED_SIZES]:
-            yield {**bounds, name: size}
+    def _conditions(self, signature: Signature) -> dict[str, Condition]:
+        """Returns the guards by their text, in terms of the dynamic axes."""
+        arguments = self.bind(signature, signature.inputs)
+        return {
+            text: Condition(source, arguments, signature.dynamic)
+            for text, source in self._guards.conditions.items()
+        }
 
 
 def _check_tensor(

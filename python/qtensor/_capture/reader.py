@@ -26,6 +26,7 @@ from .fake_quantizers import is_stock_fake_quantizer, refresh_fused_quantizer, r
 from .places import Place, find_places
 from .programs import Program, find_needed
 from .recorded_types import RecordedTypes
+from .size_conditions import Check
 from .size_functions import SIZE_QUERIES, convert_size_function
 
 _FUSED_QUANTIZER = "aten::fused_moving_avg_obs_fake_quant"
@@ -142,6 +143,18 @@ class _Reader:
 
     def declare_eps(self, source: object, value: Any) -> Any:
         return declare_in_program(source, value, self._run_op)
+
+    def check_sizes(self, checks: Sequence[Check], signature: Signature, inputs: Any) -> None:
+        needed = {axis for check in checks for axis in check.condition.axes}
+        sizes = {
+            name: self._run_op(torch.ops.aten.sym_size.int, value, axis)
+            for own, value in zip(signature.inputs, inputs, strict=True)
+            for axis, name in enumerate(own.names)
+            if name in needed
+        }
+        for condition, message in checks:
+            holds = condition.evaluate(sizes, lambda f, *args: self._run_function(f, args, {}))
+            self._convert("qtensor::check", {"holds": holds, "message": message})
 
     def _run_function(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Runs a Python function, by which graphs take tuples apart and compute sizes."""
@@ -291,6 +304,7 @@ def import_program(
     reader = _Reader(importer)
     examples = [own.example for own in signature.inputs]
     inputs = list(map(reader.declare_eps, examples, importer.inputs))
+    reader.check_sizes(program.find_checks(signature), signature, inputs)
     outputs = reader.run_graph(program.module, program.bind(signature, inputs))
     out_spec: Any = program.module._out_spec
     results: list[Any] = []

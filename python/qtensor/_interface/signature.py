@@ -133,10 +133,14 @@ class Signature:
     @property
     def sizes(self) -> dict[str, int]:
         """The size that each dynamic axis has in the examples."""
+        return self.sizes_of([own.shape for own in self.inputs])
+
+    def sizes_of(self, shapes: Sequence[Sequence[int]]) -> dict[str, int]:
+        """Returns the size that each dynamic axis has in inputs of these shapes."""
         return {
             name: size
-            for own in self.inputs
-            for name, size in zip(own.names, own.shape, strict=True)
+            for own, shape in zip(self.inputs, shapes, strict=True)
+            for name, size in zip(own.names, shape, strict=True)
             if name in self.dynamic
         }
 

@@ -9,16 +9,20 @@ import torch
 from torch import nn
 
 from .._batch import Batch, check_values
+from .._capture.places import summarize
+from .labels import find_inputs
 
 
 def read_batches(model: nn.Module, batches: Iterable[Any]) -> tuple[Batch, Iterator[Batch]]:
     """Returns the first batch, and an iterator over all of them that checks each."""
     if isinstance(batches, torch.Tensor | np.ndarray | Mapping):
         raise TypeError("batches must be an iterable of batches; for a single one, pass [batch]")
-    checked = _check_each(Batch.read(model, batch) for batch in batches)
-    first = next(checked, None)
-    if first is None:
+    rest = iter(batches)
+    if not (head := list(itertools.islice(rest, 1))):
         raise ValueError("there is no calibration data: batches is empty")
+    select = find_inputs(model, *head)
+    checked = _check_each(Batch.read(model, select(own)) for own in itertools.chain(head, rest))
+    first = next(checked)
     return first, itertools.chain([first], checked)
 
 
@@ -38,7 +42,7 @@ def run_batch(model: nn.Module, batch: Batch, index: int) -> Any:
     try:
         return batch.run(model)
     except TypeError as error:
-        hint = "a batch holds the model's arguments, and no labels"
-        raise TypeError(f"{name} does not suit the model: {error}; {hint}") from error
+        hint = "a batch holds the model's arguments, in order or by name, and then any labels"
+        raise TypeError(f"{name} does not suit the model: {summarize(error)}; {hint}") from error
     except (AssertionError, IndexError, RuntimeError) as error:
-        raise ValueError(f"the model fails on {name}: {error}") from error
+        raise ValueError(f"the model fails on {name}: {summarize(error)}") from error

@@ -10,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from .._batch import Batch
 from .._capture.exporter import explain_failure, export_program
+from .._capture.guards import Guards, to_guarded_module
 from .._capture.places import describe_error
 from .._capture.silence import silenced
 from .._errors import CompileError
@@ -37,6 +38,14 @@ class _FollowData(TorchFunctionMode):
 def export(model: nn.Module, batch: Batch) -> fx.GraphModule:
     """Exports a copy of `model`, and holds that against it. Call it under `exclusive_capture`."""
     reference = _find_reference(model, batch)
+    reference.refuse_data_sizes()
+    exported = _export_faithfully(model, batch, reference)
+    guards = Guards.of(exported)
+    exported._guards_fn = guards.without_ones(reference.find_wrong_ones(exported))
+    return exported
+
+
+def _export_faithfully(model: nn.Module, batch: Batch, reference: Reference) -> fx.GraphModule:
     if {x.shape[0] for x in batch.tensors.values() if x.dim()} == {1}:
         # The exporter fixes a size of 1, so it gets two rows if that changes nothing else.
         with contextlib.suppress(Exception):
@@ -75,7 +84,7 @@ def _export(model: nn.Module, batch: Batch) -> fx.GraphModule:
     with _FollowData(), ShortFormulas():
         program = export_program(model, *batch, open_axes, _rewrite)
     with silenced():
-        return program.module()
+        return to_guarded_module(program)
 
 
 def _rewrite(program: ExportedProgram) -> ExportedProgram:
