@@ -308,16 +308,31 @@ def test_export_does_not_hide_a_far_branch():
 
 
 def attends(x):
-    is_causal = bool(x.size(1) > 1)  # here
+    is_causal = bool(x.size(1) > 1)
     return F.scaled_dot_product_attention(x, x, x, is_causal=is_causal)
 
 
 def test_causal_flag_matters_only_for_several_tokens():
-    fast = compile_open(attends)
-    for x in (torch.randn(2, 1, 4), torch.randn(2, 6, 4)):
-        torch.testing.assert_close(fast(x), attends(x))
-    with pytest.raises(qt.CompileError, match=at_fault(attends, "length")):
-        compile_open(attends, length=1)
+    for fast in (compile_open(attends), compile_open(attends, length=1)):
+        for x in (torch.randn(2, 1, 4), torch.randn(2, 6, 4)):
+            torch.testing.assert_close(fast(x), attends(x))
+
+
+def test_shortcut_for_one_row_that_changes_nothing():
+    def model(x):
+        return x if x.size(0) == 1 else x.flatten(0, 1).view(x.shape)
+
+    check_sizes(compile_open(model), model)
+
+
+def test_shortcut_for_one_row_that_depends_on_the_data():
+    def model(x):
+        if x.size(0) == 1:  # here
+            return -x if x.max() > 1000 else x
+        return x
+
+    with pytest.raises(qt.CompileError, match=at_fault(model, "batch")):
+        compile_open(model)
 
 
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])

@@ -19,7 +19,7 @@ from .escapes import READS_FLOAT
 from .exporter import explain_failure
 from .places import describe_error
 from .programs import Program, as_list
-from .recapture import BakedSize, Sizes, check_trace
+from .recapture import BakedSize, Sizes, check_trace, find_other_ways
 from .snapshots import Snapshot
 from .tracing import LiveModel, Trace, Untraceable, hides_sizes
 from .verification import Mismatch, verify, verify_least_sizes
@@ -85,7 +85,7 @@ def _find_looked_up_sizes(live: LiveModel, traced: Trace) -> Sequence[Sizes]:
     return suspects[:_MAX_LOOKED_UP_SIZES]
 
 
-def _trace(live: LiveModel, eager: EagerModel, suspects: Sequence[Sizes] = ()) -> Captured:
+def _trace(live: LiveModel, eager: EagerModel) -> Captured:
     with _failing_as("PyTorch cannot trace the model"):
         traced = _trace_example(live)
     if live.signature.dynamic:
@@ -97,7 +97,7 @@ def _trace(live: LiveModel, eager: EagerModel, suspects: Sequence[Sizes] = ()) -
     captured = Captured(
         serialize(traced.graph), traced.result_tree, has_stand_ins=traced.watch.has_given_stand_in
     )
-    suspects = [*suspects, *_find_looked_up_sizes(live, traced)]
+    suspects = _find_looked_up_sizes(live, traced)
     try:
         verify(live, eager, traced.run, traced.may_loop, suspects)
     except Mismatch as error:
@@ -141,14 +141,10 @@ def _try_export(
     return None
 
 
-def _try_without_shortcuts(
-    live: LiveModel, eager: EagerModel, suspects: Sequence[Sizes]
-) -> Captured | None:
-    """Libraries have quicker ways for a single token, which they leave out when compiled."""
-    live.announces_compiling = True
+def _try_export_for_ones(live: LiveModel, eager: EagerModel) -> Captured | None:
+    """Libraries have quicker ways for one row or one token, which give the same results."""
     with contextlib.suppress(Exception):
-        if not (traced := _trace(live, eager, suspects)).objection:
-            return traced
+        return _try_export(live, eager, find_other_ways(live, _trace_example(live)))
     return None
 
 
@@ -161,9 +157,12 @@ def _trace_or_export(live: LiveModel, eager: EagerModel) -> Captured:
             return exported
         raise CompileError(str(error)) from None
     except BakedSize as error:
-        retry = _try_export if error.may_export else _try_without_shortcuts
-        if captured := retry(live, eager, [error.sizes]):
-            return captured
+        if exported := (
+            _try_export_for_ones(live, eager)
+            if error.singles_out_one
+            else _try_export(live, eager, [error.sizes])
+        ):
+            return exported
         raise CompileError(str(error)) from None
     except CompileError:
         with contextlib.suppress(CannotRun):

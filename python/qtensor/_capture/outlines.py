@@ -63,7 +63,7 @@ class Outline:
     def __init__(self, traced: Any, result_tree: str | None) -> None:
         self._values: dict[int, Any] = {}
         self._count = 0
-        self._result_tree = result_tree
+        self.result_tree = result_tree
         # Of every tensor that the trace computes.
         self.shapes: list[list[int]] = []
         with autograd_functions_inlined(traced):
@@ -101,4 +101,4 @@ class Outline:
                 rest = (step for pair in pairs[index:] for step in pair if step is not None)
                 places = (find_traced_place(step.stack) for step in rest)
                 return next((place for place in places if place.file), Place())
-        return None if self._result_tree == other._result_tree else Place()
+        return None if self.result_tree == other.result_tree else Place()

@@ -40,10 +40,11 @@ _OPS_PER_TRACE = 16
 class BakedSize(Exception):
     """A trace is right for the sizes of its example, but not for `sizes`."""
 
-    def __init__(self, message: str, sizes: Sizes, may_export: bool) -> None:
+    def __init__(self, message: str, sizes: Sizes, singles_out_one: bool) -> None:
         super().__init__(message)
         self.sizes = sizes
-        self.may_export = may_export
+        # Whether the model tests for a size of 1, which the exporter would miss too.
+        self.singles_out_one = singles_out_one
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def _nearby(size: int, bound: int) -> list[int]:
 
 def _is_predictable(base: _Probe, near: _Probe, axis: str) -> bool:
     """Whether two probes tell at which sizes of `axis` the model does something else."""
-    if not base.escapes:
+    if not base.escapes or len(base.outline.shapes) != len(near.outline.shapes):
         return True
     # This looks for sizes that grow in steps.
     for place, sizes in base.windows.items():
@@ -149,14 +150,13 @@ def _blame(base: _Probe, other: _Probe, difference: Place) -> BakedSize:
             cause += "; pass on x.size(i) as it is, with no int() or loop over it"
     names = " and ".join(map(repr, axes))
     noun = "axis" if len(axes) == 1 else "axes"
-    # The exporter takes every size to be at least 2, so it would miss such a branch too.
     singles_out_one = any(isinstance(first, bool) for _, first, _ in changed) and (
         min(*base.sizes.values(), *other.sizes.values()) < 2
     )
     return BakedSize(
         f"{place.prefix}error: the trace bakes in the size of the dynamic {noun} {names}: {cause}",
         other.sizes,
-        may_export=not singles_out_one,
+        singles_out_one,
     )
 
 
@@ -208,12 +208,15 @@ class _Search:
                 self._distrust_path_to(base, probe)
             if isinstance(probe, _Probe):
                 if (difference := self._example.outline.find_difference(probe.outline)) is not None:
-                    raise _blame(base, probe, difference)
+                    self._on_difference(base, probe, difference)
                 self._seen |= {(own_key, own.value) for own_key, own in probe.escapes.items()}
                 if keys := probe.escapes.keys() - self._keys:
                     self._keys |= keys
                     self.bases.append(probe)
         return self._probes[key]
+
+    def _on_difference(self, base: _Probe, probe: _Probe, difference: Place) -> None:
+        raise _blame(base, probe, difference)
 
     def _distrust_path_to(self, base: _Probe, error: Exception) -> None:
         """Keeps the checks that lead to an assertion which the example's trace cannot hold."""
@@ -318,7 +321,7 @@ class _Search:
             first, second, (place, _) = next(iter(varying.values()))
             blamed = _blame(first, second, place)
             message = f"{blamed}, since there are too many sizes to try each"
-            raise BakedSize(message, blamed.sizes, blamed.may_export)
+            raise BakedSize(message, blamed.sizes, blamed.singles_out_one)
         for sizes in itertools.product(*(range(bound + 1) for bound in bounds.values())):
             self._probe(example, dict(zip(bounds, sizes, strict=True)))
         if self.bases:
@@ -333,6 +336,31 @@ class _Search:
             is_free = len(values) > 1 and isinstance(escape.value, bool | tuple)
             allowed[key] = None if is_free else values
         return allowed
+
+
+class _Survey(_Search):
+    """Goes on past the traces that differ, unless a run could not tell that those do the same."""
+
+    def __init__(self, live: LiveModel, example: _Probe) -> None:
+        super().__init__(live, example)
+        self.other_ways: list[Sizes] = []
+
+    def _on_difference(self, base: _Probe, probe: _Probe, difference: Place) -> None:
+        example = self._example
+        if probe.data or probe.outline.result_tree != example.outline.result_tree:
+            raise _blame(base, probe, difference)
+        # An axis that is empty or of size 1 only because the example's is would hide much.
+        lifted = {
+            a: min(2, self._bounds[a]) for a, n in example.sizes.items() if n == probe.sizes[a] < 2
+        }
+        self.other_ways += [probe.sizes, *[{**probe.sizes, **lifted}] * bool(lifted)]
+
+
+def find_other_ways(live: LiveModel, trace: Trace) -> list[Sizes]:
+    """Returns sizes for each of the ways in which the model is traced otherwise."""
+    survey = _Survey(live, _Probe.of(live.signature.sizes, trace))
+    survey.exhaust_numbers()
+    return survey.other_ways
 
 
 def check_trace(live: LiveModel, trace: Trace) -> tuple[Allowed, CompileError | None]:

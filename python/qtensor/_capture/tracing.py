@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
-from unittest import mock
 
 import torch
 from torch.jit._fuser import optimized_execution
@@ -178,8 +177,6 @@ class LiveModel:
         # Whether a trace gives tensors for `x.item()` and, with these globals, for `len(x)`.
         self.stands_in = stands_in
         self.len_scopes: list[dict[str, Any]] = []
-        # Whether `torch.compiler.is_compiling()` is true in a trace.
-        self.announces_compiling = False
         # What no copy has for itself, such as globals, as it was before the first run.
         self._shared = Snapshot(model)
 
@@ -267,8 +264,6 @@ class LiveModel:
             for scope in self.len_scopes if self.stands_in else ():
                 if scope.setdefault("len", traced_len) is traced_len:
                     stack.callback(scope.pop, "len", None)
-            if self.announces_compiling:
-                stack.enter_context(mock.patch("torch.compiler._is_compiling_flag", True))
             stack.callback(watch.stop)
             # The model has given its own warnings in an eager run, and the rest are the tracer's.
             stack.enter_context(silenced())
