@@ -154,7 +154,9 @@ class _Reader:
         }
         for condition, message in checks:
             holds = condition.evaluate(sizes, lambda f, *args: self._run_function(f, args, {}))
-            self._convert("qtensor::check", {"holds": holds, "message": message})
+            self._importer.convert(
+                "qtensor::check", self.to_importer([holds, message]), self._place
+            )
 
     def _run_function(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Runs a Python function, by which graphs take tuples apart and compute sizes."""
