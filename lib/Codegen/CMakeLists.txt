@@ -13,12 +13,15 @@ add_qtensor_library(QTensorCodegen
   Schedule/PairFactors.cpp
   Schedule/PlanArena.cpp
   Schedule/SymbolicShapes.cpp
+  SerialLoop.cpp
   Target.cpp
   Tiles/KernelRewriter.cpp
   Tiles/LoopNest.cpp
+  Tiles/PackedTables.cpp
   Tiles/Packing.cpp
   Tiles/RowGroup.cpp
   Tiles/RowReduction.cpp
+  Tiles/SerialKernel.cpp
   Tiles/TileDots.cpp
   Tiles/TileEmitter.cpp
   Tiles/TileMemory.cpp

@@ -13,6 +13,7 @@ add_qtensor_library(QTensorImport
   ATen/Decomposed.cpp
   ATen/Dtypes.cpp
   ATen/DynamicQuantization.cpp
+  ATen/Embeddings.cpp
   ATen/Functions.cpp
   ATen/Importer.cpp
   ATen/Indexing.cpp
@@ -24,11 +25,13 @@ add_qtensor_library(QTensorImport
   ATen/Normalization.cpp
   ATen/Pooling.cpp
   ATen/Quantization.cpp
+  ATen/Recurrent.cpp
   ATen/Reductions.cpp
   ATen/Resizing.cpp
   ATen/Scans.cpp
   ATen/Scatters.cpp
   ATen/Shapes.cpp
+  ATen/SizeRecovery.cpp
   ATen/Sizes.cpp
   ATen/Sorting.cpp
   ATen/Writes.cpp

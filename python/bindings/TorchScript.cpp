@@ -33,15 +33,20 @@ static nb::bytes importArchive(
   auto decomposer = [&](StringRef op, StringRef overload,
                         ArrayRef<aten::Outline> arguments) {
     nb::gil_scoped_acquire gil;
-    std::optional<std::string> graph;
+    aten::Decomposition found;
+    if (raised || decompose.is_none())
+      return found;
     try {
-      if (!raised && !decompose.is_none())
-        graph = nb::cast<std::optional<std::string>>(
-            decompose(op.str(), overload.str(), describe(arguments.vec())));
-    } catch (const nb::python_error &) {
-      raised = std::current_exception();
+      found.graph = nb::cast<std::optional<std::string>>(decompose(
+          op.str(), overload.str(),
+          arguments.empty() ? nb::none() : describe(arguments.vec())));
+    } catch (const nb::python_error &error) {
+      if (error.matches(PyExc_ValueError))
+        found.objection = nb::str(error.value()).c_str();
+      else
+        raised = std::current_exception();
     }
-    return graph;
+    return found;
   };
   OwningOpRef<ModuleOp> module = withoutGIL([&] {
     return importTorchScript(file, signature, context, strict, decomposer);

@@ -29,10 +29,17 @@ struct Outline
 /// Outlines a run-time size, or a tensor that is not quantized.
 std::optional<Outline> getOutline(const Argument &argument);
 
-/// Returns a graph that does what an overload of an op does with `arguments`,
-/// in the text of TorchScript's IR. Its inputs are the tensors and the run-time
-/// sizes among those, in order.
-using Decomposer = function_ref<std::optional<std::string>(
+struct Decomposition {
+  /// In the text of TorchScript's IR. Its inputs are
+  /// the tensors and the run-time sizes among the op's arguments, in order.
+  std::optional<std::string> graph;
+  /// Why there is none, if more can be said than that.
+  std::string objection = {};
+};
+
+/// Finds a graph that does what an overload of an op does with `arguments`.
+/// Given none, it gives an empty text if the op may have a graph for some.
+using Decomposer = function_ref<Decomposition(
     StringRef name, StringRef overload, ArrayRef<Outline> arguments)>;
 
 } // namespace mlir::qtensor::aten

@@ -3,15 +3,12 @@
 #ifndef QTENSOR_IMPORT_IMPORTER_H
 #define QTENSOR_IMPORT_IMPORTER_H
 
+#include "qtensor/Import/Builder/SizeEquations.h"
 #include "qtensor/Import/Node.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
-
-namespace mlir::qtensor {
-class Emitter;
-} // namespace mlir::qtensor
 
 namespace mlir::qtensor::aten {
 
@@ -34,8 +31,11 @@ public:
   Argument convert(const Node &node);
   /// Likewise, but reports and returns nothing if no converter takes the node.
   std::optional<Argument> tryConvert(const Node &node);
-  /// Reports such a node. `needed` is the op that its decomposition ended in.
-  Argument refuse(const Node &node, StringRef needed = "");
+  /// Reports the last such node. If that is part of the decomposition of
+  /// `node`, its op is the `needed` one. A `reason` says why it has no
+  /// decomposition.
+  Argument refuse(const Node &node, StringRef needed = "",
+                  StringRef reason = "");
 
   /// Returns the tensor of quantized dtype that holds `codes`.
   Argument addQuantizedConstant(Location loc, const TypedArray &codes,
@@ -91,6 +91,9 @@ private:
   std::vector<Loop> loops;
   /// For the emitters.
   std::array<float, 2> hugeIntegers = {};
+  SizeEquations sizeEquations;
+  /// Why a converter has declined the last node, if one has.
+  std::string declined;
   bool strict;
   int64_t numNodes = 0;
   unsigned numErrors = 0;

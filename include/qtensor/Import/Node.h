@@ -111,7 +111,9 @@ struct Argument
 /// One call of an op, such as `aten::add`, with the arguments of its schema.
 /// Packed parameters are a list: the weight and the bias. A convolution's go on
 /// with its strides, padding, dilations, groups and output padding, and a
-/// linear layer's with whether its engine heeds `reduce_range`.
+/// linear layer's with whether its engine heeds `reduce_range`. A recurrent
+/// cell's are two linear layers and that flag, and an embedding's are its
+/// codes, scales and offsets.
 struct Node {
   std::string name;
   std::vector<Argument> arguments;

@@ -24,6 +24,8 @@ static LogicalResult countWork(func::FuncOp kernel, exec::LaunchOp launch) {
     addBytes(load.getBuffer(), load.getView());
   for (exec::StoreOp store : kernel.getOps<exec::StoreOp>()) {
     addBytes(store.getBuffer(), store.getView());
+    if (findSerialLoop(kernel))
+      continue;
     FailureOr<LoopNest> nest = LoopNest::describe(store, launch.getBuffers());
     if (failed(nest))
       return failure();

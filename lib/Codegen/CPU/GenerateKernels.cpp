@@ -3,6 +3,7 @@
 #include "../Tiles/KernelRewriter.h"
 #include "../Tiles/Packing.h"
 #include "../Tiles/RowReduction.h"
+#include "../Tiles/SerialKernel.h"
 #include "ChooseTiling.h"
 #include "Share.h"
 #include "Winograd.h"
@@ -128,8 +129,8 @@ void NestEmitter::emit() {
 // Kernels
 //===----------------------------------------------------------------------===//
 
-static void emitNests(KernelRewriter &kernel, const Target &target,
-                      Share share) {
+static void emitNests(KernelRewriter &kernel, const Target &target, Share share,
+                      PackedTables &tables) {
   IndexBuilder &b = kernel.getBuilder();
   auto passPacked = [&](const PackedConstant &packed, Type elementType) {
     return Operand{
@@ -146,11 +147,20 @@ static void emitNests(KernelRewriter &kernel, const Target &target,
     }
     TileOperands operands;
     for (auto [index, access] : llvm::enumerate(nest.accesses)) {
+      if (const PackedTable *table = tables.find(access)) {
+        operands.accesses.push_back({kernel.pass(table->packed),
+                                     access.elementType, access.offset,
+                                     access.strides});
+        operands.accesses.back().table = table;
+        continue;
+      }
       if (!access.constant || access.isGathered) {
         operands.accesses.push_back(kernel.pass(access));
         continue;
       }
-      auto [packed, extra, shortfall] = packConstant(nest, tiling, index);
+      Packing packing = packConstant(nest, tiling, index);
+      tables.record(nest, tiling, index, packing);
+      const auto &[packed, extra, shortfall] = packing;
       operands.accesses.push_back(passPacked(packed, access.elementType));
       if (shortfall)
         operands.shortfall = passPacked(*shortfall, b.getI32Type());
@@ -163,11 +173,17 @@ static void emitNests(KernelRewriter &kernel, const Target &target,
   }
 }
 
-static void generateKernel(KernelRewriter &kernel, const Target &target) {
+static void generateKernel(KernelRewriter &kernel, const Target &target,
+                           PackedTables &tables) {
   IndexBuilder &b = kernel.getBuilder();
   Share share{kernel.addArgument(), kernel.addArgument()};
+  if (kernel.getSerialLoop())
+    return emitSerialKernel(kernel,
+                            [&](Size count, function_ref<void(Value)> body) {
+                              share.forEach(b, b.size(count), body);
+                            });
   if (!kernel.worksByRows())
-    return emitNests(kernel, target, share);
+    return emitNests(kernel, target, share, tables);
 
   // As in the arena, a dot may read a little past the end.
   int64_t bytes =
@@ -177,7 +193,7 @@ static void generateKernel(KernelRewriter &kernel, const Target &target) {
       b.getI64IntegerAttr(KernelRewriter::kScratchAlignment)));
   share.forEach(b, b.size(kernel.countBlocks()), [&](Value number) {
     kernel.enterBlock(number);
-    emitNests(kernel, target, {b.size(0), b.size(1)});
+    emitNests(kernel, target, {b.size(0), b.size(1)}, tables);
   });
 }
 
@@ -191,9 +207,12 @@ struct GenerateCPUKernels final
     if (machine && machine->isCUDA())
       emitError(getOperation().getLoc())
           << machine->name << " is no CPU target";
+    PackedTables tables;
+    auto generate = [&](KernelRewriter &kernel, const Target &own) {
+      generateKernel(kernel, own, tables);
+    };
     if (!machine || machine->isCUDA() ||
-        failed(KernelRewriter::rewriteAll(getOperation(), *machine,
-                                          generateKernel)))
+        failed(KernelRewriter::rewriteAll(getOperation(), *machine, generate)))
       signalPassFailure();
   }
 };

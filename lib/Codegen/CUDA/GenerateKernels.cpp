@@ -1,5 +1,6 @@
 //===- GenerateKernels.cpp - Choose the kind of each CUDA kernel ----------===//
 
+#include "../Tiles/SerialKernel.h"
 #include "Threads.h"
 #include "qtensor/Codegen/Passes.h"
 
@@ -66,6 +67,24 @@ static exec::GridAttr emitByTiles(KernelRewriter &kernel,
                                           /*sharedBytes=*/0);
 }
 
+/// Each thread takes one item of a serial loop.
+static exec::GridAttr emitByItems(KernelRewriter &kernel,
+                                  const Target &target) {
+  IndexBuilder &b = kernel.getBuilder();
+  emitWaitForEarlierKernel(b, target);
+  Size items;
+  emitSerialKernel(kernel, [&](Size count, function_ref<void(Value)> body) {
+    items = count;
+    Value threads = b.size(kPlainThreads);
+    Value first = b.mul(emitBlockIndex(b), threads);
+    first = b.add(first, emitThreadIndex(b, kPlainThreads));
+    Value all = b.mul(gpu::GridDimOp::create(b, gpu::Dimension::x), threads);
+    b.loopBy(first, b.size(count), all, body);
+  });
+  return b.getAttr<exec::GridAttr>(items, kPlainThreads, /*repeats=*/1,
+                                   kPlainThreads, /*sharedBytes=*/0);
+}
+
 static void generateCUDAKernel(KernelRewriter &kernel, const Target &target) {
   IndexBuilder &b = kernel.getBuilder();
   b.promiseNoOverflow();
@@ -73,8 +92,9 @@ static void generateCUDAKernel(KernelRewriter &kernel, const Target &target) {
   // matmul asks for more.
   kernel.getKernel()->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                               b.getI32IntegerAttr(1));
-  exec::GridAttr grid =
-      (kernel.worksByRows() ? emitByRows : emitByTiles)(kernel, target);
+  exec::GridAttr grid = kernel.getSerialLoop() ? emitByItems(kernel, target)
+                        : kernel.worksByRows() ? emitByRows(kernel, target)
+                                               : emitByTiles(kernel, target);
   kernel.getLaunch().setGridAttr(grid);
   kernel.getKernel()->setAttr(
       NVVM::NVVMDialect::getMaxntidAttrName(),

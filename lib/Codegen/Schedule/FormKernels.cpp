@@ -1,5 +1,6 @@
 //===- FormKernels.cpp - Split a function into kernels over buffers -------===//
 
+#include "../SerialLoop.h"
 #include "KernelBuilder.h"
 #include "KernelContents.h"
 #include "Layouts.h"
@@ -62,6 +63,7 @@ private:
   void emitCopies(MutableArrayRef<OpOperand> tensors,
                   function_ref<Placement(OpOperand &)> getDestination);
   void emitBorder(tensor::PadOp pad);
+  void emitSerialLoop(scf::ForOp loop);
   void emitLoop(scf::WhileOp loop);
   void emitBlock(Block &block);
 
@@ -175,8 +177,31 @@ std::optional<Placement> ScheduleBuilder::findOutputFor(Value tensor) {
   return std::nullopt;
 }
 
+/// Returns the serial loop that updates `tensor`, if nothing else reads that.
+static scf::ForOp findSoleUpdater(Value tensor) {
+  auto reads = llvm::make_filter_range(tensor.getUses(), isLoaded);
+  auto loop = llvm::hasSingleElement(reads)
+                  ? dyn_cast<scf::ForOp>(reads.begin()->getOwner())
+                  : nullptr;
+  return loop && loop->getBlock() == tensor.getParentBlock() ? loop : nullptr;
+}
+
+/// Whether `loop` alone takes a tensor that a `while` carries to its next
+/// value.
+static bool updatesCarriedTensor(scf::ForOp loop) {
+  auto carried = dyn_cast<BlockArgument>(loop.getInitArgs().front());
+  auto outer = dyn_cast<scf::WhileOp>(loop->getParentOp());
+  return carried && outer && findSoleUpdater(carried) == loop &&
+         outer.getYieldedValues()[carried.getArgNumber()] == loop.getResult(0);
+}
+
 /// Has `tensor` written where one of its users would otherwise copy it to.
 Placement ScheduleBuilder::chooseDestination(Value tensor) {
+  if (auto loop = tensor.getDefiningOp<scf::ForOp>();
+      loop && updatesCarriedTensor(loop))
+    return getPlacement(loop.getInitArgs().front());
+  if (scf::ForOp loop = findSoleUpdater(tensor))
+    return getPlacement(loop.getResult(0));
   OpOperand *firstPart = nullptr;
   for (OpOperand &use : tensor.getUses())
     if (isa<tensor::PadOp, tensor::ConcatOp>(use.getOwner()) &&
@@ -351,6 +376,37 @@ void ScheduleBuilder::emitBorder(tensor::PadOp pad) {
   }
 }
 
+/// The loop works in the memory of its result, which starts as its first
+/// tensor.
+void ScheduleBuilder::emitSerialLoop(scf::ForOp loop) {
+  OpOperand &first = loop.getInitArgsMutable()[0];
+  Placement destination = getPlacement(loop.getResult(0));
+  if (!first.get().getDefiningOp<tensor::EmptyOp>())
+    emitCopies(first, [&](OpOperand &) { return destination; });
+  SetVector<Value> captured = getCapturedValues(loop);
+  for (Value value : captured)
+    if (isa<RankedTensorType>(value.getType()))
+      getPlacement(value);
+
+  KernelBuilder &kernel = startKernel();
+  IRMapping mapping;
+  for (Value value : captured) {
+    if (auto type = dyn_cast<RankedTensorType>(value.getType()))
+      mapping.map(value, kernel.load(getPlacement(value), type));
+    else if (!matchPattern(value, m_Constant()))
+      mapping.map(value, kernel.createSize(*shapes.resolve(value)));
+  }
+  Value start =
+      kernel.load(destination, cast<RankedTensorType>(first.get().getType()));
+  if (!mapping.contains(first.get()))
+    mapping.map(first.get(), start);
+  Value result = kernel.clone(loop, mapping);
+  result.getDefiningOp()->setOperand(first.getOperandNumber(), start);
+  kernel.store(result, destination);
+  // Nothing may join this kernel.
+  lastKernel.reset();
+}
+
 /// Each carried tensor has one buffer, which the end of a round copies to.
 void ScheduleBuilder::emitLoop(scf::WhileOp loop) {
   auto allocateLike = [&](Value tensor) {
@@ -403,6 +459,7 @@ void ScheduleBuilder::emitBlock(Block &block) {
     builder.setLoc(op.getLoc());
     TypeSwitch<Operation *>(&op)
         .Case([&](GenericOp generic) { emitGeneric(generic); })
+        .Case([&](scf::ForOp loop) { emitSerialLoop(loop); })
         .Case([&](scf::WhileOp loop) { emitLoop(loop); })
         .Case([&](tensor::ConcatOp) { emitCopies(op.getOpOperands(), toPart); })
         .Case([&](tensor::PadOp pad) {

@@ -2,6 +2,8 @@
 
 #include "KernelBuilder.h"
 
+#include "../SerialLoop.h"
+
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -76,6 +78,13 @@ Value KernelBuilder::clone(linalg::GenericOp op, ValueRange operands,
   Operation *copy = builder.clone(*op, mapping);
   copy->setOperands(operands);
   return copy->getResult(0);
+}
+
+Value KernelBuilder::clone(scf::ForOp loop, IRMapping &mapping) {
+  for (Value scalar : getCapturedValues(loop))
+    if (!mapping.contains(scalar))
+      mapping.map(scalar, cloneConstant(scalar));
+  return builder.clone(*loop, mapping)->getResult(0);
 }
 
 void KernelBuilder::copy(Placement source, Placement destination,

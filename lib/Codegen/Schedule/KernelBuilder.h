@@ -7,6 +7,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace mlir::qtensor {
@@ -35,6 +36,8 @@ public:
   /// Clones `op` onto `operands`, along with the constants that its body uses.
   /// `mapping` has the tensors that the body gathers from, and its sizes.
   Value clone(linalg::GenericOp op, ValueRange operands, IRMapping &mapping);
+  /// Clones a serial loop. `mapping` has all that it uses but constants.
+  Value clone(scf::ForOp loop, IRMapping &mapping);
   Value cloneConstant(Value scalar);
 
   void copy(Placement source, Placement destination, Type elementType);

@@ -3,6 +3,7 @@
 #include "KernelContents.h"
 
 #include "../Contraction.h"
+#include "../SerialLoop.h"
 #include "qtensor/Support/TypedArray.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -61,6 +62,30 @@ static bool needsMathLibrary(Operation &op) {
                RsqrtOp, SqrtOp, TruncOp>(op));
 }
 
+/// Checks the body of `op`, and the `scalars` that it takes from outside.
+static LogicalResult verifyScalarCode(Operation *op, ValueRange scalars,
+                                      const SymbolicShapes &shapes) {
+  WalkResult walked = op->walk([&](Operation *scalar) -> WalkResult {
+    if (!needsMathLibrary(*scalar))
+      return success();
+    return emitError(isa<UnknownLoc>(scalar->getLoc()) ? op->getLoc()
+                                                       : scalar->getLoc())
+           << "'" << scalar->getName()
+           << "' op needs a math library, which kernels do not have; "
+              "qtensor.apply needs none";
+  });
+  if (walked.wasInterrupted())
+    return failure();
+  if (!llvm::all_of(scalars, [&](Value scalar) {
+        return scalar.getType().isIndex()
+                   ? shapes.resolve(scalar).has_value()
+                   : scalar.getType().isIntOrFloat() &&
+                         matchPattern(scalar, m_Constant());
+      }))
+    return op->emitOpError("may only use scalars that are constants or sizes");
+  return success();
+}
+
 LogicalResult qtensor::verifySupported(Block &block,
                                        const SymbolicShapes &shapes) {
   for (Operation &op : block) {
@@ -72,30 +97,25 @@ LogicalResult qtensor::verifySupported(Block &block,
         failed(TypedArray::verifyAttr(cast<ElementsAttr>(value),
                                       [&] { return op.emitOpError(); })))
       return failure();
-    auto generic = dyn_cast<GenericOp>(op);
-    if (!generic)
-      continue;
-    for (Operation &scalar : *generic.getBody())
-      if (needsMathLibrary(scalar))
-        return emitError(isa<UnknownLoc>(scalar.getLoc()) ? op.getLoc()
-                                                          : scalar.getLoc())
-               << "'" << scalar.getName()
-               << "' op needs a math library, which kernels do not have; "
-                  "qtensor.apply needs none";
     SetVector<Value> scalars;
-    getUsedValuesDefinedAbove(generic.getRegion(), scalars);
-    for (auto gather : generic.getBody()->getOps<tensor::ExtractOp>())
-      scalars.remove(gather.getTensor());
-    for (Value input : generic.getInputs())
-      if (!isa<RankedTensorType>(input.getType()))
-        scalars.insert(input);
-    if (!llvm::all_of(scalars, [&](Value scalar) {
-          return scalar.getType().isIndex()
-                     ? shapes.resolve(scalar).has_value()
-                     : scalar.getType().isIntOrFloat() &&
-                           matchPattern(scalar, m_Constant());
-        }))
-      return op.emitOpError("may only use scalars that are constants or sizes");
+    if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      if (failed(verifySerialLoop(loop)))
+        return failure();
+      scalars = getCapturedValues(loop);
+      scalars.remove_if(
+          [](Value value) { return isa<RankedTensorType>(value.getType()); });
+    } else if (auto generic = dyn_cast<GenericOp>(op)) {
+      getUsedValuesDefinedAbove(generic.getRegion(), scalars);
+      for (auto gather : generic.getBody()->getOps<tensor::ExtractOp>())
+        scalars.remove(gather.getTensor());
+      for (Value input : generic.getInputs())
+        if (!isa<RankedTensorType>(input.getType()))
+          scalars.insert(input);
+    } else {
+      continue;
+    }
+    if (failed(verifyScalarCode(&op, scalars.getArrayRef(), shapes)))
+      return failure();
   }
   return success();
 }

@@ -6,6 +6,7 @@
 #include "qtensor/Support/TypedArray.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -107,6 +108,11 @@ SmallVector<Size> Layouts::getRoom(Value tensor, ArrayRef<Size> sizes,
 }
 
 Layouts::Layouts(func::FuncOp function, const Target &target) : target(target) {
+  function.walk([&](tensor::ExtractOp gather) {
+    if (ElementsAttr table;
+        matchPattern(gather.getTensor(), m_Constant(&table)))
+      tables.insert(table);
+  });
   SmallVector<Operation *> ops;
   function.walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (op->getNumResults() == 1 &&
@@ -115,7 +121,8 @@ Layouts::Layouts(func::FuncOp function, const Target &target) : target(target) {
     auto generic = dyn_cast<linalg::GenericOp>(op);
     if (generic)
       recordContraction(generic);
-    return generic ? WalkResult::skip() : WalkResult::advance();
+    return generic || isa<scf::ForOp>(op) ? WalkResult::skip()
+                                          : WalkResult::advance();
   });
   // A reader's wish counts for more, since it reads each element many times.
   for (Operation *op : llvm::reverse(ops))
@@ -148,6 +155,16 @@ static bool saturatesOften(ElementsAttr value, const Contraction &contraction) {
   return count * kRarity > weights.size();
 }
 
+/// Whether a gather reads `weights` too. All must then stay where a dot has
+/// them.
+bool Layouts::isTable(ElementsAttr weights) const {
+  return llvm::any_of(tables, [&](ElementsAttr table) {
+    return table.getType() == weights.getType() &&
+           TypedArray::fromAttr(table).getBytes() ==
+               TypedArray::fromAttr(weights).getBytes();
+  });
+}
+
 void Layouts::recordContraction(linalg::GenericOp op) {
   std::optional<Contraction> contraction = Contraction::match(
       op, [](Value value) { return matchPattern(value, m_Constant()); },
@@ -158,7 +175,7 @@ void Layouts::recordContraction(linalg::GenericOp op) {
   if (target.byteDotSaturates && contraction->dotType &&
       matchPattern(op->getOperand(contraction->weights),
                    m_Constant(&weights)) &&
-      saturatesOften(weights, *contraction))
+      (isTable(weights) || saturatesOften(weights, *contraction)))
     contraction->dotType = IntegerType::get(op.getContext(), 16);
   if (std::optional<int64_t> axis = contraction->weightsColumnAxis)
     columnAxes[op->getOperand(contraction->weights)] = *axis;

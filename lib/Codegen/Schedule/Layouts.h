@@ -39,12 +39,15 @@ public:
   }
 
 private:
+  bool isTable(ElementsAttr weights) const;
   void recordContraction(linalg::GenericOp op);
   void offerInnerAxis(Value tensor, std::optional<int64_t> axis);
   void propagateToOperands(Operation *op);
   void propagateToResult(Operation *op);
 
   const Target &target;
+  /// The constants that are gathered from.
+  DenseSet<ElementsAttr> tables;
   DenseMap<Operation *, std::optional<Contraction>> contractions;
   DenseMap<Value, std::optional<int64_t>> innerAxes;
   DenseMap<Value, Type> storageTypes;

@@ -66,6 +66,7 @@ MaybeShape SymbolicShapes::inferShape(Operation *op) const {
       .Case([&](linalg::GenericOp generic) {
         return copyOf(generic.getOutputs().front());
       })
+      .Case([&](scf::ForOp loop) { return copyOf(loop.getInitArgs().front()); })
       .Case(
           [&](tensor::EmptyOp empty) { return resolve(empty.getMixedSizes()); })
       .Case([&](tensor::CastOp cast) { return copyOf(cast.getSource()); })
@@ -217,7 +218,9 @@ LogicalResult SymbolicShapes::visitBlock(Block &block) {
         return failure();
       continue;
     }
-    bool givesTensor = op.getNumResults() == 1 &&
+    // A serial loop may end with scalars, which nothing reads.
+    bool givesTensor = (op.getNumResults() == 1 ||
+                        (isa<scf::ForOp>(op) && op.getNumResults() != 0)) &&
                        isa<RankedTensorType>(op.getResult(0).getType());
     if (!givesTensor && isa<arith::ConstantOp, arith::AddIOp, arith::MulIOp,
                             arith::DivUIOp, tensor::DimOp>(op))

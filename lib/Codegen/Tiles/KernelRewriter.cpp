@@ -2,7 +2,9 @@
 
 #include "KernelRewriter.h"
 
+#include "../SerialLoop.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "qtensor/Support/Cancellation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -147,6 +149,8 @@ LogicalResult KernelRewriter::run(const Target &target,
         kScratchAlignment;
   }
   for (exec::StoreOp store : tensorBody.getOps<exec::StoreOp>()) {
+    if (getSerialLoop())
+      break;
     FailureOr<LoopNest> nest =
         LoopNest::build(store, launch.getBuffers(), block);
     if (failed(nest))
@@ -159,6 +163,30 @@ LogicalResult KernelRewriter::run(const Target &target,
   launch.getBuffersMutable().assign(buffers);
   kernel.setType(builder.getFunctionType(body->getArgumentTypes(), {}));
   tensorBody.erase();
+  return success();
+}
+
+scf::ForOp qtensor::findSerialLoop(func::FuncOp kernel) {
+  auto loops = kernel.front().getOps<scf::ForOp>();
+  return loops.empty() ? nullptr : *loops.begin();
+}
+
+/// Checks that `loop` is all that its kernel does.
+static LogicalResult verifySerialKernel(scf::ForOp loop,
+                                        exec::LaunchOp launch) {
+  if (failed(verifySerialLoop(loop)))
+    return failure();
+  auto isGiven = [](Value value) {
+    return isa_and_present<exec::LoadOp, exec::SizeOp>(value.getDefiningOp()) ||
+           (value.getType().isIntOrIndexOrFloat() &&
+            matchPattern(value, m_Constant()));
+  };
+  auto stores = loop->getBlock()->getOps<exec::StoreOp>();
+  if (launch.getBlockRows() || !llvm::hasSingleElement(stores) ||
+      !loop->hasOneUse() || *loop->user_begin() != *stores.begin() ||
+      !llvm::all_of(getCapturedValues(loop), isGiven))
+    return loop.emitOpError("must compute the one store of its kernel, from "
+                            "loads, sizes and constants");
   return success();
 }
 
@@ -176,7 +204,8 @@ LogicalResult qtensor::verifyKernel(func::FuncOp kernel,
       (!launch.getBlockRows() && !kernel.getOps<exec::ScratchOp>().empty()))
     return launch.emitOpError("must have block_rows if its kernel has row_axes "
                               "or scratch, and only then");
-  return success();
+  scf::ForOp loop = findSerialLoop(kernel);
+  return loop ? verifySerialKernel(loop, launch) : success();
 }
 
 LogicalResult KernelRewriter::rewriteAll(ModuleOp module, const Target &target,
@@ -186,7 +215,13 @@ LogicalResult KernelRewriter::rewriteAll(ModuleOp module, const Target &target,
     return failure();
   SymbolTable kernels(module);
   SmallVector<Symbol> symbols = schedule.getSymbols();
-  for (exec::LaunchOp launch : schedule.getLaunches()) {
+  // Gathers come last, so that they can read what other kernels have packed.
+  SmallVector<exec::LaunchOp> launches = schedule.getLaunches();
+  std::ranges::stable_partition(launches, [&](exec::LaunchOp launch) {
+    auto stop = [](tensor::ExtractOp) { return WalkResult::interrupt(); };
+    return !kernels.lookup(launch.getKernel())->walk(stop).wasInterrupted();
+  });
+  for (exec::LaunchOp launch : launches) {
     auto kernel = kernels.lookup<func::FuncOp>(launch.getKernel());
     if (isCancelled(module.getContext()) ||
         failed(verifyKernel(kernel, launch)) ||

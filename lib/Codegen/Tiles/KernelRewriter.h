@@ -10,6 +10,9 @@
 
 namespace mlir::qtensor {
 
+/// Returns the serial loop that `kernel` consists of, or null.
+scf::ForOp findSerialLoop(func::FuncOp kernel);
+
 /// Checks that `kernel`, which may be null, has not had its loops generated.
 LogicalResult verifyKernel(func::FuncOp kernel, exec::LaunchOp launch);
 
@@ -26,7 +29,8 @@ public:
   IndexBuilder &getBuilder() { return builder; }
   func::FuncOp getKernel() const { return kernel; }
   exec::LaunchOp getLaunch() const { return launch; }
-  /// There is a nest for each store of the old body.
+  /// The old body has either this, or a nest for each store.
+  scf::ForOp getSerialLoop() const { return findSerialLoop(kernel); }
   ArrayRef<LoopNest> getNests() const { return nests; }
 
   /// Whether all nests are for one block of rows, which `enterBlock` chooses.

@@ -3,6 +3,7 @@
 #include "RowGroup.h"
 
 #include "../Contraction.h"
+#include "KernelRewriter.h"
 #include "RowReduction.h"
 #include "qtensor/Support/NDArray.h"
 
@@ -44,7 +45,8 @@ FailureOr<Step> Step::of(exec::LaunchOp launch, func::FuncOp kernel,
   for (exec::StoreOp store : kernel.getOps<exec::StoreOp>())
     step.writes.insert(getPassed(launch, store.getBuffer()));
   auto stores = kernel.getOps<exec::StoreOp>();
-  if (!llvm::hasSingleElement(stores) || launch.getBlockRows())
+  if (!llvm::hasSingleElement(stores) || launch.getBlockRows() ||
+      findSerialLoop(kernel))
     return step;
 
   FailureOr<LoopNest> nest =

@@ -117,11 +117,12 @@ Value TileMemory::load(const Operand &operand, size_t row,
   VectorType type = getVectorType(getElementTypeOrSelf(operand.memory));
   Size stride = getLaneStride(operand);
   bool isScattered = offsets.size() > 1,
-       isAdjacent = stride == 1 && !isScattered;
+       isAdjacent = stride == 1 && !isScattered && !operand.table;
   auto locate = [&](int64_t lane) {
     Value address = locateLane(operand, row, lane);
-    return offsets.empty() ? address
-                           : b.add(address, offsets[isScattered ? lane : 0]);
+    if (!offsets.empty())
+      address = b.add(address, offsets[isScattered ? lane : 0]);
+    return operand.table ? operand.table->locate(b, address) : address;
   };
   auto loadLane = [&](int64_t lane) -> Value {
     return memref::LoadOp::create(b, operand.memory, locate(lane));

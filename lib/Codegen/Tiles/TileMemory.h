@@ -3,6 +3,7 @@
 #ifndef QTENSOR_LIB_CODEGEN_TILES_TILEMEMORY_H
 #define QTENSOR_LIB_CODEGEN_TILES_TILEMEMORY_H
 
+#include "PackedTables.h"
 #include "TileRows.h"
 
 namespace mlir::qtensor {
@@ -18,6 +19,8 @@ struct Operand {
   std::optional<int64_t> blockStride = {};
   /// If vectors must be aligned to their size, the most lanes that can be.
   std::optional<int64_t> alignedLanes = {};
+  /// If `memory` is the packed form of what the addresses refer to, its layout.
+  const PackedTable *table = nullptr;
 };
 
 /// Returns a vector of `lanes` flags, of which the first `count` are set.

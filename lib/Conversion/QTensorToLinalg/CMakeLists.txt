@@ -3,8 +3,11 @@ add_qtensor_library(QTensorToLinalg
   Elementwise.cpp
   FoldTransposes.cpp
   LinalgBuilder.cpp
+  Lines.cpp
   Movement.cpp
   QTensorToLinalg.cpp
   Quantizers.cpp
   Reductions.cpp
+  Sorts.cpp
+  Updates.cpp
   LINK QTensorDialect QTensorTransforms)

@@ -136,6 +136,37 @@ Value LinalgBuilder::emitClamp(Value integer, Interval bounds) {
       *this, arith::MaxSIOp::create(*this, integer, low), high);
 }
 
+Value LinalgBuilder::emitPosition(Value index, QTensorType type,
+                                  OpFoldResult size) {
+  Value position;
+  if (type.hasCodes()) {
+    position = emitCount(index, type, getWorkingType(type));
+  } else {
+    index = emitLimit(index, arith::CmpFPredicate::OGT, 0);
+    index = emitLimit(index, arith::CmpFPredicate::OLT, kMaxElements);
+    position = arith::FPToSIOp::create(*this, getI64Type(), index);
+  }
+  std::optional<int64_t> known = getConstantIntValue(size);
+  if (known) {
+    // A table with an entry for every byte is safe as it is.
+    bool coversAll = type.getElementType().isUnsignedInteger(8) &&
+                     type.getGrid().zeroPoint == 0 && *known > UINT8_MAX;
+    Interval all = Interval::of(cast<IntegerType>(position.getType()));
+    if (!coversAll)
+      position = emitClamp(position, {0, std::min(*known - 1, all.high)});
+  } else {
+    Type i64 = getI64Type();
+    Value last = arith::SubIOp::create(*this, emitInteger(size, i64),
+                                       emitScalar(i64, 1));
+    position = convertScalarToDtype(*this, getLoc(), position, i64,
+                                    /*isUnsignedCast=*/false);
+    position = arith::MinSIOp::create(
+        *this, arith::MaxSIOp::create(*this, position, emitScalar(i64, 0)),
+        last);
+  }
+  return arith::IndexCastOp::create(*this, getIndexType(), position);
+}
+
 Value LinalgBuilder::emitWidenedHalf(Value element) {
   if (!element.getType().isF16() && !element.getType().isBF16())
     return element;

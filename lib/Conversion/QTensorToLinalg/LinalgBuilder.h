@@ -57,6 +57,10 @@ public:
   /// `bound`.
   Value emitLimit(Value value, arith::CmpFPredicate keep, double bound);
   Value emitClamp(Value integer, Interval bounds);
+  /// Turns an element of a tensor of `type` into an index of an axis of `size`.
+  /// Clamping keeps that inside the axis even if an argument of the function
+  /// does not lie in the range that it is declared with.
+  Value emitPosition(Value index, QTensorType type, OpFoldResult size);
   /// These take elements of a tensor of `type`.
   Value emitMax(QTensorType type, Value lhs, Value rhs);
   Value emitIsNonzero(Value element, QTensorType type);
@@ -96,6 +100,10 @@ void populateQuantizerPatterns(const TypeConverter &converter,
                                RewritePatternSet &patterns);
 void populateReductionPatterns(const TypeConverter &converter,
                                RewritePatternSet &patterns);
+void populateSortPatterns(const TypeConverter &converter,
+                          RewritePatternSet &patterns);
+void populateUpdatePatterns(const TypeConverter &converter,
+                            RewritePatternSet &patterns);
 void populateControlPatterns(const TypeConverter &converter,
                              RewritePatternSet &patterns);
 void populateMovementPatterns(const TypeConverter &converter,

@@ -83,38 +83,6 @@ static Value lowerCopy(LinalgBuilder &b, OpTy, typename OpTy::Adaptor adaptor) {
                            [](ValueRange elements) { return elements[0]; });
 }
 
-/// Clamping keeps the read inside the tensor even if an argument of the
-/// function does not lie in the range that it is declared with.
-static Value emitPosition(LinalgBuilder &b, Value index, QTensorType type,
-                          OpFoldResult size) {
-  Value position;
-  if (type.hasCodes()) {
-    position = b.emitCount(index, type, b.getWorkingType(type));
-  } else {
-    index = b.emitLimit(index, arith::CmpFPredicate::OGT, 0);
-    index = b.emitLimit(index, arith::CmpFPredicate::OLT, kMaxElements);
-    position = arith::FPToSIOp::create(b, b.getI64Type(), index);
-  }
-  std::optional<int64_t> known = getConstantIntValue(size);
-  if (known) {
-    // A table with an entry for every byte is safe as it is.
-    bool coversAll = type.getElementType().isUnsignedInteger(8) &&
-                     type.getGrid().zeroPoint == 0 && *known > UINT8_MAX;
-    Interval all = Interval::of(cast<IntegerType>(position.getType()));
-    if (!coversAll)
-      position = b.emitClamp(position, {0, std::min(*known - 1, all.high)});
-  } else {
-    Type i64 = b.getI64Type();
-    Value last = arith::SubIOp::create(b, b.emitInteger(size, i64),
-                                       b.emitScalar(i64, 1));
-    position = convertScalarToDtype(b, b.getLoc(), position, i64,
-                                    /*isUnsignedCast=*/false);
-    position = arith::MinSIOp::create(
-        b, arith::MaxSIOp::create(b, position, b.emitScalar(i64, 0)), last);
-  }
-  return arith::IndexCastOp::create(b, b.getIndexType(), position);
-}
-
 static Value lowerGather(LinalgBuilder &b, GatherOp op,
                          GatherOp::Adaptor adaptor) {
   SmallVector<int64_t> shape = op.getInput().getType().getShape();
@@ -125,7 +93,7 @@ static Value lowerGather(LinalgBuilder &b, GatherOp op,
     for (int64_t axis : llvm::seq(std::ssize(shape))) {
       if (axis == op.getAxis())
         position.push_back(
-            emitPosition(b, elements[0], op.getIndices().getType(), size));
+            b.emitPosition(elements[0], op.getIndices().getType(), size));
       else if (shape[axis] == 1)
         position.push_back(b.create<arith::ConstantIndexOp>(0));
       else

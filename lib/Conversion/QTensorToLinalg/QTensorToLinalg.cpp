@@ -195,6 +195,8 @@ static LogicalResult convertFunction(func::FuncOp function, bool mayRetype) {
   populateMovementPatterns(converter, patterns);
   populateQuantizerPatterns(converter, patterns);
   populateReductionPatterns(converter, patterns);
+  populateSortPatterns(converter, patterns);
+  populateUpdatePatterns(converter, patterns);
   populateStructuralConversion(converter, patterns, target);
   if (failed(applyPartialConversion(function, target, std::move(patterns))))
     return failure();

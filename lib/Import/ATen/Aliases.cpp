@@ -48,11 +48,15 @@ Value aten::scatter(Emitter &e, Value base, int64_t axis,
   int64_t start = positions.front(), end = start + std::ssize(positions);
   if (llvm::equal(positions, llvm::seq(start, end)))
     return splice(e, base, axis, start, part);
-  std::optional<StaticAxis> whole =
-      e.getStaticAxis(base, axis, "assign to scattered positions of");
-  if (!whole)
-    return {};
-  int64_t size = whole->size;
+  QTensorType type = getTensorType(base);
+  if (!type.getSize(axis).isStatic()) {
+    // The slice has each call check that the last position exists.
+    e.slice(base, axis, *llvm::max_element(positions), 1);
+    NDArray list = NDArray::alongAxis(type.getRank(), axis,
+                                      SmallVector<double>(positions));
+    return e.scatter(Update::Replace, base, e.indices(list), part, axis);
+  }
+  int64_t size = type.getSize(axis).getStatic();
   Ints sources = llvm::to_vector(llvm::seq(size));
   for (auto [index, position] : llvm::enumerate(positions))
     sources[position] = size + static_cast<int64_t>(index);
@@ -138,8 +142,13 @@ Value aten::writeThroughView(Emitter &e, Value base, Value view, Value update) {
           });
       update = scatter(e, whole, slice.getAxis(), positions, update);
     } else if (auto gather = dyn_cast<GatherOp>(op)) {
-      Ints positions(getConstantElements(gather.getIndices())->getValues());
-      update = scatter(e, whole, gather.getAxis(), positions, update);
+      std::optional<NDArray> positions =
+          getConstantElements(gather.getIndices());
+      update = positions
+                   ? scatter(e, whole, gather.getAxis(),
+                             Ints(positions->getValues()), update)
+                   : e.scatter(Update::Replace, whole, gather.getIndices(),
+                               update, gather.getAxis());
     } else if (auto bind = dyn_cast<BindOp>(op)) {
       // The update keeps a dim that the repeated tensor had all along.
       if (whole != base && isRepeat(bind))

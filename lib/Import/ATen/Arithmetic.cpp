@@ -107,7 +107,7 @@ static bool isBounded(Value value, int depth = 0) {
   if (std::optional<NDArray> known = getConstantElements(value))
     return known->isFinite();
   return op && depth < kMaxDepth &&
-         (hasAnyTrait<IsLinear, IsBilinear, IsPooling>(op) ||
+         (hasAnyTrait<IsLinear, IsBilinear, IsPooling>(op) || isSerialSum(op) ||
           isa<RoundOp>(op) || !getCopiedOperands(op).empty()) &&
          llvm::all_of(
              op->getOperands(),
@@ -160,7 +160,7 @@ static Value emitRemainder(Emitter &e, Value lhs, Value rhs,
 
 static Value remainderOfIntegers(Emitter &e, Typed lhs, Typed rhs) {
   if (!getRange(lhs.dtype) || !getRange(rhs.dtype))
-    return e.fail("a remainder is supported on integers only");
+    return e.decline("a remainder is supported on integers only");
   Value rest = emitRemainder(e, lhs.value, rhs.value, Rounding::Floor);
   // This changes no value, but gives the range that an index needs.
   std::optional<NDArray> divisor = getConstantNumbers(rhs.value);
@@ -191,8 +191,8 @@ static Value truncatedRemainder(Emitter &e, Typed lhs, Typed rhs) {
   std::optional<NDArray> divisor = getConstantElements(rhs.value);
   if (!divisor || divisor->getRank() != 0 ||
       !std::isnormal(static_cast<float>(divisor->getMagnitude())))
-    return e.fail("fmod of floats needs a divisor that is a finite, nonzero "
-                  "number");
+    return e.decline("fmod of floats needs a divisor that is a finite, nonzero "
+                     "number");
   Real x{&e, e.dropEps(lhs.value)};
   Real rest = remainderOfMagnitudes(
       x.abs(), static_cast<float>(divisor->getMagnitude()));
@@ -206,7 +206,7 @@ static Value shift(Emitter &e, const Argument &input, const Argument &by) {
   Value value;
   NDArray amounts;
   if (!isIntegral(dtype) || !unpack(e, input, value) || !unpack(e, by, amounts))
-    return e.fail("a shift needs integers, and a constant amount");
+    return e.decline("a shift needs integers, and a constant amount");
   int width = dtype == Dtype::Int64 ? 64 : getRange(dtype)->getBitWidth();
   Value powers = e.integers(amounts.map([&](double bits) {
     bool clears = bits < 0 || bits >= width;

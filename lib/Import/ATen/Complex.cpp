@@ -45,8 +45,8 @@ static Size getComplexDtype(Emitter &, Complex z) {
 
 void aten::addComplexConverters(ConverterTable &table) {
   table.startGroup("Complex tensors");
-  table.add({"aten::view_as_complex"}, viewAsComplex, ResultKind::Reordered);
-  table.add({"aten::view_as_real"}, viewAsReal, ResultKind::Reordered);
+  table.add({"aten::view_as_complex"}, viewAsComplex, ResultKind::View);
+  table.add({"aten::view_as_real"}, viewAsReal, ResultKind::View);
   table.add({"aten::size", "prim::shape"}, getComplexSize);
   table.add({"aten::dim"}, getComplexRank);
   table.add({"aten::numel"}, countComplexElements);

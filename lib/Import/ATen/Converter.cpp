@@ -25,6 +25,7 @@ const ConverterTable &ConverterTable::get() {
     addConvolutionConverters(all);
     addMatmulConverters(all);
     addAttentionConverters(all);
+    addRecurrentConverters(all);
     addPoolingConverters(all);
     addReductionConverters(all);
     addScanConverters(all);
@@ -40,6 +41,7 @@ const ConverterTable &ConverterTable::get() {
     addLabelConverters(all);
     addQuantizationConverters(all);
     addConvertedLayerConverters(all);
+    addEmbeddingConverters(all);
     addDecomposedConverters(all);
     addDynamicQuantizationConverters(all);
     return all;
@@ -59,6 +61,44 @@ void ConverterTable::add(ArrayRef<StringRef> names,
     entry->second.push_back(converter);
     if (!llvm::is_contained(groups.back().names, name))
       groups.back().names.push_back(entry->first());
+  }
+}
+
+/// Returns `argument`, with `sizes` for each tensor that has one element and
+/// `rank` axes.
+static Argument reshapeSingles(Emitter &e, Argument argument, size_t rank,
+                               ArrayRef<Size> sizes) {
+  if (auto *sequence = std::get_if<Sequence>(&argument))
+    for (Argument &element : sequence->elements)
+      element = reshapeSingles(e, element, rank, sizes);
+  const auto *tensor = argument.getIf<TensorRef>();
+  if (!tensor || (*tensor)->getSizes() != SmallVector<Size>(rank, 1))
+    return argument;
+  return pack(Quantized{e.reshape((*tensor)->value, sizes),
+                        (*tensor)->quantizer, (*tensor)->dtype});
+}
+
+void ConverterTable::allowAxisOfScalar(ArrayRef<StringRef> names) {
+  for (StringRef name : names) {
+    for (Converter &converter : converters[name]) {
+      converter.run = [run = converter.run](Emitter &e,
+                                            ArrayRef<Argument> arguments) {
+        AnyTensor first;
+        auto isTensor = [](const Argument &own) {
+          return own.getIf<TensorRef>() || own.getIf<Constant>();
+        };
+        // `max(x, y)` is elementwise.
+        if (!arguments.front().getIf<TensorRef>() ||
+            !unpack(e, arguments.front(), first) || !first.shape.empty() ||
+            (arguments.size() == 2 && isTensor(arguments[1])))
+          return run(e, arguments);
+        Argument vectors = reshapeSingles(
+            e, Sequence{Sequence::Kind::List, arguments}, 0, Size(1));
+        std::optional<Argument> result =
+            run(e, vectors.getIf<Sequence>()->elements);
+        return result ? reshapeSingles(e, *result, 1, {}) : result;
+      };
+    }
   }
 }
 

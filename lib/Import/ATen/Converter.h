@@ -219,6 +219,11 @@ public:
 
   void add(ArrayRef<StringRef> names, const Converter &converter);
 
+  /// Lets the ops `names` take a first tensor with no axes as one with a single
+  /// element, whose axis is 0 or -1. Their results then have no axes either.
+  void allowAxisOfScalar(ArrayRef<StringRef> names);
+  void allowAxisOfScalarInGroup() { allowAxisOfScalar(groups.back().names); }
+
 private:
   template <typename... Params, typename Function>
   static auto wrap(Function function) {
@@ -249,6 +254,7 @@ void addConvertedLayerConverters(ConverterTable &table);
 void addConvolutionConverters(ConverterTable &table);
 void addDecomposedConverters(ConverterTable &table);
 void addDynamicQuantizationConverters(ConverterTable &table);
+void addEmbeddingConverters(ConverterTable &table);
 void addFunctionConverters(ConverterTable &table);
 void addIndexingConverters(ConverterTable &table);
 void addLookupConverters(ConverterTable &table);
@@ -258,6 +264,7 @@ void addMatmulConverters(ConverterTable &table);
 void addNormalizationConverters(ConverterTable &table);
 void addPoolingConverters(ConverterTable &table);
 void addQuantizationConverters(ConverterTable &table);
+void addRecurrentConverters(ConverterTable &table);
 void addReductionConverters(ConverterTable &table);
 void addResizingConverters(ConverterTable &table);
 void addScanConverters(ConverterTable &table);
@@ -279,15 +286,30 @@ Typed prepareSum(Emitter &emitter, Typed input, std::optional<Dtype> dtype);
 /// Divides integers, and fails on a divisor of zero.
 Value emitQuotient(Emitter &emitter, Value dividend, Value divisor,
                    Rounding rounding);
-/// Returns the running results of an associative `combine` along `axis`.
-Real emitScan(Real x, StaticAxis axis, function_ref<Real(Real, Real)> combine);
 /// Returns `indices` into an axis of `size`, and checks them at run time unless
 /// they are constants. With `wraps`, they may count from its end.
 Value getIndices(Emitter &emitter, Typed indices, Size size,
                  bool wraps = false);
 
+/// A tensor whose axes that other tensors index have become one.
+struct MergedAxes {
+  Value input;
+  int64_t axis;
+  /// Into that axis, with the shape that the indices broadcast to.
+  Value indices;
+  /// How the axes were permuted before they were merged.
+  Ints order;
+
+  /// Returns nothing after reporting an error.
+  static std::optional<MergedAxes> get(Emitter &emitter, Value input,
+                                       ArrayRef<std::optional<Typed>> indices);
+};
+
 /// Returns what to call the inputs whose values `tensor` is computed from.
 std::string describeInputs(Value tensor);
+
+/// Replaces `axis` with the axes of `indices`, which lie within it.
+Value emitLookup(Emitter &emitter, Value input, int64_t axis, Value indices);
 
 /// Returns 1 where a column is at most, or at least, `offset` past its row.
 Value emitTriangle(Emitter &emitter, Size rows, Size columns, int64_t offset,
@@ -300,6 +322,8 @@ Value emitRepeats(Emitter &emitter, Value input, int64_t axis, int64_t count);
 /// do.
 Value emitDynamicallyQuantized(Emitter &emitter, Value input, Dtype dtype,
                                bool reducesRange);
+/// Quantizes each row to the codes from -127 to 127, with a step of its own.
+Value emitQuantizedRows(Emitter &emitter, Value input);
 /// Returns the position of the first maximum, or NaN, and keeps the axis.
 Value emitArgmax(Emitter &emitter, Value input, int64_t dim);
 Value emitSlice(Emitter &emitter, Value input, int64_t dim,

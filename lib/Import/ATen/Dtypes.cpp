@@ -238,9 +238,9 @@ Typed aten::convertDtype(Emitter &e, Typed input, Dtype dtype) {
   if (dtype == input.dtype)
     return input;
   if (dtype != Dtype::Float32 && !isIntegral(dtype))
-    return {e.fail("a tensor can only be converted to float32, bool or an "
-                   "integer dtype, and not to " +
-                   getName(dtype))};
+    return {e.decline("a tensor can only be converted to float32, bool or an "
+                      "integer dtype, and not to " +
+                      getName(dtype))};
   if (known || fits(input.dtype, dtype))
     return {input.value, dtype};
   MLIRContext *context = e.getContext();

@@ -278,6 +278,16 @@ Value aten::emitDynamicallyQuantized(Emitter &e, Value input, Dtype dtype,
                  parameters);
 }
 
+Value aten::emitQuantizedRows(Emitter &e, Value input) {
+  constexpr double kLeastStep = std::numeric_limits<float>::min();
+  Real x{&e, e.dropEps(input)};
+  Real step =
+      (Extremes::of(x, {getTensorType(input).getRank() - 1}).getMagnitude() /
+       INT8_MAX)
+          .clamp(kLeastStep, std::nullopt);
+  return e.scale(toCodes(x / step, {-INT8_MAX, INT8_MAX}).value, step.value);
+}
+
 /// Returns parameters that broadcast over a tensor, or nothing after an error.
 static std::optional<ChosenParameters>
 layOut(Emitter &e, Value step, std::optional<Value> zeroPoint,

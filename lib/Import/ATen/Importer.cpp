@@ -72,6 +72,7 @@ Emitter Importer::getEmitter(Location loc) {
   Block *block = &parent->getRegion(0).front();
   Emitter emitter(loc, block, block->end());
   emitter.hugeIntegers = hugeIntegers;
+  emitter.sizeEquations = &sizeEquations;
   emitter.conditions = aliases->getConditions();
   return emitter;
 }
@@ -143,7 +144,9 @@ static Dtype getWorkingDtype(ResultKind kind, ArrayRef<Argument> arguments) {
     return Dtype::Float32;
   ArrayRef<Argument> promoted = getPromoted(kind, arguments);
   Dtype dtype = promote(promoted.empty() ? arguments.take_front() : promoted);
-  return kind == Divided && isIntegral(dtype) ? Dtype::Float32 : dtype;
+  bool isFloat =
+      dtype == Dtype::Complex64 || (kind == Divided && isIntegral(dtype));
+  return isFloat ? Dtype::Float32 : dtype;
 }
 
 /// Whether f32 gives what an op of `kind` computes in `dtype`. It holds every
@@ -247,13 +250,20 @@ static ArrayRef<Converter> findConverters(StringRef name) {
   return ConverterTable::get().lookup(name.drop_back(isInPlace(name)));
 }
 
-Argument Importer::refuse(const Node &node, StringRef needed) {
+Argument Importer::refuse(const Node &node, StringRef needed,
+                          StringRef reason) {
   InFlightDiagnostic error = emitError(node.loc);
+  if (needed.empty() && !declined.empty()) {
+    error << declined;
+    return Poison();
+  }
   error << "unsupported op '" << node.name << "'";
   auto described =
       llvm::map_range(node.arguments, std::mem_fn(&Argument::describe));
   if (hasDataDependentSize(node.name) || hasDataDependentSize(needed))
     error << ": the size of its result depends on the data";
+  else if (!reason.empty() || !declined.empty())
+    error << ": " << (declined.empty() ? reason : declined);
   else if (!findConverters(node.name).empty() && !node.arguments.empty())
     error << " with the arguments (" << llvm::join(described, ", ") << ")";
   else if (!needed.empty())
@@ -272,6 +282,7 @@ std::optional<Argument> Importer::tryConvert(const Node &node) {
                         << " ops, with its loops unrolled";
   if (numNodes > qtlimits::kMaxOps)
     return Poison();
+  declined.clear();
   ArrayRef<Converter> converters = findConverters(node.name);
   if (converters.empty() || node.arguments.empty())
     return std::nullopt;
@@ -294,6 +305,9 @@ std::optional<Argument> Importer::tryConvert(const Node &node) {
     std::optional<Argument> result = converter.run(
         emitter, canCompute ? castOperands(emitter, kind, node.arguments, dtype)
                             : node.arguments);
+    declined = emitter.declined;
+    if (!declined.empty())
+      return std::nullopt;
     if (!result)
       continue;
     if (!canCompute)
@@ -441,6 +455,7 @@ void Importer::checkPartialFunction() {
 OwningOpRef<ModuleOp> Importer::finish(const Argument &result) {
   Location loc = function.getLoc();
   Emitter emitter = getEmitter(loc);
+  sizeEquations.describeAll();
   Builder builder(loc.getContext());
   SmallVector<Value> results;
   SmallVector<DictionaryAttr> resultAttrs;

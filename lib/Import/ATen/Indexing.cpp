@@ -1,6 +1,7 @@
 //===- Indexing.cpp - Converters that pick elements by position -----------===//
 
 #include "Converter.h"
+#include "SizeRecovery.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -20,15 +21,46 @@ static Value remap(Emitter &e, Value input, StaticAxis axis, int64_t count,
                 llvm::map_to_vector(llvm::seq(count), getSource));
 }
 
+/// Likewise along a run-time size, where `getSources` gets the positions and
+/// the size as tensors.
+static Value remapAtRunTime(Emitter &e, Value input, int64_t axis, Size count,
+                            function_ref<Real(Real, Real)> getSources) {
+  QTensorType type = getTensorType(input);
+  Real positions{&e, e.iota(type.getRank(), axis, count)};
+  Real size = positions.with(e.number(type.getSize(axis)));
+  return e.gatherClamped(input, getSources(positions, size).value, axis);
+}
+
 static Value flip(Emitter &e, Value input, const Ints &dims) {
   for (int64_t dim : dims) {
-    std::optional<StaticAxis> axis = e.getStaticAxis(input, dim, "flip");
+    std::optional<int64_t> axis =
+        input ? e.wrapAxis(dim, getTensorType(input).getRank()) : std::nullopt;
     if (!axis)
       return {};
-    input = remap(e, input, *axis, axis->size,
-                  [&](int64_t i) { return axis->size - 1 - i; });
+    Size size = getTensorType(input).getSize(*axis);
+    int64_t bound = size.getUpperBound();
+    input = size.isStatic()
+                ? remap(e, input, {*axis, bound}, bound,
+                        [&](int64_t i) { return bound - 1 - i; })
+                : remapAtRunTime(e, input, *axis, size,
+                                 [](Real i, Real n) { return n - 1 - i; });
   }
   return input;
+}
+
+static Value rollAlong(Emitter &e, Value input, int64_t axis, int64_t shift) {
+  Size size = getTensorType(input).getSize(axis);
+  if (int64_t n = size.getUpperBound(); size.isStatic())
+    return remap(e, input, {axis, n}, n,
+                 [&](int64_t i) { return llvm::mod(i - shift % n, n); });
+  return remapAtRunTime(e, input, axis, size, [&](Real i, Real n) {
+    Real from = i - static_cast<double>(shift);
+    n = n.clamp(1, std::nullopt);
+    Real turns = n.with(emitQuotient(e, from.value, n.value, Rounding::Floor));
+    Real sources = from - turns * n;
+    e.markExact();
+    return sources;
+  });
 }
 
 static Value roll(Emitter &e, Value input, const Ints &shifts,
@@ -39,12 +71,8 @@ static Value roll(Emitter &e, Value input, const Ints &shifts,
         roll(e, e.reshape(input, type.getNumElements()), shifts, {0}),
         type.getSizes());
   for (auto [shift, dim] : llvm::zip(shifts, dims)) {
-    std::optional<StaticAxis> axis = e.getStaticAxis(input, dim, "roll");
-    if (!axis)
-      return {};
-    input = remap(e, input, *axis, axis->size, [&](int64_t i) {
-      return llvm::mod(i - shift % axis->size, axis->size);
-    });
+    std::optional<int64_t> axis = e.wrapAxis(dim, type.getRank());
+    input = axis && input ? rollAlong(e, input, *axis, shift) : Value();
   }
   return input;
 }
@@ -106,6 +134,13 @@ static Value shufflePixels(Emitter &e, Value input, int64_t factor) {
   SmallVector<Size> sizes = getTensorType(input).getSizes();
   if (sizes.size() < 3 || factor < 1)
     return e.fail("a pixel shuffle needs three axes and a positive factor");
+  for (int64_t axis : {std::ssize(sizes) - 2, std::ssize(sizes) - 1}) {
+    if (!ToSpace)
+      input = e.matchSize(input, axis, sizes[axis].floorDiv(factor) * factor);
+    if (!input)
+      return {};
+    sizes[axis] = getTensorType(input).getSize(axis);
+  }
   Size width = sizes.pop_back_val(), height = sizes.pop_back_val();
   Size channels = sizes.pop_back_val(), square = Size(factor) * factor;
   std::optional<Size> c = ToSpace ? channels.divide(square) : channels;
@@ -186,6 +221,27 @@ static int64_t getPaddingSource(StringRef mode, int64_t position, int64_t size,
   return std::clamp<int64_t>(position, 0, size - 1);
 }
 
+static Value padAtRunTime(Emitter &e, Value input, int64_t axis, int64_t low,
+                          int64_t high, StringRef mode) {
+  if (low < 0 || high < 0)
+    return e.fail("only constant padding can crop a run-time size");
+  // The slice has each call check that the axis is long enough.
+  int64_t widest = std::max(low, high);
+  e.slice(input, axis, 0,
+          mode == "reflect"    ? widest + 1
+          : mode == "circular" ? widest
+                               : 1);
+  Size count = getTensorType(input).getSize(axis) + low + high;
+  return remapAtRunTime(e, input, axis, count, [&](Real i, Real n) {
+    Real position = i - static_cast<double>(low), last = n - 1;
+    if (mode == "reflect")
+      return last - (last - position.abs()).abs();
+    if (mode == "circular")
+      return position + ((position < 0) - (position > last)) * n;
+    return position;
+  });
+}
+
 static Value padWithConstant(Emitter &e, Value input, int64_t axis, int64_t low,
                              int64_t high, Value fill) {
   SmallVector<Size> sizes = getTensorType(input).getSizes();
@@ -228,16 +284,51 @@ static Value pad(Emitter &e, Value input, const Ints &amounts, StringRef mode,
                               fill ? *fill : e.scalar(0));
       continue;
     }
-    std::optional<StaticAxis> axis = e.getStaticAxis(input, *along, "pad");
-    if (!axis)
-      return {};
-    if (mode == "reflect" && std::max(low, high) >= axis->size)
+    Size own = getTensorType(input).getSize(*along);
+    int64_t size = own.getUpperBound();
+    if (mode == "reflect" && std::max(low, high) >= size)
       return e.fail("reflected padding must be smaller than its axis");
-    input = remap(e, input, *axis, axis->size + low + high, [&](int64_t i) {
-      return getPaddingSource(mode, i - low, axis->size, low, high);
+    if (!own.isStatic()) {
+      input = padAtRunTime(e, input, *along, low, high, mode);
+      continue;
+    }
+    input = remap(e, input, {*along, size}, size + low + high, [&](int64_t i) {
+      return getPaddingSource(mode, i - low, size, low, high);
     });
   }
   return input;
+}
+
+/// Takes amounts that are computed from run-time sizes, as those are that
+/// centre one image on another.
+static Value padBySizes(Emitter &e, Value input,
+                        const SmallVector<Value> &amounts, StringRef mode,
+                        std::optional<Value> fill) {
+  int64_t rank = getTensorType(input).getRank();
+  if (mode != "constant" || amounts.size() % 2 != 0 ||
+      std::ssize(amounts) > 2 * rank)
+    return e.decline("only constant padding can be chosen at run time");
+  for (int64_t pair : llvm::seq(std::ssize(amounts) / 2)) {
+    Value low = amounts[2 * pair], high = amounts[2 * pair + 1];
+    if (!input || (isZeros(low) && isZeros(high)))
+      continue;
+    int64_t axis = rank - 1 - pair;
+    Size size = getTensorType(input).getSize(axis);
+    std::optional<Size> count = recoverSize(size, {low, high});
+    if (!count)
+      return e.fail("the size after this padding must follow from those of the "
+                    "inputs, and not shrink as they grow");
+    Real from = Real{&e, e.iota(rank, axis, *count)} - Real{&e, low};
+    Real isInside = (from > -1).min(from.with(e.number(size)) > from);
+    input = e.select(isInside.value, e.gatherClamped(input, from.value, axis),
+                     fill ? *fill : e.scalar(0));
+  }
+  return input;
+}
+
+static Value constantPadBySizes(Emitter &e, Value input,
+                                const SmallVector<Value> &amounts, Value fill) {
+  return padBySizes(e, input, amounts, "constant", fill);
 }
 
 static Value constantPad(Emitter &e, Value input, const Ints &amounts,
@@ -254,6 +345,7 @@ void aten::addIndexingConverters(ConverterTable &table) {
   constexpr ResultKind kSelected = ResultKind::Selected;
   table.startGroup("Rearranging");
   table.add({"aten::flip"}, flip, kSelected);
+  table.allowAxisOfScalar({"aten::flip"});
   table.add({"aten::roll"}, roll, kSelected);
   table.add({"aten::repeat", "aten::tile"}, repeat, kSelected);
   table.add({"aten::repeat_interleave"}, repeatEach, kSelected);
@@ -268,6 +360,8 @@ void aten::addIndexingConverters(ConverterTable &table) {
   table.startGroup("Padding");
   table.add({"aten::pad"}, pad, ResultKind::Filled);
   table.add({"aten::constant_pad_nd"}, constantPad, ResultKind::Filled);
+  table.add({"aten::pad"}, padBySizes, ResultKind::Filled);
+  table.add({"aten::constant_pad_nd"}, constantPadBySizes, ResultKind::Filled);
   table.add({"aten::reflection_pad1d", "aten::reflection_pad2d",
              "aten::reflection_pad3d"},
             edgePad<true>, kSelected);

@@ -37,7 +37,7 @@ static Typed isClose(Emitter &e, Typed lhs, Typed rhs,
                      std::optional<double> absolute,
                      std::optional<bool> equalNaN) {
   if (lhs.dtype != Dtype::Float32 || rhs.dtype != Dtype::Float32)
-    return {e.fail("isclose is supported on floats only; compare with ==")};
+    return {e.decline("isclose is supported on floats only; compare with ==")};
   Real x{&e, lhs.value}, y{&e, rhs.value};
   Real gap = (x - y).abs();
   Real allowed = y.abs() * relative.value_or(1e-5) + absolute.value_or(1e-8);
@@ -71,7 +71,7 @@ static Typed logicalXor(Emitter &e, Typed lhs, Typed rhs) {
 }
 
 static Typed failOnIntegers(Emitter &e) {
-  return {e.fail("bitwise ops are supported on booleans only")};
+  return {e.decline("bitwise ops are supported on booleans only")};
 }
 
 template <Typed (*Logical)(Emitter &, Typed, Typed)>
@@ -119,7 +119,7 @@ static Argument copyAs(Emitter &e, const Argument &input,
                        std::optional<Dtype> dtype) {
   Typed tensor;
   if (!unpack(e, input, tensor))
-    return pack(e.fail("cannot convert " + input.describe()));
+    return pack(e.decline("cannot convert " + input.describe()));
   return pack(convertDtype(e, tensor, dtype.value_or(tensor.dtype)));
 }
 

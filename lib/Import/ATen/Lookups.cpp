@@ -92,8 +92,7 @@ Value aten::getIndices(Emitter &e, Typed indices, Size size, bool wraps) {
 // Converters
 //===----------------------------------------------------------------------===//
 
-/// Replaces `axis` with the axes of `indices`, which lie within it.
-static Value replaceAxis(Emitter &e, Value input, int64_t axis, Value indices) {
+Value aten::emitLookup(Emitter &e, Value input, int64_t axis, Value indices) {
   if (!input || !indices)
     return {};
   SmallVector<Size> sizes = getTensorType(input).getSizes();
@@ -113,8 +112,8 @@ static Value indexAxis(Emitter &e, Value input, int64_t dim, Typed indices,
                        bool wraps) {
   QTensorType type = getTensorType(input);
   std::optional<int64_t> axis = e.wrapAxis(dim, type.getRank());
-  return axis ? replaceAxis(e, input, *axis,
-                            getIndices(e, indices, type.getSize(*axis), wraps))
+  return axis ? emitLookup(e, input, *axis,
+                           getIndices(e, indices, type.getSize(*axis), wraps))
               : Value();
 }
 
@@ -152,30 +151,30 @@ static Value gather(Emitter &e, Source source, int64_t dim, Typed indices) {
   return e.gather(input, getIndices(e, indices, type.getSize(*axis)), *axis);
 }
 
-/// Several axes are merged, and read at one index. As in NumPy, that takes
-/// their place if they are neighbours, and comes first otherwise.
-static Value indexByTensors(Emitter &e, Source input,
-                            const SmallVector<std::optional<Typed>> &indices) {
-  SmallVector<Size> sizes = getTensorType(input.value).getSizes();
+/// As in NumPy, the merged axis takes the place of the others if they are
+/// neighbours, and comes first otherwise.
+std::optional<MergedAxes>
+MergedAxes::get(Emitter &e, Value input,
+                ArrayRef<std::optional<Typed>> indices) {
+  SmallVector<Size> sizes = getTensorType(input).getSizes();
   Ints indexed, order;
   for (int64_t axis : llvm::seq(std::ssize(sizes)))
     (axis < std::ssize(indices) && indices[axis] ? indexed : order)
         .push_back(axis);
-  if (indexed.empty() || indices.size() > sizes.size())
-    return e.fail("this needs from one index tensor to one for each axis");
-  if (indexed.size() == 1)
-    return indexAxis(e, input.value, indexed.front(), *indices[indexed.front()],
-                     /*wraps=*/true);
+  if (indexed.empty() || indices.size() > sizes.size()) {
+    e.fail("this needs from one index tensor to one for each axis");
+    return std::nullopt;
+  }
 
   Value flat;
   Size length;
   for (int64_t axis : indexed) {
     Value own = getIndices(e, *indices[axis], sizes[axis], /*wraps=*/true);
-    if (own && getTensorType(own).hasCodes())
+    if (own && indexed.size() > 1 && getTensorType(own).hasCodes())
       own = e.dequantize(own);
     flat = flat && own ? e.add(e.mul(flat, e.number(sizes[axis])), own) : own;
     if (!flat)
-      return {};
+      return std::nullopt;
     length = length * sizes[axis];
   }
   int64_t place = indexed.back() - indexed.front() < std::ssize(indexed)
@@ -185,8 +184,15 @@ static Value indexByTensors(Emitter &e, Source input,
       llvm::map_to_vector(order, [&](int64_t axis) { return sizes[axis]; });
   merged.insert(merged.begin() + place, length);
   order.insert(order.begin() + place, indexed.begin(), indexed.end());
-  return replaceAxis(e, e.reshape(e.transpose(input.value, order), merged),
-                     place, flat);
+  return MergedAxes{e.reshape(e.transpose(input, order), merged), place, flat,
+                    order};
+}
+
+static Value indexByTensors(Emitter &e, Source input,
+                            const SmallVector<std::optional<Typed>> &indices) {
+  std::optional<MergedAxes> merged = MergedAxes::get(e, input.value, indices);
+  return merged ? emitLookup(e, merged->input, merged->axis, merged->indices)
+                : Value();
 }
 
 void aten::addLookupConverters(ConverterTable &table) {
@@ -196,4 +202,5 @@ void aten::addLookupConverters(ConverterTable &table) {
   table.add({"aten::index_select"}, indexSelect, kSelected);
   table.add({"aten::index", "aten::_unsafe_index"}, indexByTensors, kSelected);
   table.add({"aten::embedding"}, embedding, kSelected);
+  table.allowAxisOfScalar({"aten::gather", "aten::index_select"});
 }

@@ -20,9 +20,11 @@ static Value batchNorm(Emitter &e, Value input, const MaybeArray &gamma,
                        const MaybeArray &beta, const MaybeArray &mean,
                        const MaybeArray &variance, bool training,
                        Ignored /*momentum*/, double epsilon) {
-  if (training || !mean || !variance)
+  if (!mean || !variance)
+    return e.decline("this batch norm has no running statistics");
+  if (training)
     return e.fail("this batch norm uses the statistics of each batch; call "
-                  "eval() on the model, and keep track_running_stats on");
+                  "eval() on the model");
   return emitBatchNorm(e, input, gamma, beta, *mean, *variance, epsilon);
 }
 
@@ -244,4 +246,8 @@ void aten::addNormalizationConverters(ConverterTable &table) {
   table.add({"aten::norm"}, normOfAll);
   table.add({"aten::linalg_vector_norm", "aten::norm"}, vectorNorm);
   table.add({"aten::renorm"}, renorm);
+  table.allowAxisOfScalar({"aten::softmax", "aten::log_softmax",
+                           "aten::_safe_softmax", "aten::_softmax",
+                           "aten::_log_softmax", "aten::var", "aten::std",
+                           "aten::linalg_vector_norm", "aten::norm"});
 }

@@ -143,4 +143,5 @@ void aten::addReductionConverters(ConverterTable &table) {
   table.add({"aten::min"}, reduceAll<minOf>, kSelected);
   table.add({"aten::any", "aten::_is_any_true"}, test<anyOf>);
   table.add({"aten::all", "aten::_is_all_true"}, test<allOf>);
+  table.allowAxisOfScalarInGroup();
 }

@@ -18,9 +18,41 @@ enum class Kernel : uint8_t { General, ChannelsLast, Quantized };
 } // namespace
 
 using Factors = std::optional<SmallVector<double>>;
+using OutputSizes = std::optional<SmallVector<Size>>;
+
+/// Returns `size` times `factor`, rounded down, if a formula can say that.
+static std::optional<Size> scaleSize(Size size, double factor) {
+  constexpr int64_t kDenominator = 1 << 10;
+  if (!(factor > 0 && factor < kMaxElements))
+    return std::nullopt;
+  if (size.isStatic())
+    return std::llrint(
+        std::floor(static_cast<double>(size.getStatic()) * factor));
+  double numerator = factor * kDenominator;
+  if (numerator != std::floor(numerator))
+    return std::nullopt;
+  int64_t common = std::gcd(std::llrint(numerator), kDenominator);
+  return (size * (std::llrint(numerator) / common))
+      .floorDiv(kDenominator / common);
+}
+
+/// Some of PyTorch's kernels ignore a factor that leaves an axis as long as it
+/// was, or twice as long. That happens only to a few small sizes.
+static void refuseIgnoredFactor(Emitter &e, const Stretch &stretch) {
+  double whole = std::floor(stretch.factor);
+  if (stretch.isStatic() || stretch.alignsCorners || whole == stretch.factor ||
+      whole < 1 || whole > 2)
+    return;
+  Real inputs{&e, e.number(stretch.inputs)};
+  e.failIf((inputs * whole == inputs.with(e.number(stretch.outputs)))
+               .min(inputs > 1)
+               .value,
+           "an axis of size " + stretch.inputs.str() +
+               " is too short for its resize");
+}
 
 static std::optional<SmallVector<Stretch>>
-getStretches(Emitter &e, Value input, const std::optional<Ints> &sizes,
+getStretches(Emitter &e, Value input, const OutputSizes &sizes,
              const Factors &factors, bool alignsCorners) {
   int64_t numAxes = getTensorType(input).getRank() - 2;
   if ((!sizes && !factors) || (sizes && std::ssize(*sizes) != numAxes) ||
@@ -31,20 +63,19 @@ getStretches(Emitter &e, Value input, const std::optional<Ints> &sizes,
   }
   SmallVector<Stretch> stretches;
   for (int64_t index : llvm::seq(numAxes)) {
-    std::optional<StaticAxis> axis =
-        e.getStaticAxis(input, index + 2, "resize");
-    if (!axis)
-      return std::nullopt;
-    auto inputs = static_cast<double>(axis->size);
+    Size inputs = getTensorType(input).getSize(index + 2);
     double factor = factors ? (*factors)[index] : 0;
-    double outputs = sizes ? static_cast<double>((*sizes)[index])
-                           : std::floor(inputs * factor);
-    double pitch = factor > 0 ? 1 / factor : inputs / outputs;
-    if (alignsCorners)
-      pitch = outputs > 1 ? (inputs - 1) / (outputs - 1) : 0;
-    if (!e.verifyAxisSize(std::llrint(outputs)))
+    std::optional<Size> outputs =
+        sizes ? (*sizes)[index] : scaleSize(inputs, factor);
+    if (!outputs) {
+      e.fail("a factor must be positive and, for a run-time size, a multiple "
+             "of 1/1024; resize to a size instead");
       return std::nullopt;
-    stretches.push_back({*axis, std::llrint(outputs), pitch});
+    }
+    if (outputs->isStatic() && !e.verifyAxisSize(outputs->getStatic()))
+      return std::nullopt;
+    stretches.push_back({index + 2, inputs, *outputs, factor, alignsCorners});
+    refuseIgnoredFactor(e, stretches.back());
   }
   return stretches;
 }
@@ -52,14 +83,15 @@ getStretches(Emitter &e, Value input, const std::optional<Ints> &sizes,
 /// Like PyTorch, this rounds the pitch and the position to f32.
 static Ints getNearestPositions(const Stretch &stretch, Mode mode,
                                 Kernel kernel) {
-  int64_t size = stretch.axis.size;
+  int64_t size = stretch.inputs.getStatic(),
+          outputs = stretch.outputs.getStatic();
   bool ignoresFactor = mode == Mode::Nearest &&
                        kernel == Kernel::ChannelsLast &&
-                       (stretch.keepsSize() || stretch.outputs == 2 * size);
-  double pitch = static_cast<float>(stretch.pitch);
-  return llvm::map_to_vector(llvm::seq(stretch.outputs), [&](int64_t output) {
+                       (stretch.keepsSize() || outputs == 2 * size);
+  double pitch = static_cast<float>(stretch.getPitch());
+  return llvm::map_to_vector(llvm::seq(outputs), [&](int64_t output) {
     if (ignoresFactor)
-      return output * size / stretch.outputs;
+      return output * size / outputs;
     double centre = mode == Mode::NearestExact ? 0.5 : 0;
     double position = (static_cast<double>(output) + centre) * pitch;
     // This one rounds the position from the first centre, too.
@@ -81,13 +113,32 @@ static std::optional<Kernel> chooseKernel(const AnyTensor &input,
   constexpr int64_t kSmallOutput = 128, kFewChannels = 3;
   if (isQuantized(input.dtype))
     return Kernel::Quantized;
+  if (!llvm::all_of(stretches, std::mem_fn(&Stretch::isStatic)))
+    return std::nullopt;
   if (stretches.size() == 2 &&
-      stretches[0].outputs + stretches[1].outputs <= kSmallOutput)
+      (stretches[0].outputs + stretches[1].outputs).getStatic() <= kSmallOutput)
     return Kernel::ChannelsLast;
   if (stretches.size() == 1 || isKnownContiguous(input) ||
       (0 <= input.shape[1] && input.shape[1] <= kFewChannels))
     return Kernel::General;
   return std::nullopt;
+}
+
+static Value takeNearestAtRunTime(Emitter &e, Value input,
+                                  const Stretch &stretch, Mode mode) {
+  if (std::optional<Size> copies = stretch.outputs.divide(stretch.inputs);
+      copies && copies->isStatic() &&
+      (stretch.factor == 0 ||
+       stretch.factor == static_cast<double>(copies->getStatic())))
+    return emitRepeats(e, input, stretch.axis, copies->getStatic());
+  // PyTorch's kernels round these positions in different ways.
+  if (mode == Mode::NearestExact)
+    return e.fail(
+        "'nearest-exact' can resize a run-time size only by a whole factor");
+  Real positions =
+      stretch.emitPositions(e, getTensorType(input).getRank(), /*centre=*/0);
+  return e.gatherClamped(input, positions.round(Rounding::Floor).value,
+                         stretch.axis);
 }
 
 static Value takeNearest(Emitter &e, Value input, ArrayRef<Stretch> stretches,
@@ -96,20 +147,24 @@ static Value takeNearest(Emitter &e, Value input, ArrayRef<Stretch> stretches,
       llvm::all_of(stretches, std::mem_fn(&Stretch::keepsSize)))
     return input;
   for (const Stretch &stretch : stretches) {
+    if (!stretch.isStatic()) {
+      input = input ? takeNearestAtRunTime(e, input, stretch, mode) : Value();
+      continue;
+    }
     Ints positions =
         getNearestPositions(stretch, mode, kernel.value_or(Kernel::General));
     if (!kernel &&
         positions != getNearestPositions(stretch, mode, Kernel::ChannelsLast))
       return e.fail("at these sizes, PyTorch's nearest resize depends on the "
                     "layout of its input; call contiguous() on that first");
-    input = e.take(input, stretch.axis.index, positions);
+    input = e.take(input, stretch.axis, positions);
   }
   return input;
 }
 
 template <Mode M>
 static Value resize(Emitter &e, const AnyTensor &tensor,
-                    const std::optional<Ints> &sizes, bool alignsCorners,
+                    const OutputSizes &sizes, bool alignsCorners,
                     const Factors &factors) {
   Value input;
   if (!unpack(e, tensor.argument, input))
@@ -128,76 +183,41 @@ static Value resize(Emitter &e, const AnyTensor &tensor,
   // Only a quantized kernel heeds a factor that keeps the size.
   llvm::erase_if(*stretches, [&](const Stretch &stretch) {
     return M == Mode::Linear && stretch.keepsSize() &&
-           (stretch.pitch == 1 || !isQuantized(tensor.dtype));
+           (!stretch.isStatic() || stretch.getPitch() == 1 ||
+            !isQuantized(tensor.dtype));
   });
-  return emitInterpolation(e, input, *stretches, M == Mode::Cubic,
-                           alignsCorners);
+  return emitInterpolation(e, input, *stretches, M == Mode::Cubic);
 }
 
 /// The older overloads have an optional factor for each axis, in place of a
 /// list.
 template <Mode M>
-static Value resizeBySingleFactors(Emitter &e, const AnyTensor &input,
-                                   const Ints &sizes, bool alignsCorners,
-                                   std::optional<double> first,
-                                   std::optional<double> second,
-                                   std::optional<double> third) {
+static Value
+resizeBySingleFactors(Emitter &e, const AnyTensor &input,
+                      const SmallVector<Size> &sizes, bool alignsCorners,
+                      std::optional<double> first, std::optional<double> second,
+                      std::optional<double> third) {
   SmallVector<double> factors{first.value_or(0), second.value_or(0),
                               third.value_or(0)};
   factors.resize(sizes.size());
   return resize<M>(e, input, sizes, alignsCorners, factors);
 }
 
-/// Along run-time sizes, the positions are known only for whole factors.
-static Value repeatPositions(Emitter &e, Value input,
-                             ArrayRef<std::optional<Size>> factors) {
-  if (std::ssize(factors) != getTensorType(input).getRank() - 2 ||
-      llvm::any_of(factors, [](std::optional<Size> factor) {
-        return !factor || !factor->isStatic();
-      }))
-    return e.fail("a run-time size can only be resized by a whole factor");
-  for (auto [index, factor] : llvm::enumerate(factors))
-    input = emitRepeats(e, input, static_cast<int64_t>(index) + 2,
-                        factor->getStatic());
-  return input;
-}
-
 template <Mode M>
 static Value nearest(Emitter &e, const AnyTensor &tensor,
-                     const std::optional<Ints> &sizes, const Factors &factors,
+                     const OutputSizes &sizes, const Factors &factors,
                      std::monostate) {
-  Value input;
-  if (!sizes && factors && tensor.shape.size() > 2 &&
-      ShapedType::isDynamicShape(ArrayRef(tensor.shape).drop_front(2)) &&
-      unpack(e, tensor.argument, input))
-    return repeatPositions(
-        e, input,
-        llvm::map_to_vector(*factors, [](double factor) -> std::optional<Size> {
-          std::optional<int64_t> whole = snapToWhole(factor);
-          return whole && static_cast<double>(*whole) == factor ? whole
-                                                                : std::nullopt;
-        }));
   return resize<M>(e, tensor, sizes, /*alignsCorners=*/false, factors);
 }
 
 template <Mode M>
 static Value nearestBySingleFactors(Emitter &e, const AnyTensor &input,
-                                    const Ints &sizes,
+                                    const SmallVector<Size> &sizes,
                                     std::optional<double> first,
                                     std::optional<double> second,
                                     std::optional<double> third) {
   return resizeBySingleFactors<M>(e, input, sizes, /*alignsCorners=*/false,
                                   first, second, third);
-}
-
-static Value nearestToRunTimeSizes(Emitter &e, Value input,
-                                   const SmallVector<Size> &sizes) {
-  SmallVector<std::optional<Size>> factors;
-  for (auto [size, own] :
-       llvm::zip(llvm::reverse(sizes),
-                 llvm::reverse(getTensorType(input).getSizes())))
-    factors.insert(factors.begin(), size.divide(own));
-  return repeatPositions(e, input, factors);
 }
 
 template <Mode M>
@@ -206,7 +226,6 @@ static void addNearest(ConverterTable &table, StringRef prefix) {
     std::string name = (prefix + suffix).str();
     table.add({name}, nearestBySingleFactors<M>, ResultKind::Selected);
     table.add({name}, nearest<M>, ResultKind::Selected);
-    table.add({name}, nearestToRunTimeSizes, ResultKind::Selected);
   }
 }
 

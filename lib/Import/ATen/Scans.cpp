@@ -2,91 +2,74 @@
 
 #include "Converter.h"
 
-#include <cmath>
-#include <numbers>
-
 using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
 
-/// Pools each element with all those in front of it.
-static Value poolPrefixes(Emitter &e, PoolKind kind, StaticAxis axis,
-                          Value input) {
-  Ints window(getTensorType(input).getRank(), 1);
-  auto steps = WindowSteps::getDense(window);
-  window[axis.index] = axis.size;
-  steps.padLow[axis.index] = axis.size - 1;
-  return e.pool(kind, input, window, steps);
-}
-
-/// No window has a run-time size, so each sum masks the terms behind its own.
-/// The terms' axis is never the last, which keeps their order.
-static Value sumPrefixes(Emitter &e, int64_t axis, Value input) {
-  QTensorType type = getTensorType(input);
-  Size size = type.getSize(axis);
-  if (size.isStatic())
-    return poolPrefixes(e, PoolKind::Sum, {axis, size.getStatic()}, input);
-  Value isTerm = e.unsqueeze(emitTriangle(e, size, size, 0, /*isLower=*/false),
-                             2, type.getRank() - 1 - axis);
-  Value terms = e.select(isTerm, e.unsqueeze(input, axis + 1), e.scalar(0));
-  return e.squeeze(e.reduce(PoolKind::Sum, terms, axis), axis);
+static std::optional<int64_t> getScannedAxis(Emitter &e, Value input,
+                                             int64_t dim) {
+  return input ? e.wrapAxis(dim, getTensorType(input).getRank()) : std::nullopt;
 }
 
 static Typed cumsum(Emitter &e, Typed input, int64_t dim,
                     std::optional<Dtype> dtype) {
   input = prepareSum(e, input, dtype);
-  std::optional<Reduction> along = Reduction::over(e, input.value, Ints{dim});
-  if (!along)
+  std::optional<int64_t> axis = getScannedAxis(e, input.value, dim);
+  if (!axis)
     return {};
-  Value sums = sumPrefixes(e, along->axes.front(), input.value);
-  return {wrapAround(e, sums, input.dtype), input.dtype};
+  return {wrapAround(e, e.scan(Update::Sum, input.value, *axis), input.dtype),
+          input.dtype};
 }
 
 /// The index is that of the last element so far that was the extreme, or NaN.
 template <bool IsMax>
 static Argument runningExtreme(Emitter &e, Value input, int64_t dim) {
-  std::optional<StaticAxis> along = e.getStaticAxis(input, dim, "scan");
+  std::optional<Reduction> along = Reduction::over(e, input, Ints{dim});
   if (!along)
     return Poison();
   auto runningMax = [&](Real y) {
-    return y.with(poolPrefixes(e, PoolKind::Max, *along, y.value));
+    return y.with(e.scan(Update::Max, y.value, along->axes.front()));
   };
   Real x{&e, input};
   Real values = IsMax ? runningMax(x) : -runningMax(-x);
-  Real positions =
-      x.with(e.iota(getTensorType(input).getRank(), along->index, along->size));
-  Real indices = runningMax((x == values).max(x.isNaN()) * positions);
+  Real indices =
+      runningMax((x == values).max(x.isNaN()) * along->getPositions(x));
   return packTuple({pack(values), pack(Typed{indices.value, Dtype::Int64})});
 }
 
-/// Each round doubles the number of elements that a result takes in.
-Real aten::emitScan(Real x, StaticAxis axis,
-                    function_ref<Real(Real, Real)> combine) {
+/// Returns the running results of any associative `combine`. Each round doubles
+/// the number of elements that a result takes in.
+static Real scanByDoubling(Real x, int64_t axis,
+                           function_ref<Real(Real, Real)> combine) {
   Emitter &e = *x.emitter;
-  for (int64_t reach = 1; reach < axis.size; reach *= 2) {
-    auto part = [&](int64_t start, int64_t count) {
-      return x.with(e.slice(x.value, axis.index, start, count));
-    };
-    Real earlier = part(0, axis.size - reach);
-    Real rest = combine(earlier, part(reach, axis.size - reach));
-    x.value = e.concat({part(0, reach).value, rest.value}, axis.index);
+  QTensorType type = getTensorType(x.value);
+  Size size = type.getSize(axis);
+  for (int64_t reach = 1; reach < size.getUpperBound(); reach *= 2) {
+    if (size.isStatic()) {
+      auto part = [&](int64_t start, Size count) {
+        return x.with(e.slice(x.value, axis, start, count));
+      };
+      Real earlier = part(0, size - reach);
+      Real rest = combine(earlier, part(reach, size - reach));
+      x.value = e.concat({part(0, reach).value, rest.value}, axis);
+      continue;
+    }
+    Real from =
+        x.with(e.iota(type.getRank(), axis, size)) - static_cast<double>(reach);
+    Real earlier = x.with(e.gatherClamped(x.value, from.value, axis));
+    x = (from < 0).select(x, combine(earlier, x));
   }
   return x;
 }
 
 static Value logCumSumExp(Real x, int64_t dim) {
-  std::optional<StaticAxis> axis =
-      x.emitter->getStaticAxis(x.value, dim, "scan");
-  if (!axis)
-    return {};
-  return emitScan(x, *axis,
-                  [](Real a, Real b) {
-                    // Two equal infinities have no difference.
-                    Real gap = (a == b).select(a.with(0.0), (a - b).abs());
-                    return a.max(b) +
-                           (-gap).apply(Function::Exp).apply(Function::Log1p);
-                  })
-      .value;
+  std::optional<int64_t> axis = getScannedAxis(*x.emitter, x.value, dim);
+  auto logAddExp = [](Real a, Real b) {
+    // Two equal infinities have no difference.
+    Real gap = (a == b).select(a.with(0.0), (a - b).abs());
+    return a.max(b) + (-gap).apply(Function::Exp).apply(Function::Log1p);
+  };
+  return axis ? scanByDoubling(x, *axis, logAddExp).value : Value();
 }
 
 /// Products of different numbers of floats have different steps.
@@ -97,14 +80,21 @@ static Typed prepareProduct(Emitter &e, Typed input,
           input.dtype};
 }
 
+/// Each product of integers is an op of its own, whose range can be checked.
+static Value multiplyPrefixes(Emitter &e, Typed input, int64_t axis) {
+  if (!isIntegral(input.dtype))
+    return e.scan(Update::Product, input.value, axis);
+  return scanByDoubling({&e, input.value}, axis, std::multiplies<>()).value;
+}
+
 static Typed cumprod(Emitter &e, Typed input, int64_t dim,
                      std::optional<Dtype> dtype) {
   input = prepareProduct(e, input, dtype);
-  std::optional<StaticAxis> axis = e.getStaticAxis(input.value, dim, "scan");
+  std::optional<int64_t> axis = getScannedAxis(e, input.value, dim);
   if (!axis)
     return {};
-  Real products = emitScan({&e, input.value}, *axis, std::multiplies<>());
-  return {wrapAround(e, products.value, input.dtype), input.dtype};
+  return {wrapAround(e, multiplyPrefixes(e, input, *axis), input.dtype),
+          input.dtype};
 }
 
 /// Multiplies halves of `axis` together, until one element is left.
@@ -120,19 +110,26 @@ static Value multiplyHalves(Emitter &e, Value input, int64_t axis,
                        : e.mul(product, e.slice(input, axis, size - 1, 1));
 }
 
+static Value multiplyAlong(Emitter &e, Typed input, int64_t axis) {
+  SmallVector<Size> sizes = getTensorType(input.value).getSizes();
+  Size size = std::exchange(sizes[axis], 1);
+  if (size.isStatic())
+    return multiplyHalves(e, input.value, axis, size.getStatic());
+  // A 1 in front is the product of an empty axis.
+  input.value =
+      e.concat({e.broadcastTo(e.scalar(1), sizes), input.value}, axis);
+  return input.value ? e.slice(multiplyPrefixes(e, input, axis), axis, size, 1)
+                     : Value();
+}
+
 static Typed prod(Emitter &e, Typed input, const std::optional<Ints> &dims,
                   bool keepDims, std::optional<Dtype> dtype) {
   input = prepareProduct(e, input, dtype);
   std::optional<Reduction> all = Reduction::over(e, input.value, dims);
   if (!all)
     return {};
-  for (int64_t dim : all->axes) {
-    std::optional<StaticAxis> axis =
-        e.getStaticAxis(input.value, dim, "multiply along");
-    if (!axis)
-      return {};
-    input.value = multiplyHalves(e, input.value, dim, axis->size);
-  }
+  for (int64_t axis : all->axes)
+    input.value = input.value ? multiplyAlong(e, input, axis) : Value();
   return {wrapAround(e, all->finish({&e, input.value}, keepDims), input.dtype),
           input.dtype};
 }
@@ -151,4 +148,5 @@ void aten::addScanConverters(ConverterTable &table) {
   table.add({"aten::cumprod"}, cumprod);
   table.add({"aten::prod"}, prodOfAll);
   table.add({"aten::prod"}, prod);
+  table.allowAxisOfScalarInGroup();
 }

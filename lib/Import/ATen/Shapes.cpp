@@ -1,6 +1,7 @@
 //===- Shapes.cpp - Converters of views, joins and size arithmetic --------===//
 
 #include "Converter.h"
+#include "qtensor/Import/Builder/SizeEquations.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -24,6 +25,10 @@ static Value reshape(Emitter &e, Value input, SmallVector<Size> sizes) {
     }
     *open = *rest;
   }
+  // An axis may be split into windows, which fit only some of its sizes.
+  if (Size count = getTensorType(input).getNumElements();
+      SizeEquations::canHold(count, getProduct(sizes)))
+    input = e.matchSize(e.reshape(input, count), 0, getProduct(sizes));
   return e.reshape(input, sizes);
 }
 
@@ -270,7 +275,22 @@ Value aten::emitCat(Emitter &e, const SmallVector<Value> &inputs, int64_t dim) {
   if (inputs.empty())
     return e.fail("cat needs at least one tensor");
   std::optional<int64_t> axis = e.wrapAxis(dim, getRank(inputs.front()));
-  return axis ? e.concat(inputs, *axis) : Value();
+  if (!axis)
+    return {};
+  SmallVector<Value> parts = inputs;
+  e.matchSizes(parts, axis);
+  return e.concat(parts, *axis);
+}
+
+/// PyTorch skips a constant with no elements, whatever its shape.
+static Value cat(Emitter &e, const SmallVector<AnyTensor> &tensors,
+                 int64_t dim) {
+  SmallVector<Value> inputs;
+  for (const AnyTensor &tensor : tensors)
+    if (!llvm::is_contained(tensor.shape, 0) &&
+        !unpack(e, tensor.argument, inputs.emplace_back()))
+      return e.decline("cannot join " + tensor.argument.describe());
+  return emitCat(e, inputs, dim);
 }
 
 static Value stack(Emitter &e, SmallVector<Value> inputs, int64_t dim) {
@@ -326,8 +346,10 @@ void aten::addShapeConverters(ConverterTable &table) {
   table.add({"aten::split"}, split, kView);
   table.add({"aten::split", "aten::split_with_sizes"}, splitWithSizes, kView);
   table.add({"aten::chunk"}, chunk, kView);
-  table.add({"aten::cat", "aten::concat", "aten::concatenate"}, emitCat,
+  table.add({"aten::cat", "aten::concat", "aten::concatenate"}, cat,
             ResultKind::Rounded);
   table.add({"aten::stack"}, stack, ResultKind::Rounded);
   table.add({"qtensor::stack_view"}, stackView, ResultKind::Reordered);
+  table.allowAxisOfScalar(
+      {"aten::squeeze", "aten::transpose", "aten::swapaxes"});
 }

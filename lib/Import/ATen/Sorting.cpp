@@ -47,14 +47,6 @@ static Argument extremeWithIndices(Emitter &e, Value input, int64_t dim,
       {pack(values), pack(argExtreme<IsMax>(e, input, dim, keepDims))});
 }
 
-static bool verifySortable(Emitter &e, StaticAxis axis) {
-  constexpr int64_t kMaxSorted = 4096;
-  if (axis.size > kMaxSorted)
-    e.emitError() << "sorting compares all pairs, so an axis may have at most "
-                  << kMaxSorted << " elements";
-  return axis.size <= kMaxSorted;
-}
-
 /// Returns the elements of `input` at `indices`, along with those.
 static Argument withElements(Emitter &e, Value input, Value indices,
                              int64_t axis, bool keepsAxis) {
@@ -63,44 +55,25 @@ static Argument withElements(Emitter &e, Value input, Value indices,
                     pack(Typed{e.squeeze(indices, dropped), Dtype::Int64})});
 }
 
-/// Returns the elements that sorting would put at `count` places from `first`
-/// on, and their indices. An element's place is the number of those before it.
-static Argument emitSorted(Emitter &e, Value input, StaticAxis axis,
-                           int64_t first, int64_t count, bool descends,
-                           bool keepsAxis = true) {
-  if (!verifySortable(e, axis))
+/// Returns the first `count` elements in sorted order, or all, and their
+/// indices.
+static Argument emitSorted(Emitter &e, Value input, int64_t dim,
+                           std::optional<Size> count, bool descends) {
+  QTensorType type = getTensorType(input);
+  std::optional<int64_t> axis = e.wrapAxis(dim, type.getRank());
+  if (!axis)
     return Poison();
-  if (first < 0 || count < 1 || first + count > axis.size)
+  Size size = type.getSize(*axis);
+  if (count && count->isStatic() &&
+      (count->getStatic() < 1 || count->getStatic() > size.getUpperBound()))
     return pack(e.fail("k must be from 1 to the size of the axis"));
-
-  // Each element meets the others along a new axis, just after its own.
-  int64_t own = axis.index, other = own + 1;
-  Real a{&e, e.unsqueeze(input, other)}, b{&e, e.unsqueeze(input, own)};
-  std::optional<Reduction> overOthers =
-      Reduction::over(e, b.value, Ints{other});
-  if (!overOthers)
-    return Poison();
-  auto iota = [&](int64_t along, int64_t start, int64_t length) {
-    return a.with(e.iota(std::ssize(overOthers->sizes), along, length, start));
-  };
-  auto precedes = [&](Real x, Real y) {
-    if (!descends)
-      std::swap(x, y);
-    return (x > y).max(x.isNaN() > y.isNaN());
-  };
-  Real positions = iota(own, 0, axis.size);
-  Real places =
-      overOthers->sum((positions > iota(other, 0, axis.size))
-                          .select(1 - precedes(a, b), precedes(b, a)));
-  Real chosen = (places == iota(other, first, count)) * positions;
-  Value indices =
-      e.squeeze(Reduction::over(e, a.value, Ints{own})->max(chosen).value, own);
-  return withElements(e, input, indices, own, keepsAxis);
+  return withElements(e, input,
+                      e.argsort(input, *axis, count.value_or(size), descends),
+                      *axis, /*keepsAxis=*/true);
 }
 
 static Argument sort(Emitter &e, Value input, int64_t dim, bool descends) {
-  std::optional<StaticAxis> axis = e.getStaticAxis(input, dim, "sort along");
-  return axis ? emitSorted(e, input, *axis, 0, axis->size, descends) : Poison();
+  return emitSorted(e, input, dim, std::nullopt, descends);
 }
 
 static Argument stableSort(Emitter &e, Value input, Ignored /*stable*/,
@@ -122,50 +95,39 @@ static Argument stableArgsort(Emitter &e, Value input, Ignored /*stable*/,
   return argsort(e, input, dim, descends);
 }
 
-static Argument topk(Emitter &e, Value input, int64_t k, int64_t dim,
+static Argument topk(Emitter &e, Value input, Size k, int64_t dim,
                      bool largest) {
-  std::optional<StaticAxis> axis = e.getStaticAxis(input, dim, "sort along");
-  return axis ? emitSorted(e, input, *axis, 0, k, largest) : Poison();
+  return emitSorted(e, input, dim, k, largest);
 }
 
 static Argument kthValue(Emitter &e, Value input, int64_t k, int64_t dim,
                          bool keepDims) {
-  std::optional<StaticAxis> axis = e.getStaticAxis(input, dim, "sort along");
-  return axis ? emitSorted(e, input, *axis, k - 1, 1, false, keepDims)
-              : Poison();
+  Argument least = getElement(topk(e, input, k, dim, /*largest=*/false), 1);
+  if (least.getIf<Poison>())
+    return least;
+  int64_t axis = *e.wrapAxis(dim, getTensorType(input).getRank());
+  return withElements(
+      e, input, e.slice((*least.getIf<TensorRef>())->value, axis, k - 1, 1),
+      axis, keepDims);
 }
 
-/// As in PyTorch, this is the lower of two middle elements, or NaN if any is.
+/// As in PyTorch, this is the lower of two middle elements. NaNs sort last, and
+/// unless they are skipped, the first of them is the result.
+template <bool SkipsNaN>
 static Argument median(Emitter &e, Value input, int64_t dim, bool keepDims) {
-  std::optional<StaticAxis> axis = e.getStaticAxis(input, dim, "sort along");
-  Argument middle =
-      axis ? kthValue(e, input, (axis->size + 1) / 2, dim, keepDims) : Poison();
-  const auto *pair = middle.getIf<Sequence>();
-  if (!pair)
-    return middle;
-  Argument greatest = extremeWithIndices<true>(e, input, dim, keepDims);
-  auto getValue = [](const Argument &tuple, size_t index) -> Value & {
-    return (*getElement(tuple, index).getIf<TensorRef>())->value;
-  };
-  Value hasNaN = Real{&e, getValue(greatest, 0)}.isNaN().value;
-  for (size_t index : {0, 1})
-    getValue(middle, index) =
-        e.select(hasNaN, getValue(greatest, index), getValue(middle, index));
-  return middle;
-}
-
-/// NaNs sort last, so this is the middle of the elements in front of them.
-static Argument nanMedian(Emitter &e, Value input, int64_t dim, bool keepDims) {
-  Argument order = argsort(e, input, dim, /*descends=*/false);
-  if (order.getIf<Poison>())
-    return order;
-  Reduction along = *Reduction::over(e, input, Ints{dim});
-  int64_t axis = along.axes.front();
-  Real count = along.sum(1 - Real{&e, input}.isNaN());
-  Real middle = ((count - 1).clamp(0, std::nullopt) / 2).round(Rounding::Floor);
-  Value indices =
-      e.gather((*order.getIf<TensorRef>())->value, middle.value, axis);
-  return withElements(e, input, indices, axis, keepDims);
+  std::optional<Reduction> along = Reduction::over(e, input, Ints{dim});
+  if (!along)
+    return Poison();
+  int64_t axis = along->axes.front();
+  Real x{&e, input};
+  along->requireElements(x);
+  Real numbers = along->sum(1 - x.isNaN());
+  Real place = ((numbers - 1) / 2).round(Rounding::Floor);
+  if (!SkipsNaN)
+    place = along->max(x.isNaN()).select(numbers, place);
+  Value order = e.argsort(input, axis, along->getCount(), /*descends=*/false);
+  return withElements(e, input, e.gatherClamped(order, place.value, axis), axis,
+                      keepDims);
 }
 
 template <Argument (*Median)(Emitter &, Value, int64_t, bool)>
@@ -174,26 +136,22 @@ static Argument medianOfAll(Emitter &e, Value input, std::monostate) {
   return getElement(Median(e, flat, 0, /*keepDims=*/false), 0);
 }
 
-/// Finds the last place of the least of the most frequent elements.
+/// Finds the last place of the least of the most frequent elements. In sorted
+/// order, that is where the first of the longest runs ends.
 static Argument mode(Emitter &e, Value input, int64_t dim, bool keepDims) {
-  std::optional<StaticAxis> axis = e.getStaticAxis(input, dim, "sort along");
-  if (!axis || !verifySortable(e, *axis))
+  std::optional<Reduction> along = Reduction::over(e, input, Ints{dim});
+  if (!along)
     return Poison();
-  int64_t own = axis->index, other = own + 1;
-  Real x{&e, input}, a{&e, e.unsqueeze(input, other)},
-      b{&e, e.unsqueeze(input, own)};
-  std::optional<Reduction> overOthers =
-      Reduction::over(e, b.value, Ints{other});
-  if (!overOthers)
-    return Poison();
-  // Of elements that are as frequent, the least has the most above it.
-  Real scores = overOthers->sum(a == b) * static_cast<double>(axis->size) +
-                overOthers->sum(b > a);
-  scores = x.with(e.squeeze(scores.value, other));
-  Reduction along = *Reduction::over(e, input, Ints{own});
-  Real positions = along.getPositions(x);
-  Value indices = along.max((scores == along.max(scores)) * positions).value;
-  return withElements(e, input, indices, own, keepDims);
+  int64_t axis = along->axes.front();
+  Value order = e.argsort(input, axis, along->getCount(), /*descends=*/false);
+  Real sorted{&e, e.gather(input, order, axis)};
+  Real places = along->getPositions(sorted);
+  Real before =
+      sorted.with(e.gatherClamped(sorted.value, (places - 1).value, axis));
+  Real starts = sorted.with(
+      e.scan(Update::Max, ((1 - (sorted == before)) * places).value, axis));
+  Value end = emitArgmax(e, (places - starts).value, axis);
+  return withElements(e, input, e.gather(order, end, axis), axis, keepDims);
 }
 
 void aten::addSortingConverters(ConverterTable &table) {
@@ -209,9 +167,13 @@ void aten::addSortingConverters(ConverterTable &table) {
   table.add({"aten::argsort"}, argsort);
   table.add({"aten::topk"}, topk, kSelected);
   table.add({"aten::kthvalue"}, kthValue, kSelected);
-  table.add({"aten::median"}, medianOfAll<median>, kSelected);
-  table.add({"aten::median"}, median, kSelected);
-  table.add({"aten::nanmedian"}, medianOfAll<nanMedian>, kSelected);
-  table.add({"aten::nanmedian"}, nanMedian, kSelected);
+  table.add({"aten::median"}, medianOfAll<median<false>>, kSelected);
+  table.add({"aten::median"}, median<false>, kSelected);
+  table.add({"aten::nanmedian"}, medianOfAll<median<true>>, kSelected);
+  table.add({"aten::nanmedian"}, median<true>, kSelected);
   table.add({"aten::mode"}, mode, kSelected);
+  table.allowAxisOfScalar({"aten::argmax", "aten::argmin", "aten::sort",
+                           "aten::argsort", "aten::topk", "aten::kthvalue",
+                           "aten::median", "aten::nanmedian", "aten::mode",
+                           "aten::max", "aten::min"});
 }

@@ -93,55 +93,6 @@ static Typed selectScatter(Emitter &e, Typed base, Typed source, int64_t dim,
   return scatterToView(e, base, emitSelect(e, base.value, dim, index), source);
 }
 
-/// Handles `x[:, positions] = y`, for a constant list of positions.
-static Typed putAt(Emitter &e, Typed target, int64_t dim,
-                   const NDArray &indices, Typed source) {
-  std::optional<StaticAxis> axis = e.getStaticAxis(target.value, dim, "index");
-  if (!axis)
-    return {};
-  Ints positions(indices.getValues());
-  for (int64_t &position : positions) {
-    position += position < 0 ? axis->size : 0;
-    if (position < 0 || position >= axis->size)
-      return {e.fail("an index is out of range for an axis of size " +
-                     Twine(axis->size))};
-  }
-  Value part =
-      copy(e, {e.take(target.value, dim, positions), target.dtype}, source)
-          .value;
-  return {scatter(e, target.value, dim, positions, part), target.dtype};
-}
-
-static Typed put(Emitter &e, Typed target,
-                 const SmallVector<std::optional<Typed>> &indices, Typed fill,
-                 bool accumulates) {
-  auto isTensor = [](const auto &index) { return index.has_value(); };
-  const auto *only = llvm::find_if(indices, isTensor);
-  if (accumulates || llvm::count_if(indices, isTensor) != 1)
-    return {e.fail("an assignment can only be indexed by one tensor, and "
-                   "cannot accumulate")};
-  Typed index = **only;
-  int64_t dim = only - indices.begin();
-  if (std::optional<NDArray> known = getConstantElements(index.value);
-      known && known->getRank() == 1 && index.dtype != Dtype::Bool &&
-      index.dtype != Dtype::UInt8)
-    return putAt(e, target, dim, *known, fill);
-
-  // With a mask, only a single number leaves all sizes independent of the data.
-  int64_t rank = getTensorType(target.value).getRank() - dim;
-  if (index.dtype != Dtype::Bool ||
-      getTensorType(index.value).getRank() > rank ||
-      getTensorType(fill.value).getNumElements() != 1)
-    return {e.fail(
-        "an assignment by index must be to a constant list of positions, or "
-        "of one number where a mask is true")};
-  int64_t maskRank = getTensorType(index.value).getRank();
-  Value number = convertDtype(e, fill, target.dtype).value;
-  return {e.select(e.unsqueeze(index.value, maskRank, rank - maskRank),
-                   e.reshape(number, {}), target.value),
-          target.dtype};
-}
-
 //===----------------------------------------------------------------------===//
 // Views by strides
 //===----------------------------------------------------------------------===//
@@ -215,6 +166,5 @@ void aten::addWriteConverters(ConverterTable &table) {
   table.add({"aten::zero"}, zero);
   table.add({"aten::slice_scatter"}, sliceScatter);
   table.add({"aten::select_scatter"}, selectScatter);
-  table.add({"aten::index_put"}, put);
   table.add({"aten::as_strided"}, asStrided, ResultKind::View);
 }

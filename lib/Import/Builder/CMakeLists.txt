@@ -5,6 +5,8 @@ add_qtensor_library(QTensorImportBuilder
   Norms.cpp
   Pools.cpp
   Quantizers.cpp
+  Recurrences.cpp
   Reduction.cpp
   Resizes.cpp
+  SizeEquations.cpp
   LINK QTensorDialect)

@@ -3,6 +3,7 @@
 #include "qtensor/Import/Builder/Emitter.h"
 
 #include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
+#include "qtensor/Import/Builder/SizeEquations.h"
 
 #include <cmath>
 
@@ -95,9 +96,11 @@ Value Emitter::whereTaken(Value flags) {
   return flags;
 }
 
-void Emitter::failIf(Value flags, const Twine &message) {
-  if (Value taken = whereTaken(flags))
-    FailIfOp::create(builder, taken, builder.getStringAttr(message));
+FailIfOp Emitter::failIf(Value flags, const Twine &message) {
+  Value taken = whereTaken(flags);
+  return taken
+             ? FailIfOp::create(builder, taken, builder.getStringAttr(message))
+             : nullptr;
 }
 
 Value Emitter::encode(Value input, Type elementType, Interval range) {
@@ -150,14 +153,14 @@ Value Emitter::neg(Value input) {
 
 Value Emitter::compare(Relation relation, Value lhs, Value rhs) {
   std::array operands{lhs, rhs};
-  return alignRanks(operands)
+  return alignOperands(operands)
              ? create<CompareOp>(relation, operands[0], operands[1])
              : Value();
 }
 
 Value Emitter::select(Value condition, Value ifTrue, Value ifFalse) {
   std::array operands{condition, ifTrue, ifFalse};
-  return alignRanks(operands)
+  return alignOperands(operands)
              ? create<SelectOp>(operands[0], operands[1], operands[2])
              : Value();
 }
@@ -188,6 +191,58 @@ Value Emitter::clamp(Value input, std::optional<double> min,
                  : FloatAttr();
   };
   return input ? create<ClampOp>(input, toAttr(min), toAttr(max)) : Value();
+}
+
+//===----------------------------------------------------------------------===//
+// Run-time sizes
+//===----------------------------------------------------------------------===//
+
+Value Emitter::gatherClamped(Value input, Value positions, int64_t axis) {
+  if (!input)
+    return {};
+  int64_t bound = getTensorType(input).getSize(axis).getUpperBound();
+  return gather(input, clamp(positions, 0, static_cast<double>(bound - 1)),
+                axis);
+}
+
+Value Emitter::matchSize(Value input, int64_t axis, Size size) {
+  if (!input)
+    return {};
+  QTensorType type = getTensorType(input);
+  if (type.getSize(axis) == size || !sizeEquations ||
+      !SizeEquations::canHold(type.getSize(axis), size))
+    return input;
+  sizeEquations->require(*this, type.getSize(axis), size);
+  // Unlike a slice, this is safe at the sizes that the check refuses.
+  return gatherClamped(input, iota(type.getRank(), axis, size), axis);
+}
+
+void Emitter::matchSizes(MutableArrayRef<Value> operands,
+                         std::optional<int64_t> skipped) {
+  auto getRank = [](Value value) {
+    return value ? getTensorType(value).getRank() : -1;
+  };
+  if (!llvm::all_equal(llvm::map_range(operands, getRank)) || !operands.front())
+    return;
+  for (int64_t axis : llvm::seq(getRank(operands.front()))) {
+    SmallVector<Size> sizes;
+    for (Value operand : operands)
+      if (operand && !getTensorType(operand).getSize(axis).isStatic())
+        sizes.push_back(getTensorType(operand).getSize(axis));
+    if (axis == skipped || llvm::all_equal(sizes))
+      continue;
+    Size simplest = *std::ranges::min_element(
+        sizes, {}, [](Size size) { return size.str().size(); });
+    for (Value &operand : operands)
+      operand = matchSize(operand, axis, simplest);
+  }
+}
+
+bool Emitter::alignOperands(MutableArrayRef<Value> operands) {
+  if (!TensorBuilder::alignOperands(operands))
+    return false;
+  matchSizes(operands);
+  return !llvm::is_contained(operands, Value());
 }
 
 //===----------------------------------------------------------------------===//
@@ -251,6 +306,14 @@ Value Emitter::order(Value input, ValueRange dims, ArrayRef<int64_t> groups) {
 //===----------------------------------------------------------------------===//
 // Loops
 //===----------------------------------------------------------------------===//
+
+Emitter Emitter::forBlock(Block *block) const {
+  Emitter nested(getLoc(), block, block->end());
+  nested.conditions = conditions;
+  nested.hugeIntegers = hugeIntegers;
+  nested.sizeEquations = sizeEquations;
+  return nested;
+}
 
 WhileOp Emitter::startLoop(Value condition, ValueRange initial) {
   auto op = WhileOp::create(builder, initial.getTypes(), condition, initial);

@@ -8,8 +8,11 @@
 #include <ATen/Context.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/core/custom_class.h>
+#include <ATen/core/function.h>
 #include <ATen/core/jit_type.h>
 #include <ATen/native/quantized/PackedParams.h>
+#include <ATen/native/quantized/cpu/EmbeddingPackedParams.h>
+#include <ATen/ops/stack.h>
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -99,6 +102,45 @@ static IValue unpackParameters(const IValue &value) {
         packed->groups(), packed->output_padding());
 }
 
+/// Returns the codes of a packed table, and each row's scale and offset.
+static IValue unpackEmbedding(const IValue &value) {
+  if (value.type() !=
+      c10::getCustomClassType<c10::intrusive_ptr<EmbeddingPackedParamsBase>>())
+    return {};
+  at::Tensor table =
+      c10::static_intrusive_pointer_cast<EmbeddingPackedParamsBase>(
+          value.toObjectRef().getSlot(0).toCapsule())
+          ->unpack();
+  at::Tensor scales = table.q_per_channel_scales().unsqueeze(1);
+  at::Tensor zeroPoints = table.q_per_channel_zero_points().unsqueeze(1);
+  at::Tensor codes = table.int_repr();
+  // Two codes of 4 bits share a byte, the first in its low half.
+  if (table.scalar_type() == at::kQUInt4x2)
+    codes = at::stack({codes.bitwise_and(15), codes.bitwise_right_shift(4)}, -1)
+                .flatten()
+                .slice(0, 0, table.numel())
+                .view(table.sizes());
+  return c10::ivalue::Tuple::create(codes, scales,
+                                    zeroPoints.mul(scales).neg());
+}
+
+/// Returns the two linear layers of a dynamically quantized recurrent cell, and
+/// whether it reduces the range. Its class is private, but for its saved state.
+static IValue unpackCell(const IValue &value) {
+  c10::ClassTypePtr type = value.toObjectRef().type();
+  if (type->name() !=
+      c10::QualifiedName("__torch__.torch.classes.rnn.CellParamsBase"))
+    return {};
+  std::vector<IValue> state =
+      getElements(type->getMethod("__getstate__")({value}));
+  if (state[0].toStringRef() != "quantized_dynamic")
+    return {};
+  std::vector<IValue> flags = getElements(state[3]),
+                      layers = getElements(state[4]);
+  return c10::ivalue::Tuple::create(layers[0], layers[1],
+                                    !flags.empty() && flags[0].toInt() != 0);
+}
+
 Argument Constants::toArgument(const IValue &value, Location loc) {
   if (value.isCapsule())
     return openCapsule(value);
@@ -117,7 +159,8 @@ Argument Constants::toArgument(const IValue &value, Location loc) {
   if (value.isCustomClass())
     for (auto unpack : {unpackParameters<LinearPackedParamsBase>,
                         unpackParameters<ConvPackedParamsBase<2>>,
-                        unpackParameters<ConvPackedParamsBase<3>>})
+                        unpackParameters<ConvPackedParamsBase<3>>,
+                        unpackEmbedding, unpackCell})
       if (IValue contents = unpack(value); !contents.isNone())
         return toArgument(contents, loc);
 

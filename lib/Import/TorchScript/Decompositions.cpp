@@ -13,7 +13,7 @@ using c10::IValue;
 using jit::Stack;
 
 /// Ends a cycle of ops that are defined by each other.
-constexpr size_t kMaxDecompositionDepth = 24;
+constexpr size_t kMaxDecompositionDepth = 16;
 
 /// Outlines `value`, and appends what a decomposition takes of it to `leaves`.
 static std::optional<Outline>
@@ -54,30 +54,30 @@ outline(const IValue &value, const Constants &constants, Stack &leaves) {
                        {tensor.sizes().begin(), tensor.sizes().end()}};
 }
 
-jit::Graph *Reader::findDecomposition(jit::Node *node, const Stack &inputs,
-                                      Stack &leaves) {
+Decomposition Reader::findDecomposition(jit::Node *node, const Stack &inputs,
+                                        Stack &leaves) {
   const c10::FunctionSchema *schema = node->maybeSchema();
   if (!decomposer || !schema ||
       decomposedCalls.size() == kMaxDecompositionDepth)
-    return nullptr;
+    return {};
   std::vector<Outline> outlines;
   for (const IValue &input : inputs) {
     std::optional<Outline> own = outline(input, constants, leaves);
     if (!own)
-      return nullptr;
+      return {};
     outlines.push_back(std::move(*own));
   }
-  std::optional<std::string> text =
-      decomposer(schema->name(), schema->overload_name(), outlines);
-  if (!text)
-    return nullptr;
-  std::shared_ptr<jit::Graph> &graph = decompositions[*text];
+  return decomposer(schema->name(), schema->overload_name(), outlines);
+}
+
+jit::Graph &Reader::parseGraph(const std::string &text) {
+  std::shared_ptr<jit::Graph> &graph = decompositions[text];
   if (!graph) {
     auto parsed = std::make_shared<jit::Graph>();
-    jit::parseIR(*text, parsed.get());
+    jit::parseIR(text, parsed.get());
     graph = std::move(parsed);
   }
-  return graph.get();
+  return *graph;
 }
 
 static bool holdsPoison(const IValue &value) {
@@ -87,26 +87,31 @@ static bool holdsPoison(const IValue &value) {
 Stack Reader::decompose(jit::Node *node, const Stack &inputs,
                         const Node &call) {
   Stack poison = getPoison(node->outputs().size());
-  // After an error there are no shapes, to tell whether PyTorch can help.
-  if (decomposer && node->kind().is_aten() && !node->isNondeterministic() &&
-      llvm::any_of(inputs, holdsPoison))
+  // After an error there are no shapes, but some ops are hopeless with any.
+  if (const c10::FunctionSchema *schema = node->maybeSchema();
+      decomposer && schema && llvm::any_of(inputs, holdsPoison) &&
+      decomposer(schema->name(), schema->overload_name(), {}).graph)
     return poison;
   if (decomposedCalls.empty())
     hasRefusedDecomposedCall = false;
+  else if (hasRefusedDecomposedCall)
+    return poison;
 
   Stack leaves;
-  jit::Graph *graph = findDecomposition(node, inputs, leaves);
-  if (!graph) {
+  auto [text, objection] = findDecomposition(node, inputs, leaves);
+  if (!text) {
+    hasRefusedDecomposedCall = true;
     if (decomposedCalls.empty())
-      importer.refuse(call);
-    else if (!std::exchange(hasRefusedDecomposedCall, true))
-      importer.refuse(*decomposedCalls.front(), call.name);
+      importer.refuse(call, /*needed=*/"", objection);
+    else
+      importer.refuse(*decomposedCalls.front(), call.name, objection);
     return poison;
   }
+  jit::Graph &graph = parseGraph(*text);
   StringRef path = frames.back().modulePath;
   frames.emplace_back().modulePath = path;
   decomposedCalls.push_back(&call);
-  Stack results = run(graph->block(), leaves);
+  Stack results = run(graph.block(), leaves);
   decomposedCalls.pop_back();
   frames.pop_back();
   return results;

@@ -266,6 +266,9 @@ Stack Reader::run(jit::Node *node, Stack inputs) {
     break;
   }
 
+  if (static const auto isNested = c10::Symbol::prim("is_nested");
+      node->kind() == isNested)
+    return {false};
   // The rest look into their first input.
   if (node->kind().is_prim() && !inputs.empty() && isPoison(inputs.front()))
     return getPoison(numResults);

@@ -74,9 +74,10 @@ private:
   /// Runs the decomposition of a `call` that no converter takes, or refuses it.
   Stack decompose(torch::jit::Node *node, const Stack &inputs,
                   const Node &call);
-  /// Returns null if there is none. Appends the graph's inputs to `leaves`.
-  torch::jit::Graph *findDecomposition(torch::jit::Node *node,
-                                       const Stack &inputs, Stack &leaves);
+  /// Appends the graph's inputs to `leaves`.
+  Decomposition findDecomposition(torch::jit::Node *node, const Stack &inputs,
+                                  Stack &leaves);
+  torch::jit::Graph &parseGraph(const std::string &text);
 
   Location getLocation() const;
   /// Reports `message`, and returns poison for each result of `node`.

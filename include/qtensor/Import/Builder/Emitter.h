@@ -7,6 +7,8 @@
 
 namespace mlir::qtensor {
 
+class SizeEquations;
+
 struct StaticAxis {
   int64_t index;
   int64_t size;
@@ -25,6 +27,13 @@ public:
   Operation *getLastOp() const {
     Block *block = builder.getBlock();
     return block->empty() ? nullptr : &block->back();
+  }
+
+  /// Returns null, and leaves it to the front end to report `reason` or to find
+  /// another way.
+  Value decline(const Twine &reason) {
+    declined = reason.str();
+    return {};
   }
 
   /// Resolves a negative axis, or reports one that is out of range.
@@ -78,24 +87,42 @@ public:
               std::optional<double> max);
   Value relu(Value input) { return clamp(input, 0, std::nullopt); }
 
+  /// Reads the whole numbers `positions` along `axis`, or else its nearest end.
+  Value gatherClamped(Value input, Value positions, int64_t axis);
+  /// Gives `axis` the run-time `size`, if a call can check that its own is the
+  /// same. Otherwise this leaves the mismatch for the next op to report.
+  Value matchSize(Value input, int64_t axis, Size size);
+  /// Does that to `operands`, of one rank, along all axes but `skipped`.
+  void matchSizes(MutableArrayRef<Value> operands,
+                  std::optional<int64_t> skipped = std::nullopt);
+
   /// Clears `flags` unless the branches that are being imported are taken.
   Value whereTaken(Value flags);
   /// Makes the run fail if they are, and any of `flags` is set.
-  void failIf(Value flags, const Twine &message);
+  FailIfOp failIf(Value flags, const Twine &message);
 
   Value dim(StringRef name, Size size);
   /// The arguments of these two are those of the ops.
   Value bind(Value input, ValueRange dims, ArrayRef<int64_t> groups);
   Value order(Value input, ValueRange dims, ArrayRef<int64_t> groups);
 
+  /// Returns an emitter for the end of `block`, in the same model.
+  Emitter forBlock(Block *block) const;
   /// The body of the loop is left for another emitter to fill, and to end.
   WhileOp startLoop(Value condition, ValueRange initial);
   void endLoop(Value condition, ValueRange next);
 
+  /// The reason of the last `decline`, if there was one.
+  std::string declined;
   /// Those of the branches that are being imported.
   SmallVector<Value> conditions;
   /// What `kHugeInteger` stands for in this model, below and above zero, or 0.
   MutableArrayRef<float> hugeIntegers;
+  /// Those of the model. With none, sizes match only if their formulas do.
+  SizeEquations *sizeEquations = nullptr;
+
+protected:
+  bool alignOperands(MutableArrayRef<Value> operands) override;
 
 private:
   /// The op in front of the latest ones, or null.

@@ -68,17 +68,54 @@ Value emitAdaptivePool(Emitter &emitter, PoolKind kind, Value input,
 
 /// How one axis is resized.
 struct Stretch {
-  StaticAxis axis;
-  int64_t outputs;
-  /// The distance between two outputs, in inputs.
-  double pitch;
+  int64_t axis;
+  Size inputs, outputs;
+  /// The number of outputs for each input, or 0 if the sizes give it.
+  double factor = 0;
+  bool alignsCorners = false;
 
-  bool keepsSize() const { return outputs == axis.size; }
+  bool isStatic() const { return inputs.isStatic() && outputs.isStatic(); }
+  bool keepsSize() const { return outputs == inputs; }
+  /// Returns the distance between two outputs, in inputs. It must be static.
+  double getPitch() const;
+  /// Computes at run time, in f32, where each output lies among the inputs of a
+  /// tensor of `rank` axes. An element's position is `centre` past its index.
+  Real emitPositions(Emitter &emitter, int64_t rank, double centre) const;
 };
 
 Value emitInterpolation(Emitter &emitter, Value input,
-                        ArrayRef<Stretch> stretches, bool isCubic,
-                        bool alignsCorners);
+                        ArrayRef<Stretch> stretches, bool isCubic);
+
+//===----------------------------------------------------------------------===//
+// Recurrent layers
+//===----------------------------------------------------------------------===//
+
+enum class Cell : uint8_t { LSTM, GRU, Tanh, ReLU };
+
+/// One of a cell's linear layers.
+struct CellLinear {
+  Value weight;
+  std::optional<Value> bias = {};
+  /// What quantizes its input at run time, if anything does.
+  std::function<Value(Emitter &, Value)> quantize = {};
+
+  Value emit(Emitter &emitter, Value input) const;
+};
+
+/// Gates are in PyTorch's order. The state is `h`, and for an LSTM also `c`.
+struct Recurrence {
+  Cell cell;
+  CellLinear fromInput, fromState;
+  /// What an LSTM may narrow `h` with.
+  std::optional<CellLinear> projection = {};
+
+  /// Returns the state after `input`, whose features are its last axis.
+  SmallVector<Value> emitStep(Emitter &emitter, Value input,
+                              ValueRange state) const;
+  /// Loops over axis 0 of `inputs`, and updates `state`. Returns each `h`.
+  Value emitLoop(Emitter &emitter, Value inputs, SmallVectorImpl<Value> &state,
+                 bool isReversed) const;
+};
 
 //===----------------------------------------------------------------------===//
 // Norms

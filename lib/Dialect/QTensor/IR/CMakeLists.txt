@@ -18,6 +18,8 @@ add_qtensor_library(QTensorDialect
   Ops/Pools.cpp
   Ops/Quantizers.cpp
   Ops/Rescale.cpp
+  Ops/Sorts.cpp
+  Ops/Updates.cpp
   Ops/Views.cpp
   QTensorAttrs.cpp
   QTensorDialect.cpp

@@ -22,7 +22,7 @@ bool TensorBuilder::verifyAxisSize(int64_t size) {
   return false;
 }
 
-bool TensorBuilder::alignRanks(MutableArrayRef<Value> operands) {
+bool TensorBuilder::alignOperands(MutableArrayRef<Value> operands) {
   if (llvm::is_contained(operands, Value()))
     return false;
   int64_t rank = 0;
@@ -141,6 +141,34 @@ Value TensorBuilder::pool(PoolKind kind, Value input, ArrayRef<int64_t> window,
 Value TensorBuilder::reduce(PoolKind kind, Value input,
                             ArrayRef<int64_t> axes) {
   return input && !axes.empty() ? create<ReduceOp>(kind, input, axes) : input;
+}
+
+Value TensorBuilder::scan(Update update, Value input, int64_t axis) {
+  return input ? create<ScanOp>(update, input, axis) : Value();
+}
+
+Value TensorBuilder::scatter(Update update, Value input, Value indices,
+                             Value source, int64_t axis) {
+  if (!input || !indices || !source)
+    return {};
+  return create<ScatterOp>(update, indices, input, source, axis);
+}
+
+Value TensorBuilder::argsort(Value input, int64_t axis, Size count,
+                             bool descends) {
+  if (!input)
+    return {};
+  auto op =
+      ArgsortOp::create(builder, getType({}), input, axis, count, descends);
+  FailureOr<SmallVector<Axis>> axes = op.inferAxes();
+  if (failed(axes)) {
+    op.erase();
+    return {};
+  }
+  Grid grid = op.inferGrid();
+  op.getResult().setType(QTensorType::get(
+      *axes, grid.range.getSignedType(getContext(), 32), grid));
+  return dequantize(op);
 }
 
 //===----------------------------------------------------------------------===//

@@ -8,6 +8,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Iterators.h"
@@ -57,9 +58,26 @@ static LogicalResult verifyOneBlock(func::FuncOp function) {
                           "that ends in a return");
 }
 
+/// Whether `op` is a loop over single elements, which the back ends run as it
+/// is.
+static bool isElementLoop(Operation *op) {
+  auto isTensor = [](Type type) { return !type.isIntOrIndexOrFloat(); };
+  bool inserts = false;
+  auto visit = [&](Operation *nested) -> WalkResult {
+    inserts |= isa<tensor::InsertOp>(nested);
+    return success(isa<tensor::InsertOp>(nested) ||
+                   isa_and_present<scf::SCFDialect>(nested->getDialect()) ||
+                   (!isa<func::CallOp>(nested) &&
+                    llvm::none_of(nested->getResultTypes(), isTensor)));
+  };
+  return isa<scf::ForOp>(op) && !op->walk(visit).wasInterrupted() && inserts;
+}
+
 static bool needsExpanding(Operation *root) {
   return root
-      ->walk([](Operation *op) {
+      ->walk<WalkOrder::PreOrder>([](Operation *op) {
+        if (isElementLoop(op))
+          return WalkResult::skip();
         return isa<func::CallOp, scf::ForOp, scf::IfOp>(op)
                    ? WalkResult::interrupt()
                    : WalkResult::advance();
@@ -125,8 +143,9 @@ Expander::Values Expander::expandBlock(Block &block, ValueRange arguments) {
     llvm::SaveAndRestore nesting(depth, depth + 1);
     Values results =
         TypeSwitch<Operation *, Values>(&op)
-            .Case<func::CallOp, scf::ForOp, scf::IfOp>(
-                [&](auto own) { return expand(own); })
+            .Case<func::CallOp, scf::ForOp, scf::IfOp>([&](auto own) {
+              return isElementLoop(own) ? copy(own) : expand(own);
+            })
             .Default([&](Operation *other) { return copy(other); });
     if (failed(results))
       return failure();

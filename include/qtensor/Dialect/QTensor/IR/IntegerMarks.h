@@ -25,7 +25,7 @@ inline void markExact(Block *block, Operation *previous, Block::iterator end) {
   for (Operation &op : llvm::make_range(
            previous ? std::next(previous->getIterator()) : block->begin(), end))
     if (hasAnyTrait<IsArithmetic, IsContraction>(&op) || isSum(&op) ||
-        isa<RoundOp, DotOp>(op))
+        isSerialSum(&op) || isa<RoundOp, DotOp>(op))
       op.setDiscardableAttr(QTensorDialect::kExactAttrName,
                             UnitAttr::get(op.getContext()));
 }

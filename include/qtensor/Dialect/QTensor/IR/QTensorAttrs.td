@@ -67,6 +67,14 @@ def QTensor_PoolKind : I32Enum<"PoolKind", "how a window is combined", [
 def QTensor_PoolKindAttr
     : EnumAttr<QTensor_Dialect, QTensor_PoolKind, "pool_kind">;
 
+def QTensor_Update : I32Enum<"Update", "how a new element meets an old one", [
+    I32EnumCase<"Replace", 0, "replace">, I32EnumCase<"Max", 1, "max">,
+    I32EnumCase<"Sum", 2, "sum">, I32EnumCase<"Product", 3, "product">]> {
+  let cppNamespace = "::mlir::qtensor";
+}
+
+def QTensor_UpdateAttr : EnumAttr<QTensor_Dialect, QTensor_Update, "update">;
+
 def QTensor_SizeAttr : QTensor_Attr<"Size", "size"> {
   let summary = "a static or symbolic size";
   let description = [{

@@ -11,8 +11,6 @@ class QTensor_MovementOp<string mnemonic, list<Trait> traits,
   let hasFolder = 1;
 }
 
-defvar AxisAttr = ConfinedAttr<QTensor_IntAttr, [IntNonNegative]>;
-
 def QTensor_ReshapeOp : QTensor_MovementOp<"reshape", [Batchable, IsView]> {
   let summary = "regroups the elements into new axes";
   let arithmetic = [{

@@ -105,6 +105,8 @@ class QTensor_ElementwiseOp<string mnemonic, list<Trait> traits = [],
   }];
 }
 
+defvar AxisAttr = ConfinedAttr<QTensor_IntAttr, [IntNonNegative]>;
+
 // Constraints that many ops share.
 defvar broadcastConstraint = "The operands have one rank. Along each axis they "
     # "have the size of the result, or size 1, which broadcasts.";

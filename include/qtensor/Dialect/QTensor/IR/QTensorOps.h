@@ -43,6 +43,8 @@ EpsAttr getEpsOfConstants(Operation *op);
 bool isPointwise(Operation *op);
 /// Whether `op` adds up elements of one tensor.
 bool isSum(Operation *op);
+/// Whether `op` is a scan or a scatter that adds.
+bool isSerialSum(Operation *op);
 /// Whether `op` is one that a rescale can take in, if all of its operands but
 /// one are constants.
 inline bool joinsRescale(Operation *op) {

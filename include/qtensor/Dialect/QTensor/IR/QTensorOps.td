@@ -12,5 +12,6 @@ include "qtensor/Dialect/QTensor/IR/QTensorNameOps.td"
 include "qtensor/Dialect/QTensor/IR/QTensorPointwiseOps.td"
 include "qtensor/Dialect/QTensor/IR/QTensorQuantizerOps.td"
 include "qtensor/Dialect/QTensor/IR/QTensorReductionOps.td"
+include "qtensor/Dialect/QTensor/IR/QTensorSerialOps.td"
 
 #endif // QTENSOR_OPS_TD

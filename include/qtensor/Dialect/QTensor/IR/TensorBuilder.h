@@ -43,6 +43,8 @@ public:
   /// Builds in front of `op`, with its location.
   explicit TensorBuilder(Operation *op) : builder(op->getLoc(), op) {}
 
+  virtual ~TensorBuilder() = default;
+
   Location getLoc() const { return builder.getLoc(); }
   MLIRContext *getContext() const { return builder.getContext(); }
   InFlightDiagnostic emitError() { return builder.emitError(); }
@@ -74,6 +76,11 @@ public:
              const WindowSteps &steps);
 
   Value reduce(PoolKind kind, Value input, ArrayRef<int64_t> axes);
+  Value scan(Update update, Value input, int64_t axis);
+  Value scatter(Update update, Value input, Value indices, Value source,
+                int64_t axis);
+  /// Returns the first `count` positions of a stable sort, as reals.
+  Value argsort(Value input, int64_t axis, Size count, bool descends);
 
   Value reshape(Value input, ArrayRef<Size> sizes);
   /// Likewise, and gives the result the names of `axes`, if it is a new tensor.
@@ -124,13 +131,13 @@ public:
 
 protected:
   /// Gives `operands` leading axes of size 1, until all have one rank.
-  bool alignRanks(MutableArrayRef<Value> operands);
+  virtual bool alignOperands(MutableArrayRef<Value> operands);
 
   template <typename OpTy>
   Value broadcast(Value lhs, Value rhs) {
     std::array operands{lhs, rhs};
-    return alignRanks(operands) ? create<OpTy>(operands[0], operands[1])
-                                : Value();
+    return alignOperands(operands) ? create<OpTy>(operands[0], operands[1])
+                                   : Value();
   }
 
   /// Returns null after reporting that `axes` are past the limits.

@@ -110,10 +110,8 @@ NDArray IotaOp::evaluate(OperandArrays, const SymbolValues &symbols) {
 
 LogicalResult IotaOp::verify() {
   // iota_c1
-  Grid declared = getGrid(*this),
-       law = getType().getRank() == 1 ? inferGrid() : Grid();
-  if (!law || getStart().getFactor() < 0 || declared.eps != law.eps ||
-      declared.zeroPoint != 0 || !declared.range.contains(law.range))
+  if (getType().getRank() != 1 || getStart().getFactor() < 0 ||
+      !holdsPositions(*this, inferGrid()))
     return emitOpError("must give one axis of codes, with eps 1, no zero point "
                        "and a range that holds them");
   return success();

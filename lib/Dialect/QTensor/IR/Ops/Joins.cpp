@@ -37,11 +37,7 @@ FailureOr<DimRule> GatherOp::getDimRule() {
   else
     gathered = {{rule.addFactor(size, FactorKind::Opaque)}};
   rule.addAlignedOperand(getIndices().getType().getAxes());
-
-  // The axis may be empty only if nothing is then read from it.
-  for (Symbol symbol : size.getSymbols())
-    if (!getType().getNumElements().divide(Size(symbol)))
-      rule.minimums.push_back({Size(symbol), 1});
+  requirePositions(rule, size, getType().getNumElements());
   return rule;
 }
 

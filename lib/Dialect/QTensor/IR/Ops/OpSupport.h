@@ -60,6 +60,20 @@ inline LogicalResult verifyHasAxis(Operation *op, Value value, int64_t axis) {
   return success();
 }
 
+/// Lets an axis of `size` be empty only if `numIndices` into it then is zero.
+inline void requirePositions(DimRule &rule, Size size, Size numIndices) {
+  for (Symbol symbol : size.getSymbols())
+    if (!numIndices.divide(Size(symbol)))
+      rule.minimums.push_back({Size(symbol), 1});
+}
+
+/// Whether `result` is codes that hold the whole numbers of `law` as they are.
+inline bool holdsPositions(Value result, Grid law) {
+  Grid declared = getGrid(result);
+  return law && getTensorType(result).hasCodes() && declared.eps == law.eps &&
+         declared.zeroPoint == 0 && declared.range.contains(law.range);
+}
+
 /// Returns what `move` makes of `operand`, if that is a constant.
 inline Attribute foldMovement(Operation *op, Attribute operand,
                               function_ref<TypedArray(TypedArray)> move) {

@@ -7,6 +7,7 @@
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "mlir/IR/Iterators.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
 
@@ -104,8 +105,8 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
       }
       if (!law && hasAnyTrait<IsContraction>(op))
         checkFloatContraction(op, provenance);
-      if (auto gather = dyn_cast<GatherOp>(*op))
-        checkIndices(gather, provenance);
+      TypeSwitch<Operation *>(op).Case<GatherOp, ScatterOp>(
+          [&](auto indexing) { checkIndices(indexing, provenance); });
     });
   }
 
@@ -204,7 +205,8 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
           << "the input has had no eps since here";
   }
 
-  void checkIndices(GatherOp op, const EpsProvenance &provenance) {
+  template <typename OpTy>
+  void checkIndices(OpTy op, const EpsProvenance &provenance) {
     Grid grid = getGrid(op.getIndices());
     int64_t size =
         op.getInput().getType().getSize(op.getAxis()).getUpperBound();

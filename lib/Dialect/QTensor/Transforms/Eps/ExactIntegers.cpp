@@ -146,7 +146,7 @@ void ExactIntegers::checkForHugeOperands(Operation *op) {
   for (OpOperand &use : op->getOpOperands()) {
     bool isCondition = isa<SelectOp>(op) && !isCopied(use);
     if (!mayBeHuge.contains(use.get()) || passesOn(use) || isCondition ||
-        isa<CompareOp, WhileOp, YieldOp>(op))
+        isa<ArgsortOp, CompareOp, WhileOp, YieldOp>(op))
       continue;
     narrow(use, isa<AddOp>(op) ? kMaxTerm : kHugeInteger - 1);
     if (op->getNumResults() == 1 && getGrid(op->getResult(0)).isInferred)
@@ -155,7 +155,8 @@ void ExactIntegers::checkForHugeOperands(Operation *op) {
 }
 
 void ExactIntegers::noteResult(Operation *op) {
-  if (op->getNumResults() != 1 || isa<WhileOp, CompareOp, QuantizeOp>(op))
+  if (op->getNumResults() != 1 ||
+      isa<WhileOp, ArgsortOp, CompareOp, QuantizeOp>(op))
     return;
   Value result = op->getResult(0);
   if (!getGrid(result))
@@ -228,6 +229,9 @@ void ExactIntegers::keepExact(Operation *op) {
   if (isa<AddOp>(op)) {
     for (OpOperand &use : op->getOpOperands())
       narrow(use, getConstantNumbers(use.get()) ? 2 * kMaxTerm : kMaxTerm);
+  } else if (auto scatter = dyn_cast<ScatterOp>(op)) {
+    narrow(scatter.getInputMutable(), kMaxTerm);
+    narrow(scatter.getSourceMutable(), room / 2);
   } else if (op->getNumOperands() == 1) {
     narrow(op->getOpOperand(0), room);
   } else {
@@ -378,7 +382,8 @@ bool ExactIntegers::visit(Operation *op) {
   bool isExact = op->hasAttr(QTensorDialect::kExactAttrName);
   Type castType = getCastType(op);
   // Narrowing the operands of exact arithmetic takes care of huge ones.
-  if (isExact && hasAnyTrait<IsLinear, IsBilinear, IsPooling>(op))
+  if (isExact &&
+      (hasAnyTrait<IsLinear, IsBilinear, IsPooling>(op) || isSerialSum(op)))
     keepExact(op);
   else if (isExact && isa<DivOp>(op))
     narrowDividend(cast<DivOp>(op));

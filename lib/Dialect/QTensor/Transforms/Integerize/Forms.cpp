@@ -306,6 +306,26 @@ MaybeForm Integerizer::visitAccumulation(Operation *op) {
   return form;
 }
 
+/// Takes a sum or a product. Only a sum of codes with one step stays in
+/// integers.
+MaybeForm Integerizer::visit(ScatterOp op) {
+  Grid law = op.inferGrid();
+  if (!law)
+    return std::nullopt;
+  auto getTerm = [&](Value old) {
+    return getGrid(old)
+               ? tensors.getCodes(old)
+               : tensors.emitConstantPart(
+                     old, law.eps, Storage::forActivation(op.getContext(), {}));
+  };
+  Value sums =
+      emitAccumulation(op,
+                       {tensors.getControl(op.getIndices()),
+                        getTerm(op.getInput()), getTerm(op.getSource())},
+                       getResultAxes(op));
+  return sums ? MaybeForm(AffineForm::of(sums)) : std::nullopt;
+}
+
 /// Copies the operands' codes, which must then be stored in one way.
 MaybeForm Integerizer::visitCopy(Operation *op) {
   auto olds = llvm::map_to_vector(getCopiedOperands(op),
@@ -361,11 +381,12 @@ MaybeForm Integerizer::visitCopy(Operation *op) {
 MaybeForm Integerizer::visit(Operation *op) {
   if (!getCopiedOperands(op).empty())
     return visitCopy(op);
-  if (hasAnyTrait<IsContraction>(op) || isSum(op))
+  if (hasAnyTrait<IsContraction>(op) || isSum(op) ||
+      (isa<ScanOp>(op) && applyEpsLaw(op)))
     return visitAccumulation(op);
   return TypeSwitch<Operation *, MaybeForm>(op)
-      .Case<ConstantOp, QuantizeOp, AddOp, MulOp, DivOp, RoundOp, CompareOp>(
-          [&](auto concrete) { return visit(concrete); })
+      .Case<ConstantOp, QuantizeOp, AddOp, MulOp, DivOp, RoundOp, CompareOp,
+            ScatterOp>([&](auto concrete) { return visit(concrete); })
       .Case([&](DequantizeOp dequantize) {
         return AffineForm::of(tensors.getStored(dequantize.getInput()));
       })

@@ -33,10 +33,13 @@ Value Integerizer::emitOperand(OpOperand &use) {
       getGrid(old))
     return tensors.getRescaler(old).emitReals(
         AffineForm::of(tensors.getCodes(old)));
+  if (auto sort = dyn_cast<ArgsortOp>(op); sort && sort.canSortCodes())
+    return tensors.getControl(old);
   if (hasAnyTrait<IsDiscontinuous>(op))
     return tensors.getUnfolded(old);
-  bool isControl =
-      isa<FailIfOp>(op) || (!isCopied(use) && !getCopiedOperands(op).empty());
+  bool isControl = isa<FailIfOp>(op) ||
+                   (isa<ScatterOp>(op) && use.getOperandNumber() == 0) ||
+                   (!isCopied(use) && !getCopiedOperands(op).empty());
   return isControl ? tensors.getControl(old) : tensors.getStored(old);
 }
 

@@ -29,6 +29,7 @@ private:
   MaybeForm visit(DivOp op);
   MaybeForm visit(RoundOp op);
   MaybeForm visit(CompareOp op);
+  MaybeForm visit(ScatterOp op);
   MaybeForm visitAccumulation(Operation *op);
   MaybeForm visitCopy(Operation *op);
   MaybeForm multiplyOut(MulOp op);

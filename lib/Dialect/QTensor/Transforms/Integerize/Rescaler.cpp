@@ -224,9 +224,15 @@ static AffineForm favourWholeNumbers(AffineForm steps, Rounding rounding,
 Value Rescaler::emitFixedPointSum(const AffineForm &steps, QTensorType type,
                                   int fractionBits, int64_t shift,
                                   Rounding rounding) {
+  // The constants alone may give the result some of its axes.
+  bool termsSpanResult = llvm::any_of(steps.terms, [&](const Term &term) {
+    return getTensorType(term.codes).getSizes() == type.getSizes();
+  });
   auto emitConstant = [&](const NDArray &values, int bits) {
-    NDArray counts = values.unbroadcast().map(
-        [&](double value) { return std::nearbyint(std::ldexp(value, bits)); });
+    NDArray counts = (termsSpanResult ? values.unbroadcast() : values)
+                         .map([&](double value) {
+                           return std::nearbyint(std::ldexp(value, bits));
+                         });
     return emitConstantCodes(
         builder, counts,
         EpsAttr::getPerTensor(builder.getContext(), std::ldexp(1.0, -bits)));

@@ -1,0 +1,47 @@
+//===- PackedTables.h - Look rows up in packed weights ----------*- C++ -*-===//
+//
+// A language model often ties its embedding table to its output layer. A lookup
+// reads few rows, so it can afford to find them in the layer's packed weights,
+// and the largest tensor of the model is stored once.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QTENSOR_LIB_CODEGEN_TILES_PACKEDTABLES_H
+#define QTENSOR_LIB_CODEGEN_TILES_PACKEDTABLES_H
+
+#include "IndexBuilder.h"
+#include "Packing.h"
+
+#include <deque>
+
+namespace mlir::qtensor {
+
+/// A matrix of weights, packed for a dot with one row in each lane.
+struct PackedTable {
+  TypedArray original;
+  ElementsAttr packed;
+  int64_t numRows, rowLength;
+  int64_t lanes, paddedLanes, depth, blockStride;
+
+  /// Returns where element `index` of the original lies in the packed form.
+  Value locate(IndexBuilder &builder, Value index) const;
+};
+
+/// The matrices that have been packed so far.
+class PackedTables {
+public:
+  /// Notes the `packing` of access number `index`, if that holds a whole
+  /// matrix.
+  void record(const LoopNest &nest, const Tiling &tiling, unsigned index,
+              const Packing &packing);
+  /// Returns the packed form of what a gather reads rows of, or null.
+  const PackedTable *find(const Access &gather) const;
+
+private:
+  /// Operands point to these.
+  std::deque<PackedTable> tables;
+};
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_CODEGEN_TILES_PACKEDTABLES_H
