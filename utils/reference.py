@@ -1,20 +1,68 @@
-"""Writes the pages of the manual that come from ODS and from the converters."""
+"""Writes the pages of the manual that come from ODS, the converters and the decompositions."""
 
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+from qtensor._decompose.rules.table import RULES
+
 ROOT = Path(__file__).resolve().parent.parent
 
 _OPS = """\
 # Ops
 
-`qt-translate --list-ops` prints this table from the converters. A name without a namespace is in
-`aten`. In-place forms work too, and so does any other PyTorch op on constants alone, as in weight
-normalization.
+An op compiles if it has a [converter](#converters), or a [decomposition](#decompositions) into ops
+that have. In-place forms work too, and so does any other PyTorch op on constants alone, as in
+weight normalization.
+
+## Converters
+
+`qt-translate --list-ops` prints this table. A name without a namespace is in `aten`.
 
 """
+
+_DECOMPOSITIONS = """
+## Decompositions
+
+Any other op is replaced by PyTorch's own definition of it, as `diff`, `lerp`, `meshgrid`, `fold`,
+`affine_grid`, `torch.fft` and most losses are. That serves live models, exported programs and
+TorchScript, but needs Python: the command-line tools have only the converters. These ops have a
+definition of qtensor's:
+
+| Group | Ops |
+|---|---|
+{rows}
+
+| A decomposed op | Limit |
+|---|---|
+| On a dynamic axis | It is refused if its definition branches on that size. If that only asks whether a tensor is empty, a call with a size of 0 is an error |
+| On complex tensors | They are complex64, and cannot be inputs or results: use `view_as_real`, `abs` or `angle` |
+| Fourier transforms | They are matmuls with a constant basis, split by Cooley and Tukey's method above 512 points. The length is static, with no prime factor above 4096. The signal of an `stft` may be dynamic |
+| Inverses, determinants, `solve`, `cholesky` | A static order of up to 64. A matrix that is singular, or not positive definite, is an error at the call, also in the `_ex` forms |
+| `grid_sample` | A coordinate that is not finite, or lies 2^24 pixels out, is an error at the call |
+| Antialiased resizes | Floats, to a static size |
+| Bitwise ops on int64 | Operands of 33 bits, which each call checks |
+| The remainder of floats by a tensor | A quotient below 2^40, which each call checks |
+| `unfold` with overlaps or gaps, `conj` | A write to the view or to its base is refused if the other is read later |
+
+These stay unsupported: random ops, ops whose result has a size that depends on the data, ops that
+compute in float64, eigenvalues, SVD and QR, and most of `torch.special`.
+"""
+
+_RULE_GROUPS = {
+    "layers": "Layers and products",
+    "sampling": "Sampling",
+    "fourier": "Fourier transforms",
+    "views": "Views",
+    "searching": "Searching and scattering",
+    "elementwise": "Floats",
+    "integers": "Integers",
+    "statistics": "Statistics",
+    "losses": "Losses",
+    "linear_algebra": "Linear algebra",
+    "complex_numbers": "On complex tensors",
+}
 
 _PASSES = """\
 # Passes
@@ -43,8 +91,20 @@ def _from_ods(file: str, *options: str) -> str:
     return re.sub(r"\n{3,}", "\n\n", text).strip() + "\n"
 
 
+def _list_decompositions() -> str:
+    groups: dict[str, set[str]] = {module: set() for module in _RULE_GROUPS}
+    for name, rules in RULES.items():
+        for rule in rules:
+            groups[rule.__module__.rpartition(".")[2]].add(f"`{name.partition('.')[0]}`")
+    rows = (
+        f"| {title} | {', '.join(sorted(groups[key]))} |" for key, title in _RULE_GROUPS.items()
+    )
+    return _DECOMPOSITIONS.format(rows="\n".join(rows))
+
+
 def make_pages() -> dict[Path, str]:
     ops = _OPS + subprocess.check_output(["qt-translate", "--list-ops"], text=True)
+    ops += _list_decompositions()
     dialect = _from_ods("Dialect/QTensor/IR/QTensorOps.td", "-gen-dialect-doc", "-dialect=qtensor")
     passes = _PASSES + "\n".join(
         f"## {title}\n\n{_from_ods(file, '-gen-pass-doc')}" for title, file in _PASS_FILES.items()

@@ -29,9 +29,11 @@ def decompose(call: Call) -> fx.GraphModule:
     Raises `Undecomposable` if there is none, with the reason if that is of use to the user.
     """
     # These load SymPy, which most models can do without.
-    from .definitions import find_definitions
+    from .definitions import OBJECTIONS, find_definitions
     from .tracing import trace
 
+    if objection := OBJECTIONS.get(call.op.name()):
+        raise Undecomposable(objection)
     reason = ""
     for definition in find_definitions(call.op):
         try:

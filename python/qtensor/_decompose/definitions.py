@@ -22,6 +22,12 @@ _PRIMITIVE = {
     *("special_i1e", "special_ndtri", "special_zeta"),
 }
 
+# Ops that no definition can help, and what the user is told.
+OBJECTIONS = {
+    "aten::embedding_renorm_": "with max_norm, each call changes the table",
+    "aten::_nested_tensor_from_mask": "hand over the live model, or trace it with gradients on",
+}
+
 
 class Definition(NamedTuple):
     # It takes the op's arguments, and returns NotImplemented if it is not meant for them.

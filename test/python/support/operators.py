@@ -30,8 +30,12 @@ _UNCHECKABLE = re.compile(
 )
 # Which of several equal elements an index points to is left open.
 _OPEN_TIES = {"sort", "argsort", "topk", "kthvalue", "median", "nanmedian", "mode"}
-# So is how far an infinity or NaN spreads through a padded or masked sum, or a norm.
-_OPEN_SPREAD = re.compile(r"conv|attention|(batch|group|instance|layer)_norm")
+# So is how far an infinity or NaN spreads through a padded or masked sum, a norm, a running mean,
+# a Fourier transform or an elimination.
+_OPEN_SPREAD = re.compile(
+    r"conv|attention|(batch|group|instance|layer)_norm|(var|std)_mean|softmax_backward|fft|stft"
+    r"|inv|solve|det$|cholesky|matrix_power"
+)
 _MAX_SAMPLES = 300
 _MAX_ELEMENTS = 1 << 16
 

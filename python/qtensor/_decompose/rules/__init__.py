@@ -9,6 +9,7 @@ from . import (  # noqa: F401
     integers,
     layers,
     linear_algebra,
+    losses,
     sampling,
     searching,
     statistics,

@@ -133,11 +133,6 @@ def embedding_bag(
     return bags.narrow(0, 0, count), None, None, None
 
 
-@rule("embedding_renorm_ embedding_renorm")
-def embedding_renorm(*_: Any) -> None:
-    raise Undecomposable("with max_norm, each call changes the table")
-
-
 @rule("_trilinear")
 def trilinear(
     first: Tensor,

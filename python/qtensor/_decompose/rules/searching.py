@@ -9,8 +9,6 @@ from torch import Tensor
 from ..calls import Undecomposable
 from .table import Size, aten, require, rule, upper_bound
 
-DEPENDS_ON_DATA = "the size of its result depends on the data"
-
 
 @rule("searchsorted")
 def searchsorted(
@@ -73,7 +71,7 @@ def isin(
 @rule("one_hot")
 def one_hot(labels: Tensor, classes: Size) -> Tensor:
     if isinstance(classes, int) and classes == -1:
-        raise Undecomposable(f"{DEPENDS_ON_DATA}; pass num_classes")
+        raise Undecomposable("the size of its result depends on the data; pass num_classes")
     require((labels >= 0) & (labels < classes), "one_hot is given a class that is out of range")
     return (labels.unsqueeze(-1) == torch.arange(classes)).long()
 
@@ -111,6 +109,16 @@ def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
 @rule("_unsafe_index_put")
 def unsafe_index_put(x: Tensor, indices: list[Any], values: Tensor, accumulate: bool) -> Any:
     return aten.index_put(x, indices, values, accumulate)
+
+
+@rule("_unsafe_masked_index")
+def masked_index(x: Tensor, mask: Tensor, indices: list[Tensor | None], fill: float) -> Any:
+    # PyTorch's decomposition differs from its kernel on negative indices.
+    inside = [
+        None if index is None else index.clamp(-size, size - 1)
+        for index, size in zip(indices, x.shape, strict=False)
+    ]
+    return aten.index(x, inside).masked_fill(~mask, fill)
 
 
 @rule("scatter.reduce scatter.value_reduce")
