@@ -34,20 +34,9 @@ definition of qtensor's:
 |---|---|
 {rows}
 
-| A decomposed op | Limit |
-|---|---|
-| On a dynamic axis | It is refused if its definition branches on that size. If that only asks whether a tensor is empty, a call with a size of 0 is an error |
-| On complex tensors | They are complex64, and cannot be inputs or results: use `view_as_real`, `abs` or `angle` |
-| Fourier transforms | They are matmuls with a constant basis, split by Cooley and Tukey's method above 512 points. The length is static, with no prime factor above 4096. The signal of an `stft` may be dynamic |
-| Inverses, determinants, `solve`, `cholesky` | A static order of up to 64. A matrix that is singular, or not positive definite, is an error at the call, also in the `_ex` forms |
-| `grid_sample` | A coordinate that is not finite, or lies 2^24 pixels out, is an error at the call |
-| Antialiased resizes | Floats, to a static size |
-| Bitwise ops on int64 | Operands of 33 bits, which each call checks |
-| The remainder of floats by a tensor | A quotient below 2^40, which each call checks |
-| `unfold` with overlaps or gaps, `conj` | A write to the view or to its base is refused if the other is read later |
-
-These stay unsupported: random ops, ops whose result has a size that depends on the data, ops that
-compute in float64, eigenvalues, SVD and QR, and most of `torch.special`.
+Some have [limits](limits.md#decomposed-ops). These are unsupported: random ops, ops whose result
+has a size that depends on the data, ops that compute in float64, eigenvalues, SVD, QR and LU
+factors, and most of `torch.special`.
 """
 
 _RULE_GROUPS = {

@@ -16,7 +16,7 @@ from torch._ops import HigherOrderOperator, OpOverload
 from torch.utils import _pytree as pytree
 
 from .. import _compiler
-from .._decompose import Call, Undecomposable, decompose, may_decompose, number_of
+from .._decompose import Call, Undecomposable, decompose, may_decompose, outline_of
 from .._eps.capture import declare_in_program
 from .._interface.signature import Signature
 from .._interface.trees import flatten_result
@@ -40,29 +40,6 @@ _MAX_DECOMPOSITION_DEPTH = 24
 
 def _is_poison(value: object) -> bool:
     return isinstance(value, _compiler.Symbolic) and value.is_poison
-
-
-def _is_leaf(value: object) -> bool:
-    """Whether `value` is an input of a decomposition."""
-    return isinstance(value, torch.Tensor | _compiler.Symbolic)
-
-
-def _outline(value: Any) -> Any:
-    """Returns an argument in the form that a `Call` has."""
-    match value:
-        case list() | tuple():
-            return list(map(_outline, value))
-        case torch.Tensor():
-            return ("tensor", number_of(value.dtype), list(value.shape))
-        case _compiler.Symbolic() if value.description:
-            return value.description
-        case None | int() | float() | complex() | str():
-            return value
-        case torch.dtype() | torch.layout() | torch.memory_format():
-            return number_of(value)
-        case torch.device():
-            return "cpu"
-    raise Undecomposable
 
 
 def can_read(module: fx.GraphModule) -> bool:
@@ -267,14 +244,18 @@ class _Reader:
             return self._importer.convert(name, converted, self._place)
 
     def _run_decomposition(self, op: OpOverload, arguments: list[Any]) -> Any:
-        leaves = [own for own in pytree.tree_leaves(arguments) if _is_leaf(own)]
+        leaves = [
+            own
+            for own in pytree.tree_leaves(arguments)
+            if isinstance(own, torch.Tensor | _compiler.Symbolic)
+        ]
         if (poison := next(filter(_is_poison, leaves), None)) and (
             self._depth or may_decompose(op)
         ):
             return poison
         if self._depth == _MAX_DECOMPOSITION_DEPTH:
             raise Undecomposable
-        graph = decompose(Call.of(op, _outline(arguments)))
+        graph = decompose(Call.of(op, outline_of(arguments)))
         self._depth += 1
         try:
             return self.run_graph(graph, leaves)

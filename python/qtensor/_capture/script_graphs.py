@@ -116,7 +116,7 @@ class _Writer:
         return result
 
     def write(self, schema: torch.FunctionSchema) -> str:
-        inputs = []
+        inputs: list[str] = []
         for node in self._module.graph.nodes:
             if node.op == "placeholder":
                 self._names[node] = f"%input{len(inputs)}"

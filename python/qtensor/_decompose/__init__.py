@@ -10,9 +10,9 @@ import torch
 from torch import fx
 from torch._ops import OpOverload
 
-from .calls import Call, Undecomposable, number_of
+from .calls import Call, Undecomposable, number_of, outline_of
 
-__all__ = ["Call", "Undecomposable", "decompose", "may_decompose", "number_of"]
+__all__ = ["Call", "Undecomposable", "decompose", "may_decompose", "number_of", "outline_of"]
 
 
 def may_decompose(op: OpOverload) -> bool:

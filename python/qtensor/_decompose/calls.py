@@ -9,6 +9,8 @@ import torch
 from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
+from .._compiler import Symbolic
+
 _MEMORY_FORMATS = (
     torch.contiguous_format,
     torch.preserve_format,
@@ -59,6 +61,24 @@ def _type_name(parameter: torch.Argument) -> str:
     """Returns the type of a parameter as its schema spells it, less any question mark."""
     own = parameter.real_type
     return str(own.getElementType() if isinstance(own, torch.OptionalType) else own)
+
+
+def outline_of(value: Any) -> Any:
+    """Returns a value of the reader's in the form that a `Call` has."""
+    match value:
+        case list() | tuple():
+            return list(map(outline_of, value))
+        case torch.Tensor():
+            return ("tensor", number_of(value.dtype), list(value.shape))
+        case Symbolic() if value.description:
+            return value.description
+        case None | int() | float() | complex() | str():
+            return value
+        case torch.dtype() | torch.layout() | torch.memory_format():
+            return number_of(value)
+        case torch.device():
+            return "cpu"
+    raise Undecomposable
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,13 @@ _INT64_BITS = 33
 _WORD_BITS = 16
 
 
-def _promote(*operands: Tensor | int) -> list[Tensor]:
-    dtype = torch.result_type(*operands)
+def _promote(first: Tensor | int, second: Tensor | int) -> list[Tensor]:
+    dtype = torch.result_type(first, second)
     return [
         x.to(dtype)
         if isinstance(x, Tensor)
         else torch.scalar_tensor(x, dtype=torch.int64).to(dtype)
-        for x in operands
+        for x in (first, second)
     ]
 
 

@@ -30,7 +30,7 @@ def unsafe_split_with_sizes(x: Tensor, sizes: list[Size], dim: int) -> Any:
 
 
 @rule("unfold")
-def unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
+def unfold(x: Tensor, dim: int, size: int, step: int) -> Any:
     if x.dim() == 0:
         return x.unsqueeze(0).narrow(0, 0, size)
     dim %= x.dim()
