@@ -14,7 +14,7 @@ from ._report import Report, ReportRow
 
 if TYPE_CHECKING:
     from . import array, named
-    from ._compare import Comparison, LayerError, compare
+    from ._compare import Comparison, LayerError, ResultError, compare
     from ._dims import (
         Dim,
         DimensionBindError,
@@ -39,7 +39,7 @@ filter_noise()
 
 # The modules that import PyTorch, which are loaded when one of their names is first used.
 _LAZY = {
-    "._compare": ("Comparison", "LayerError", "compare"),
+    "._compare": ("Comparison", "LayerError", "ResultError", "compare"),
     "._dims": (
         "Dim",
         "DimList",
@@ -78,6 +78,7 @@ __all__ = [
     "QTensor",
     "Report",
     "ReportRow",
+    "ResultError",
     "array",
     "available_targets",
     "cat",

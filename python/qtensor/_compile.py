@@ -16,6 +16,7 @@ from ._model import CompiledModel, PathLike, check_threads
 from ._passes import Watch
 
 if TYPE_CHECKING:
+    from ._progress import Stages
     from ._source import Source
 
 # The stage that each reference target interprets.
@@ -51,12 +52,13 @@ def _is_same_file(first: PathLike, second: PathLike) -> bool:
     return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
 
 
-def _generate(source: Source, cache: Cache | None, watch: Watch) -> Entry:
+def _generate(source: Source, cache: Cache | None, watch: Watch, stages: Stages) -> Entry:
     key = source.fingerprint() if cache else ""
     if cache and not watch and (entry := cache.get(key)):
         return entry
     module = source.parsed()
     watch.start(module)
+    stages.begin("Generating code")
     entry = Entry(module.compile(), module.warnings)
     if cache:
         cache.put(key, entry)
@@ -75,6 +77,7 @@ def compile(
     names: AxisNames | None = None,
     dynamic: Mapping[str, int] | None = None,
     cache: bool | PathLike = True,
+    progress: bool = True,
     print_ir: bool = False,
     time_passes: bool = False,
     reproducer: PathLike | None = None,
@@ -101,6 +104,7 @@ def compile(
             of them may be None.
         dynamic: The named axes whose size is chosen at run time, each with its bound.
         cache: Whether to keep the machine code on disk for the next time, or a folder for that.
+        progress: Whether to show each stage, in a terminal or a notebook.
         print_ir: Whether to print the IR to standard error after each pass that changes it.
         time_passes: Whether to print there how long each pass took.
         reproducer: A file to write the imported IR and its passes to, before those run.
@@ -109,6 +113,7 @@ def compile(
     Raises:
         CompileError: With every problem found, and the source line of each.
     """
+    from ._progress import show_progress
     from ._source import Source, lower
 
     check_threads(threads)
@@ -119,21 +124,25 @@ def compile(
     chosen_cache = Cache.choose(cache)
     targets = [target] if isinstance(target, str) else list(target)
     reference_stage = _REFERENCE_STAGES.get(target) if isinstance(target, str) else None
-    contents, name = _to_mlir(model, example_inputs, example_keywords, names, dynamic, strict)
-    source = Source(contents, name, ["cpu"] if reference_stage else targets, strict, requantize)
-
     watch = Watch(print_ir, time_passes, reproducer)
     engine: Engine
-    if reference_stage:
-        module = source.parsed()
-        watch.start(module)
-        lower(module, reference_stage)
-        engine, messages = Interpreter(module, targets[0]), module.warnings
-    else:
-        executable, messages = _generate(source, chosen_cache, watch)
-        # A model for a GPU is often compiled on a machine that has none, and one for Arm always is.
-        must_run = not any(target.startswith(("cuda", "cpu:neon")) for target in targets)
-        engine = open_contents(executable, threads, must_run)
+    # The passes write straight to standard error, where the line of progress would be.
+    with show_progress(progress and not print_ir and not time_passes) as stages:
+        stages.begin("Reading the model")
+        contents, name = _to_mlir(model, example_inputs, example_keywords, names, dynamic, strict)
+        source = Source(contents, name, ["cpu"] if reference_stage else targets, strict, requantize)
+
+        if reference_stage:
+            module = source.parsed()
+            watch.start(module)
+            stages.begin("Running the passes")
+            lower(module, reference_stage)
+            engine, messages = Interpreter(module, targets[0]), module.warnings
+        else:
+            executable, messages = _generate(source, chosen_cache, watch, stages)
+            # A model for a GPU is often compiled on a machine with none. One for Arm always is.
+            must_run = not any(target.startswith(("cuda", "cpu:neon")) for target in targets)
+            engine = open_contents(executable, threads, must_run)
     for message in messages:
         warnings.warn(message, CompileWarning, stacklevel=2)
     return CompiledModel(engine, source, threads)

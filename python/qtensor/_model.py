@@ -138,17 +138,18 @@ class CompiledModel:
         return self._engine.limits()
 
     def report(self, /, *inputs: Any, **keywords: Any) -> Report:
-        """Returns the precision, eps and bits of each module, and why any is left in float.
+        """Returns the precision and the size of each module, and why any is left in float.
 
         Given inputs, it also runs the model a few times, and times each module.
         """
         if self._source is None:
             raise ValueError("a .qtm file holds no report; only a model from compile() has one")
-        times = limits = None
-        if inputs or keywords:
-            times = time_modules(lambda: self.profile(*inputs, **keywords))
-            limits = limit_modules(self.limits()) if self.target.startswith("cpu") else None
-        return make_report(self._source.lowered("integer").report(), times, limits)
+        if not inputs and not keywords:
+            return make_report(self._source, [])
+        times = time_modules(lambda: self.profile(*inputs, **keywords))
+        limits = limit_modules(self.limits()) if self.target.startswith("cpu") else None
+        shapes = [tuple(x.shape) for x in self._flatten(inputs, keywords).values()]
+        return make_report(self._source, shapes, times, limits)
 
     def save(self, path: PathLike) -> None:
         """Writes a .qtm file. After a failure or a kill, a file that was at `path` is as it was."""

@@ -1,5 +1,6 @@
 """One line on standard error that says how far a long call has come."""
 
+import sys
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
@@ -36,7 +37,8 @@ class Stages:
 @contextmanager
 def show_progress(is_wanted: bool = True) -> Iterator[Stages]:
     """Shows the line in a terminal or a notebook, and erases it however the call ends."""
-    console = Console(stderr=True)
+    # This stays the stream to draw on, even while some stage redirects standard error.
+    console = Console(file=sys.stderr, stderr=True)
     is_watched = console.is_jupyter or (console.is_interactive and console.file.isatty())
     # The lines of several threads would overwrite each other.
     is_shown = is_wanted and is_watched and threading.current_thread() is threading.main_thread()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import _compiler
+    from ._source import Source
 
 _NUM_TIMED_RUNS = 5
 
@@ -22,12 +22,20 @@ class ReportRow:
     bits: str
     # Why the module computes in float, if it does.
     reason: str
+    # A module with weights is judged by its products with those alone.
     is_integer: bool
     has_weights: bool
     # None if the report was made without inputs.
     seconds: float | None
     # The least that this CPU's arithmetic or its memory allows. None without times, or on a GPU.
     limit_seconds: float | None
+    # Those of its ops that compute in float, other than its quantizers.
+    float_ops: str
+    # Of the constants that no earlier module reads.
+    weight_bytes: int
+    # Of its convolutions and matmuls, in one call.
+    multiplies: int
+    integer_multiplies: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,6 +44,20 @@ class Report:
 
     rows: list[ReportRow]
     table: str
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(row.weight_bytes for row in self.rows)
+
+    @property
+    def multiplies(self) -> int:
+        return sum(row.multiplies for row in self.rows)
+
+    @property
+    def integer_share(self) -> float:
+        """The share of the multiplies that are in integers, which is 1 if there are none."""
+        in_integers = sum(row.integer_multiplies for row in self.rows)
+        return in_integers / self.multiplies if self.multiplies else 1.0
 
     def __repr__(self) -> str:
         return self.table
@@ -59,12 +81,15 @@ def limit_modules(limits: Sequence[tuple[str, float, float]]) -> dict[str, float
 
 
 def make_report(
-    rows: "Sequence[_compiler.ReportRow]",
-    times: Mapping[str, float] | None,
-    limits: Mapping[str, float] | None,
+    source: "Source",
+    input_shapes: Sequence[Sequence[int]],
+    times: Mapping[str, float] | None = None,
+    limits: Mapping[str, float] | None = None,
 ) -> Report:
+    """Without `input_shapes`, multiplies are counted with each dynamic size at its bound."""
     from . import _compiler
 
+    rows = source.lowered("integer").report(input_shapes)
     seconds, least = (
         [] if column is None else [column.get(row.module, 0.0) for row in rows]
         for column in (times, limits)
@@ -72,16 +97,20 @@ def make_report(
     return Report(
         [
             ReportRow(
-                row.module,
-                row.ops,
-                row.precision,
-                row.eps,
-                row.bits,
-                row.reason,
-                row.is_integer,
-                row.has_weights,
-                seconds[index] if seconds else None,
-                least[index] if least else None,
+                module=row.module,
+                ops=row.ops,
+                precision=row.precision,
+                eps=row.eps,
+                bits=row.bits,
+                reason=row.reason,
+                is_integer=row.is_integer,
+                has_weights=row.has_weights,
+                seconds=seconds[index] if seconds else None,
+                limit_seconds=least[index] if least else None,
+                float_ops=row.float_ops,
+                weight_bytes=row.weight_bytes,
+                multiplies=round(row.multiplies),
+                integer_multiplies=round(row.integer_multiplies),
             )
             for index, row in enumerate(rows)
         ],

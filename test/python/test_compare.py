@@ -2,17 +2,13 @@
 
 import copy
 import dataclasses
-import io
 import math
-from html.parser import HTMLParser
 
-import matplotlib
 import numpy as np
 import pytest
 import torch
 import torch.ao.quantization as ao
 import torch.nn.functional as F
-from rich.console import Console
 from torch import nn
 from torch.ao.quantization import quantize_fx
 
@@ -65,7 +61,7 @@ def test_sound_network(residual):
     assert tuple(row.module for row in layers) == Residual.LAYERS
     for row in layers:
         assert max(row.own, row.accumulated) < 0.025 and row.clipped < 0.01, row
-    assert comparison.first_difference is None
+    assert comparison.first_difference is None and comparison.agrees
 
     against_source = compare(int8, int8, x, tolerance=1e-3)
     assert against_source.first_difference is None
@@ -131,6 +127,10 @@ class Coarse(nn.Module):
         return F.linear(*self.operands(x), self.layer.bias)
 
 
+def centered(x):
+    return x - x.mean(0)
+
+
 @pytest.mark.parametrize("quantize", [fake_quantize, by_hand])
 def test_each_figure_is_as_defined(quantize):
     model = nn.Sequential(nn.Linear(12, 9), nn.Tanh(), nn.Linear(9, 5)).requires_grad_(False)
@@ -146,14 +146,74 @@ def test_each_figure_is_as_defined(quantize):
         given, layer = int8[:index](x), int8[index]
         rounded, weight = layer.operands(given)
         product, exact = rounded @ weight.T, model[:index](x) @ model[index].weight.T
-        weights = relative_error(product, rounded @ model[index].weight.T)
-        activations = relative_error(rounded, given) * level
+        weights = relative_error(centered(product), centered(rounded @ model[index].weight.T))
+        activations = float((rounded - given).norm() / centered(given).norm()) * level
+        accumulated = relative_error(centered(product), centered(exact))
         clipped = ((given < -8.5 * layer.step) | (given > 7.5 * layer.step)).float().mean().item()
         own = math.hypot(weights, activations)
-        figures = (own, weights, activations, relative_error(product, exact), clipped)
+        figures = (own, weights, activations, accumulated, clipped)
         assert dataclasses.astuple(row) == pytest.approx((str(index), *figures), rel=1e-4)
         assert clipped > 0
         level = min(1, float(product.norm() / exact.norm()))
+
+
+def test_offset_of_the_input_hides_no_error():
+    model, x = nn.Linear(32, 32).requires_grad_(False), 1000 + torch.randn(64, 32)
+    (row,) = compare(model, lambda x: model(fake_quantize(x, 8.0, 0, 255)), x).layers
+    assert row.activations > 0.9 and row.accumulated > 0.9
+
+
+class Smoothed(nn.Module):
+    """Rounds its input after a shift and a scale, and corrects its bias."""
+
+    def __init__(self, layer, x, quantize):
+        super().__init__()
+        others = [0, *range(2, x.dim())]
+        self.shift, self.factors = x.mean(others, True)[0], 1 / x.std(others, keepdim=True)[0]
+        self.quantize, self.multiply = quantize, F.linear if x.dim() == 2 else F.conv1d
+        self.weight = layer.weight / self.factors
+        self.step = float(self.weight.abs().max() / 127)
+        self.bias = None
+        self.bias = (layer(x) - self(x)).mean(others)
+
+    def forward(self, x):
+        weight = fake_quantize(self.weight, self.step, -127, 127)
+        return self.multiply(self.quantize((x - self.shift) * self.factors), weight, self.bias)
+
+
+def by_token(x):
+    step, zero_point = ops.choose_qparams_per_token(x, torch.int8)
+    grid = (step, zero_point, -127, 127, torch.int8)
+    return ops.dequantize_per_token(ops.quantize_per_token(x, *grid), *grid, torch.float32)
+
+
+@pytest.mark.parametrize(
+    ("make_layer", "shape", "quantize"),
+    [
+        (lambda: nn.Linear(8, 6), (40, 8), by_token),
+        (lambda: nn.Linear(8, 6), (6, 8), lambda x: fake_quantize(x, 0.001, -4096, 4095)),
+        (lambda: nn.Conv1d(8, 6, 3), (4, 8, 20), lambda x: fake_quantize(x, 0.03, -128, 127)),
+    ],
+    ids=["by_token", "wide", "convolution"],
+)
+def test_smoothing_is_no_error(make_layer, shape, quantize):
+    norm = nn.GroupNorm(1, 8) if len(shape) > 2 else nn.LayerNorm(8)
+    model, x = nn.Sequential(norm, make_layer()).requires_grad_(False), torch.randn(shape)
+    norm.weight.uniform_(0.3, 3)
+    norm.bias.normal_(0, 10)
+    smoothed = nn.Sequential(norm, Smoothed(model[1], norm(x), quantize))
+    comparison = compare(model, smoothed, x)
+    (row,) = comparison.layers
+    assert row.weights > 0 and max(row.own, row.accumulated) < 0.03 and comparison.agrees
+
+
+def test_rounded_embedding_has_a_row():
+    model = nn.Sequential(nn.Embedding(10, 8), nn.Linear(8, 4)).requires_grad_(False)
+    rounded, ids = copy.deepcopy(model), torch.arange(10)
+    rounded[0].weight.round_()
+    table, layer = compare(model, rounded, ids).layers
+    assert table.module == "0" and layer.own < 1e-6
+    assert table.own == pytest.approx(relative_error(rounded[0].weight, model[0].weight))
 
 
 class Rounding(nn.Module):
@@ -176,11 +236,11 @@ def test_small_part_that_is_rounded_away(join, part):
     assert relative_error(rounded(x), model(x)) < 0.005
     comparison = compare(model, rounded, x)
     assert comparison.output_error == pytest.approx(1) and comparison.damaged_part == part
-    assert f"100.00% in {part}" in repr(comparison)
+    assert not comparison.agrees and f"100.00% in {part}" in comparison.verdict
     assert comparison.rows[0] is comparison.first_difference is by_module(comparison)["1"]
 
     sound = compare(model, qt.quantize(model, [x]), x)
-    assert sound.output_error < 0.01 and sound.damaged_part is None
+    assert sound.output_error < 0.01 and sound.damaged_part is None and sound.agrees
 
 
 def test_values_that_are_small_by_chance_are_no_part():
@@ -272,54 +332,3 @@ def test_statistics(kind):
     assert error([0.0], [0.0]) == 0
     assert error([1.0], [0.0]) == error([math.nan], [1.0]) == math.inf
     assert statistics.share_outside(qa.Tensor(kind([-2.0, -1.0, 1.0, 3.0, 0.0])), -1, 1) == 0.4
-
-
-ODD_NAME = "<b>[red]$\\x$ &amp;\x1b[2J"
-SHOWN_NAME = "<b>[red]$\\x$ &amp;\\x1b[2J"
-
-
-def made_up():
-    layers = [
-        qt.LayerError("", 0.01, None, 0.01, 0.01, 0.0),
-        qt.LayerError(ODD_NAME, 0.25, 0.15, 0.2, 0.3, 0.125),
-        qt.LayerError("last", 0.02, 0.02, None, math.inf, None),
-    ]
-    return qt.Comparison(layers, output_error=0.4, tolerance=0.05)
-
-
-CELLS = [
-    [SHOWN_NAME, "25.00%", "15.00%", "20.00%", "30.00%", "12.50%"],
-    ["last", "2.00%", "2.00%", "-", "inf%", "-"],
-    ["(model)", "1.00%", "-", "1.00%", "1.00%", "0.00%"],
-]
-SUMMARY = (
-    f"The output's error is 40.00%. The first layer that differs by more than 5% is {SHOWN_NAME}."
-)
-
-
-def test_table():
-    terminal = io.StringIO()
-    Console(file=terminal, width=120).print(made_up())
-    for text in (repr(made_up()), terminal.getvalue()):
-        *rows, summary = text.splitlines()[2:]
-        assert [row.strip().rsplit(maxsplit=5) for row in rows] == CELLS
-        assert summary == SUMMARY
-
-
-def test_notebook_view():
-    parser, texts = HTMLParser(), []
-    parser.handle_data = texts.append
-    parser.feed(made_up()._repr_html_())
-    assert texts[0] == SUMMARY
-    assert texts[7:] == [cell for row in CELLS for cell in row]
-
-
-def test_plot():
-    matplotlib.use("agg")
-    figure = made_up().plot()
-    figure.savefig(io.BytesIO())
-    errors, clipping = figure.axes
-    assert [own.get_text() for own in errors.get_yticklabels()] == ["(model)", SHOWN_NAME, "last"]
-    assert [bar.get_width() for bar in errors.patches] == [0.01, 0.25, 0.02]
-    np.testing.assert_equal(errors.lines[0].get_xdata(), [0.01, 0.3, math.nan])
-    np.testing.assert_equal([bar.get_width() for bar in clipping.patches], [0, 0.125, math.nan])

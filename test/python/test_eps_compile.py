@@ -61,7 +61,7 @@ def test_ranges_are_as_narrow_as_can_be_proved(layer):
     integer = fast.mlir("integer")
     (contraction,) = [line for line in integer.splitlines() if "qtensor.contract" in line]
     assert contraction.count("i8") == 2
-    assert all(row.is_integer for row in fast.report().rows)
+    assert not any(row.float_ops for row in fast.report().rows)
 
 
 def test_construction_assignment_and_reading_in_the_model():

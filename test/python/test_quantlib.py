@@ -122,4 +122,4 @@ def test_integerized_network(requantize):
     with torch.no_grad():
         assert_same_bits(run_everywhere(model, x, **options), model(x))
     rows = qt.compile(model, (x,), target="reference", **options).report().rows
-    assert [row.is_integer for row in rows if row.has_weights] == [True] * 3
+    assert [row.float_ops for row in rows if row.has_weights] == [""] * 3

@@ -1,6 +1,7 @@
 """What `report` says of a compiled model."""
 
 import re
+from collections import OrderedDict
 
 import pytest
 import torch
@@ -58,8 +59,59 @@ def test_table_has_a_line_for_each_row(fast):
     report = fast.report()
     assert str(report) == repr(report)
     for row in report.rows:
-        cells = (row.module, row.precision, row.reason)
+        cells = (row.module, row.precision)
         assert any(all(cell in line for cell in cells) for line in str(report).splitlines())
+        assert row.reason in str(report)
+
+
+def test_totals(fast):
+    report = fast.report()
+    exact, plain = (row for row in report.rows if row.has_weights)
+    assert (exact.multiplies, exact.integer_multiplies) == (4 * 8 * 6, 4 * 8 * 6)
+    assert (plain.multiplies, plain.integer_multiplies) == (4 * 6 * 3, 0)
+    assert (exact.weight_bytes, plain.weight_bytes) == (8 * 6, 4 * (6 * 3 + 3))
+    assert (report.multiplies, report.weight_bytes, report.integer_share) == (264, 132, 192 / 264)
+    assert re.search(r"^total +132 B +264$", str(report), re.MULTILINE)
+    assert "1 of 2 modules with weights, and 72.7% of the multiplies" in str(report)
+
+
+def test_multiplies_follow_the_dynamic_sizes():
+    x = torch.zeros(3, 4, 9)
+    options = {"names": [("batch", "channels", "time")], "dynamic": {"batch": 50}}
+    fast = qt.compile(nn.Conv1d(4, 6, 3, groups=2), (x,), **options)
+    for report, rows in [(fast.report(), 50), (fast.report(x), 3)]:
+        assert report.multiplies == rows * 6 * 7 * 2 * 3
+        assert ("at its bound" in str(report)) == (rows == 50)
+
+
+def test_shared_weights_count_once():
+    first, second = nn.Linear(64, 64, bias=False), nn.Linear(64, 64, bias=False)
+    second.weight = first.weight
+    fast = qt.compile(nn.Sequential(first, second), (torch.zeros(1, 64),), target="reference")
+    assert fast.report().weight_bytes == 4 * 64 * 64
+
+
+def _deep_report(name_of):
+    """Of 60 layers with long names, one is in float, and is the smallest."""
+    layers = [QuantizedLinear(8, 8, bias=False) for _ in range(59)] + [nn.Linear(8, 1)]
+    blocks = nn.Sequential(OrderedDict((name_of(n), layer) for n, layer in enumerate(layers)))
+    model = nn.Sequential(OrderedDict({"ü" * 90: blocks}))
+    report = qt.compile(model, (X,), target="reference").report()
+    assert sum(row.has_weights for row in report.rows) == 60
+    assert max(map(len, str(report).splitlines())) <= 100
+    return str(report)
+
+
+def test_blocks_that_repeat_share_a_line():
+    table = _deep_report(str)
+    assert re.search(r"ü\.\* \(59\) .* 15\.1 k", table) and re.search(r"ü\.59 .*\[1\]", table)
+    assert len(table.splitlines()) < 10
+
+
+def test_long_table_keeps_the_layers_in_float():
+    table = _deep_report("layer{}".format)
+    assert re.search(r"layer59 .*\[1\]", table) and "37 other modules" in table
+    assert len(table.splitlines()) <= 30
 
 
 def test_inputs_add_times(fast):
@@ -160,13 +212,14 @@ def test_run_time_quantizers_make_no_layer_float():
     assert _product_types(fast) == ["i32", "i32"]
     rows = fast.report().rows
     assert [row.module for row in rows if row.has_weights] == ["0", "2"]
-    assert all(row.is_integer and not row.reason for row in rows)
+    assert all(row.is_integer and not row.reason and not row.float_ops for row in rows)
 
 
 def test_float_work_beside_a_run_time_quantizer_is_reported():
     layer = Layer(_quantize_by_token, _static, after=lambda y: y / y.T[:1, :1])
     (row,) = qt.compile(layer, (X,), target="reference").report().rows
-    assert not row.is_integer and row.reason.startswith("div")
+    assert row.float_ops == "div"
+    assert row.is_integer and not row.reason
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,24 @@
-"""`qtensor.compare`: where a compiled model's error comes from."""
+"""`qtensor.compare`: whether a compiled model gives the same answers, and where it errs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from torch import nn
 
+from .. import array as qa
 from .._batch import Batch, check_values
 from .._interface.arrays import to_numpy
 from .._model import CompiledModel
-from .comparison import Comparison, LayerError
+from .._progress import show_progress
+from .._report import make_report
+from .comparison import DEFAULT_TOLERANCE, Comparison, LayerError
 from .compiled import CompiledGraph
 from .measure import Measurement
+from .padding import Padding
 from .reference import flatten_outputs, run_reference
-from .statistics import find_damage, relative_error
+from .results import Result, ResultError
 
-__all__ = ["Comparison", "LayerError", "compare"]
+__all__ = ["Comparison", "LayerError", "ResultError", "compare"]
 
 
 def compare(
@@ -23,9 +27,11 @@ def compare(
     inputs: Any,
     *,
     keywords: Mapping[str, Any] | None = None,
-    tolerance: float = 0.05,
+    tolerance: float = DEFAULT_TOLERANCE,
+    logits: bool | None = None,
+    progress: bool = True,
 ) -> Comparison:
-    """Runs both models on one batch, and measures the error of each of `fast`'s layers.
+    """Runs both models on one batch, and measures the error of each result and of each layer.
 
     Args:
         model: The float model, or else the quantized one that `fast` was compiled from.
@@ -33,6 +39,8 @@ def compare(
         inputs: A tensor, a tuple of arguments, or a mapping of keyword arguments.
         keywords: Keyword arguments, to go with positional `inputs`.
         tolerance: The accumulated error above which a layer is said to differ.
+        logits: Whether the results are logits. By default, their names and values decide.
+        progress: Whether to show each stage, in a terminal or a notebook.
     """
     if not isinstance(model, nn.Module) or not isinstance(fast, CompiledModel):
         given = " and a ".join(type(own).__name__ for own in (model, fast))
@@ -43,28 +51,48 @@ def compare(
         raise ValueError(f"tolerance must be at least 0, but is {tolerance!r}")
 
     batch = Batch.read(model, inputs, keywords)
-    actual = flatten_outputs(batch.run(fast))
     tensors = fast._flatten(*batch)
     check_values(tensors, "the batch")
-    layers, expected = run_reference(model, batch)
-    ours, theirs = ([x.shape for x in results] for results in (actual, expected))
+    with show_progress(progress) as stages:
+        stages.begin("Running both models")
+        actual = flatten_outputs(batch.run(fast))
+        reference, graph = run_reference(model, batch), CompiledGraph(fast._source)
+        padding = Padding.find(model, batch)
+        pairs = _pair_results(list(actual.values()), reference.results, graph)
+        results = [result.judge(padding, logits) for result in pairs]
+
+        arrays = list(map(to_numpy, tensors.values(), fast._dtypes, tensors))
+        measurement = Measurement(graph, arrays, padding)
+        measurement.add_results(results)
+        measurement.add_layers(reference, stages)
+        leaves = [name for name, own in model.named_modules() if _is_leaf(own)]
+        measurement.add_quantizers(leaves, stages)
+
+        stages.begin("Counting weights and multiplies")
+        report = make_report(fast._source, [x.shape for x in arrays])
+    worst = max(results, key=lambda result: result.error)
+    return Comparison(
+        measurement.to_rows(),
+        worst.error,
+        tolerance,
+        worst.damaged_part,
+        results,
+        report,
+        has_padding=bool(padding),
+    )
+
+
+def _pair_results(
+    actual: Sequence[qa.Tensor], expected: Mapping[str, qa.Tensor], graph: CompiledGraph
+) -> Iterator[Result]:
+    ours, theirs = ([x.shape for x in results] for results in (actual, expected.values()))
     if ours != theirs:
         raise ValueError(
             f"the models are not the same network: their results have shapes {theirs} and {ours}"
         )
-
-    arrays = list(map(to_numpy, tensors.values(), fast._dtypes, tensors))
-    measurement = Measurement(CompiledGraph(fast._source), arrays)
-    errors, parts = list(map(relative_error, actual, expected)), {}
-    for index, damage in enumerate(map(find_damage, actual, expected)):
-        if damage:
-            errors[index] = damage.error
-            parts[index] = damage.part.describe("result" + f"[{index}]" * (len(actual) > 1))
-    measurement.add_results(errors, parts)
-    measurement.add_products(layers)
-    measurement.add_quantizers([name for name, own in model.named_modules() if _is_leaf(own)])
-    worst = errors.index(max(errors))
-    return Comparison(measurement.to_rows(), errors[worst], tolerance, parts.get(worst))
+    for x, (name, exact), number in zip(actual, expected.items(), graph.results, strict=True):
+        is_feature_map = len(x.shape) > 2 and graph.follows_convolution(number)
+        yield Result(name, x.data, exact.data, 1 if is_feature_map else -1, graph.is_linear(number))
 
 
 def _is_leaf(module: nn.Module) -> bool:

@@ -1,20 +1,19 @@
-"""The result of `qtensor.compare`, and its views."""
+"""The result of `qtensor.compare`, and its verdict."""
 
-import html
-import io
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from rich import box
-from rich.console import Console, Group
-from rich.table import Column, Table
-from rich.text import Text
+from rich.console import Group
+
+from .._report import Report
+from . import tables
+from .results import MAX_CHANNEL_ERROR, MAX_ERROR, ResultError
+from .tables import format_name, format_share
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MEASURES = ("own", "weights", "activations", "accumulated", "clipped")
+DEFAULT_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,19 +31,9 @@ class LayerError:
     clipped: float | None
 
 
-def _label(module: str) -> str:
-    """A name may hold anything, such as a terminal's control codes."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in module) or "(model)"
-
-
-def _cells(row: LayerError) -> list[str]:
-    shares = (getattr(row, measure) for measure in _MEASURES)
-    return [_label(row.module), *("-" if x is None else f"{x:.2%}" for x in shares)]
-
-
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """What `compare` returns. It shows as a table, in a terminal and in a notebook."""
+    """What `compare` returns. It shows as a verdict and tables, in a terminal and in a notebook."""
 
     # In the order in which they run.
     layers: list[LayerError]
@@ -53,6 +42,16 @@ class Comparison:
     tolerance: float
     # Such as "result[:, 4:7]", if the worst error is in a part that larger values would hide.
     damaged_part: str | None = None
+    results: list[ResultError] = field(default_factory=list)
+    # The compiled model's, with the multiplies of this batch.
+    report: Report | None = None
+    # Whether a mask has marked padding, which is then left out of every figure.
+    has_padding: bool = False
+
+    @property
+    def agrees(self) -> bool:
+        """Whether every result is as close to the model's as a sound int8 model gets."""
+        return all(result.agrees for result in self.results)
 
     @property
     def rows(self) -> list[LayerError]:
@@ -65,65 +64,56 @@ class Comparison:
         return next((row for row in self.layers if (row.accumulated or 0) > self.tolerance), None)
 
     @property
-    def _summary(self) -> str:
-        first, limit = self.first_difference, f"by more than {100 * self.tolerance:g}%"
-        verdict = (
-            f"The first layer that differs {limit} is {_label(first.module)}"
-            if first
-            else f"No layer differs {limit}"
+    def verdict(self) -> str:
+        """A few plain sentences on whether the models agree, and if not, where to look."""
+        faulty = [result for result in self.results if not result.agrees]
+        text = f"The compiled model {'DIFFERS from' if faulty else 'agrees with'} the model"
+        # Choices say more than errors do.
+        shown = max(
+            faulty or self.results, key=lambda x: (x.choices is not None, x.error), default=None
         )
-        where = f" in {self.damaged_part}, whose values are small" if self.damaged_part else ""
-        return f"The output's error is {self.output_error:.2%}{where}. {verdict}."
+        text += f": {_describe(shown)}." if shown else "."
+        if faulty and self.layers and self.rows[0].own:
+            text += f" The layer that adds the most error is {format_name(self.rows[0].module)}."
+        # Sound deep networks drift past the default, so this is for those who ask.
+        if self.tolerance != DEFAULT_TOLERANCE:
+            first, limit = self.first_difference, f"by more than {100 * self.tolerance:g}%"
+            text += (
+                f" The first layer that differs {limit} is {format_name(first.module)}."
+                if first
+                else f" No layer differs {limit}."
+            )
+        return text
 
     def __rich__(self) -> Group:
-        numbers = (Column(name, justify="right", no_wrap=True) for name in _MEASURES)
-        table = Table(Column("module", overflow="fold"), *numbers, box=box.SIMPLE_HEAD)
-        table.show_edge = table.pad_edge = False
-        first = self.first_difference
-        for row in self.rows:
-            table.add_row(*map(Text, _cells(row)), style="bold" if row is first else None)
-        return Group(table, Text(self._summary))
+        return tables.to_rich(self)
 
     def __repr__(self) -> str:
-        text = io.StringIO()
-        Console(file=text, width=1000, color_system=None, force_jupyter=False).print(self)
-        return text.getvalue().rstrip()
+        return tables.to_text(self)
 
     def _repr_html_(self) -> str:
-        largest = max((row.own for row in self.layers if math.isfinite(row.own)), default=0) or 1
-        lines = ["<tr>" + "".join(f"<th>{name}</th>" for name in ("module", *_MEASURES)) + "</tr>"]
-        for row in self.rows:
-            name, own, *others = map(html.escape, _cells(row))
-            share = f"{min(row.own / largest, 1):.0%}"
-            bar = f"linear-gradient(to right, #e6783c66 {share}, transparent {share})"
-            lines.append(
-                f'<tr><td style="text-align: left">{name}</td>'
-                f'<td style="background: {bar}; min-width: 8em">{own}</td>'
-                f"{''.join(f'<td>{cell}</td>' for cell in others)}</tr>"
-            )
-        return f"<p>{html.escape(self._summary)}</p><table>{''.join(lines)}</table>"
+        return tables.to_html(self)
 
     def plot(self) -> "Figure":
         """Returns a Matplotlib figure of the errors and the clipping, from input to output."""
-        from matplotlib import pyplot
-        from matplotlib.ticker import PercentFormatter
+        from .plot import plot_layers
 
-        def series(measure: str) -> list[float]:
-            shares = (getattr(row, measure) for row in self.layers)
-            return [x if x is not None and math.isfinite(x) else math.nan for x in shares]
+        return plot_layers(self.layers)
 
-        positions = range(len(self.layers))
-        size = (10, 1.5 + 0.2 * len(self.layers))
-        figure, (errors, clipping) = pyplot.subplots(
-            1, 2, sharey=True, width_ratios=(3, 1), figsize=size, layout="constrained"
-        )
-        errors.barh(positions, series("own"), color="C1", label="own")
-        errors.plot(series("accumulated"), positions, ".-", color="C0", label="accumulated")
-        errors.set_yticks(positions, [_label(row.module) for row in self.layers], parse_math=False)
-        errors.set_ylim(max(len(positions), 1) - 0.5, -0.5)
-        errors.legend()
-        clipping.barh(positions, series("clipped"), color="C3")
-        for axes, title in ((errors, "Relative error"), (clipping, "Clipped values")):
-            axes.set(xlabel=title, xlim=(0, None))
-            axes.xaxis.set_major_formatter(PercentFormatter(1))
-        return figure
+
+def _describe(result: ResultError) -> str:
+    name, error = format_name(result.name), format_share(result.error)
+    if result.damaged_part:
+        return f"the error is {error} in {format_name(result.damaged_part)}, whose values are small"
+    facts = []
+    if result.top1_agreement is not None and result.choices:
+        same = round(result.top1_agreement * result.choices)
+        facts.append(f"the same choice in {same} of {result.choices} cases")
+    if result.kl_divergence is not None:
+        facts.append(f"a KL divergence of {result.kl_divergence:.2g}")
+    if not facts or (not result.agrees and result.error > MAX_ERROR):
+        facts.append(f"an error of {error}")
+    if max(result.channel_errors, default=0) > MAX_CHANNEL_ERROR:
+        facts.append(f"mostly noise in channel {result.worst_channel}")
+    *others, last = facts
+    return f"{name} has {', '.join(others)}{' and ' * bool(others)}{last}"

@@ -3,7 +3,7 @@
 Values go by their numbers in the imported IR, which is in the order of the source model.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from .. import array as qa
@@ -14,6 +14,17 @@ from .._source import Source
 _PRODUCTS = ("conv", "contract", "dot")
 # What may come between a spelled-out quantizer's scaling and its rounding, or its codes' use.
 _SHIFTS = ("add", "round", "reshape", "drop_eps")
+# What a quantizer is made of, and what may smooth its input.
+_IN_FRONT_OF_LAYERS = (*_SHIFTS, "mul", "div", "clamp", "quantize", "scale", "broadcast")
+_MAX_OPS_IN_FRONT = 20
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """An "add", a "mul" or a "div" of an activation and a constant."""
+
+    op: str
+    constant: int
 
 
 @dataclass(frozen=True)
@@ -23,6 +34,8 @@ class Product:
     module: str
     input: int
     result: int
+    # Those that its input has just been through, the last first.
+    adjustments: tuple[Adjustment, ...]
 
 
 @dataclass(frozen=True)
@@ -68,10 +81,40 @@ class CompiledGraph:
 
     def find_products(self) -> list[Product]:
         return [
-            Product(self._values[number].module, self._operands[number][0], number)
+            Product(self._values[number].module, x, number, tuple(self._find_adjustments(x)))
             for number in self._find(*_PRODUCTS)
-            if self._operands[number][1] not in self._activations
+            for x, weights in [self._operands[number]]
+            if weights not in self._activations
         ]
+
+    def _find_adjustments(self, number: int) -> Iterator[Adjustment]:
+        for _ in range(_MAX_OPS_IN_FRONT):
+            if (op := self._values[number].op) not in _IN_FRONT_OF_LAYERS:
+                return
+            number, *others = self._operands[number]
+            if op in ("add", "mul", "div") and others[0] not in self._activations:
+                yield Adjustment(op, others[0])
+
+    def find_lookups(self) -> dict[str, int]:
+        """Returns the last value of each module that reads a table."""
+        modules = {self._values[number].module for number in self._find("gather")}
+        values = ((self._values[number].module, number) for number in sorted(self._activations))
+        return {module: number for module, number in values if module in modules}
+
+    def is_linear(self, number: int) -> bool:
+        """Whether a value is a matmul's result, but for a bias, a scale and rounding."""
+        while (op := self._values[number].op) in (*_IN_FRONT_OF_LAYERS, "slice", "gather"):
+            if op == "clamp" or (op != "scale" and self._count_activations(number) != 1):
+                return False
+            number = self._operands[number][0]
+        return op in ("contract", "dot")
+
+    def _count_activations(self, number: int) -> int:
+        return sum(operand in self._activations for operand in self._operands[number])
+
+    def follows_convolution(self, number: int) -> bool:
+        last = self.find_before(number, set(self._find(*_PRODUCTS)))
+        return any(self._values[own].op == "conv" for own in (number, last) if own is not None)
 
     def find_quantizers(self) -> list[Quantizer]:
         scales = self._find("scale")

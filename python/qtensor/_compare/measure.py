@@ -7,13 +7,21 @@ from dataclasses import dataclass, field
 
 from .. import array as qa
 from .._interface.arrays import Array
+from .._progress import Stages
 from .comparison import LayerError
-from .compiled import CompiledGraph, Quantizer
-from .reference import ReferenceLayer, match_layers
-from .statistics import find_damage, magnitude, match_channels, ratio, relative_error, share_outside
-
-# Well above the error of weights that are only rounded.
-_MAX_MISFIT = 0.25
+from .compiled import CompiledGraph, Product, Quantizer
+from .padding import Padding
+from .reference import Reference, ReferenceLayer, match_layers
+from .results import ResultError
+from .smoothing import undo_smoothing
+from .statistics import (
+    find_damage,
+    magnitude,
+    ratio,
+    relative_error,
+    remove_offsets,
+    share_outside,
+)
 
 
 @dataclass
@@ -36,54 +44,76 @@ def _combine(errors: Collection[float | None]) -> float | None:
 
 
 class Measurement:
-    def __init__(self, graph: CompiledGraph, inputs: Sequence[Array]) -> None:
+    def __init__(self, graph: CompiledGraph, inputs: Sequence[Array], padding: Padding) -> None:
         self._graph = graph
         self._inputs = inputs
+        self._padding = padding
         self._modules: dict[str, _Parts] = defaultdict(_Parts)
         # The error of each value that the reference has too.
         self._accumulated: dict[int, float] = {}
         # The size of each product over that of the reference's.
         self._levels: dict[int, float] = {}
+        # The axis of the channels of each layer's input, and its shape.
+        self._layouts: dict[int, tuple[int, Sequence[int]]] = {}
         self._damaged: set[int] = set()
 
-    def add_results(self, errors: Sequence[float], damaged: Collection[int]) -> None:
-        """`damaged` has the indices of the results that have a damaged part."""
-        self._accumulated.update(zip(self._graph.results, errors, strict=True))
-        self._damaged = {self._graph.results[index] for index in damaged}
+    def add_results(self, results: Sequence[ResultError]) -> None:
+        for number, result in zip(self._graph.results, results, strict=True):
+            self._accumulated[number] = result.error
+            if result.damaged_part:
+                self._damaged.add(number)
 
-    def add_products(self, layers: Sequence[ReferenceLayer]) -> None:
-        products = self._graph.find_products()
-        taps = (number for own in products for number in (own.input, own.result))
-        values = self._graph.run(taps, self._inputs)
-        pairs = match_layers(products, values, layers)
-        for product in products:
-            x, result, error = values[product.input], values[product.result], None
-            if layer := pairs.get(product):
-                x = _undo_equalization(x, result, layer)
-                self._accumulated[product.input] = relative_error(x, layer.input)
-                error = self._compare_product(product.result, result, x, layer)
+    def _compare(self, actual: qa.Tensor, expected: qa.Tensor, axis: int) -> float:
+        rows = (self._padding.to_rows(x.data, axis) for x in (actual, expected))
+        return relative_error(*remove_offsets(*rows))
+
+    def add_layers(self, reference: Reference, stages: Stages) -> None:
+        stages.begin("Compiling to read the layers")
+        products, lookups = self._graph.find_products(), self._graph.find_lookups()
+        lookups = {name: number for name, number in lookups.items() if name in reference.lookups}
+        taps = [number for own in products for number in (own.input, own.result)]
+        taps += [adjustment.constant for own in products for adjustment in own.adjustments]
+        values = self._graph.run([*taps, *lookups.values()], self._inputs)
+        for name, number in lookups.items():
+            self._add_lookup(name, number, values[number], reference.lookups[name])
+        pairs = match_layers(products, values, reference.layers)
+        for product in stages.track("Measuring the layers", products):
+            layer = pairs.get(product)
+            error = self._compare_product(product, values, layer) if layer else None
             self._modules[product.module].weights[product.result] = error
 
+    def _add_lookup(self, name: str, number: int, actual: qa.Tensor, expected: qa.Tensor) -> None:
+        if actual.shape == expected.shape and (error := self._compare(actual, expected, -1)):
+            self._modules[name].weights[number] = self._accumulated[number] = error
+
     def _compare_product(
-        self, number: int, result: qa.Tensor, x: qa.Tensor, layer: ReferenceLayer
+        self, product: Product, values: Mapping[int, qa.Tensor], layer: ReferenceLayer
     ) -> float | None:
-        """Returns the error that comes from the weights: both sides multiply the same `x`."""
+        """Returns the error that comes from the weights: both sides multiply the same input."""
+        result, axis = values[product.result], layer.input_axis
+        self._layouts[product.input] = axis, layer.input.shape
+        x, shift = undo_smoothing(product, values, layer)
+        self._accumulated[product.input] = self._compare(x + shift, layer.input, axis)
         if layer.multiply is None or (exact := layer.multiply(x)).shape != result.shape:
             return None
-        errors = [relative_error(result, exact * gain) for gain in layer.gains]
-        expected = layer.multiply(layer.input) * layer.gains[errors.index(min(errors))]
-        self._accumulated[number] = relative_error(result, expected)
-        self._levels[number] = ratio(magnitude(result), magnitude(expected))
+        # A product with a vector has no channels.
+        if len(result.shape) < -axis:
+            return relative_error(result, exact)
+        errors = [self._compare(result, exact * gain, axis) for gain in layer.gains]
+        expected = layer.multiply(layer.input - shift) * layer.gains[errors.index(min(errors))]
+        self._accumulated[product.result] = self._compare(result, expected, axis)
+        self._levels[product.result] = ratio(magnitude(result), magnitude(expected))
         return min(errors)
 
-    def add_quantizers(self, leaves: Collection[str]) -> None:
-        """Call it after `add_products`. A quantizer inside one of `leaves` counts for that."""
+    def add_quantizers(self, leaves: Collection[str], stages: Stages) -> None:
+        """Call it after `add_layers`. A quantizer inside one of `leaves` counts for that."""
+        stages.begin("Compiling to read the quantizers")
         quantizers = self._graph.find_quantizers()
         # In a run of their own, since reading a quantizer's input can change how it is fused.
         values = self._graph.run((n for own in quantizers for n in own.values), self._inputs)
         holders = {*leaves, *self._modules} - {""}
-        for quantizer in quantizers:
-            error, clipped = _measure_quantizer(quantizer, values)
+        for quantizer in stages.track("Measuring the quantizers", quantizers):
+            error, clipped = self._measure_quantizer(quantizer, values)
             if error == 0:
                 continue  # It only copies its input, like the bounds on an embedding's indices.
             # Most inner tensors have channels that are nearly dead, which matter only if a result
@@ -99,6 +129,32 @@ class Measurement:
             parts = self._modules[max(around, key=len, default=quantizer.module)]
             parts.quantizers[quantizer.result] = error
             parts.clipped += [] if clipped is None else [clipped]
+
+    def _measure_quantizer(
+        self, quantizer: Quantizer, values: Mapping[int, qa.Tensor]
+    ) -> tuple[float, float | None]:
+        """Returns its relative error, and the share of the values that it clips."""
+        x = _get_input(quantizer, values)
+        signal = values[quantizer.signal].reshape(x.shape)
+        if quantizer.includes_relu:
+            signal = qa.where(x > 0, signal, 0.0)
+        error = values[quantizer.result] - x
+        if quantizer.earlier_rounding:
+            before, after = (values[number] for number in quantizer.earlier_rounding)
+            error += (after - before).reshape(error.shape)
+
+        reader = self._graph.find_after(quantizer.result, self._layouts, ())
+        axis, shape = (0, None) if reader is None else self._layouts[reader]
+        if shape == x.shape:
+            x, error, signal = (
+                qa.Tensor(self._padding.to_rows(own.data, axis)) for own in (x, error, signal)
+            )
+            (signal,) = remove_offsets(signal.data)
+        else:
+            is_real = self._padding.find_real(x.shape)
+            x, error, signal = (qa.Tensor(own.data[is_real]) for own in (x, error, signal))
+        clipped = share_outside(x, *quantizer.bounds) if quantizer.bounds else None
+        return ratio(magnitude(error), magnitude(signal)), clipped
 
     def to_rows(self) -> list[LayerError]:
         """Returns the modules in the order in which they first run."""
@@ -122,39 +178,6 @@ class Measurement:
         return rows
 
 
-def _undo_equalization(x: qa.Tensor, result: qa.Tensor, layer: ReferenceLayer) -> qa.Tensor:
-    """`quantize` may scale the channels of a layer's input, and its weights the other way."""
-    if layer.multiply is None:
-        return x
-    unscaled = match_channels(x, layer.input, layer.input_axis)
-    if relative_error(unscaled, x) == 0:
-        return x
-
-    def misfit(candidate: qa.Tensor) -> float:
-        assert layer.multiply is not None
-        if (exact := layer.multiply(candidate)).shape != result.shape:
-            return math.inf
-        return min(relative_error(result, exact * gain) for gain in layer.gains)
-
-    # A fault in the weights leaves a misfit either way.
-    return unscaled if misfit(unscaled) < min(misfit(x), _MAX_MISFIT) else x
-
-
 def _get_input(quantizer: Quantizer, values: Mapping[int, qa.Tensor]) -> qa.Tensor:
     x = values[quantizer.input]
     return qa.maximum(x, 0.0) if quantizer.includes_relu else x
-
-
-def _measure_quantizer(
-    quantizer: Quantizer, values: Mapping[int, qa.Tensor]
-) -> tuple[float, float | None]:
-    """Returns its relative error, and the share of the values that it clips."""
-    x, signal = _get_input(quantizer, values), values[quantizer.signal]
-    if quantizer.includes_relu:
-        signal = qa.where(x > 0, signal, 0.0)
-    error = values[quantizer.result] - x
-    if quantizer.earlier_rounding:
-        before, after = (values[number] for number in quantizer.earlier_rounding)
-        error += (after - before).reshape(error.shape)
-    clipped = share_outside(x, *quantizer.bounds) if quantizer.bounds else None
-    return ratio(magnitude(error), magnitude(signal)), clipped

@@ -1,8 +1,9 @@
 """Runs the model that is compared with in PyTorch, and records its layers."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from .._capture.copying import copy_model
 from .._capture.lock import exclusive_capture
 from .._capture.programs import is_exported
 from .._capture.tracing import unwrap
-from .._interface.trees import flatten_result
+from .._interface.trees import Tree, flatten_result
 from .._layers import BATCH_NORMS, LAYER_OPS, LayerOp, name_arguments, packet_of
 from .compiled import Product
 
@@ -89,22 +90,52 @@ class _Recorder(TorchDispatchMode):
         return result
 
 
-def flatten_outputs(result: Any) -> list[qa.Tensor]:
+def flatten_outputs(result: Any) -> dict[str, qa.Tensor]:
+    """Returns the tensors by names such as "result[0]" and "result.logits"."""
     leaves: list[torch.Tensor] = []
-    flatten_result(unwrap(result), leaves)
-    return list(map(_copy_out, leaves))
+    names = list(_name_leaves(flatten_result(unwrap(result), leaves), "result"))
+    return dict(zip(names, map(_copy_out, leaves), strict=True))
 
 
-def run_reference(model: nn.Module, batch: Batch) -> tuple[list[ReferenceLayer], list[qa.Tensor]]:
-    """Returns the layers in the order of their calls, and the results."""
+def _name_leaves(tree: Tree, name: str) -> Iterator[str]:
+    if isinstance(tree, int) or "named" in tree:
+        yield name
+    elif "constant" not in tree:
+        ((kind, children),) = tree.items()
+        for key, child in enumerate(children) if kind in ("tuple", "list") else children:
+            is_field = kind in ("output", "namedtuple")
+            yield from _name_leaves(child, f"{name}.{key}" if is_field else f"{name}[{key!r}]")
+
+
+@dataclass
+class Reference:
+    # In the order of their calls.
+    layers: list[ReferenceLayer]
+    # What each embedding has given in its last call, by its module.
+    lookups: dict[str, qa.Tensor]
+    results: dict[str, qa.Tensor]
+
+
+def _keep_lookup(
+    lookups: dict[str, qa.Tensor], name: str, _module: nn.Module, _arguments: Any, result: Any
+) -> None:
+    if isinstance(result, torch.Tensor):
+        lookups[name] = _copy_out(result)
+
+
+def run_reference(model: nn.Module, batch: Batch) -> Reference:
     model = copy_model(model)
     if not is_exported(model):
         model.eval()
     recorder = _Recorder({id(x): name.rpartition(".")[0] for name, x in model.named_parameters()})
+    lookups: dict[str, qa.Tensor] = {}
+    for name, module in model.named_modules():
+        if isinstance(module, nn.Embedding):
+            module.register_forward_hook(partial(_keep_lookup, lookups, name))
     # Inference mode keeps layers whole, and any function mode turns off fused attention.
     with exclusive_capture(), torch.inference_mode(), BaseTorchFunctionMode(), recorder:
         result = batch.run(model)
-    return recorder.layers, flatten_outputs(result)
+    return Reference(recorder.layers, lookups, flatten_outputs(result))
 
 
 def match_layers(

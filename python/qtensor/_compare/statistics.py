@@ -13,6 +13,10 @@ from .._parts import Part, find_small_parts
 _MIN_DAMAGE, _MIN_CONTRAST = 0.1, 10
 # A part has collapsed if it keeps less than this share of its distinct values.
 _MIN_DISTINCT_SHARE = 0.25
+# From this many values on, their mean and their spread are taken to be typical.
+MIN_SAMPLES = 16
+# Values that vary by less than this share of their size are as good as constant.
+_MIN_VARIATION = 1e-4
 
 
 class Damage(NamedTuple):
@@ -20,9 +24,14 @@ class Damage(NamedTuple):
     error: float
 
 
+def _widen(x: qa.Tensor) -> qa.Tensor:
+    """The squares of large float32 values would overflow."""
+    wide = qa.TensorDataType.float64
+    return x if x.dtype == wide else x.astype(wide)
+
+
 def magnitude(x: qa.Tensor) -> float:
-    # The squares of large float32 values would overflow.
-    return float(qa.linalg.norm(x.astype(qa.TensorDataType.float64).flatten()))
+    return float(qa.linalg.norm(_widen(x).reshape(-1)))
 
 
 def ratio(part: float, whole: float) -> float:
@@ -35,12 +44,14 @@ def ratio(part: float, whole: float) -> float:
 
 def relative_error(actual: qa.Tensor, expected: qa.Tensor) -> float:
     """Returns the L2 norm of the difference over that of `expected`."""
-    actual, expected = _without_shared_infinities(actual, expected)
-    return ratio(magnitude(actual - expected), magnitude(expected))
+    if math.isinf(size := magnitude(expected)):
+        actual, expected = _without_shared_infinities(actual, expected)
+        size = magnitude(expected)
+    return ratio(magnitude(_widen(actual) - _widen(expected)), size)
 
 
 def _without_shared_infinities(actual: qa.Tensor, expected: qa.Tensor) -> list[qa.Tensor]:
-    pair = [x.astype(qa.TensorDataType.float64) for x in (actual, expected)]
+    pair = [_widen(actual), _widen(expected)]
     is_shared = (pair[0] == pair[1]) & (abs(pair[1]) == math.inf)
     return [qa.where(is_shared, 0.0, x) for x in pair]
 
@@ -68,15 +79,21 @@ def _has_collapsed(values: NDArray[Any], exact: NDArray[Any]) -> bool:
     return len(np.unique(values)) < _MIN_DISTINCT_SHARE * len(np.unique(exact))
 
 
-def match_channels(x: qa.Tensor, like: qa.Tensor, axis: int) -> qa.Tensor:
-    """Scales each channel of `x` by the power of two that brings it nearest to that of `like`."""
-    others = tuple(n for n in range(-len(x.shape), 0) if n != axis)
-    ours, theirs = (
-        np.square(np.asarray(t.data), dtype=np.float64).sum(others, keepdims=True)
-        for t in (x, like)
-    )
-    squares = np.divide(theirs, ours, out=np.ones_like(ours), where=(ours > 0) & (theirs > 0))
-    return x * qa.Tensor(np.exp2(np.round(np.log2(squares) / 2)).astype(np.float32))
+def remove_offsets(*matrices: NDArray[Any]) -> list[qa.Tensor]:
+    """Takes from each matrix the mean of each channel, and then that of each row.
+
+    Such an offset says nothing about the input, but may be so large as to hide any error. It stays
+    if there are too few values to tell it, or if the last matrix would be left with nothing.
+    """
+    results = [x.astype(np.float64) for x in matrices]
+    for axis, size in enumerate(results[-1].shape):
+        if size < MIN_SAMPLES or not math.isfinite(energy := np.vdot(results[-1], results[-1])):
+            continue
+        means = [x.mean(axis, keepdims=True) for x in results]
+        if energy - size * np.vdot(means[-1], means[-1]) > _MIN_VARIATION**2 * energy:
+            for x, mean in zip(results, means, strict=True):
+                x -= mean
+    return list(map(qa.Tensor, results))
 
 
 def share_outside(x: qa.Tensor, low: float, high: float) -> float:

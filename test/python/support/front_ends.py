@@ -69,9 +69,7 @@ def check_network(model, x, kind, levels_of, layers, targets=CPU_TARGETS):
     tapped = Tapped(model, x, kind, levels_of)
     wholes = _both_ways(model, x, targets, ["cpu"])
     report = wholes[0].interpreter.report()
-    assert [row.is_integer for row in report.rows if row.has_weights] == [True] * layers, str(
-        report
-    )
+    assert [row.float_ops for row in report.rows if row.has_weights] == [""] * layers, str(report)
     for whole, by_layer in zip(wholes, _both_ways(tapped, x, [], []), strict=True):
         result, taps = by_layer(x)
         tapped.check(x, (result, taps))
