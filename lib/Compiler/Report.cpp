@@ -8,6 +8,7 @@
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/xxhash.h"
 
 #include <climits>
 #include <set>
@@ -251,8 +252,9 @@ public:
 
 private:
   DenseMap<Symbol, int64_t> sizes;
-  /// Each constant's elements count once, for the first op that reads them.
-  DenseMap<Attribute, OpOperand *> firstUses;
+  /// Constants with the same bytes count once, as a file stores them, for the
+  /// first op that reads them. The key is a hash of those bytes.
+  DenseMap<uint64_t, OpOperand *> firstUses;
 };
 } // namespace
 
@@ -274,7 +276,10 @@ void Counter::addWeights(ReportRow &row, Operation *op) {
     if (!constant)
       continue;
     ElementsAttr elements = constant.getValue();
-    if (firstUses.try_emplace(elements, &use).first->second != &use)
+    TypedArray array = TypedArray::fromAttr(elements);
+    uint64_t hash = llvm::xxh3_64bits(
+        StringRef(array.getBytes().data(), array.getBytes().size()));
+    if (firstUses.try_emplace(hash, &use).first->second != &use)
       continue;
     int64_t bits = elements.getNumElements() *
                    elements.getElementType().getIntOrFloatBitWidth();
