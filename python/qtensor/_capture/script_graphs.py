@@ -138,13 +138,11 @@ class _Writer:
 def write_decomposition(name: str, overload: str, outlines: list[Any] | None) -> str | None:
     """Returns a graph whose inputs are the tensors and run-time sizes among the arguments.
 
-    After an error there are no outlines, and an empty text says that there might have been a graph.
+    Raises `Undecomposable` if there is none. After an error there are no outlines, and the answer
+    is an empty text if there might have been one, and otherwise None.
     """
     namespace, _, plain = name.partition("::")
     op = getattr(getattr(getattr(torch.ops, namespace), plain), overload or "default")
     if outlines is None:
         return "" if may_decompose(op) else None
-    try:
-        return _Writer(decompose(Call.of(op, outlines))).write(op._schema)
-    except Undecomposable:
-        return None
+    return _Writer(decompose(Call.of(op, outlines))).write(op._schema)

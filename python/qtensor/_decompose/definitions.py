@@ -62,6 +62,11 @@ def _run_composite(op: OpOverload, *arguments: Any, **keywords: Any) -> Any:
         return op._op_dk(_COMPOSITE, *arguments, **keywords)
 
 
+def _run_reference(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    # It has defaults of its own for the options that a schema leaves open, such as the layout.
+    return function(*arguments, **{key: own for key, own in keywords.items() if own is not None})
+
+
 def _unshared(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     """Copies what `function` gives back of its arguments, where the op's kernel would not."""
     given = filter(torch.is_tensor, pytree.tree_leaves((arguments, keywords)))
@@ -101,5 +106,6 @@ def find_definitions(op: OpOverload) -> Iterator[Definition]:
     if twin := op.py_kernels.get(_COMPOSITE):
         yield Definition(twin)
     if name not in _PRIMITIVE and (function := decomposition_table.get(op)):
+        function = functools.partial(_run_reference, function)
         may_share = is_composite or any(result.alias_info for result in schema.returns)
         yield Definition(function if may_share else functools.partial(_unshared, function))

@@ -145,3 +145,5 @@ CASES = {
     "det": (torch.linalg.det, ("n", 3, 3)),
     "cholesky": (lambda x: torch.linalg.cholesky(well_conditioned(x)), ("n", 3, 3)),
 }
+# For a size of 0, these fail the call, or PyTorch has a limit of its Python or of its FFT library.
+NEED_ELEMENTS = {"bilinear", "searchsorted", "affine_grid", "long fft"}

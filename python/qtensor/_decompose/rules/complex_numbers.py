@@ -156,13 +156,23 @@ def convert(z: Tensor, *, dtype: torch.dtype | None, **_: Any) -> Any:
     return real.to(dtype, copy=True)
 
 
-def _create(name: str, like: Tensor, *arguments: Any, dtype: torch.dtype | None, **_: Any) -> Any:
+def _create(name: str, sizes: list[Size], **_: Any) -> Any:
+    return getattr(aten, name)(sizes).to(torch.complex64)
+
+
+for _name in ("zeros", "ones", "empty"):
+    complex_rule(_name)(functools.partial(_create, _name))
+
+
+def _create_like(
+    name: str, like: Tensor, *arguments: Any, dtype: torch.dtype | None, **_: Any
+) -> Any:
     created = getattr(aten, name)(split(like)[0], *arguments)
     return created.to(dtype or like.dtype)
 
 
-for _name in ("zeros_like", "ones_like", "new_zeros", "new_ones"):
-    complex_rule(_name)(functools.partial(_create, _name))
+for _name in ("zeros_like", "ones_like", "empty_like", "new_zeros", "new_ones", "new_empty"):
+    complex_rule(_name)(functools.partial(_create_like, _name))
 
 
 # Arithmetic.

@@ -106,11 +106,6 @@ def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
     return x.flatten().index_put((index.flatten(),), source.flatten(), accumulate).view(x.shape)
 
 
-@rule("_unsafe_index_put")
-def unsafe_index_put(x: Tensor, indices: list[Any], values: Tensor, accumulate: bool) -> Any:
-    return aten.index_put(x, indices, values, accumulate)
-
-
 @rule("_unsafe_masked_index")
 def masked_index(x: Tensor, mask: Tensor, indices: list[Tensor | None], fill: float) -> Any:
     # PyTorch's decomposition differs from its kernel on negative indices.
