@@ -161,6 +161,20 @@ static int getWeightAsReason(Operation *op) {
   return hasAnyTrait<IsTranscendental>(op);
 }
 
+/// Returns the first constant matrix whose rows `ops` look up, if any.
+static Value findEmbeddingTable(ArrayRef<Operation *> ops) {
+  for (Operation *op : ops) {
+    auto gather = dyn_cast<GatherOp>(op);
+    if (!gather || gather.getAxis() != 0 ||
+        !gather.getInput().getDefiningOp<ConstantOp>())
+      continue;
+    QTensorType table = gather.getInput().getType();
+    if (table.getRank() == 2 && table.getSize(1) != Size(1))
+      return gather.getInput();
+  }
+  return {};
+}
+
 /// Says what `ops` do in float, and whether that makes theirs a float module.
 static void describeFloatWork(ReportRow &row, ArrayRef<Operation *> ops,
                               const RunTimeQuantizers &quantizers) {
@@ -177,6 +191,13 @@ static void describeFloatWork(ReportRow &row, ArrayRef<Operation *> ops,
   row.floatOps = llvm::join(names, ", ");
   row.isInteger = !culprit || (row.hasWeights && !findWeights(culprit));
   row.reason = row.isInteger ? "" : explainFloat(culprit);
+
+  // An embedding is judged by its table, whose rows it may well scale in float.
+  Value table = findEmbeddingTable(ops);
+  if (table && culprit && getWeightAsReason(culprit) == 0 && !row.hasWeights) {
+    row.isInteger = getTensorType(table).hasCodes();
+    row.reason = row.isInteger ? "" : "its table is not quantized";
+  }
 }
 
 static void describeStaticEps(ReportRow &row, Grid grid) {
@@ -218,6 +239,8 @@ static ReportRow describeModule(StringRef module, ArrayRef<Operation *> ops,
   row.ops = llvm::join(names, ", ");
   row.precision =
       precisions.empty() ? describeType(result) : llvm::join(precisions, ", ");
+  if (Value table = findEmbeddingTable(ops); table && precisions.empty())
+    row.precision = describeType(table) + " table";
   row.bits = widths.empty() ? describeBits(result) : llvm::join(widths, ", ");
 
   if (const auto *scale = llvm::find_if(ops, llvm::IsaPred<ScaleOp>);

@@ -26,13 +26,17 @@ static size_t getWidth(StringRef text) {
   return text.size() - llvm::count_if(text, continuesCharacter);
 }
 
-/// Drops the front of `text`, since the end of a module's path says the most.
+/// Drops characters from `text`. The end of a module's path says the most, and
+/// its start tells an encoder from a decoder.
 static std::string shorten(StringRef text, size_t width) {
   if (getWidth(text) <= width)
     return text.str();
   StringRef dots = "...";
-  return (dots +
-          text.take_back(width - dots.size()).drop_while(continuesCharacter))
+  size_t front = width / 5, back = width - front - dots.size();
+  while (front > 0 && continuesCharacter(text[front]))
+    --front;
+  return (text.take_front(front) + dots +
+          text.take_back(back).drop_while(continuesCharacter))
       .str();
 }
 

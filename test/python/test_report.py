@@ -92,6 +92,27 @@ def test_shared_weights_count_once():
     assert fast.report().weight_bytes == 4 * 64 * 64
 
 
+class Lookup(nn.Module):
+    def __init__(self, dtype):
+        super().__init__()
+        self.table, self.steps = (30 * torch.randn(9, 8)).to(dtype), torch.rand(9, 1)
+
+    def forward(self, ids):
+        return F.embedding(ids, self.table).float() * F.embedding(ids, self.steps)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "expected"),
+    [
+        (torch.int8, ("i8 table", True, "")),
+        (torch.float32, ("f32 table", False, "its table is not quantized")),
+    ],
+)
+def test_an_embedding_is_judged_by_its_table(dtype, expected):
+    (row,) = qt.compile(Lookup(dtype), (torch.arange(5),), target="reference").report().rows
+    assert (row.precision, row.is_integer, row.reason) == expected
+
+
 def _deep_report(name_of):
     """Of 60 layers with long names, one is in float, and is the smallest."""
     layers = [QuantizedLinear(8, 8, bias=False) for _ in range(59)] + [nn.Linear(8, 1)]

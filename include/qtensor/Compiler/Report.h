@@ -17,7 +17,8 @@ struct ReportRow {
   std::string ops;
   /// Those of its ops that compute in float, other than its quantizers.
   std::string floatOps;
-  /// The element types of its convolutions and matmuls, or else of its result.
+  /// The element types of its convolutions and matmuls, or else of its
+  /// embedding table or its result.
   std::string precision;
   /// Of its result.
   std::string eps;
@@ -34,7 +35,8 @@ struct ReportRow {
   double integerMultiplies = 0;
   /// Whether those were counted with a dynamic size at its bound.
   bool isCountedAtBounds = false;
-  /// A module with weights is judged by its products with those alone.
+  /// A module with weights is judged by its products with those alone, and an
+  /// embedding by its table.
   bool isInteger = true;
   bool hasWeights = false;
   /// Whether it chooses a step at run time that all rows of a batch share.

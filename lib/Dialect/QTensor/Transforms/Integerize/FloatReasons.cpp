@@ -56,10 +56,12 @@ StringRef qtensor::explainFloatContraction(Operation *op) {
            "for each group of inputs";
   auto withoutEps = llvm::make_filter_range(
       op->getOperands(), [](Value operand) { return !getGrid(operand); });
+  if (!operands && !withoutEps.empty())
+    return "it multiplies two activations that are not both quantized, or "
+           "whose "
+           "steps vary along the sum";
   if (!llvm::all_of(withoutEps, hasRunTimeStep))
-    return operands
-               ? "its input is not quantized; put a quantizer in front of it"
-               : "it multiplies two activations that are not both quantized";
+    return "its input is not quantized; put a quantizer in front of it";
   if (!withoutEps.empty())
     return "its input's run-time step cannot be taken out of the sum, as with "
            "one for each block";
