@@ -331,5 +331,5 @@ def test_per_token_results_do_not_depend_on_other_tokens():
     x[0, 0], x[2, 3, 5] = 1e20, torch.nan
     fast = TOKENS.compile(model, (x,), targets=["cpu"], strict=True)
     assert_same_bits(fast(x[1:2, 2:7]), tuple(y[1:2, 2:7] for y in fast(x)))
-    assert "run time" in str(fast.interpreter.report())
+    assert any("run time" in row.eps for row in fast.interpreter.report().rows)
     assert COUPLES not in str(fast.interpreter.report())
