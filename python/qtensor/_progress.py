@@ -12,8 +12,8 @@ from rich.console import Console
 class Stages:
     """Shows the stage that a call is in, and the time since the call began."""
 
-    def __init__(self, bar: progress.Progress) -> None:
-        self._bar = bar
+    def __init__(self, bar: progress.Progress, is_shown: bool) -> None:
+        self._bar, self._is_shown = bar, is_shown
         self._task = bar.add_task("", total=None)
 
     def begin(self, name: str, total: int | None = None) -> None:
@@ -25,6 +25,11 @@ class Stages:
 
     def advance(self) -> None:
         self._bar.advance(self._task)
+
+    def leave(self, text: str) -> None:
+        """Prints lines that stay, wherever the progress was shown."""
+        if self._is_shown:
+            self._bar.console.print(text, markup=False, highlight=False)
 
     def track[T](self, name: str, items: Collection[T]) -> Iterator[T]:
         """Yields `items` as the steps of a stage."""
@@ -52,4 +57,4 @@ def show_progress(is_wanted: bool = True) -> Iterator[Stages]:
         redirect_stdout=False,
     )
     with bar if is_shown else nullcontext():
-        yield Stages(bar)
+        yield Stages(bar, is_shown)

@@ -2,6 +2,7 @@
 
 import copy
 import random
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -153,8 +154,8 @@ def test_model_that_takes_only_the_rows_of_its_batch():
 
 
 def test_range_estimators():
-    x = torch.randn(20_000, 4)
-    x[0, 0] = 40
+    x = torch.randn(30_000, 4)
+    x[0] = 40
 
     def ends(ranges):
         int8 = qt.quantize(nn.Linear(4, 2), x.split(5000), ranges=ranges)
@@ -166,6 +167,7 @@ def test_range_estimators():
         return ((x.clamp(low, high) / step).round() * step - x).square().sum()
 
     assert ends("minmax") == pytest.approx((float(x.min()), 40), abs=0.1)
+    assert ends("auto")[0] <= ends("minmax")[0] and ends("auto")[1] >= ends("minmax")[1]
     assert ends("percentile") == pytest.approx(np.percentile(x, [0.01, 99.99]), abs=0.1)
     assert squared_error(*ends("mse")) < squared_error(x.min(), 40)
 
@@ -175,8 +177,9 @@ def test_each_channel_of_the_weights_has_its_own_step(bits):
     model = nn.Linear(16, 3, bias=False).requires_grad_(False)
     model.weight *= torch.tensor([[1e-2], [1], [1e2]])
     int8 = qt.quantize(model, [torch.eye(16)], weight_bits=bits)
-    step = model.weight.abs().amax(1) / (2 ** (bits - 1) - 1)
-    torch.testing.assert_close(int8(torch.eye(16)) / step, (model.weight.T / step).round())
+    errors = (int8(torch.eye(16)) - model.weight.T).square().mean(0).sqrt()
+    steps = model.weight.abs().amax(1) / (2 ** (bits - 1) - 1)
+    assert ((0.1 * steps < errors) & (errors < 0.5 * steps)).all()
 
 
 def test_keep_float():
@@ -324,7 +327,11 @@ def test_threads_take_turns():
 def test_progress_bar(progress, capsys, monkeypatch):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     qt.quantize(nn.Linear(4, 2), [GOOD] * 3, progress=progress)
     shown = capsys.readouterr()
     assert not shown.out
-    assert "100%" in shown.err if progress else not shown.err
+    if progress:
+        assert "Calibrating" in shown.err and "Quantized 1 of 1 layers" in shown.err
+    else:
+        assert not shown.err

@@ -1,4 +1,4 @@
-"""`qtensor.quantize`: post-training quantization, on torchao's PT2E."""
+"""`qtensor.quantize`: post-training quantization."""
 
 import warnings
 from collections.abc import Iterable, Iterator
@@ -7,22 +7,17 @@ from operator import length_hint
 from typing import Any, Literal
 
 import torch
-from rich.console import Console
-from rich.progress import Progress
 from torch import fx, nn
 
 from .._capture.lock import exclusive_capture
 from .._capture.programs import is_exported
-from .batch_norms import spell_out_unfoldable_norms
+from .._progress import show_progress
 from .batches import read_batches
-from .calibration import calibrate
 from .export import export
-from .graph import find_modules, name_quantizers
-from .joins import drop_eps_at_joins
-from .observers import RANGE_ESTIMATORS
+from .graph import find_modules
+from .options import Options
 from .quantizer import Quantizer
-from .refinement import refine
-from .torchao import quantize_pt2e
+from .ranges import RANGES
 
 __all__ = ["quantize"]
 
@@ -32,26 +27,29 @@ def quantize(
     batches: Iterable[Any],
     *,
     activations: Literal["auto", "static", "per_token"] = "auto",
-    ranges: Literal["minmax", "percentile", "mse"] = "minmax",
+    ranges: Literal["auto", "minmax", "percentile", "mse"] = "auto",
     weight_bits: int = 8,
     keep_float: str | Iterable[str] = (),
     progress: bool = True,
 ) -> fx.GraphModule:
     """Returns an int8 form of a float model in eval mode, and leaves the model itself unchanged.
 
-    The result runs in PyTorch and goes to `compile`, at any sizes that the model allows.
+    The result runs in PyTorch and goes to `compile`, at any sizes that the model allows. Its
+    `summary` says what was done to each layer.
 
     Args:
         batches: Typical inputs, which are read once. Each is what `compile` takes for
             `example_inputs`: a tensor, a tuple of arguments, or a mapping of keyword arguments.
         activations: "static" fixes the step of every activation. "per_token" has linear layers
-            choose one for each row at run time. "auto" does that in a transformer.
+            choose one for each row at run time. "auto" does that in a transformer, and also
+            widens the activations that lose too much in 8 bits.
         ranges: How a static range is estimated. "minmax" clips nothing that it has seen,
-            "percentile" clips 0.01% at each end, and "mse" seeks the least squared error.
+            "percentile" clips 0.01% at each end, and "mse" seeks the least squared error. "auto"
+            leaves room for larger values, where that loses less than clipping them would.
         weight_bits: From 2 to 8. Weights have a step for each output channel.
         keep_float: The names of modules to leave in float with all that they hold. Names may
             have wildcards, as in "encoder.layer.*.output".
-        progress: Whether to show a progress bar, in a terminal or a notebook.
+        progress: Whether to show a progress bar and then a summary, in a terminal or a notebook.
 
     Raises:
         ValueError: If the data is empty, all zeros or not finite, or the model makes it so.
@@ -59,32 +57,21 @@ def quantize(
     """
     _check_model(model)
     _check_choice("activations", activations, ["auto", "static", "per_token"])
-    _check_choice("ranges", ranges, list(RANGE_ESTIMATORS))
+    _check_choice("ranges", ranges, list(RANGES))
     _check_choice("weight_bits", weight_bits, list(range(2, 9)))
-    quantizer = Quantizer(activations, ranges, weight_bits, find_modules(model, keep_float))
+    options = Options(activations, ranges, weight_bits, find_modules(model, keep_float))
     count = length_hint(batches) or None
     first, all_batches = read_batches(model, batches)
 
-    console = Console(stderr=True)
-    is_shown = progress and (console.is_terminal or console.is_jupyter)
-    bar = Progress(console=console, transient=True, redirect_stdout=False, disable=not is_shown)
-    with bar, torch.no_grad():
-        task = bar.add_task("Exporting", total=None)
+    # Measuring needs gradients, which tensors made in inference mode cannot have.
+    with show_progress(progress) as stages, torch.inference_mode(False), torch.no_grad():
+        stages.begin("Exporting")
         with _tracing():
-            exported = export(model, first)
-            spell_out_unfoldable_norms(exported.graph)
-            observed = quantize_pt2e.prepare_pt2e(exported, quantizer)
-
-        bar.update(task, description="Calibrating", total=count)
-        calibration = calibrate(observed, all_batches, lambda: bar.advance(task))
-
-        bar.update(task, description="Converting")
-        with _tracing():
-            refine(observed, calibration)
-            drop_eps_at_joins(observed)
-            converted: fx.GraphModule = quantize_pt2e.convert_pt2e(observed)
-    name_quantizers(converted.graph)
-    return converted
+            quantized = export(model, first)
+        summary = Quantizer(quantized, options).run(all_batches, count, stages)
+    stages.leave(str(summary))
+    quantized.summary = summary
+    return quantized
 
 
 @contextmanager

@@ -1,121 +1,172 @@
-"""Shows the calibration data to the observers."""
+"""Runs the float model on the calibration data, and keeps what later steps need of that."""
 
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch import fx, nn
+from torch import Tensor, fx
+from torch.utils import _pytree as pytree
 
 from .._batch import Batch
 from .._capture.lock import exclusive_capture
+from .attention import count_multiplies
 from .batches import run_batch
-from .graph import find_downstream, find_layers, is_float, module_of
-from .observers import PerChannelObserver, PerTokenObserver, find_observers
+from .graph import find_downstream, is_float, module_of
+from .layers import Layer
+from .sampling import Reservoir
+from .sites import Site
 
-
-class _NotFinite(Exception):
-    """Holds the name of the module that was about to read such a value."""
-
-
-def _require_finite(observer: nn.Module, reader: str) -> None:
-    def check(_: nn.Module, arguments: tuple[torch.Tensor]) -> None:
-        if not torch.stack(arguments[0].aminmax()).isfinite().all():
-            raise _NotFinite(reader)
-
-    observer.register_forward_pre_hook(check)
+_BATCHES_KEPT = 4
+# Rounding, storing and loading an element takes about as long as this many integer multiplies.
+_MULTIPLIES_PER_ELEMENT = 64
 
 
 @dataclass
-class ChannelRanges:
-    """A hook that records the range of each channel of a tensor. Every range includes zero."""
+class Statistics:
+    """What a site has held: the extremes of each channel, and a sample of its rows."""
 
-    axis: int
-    low: torch.Tensor = field(default_factory=lambda: torch.zeros(()))
-    high: torch.Tensor = field(default_factory=lambda: torch.zeros(()))
+    low: Tensor = field(default_factory=lambda: torch.tensor(math.inf))
+    high: Tensor = field(default_factory=lambda: torch.tensor(-math.inf))
+    sample: Reservoir = field(default_factory=Reservoir)
 
-    def __call__(self, _: nn.Module, arguments: tuple[torch.Tensor]) -> None:
-        x = arguments[0][None]
-        others = [axis for axis in range(-x.dim(), 0) if axis != self.axis]
-        self.low = torch.minimum(self.low, x.amin(others))
-        self.high = torch.maximum(self.high, x.amax(others))
+    # The sum, over the examples, of the magnitude of each channel.
+    _peaks: Tensor = field(default_factory=lambda: torch.zeros((), dtype=torch.float64))
+    examples: int = 0
+    elements: int = 0
+
+    def add(self, rows: Tensor) -> None:
+        """Takes [examples, ..., channels]."""
+        positions = list(range(1, rows.dim()))
+        low, high = rows[:, None].amin(positions), rows[:, None].amax(positions)
+        self.low = torch.minimum(self.low, low.amin(0))
+        self.high = torch.maximum(self.high, high.amax(0))
+        self._peaks = self._peaks + torch.maximum(-low, high).sum(0, dtype=torch.float64)
+        self.examples += len(rows)
+        self.elements += rows.numel()
+        self.sample.add_rows(rows)
 
     @property
-    def magnitudes(self) -> torch.Tensor:
-        """A channel that was always zero is left the most room."""
+    def variability(self) -> float:
+        """How many times a channel's magnitude is above that in a typical example."""
         magnitudes = torch.maximum(-self.low, self.high)
-        return magnitudes.where(magnitudes > 0, magnitudes.max())
+        shares = (self._peaks / self.examples / magnitudes)[magnitudes > 0]
+        return 1 / float(shares.mean()) if len(shares) else 1.0
+
+
+class KeptBatch(NamedTuple):
+    norm: float
+    multiplies: int
+    batch: Batch
 
 
 @dataclass
 class Calibration:
-    # By the node of an observer that layers read, and by their axis of channels.
-    channels: dict[tuple[fx.Node, int], ChannelRanges]
-    # By the node of their observer.
-    weights: dict[fx.Node, torch.Tensor]
-    # The batch with the largest values, which fills the most of each range.
-    sample: Batch
+    statistics: dict[Site, Statistics] = field(default_factory=lambda: defaultdict(Statistics))
+    # The windows of each convolution that has more than one tap.
+    windows: dict[Layer, Reservoir] = field(default_factory=lambda: defaultdict(Reservoir))
+    # Of each layer and each product of activations, over all the batches.
+    multiplies: Counter[fx.Node] = field(default_factory=Counter)
+    # Those with the largest values, which fill the most of each range.
+    batches: list[KeptBatch] = field(default_factory=list)
+
+    def estimate_time(self, site: Site) -> int:
+        """Returns the time of a site and its layers, in that of one multiply."""
+        multiplies = sum(self.multiplies[layer.node] for layer in site.layers)
+        return multiplies + _MULTIPLIES_PER_ELEMENT * self.statistics[site].elements
 
 
-def _keep_input(
-    inputs: dict[fx.Node, torch.Tensor], node: fx.Node, _: nn.Module, arguments: tuple[torch.Tensor]
-) -> None:
-    inputs[node] = arguments[0]
+class Runner(fx.Interpreter):
+    """Runs an exported model op by op, and is called as the model is."""
+
+    def __init__(self, model: fx.GraphModule) -> None:
+        super().__init__(model)
+        self.extra_traceback = False
+        self._in_spec: Any = model._in_spec
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        ordered = [keywords[name] for name in self._in_spec.child(1).context]
+        # While another thread exports, PyTorch intercepts every call of a module.
+        with exclusive_capture():
+            return self.run(*pytree.tree_leaves((arguments, ordered)), enable_io_processing=False)
+
+
+class _NotFinite(Exception):
+    """Holds the node that was about to read such a value."""
+
+
+class _Observer(Runner):
+    def __init__(self, model: fx.GraphModule, sites: Iterable[Site], layers: Iterable[Layer]):
+        super().__init__(model)
+        self.calibration = Calibration()
+        self._layers = {layer.node: layer for layer in layers}
+        self._sites: dict[fx.Node, list[Site]] = defaultdict(list)
+        for site in sites:
+            self._sites[site.tensor].append(site)
+
+    def run_node(self, node: fx.Node) -> Any:
+        result, calibration = super().run_node(node), self.calibration
+        if layer := self._layers.get(node):
+            calibration.multiplies[node] += layer.count_multiplies(self.env[layer.input], result)
+        elif count := count_multiplies(node, self.env, result):
+            calibration.multiplies[node] += count
+        for site in self._sites.get(node, ()):
+            if result.numel():
+                self._observe(site, result)
+        return result
+
+    def _observe(self, site: Site, x: Tensor) -> None:
+        statistics = self.calibration.statistics[site]
+        statistics.add(site.put_channels_last(x))
+        if not (statistics.low.isfinite().all() and statistics.high.isfinite().all()):
+            raise _NotFinite(site.readers[0])
+        for layer in site.layers:
+            if layer.is_dense and math.prod(layer.kernel) > 1:
+                self.calibration.windows[layer].add_windows(layer.windows.view(x))
 
 
 def calibrate(
-    observed: fx.GraphModule, batches: Iterable[Batch], on_batch: Callable[[], None]
+    model: fx.GraphModule,
+    sites: Sequence[Site],
+    layers: Collection[Layer],
+    batches: Iterable[Batch],
+    on_batch: Callable[[], None],
 ) -> Calibration:
-    observers = find_observers(observed)
-    for node, observer in observers.items():
-        _require_finite(observer, module_of(min(node.users)))
-    layers = find_layers(observed.graph).values()
-    inputs = dict.fromkeys((x.input, x.input_axis) for x in layers if x.input in observers)
-    channels = {(node, axis): ChannelRanges(axis) for node, axis in inputs}
-    hooks = [observers[node].register_forward_pre_hook(x) for (node, _), x in channels.items()]
-    weights: dict[fx.Node, torch.Tensor] = {}
-    hooks += [
-        observer.register_forward_pre_hook(partial(_keep_input, weights, node))
-        for node, observer in observers.items()
-        if isinstance(observer, PerChannelObserver)
-    ]
-
-    sample, largest = None, -1.0
+    observer: Any = _Observer(model, sites, layers)
+    calibration: Calibration = observer.calibration
     for index, batch in enumerate(batches):
-        # While another thread exports, PyTorch intercepts every call of a module.
+        before = calibration.multiplies.total()
         try:
-            with exclusive_capture():
-                run_batch(observed, batch, index)
+            run_batch(observer, batch, index)
         except _NotFinite as error:
-            what = f"the input or the weights of module {error.args[0] or '(model)'}"
+            what = f"the input or the weights of module {module_of(error.args[0]) or '(model)'}"
             raise ValueError(f"on calibration batch {index}, {what} are not finite") from None
-        if (size := sum(float(x.double().norm()) for x in batch.tensors.values())) > largest:
-            sample, largest = batch.copy(), size
+        norm = sum(float(x.double().nan_to_num(0, 0, 0).norm()) for x in batch.tensors.values())
+        kept = KeptBatch(norm, calibration.multiplies.total() - before, batch.copy())
+        largest = sorted([*calibration.batches, kept], key=lambda own: -own.norm)
+        calibration.batches = largest[:_BATCHES_KEPT]
         on_batch()
-    assert sample is not None
-    for hook in hooks:
-        hook.remove()
-    if largest == 0:
+    if calibration.batches[0].norm == 0:
         raise ValueError("the calibration data is all zeros, and so shows no range")
-    _require_ranges(observed, observers)
-    return Calibration(channels, weights, sample)
+    _require_ranges(model.graph, layers, {site: calibration.statistics[site] for site in sites})
+    return calibration
 
 
-def _require_ranges(observed: fx.GraphModule, observers: Mapping[fx.Node, Any]) -> None:
+def _require_ranges(
+    graph: fx.Graph, layers: Collection[Layer], statistics: Mapping[Site, Statistics]
+) -> None:
     """Refuses an input that shows no range. After a layer, zeros are that layer's doing."""
-    static = {
-        node: observer
-        for node, observer in observers.items()
-        if not isinstance(observer, PerTokenObserver | PerChannelObserver)
-    }
-    after_layers = find_downstream(observed.graph, find_layers(observed.graph))
-    for source in filter(is_float, observed.graph.find_nodes(op="placeholder")):
-        for node in sorted(find_downstream(observed.graph, [source]) - after_layers):
-            if node in static and static[node].min_val == static[node].max_val == 0:
+    after_layers = find_downstream(graph, (layer.node for layer in layers))
+    for source in filter(is_float, graph.find_nodes(op="placeholder")):
+        reached = find_downstream(graph, [source]) - after_layers
+        for site, own in statistics.items():
+            is_zero = not own.low.any() and not own.high.any()
+            if is_zero and site.tensor in reached and not site.is_per_token:
                 raise ValueError(
                     f"in every calibration batch, the input {source.name!r} reaches module "
-                    f"{module_of(min(node.users)) or '(model)'} as all zeros, and so shows no "
+                    f"{module_of(site.readers[0]) or '(model)'} as all zeros, and so shows no "
                     "range; if that is so in use too, name the module in keep_float, or pass "
                     'activations="per_token"'
                 )

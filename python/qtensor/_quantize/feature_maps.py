@@ -6,13 +6,14 @@ comes after the last layers is never rounded, since no layer gains by that.
 """
 
 import operator
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import torch
 from torch import fx
 
 from .._layers import BATCH_NORMS, packet_of
-from .graph import Layer, find_activations, find_layers, find_readers, find_upstream, is_float
+from .graph import find_activations, find_readers, find_upstream, is_float
+from .layers import Layer
 
 _ATEN = torch.ops.aten
 _AVERAGES = {
@@ -44,13 +45,13 @@ def is_spatial(node: fx.Node) -> bool:
 
 
 def find_stored(
-    graph: fx.Graph, layers: Mapping[fx.Node, Layer], in_float: Collection[fx.Node]
+    graph: fx.Graph, layers: Collection[Layer], in_float: Collection[fx.Node]
 ) -> tuple[set[fx.Node], set[fx.Node]]:
     """Returns the tensors that are stored as codes, and the results that need a quantizer."""
     activations = find_activations(graph)
-    convolutions = {node for node, layer in layers.items() if layer.is_convolution}
-    stored = {layers[node].input for node in convolutions}
-    maps = convolutions | stored
+    convolutions = [x for x in layers if x.is_convolution and x.node not in in_float]
+    stored = {layer.input for layer in convolutions}
+    maps = {layer.node for layer in convolutions} | stored
     # These come from a sum or a concatenation of several steps, and have no eps until quantized.
     mixed = set()
     for node in graph.nodes:
@@ -68,7 +69,7 @@ def find_stored(
                 stored.update(sorted(set(sources) - stored)[:-1])
         if node in maps and _ends_kernel(node):
             stored.add(node)
-    inputs = (layer.input for layer in find_layers(graph).values())
+    inputs = (layer.input for layer in layers)
     results = mixed.intersection(graph.output_node().all_input_nodes)
     before_layers = set(filter(is_float, find_upstream(graph, inputs)))
     return stored & before_layers, results & before_layers

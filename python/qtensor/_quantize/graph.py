@@ -1,30 +1,17 @@
-"""Finds the modules and the layers of an exported graph."""
+"""Questions about an exported graph and its modules."""
 
 import difflib
-import operator
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import fx, nn
 from torch.utils import _pytree as pytree
 
-from .._layers import LAYER_OPS, packet_of
+from .._layers import name_arguments, packet_of
 
 _ATEN = torch.ops.aten
-_PLACE_KEYS = ("nn_module_stack", "stack_trace")
-
-
-class Layer(NamedTuple):
-    """The operands of a convolution or a matmul with constant weights."""
-
-    input: fx.Node
-    weight: fx.Node
-    channel_axis: int
-    is_convolution: bool
-    # The axis of the input along which its channels lie, counted from the end.
-    input_axis: int
 
 
 def find_modules(model: nn.Module, patterns: str | Iterable[str]) -> set[str]:
@@ -94,46 +81,30 @@ def is_float(node: fx.Node) -> bool:
     return getattr(first, "dtype", None) == torch.float32
 
 
-def find_layers(graph: fx.Graph) -> dict[fx.Node, Layer]:
-    activations, layers = find_activations(graph), {}
-    for node in graph.nodes:
-        if (op := LAYER_OPS.get(packet_of(node.target))) and is_float(node):
-            x, weight = node.args[op.input], node.args[op.weight]
-            if x in activations and weight not in activations and (rank := rank_of(weight)) > 1:
-                input_axis = op.get_input_axis(rank)
-                layers[node] = Layer(
-                    x, weight, op.channel_axis % rank, op.is_convolution, input_axis
-                )
-    return layers
-
-
 def rank_of(node: fx.Node) -> int:
-    # An observer has no example of its own.
-    example = (node.all_input_nodes[0] if node.op == "call_module" else node).meta["val"]
-    return int(example.dim())
+    return int(node.meta["val"].dim())
 
 
-def apply_at(place: fx.Node, op: Any, x: fx.Node, *operands: Any) -> fx.Node:
-    """Adds an op that keeps the shape of `x`, with the line and the module of `place`."""
-    node = place.graph.call_function(op, (x, *operands))
-    node.meta = {key: place.meta.get(key) for key in _PLACE_KEYS} | {"val": x.meta.get("val")}
-    return node
+def arguments_of(node: fx.Node) -> dict[str, Any]:
+    """Returns all the arguments of an ATen op by name, with their defaults."""
+    op: Any = node.target
+    defaults = {own.name: own.default_value for own in op._schema.arguments}
+    return defaults | name_arguments(op, node.args) | dict(node.kwargs)
 
 
-def name_quantizers(graph: fx.Graph) -> None:
-    """Puts each quantizer in the first layer that reads it, for reports and comparisons."""
-    readers: dict[fx.Node, fx.Node] = {}
-    for node in reversed(graph.nodes):
-        if packet_of(node.target) in LAYER_OPS:
-            readers[node] = node
-        elif _is_part_of_quantizer(node) and (
-            layers := [readers[user] for user in node.users if user in readers]
-        ):
-            readers[node] = min(layers)
-            for key in _PLACE_KEYS:
-                node.meta[key] = readers[node].meta.get(key)
+class Constants(fx.Interpreter):
+    """Computes the nodes that depend on no input, such as normalized or split weights."""
 
+    def __init__(self, model: fx.GraphModule) -> None:
+        super().__init__(model)
+        self._activations = find_activations(model.graph)
 
-def _is_part_of_quantizer(node: fx.Node) -> bool:
-    source = node.all_input_nodes[0] if node.target is operator.getitem else node
-    return getattr(source.target, "namespace", None) == "quantized_decomposed"
+    def __contains__(self, node: object) -> bool:
+        return isinstance(node, fx.Node) and node not in self._activations
+
+    def __getitem__(self, node: fx.Node) -> Any:
+        if node not in self.env:
+            for source in node.all_input_nodes:
+                self[source]
+            self.env[node] = self.run_node(node)
+        return self.env[node]

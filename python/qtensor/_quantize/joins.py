@@ -3,14 +3,16 @@
 The compiler warns of such a join, since in a model from elsewhere a quantizer has gone missing.
 """
 
+from functools import partial
+
 import torch
 from torch import fx
 
 from .._layers import packet_of
-from .graph import apply_at, find_activations, is_float
-from .observers import PerTokenObserver, find_observers
+from .editing import insert
+from .graph import find_activations, is_float
 
-_ATEN = torch.ops.aten
+_ATEN, _QUANTIZED = torch.ops.aten, torch.ops.quantized_decomposed
 _JOINS = {
     getattr(_ATEN, name)
     for name in (
@@ -22,24 +24,24 @@ _JOINS = {
 }
 
 
-def drop_eps_at_joins(model: fx.GraphModule) -> None:
-    graph, observers = model.graph, find_observers(model)
+def drop_eps_at_joins(graph: fx.Graph) -> None:
+    quantizers = (_QUANTIZED.quantize_per_tensor, _QUANTIZED.quantize_per_token)
     unquantized = {graph.output_node()}
     for node in reversed(graph.nodes):
-        if node not in observers and not unquantized.isdisjoint(node.users):
+        if packet_of(node.target) not in quantizers and not unquantized.isdisjoint(node.users):
             unquantized.add(node)
 
     activations = set(filter(is_float, find_activations(graph)))
-    may_have_eps = {n for n, x in observers.items() if not isinstance(x, PerTokenObserver)}
+    may_have_eps = {
+        node for node in graph.nodes if packet_of(node.target) is _QUANTIZED.dequantize_per_tensor
+    }
     for node in list(graph.nodes):
-        sources = [x for x in node.all_input_nodes if x in activations or x in observers]
-        if node in observers or not sources or not may_have_eps.issuperset(sources):
+        sources = [x for x in node.all_input_nodes if x in activations]
+        if not sources or not may_have_eps.issuperset(sources):
             continue
         if len(sources) > 1 and node in unquantized and packet_of(node.target) in _JOINS:
             # No ATen op only drops eps. This one changes no value, and has no eps law.
-            with graph.inserting_before(node):
-                plain = apply_at(node, _ATEN.leaky_relu.default, sources[0], 1.0)
-            node.replace_input_with(sources[0], plain)
+            keep = partial(_ATEN.leaky_relu.default, negative_slope=1.0)
+            node.replace_input_with(sources[0], insert(node, keep, sources[0], like=sources[0]))
         else:
             may_have_eps.add(node)
-    model.recompile()

@@ -1,76 +1,173 @@
-"""Tells PT2E which tensors to quantize, and how."""
+"""The steps that take an exported float model to a quantized one, in order."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Mapping
 
 import torch
 from torch import fx
 
-from .._layers import packet_of
-from .feature_maps import find_stored, is_spatial
-from .graph import Layer, find_layers, find_readers, is_float, is_within, rank_of
-from .observers import RANGE_ESTIMATORS, PerChannelObserver, PerTokenObserver
-from .torchao import QuantizationSpec, quantizer
+from .._batch import Batch
+from .._progress import Stages
+from .attention import quantize_product
+from .calibration import Calibration, calibrate
+from .choices import Choice, Chooser
+from .editing import remove_unread
+from .graph import find_activations, is_within, module_of
+from .grids import SIGNED_BYTES, PerToken
+from .joins import drop_eps_at_joins
+from .layers import find_weights, select_weights
+from .matmuls import spell_as_linear
+from .noise import estimate_lookup_noise
+from .options import Options
+from .remedies import HOPELESS, choose_remedies
+from .rewriting import WeightWriter, write_quantizer
+from .rounding import choose_steps
+from .sensitivity import Sensitivity, measure_sensitivity
+from .sites import Site, find_sites, has_tokens
+from .summary import QuantizationSummary, QuantizedLayer
+from .windows import round_each_window
 
-_ATEN = torch.ops.aten
-_TRANSFORMER_OPS = (_ATEN.layer_norm, _ATEN.rms_norm, _ATEN.scaled_dot_product_attention)
-_PER_TOKEN = QuantizationSpec(torch.int8, PerTokenObserver, -127, 127)
+# Products of activations stay in float while they are a smaller share of the multiplies.
+_LEAST_ATTENTION_SHARE = 0.025
+_ASKED_FOR_FLOAT, _NEEDS_FLOAT = ("kept in float",), ("left in float",)
 
 
-def _has_tokens(graph: fx.Graph, layers: Mapping[fx.Node, Layer]) -> bool:
-    return any(packet_of(node.target) in _TRANSFORMER_OPS for node in graph.nodes) or any(
-        rank_of(layer.input) > 2 for layer in layers.values() if not layer.is_convolution
-    )
+class Quantizer:
+    """Rewrites `model` in place."""
 
+    def __init__(self, model: fx.GraphModule, options: Options) -> None:
+        self._model, self._options = model, options
+        spell_as_linear(model)
+        graph, found = model.graph, find_weights(model)
+        self._in_float = {node for node in graph.nodes if is_within(node, options.keep_float)}
+        self._layers = sorted((x for own in found for x in own.layers), key=lambda x: x.node)
+        self._weights = select_weights(found, self._in_float)
+        self._check_weights()
+        self._is_per_token = options.activations == "per_token" or (
+            options.activations == "auto" and has_tokens(graph, self._layers)
+        )
+        self._sites = find_sites(graph, self._layers, self._in_float, self._is_per_token)
+        self._calibration = Calibration()
+        self._rows: dict[fx.Node, QuantizedLayer] = {}
 
-@dataclass
-class Quantizer(quantizer.Quantizer):
-    """Its fields are the options of `quantize`."""
-
-    activations: str
-    ranges: str
-    weight_bits: int
-    keep_float: Collection[str]
-
-    def annotate(self, model: fx.GraphModule) -> fx.GraphModule:
-        operands: dict[fx.Node, dict[fx.Node, QuantizationSpec]] = defaultdict(dict)
-        for tensor, reader, spec in self._choose(model.graph):
-            operands[reader][tensor] = spec
-        for reader, specs in operands.items():
-            annotation = quantizer.QuantizationAnnotation(specs, _annotated=True)
-            reader.meta["quantization_annotation"] = annotation
-        return model
-
-    def validate(self, model: fx.GraphModule) -> None:
-        if not any("quantization_annotation" in node.meta for node in model.graph.nodes):
-            outside = " outside keep_float" if self.keep_float else ""
+    def _check_weights(self) -> None:
+        if not self._weights:
+            outside = " outside keep_float" if self._options.keep_float else ""
             raise ValueError(f"the model has no float convolution or linear layer{outside}")
+        for own in self._weights:
+            if not torch.stack(own.values.aminmax()).isfinite().all():
+                module = module_of(own.readers[0]) or "(model)"
+                raise ValueError(f"the weights of module {module} are not finite")
 
-    def _choose(self, graph: fx.Graph) -> Iterator[tuple[fx.Node, fx.Node, QuantizationSpec]]:
-        """Yields each tensor with a reader that gets it quantized."""
-        static = QuantizationSpec(
-            torch.uint8, RANGE_ESTIMATORS[self.ranges], 0, 255, torch.per_tensor_affine
+    def run(
+        self, batches: Iterable[Batch], count: int | None, stages: Stages
+    ) -> QuantizationSummary:
+        model = self._model
+        stages.begin("Calibrating", count)
+        self._calibration = calibrate(model, self._sites, self._layers, batches, stages.advance)
+
+        stages.begin("Measuring")
+        lookups = [node for own in self._weights for node in own.lookups]
+        sensitivity = measure_sensitivity(model, self._sites, lookups, self._calibration.batches)
+        choices = self._choose_for_sites(sensitivity, stages)
+        self._record_layers(choices)
+        noise = sum(own.noise for own in choices.values()) + self._choose_tables(sensitivity)
+
+        self._rewrite_layers(choices, sensitivity, stages)
+        self._rewrite_products()
+        rows = tuple(self._rows[node] for node in sorted(self._rows))
+        model.graph.eliminate_dead_code()
+        drop_eps_at_joins(model.graph)
+        remove_unread(model)
+        return QuantizationSummary(rows, math.sqrt(noise))
+
+    def _choose_for_sites(self, sensitivity: Sensitivity, stages: Stages) -> dict[Site, Choice]:
+        """Leaves out the sites that are to stay in float."""
+        options, calibration = self._options, self._calibration
+        # Narrow weights or activations are the user's wish, however much they lose.
+        may_give_up = options.may_widen and options.weight_bits == 8
+        choosers, choices = {}, {}
+        for site in stages.track("Choosing remedies", self._sites):
+            chooser = Chooser(site, calibration.statistics[site], sensitivity, options)
+            own = chooser.list_choices(self._is_per_token)
+            if may_give_up and min(choice.noise for choice in own) > HOPELESS**2:
+                for layer in site.layers:
+                    layer.weights.layers.remove(layer)
+            else:
+                choosers[site], choices[site] = chooser, own
+        times = {site: calibration.estimate_time(site) for site in self._sites}
+        chosen = choose_remedies(choices, times)
+        return {site: choosers[site].finish(choice) for site, choice in chosen.items()}
+
+    def _choose_tables(self, sensitivity: Sensitivity) -> float:
+        """Returns the noise of the tables. That of a tied one counts as its layer's."""
+        total = 0.0
+        for own in [x for x in self._weights if x.lookups]:
+            noise = 0.0
+            if not own.layers:
+                steps = choose_steps(own.values, 0, SIGNED_BYTES.high)
+                noise = estimate_lookup_noise(own, sensitivity, steps)
+            if noise > HOPELESS**2:
+                while own.lookups:
+                    self._record(own.lookups.pop(), "table", False, _NEEDS_FLOAT)
+            for node in own.lookups:
+                self._record(node, "table", True, (), noise / len(own.lookups))
+                total += noise / len(own.lookups)
+        return total
+
+    def _rewrite_layers(
+        self, choices: Mapping[Site, Choice], sensitivity: Sensitivity, stages: Stages
+    ) -> None:
+        for site, choice in choices.items():
+            write_quantizer(self._model, site, choice)
+        writer = WeightWriter(self._model, self._calibration, sensitivity, choices)
+        for own in stages.track("Rounding weights", [x for x in self._weights if x.readers]):
+            writer.write(own, self._options.weight_top if own.layers else SIGNED_BYTES.high)
+        for site, choice in choices.items():
+            if choice.is_per_window:
+                for layer in site.layers:
+                    round_each_window(layer.node, layer.windows, choice.grid)
+
+    def _rewrite_products(self) -> None:
+        multiplies, activations = self._calibration.multiplies, find_activations(self._model.graph)
+        products = [node for node in multiplies if node in activations and node not in self._rows]
+        share = sum(multiplies[node] for node in products) / (multiplies.total() or 1)
+        is_wanted = self._options.activations != "static" and share >= _LEAST_ATTENTION_SHARE
+        for node in products:
+            is_integer = is_wanted and node not in self._in_float and quantize_product(node)
+            self._record(node, "attention", is_integer)
+
+    def _record_layers(self, choices: Mapping[Site, Choice]) -> None:
+        for node in (layer.node for layer in self._layers):
+            why = _ASKED_FOR_FLOAT if node in self._in_float else _NEEDS_FLOAT
+            self._record(node, "layer", False, why)
+        for site, choice in choices.items():
+            for layer in site.layers:
+                noise = choice.noise / len(site.layers)
+                self._record(layer.node, "layer", True, _name_remedies(choice), noise)
+
+    def _record(
+        self,
+        node: fx.Node,
+        kind: str,
+        is_integer: bool,
+        remedies: tuple[str, ...] = (),
+        noise: float = 0.0,
+    ) -> None:
+        multiplies = self._calibration.multiplies[node]
+        self._rows[node] = QuantizedLayer(
+            module_of(node), kind, is_integer, remedies, math.sqrt(noise), multiplies
         )
-        in_float = {node for node in graph.nodes if is_within(node, self.keep_float)}
-        layers = {node: own for node, own in find_layers(graph).items() if node not in in_float}
 
-        stored, results = find_stored(graph, layers, in_float)
-        for tensor in sorted(stored):
-            for reader in find_readers(tensor):
-                if is_spatial(reader) and is_float(reader) and reader not in in_float:
-                    yield tensor, reader, static
-        yield from ((tensor, graph.output_node(), static) for tensor in sorted(results))
 
-        is_per_token = self.activations == "per_token" or (
-            self.activations == "auto" and _has_tokens(graph, layers)
-        )
-        for node, layer in layers.items():
-            is_static = layer.is_convolution or not is_per_token
-            yield layer.input, node, static if is_static else _PER_TOKEN
-            yield layer.weight, node, self._weight_spec(layer.channel_axis)
-
-    def _weight_spec(self, axis: int) -> QuantizationSpec:
-        top = 2 ** (self.weight_bits - 1) - 1
-        scheme = torch.per_channel_symmetric
-        return QuantizationSpec(torch.int8, PerChannelObserver, -top, top, scheme, axis)
+def _name_remedies(choice: Choice) -> tuple[str, ...]:
+    grid = choice.grid
+    applied = {
+        "equalized": choice.equalization.factors is not None,
+        "centered": choice.equalization.shifts is not None,
+        "zero point for each token": isinstance(grid, PerToken) and grid.has_zero_point,
+        "step for each window": choice.is_per_window,
+        "unrounded for other readers": not choice.rounds_others,
+        "wide input": grid.codes.bits > 8,
+    }
+    return tuple(name for name, is_applied in applied.items() if is_applied)

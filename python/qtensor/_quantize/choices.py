@@ -1,0 +1,158 @@
+"""Lists the ways to quantize a site, with the noise and the run time that each would add."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+import torch
+from torch import Tensor
+
+from .calibration import Statistics
+from .equalization import Equalization, propose_factors
+from .grids import SIGNED_BYTES, UNSIGNED_BYTES, Codes, Grid, PerToken, Static
+from .noise import (
+    WeightNoise,
+    equalize,
+    estimate_rounding_noise,
+    estimate_window_noise,
+    measure_channels,
+)
+from .options import Options
+from .ranges import bound_channels, clip, cover
+from .sensitivity import Sensitivity
+from .sites import Site
+
+# The time that each remedy adds, as a share of that of the site and its layers.
+_COST_OF_ZERO_POINTS, _COST_OF_WINDOWS, _COST_OF_UNROUNDED, _COST_OF_WIDE = 0.1, 0.3, 0.5, 1.0
+# Factors, and then shifts, are worth their op if they leave at most this share of the noise.
+_WORTHWHILE = 0.85
+# Each tap of a window is a copy of the input.
+_MOST_TAPS = 16
+_NOISE = attrgetter("noise")
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    grid: Grid
+    equalization: Equalization
+    # That of the layers' input and weights, and that of the readers which are not layers.
+    layers_noise: float
+    others_noise: float
+    # Whether those other readers get the rounded values.
+    rounds_others: bool = True
+    # Whether convolutions apply the grid to each of their windows.
+    is_per_window: bool = False
+    cost: float = 0.0
+
+    @property
+    def noise(self) -> float:
+        return self.layers_noise + self.others_noise * self.rounds_others
+
+
+class Chooser:
+    def __init__(
+        self, site: Site, statistics: Statistics, sensitivity: Sensitivity, options: Options
+    ) -> None:
+        self._site, self._statistics, self._options = site, statistics, options
+        self._exposure = sensitivity.through_layers.get(site)
+        self._others_exposure = sensitivity.through_others.get(site)
+        rows = statistics.sample.rows
+        self._center = sensitivity.importance[site].weigh(rows) @ rows
+        self._weight_noise = WeightNoise(site, sensitivity, self._center, options.weight_top)
+
+    def list_choices(self, may_choose_steps: bool) -> list[Choice]:
+        """The first costs nothing. With `may_choose_steps`, any step may be a run-time one."""
+        site, start = self._site, self._equalize()
+        choices = [start]
+        if site.is_per_token:
+            lopsided = self._judge(start.equalization, UNSIGNED_BYTES)
+            choices.append(replace(lopsided, cost=_COST_OF_ZERO_POINTS))
+
+        # A finer grid may need less equalization, which spares the weights.
+        milder = start.equalization.list_parts()
+        widths = {SIGNED_BYTES: 0.0}
+        if self._options.may_widen and site.layers:
+            wide = Codes.wide(max(x.depth for x in site.layers), self._options.weight_top)
+            best = min((self._judge(own, wide) for own in milder), key=_NOISE)
+            choices.append(replace(best, cost=_COST_OF_WIDE))
+            widths[wide] = _COST_OF_WIDE
+        if site.others:
+            choices += [
+                replace(own, rounds_others=False, cost=own.cost + _COST_OF_UNROUNDED)
+                for own in choices
+            ]
+        if may_choose_steps and self._can_round_windows:
+            for codes, cost in widths.items():
+                best = min((self._judge_windows(own, codes) for own in milder), key=_NOISE)
+                cost += _COST_OF_WINDOWS + _COST_OF_UNROUNDED * bool(site.others)
+                choices.append(replace(best, cost=cost))
+        return choices
+
+    def finish(self, choice: Choice) -> Choice:
+        """Narrows the range of static bytes, if the user has asked for that."""
+        ranges, grid = self._options.ranges, choice.grid
+        if ranges in ("auto", "minmax") or not isinstance(grid, Static) or grid.codes.bits > 8:
+            return choice
+        return replace(choice, grid=clip(self._statistics, choice.equalization, ranges))
+
+    def _equalize(self) -> Choice:
+        site = self._site
+        codes = SIGNED_BYTES if site.is_per_token else UNSIGNED_BYTES
+        can_shift = not site.others and all(layer.can_take_shift for layer in site.layers)
+        best = self._judge(Equalization(), codes)
+        for shifts in [None, self._center] if can_shift else [None]:
+            options = [] if shifts is None else [Equalization(shifts)]
+            options += (Equalization(shifts, own) for own in self._propose_factors(shifts))
+            own = min((self._judge(x, codes) for x in options), key=_NOISE, default=best)
+            if own.noise < _WORTHWHILE * best.noise:
+                best = own
+        return best
+
+    def _propose_factors(self, shifts: Tensor | None) -> Iterator[Tensor]:
+        site = self._site
+        # Weights that are stored once can undo only one equalization.
+        if site.axis is None or any({*x.weights.layers} - {*site.layers} for x in site.layers):
+            return
+        if not site.is_per_token:
+            low, high = bound_channels(self._statistics, shifts)
+            magnitudes = torch.maximum(-low, high)
+        elif self._exposure is not None:
+            magnitudes = measure_channels(self._exposure, shifts, 4)
+        else:
+            return
+        if site.layers:
+            yield from propose_factors(magnitudes, self._weight_noise.columns)
+        # What else reads the site or the weights has no regard for those weights' sizes.
+        if site.others or any(layer.weights.lookups for layer in site.layers):
+            yield from propose_factors(magnitudes, torch.ones_like(magnitudes))
+
+    @property
+    def _can_round_windows(self) -> bool:
+        return bool(self._site.layers) and all(
+            layer.is_convolution
+            and layer.bias is not None
+            and layer.groups == 1
+            and math.prod(layer.kernel) <= _MOST_TAPS
+            for layer in self._site.layers
+        )
+
+    def _judge(self, equalization: Equalization, codes: Codes) -> Choice:
+        layers, others = (
+            equalize(x, equalization) for x in (self._exposure, self._others_exposure)
+        )
+        grid: Grid
+        if self._site.is_per_token:
+            grid = PerToken(codes, has_zero_point=codes == UNSIGNED_BYTES)
+        else:
+            exposure = (layers or others) if self._options.ranges == "auto" else None
+            grid = cover(self._statistics, equalization, codes, exposure)
+        noise = estimate_rounding_noise(layers, grid)
+        noise += self._weight_noise.estimate(equalization.factors)
+        return Choice(grid, equalization, noise, estimate_rounding_noise(others, grid))
+
+    def _judge_windows(self, equalization: Equalization, codes: Codes) -> Choice:
+        noise = estimate_window_noise(equalize(self._exposure, equalization), codes)
+        noise += self._weight_noise.estimate(equalization.factors)
+        rounds_others = not self._site.others
+        return Choice(PerToken(codes), equalization, noise, 0, rounds_others, is_per_window=True)

@@ -1,0 +1,108 @@
+"""Estimates the noise of a way to round: the squared relative error that it adds to the results."""
+
+import math
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from .equalization import Equalization
+from .grids import Codes, Grid
+from .layers import Layer, Weights
+from .sensitivity import Exposure, Sensitivity
+from .sites import Site
+
+# The variance of a rounding error, in squared steps.
+ROUNDING_VARIANCE = 1 / 12
+# Error feedback leaves about this share of the noise of rounded weights.
+_FEEDBACK_GAIN = 0.5
+_MOST_WEIGHT_ROWS = 512
+
+
+def estimate_lookup_noise(
+    weights: Weights, sensitivity: Sensitivity, steps: Tensor, factors: Tensor | None = None
+) -> float:
+    """`steps` are those of a table whose columns were divided by `factors`."""
+    found = (sensitivity.of_results.get(node) for node in weights.lookups)
+    gradients = (x if factors is None else x * factors for x in found if x is not None)
+    gain = sum(float(x.square().sum()) for x in gradients)
+    return gain * float(steps.median()) ** 2 * ROUNDING_VARIANCE
+
+
+def estimate_rounding_noise(exposure: Exposure | None, grid: Grid) -> float:
+    if exposure is None:
+        return 0.0
+    errors = grid.round(exposure.rows) - exposure.rows
+    return float(errors.mul_(exposure.gradients).square_().sum())
+
+
+def estimate_window_noise(exposure: Exposure | None, codes: Codes) -> float:
+    """A window is taken to have the range of any of its rows."""
+    if exposure is None:
+        return 0.0
+    steps = exposure.rows.abs().amax(1, keepdim=True) / codes.high
+    return float((steps * exposure.gradients).square_().sum()) * ROUNDING_VARIANCE
+
+
+def equalize(exposure: Exposure | None, equalization: Equalization) -> Exposure | None:
+    if exposure is None:
+        return None
+    rows, gradients = exposure
+    factors = equalization.factors
+    return Exposure(equalization.apply(rows), gradients if factors is None else gradients / factors)
+
+
+def measure_channels(exposure: Exposure, center: Tensor | None, order: int) -> Tensor:
+    """Returns a norm of each channel, in which a row counts as much as its errors do."""
+    rows, gradients = exposure
+    shares = gradients.double().square().sum(1)
+    powers = (rows if center is None else rows - center).double() ** order
+    return (shares / shares.sum() @ powers) ** (1 / order)
+
+
+class WeightNoise:
+    """That of all the layers of a site. It is judged on some of the rows of their weights."""
+
+    def __init__(self, site: Site, sensitivity: Sensitivity, center: Tensor, top: int) -> None:
+        self._sensitivity, self._top = sensitivity, top
+        self._magnitudes = {
+            layer: layer.to_blocks(layer.weights.values)[:, :: _stride(layer)].abs().amax(3)
+            for layer in site.layers
+        }
+        # Bias correction cancels what rounded weights do to the center.
+        is_corrected = all(layer.bias is not None for layer in site.layers)
+        self._spreads = None
+        if exposure := sensitivity.through_layers.get(site):
+            self._spreads = measure_channels(exposure, center if is_corrected else None, 2)
+
+    @cached_property
+    def columns(self) -> Tensor:
+        """How large the weights of each input channel are, beside the others of their rows."""
+        shares = ((x / x.amax(2, keepdim=True)).nan_to_num(0) for x in self._magnitudes.values())
+        return torch.stack([x.amax(1).flatten() for x in shares]).amax(0)
+
+    def estimate(self, factors: Tensor | None) -> float:
+        """Takes the factors of an equalization."""
+        return sum(self._estimate_layer(layer, factors) for layer in self._magnitudes)
+
+    def _estimate_layer(self, layer: Layer, factors: Tensor | None) -> float:
+        gradients = self._sensitivity.of_results.get(layer.node)
+        if gradients is None or self._spreads is None:
+            return 0.0
+        magnitudes, spreads, groups = self._magnitudes[layer], self._spreads, layer.groups
+        if factors is not None:
+            magnitudes, spreads = magnitudes / factors.view(groups, 1, -1), spreads * factors
+        steps = magnitudes.amax(2) / self._top
+        if layer.is_dense:
+            gains = gradients.view(groups, -1)[:, :: _stride(layer)].square() * _stride(layer)
+        else:
+            gains = gradients.square().sum() / steps.numel()
+        energies = spreads.view(groups, -1).square().sum(1, keepdim=True) * math.prod(layer.kernel)
+        noise = float((gains * steps.double().square() * energies).sum()) * ROUNDING_VARIANCE
+        lookups = estimate_lookup_noise(layer.weights, self._sensitivity, steps, factors)
+        return _FEEDBACK_GAIN * noise + lookups
+
+
+def _stride(layer: Layer) -> int:
+    rows = layer.weights.values.shape[layer.weights.axis] // layer.groups
+    return math.ceil(rows / _MOST_WEIGHT_ROWS)

@@ -1,0 +1,141 @@
+"""Writes the chosen quantizers, and the codes of the weights, into the graph."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from .calibration import Calibration
+from .choices import Choice
+from .editing import add_buffer, insert, replace
+from .equalization import Equalization
+from .layers import Layer, Weights
+from .rounding import choose_steps, round_to_nearest, round_with_feedback
+from .sensitivity import Sensitivity
+from .sites import Site
+
+_ATEN, _QUANTIZED = torch.ops.aten, torch.ops.quantized_decomposed
+
+
+def write_quantizer(model: fx.GraphModule, site: Site, choice: Choice) -> None:
+    layers = [layer.node for layer in site.layers]
+    others = site.others if choice.rounds_others else []
+    if not layers and not others:
+        return
+    # In reports and comparisons, a quantizer belongs to the first layer that reads it.
+    first, place = min(layers + others), min(layers, default=site.tensor)
+
+    def add(role: str, values: Tensor | None) -> fx.Node | None:
+        if values is None or site.axis is None:
+            return None
+        return add_buffer(model, place, role, values.view(-1, *[1] * (-1 - site.axis)))
+
+    def quantize(x: Any, *equalization: Any) -> Any:
+        x = Equalization(*equalization).apply(x)
+        return x if choice.is_per_window else choice.grid.round(x)
+
+    shifts, factors = choice.equalization
+    arguments = site.tensor, add("input_shifts", shifts), add("input_factors", factors)
+    rounded = insert(first, quantize, *arguments, like=site.tensor, place=place)
+    for layer in site.layers:
+        layer.node.update_arg(layer.op.input, rounded)
+    if others and factors is not None:
+        arguments = rounded, arguments[2]
+        rounded = insert(min(others), _ATEN.div.Tensor, *arguments, like=site.tensor, place=place)
+    for node in others:
+        node.replace_input_with(site.tensor, rounded)
+
+
+def _look_up(codes: Any, steps: Any, factors: Any, indices: Any) -> Any:
+    """Gathers codes, so that no float table is ever made."""
+    rows = _ATEN._to_copy.default(_ATEN.embedding.default(codes, indices), dtype=torch.float32)
+    steps = _ATEN.embedding.default(_ATEN.unsqueeze.default(steps, 1), indices)
+    rows = _ATEN.mul.Tensor(rows, steps)
+    return rows if factors is None else _ATEN.mul.Tensor(rows, factors)
+
+
+class WeightWriter:
+    def __init__(
+        self,
+        model: fx.GraphModule,
+        calibration: Calibration,
+        sensitivity: Sensitivity,
+        choices: Mapping[Site, Choice],
+    ) -> None:
+        self._model, self._calibration, self._choices = model, calibration, choices
+        self._importance = sensitivity.importance
+        self._sites = {layer: site for site in choices for layer in site.layers}
+
+    def write(self, weights: Weights, top: int) -> None:
+        """Gives all the readers of `weights` one buffer of codes from `-top` to `top`."""
+        values, factors = weights.values, None
+        layers = [layer for layer in weights.layers if layer in self._sites]
+        if layers and (factors := self._get_equalization(layers[0]).factors) is not None:
+            values = layers[0].scale_inputs(1 / factors)
+        steps = choose_steps(values, weights.axis, top)
+        codes = self._round(layers, values / steps, top)
+
+        owner = weights.readers[0]
+        stored = (
+            add_buffer(self._model, owner, "weight_codes", codes),
+            add_buffer(self._model, owner, "weight_steps", steps.flatten()),
+        )
+
+        def dequantize(reader: fx.Node) -> fx.Node:
+            op = _QUANTIZED.dequantize_per_channel.default
+            return insert(reader, op, *stored, None, weights.axis, -top, top, torch.int8)
+
+        for layer in layers:
+            layer.node.update_arg(layer.op.weight, dequantize(layer.node))
+            self._correct_bias(layer, codes * steps)
+        for node in weights.lookups:
+            undo = None if factors is None else add_buffer(self._model, node, "factors", factors)
+            replace(node, _look_up, *stored, undo, node.args[1])
+
+    def _get_equalization(self, layer: Layer) -> Equalization:
+        return self._choices[self._sites[layer]].equalization
+
+    def _get_inputs(self, layer: Layer) -> Tensor:
+        """Returns what a row of the weights multiplies, as [samples, channels, taps]."""
+        calibration = self._calibration
+        sample = calibration.windows.get(layer) or calibration.statistics[self._sites[layer]].sample
+        return sample.rows.unflatten(1, (-1, math.prod(layer.kernel)))
+
+    def _weigh(self, layer: Layer, inputs: Tensor) -> Tensor:
+        return self._importance[self._sites[layer]].weigh(inputs.flatten(1))
+
+    def _equalize(self, layer: Layer, inputs: Tensor) -> Tensor:
+        equalized: Tensor = self._get_equalization(layer).apply(inputs.mT).mT
+        return equalized
+
+    def _round(self, layers: list[Layer], weights: Tensor, top: int) -> Tensor:
+        if not layers or any(not x.is_dense or x.groups != layers[0].groups for x in layers):
+            return round_to_nearest(weights, top)
+        samples = []
+        for layer in layers:
+            inputs = self._get_inputs(layer)
+            rows, shares = self._equalize(layer, inputs).flatten(1), self._weigh(layer, inputs)
+            if layer.bias is not None:
+                rows = rows - shares @ rows
+            samples.append(rows * shares.sqrt()[:, None])
+        blocks = layers[0].to_blocks(weights).flatten(2)
+        inputs = torch.cat(samples).unflatten(1, (len(blocks), -1)).transpose(0, 1)
+        return round_with_feedback(blocks, inputs, top).reshape(weights.shape)
+
+    def _correct_bias(self, layer: Layer, rounded: Tensor) -> None:
+        """Makes the layer exact at the center of its inputs, which also undoes their shift."""
+        if layer.bias is None:
+            return
+        inputs = self._get_inputs(layer)
+        center = torch.tensordot(self._weigh(layer, inputs), inputs, 1)
+
+        def multiply(weights: Tensor, x: Tensor) -> Tensor:
+            blocks = layer.to_blocks(weights).flatten(2)
+            return (blocks @ x.reshape(len(blocks), -1, 1)).flatten()
+
+        exact = multiply(layer.weights.values, center)
+        bias = layer.bias + (exact - multiply(rounded, self._equalize(layer, center)))
+        node, arguments = layer.node, layer.node.args
+        node.args = *arguments[:2], add_buffer(self._model, node, "bias", bias), *arguments[3:]
