@@ -1,0 +1,1 @@
+"""Takes pretrained models through qt.quantize and qt.compile with no option, and judges them."""
