@@ -80,7 +80,7 @@ class WeightWriter:
         owner = weights.readers[0]
         stored = (
             add_buffer(self._model, owner, "weight_codes", codes),
-            add_buffer(self._model, owner, "weight_steps", steps.flatten()),
+            add_buffer(self._model, owner, "weight_scale", steps.flatten()),
         )
 
         def dequantize(reader: fx.Node) -> fx.Node:
