@@ -60,7 +60,12 @@ def relative_error(actual: Sequence[Tensor], expected: Sequence[Tensor]) -> floa
 def _measure_nncf(case: models.Case, expected: Sequence[Tensor]) -> float | None:
     """Its defaults, with the one option that its manual asks for on transformers."""
     import nncf
+    from nncf.torch.quantization import extensions, reference
 
+    # NNCF would otherwise spend a minute building its C++ extension.
+    extensions.QuantizedFunctionsCPU.get = {
+        "Quantize_forward": reference.torch_executor.forward
+    }.get
     nncf.set_log_level(logging.ERROR)
     batches = [dict(batch) for batch in case.batches.calibration]
     kind = nncf.ModelType.TRANSFORMER if case.is_transformer else None

@@ -27,6 +27,8 @@ from .sites import Site
 _COST_OF_ZERO_POINTS, _COST_OF_WINDOWS, _COST_OF_UNROUNDED, _COST_OF_WIDE = 0.1, 0.3, 0.5, 1.0
 # Factors, and then shifts, are worth their op if they leave at most this share of the noise.
 _WORTHWHILE = 0.85
+# They also tighten static ranges, which is a risk on other data. So they must remove this noise.
+_LEAST_STATIC_GAIN = 0.004**2
 # Each tap of a window is a copy of the input.
 _MOST_TAPS = 16
 _NOISE = attrgetter("noise")
@@ -101,11 +103,12 @@ class Chooser:
         codes = SIGNED_BYTES if site.is_per_token else UNSIGNED_BYTES
         can_shift = not site.others and all(layer.can_take_shift for layer in site.layers)
         best = self._judge(Equalization(), codes)
+        least_gain = 0.0 if site.is_per_token else _LEAST_STATIC_GAIN
         for shifts in [None, self._center] if can_shift else [None]:
             options = [] if shifts is None else [Equalization(shifts)]
             options += (Equalization(shifts, own) for own in self._propose_factors(shifts))
             own = min((self._judge(x, codes) for x in options), key=_NOISE, default=best)
-            if own.noise < _WORTHWHILE * best.noise:
+            if own.noise < _WORTHWHILE * best.noise and best.noise - own.noise > least_gain:
                 best = own
         return best
 
