@@ -103,7 +103,7 @@ def test_bad_scale_in_a_transformer():
     comparison = compare(model, spoil(qt.quantize(model, [batch]), "mix", 1, 1.5), batch)
     worst, *others = comparison.rows
     assert worst.module == "mix" and worst.weights == pytest.approx(0.5, abs=0.01)
-    others = [row for row in others if row.weights is not None]
+    others = [row for row in others if row.module in Encoder.LAYERS]
     assert {row.module for row in others} == set(Encoder.LAYERS) - {"mix"}
     assert all(0 < row.activations < row.own < 0.015 and row.clipped == 0 for row in others)
 
