@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr
 from typing import Any, TextIO
 
+from .._errors import CompileWarning
+
 
 class _OtherThreads:
     """A stream, and a filter of logs, that lets through only what other threads have to say."""
@@ -30,11 +32,21 @@ class _OtherThreads:
 
 
 @contextmanager
+def _only_compile_warnings() -> Iterator[None]:
+    """Holds those back until the caller's filters apply again."""
+    with warnings.catch_warnings(record=True, action="ignore") as caught:
+        warnings.simplefilter("default", CompileWarning)
+        yield
+    for own in caught:
+        warnings.warn_explicit(own.message, own.category, own.filename, own.lineno)
+
+
+@contextmanager
 def silenced() -> Iterator[None]:
-    """Drops what this thread reports. Call it under `exclusive_capture`."""
+    """Drops all that this thread reports but a CompileWarning. Needs `exclusive_capture`."""
     others: Any = _OtherThreads(sys.stderr)
     loggers = [logging.root, *logging.root.manager.loggerDict.values()]
-    with ExitStack() as stack, redirect_stderr(others), warnings.catch_warnings(action="ignore"):
+    with _only_compile_warnings(), ExitStack() as stack, redirect_stderr(others):
         stack.callback(others.lift)
         for handler in {own for logger in loggers for own in getattr(logger, "handlers", ())}:
             handler.addFilter(others)
