@@ -1,4 +1,4 @@
-"""Embedding tables in 8 and 4 bits, and tables that an output layer shares."""
+"""Quantized embedding tables, and tables that an output layer shares."""
 
 import pytest
 import torch
@@ -10,28 +10,21 @@ from torch.ao.nn import quantized
 import qtensor as qt
 from support.running import Everywhere, run_everywhere
 
-CONFIGS = {
-    8: quantization.float_qparams_weight_only_qconfig,
-    4: quantization.float_qparams_weight_only_qconfig_4bit,
-}
 
-
-def quantize_table(kind, table, bits):
-    table.qconfig = CONFIGS[bits]
+def quantize_table(kind, table):
+    table.qconfig = quantization.float_qparams_weight_only_qconfig
     return kind.from_float(table)
 
 
-@pytest.mark.parametrize("bits", CONFIGS)
-def test_embedding(bits):
-    model = quantize_table(quantized.Embedding, nn.Embedding(30, 12), bits)
+def test_embedding():
+    model = quantize_table(quantized.Embedding, nn.Embedding(30, 12))
     ids = torch.randint(30, (3, 5))
     torch.testing.assert_close(run_everywhere(model, ids), model(ids))
 
 
-@pytest.mark.parametrize(("bits", "has_last_offset"), [(8, False), (4, True)])
-def test_bags(bits, has_last_offset):
-    bag = nn.EmbeddingBag(30, 12, mode="sum", include_last_offset=has_last_offset)
-    model = quantize_table(quantized.EmbeddingBag, bag, bits)
+@pytest.mark.parametrize("has_last_offset", [False, True])
+def test_bags(has_last_offset):
+    model = quantize_table(quantized.EmbeddingBag, nn.EmbeddingBag(30, 12, mode="sum"))
     model.include_last_offset = has_last_offset
     inputs = torch.randint(30, (9,)), torch.tensor([0, 2, 2, 7, 9]), torch.randn(9)
     torch.testing.assert_close(run_everywhere(model, *inputs), model(*inputs))

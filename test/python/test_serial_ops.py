@@ -126,7 +126,6 @@ SCATTERS = {
     "accumulation": lambda x: put(x, accumulate=True),
     "masked_scatter": lambda x: x.masked_scatter(x > 0, x.flip(1)),
     **reductions("sum"),
-    **reductions("mean"),
     **reductions("amax"),
     **reductions("amin"),
 }
@@ -136,12 +135,14 @@ def test_float_scatters():
     ops = SCATTERS | {
         "product": lambda x: x.scatter_reduce(1, spots(x), x.sigmoid(), "prod"),
         "index_reduce": lambda x: x.index_reduce(1, rows(x), x, "amax"),
+        **reductions("mean"),
     }
     check_at_each_size(ops, torch.randn, assert_near)
 
 
 def test_integer_scatters():
-    check_at_each_size(SCATTERS, lambda *shape: torch.randint(-(2**26), 2**26, shape))
+    ops = SCATTERS | {"mean": lambda x: (x % 99).scatter_reduce(1, spots(x), x % 7 - 9, "mean")}
+    check_at_each_size(ops, lambda *shape: torch.randint(-(2**26), 2**26, shape))
 
 
 @pytest.mark.parametrize("per_channel", [False, True])

@@ -190,3 +190,10 @@ def test_exported_quantizers_keep_their_bits_upstream(first, tmp_path):
     assert_same_bits(run_with_upstream(tmp_path, (x,), expected, *lowering), expected)
     run_tool("qt-opt", "model.mlir", "--convert-quant-to-qtensor", "-o", "back.mlir")
     assert_same_bits(qt.compile("back.mlir", target="reference:checked")(x), expected)
+
+
+def test_linalg_of_scans_scatters_and_sorts(tmp_path):
+    def model(x, index):
+        return x.cumsum(0), x.index_add(1, index, x[:, :3]), x.topk(3).values, x.sort(0).values
+
+    check_exported(to_linalg, tmp_path, model, (torch.randn(4, 9), torch.tensor([5, 0, 5])))

@@ -83,8 +83,8 @@ static Value packedBag(Emitter &e, const PackedTable &table, Typed indices,
 
 void aten::addEmbeddingConverters(ConverterTable &table) {
   table.startGroup("torch.ao embeddings");
-  table.add({"quantized::embedding_byte", "quantized::embedding_4bit"},
+  table.add({"quantized::embedding_byte"},
             packedEmbedding);
-  table.add({"quantized::embedding_bag_byte", "quantized::embedding_bag_4bit"},
+  table.add({"quantized::embedding_bag_byte"},
             packedBag);
 }

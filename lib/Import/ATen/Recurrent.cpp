@@ -209,8 +209,8 @@ static Argument packedCell(Emitter &e, Value input, const Tensors &state,
                            const PackedGates &fromInput,
                            const PackedGates &fromState) {
   return emitCell(e,
-                  {C, fromInput.get(/*reducesRange=*/false),
-                   fromState.get(/*reducesRange=*/false)},
+                  {C, fromInput.get(/*reducesRange=*/true),
+                   fromState.get(/*reducesRange=*/true)},
                   input, state);
 }
 

@@ -12,7 +12,6 @@
 #include <ATen/core/jit_type.h>
 #include <ATen/native/quantized/PackedParams.h>
 #include <ATen/native/quantized/cpu/EmbeddingPackedParams.h>
-#include <ATen/ops/stack.h>
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -102,7 +101,8 @@ static IValue unpackParameters(const IValue &value) {
         packed->groups(), packed->output_padding());
 }
 
-/// Returns the codes of a packed table, and each row's scale and offset.
+/// Returns the codes of a packed table, and each row's scale and offset. It has
+/// 8 bits, since PyTorch cannot load one of 4.
 static IValue unpackEmbedding(const IValue &value) {
   if (value.type() !=
       c10::getCustomClassType<c10::intrusive_ptr<EmbeddingPackedParamsBase>>())
@@ -113,14 +113,7 @@ static IValue unpackEmbedding(const IValue &value) {
           ->unpack();
   at::Tensor scales = table.q_per_channel_scales().unsqueeze(1);
   at::Tensor zeroPoints = table.q_per_channel_zero_points().unsqueeze(1);
-  at::Tensor codes = table.int_repr();
-  // Two codes of 4 bits share a byte, the first in its low half.
-  if (table.scalar_type() == at::kQUInt4x2)
-    codes = at::stack({codes.bitwise_and(15), codes.bitwise_right_shift(4)}, -1)
-                .flatten()
-                .slice(0, 0, table.numel())
-                .view(table.sizes());
-  return c10::ivalue::Tuple::create(codes, scales,
+  return c10::ivalue::Tuple::create(table.int_repr(), scales,
                                     zeroPoints.mul(scales).neg());
 }
 

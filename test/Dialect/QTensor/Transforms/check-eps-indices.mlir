@@ -39,3 +39,11 @@ func.func @no_grid(%x: !x, %indices: !x) {
   %0 = qtensor.gather %x[%indices] axis 0 : (!x, !x) -> !x
   return
 }
+
+// scatter_c5
+// expected-note @+1 {{they come from here}}
+func.func @scatter(%x: !x, %indices: !above) {
+  // expected-error @+1 {{these indices must be whole numbers from 0 to 3, but may be from 0 to 4}}
+  %0 = qtensor.scatter replace %x into %x[%indices] axis 0 : (!above, !x, !x) -> !x
+  return
+}
