@@ -11,6 +11,10 @@ from ._capture.examples import read_examples
 from ._interface.arrays import is_half
 
 
+def widen_halves(inputs: Any) -> Any:
+    return pytree.tree_map_only(torch.Tensor, lambda x: x.float() if is_half(x) else x, inputs)
+
+
 class Batch(NamedTuple):
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
@@ -20,8 +24,8 @@ class Batch(NamedTuple):
         """Takes what `compile` takes for its examples."""
         likelier, *_ = read_examples(model, inputs, keywords)
         call = tuple(likelier.arguments), dict(likelier.keywords)
-        batch = cls(*pytree.tree_map_only(np.ndarray, lambda x: torch.from_numpy(x.copy()), call))
-        return batch.map(lambda x: x.float() if is_half(x) else x)
+        call = pytree.tree_map_only(np.ndarray, lambda x: torch.from_numpy(x.copy()), call)
+        return cls(*widen_halves(call))
 
     @property
     def tensors(self) -> dict[str, torch.Tensor]:

@@ -36,12 +36,12 @@ def _find_uncopyable(model: torch.nn.Module) -> dict[int, Any]:
 
 
 def find_user_hooks(module: torch.nn.Module) -> list[tuple[str, int]]:
-    """Returns the table and the key of each forward hook that the exporter did not add."""
+    """Returns the table and the key of each forward hook that is not there to check the inputs."""
     return [
         (table, key)
         for table in ("_forward_pre_hooks", "_forward_hooks")
         for key, hook in getattr(module, table).items()
-        if not getattr(hook, "__module__", "").startswith("torch.export")
+        if not getattr(hook, "__module__", "").startswith(("torch.export", "qtensor._quantize."))
     ]
 
 

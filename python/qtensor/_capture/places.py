@@ -85,7 +85,7 @@ def describe_error(error: Exception, message: str) -> str:
     return f"{lines[-1] if lines else ''}error: {message}{f' (in module {path})' if path else ''}"
 
 
-def _recorded_place(node: fx.Node) -> Place | None:
+def recorded_place(node: fx.Node) -> Place | None:
     """Returns None for a node that a quantization library has inserted or rewritten."""
     modules = list((node.meta.get("nn_module_stack") or {}).values())
     if not node.op.startswith("call_") or not node.stack_trace:
@@ -109,7 +109,7 @@ def find_places(graph: fx.Graph) -> dict[fx.Node, Place]:
     places: dict[fx.Node, Place] = {}
     for node in graph.nodes:
         inherited = (places[source] for source in node.all_input_nodes if source in places)
-        if place := _recorded_place(node) or next(inherited, None):
+        if place := recorded_place(node) or next(inherited, None):
             places[node] = place
     for node in reversed(graph.nodes):
         inherited = (places[user] for user in node.users if user in places)

@@ -26,6 +26,7 @@ from .size_conditions import Check, Condition, find_checks
 
 # The exporter assumes that an open axis has at least this size, yet lets it be 0 or 1.
 _LEAST_OPEN_SIZE = 2
+_CURE_FOR_FIXED_SIZE = "export it with dynamic_shapes for that axis"
 
 _ASSERTIONS = {
     torch.ops.aten._assert_async,
@@ -248,10 +249,11 @@ class Program:
     def _check_inputs(self, signature: Signature) -> None:
         given = self._match(signature, signature.inputs).items()
         sizes: dict[Any, tuple[int | str, str]] = {}
+        cure = getattr(self.module, "cure_for_fixed_size", _CURE_FOR_FIXED_SIZE)
         for (label, own), node in zip(given, self._nodes, strict=True):
             recorded = node.meta["val"]
             if isinstance(recorded, torch.Tensor):
-                _check_tensor(label, own, recorded, signature, sizes)
+                _check_tensor(label, own, recorded, signature, sizes, cure)
             elif not is_same_constant(own, recorded) and not (
                 isinstance(recorded, torch.SymInt) and isinstance(own, int)
             ):
@@ -272,6 +274,7 @@ def _check_tensor(
     recorded: torch.Tensor,
     signature: Signature,
     sizes: dict[Any, tuple[int | str, str]],
+    cure: str,
 ) -> None:
     """`sizes` has what each of the program's symbols has stood for so far, and where."""
     dtype = str(recorded.dtype).removeprefix("torch.")
@@ -298,7 +301,7 @@ def _check_tensor(
             if is_dynamic or size != int(exported):
                 raise _refuse(
                     f"{where} {wanted}, but the program was exported for size {exported} alone; "
-                    "export it with dynamic_shapes for that axis"
+                    f"{cure}"
                 )
             continue
         allowed = symbol.shape_env.bound_sympy(symbol.expr)
