@@ -60,8 +60,8 @@ def test_decoder_is_compiled_without_its_cache(decoder, is_quantized):
     fast = interpret(qt.quantize(decoder, loader) if is_quantized else decoder, example, **TEXT)
     for batch in (text(3, 9), text(1, 1)):
         actual, expected = fast(**batch), decoder(**batch)
-        assert actual.past_key_values is None
-        assert expected.past_key_values is not None
+        assert actual.cache is None
+        assert expected.cache is not None
         assert relative_error(actual.logits, expected.logits) < (0.03 if is_quantized else 1e-5)
 
 
@@ -72,12 +72,12 @@ def test_wrapper_that_reads_the_cache(decoder):
             self.decoder = decoder
 
         def forward(self, ids):
-            cache = self.decoder(ids[:, :-1]).past_key_values
-            return self.decoder(ids[:, -1:], past_key_values=cache)
+            cache = self.decoder(ids[:, :-1]).cache
+            return self.decoder(ids[:, -1:], cache=cache)
 
     ids = text(2, 4)["input_ids"]
     actual = interpret(TwoSteps(), ids)(ids)
-    assert actual.past_key_values is None
+    assert actual.cache is None
     assert relative_error(actual.logits, decoder(ids).logits[:, -1:]) < 1e-5
 
 

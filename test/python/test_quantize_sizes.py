@@ -136,7 +136,9 @@ def test_size_that_depends_on_the_data(function, take, capfd):
     model = Calls(lambda net, x: net.tail(net.body(x)), body=nn.Linear(4, 4), tail=Select(function))
     with pytest.raises(qt.CompileError) as caught:
         take(model, torch.randn(6, 4))
-    caught.match(r"^\S+py:\d+: error: .* on the data \(in module tail\); cut .*: body, tail\.score$")
+    caught.match(
+        r"^\S+py:\d+: error: .* on the data \(in module tail\); cut .*: body, tail\.score$"
+    )
     assert not capfd.readouterr().err
 
 

@@ -61,6 +61,10 @@ def find_traced_place(stack: str) -> Place:
     return Place()
 
 
+def _without_export_root(path: str) -> str:
+    return path.removeprefix("_export_root").removeprefix(".")
+
+
 def summarize(error: Exception) -> str:
     """Returns the start of another library's message, which may run to pages."""
     text = str(error).strip()
@@ -80,7 +84,8 @@ def describe_error(error: Exception, message: str) -> str:
     modules = [
         own for frame, _ in frames if isinstance(own := frame.f_locals.get("self"), nn.Module)
     ]
-    paths = {id(module): path for path, module in modules[0].named_modules()} if modules else {}
+    named = modules[0].named_modules() if modules else ()
+    paths = {id(module): _without_export_root(path) for path, module in named}
     path = next(filter(None, (paths.get(id(module)) for module in reversed(modules))), None)
     return f"{lines[-1] if lines else ''}error: {message}{f' (in module {path})' if path else ''}"
 
@@ -93,7 +98,7 @@ def recorded_place(node: fx.Node) -> Place | None:
     # PT2E gives a quantizer the line of its input, but not the module.
     if not modules and getattr(node.target, "namespace", None) == "quantized_decomposed":
         return None
-    path = modules[-1][0].removeprefix("_export_root").removeprefix(".") if modules else ""
+    path = _without_export_root(modules[-1][0]) if modules else ""
     for file, line in reversed(_FRAME.findall(node.stack_trace)):
         if not _LIBRARY_FILE.search(file):
             return Place(os.fsencode(file), int(line), path)
