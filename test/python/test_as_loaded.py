@@ -136,7 +136,7 @@ def test_keywords_that_the_model_swallows():
 def test_mask_that_holds_minus_infinity():
     model, x = nn.TransformerEncoderLayer(8, 2, 12, batch_first=True).eval(), torch.randn(4, 6, 8)
     mask = nn.Transformer.generate_square_subsequent_mask(6)
-    fast = interpret(qt.quantize(model, [(x, mask)]), (x, mask), strict=True)
+    fast = interpret(qt.quantize(model, [(row[None], mask) for row in x]), (x, mask), strict=True)
     assert relative_error(fast(x, mask), model(x, mask)) < 0.02
 
 

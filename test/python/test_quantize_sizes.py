@@ -55,11 +55,11 @@ def test_u_net(name, is_quantized):
             x = net.join(torch.cat([skip, upsample(net, x, skip)], 1))
         return x
 
-    stem, join = nn.Conv2d(1, 2, 3, padding=1), nn.Conv2d(4, 2, 1)
-    model = Calls(forward, stem=stem, join=join, up=nn.ConvTranspose2d(2, 2, 2, 2))
-    example = torch.randn(4, 1, 16, 16)
+    stem, join = nn.Conv2d(1, 4, 3, padding=1), nn.Conv2d(8, 4, 1)
+    model = Calls(forward, stem=stem, join=join, up=nn.ConvTranspose2d(4, 4, 2, 2))
+    example = torch.rand(4, 1, 16, 16)
     fast = interpret(qt.quantize(model, [example]) if is_quantized else model, example, **IMAGES)
-    limit, even, odd = 0.05 if is_quantized else 1e-5, *(torch.randn(1, 1, n, 12) for n in (20, 11))
+    limit, even, odd = 0.05 if is_quantized else 1e-5, *(torch.rand(1, 1, n, 12) for n in (20, 11))
     assert relative_error(fast(even), model(even)) < limit
     if takes_any_size:
         assert relative_error(fast(odd), model(odd)) < limit

@@ -161,7 +161,7 @@ class Program:
         self._check_names(signature)
         arguments = self.bind(signature, signature.inputs)
         least: dict[str, int] = {}
-        never_one = set()
+        never_one: set[str] = set()
         for number, (own, node) in enumerate(zip(arguments, self._placeholders, strict=True)):
             if isinstance(own, Input) and isinstance(node.meta["val"], torch.Tensor):
                 for axis, (name, size) in enumerate(

@@ -46,10 +46,10 @@ def export(model: nn.Module, batch: Batch) -> fx.GraphModule:
 
 
 def _export_faithfully(model: nn.Module, batch: Batch, reference: Reference) -> fx.GraphModule:
-    if {x.shape[0] for x in batch.tensors.values() if x.dim()} == {1}:
+    if next((len(x) for x in batch.tensors.values() if x.dim()), 0) == 1:
         # The exporter fixes a size of 1, so it gets two rows if that changes nothing else.
         with contextlib.suppress(Exception):
-            doubled = batch.map(lambda x: torch.cat([x, x]) if x.dim() else x)
+            doubled = batch.map(lambda x: torch.cat([x, x]) if x.shape[:1] == (1,) else x)
             # The model itself fails sooner than the exporter would.
             doubled.run(reference.model)
             exported = _export(reference.model, doubled)
