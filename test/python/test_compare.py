@@ -44,13 +44,7 @@ def spoil(int8, layer, operand, factor):
         if node.target in (torch.ops.aten.conv2d.default, torch.ops.aten.linear.default)
         and list(node.meta["nn_module_stack"].values())[-1][0] == layer
     )
-    dequantizer = node.args[operand]
-    if operand == 1:
-        int8.get_buffer(dequantizer.args[1].target).mul_(factor)
-    else:
-        for own in (dequantizer.args[0], *dequantizer.args[0].users):
-            own.update_arg(1, own.args[1] * factor)
-    int8.recompile()
+    int8.get_buffer(node.args[operand].args[1].target).mul_(factor)
     return int8
 
 

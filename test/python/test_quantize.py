@@ -29,7 +29,7 @@ def integer_layers(fast):
 
 
 def static_quantizers(int8):
-    return int8.graph.find_nodes(op="call_function", target=ops.quantize_per_tensor.default)
+    return int8.graph.find_nodes(op="call_function", target=ops.quantize_per_tensor.tensor)
 
 
 def test_convolutional_network():
@@ -159,7 +159,7 @@ def test_range_estimators():
 
     def ends(ranges):
         int8 = qt.quantize(nn.Linear(4, 2), x.split(5000), ranges=ranges)
-        ((_, step, zero_point, *_),) = (node.args for node in static_quantizers(int8))
+        step, zero_point = float(int8.model_input_scale), int(int8.model_input_zero_point)
         return -zero_point * step, (255 - zero_point) * step
 
     def squared_error(low, high):
@@ -208,7 +208,7 @@ GOOD = torch.ones(2, 4)
         ([{"input": holding(torch.inf)}], ValueError, "input 'input' of .* holds an infinity"),
         ([GOOD, holding(torch.nan)], ValueError, "batch 1 is not finite: it holds NaN"),
         ([GOOD, holding(3e38)], ValueError, "batch 1, the input .* of module 1 are not finite"),
-        ([GOOD, torch.ones(2, 5)], ValueError, "the model fails on calibration batch 1"),
+        ([GOOD, torch.ones(2, 5)], ValueError, r"batch 1 does not fit .* input.size\(\)\[1\] == 4"),
         ([GOOD, GOOD.double()], TypeError, "batch 1 has .*float64.* batch 0 has .*float32"),
         (GOOD, TypeError, r"for a single one, pass \[batch\]"),
         ([{"a": GOOD, "b": GOOD}], TypeError, "batch 0 does not suit the model"),

@@ -13,6 +13,12 @@ from torch.utils import _pytree as pytree
 _PREFIX = "Guard failed: "
 
 
+class FailedGuard(AssertionError):
+    @property
+    def condition(self) -> str:
+        return str(self).removeprefix(_PREFIX)
+
+
 class _NumberInputs(ast.NodeTransformer):
     """Writes `args[2]` for a name such as `batch['ids']`."""
 
@@ -74,7 +80,10 @@ class Guards(torch.nn.Module):
         return type(self)(*self._arguments[:2], axes)
 
     def forward(self, *args: Any) -> None:
-        self._check(*args)
+        try:
+            self._check(*args)
+        except AssertionError as error:
+            raise FailedGuard(*error.args) from None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments

@@ -7,7 +7,7 @@ from operator import length_hint
 from typing import Any, Literal
 
 import torch
-from torch import fx, nn
+from torch import nn
 
 from .._capture.lock import exclusive_capture
 from .._capture.programs import is_exported
@@ -18,6 +18,7 @@ from .graph import find_modules
 from .options import Options
 from .quantizer import Quantizer
 from .ranges import RANGES
+from .result import QuantizedModel
 
 __all__ = ["quantize"]
 
@@ -31,7 +32,7 @@ def quantize(
     weight_bits: int = 8,
     keep_float: str | Iterable[str] = (),
     progress: bool = True,
-) -> fx.GraphModule:
+) -> QuantizedModel:
     """Returns an int8 form of a float model in eval mode, and leaves the model itself unchanged.
 
     The result runs in PyTorch and goes to `compile`, at any sizes that the model allows. Its
@@ -70,8 +71,7 @@ def quantize(
             quantized = export(model, first)
         summary = Quantizer(quantized, options).run(all_batches, count, stages)
     stages.leave(str(summary))
-    quantized.summary = summary
-    return quantized
+    return QuantizedModel.of(quantized, model, summary)
 
 
 @contextmanager

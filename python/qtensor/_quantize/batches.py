@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from .._batch import Batch, check_values
+from .._capture.guards import FailedGuard
 from .._capture.places import summarize
 from .labels import find_inputs
 
@@ -44,5 +45,9 @@ def run_batch(model: nn.Module, batch: Batch, index: int) -> Any:
     except TypeError as error:
         hint = "a batch holds the model's arguments, in order or by name, and then any labels"
         raise TypeError(f"{name} does not suit the model: {summarize(error)}; {hint}") from error
+    except FailedGuard as error:
+        raise ValueError(
+            f"{name} does not fit the export of batch 0, which needs {error.condition}"
+        ) from None
     except (AssertionError, IndexError, RuntimeError) as error:
         raise ValueError(f"the model fails on {name}: {summarize(error)}") from error
