@@ -88,9 +88,12 @@ class Runner(fx.Interpreter):
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         ordered = [keywords[name] for name in self._in_spec.child(1).context]
+        inputs = pytree.tree_leaves((arguments, ordered))
         # While another thread exports, PyTorch intercepts every call of a module.
         with exclusive_capture():
-            return self.run(*pytree.tree_leaves((arguments, ordered)), enable_io_processing=False)
+            # The graph calls its guards too, but only after its inputs have been observed.
+            self.module.get_submodule("_guards_fn")(*inputs)
+            return self.run(*inputs, enable_io_processing=False)
 
 
 class _NotFinite(Exception):
