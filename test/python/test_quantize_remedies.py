@@ -176,11 +176,20 @@ def test_table_is_compiled_as_codes(tmp_path):
     assert (tmp_path / "table.qtm").stat().st_size < 0.3 * model.weight.nbytes
 
 
+def test_bag_reads_codes():
+    model, ids = nn.EmbeddingBag(100, 16).requires_grad_(False), torch.randint(100, (4, 5))
+    int8 = qt.quantize(model, [ids])
+    assert [x.dtype for x in int8.state_dict().values() if x.numel() == 1600] == [torch.int8]
+    assert relative_error(compile_strictly(int8, ids)(ids), model(ids)) < 0.01
+
+
 MATMULS = {
     "addmm": lambda m, x: torch.addmm(m.weights[0, 0], x, m.weights[1]),
     "scaled_addmm": lambda m, x: torch.addmm(x, x, m.weights[1], beta=2, alpha=3),
     "weights_on_the_left": lambda m, x: m.weights[0] @ x.view(-1, 8, 2),
     "batch_of_weights": lambda m, x: x @ m.weights,
+    "einsum": lambda m, x: torch.einsum("hdo,...d->o...h", m.weights, x),
+    "einsum_of_two_axes": lambda m, x: torch.einsum("nhd,hod->no", x.view(-1, 2, 8), m.weights),
 }
 
 
@@ -209,6 +218,17 @@ CAUSAL_ATTENTIONS = {
     "boolean_mask": lambda q, k, v: attend(q, k, v, is_earlier(q), scale=0.7),
     "additive_mask": lambda q, k, v: attend(q, k, v, additive_mask(q)),
     "spelled_out": lambda q, k, v: (q @ k.mT + additive_mask(q)).softmax(-1) @ v,
+    "baddbmm": lambda q, k, v: (
+        torch.baddbmm(additive_mask(q), q.flatten(0, 1), k.flatten(0, 1).mT, alpha=0.3)
+        .softmax(-1)
+        .unflatten(0, (-1, 4))
+        @ v
+    ),
+    "einsums": lambda q, k, v: torch.einsum(
+        "bhij,bhjd->bhid",
+        (torch.einsum("...id,...jd->...ij", q, k) + additive_mask(q)).softmax(-1),
+        v,
+    ),
 }
 
 

@@ -15,7 +15,7 @@ from .._layers import packet_of
 from .editing import replace
 from .graph import arguments_of, is_float, rank_of
 from .grids import Codes, PerToken
-from .matmuls import transpose
+from .spelling import transpose
 
 _ATEN = torch.ops.aten
 _MATMULS = (_ATEN.matmul, _ATEN.bmm, _ATEN.mm)
@@ -23,7 +23,7 @@ _SOFTMAXES = (_ATEN.softmax, _ATEN._softmax, _ATEN._safe_softmax)
 # What may come between a softmax and its matmul.
 _COPIES = (
     *(_ATEN.dropout, _ATEN.to, _ATEN._to_copy, _ATEN.type_as, _ATEN.clone, _ATEN.contiguous),
-    *(_ATEN.view, _ATEN.reshape, _ATEN.expand),
+    *(_ATEN.permute, _ATEN.view, _ATEN.reshape, _ATEN.unflatten, _ATEN.expand),
 )
 # Most probabilities of a long row would round to zero in a byte. With values of 8 bits, these keep
 # the sums of up to 4096 keys within 32 bits.

@@ -97,10 +97,10 @@ class Constants(fx.Interpreter):
 
     def __init__(self, model: fx.GraphModule) -> None:
         super().__init__(model)
-        self._activations = find_activations(model.graph)
+        self._nodes = set(model.graph.nodes) - find_activations(model.graph)
 
     def __contains__(self, node: object) -> bool:
-        return isinstance(node, fx.Node) and node not in self._activations
+        return node in self._nodes
 
     def __getitem__(self, node: fx.Node) -> Any:
         if node not in self.env:

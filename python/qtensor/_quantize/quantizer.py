@@ -16,7 +16,6 @@ from .graph import find_activations, is_within, module_of
 from .grids import SIGNED_BYTES, PerToken
 from .joins import drop_eps_at_joins
 from .layers import find_weights, select_weights
-from .matmuls import spell_as_linear
 from .noise import estimate_lookup_noise
 from .options import Options
 from .remedies import HOPELESS, choose_remedies
@@ -24,6 +23,7 @@ from .rewriting import WeightWriter, write_quantizer
 from .rounding import choose_steps
 from .sensitivity import Sensitivity, measure_sensitivity
 from .sites import Site, find_sites, has_tokens
+from .spelling import respell
 from .summary import QuantizationSummary, QuantizedLayer
 from .windows import round_each_window
 
@@ -37,7 +37,7 @@ class Quantizer:
 
     def __init__(self, model: fx.GraphModule, options: Options) -> None:
         self._model, self._options = model, options
-        spell_as_linear(model)
+        respell(model)
         graph, found = model.graph, find_weights(model)
         self._in_float = {node for node in graph.nodes if is_within(node, options.keep_float)}
         self._layers = sorted((x for own in found for x in own.layers), key=lambda x: x.node)
