@@ -83,6 +83,15 @@ def test_size_whose_formula_would_grow_without_end_is_fixed():
         interpret(int8, x[:, :9])
 
 
+def test_size_that_is_a_key_is_fixed():
+    model = Calls(lambda net, x: net.layer(x) * {5: 2, 6: 3}[x.size(1)], layer=nn.Linear(4, 4))
+    x = torch.randn(3, 6, 4)
+    int8 = qt.quantize(model, [x[:, :5]])
+    assert relative_error(int8(x[:2, :5]), model(x[:2, :5])) < 0.03
+    with pytest.raises(qt.CompileError, match="for size 5 alone"):
+        interpret(int8, x)
+
+
 def test_other_way_for_a_size_of_one_is_refused():
     model = Calls(lambda net, x: net.layer(x if x.size(1) > 1 else -x), layer=nn.Linear(4, 4))
     x = torch.randn(3, 5, 4)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import fx, nn
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 
 from .._batch import Batch
@@ -52,11 +53,11 @@ def _export_faithfully(model: nn.Module, batch: Batch, reference: Reference) -> 
             doubled = batch.map(lambda x: torch.cat([x, x]) if x.shape[:1] == (1,) else x)
             # The model itself fails sooner than the exporter would.
             doubled.run(reference.model)
-            exported = _export(reference.model, doubled)
+            exported = _export_as_open_as_possible(reference.model, doubled)
             reference.check(exported)
             return exported
     try:
-        exported = _export(reference.model, batch)
+        exported = _export_as_open_as_possible(reference.model, batch)
     except Exception as error:
         message = f"PyTorch cannot export the model: {explain_failure(error)}"
         raise CompileError(describe_error(error, message)) from error
@@ -76,11 +77,24 @@ def _find_reference(model: nn.Module, batch: Batch) -> Reference:
     return Reference(model, batch)
 
 
-def _export(model: nn.Module, batch: Batch) -> fx.GraphModule:
+def _export_as_open_as_possible(model: nn.Module, batch: Batch) -> fx.GraphModule:
+    """A model may do with a size what it cannot do with a symbol, such as use it as a key."""
+    for axes in (slice(None), slice(1)):
+        try:
+            return _export(model, batch, axes)
+        except GuardOnDataDependentSymNode:
+            raise
+        except Exception:
+            continue
+    return _export(model, batch, slice(0))
+
+
+def _export(model: nn.Module, batch: Batch, axes: slice) -> fx.GraphModule:
+    """Leaves `axes` of each input open."""
     batch = batch.copy()
     open_axes: Any = torch.export.ShapesCollection()
     for x in batch.tensors.values():
-        open_axes[x] = {axis: torch.export.Dim.AUTO for axis, n in enumerate(x.shape) if n > 1}
+        open_axes[x] = {a: torch.export.Dim.AUTO for a in range(x.dim())[axes] if x.shape[a] > 1}
     with _FollowData(), ShortFormulas():
         program = export_program(model, *batch, open_axes, _rewrite)
     with silenced():
