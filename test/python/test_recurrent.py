@@ -77,6 +77,20 @@ def test_dynamically_quantized_layers(name):
     torch.testing.assert_close(fast(*inputs), int8(*inputs))
 
 
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+@pytest.mark.parametrize("name", ["lstm", "projected_lstm", "gru", "relu"])
+def test_the_two_calls(name):
+    model = LAYERS[name]().eval().requires_grad_(False)
+    examples = SHAPES.draw(batch=2, length=5)
+    int8 = qt.quantize(model, [examples])
+    assert int8.summary.integer_share == 1
+    fast = qt.compile(int8, examples, strict=True, **SHAPES.options)
+    inputs = SHAPES.draw(batch=3, length=4)
+    torch.testing.assert_close(fast(*inputs), int8(*inputs))
+    actual, expected = fast(*inputs)[0], model(*inputs)[0]
+    assert (actual - expected).norm() < 0.02 * expected.norm()
+
+
 def test_dropout_between_layers_is_refused():
     x = torch.randn(2, 5, 6)
     with pytest.raises(qt.CompileError, match="drops values at random; call eval"):

@@ -190,6 +190,9 @@ void qtensor::declarePythonOps() {
     ops.def("dim(str name, int id, SymInt size) -> Tensor");
     ops.def("bind(Tensor(a) x, Tensor[] dims, int[] groups) -> Tensor(a)");
     ops.def("order(Tensor(a) x, Tensor[] dims, int[] groups) -> Tensor(a)");
+    ops.def("recurrent(str cell, Tensor input, Tensor[] states, Tensor[] "
+            "parameters, bool has_biases, int num_layers, bool bidirectional, "
+            "bool batch_first) -> Tensor[]");
     ops.def("index(Tensor dim) -> Tensor");
     ops.def("stack_view(Tensor[] tensors, int dim) -> Tensor");
     return ops;

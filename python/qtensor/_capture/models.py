@@ -16,7 +16,7 @@ import torch.ao.quantization.fx._decomposed
 from torch.jit._trace import TracerWarning
 
 # These define the marker ops, which a saved program may name.
-from .. import _dims, _stacking, named  # noqa: F401
+from .. import _dims, _recurrent, _stacking, named  # noqa: F401
 from .._errors import CompileError
 from .._interface.signature import AxisNames, Examples, Signature
 from .._interface.trees import is_plain

@@ -16,6 +16,7 @@ from .attention import count_multiplies
 from .batches import run_batch
 from .graph import find_downstream, is_float, module_of
 from .layers import Layer
+from .recurrent import count_recurrent_multiplies
 from .sampling import Reservoir
 from .sites import Site
 
@@ -114,6 +115,8 @@ class _Observer(Runner):
         if layer := self._layers.get(node):
             calibration.multiplies[node] += layer.count_multiplies(self.env[layer.input], result)
         elif count := count_multiplies(node, self.env, result):
+            calibration.multiplies[node] += count
+        elif count := count_recurrent_multiplies(node, self.env):
             calibration.multiplies[node] += count
         for site in self._sites.get(node, ()):
             if result.numel():

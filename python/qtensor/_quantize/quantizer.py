@@ -18,6 +18,7 @@ from .joins import drop_eps_at_joins
 from .layers import find_weights, select_weights
 from .noise import estimate_lookup_noise
 from .options import Options
+from .recurrent import find_recurrent, quantize_recurrent
 from .remedies import HOPELESS, choose_remedies
 from .rewriting import WeightWriter, write_quantizer
 from .rounding import choose_steps
@@ -42,6 +43,7 @@ class Quantizer:
         self._in_float = {node for node in graph.nodes if is_within(node, options.keep_float)}
         self._layers = sorted((x for own in found for x in own.layers), key=lambda x: x.node)
         self._weights = select_weights(found, self._in_float)
+        self._recurrent = find_recurrent(model)
         self._check_weights()
         self._is_per_token = options.activations == "per_token" or (
             options.activations == "auto" and has_tokens(graph, self._layers)
@@ -51,7 +53,7 @@ class Quantizer:
         self._rows: dict[fx.Node, QuantizedLayer] = {}
 
     def _check_weights(self) -> None:
-        if not self._weights:
+        if not self._weights and self._in_float.issuperset(self._recurrent):
             outside = " outside keep_float" if self._options.keep_float else ""
             raise ValueError(f"the model has no float convolution or linear layer{outside}")
         for own in self._weights:
@@ -74,8 +76,12 @@ class Quantizer:
         noise = sum(own.noise for own in choices.values()) + self._choose_tables(sensitivity)
 
         self._rewrite_layers(choices, sensitivity, stages)
+        self._record_recurrent()
         self._rewrite_products()
         rows = tuple(self._rows[node] for node in sorted(self._rows))
+        for node in self._recurrent:
+            if self._rows[node].is_integer:
+                quantize_recurrent(model, node, self._options.weight_top)
         model.graph.eliminate_dead_code()
         drop_eps_at_joins(model.graph)
         remove_unread(model)
@@ -145,6 +151,11 @@ class Quantizer:
             for layer in site.layers:
                 noise = choice.noise / len(site.layers)
                 self._record(layer.node, "layer", True, _name_remedies(choice), noise)
+
+    def _record_recurrent(self) -> None:
+        for node in self._recurrent:
+            is_kept = node in self._in_float
+            self._record(node, "layer", not is_kept, _ASKED_FOR_FLOAT if is_kept else ())
 
     def _record(
         self,
