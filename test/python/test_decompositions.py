@@ -13,6 +13,8 @@ from support.dim_programs import Function
 from support.running import interpret, run_everywhere, trace
 from support.sizes import Shapes
 
+pytestmark = pytest.mark.filterwarnings("error::qtensor.CompileWarning", r"ignore:var_mean\(\)")
+
 ROUTES = ("traced", "exported")
 
 

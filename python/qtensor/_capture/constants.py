@@ -126,6 +126,10 @@ class Constants:
             return scalar_type(value)
         if not isinstance(value, torch.Tensor):
             return value
+        if (value.is_conj() or value.is_neg()) and not self.is_known(value):
+            return self._importer.error(
+                "this reads a conjugate view after a write to its base", place
+            )
         if value.is_complex():
             pairs = self.to_importer(torch.view_as_real(value.resolve_conj()), place)
             return self._importer.convert("aten::view_as_complex", [pairs], place)

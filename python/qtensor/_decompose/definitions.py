@@ -25,6 +25,7 @@ _PRIMITIVE = {
 # Ops that no definition can help, and what the user is told.
 OBJECTIONS = {
     "aten::embedding_renorm_": "with max_norm, each call changes the table",
+    "aten::embedding_renorm": "with max_norm, each call changes the table",
     "aten::_nested_tensor_from_mask": "hand over the live model, or trace it with gradients on",
 }
 

@@ -118,7 +118,9 @@ def _check(graph: fx.Graph, call: Call) -> None:
         if packet in _READS_STRIDES and "as_strided" not in call.op.name():
             raise Undecomposable
         if _holds_doubles(node):
-            raise Undecomposable("it computes in float64")
+            # The importer has a better message for a cast.
+            is_cast = call.op.overloadpacket in (aten.to, aten._to_copy, aten.type_as)
+            raise Undecomposable("" if is_cast else "it computes in float64")
 
 
 def _record(definition: Callable[..., Any], call: Call, takes_empty: bool) -> fx.GraphModule:

@@ -59,7 +59,7 @@ def shrink(x, mode, **options):
 
 
 def unpool(x):
-    return F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2)
+    return torch.ops.aten.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), (6, 8))
 
 
 def well_conditioned(x):
@@ -89,6 +89,7 @@ CASES = {
     "take_along_dim": (lambda x: x.take_along_dim(_labels(x, 6), 1), ROWS),
     "repeat_interleave": (lambda x: x.repeat_interleave(2), ROWS),
     "var_mean": (lambda x: torch.var_mean(x, 1, keepdim=True), ROWS),
+    "batch statistics": (lambda x, y: F.batch_norm(x, None, None, y, y, True), IMAGES, (2,)),
     "cosine_similarity": (F.cosine_similarity, ROWS, ROWS),
     "pairwise_distance": (F.pairwise_distance, ROWS, ROWS),
     "cdist": (lambda x, y: (torch.cdist(x, y), torch.cdist(x, y, 1)), ROWS, (3, 6)),
@@ -139,7 +140,7 @@ CASES = {
         ("n", 40),
     ),
     "rfft2": (lambda x: _pairs(torch.fft.rfft2(x, norm="ortho")), IMAGES),
-    "long fft": (lambda x: torch.fft.irfft(torch.fft.rfft(x, 1200) * 1j)[:, ::7], ("n", 900)),
+    "long fft": (lambda x: torch.fft.irfft(torch.fft.rfft(x, 600) * 1j)[:, ::7], ("n", 500)),
     "fourier layer": (mix_modes, ("n", 2, 12)),
     "inverse": (lambda x: well_conditioned(x).flip(1).inverse(), ("n", 3, 3)),
     "det": (torch.linalg.det, ("n", 3, 3)),

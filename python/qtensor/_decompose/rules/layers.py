@@ -90,6 +90,39 @@ def transformer_encoder_layer(
     return x
 
 
+@rule("batch_norm")
+def batch_norm(
+    x: Tensor,
+    gamma: Tensor | None,
+    beta: Tensor | None,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    training: bool,
+    _momentum: float,
+    epsilon: float,
+    *_: Any,
+) -> Any:
+    """For a layer that keeps no running statistics, or is given them at run time."""
+    if training and mean is None and variance is None:
+        variance, mean = torch.var_mean(x, [0, *range(2, x.dim())], correction=0)
+    elif training or mean is None or variance is None:
+        return NotImplemented
+    channels = (-1, *[1] * (x.dim() - 2))
+    factor = (variance + epsilon).rsqrt()
+    y = (x - mean.view(channels)) * (factor if gamma is None else factor * gamma).view(channels)
+    return y if beta is None else y + beta.view(channels)
+
+
+@rule("native_batch_norm _native_batch_norm_legit.default _native_batch_norm_legit_no_training")
+def batch_norm_with_statistics(x: Tensor, *arguments: Any) -> Any:
+    *tensors, momentum, epsilon = arguments
+    gamma, beta, mean, variance, *training = tensors
+    if any(training):
+        return NotImplemented
+    y = batch_norm(x, gamma, beta, mean, variance, False, momentum, epsilon)
+    return y, torch.zeros(0), torch.zeros(0)
+
+
 _SUM, _MEAN, _MAX = range(3)
 
 

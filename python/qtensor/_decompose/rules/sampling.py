@@ -107,7 +107,9 @@ def _resize_axis(
     elif align_corners and size == 1:
         scale, most = torch.scalar_tensor(0.0), 0
     else:
-        scale = torch.scalar_tensor(old - align_corners) / (size - align_corners)
+        # The root of a square is exact, and has no eps that a sum below could be said to lose.
+        span = torch.scalar_tensor(old - align_corners).square().sqrt()
+        scale = span / (size - align_corners)
         most = (upper_bound(old) - align_corners) / (size - align_corners)
 
     stretch = scale.clamp(min=1)
