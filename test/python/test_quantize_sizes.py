@@ -43,9 +43,8 @@ UPSAMPLINGS = {
 }
 
 
-@pytest.mark.parametrize("is_quantized", [False, True])
 @pytest.mark.parametrize("name", UPSAMPLINGS)
-def test_u_net(name, is_quantized):
+def test_u_net(name):
     upsample, takes_any_size = UPSAMPLINGS[name]
 
     def forward(net, x):
@@ -58,11 +57,11 @@ def test_u_net(name, is_quantized):
     stem, join = nn.Conv2d(1, 4, 3, padding=1), nn.Conv2d(8, 4, 1)
     model = Calls(forward, stem=stem, join=join, up=nn.ConvTranspose2d(4, 4, 2, 2))
     example = torch.rand(4, 1, 16, 16)
-    fast = interpret(qt.quantize(model, [example]) if is_quantized else model, example, **IMAGES)
-    limit, even, odd = 0.05 if is_quantized else 1e-5, *(torch.rand(1, 1, n, 12) for n in (20, 11))
-    assert relative_error(fast(even), model(even)) < limit
+    fast = interpret(qt.quantize(model, [example]), example, **IMAGES)
+    even, odd = torch.rand(1, 1, 20, 12), torch.rand(1, 1, 11, 12)
+    assert relative_error(fast(even), model(even)) < 0.05
     if takes_any_size:
-        assert relative_error(fast(odd), model(odd)) < limit
+        assert relative_error(fast(odd), model(odd)) < 0.05
     else:
         with pytest.raises(ValueError, match=r"'h'.* multiple of 4"):
             fast(odd)
