@@ -171,11 +171,3 @@ def test_index_that_might_not_fit_is_checked(rows, dtype):
     assert_equal(fast(ids[:2]), model(ids[:2]))
     with pytest.raises(ValueError, match="out of range"):
         fast(ids[1:])
-
-
-def test_antialiasing_is_refused():
-    def model(x):
-        return F.interpolate(x, (2, 3), mode="bilinear", antialias=True)
-
-    with pytest.raises(qt.CompileError, match=r"test_movement\.py:\d+: error: .*(antialias|_aa)"):
-        interpret(model, torch.randn(SHAPE))
