@@ -7,9 +7,8 @@
 
 !x = !qtensor.tensor<[?n(9), 100], f32>
 
-// LINALG: scf.for %[[ROW:.*]] = {{.*}} -> (tensor<?x100xf32>)
-// LINALG-NEXT: constant
-// LINALG: scf.for %[[COLUMN:.*]] = {{.*}} -> (tensor<?x100xf32>, f32)
+// LINALG: scf.for %[[ROW:arg[0-9]+]] = {{.*}} -> (tensor<?x100xf32>)
+// LINALG: scf.for %[[COLUMN:arg[0-9]+]] = {{.*}} -> (tensor<?x100xf32>, f32)
 // LINALG: tensor.extract %arg0[%[[ROW]], %[[COLUMN]]]
 // LINALG: tensor.insert {{.*}}[%[[ROW]], %[[COLUMN]]]
 
@@ -52,7 +51,8 @@ func.func @main(%x: !x, %row: !row, %id: !id) -> !x {
 !flag = !qtensor.tensor<[], f32>
 
 // A round of a loop updates one row of what it carries, and copies no other.
-// CHECK: qtexec.loop %[[FLAG:.*]] {
+// CHECK-LABEL: qtexec.schedule
+// CHECK: qtexec.loop
 // CHECK-NEXT: qtexec.launch @{{.*}}(%[[HISTORY:[0-9]+]],
 // CHECK-NOT: %[[HISTORY]]
 // CHECK: }

@@ -47,7 +47,8 @@ def FuseElementwisePass
   let description = [{
     Uses upstream's elementwise fusion, but never repeats work, never moves work
     into a contraction's loop, and keeps each reduction an epilogue of its own,
-    so that no accumulator has to go through memory.
+    so that no accumulator has to go through memory. A body stops growing at 400
+    ops, which keeps compile time linear.
   }];
   let dependentDialects = ["::mlir::linalg::LinalgDialect"];
 }
@@ -70,8 +71,9 @@ def FormKernelsPass : TargetPass<"qtensor-form-kernels"> {
   let summary = "Split a linalg function into kernels, and lay out its tensors";
   let description = [{
     Replaces the module's one function with a `qtexec.schedule` and its kernels.
-    A kernel is a reduction with its first value and its epilogue, or an
-    elementwise op.
+    A kernel is a reduction with its first value and its epilogue, an
+    elementwise op, or an `scf.for` that updates single elements of one tensor.
+    That tensor is updated in place where nothing else reads it.
 
     Each tensor between kernels gets a view of a buffer. The axis that a
     contraction sums over comes innermost, in the element type that the target's

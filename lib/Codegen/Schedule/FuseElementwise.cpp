@@ -36,12 +36,23 @@ static bool canComputeTerms(linalg::GenericOp reduction,
                        llvm::IsaPred<tensor::ExtractOp, arith::IndexCastOp>);
 }
 
+/// Each fusion copies both bodies, and LLVM's time grows faster than a body
+/// does. With a limit, compile time stays linear. The store that this costs is
+/// nothing beside so many ops.
+static bool areShortEnough(linalg::GenericOp first, linalg::GenericOp second) {
+  constexpr size_t kMaxFusedOps = 400;
+  return first.getBody()->getOperations().size() +
+             second.getBody()->getOperations().size() <=
+         kMaxFusedOps;
+}
+
 static bool shouldFuse(OpOperand *operand) {
   auto producer = operand->get().getDefiningOp<linalg::GenericOp>();
   auto consumer = dyn_cast<linalg::GenericOp>(operand->getOwner());
   if (!producer || !consumer || !producer->hasOneUse() ||
       producer->getBlock() != consumer->getBlock() ||
-      !readsEachElementOnce(consumer, operand))
+      !readsEachElementOnce(consumer, operand) ||
+      !areShortEnough(producer, consumer))
     return false;
   if (consumer.getNumReductionLoops() != 0)
     return consumer.isDpsInput(operand) && canComputeTerms(consumer, producer);

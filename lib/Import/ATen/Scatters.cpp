@@ -241,7 +241,11 @@ static Typed maskedScatter(Emitter &e, Typed target, Typed chosen,
   if (chosen.dtype != Dtype::Bool)
     return {e.fail("masked_scatter needs a mask of booleans")};
   Value mask = chosen.value;
-  QTensorType type = getTensorType(target.value);
+  // The mask may have more elements than the target.
+  Value both = e.select(mask, target.value, target.value);
+  if (!both)
+    return {};
+  QTensorType type = getTensorType(both);
   Real flags{&e, e.reshape(e.broadcastTo(mask, type.getSizes()),
                            type.getNumElements())};
   Size numSources = getTensorType(source.value).getNumElements();

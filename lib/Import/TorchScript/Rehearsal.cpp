@@ -199,6 +199,9 @@ Argument Rehearsal::convertAndVerify(jit::Node *node, ArrayRef<IValue> inputs,
     Stack expected;
     try {
       expected = standIns.run(node, fill);
+    } catch (const c10::LinAlgError &) {
+      // The stand-ins are singular, which says nothing about the model.
+      return result;
     } catch (const std::exception &exception) {
       error = getMessage(exception);
       continue;

@@ -11,7 +11,8 @@ def FlattenModelPass : Pass<"qtensor-flatten-model", "::mlir::ModuleOp"> {
     The model is the only function with a body, or else the only public one, or
     else the one called `main`, in a nested module too. Its calls are inlined,
     each `scf.for` is unrolled and each `scf.if` gives way to the branch that it
-    takes. The rest of the module is dropped.
+    takes. A loop that only updates single elements of a builtin tensor stays.
+    The rest of the module is dropped.
 
     Recursion, a callee with no body, branches between blocks, and a bound or a
     condition that is not constant are errors on their line.
