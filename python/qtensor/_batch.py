@@ -1,6 +1,7 @@
 """A batch of the user's data, as the arguments of one call of a float model."""
 
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -40,6 +41,13 @@ class Batch(NamedTuple):
 
     def map(self, function: Callable[[torch.Tensor], torch.Tensor]) -> Self:
         return type(self)(*pytree.tree_map_only(torch.Tensor, function, tuple(self)))
+
+    def by_position(self, parameters: Sequence[str]) -> Self:
+        """Passes `parameters` by position, up to the first that the batch lacks."""
+        arguments, keywords = list(self.arguments), dict(self.keywords)
+        for name in itertools.takewhile(keywords.__contains__, parameters[len(arguments) :]):
+            arguments.append(keywords.pop(name))
+        return type(self)(tuple(arguments), keywords)
 
     def copy(self) -> Self:
         return self.map(lambda x: x.detach().clone(memory_format=torch.contiguous_format))

@@ -118,7 +118,8 @@ def test_labels_are_left_out(kind, pack):
     model, data = kind(), TensorDataset(torch.randn(9, 6), torch.randint(3, (9,)))
     int8 = qt.quantize(model, (pack(*batch) for batch in DataLoader(data, batch_size=4)))
     x = data.tensors[0]
-    assert relative_error(int8(x=x) if int8._in_spec.child(1).context else int8(x), model(x)) < 0.02
+    for actual in (int8(x), int8(x=x), interpret(int8, (x,))(x), interpret(int8, {"x": x})(x)):
+        assert relative_error(actual, model(x)) < 0.02
 
 
 def test_input_that_makes_no_difference_on_the_first_batch_is_kept():

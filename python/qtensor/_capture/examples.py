@@ -11,9 +11,9 @@ from typing import Any, cast
 import torch
 
 from .._interface.signature import Examples
+from .exporter import name_positions
 from .programs import Program, is_exported
 
-_BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _UNKNOWN = inspect.Signature([Parameter("arguments", Parameter.VAR_POSITIONAL)])
 
 
@@ -68,7 +68,7 @@ def read_examples(model: Any, inputs: Any, keywords: Mapping[str, Any] | None) -
         and all(isinstance(key, str) for key in inputs)
     )
     signature = _signature_of(model, may_be_keywords or bool(keywords))
-    names = [own.name for own in signature.parameters.values() if own.kind in _BY_POSITION]
+    names = name_positions(signature)
     arguments = inputs if isinstance(inputs, tuple | list) else () if inputs is None else (inputs,)
     as_given = Examples(arguments, dict(keywords or {}), names)
     if not may_be_keywords:

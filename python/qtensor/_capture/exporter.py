@@ -13,11 +13,15 @@ from .silence import silenced
 from .whole_recurrences import WholeRecurrences, restore_recurrences
 
 
+def name_positions(signature: inspect.Signature) -> list[str]:
+    """Returns the names of the parameters that can be passed by position."""
+    return [x.name for x in signature.parameters.values() if x.kind <= x.POSITIONAL_OR_KEYWORD]
+
+
 def _declare_parameters(module: torch.nn.Module, count: int, keywords: Sequence[str]) -> None:
     """Gives `forward` a parameter for each argument. The exporter mishandles `**kwargs`."""
     original, kind = module.forward, inspect.Parameter
-    parameters = inspect.signature(original).parameters.values()
-    names = [own.name for own in parameters if own.kind <= kind.POSITIONAL_OR_KEYWORD][:count]
+    names = name_positions(inspect.signature(original))[:count]
     names += [f"args_{index}" for index in range(len(names), count)]
 
     def forward(*arguments: Any, **given: Any) -> Any:

@@ -1,5 +1,6 @@
 """Reads and checks the calibration data."""
 
+import inspect
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 from torch import nn
 
 from .._batch import Batch, check_values
+from .._capture.exporter import name_positions
 from .._capture.guards import FailedGuard
 from .._capture.places import summarize
 from .labels import find_inputs
@@ -23,8 +25,11 @@ def read_batches(model: nn.Module, batches: Iterable[Any]) -> tuple[Batch, Itera
         raise ValueError("there is no calibration data: batches is empty")
     select = find_inputs(model, *head)
     checked = _check_each(Batch.read(model, select(own)) for own in itertools.chain(head, rest))
-    first = next(checked)
-    return first, itertools.chain([first], checked)
+    # An export takes what it was given by position in either way, but a keyword only as that.
+    parameters = name_positions(inspect.signature(model.forward))
+    ordered = (batch.by_position(parameters) for batch in checked)
+    first = next(ordered)
+    return first, itertools.chain([first], ordered)
 
 
 def _check_each(batches: Iterable[Batch]) -> Iterator[Batch]:

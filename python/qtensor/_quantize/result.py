@@ -13,7 +13,7 @@ from torch import fx, nn
 from torch.fx.graph_module import _assign_attr
 from torch.utils import _pytree as pytree
 
-from .._batch import widen_halves
+from .._batch import Batch, widen_halves
 from .._capture.guards import Guards
 from .editing import add_buffer
 from .pickling import StoredGraph, StoredInterface, find_attributes
@@ -50,6 +50,8 @@ def _identify_origin(model: nn.Module, exported: fx.GraphModule) -> str:
 def _prepare_call(model: Any, arguments: Any, keywords: Any) -> Any:
     from torch.export._unlift import _check_inputs_match
 
+    parameters = model.graph._codegen.pytree_info.orig_args[: model._in_spec.child(0).num_children]
+    arguments, keywords = Batch(arguments, keywords).by_position(parameters)
     _check_inputs_match(arguments, keywords, model._in_spec)
     return widen_halves((arguments, keywords))
 
