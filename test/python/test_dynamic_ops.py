@@ -250,10 +250,8 @@ def interleave_often(x):
 
 REFUSED = {
     "endless_formula": interleave_often,
-    "sort": lambda x: x.sort(1).values,
-    "flip": lambda x: x.flip(1),
-    "roll": lambda x: x.roll(1, 1),
-    "reflect": lambda x: F.pad(x, (1, 1), "reflect"),
+    "nearest_exact": lambda x: F.interpolate(x[None], scale_factor=1.5, mode="nearest-exact"),
+    "odd_factor": lambda x: F.interpolate(x[None], scale_factor=1.3),
     "adaptive": lambda x: F.adaptive_avg_pool1d(x, 2),
     "unequal_sizes": lambda x: x[:, 1:5] + x[:, 4:],
 }

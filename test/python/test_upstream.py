@@ -193,7 +193,8 @@ def test_exported_quantizers_keep_their_bits_upstream(first, tmp_path):
 
 
 def test_linalg_of_scans_scatters_and_sorts(tmp_path):
-    def model(x, index):
+    def model(x):
+        index = x.argmax(1)[:3]
         return x.cumsum(0), x.index_add(1, index, x[:, :3]), x.topk(3).values, x.sort(0).values
 
-    check_exported(to_linalg, tmp_path, model, (torch.randn(4, 9), torch.tensor([5, 0, 5])))
+    check_exported(to_linalg, tmp_path, model, (torch.randn(4, 9),))

@@ -132,7 +132,7 @@ static Value listAlong(Emitter &e, Value indices, int64_t rank, int64_t axis) {
 template <bool Wraps>
 static Typed reduceSlices(Emitter &e, Typed target, int64_t dim, Typed indices,
                           Typed source, std::optional<StringRef> reduction,
-                          bool includesOld) {
+                          std::optional<bool> includesOld) {
   QTensorType type = getTensorType(target.value);
   std::optional<int64_t> axis = e.wrapAxis(dim, type.getRank());
   source = convertDtype(e, source, target.dtype);
@@ -144,7 +144,8 @@ static Typed reduceSlices(Emitter &e, Typed target, int64_t dim, Typed indices,
       listAlong(e, getIndices(e, indices, type.getSize(*axis), Wraps),
                 type.getRank(), *axis);
   return {emitScatter(e, {target, *axis, positions}, source,
-                      reduction.value_or("replace"), includesOld),
+                      reduction.value_or("replace"),
+                      includesOld.value_or(true)),
           target.dtype};
 }
 
