@@ -15,7 +15,7 @@ from support.families import (
     together,
 )
 from support.grids import Grid
-from support.running import interpret, run_everywhere
+from support.running import run_everywhere
 
 SHAPE = (3, 12, 5, 7)
 

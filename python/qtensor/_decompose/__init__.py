@@ -45,8 +45,7 @@ def decompose(call: Call) -> fx.GraphModule:
             reason = reason or str(error)
             continue
         # Many of PyTorch's references only promote dtypes, and then call the op itself.
-        if graph and (
-            definition.is_ours or not graph.graph.find_nodes(op="call_function", target=call.op)
-        ):
+        is_circular = graph and graph.graph.find_nodes(op="call_function", target=call.op)
+        if graph and (definition.is_ours or not is_circular):
             return graph
     raise Undecomposable(reason)

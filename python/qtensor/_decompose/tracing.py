@@ -80,9 +80,8 @@ def _make_stand_ins(call: Call, sizes: ShapeEnv) -> list[Any]:
 
 def _assert_assumptions(graph: fx.Graph, sizes: ShapeEnv) -> None:
     """Has each run check what the definition requires of run-time sizes."""
-    if not (
-        assumptions := [own for found in sizes.deferred_runtime_asserts.values() for own in found]
-    ):
+    assumptions = [own for found in sizes.deferred_runtime_asserts.values() for own in found]
+    if not assumptions:
         return
     tracer = fx.proxy.GraphAppendingTracer(graph)
     symbols: dict[Any, Any] = {}

@@ -12,7 +12,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 type Rule = Callable[..., Any]
 # At run time, a size may be symbolic.
@@ -55,10 +54,6 @@ def upper_bound(size: Size) -> int:
 
 def is_static(*sizes: Size) -> bool:
     return all(isinstance(size, int) for size in sizes)
-
-
-def is_one(size: Size) -> bool:
-    return statically_known_true(size == 1)
 
 
 def as_float(x: Tensor | float) -> Tensor:
