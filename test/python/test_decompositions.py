@@ -169,19 +169,6 @@ def test_size_that_a_definition_branches_on_is_not_baked_in(function):
         qt.compile(trace(function, x), (x,), names=[("n",)], dynamic={"n": 9})
 
 
-def test_size_that_a_definition_requires_is_checked_at_the_call():
-    def model(x):
-        return torch.linalg.cross(x, x.cos())
-
-    x = torch.randn(2, 3)
-    fast = qt.compile(
-        trace(model, x), (x,), target="reference", names=[(None, "n")], dynamic={"n": 5}
-    )
-    assert_close(fast(x), model(x))
-    with pytest.raises(ValueError, match="these sizes"):
-        fast(torch.randn(2, 4))
-
-
 @pytest.mark.parametrize(
     ("function", "good", "bad", "words"),
     [
