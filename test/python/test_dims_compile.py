@@ -147,9 +147,9 @@ def test_an_index_from_an_input_is_checked():
         qt.compile(look_up, (ids,), target="reference")(ids + 1)
 
 
-def test_assignment_by_index_cannot_be_compiled():
-    with pytest.raises(qt.CompileError, match="assignment by index"):
-        qt.compile(lambda x: scatter(x)[0], (torch.zeros(4, 6),))
+def test_assignment_by_index():
+    x = torch.randn(4, 6)
+    torch.testing.assert_close(interpret(scatter, x), scatter(x), rtol=0, atol=0)
 
 
 def add_rows(x, y):

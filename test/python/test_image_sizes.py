@@ -37,6 +37,7 @@ def test_rearrangements():
         "shrunk": resize("nearest", scale_factor=0.375),
         "to_a_fixed_size": resize("nearest", size=(21, 10)),
         "to_own_size": to_own_size("nearest"),
+        "by_a_pitch_that_rounds_down": resize("nearest", scale_factor=(41, 1)),
         "flip": lambda x: x.flip(2, 3),
         "roll": lambda x: x.roll((-9, 5), (2, 3)),
         **{
@@ -89,6 +90,7 @@ def centre_and_join(skip, x):
 JOINS = {
     "cat": lambda skip, x: torch.cat([x, skip], 1),
     "add": lambda skip, x: (x + skip).repeat(1, 2, 1, 1),
+    "add_in_place": lambda skip, x: x.add_(skip).repeat(1, 2, 1, 1),
 }
 
 
@@ -121,7 +123,7 @@ def test_windows_must_fit():
     fast = qt.compile(trace(model, *inputs), inputs, **SHAPES.options)
     inputs = SHAPES.draw(height=18, width=6)
     torch.testing.assert_close(fast(*inputs), model(*inputs))
-    with pytest.raises(ValueError, match="'height' is a multiple of 6 and .* is a multiple of 2"):
+    with pytest.raises(ValueError, match=r"'height' is a multiple of 6 and .* is a multiple of 2"):
         fast(*SHAPES.draw(height=8, width=6))
 
 

@@ -96,7 +96,7 @@ def test_transposed_conv_has_its_output_channels_on_axis_1(groups):
 def test_transposed_conv_sums_over_axis_0(groups):
     model, x, exact, result = transposed_conv_case(groups, axis=0)
     # The terms of one sum have different steps, so no integer accumulator can hold it.
-    with pytest.warns(qt.CompileWarning, match="summed over"):
+    with pytest.warns(qt.CompileWarning, match="summed over|no single step for each output"):
         assert_faithful(run_everywhere(model, x), exact, result)
 
 

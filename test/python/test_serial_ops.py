@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 import qtensor as qt
 from support.families import assert_equal, assert_near, check_each, check_quantized, together
@@ -168,6 +169,41 @@ def test_an_update_leaves_what_others_read():
     before = x.clone()
     assert_equal(run_everywhere(model, x, index), model(x, index))
     assert_equal(x, before)
+
+
+def test_an_update_leaves_the_parts_of_a_join():
+    def model(x, index):
+        doubled, halved = x * 2, x / 2
+        joined = torch.cat([doubled, x]).index_fill(0, index, 9)
+        return joined, F.pad(halved, (1, 1)).index_copy(0, index, halved[:2]), doubled, halved
+
+    x, index = torch.randn(6), torch.tensor([2, 1])
+    assert_equal(run_everywhere(model, x, index), model(x, index))
+
+
+def test_assignments_through_a_mask():
+    def model(x):
+        columns, rows = x.clone(), x.clone()
+        columns[:, x[0] > 0] = x[:, :1]
+        rows[x[:, 0] > 0] = x[0]
+        return columns, rows
+
+    x = torch.randn(5, 6)
+    assert_equal(interpret(model, x), model(x))
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_a_maximum_equals_one_of_its_elements(has_bias):
+    weight, bias = torch.randn(5, 8), torch.randn(5)
+
+    def model(x):
+        x = torch.fake_quantize_per_tensor_affine(x, 0.03, 0, -128, 127)
+        rounded = torch.fake_quantize_per_tensor_affine(weight, 0.021, 0, -128, 127)
+        y = F.linear(x, rounded, bias if has_bias else None) * 0.7
+        return y.argmax(1), y.argmin(1), (y * 3 == y.amax(1, keepdim=True) * 3).any(1)
+
+    x = torch.randn(200, 8)
+    assert_equal(run_everywhere(model, x, targets=["cpu"]), model(x))
 
 
 def test_too_few_elements_are_refused_at_the_call():

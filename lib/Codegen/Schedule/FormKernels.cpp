@@ -200,7 +200,9 @@ Placement ScheduleBuilder::chooseDestination(Value tensor) {
   if (auto loop = tensor.getDefiningOp<scf::ForOp>();
       loop && updatesCarriedTensor(loop))
     return getPlacement(loop.getInitArgs().front());
-  if (scf::ForOp loop = findSoleUpdater(tensor))
+  // The parts of a pad or a concat live in it, and may be read later.
+  if (scf::ForOp loop = findSoleUpdater(tensor);
+      loop && !isa<tensor::PadOp, tensor::ConcatOp>(tensor.getDefiningOp()))
     return getPlacement(loop.getResult(0));
   OpOperand *firstPart = nullptr;
   for (OpOperand &use : tensor.getUses())

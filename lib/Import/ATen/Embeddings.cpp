@@ -61,7 +61,7 @@ static Value packedBag(Emitter &e, const PackedTable &table, Typed indices,
   if (!rows)
     return {};
   SmallVector<Size> sizes = getTensorType(rows).getSizes();
-  if (sizes.size() == 3 && !offsets)
+  if (sizes.size() == 3 && !offsets && !hasLastOffset)
     return e.squeeze(e.reduce(PoolKind::Sum, rows, 1), 1);
   if (sizes.size() != 2 || !offsets ||
       getTensorType(offsets->value).getRank() != 1)
@@ -83,8 +83,6 @@ static Value packedBag(Emitter &e, const PackedTable &table, Typed indices,
 
 void aten::addEmbeddingConverters(ConverterTable &table) {
   table.startGroup("torch.ao embeddings");
-  table.add({"quantized::embedding_byte"},
-            packedEmbedding);
-  table.add({"quantized::embedding_bag_byte"},
-            packedBag);
+  table.add({"quantized::embedding_byte"}, packedEmbedding);
+  table.add({"quantized::embedding_bag_byte"}, packedBag);
 }

@@ -346,6 +346,10 @@ std::optional<Argument> Importer::tryConvert(const Node &node) {
     }
     Typed stored{(*update)->value, (*update)->dtype};
     stored = convertDtype(emitter, stored, (*target)->dtype);
+    if (SmallVector<Size> sizes = (*target)->getSizes();
+        sizes.size() == (*update)->getSizes().size())
+      for (int64_t axis : llvm::seq(std::ssize(sizes)))
+        stored.value = emitter.matchSize(stored.value, axis, sizes[axis]);
     (*target)->quantizer = (*update)->quantizer;
     if (!stored.value ||
         failed(aliases->write(emitter, **target, stored.value)))

@@ -124,13 +124,26 @@ static std::optional<Kernel> chooseKernel(const AnyTensor &input,
   return std::nullopt;
 }
 
+/// Returns how many copies of each input `stretch` makes, if that is all it
+/// does.
+static std::optional<int64_t> countCopies(const Stretch &stretch, Mode mode) {
+  std::optional<Size> ratio = stretch.outputs.divide(stretch.inputs);
+  if (!ratio || !ratio->isStatic())
+    return std::nullopt;
+  int64_t copies = ratio->getStatic();
+  auto count = static_cast<float>(copies);
+  // A pitch that f32 has rounded down may fall short of an input's first copy.
+  bool reachesEach =
+      mode == Mode::NearestExact || static_cast<double>(1 / count) * count >= 1;
+  if (!reachesEach || (stretch.factor != 0 && stretch.factor != count))
+    return std::nullopt;
+  return copies;
+}
+
 static Value takeNearestAtRunTime(Emitter &e, Value input,
                                   const Stretch &stretch, Mode mode) {
-  if (std::optional<Size> copies = stretch.outputs.divide(stretch.inputs);
-      copies && copies->isStatic() &&
-      (stretch.factor == 0 ||
-       stretch.factor == static_cast<double>(copies->getStatic())))
-    return emitRepeats(e, input, stretch.axis, copies->getStatic());
+  if (std::optional<int64_t> copies = countCopies(stretch, mode))
+    return emitRepeats(e, input, stretch.axis, *copies);
   // PyTorch's kernels round these positions in different ways.
   if (mode == Mode::NearestExact)
     return e.fail(

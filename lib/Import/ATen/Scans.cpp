@@ -113,8 +113,7 @@ static Value multiplyHalves(Emitter &e, Value input, int64_t axis,
 static Value multiplyAlong(Emitter &e, Typed input, int64_t axis) {
   SmallVector<Size> sizes = getTensorType(input.value).getSizes();
   Size size = std::exchange(sizes[axis], 1);
-  // Floats keep one order, so that they round alike for both kinds of size.
-  if (size.isStatic() && isIntegral(input.dtype))
+  if (size.isStatic())
     return multiplyHalves(e, input.value, axis, size.getStatic());
   // A 1 in front is the product of an empty axis.
   input.value =

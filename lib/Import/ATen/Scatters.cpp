@@ -178,12 +178,17 @@ static Value assignWhere(Emitter &e, Typed target, int64_t axis, Value mask,
   if (end > std::ssize(sizes))
     return e.fail("this mask has too many axes");
   int64_t numAfter = std::ssize(sizes) - end;
-  SmallVector<Size> own = getTensorType(source).getSizes();
-  ArrayRef<Size> each = ArrayRef(own).take_back(numAfter);
-  if (getProduct(each) != getProduct(own))
+  // The source's axis in front of those stands for the chosen positions.
+  source = e.unsqueeze(
+      source, 0,
+      std::max<int64_t>(axis + 1 + numAfter - getTensorType(source).getRank(),
+                        0));
+  int64_t chosen = source ? getTensorType(source).getRank() - numAfter - 1 : 0;
+  if (!source || getTensorType(source).getSize(chosen) != 1)
     return e.fail("an assignment through a mask must give each position the "
                   "same; their number depends on the data");
-  source = e.reshape(source, each);
+  source = e.unsqueeze(e.squeeze(source, chosen), chosen, end - axis);
+  source = e.squeeze(source, llvm::to_vector(llvm::seq(chosen - axis)));
   if (accumulates)
     source = wrapAround(e, e.add(target.value, source), target.dtype);
   return e.select(e.unsqueeze(mask, end - axis, numAfter), source,

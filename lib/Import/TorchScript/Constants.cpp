@@ -12,6 +12,7 @@
 #include <ATen/core/jit_type.h>
 #include <ATen/native/quantized/PackedParams.h>
 #include <ATen/native/quantized/cpu/EmbeddingPackedParams.h>
+#include <ATen/ops/view_as_real.h>
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -55,6 +56,10 @@ static TypedArray toTypedArray(const at::Tensor &tensor, Location loc) {
 Argument Constants::fromTensor(const at::Tensor &tensor, Location loc) {
   if (!tensor.defined())
     return {};
+  if (tensor.scalar_type() == at::kComplexFloat && isVariable(tensor))
+    return importer.convert({"aten::view_as_complex",
+                             {fromTensor(at::view_as_real(tensor), loc)},
+                             loc});
   if (tensor.is_complex())
     return Opaque{"a complex tensor"};
   if (auto found = variables.find(getMemory(tensor)); found != variables.end())
@@ -211,6 +216,8 @@ void Constants::makeVariable(const at::Tensor &tensor, bool isLocal,
                              Location loc) {
   if (isVariable(tensor))
     return;
+  if (tensor.scalar_type() == at::kComplexFloat)
+    return makeVariable(at::view_as_real(tensor), isLocal, loc);
   auto length =
       static_cast<int64_t>(tensor.storage().nbytes() / tensor.itemsize());
   Constant whole{toTypedArray(tensor.as_strided({length}, {1}, 0), loc),

@@ -224,7 +224,6 @@ def masked_writes(x):
 
 
 def scatter(x):
-    """Like a construct, but the compiler refuses it."""
     n, j = dims(sizes=[3, None])
     y = x.clone()
     y[n + 1, j] = x[n + 0, j]

@@ -199,6 +199,7 @@ static void dropFloatGrids(Operation *op) {
 }
 
 void Integerizer::run(bool mayRetype) {
+  tensors.findCompared(function);
   visitRegion(function.getBody());
   for (Operation *op : llvm::reverse(replaced)) {
     op->dropAllUses();

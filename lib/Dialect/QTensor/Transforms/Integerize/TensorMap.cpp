@@ -12,6 +12,10 @@ using namespace mlir::qtensor;
 /// of adds does not reread all of its inputs at every use.
 constexpr size_t kMaxTerms = 4;
 
+/// So many ops in front of a rounding or a comparison keep the model's own
+/// bits.
+constexpr int kMaxUnfoldedOps = 6;
+
 NDArray qtensor::countSteps(const NDArray &values, EpsAttr eps) {
   return (values / eps.getSteps(values.getRank())).map([](double count) {
     return std::nearbyint(count);
@@ -22,12 +26,49 @@ Value TensorMap::getCodes(Value old, std::optional<Storage> storage) {
   return getRescaler(old).emitCodes(forms.at(old), getGrid(old), storage);
 }
 
+void TensorMap::findCompared(Operation *root) {
+  SmallVector<std::pair<Value, int>> pending;
+  root->walk([&](CompareOp op) {
+    if (op.getLhs() != op.getRhs() && !getUnbroadcastArray(op.getLhs()) &&
+        !getUnbroadcastArray(op.getRhs()))
+      pending.append({{op.getLhs(), 0}, {op.getRhs(), 0}});
+  });
+  while (!pending.empty()) {
+    auto [old, depth] = pending.pop_back_val();
+    Operation *op = old.getDefiningOp();
+    if (!op || depth >= compared.lookup_or(old, kMaxUnfoldedOps))
+      continue;
+    compared[old] = depth;
+    for (OpOperand &use : op->getOpOperands())
+      if (joinsRescale(op) || isCopied(use))
+        pending.emplace_back(use.get(), depth + joinsRescale(op));
+  }
+}
+
+bool TensorMap::keepsOwnBits(Value old) {
+  SetVector<Value> sources;
+  sources.insert(old);
+  for (size_t index = 0; index < sources.size(); ++index) {
+    Value source = sources[index];
+    if (!compared.contains(source) || !hasForm(source))
+      continue;
+    Operation *op = source.getDefiningOp();
+    if (joinsRescale(op) && !isShortFraction(forms.at(source)))
+      return true;
+    for (OpOperand &use : getCopiedOperands(op))
+      sources.insert(use.get());
+  }
+  return false;
+}
+
 Value TensorMap::emitAsWritten(Operation *op) {
   SmallVector<Value> operands;
   for (OpOperand &use : op->getOpOperands())
     operands.push_back(isCopied(use) || getCopiedOperands(op).empty()
                            ? getStored(use.get())
                            : getControl(use.get()));
+  if (isa<DropEpsOp>(op))
+    return operands.front();
   return cloneOnto(builder, op, operands,
                    getTensorType(op->getResult(0)).getAxes());
 }
@@ -50,19 +91,19 @@ Value TensorMap::getStored(Value old) {
                     llvm::all_of(op->getOperands(), [&](Value operand) {
                       return hasForm(operand) && !getGrid(operand);
                     });
-  Value reals = isDequantizer || isExpanded || form.isCoarse()
-                    ? emitAsWritten(op)
-                    : getRescaler(old).emitReals(form);
+  Value reals =
+      isDequantizer || isExpanded || form.isCoarse() || keepsOwnBits(old)
+          ? emitAsWritten(op)
+          : getRescaler(old).emitReals(form);
   stored.map(old, reals);
   scopes.back().push_back(old);
   return reals;
 }
 
 Value TensorMap::getUnfolded(Value old, int depth) {
-  constexpr int kMaxDepth = 6;
   Operation *op = old.getDefiningOp();
-  if (depth == kMaxDepth || !hasForm(old) || isShortFraction(forms.at(old)) ||
-      !joinsRescale(op))
+  if (depth == kMaxUnfoldedOps || compared.contains(old) || !hasForm(old) ||
+      isShortFraction(forms.at(old)) || !joinsRescale(op))
     return getStored(old);
   auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
     return getUnfolded(operand, depth + 1);

@@ -27,6 +27,11 @@ public:
   TensorMap(ImplicitLocOpBuilder &builder, bool avoidsFloat)
       : builder(builder), avoidsFloat(avoidsFloat) {}
 
+  /// Finds the tensors in `root` that are compared with others, or lead to
+  /// such. Each gets the same bits for all of its readers, so `x == max(x)`
+  /// holds for some element.
+  void findCompared(Operation *root);
+
   void recordForm(Value old, AffineForm form) { forms[old] = std::move(form); }
   /// Floats that lie on a grid also get a form, over their encoded values.
   void recordStored(Value old, Value value);
@@ -70,12 +75,16 @@ public:
 
 private:
   Grid getDroppedGrid(ValueRange olds) const;
+  /// Whether folding would change the bits of a tensor that is compared.
+  bool keepsOwnBits(Value old);
   Value emitAsWritten(Operation *op);
 
   ImplicitLocOpBuilder &builder;
   bool avoidsFloat;
   DenseMap<Value, AffineForm> forms;
   IRMapping stored;
+  /// The least number of arithmetic ops from each tensor to its comparison.
+  DenseMap<Value, int> compared;
   /// For each open block, the tensors that have been emitted in it on demand.
   SmallVector<SmallVector<Value>> scopes;
 };
