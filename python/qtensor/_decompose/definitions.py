@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 
 from .._compiler import must_be_imported
 from .rules import find_rules
+from .rules.table import run_composite
 
 _COMPOSITE = DispatchKey.CompositeImplicitAutograd
 
@@ -57,12 +58,6 @@ def _copy(view: OpOverload, *arguments: Any, **keywords: Any) -> Any:
     return pytree.tree_map(torch.clone, view(*arguments, **keywords))
 
 
-def _run_composite(op: OpOverload, *arguments: Any, **keywords: Any) -> Any:
-    # A function mode of the tracer's would make this an ordinary call of the op.
-    with torch._C.DisableTorchFunction():
-        return op._op_dk(_COMPOSITE, *arguments, **keywords)
-
-
 def _run_reference(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     # It has defaults of its own for the options that a schema leaves open, such as the layout.
     return function(*arguments, **{key: own for key, own in keywords.items() if own is not None})
@@ -103,7 +98,7 @@ def find_definitions(op: OpOverload) -> Iterator[Definition]:
         torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), _COMPOSITE)
     )
     if is_composite:
-        yield Definition(functools.partial(_run_composite, op))
+        yield Definition(functools.partial(run_composite, op))
     if twin := op.py_kernels.get(_COMPOSITE):
         yield Definition(twin)
     if name not in _PRIMITIVE and (function := decomposition_table.get(op)):

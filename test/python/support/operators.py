@@ -173,8 +173,9 @@ def _run(compiled, tensors):
 def _is_rounding(call, tensors, index, actual, expected):
     """Where `actual` is near to `expected`, or else about as near to float64's result."""
     near = torch.isclose(actual, expected, rtol=1e-4, atol=1e-5, equal_nan=True)
+    # A Fourier transform takes integers as floats.
     wide = near.all() or call.run_eagerly(
-        [x.double() if x.is_floating_point() else x for x in tensors]
+        [x.double() if x.is_floating_point() or "fft" in call.op.name else x for x in tensors]
     )
     if not isinstance(wide, tuple):
         return near

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..calls import Undecomposable
-from .table import as_float, aten, rule
+from .table import as_float, aten, require, rule, run_composite
 
 
 def _with_mean(spread: Any, x: Tensor, *arguments: Any, **keywords: Any) -> tuple[Tensor, Tensor]:
@@ -24,6 +24,22 @@ def var_mean(*arguments: Any, **keywords: Any) -> tuple[Tensor, Tensor]:
 @rule("std_mean")
 def std_mean(*arguments: Any, **keywords: Any) -> tuple[Tensor, Tensor]:
     return _with_mean(aten.std, *arguments, **keywords)
+
+
+def _quantile(op: Any, x: Tensor, q: Tensor, *arguments: Any, **keywords: Any) -> Any:
+    # PyTorch leaves out this check for a tensor that has no data.
+    require((q >= 0) & (q <= 1), "a quantile must be from 0 to 1")
+    return run_composite(op, x, q, *arguments, **keywords)
+
+
+@rule("quantile.default")
+def quantile(*arguments: Any, **keywords: Any) -> Any:
+    return _quantile(aten.quantile.default, *arguments, **keywords)
+
+
+@rule("nanquantile.default")
+def nanquantile(*arguments: Any, **keywords: Any) -> Any:
+    return _quantile(aten.nanquantile.default, *arguments, **keywords)
 
 
 # PyTorch finds Euclidean distances with a matmul where either side has more points than this.

@@ -41,6 +41,13 @@ def find_rules(op: OpOverload) -> list[Rule]:
     return [*RULES.get(op.__name__, ()), *RULES.get(op.overloadpacket.__name__, ())]
 
 
+def run_composite(op: OpOverload, *arguments: Any, **keywords: Any) -> Any:
+    """Runs the kernel in which PyTorch itself computes `op` from other ops."""
+    # A function mode of the tracer's would make this an ordinary call of the op.
+    with torch._C.DisableTorchFunction():
+        return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *arguments, **keywords)
+
+
 def require(condition: Tensor, message: str) -> None:
     """Fails each run on which `condition` does not hold everywhere."""
     aten._assert_async.msg(condition.all(), message)
