@@ -35,8 +35,8 @@ definition of qtensor's:
 {rows}
 
 Some have [limits](limits.md#decomposed-ops). These are unsupported: random ops, ops whose result
-has a size that depends on the data, ops that compute in float64, eigenvalues, SVD, QR and LU
-factors, and most of `torch.special`.
+has a size that depends on the data, ops that compute in float64, `resize_`, queries of strides,
+eigenvalues, SVD, QR and LU factors, and most of `torch.special`.
 """
 
 _RULE_GROUPS = {

@@ -77,6 +77,7 @@ CASES = {
     "remainder": (lambda x, y: (x * 1000) % y, ROWS, (6,)),
     "bitwise": (lambda x: (_labels(x, 99) - 50) ^ (_labels(x * 3, 77) & 15 | 64), ROWS),
     "linspace": (lambda x: x + torch.linspace(-1, 2, x.shape[0])[:, None], ROWS),
+    "empty_strided": (lambda x: torch.empty_strided(x.shape, (6, 1)).copy_(x), ROWS),
     "eye": (lambda x: torch.eye(x.shape[0]) @ x, ROWS),
     "diff of columns": (lambda x: x.diff(2), ROWS),
     "diff of rows": (lambda x: x.diff(dim=0, prepend=x.new_zeros(1, 6)), ROWS),

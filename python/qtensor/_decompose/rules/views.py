@@ -19,6 +19,18 @@ def lift_fresh(x: Tensor) -> Tensor:
     return x
 
 
+@rule("empty_strided")
+def empty_strided(
+    sizes: list[Size], strides: list[Size], *, dtype: torch.dtype | None, **_: Any
+) -> Tensor:
+    order = sorted(range(len(sizes)), key=lambda axis: -strides[axis])
+    stored = [sizes[axis] for axis in order]
+    for place, axis in enumerate(order):
+        # The elements must lie densely.
+        torch._check((sizes[axis] == 1) | (strides[axis] == math.prod(stored[place + 1 :])))
+    return torch.empty(stored, dtype=dtype).permute([order.index(axis) for axis in sorted(order)])
+
+
 @rule("unsafe_split")
 def unsafe_split(x: Tensor, size: Size, dim: int) -> Any:
     return x.split(size, dim)
