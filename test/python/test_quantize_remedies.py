@@ -7,6 +7,7 @@ from torch import nn
 
 import qtensor as qt
 from qtensor._quantize.rounding import round_to_nearest, round_with_feedback
+from qtensor._quantize.sampling import Reservoir
 from qtensor._quantize.windows import Windows
 from support.float_networks import Residual, images, relative_error
 
@@ -79,6 +80,14 @@ def test_rounding_errors_cancel_on_unseen_inputs(shape):
         for codes in (round_to_nearest(weights, 127), round_with_feedback(weights, seen, 127))
     )
     assert fed_back < 0.5 * nearest
+
+
+def test_sample_is_bounded_and_even():
+    reservoir = Reservoir()
+    for number in range(40):
+        reservoir.add_rows(torch.full((2, 100, 512), float(number)))
+    counts = (reservoir.rows[:, 0] // 10).long().bincount()
+    assert counts.sum() == 1024 and counts.tolist() == pytest.approx([256] * 4, abs=50)
 
 
 def test_range_has_room_for_what_few_examples_do_not_show():

@@ -8,6 +8,7 @@ from torch import Tensor
 
 # A sample has about this many elements, in a number of rows between these.
 _ELEMENTS, _LEAST_ROWS, _MOST_ROWS = 2**19, 1024, 2**15
+# Very long rows are fewer.
 _MOST_ELEMENTS = 2**24
 
 
@@ -28,8 +29,12 @@ class Reservoir:
         keys = torch.cat([self._keys, torch.rand(count, generator=self._generator)])
         chosen = keys.topk(min(capacity, len(keys)), largest=False, sorted=False).indices
         old, new = chosen[chosen < held], chosen[chosen >= held]
-        self._keys = keys[torch.cat([old, new])]
-        self.rows = torch.cat([self.rows[old], gather(new - held)])
+        if held < capacity:
+            self._keys = keys[torch.cat([old, new])]
+            self.rows = torch.cat([self.rows[old], gather(new - held)])
+        else:
+            free = torch.ones(held, dtype=torch.bool).index_fill_(0, old, False)
+            self._keys[free], self.rows[free] = keys[new], gather(new - held)
 
     def add_rows(self, x: Tensor) -> None:
         """Offers the vectors along the last axis."""

@@ -82,7 +82,7 @@ class _Tape(Runner):
         pairs = list(batches)
         self._rows = _ROWS // len(pairs)
         for head, whole in pairs:
-            with contextlib.suppress(AssertionError, IndexError, RuntimeError):
+            with contextlib.suppress(Exception):
                 self._views = {}
                 head.run(self)
                 continue
