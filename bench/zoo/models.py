@@ -195,10 +195,11 @@ def _whisper(checkpoint: str) -> Case:
 
 def _timm_classifier(checkpoint: str) -> Case:
     import timm
+    from timm.data.transforms_factory import create_transform
 
     model = timm.create_model(f"hf-hub:{checkpoint}", pretrained=True).eval()
     configuration: Any = model.pretrained_cfg
-    prepare = timm.data.create_transform(224, mean=configuration["mean"], std=configuration["std"])
+    prepare = create_transform(224, mean=configuration["mean"], std=configuration["std"])
     return Case(
         model,
         data.photos(16, 64).map(prepare).batch(8).map(lambda own: {"x": torch.stack(own)}),

@@ -30,8 +30,9 @@ def insert(
     """
     graph, last_before = reader.graph, reader.prev
     tracer = GraphAppendingTracer(graph)
+    proxies = (fx.Proxy(x, tracer) if isinstance(x, fx.Node) else x for x in arguments)
     with graph.inserting_before(reader):
-        result: fx.Node = function(*fx.map_arg(arguments, lambda x: fx.Proxy(x, tracer))).node
+        result: fx.Node = function(*proxies).node
     node = last_before.next
     while node is not reader:
         node.meta = {key: (place or reader).meta.get(key) for key in _PLACE_KEYS}

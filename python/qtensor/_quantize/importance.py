@@ -13,7 +13,7 @@ _LEAST_EXPONENT, _BINS = -150, 280
 
 def _find_bins(rows: Tensor) -> Tensor:
     norms: Tensor = torch.linalg.vector_norm(rows, dim=-1, dtype=torch.float64)
-    exponents = (norms.flatten() / rows.shape[-1] ** 0.5).log2().floor()
+    exponents: Tensor = (norms.flatten() / rows.shape[-1] ** 0.5).log2().floor()
     return (exponents - _LEAST_EXPONENT).clamp(0, _BINS - 1).long()
 
 
@@ -21,7 +21,8 @@ class Importance:
     """The mean squared gradient of the rows of each size."""
 
     def __init__(self) -> None:
-        self._sums, self._counts = torch.zeros(2, _BINS, dtype=torch.float64)
+        self._sums = torch.zeros(_BINS, dtype=torch.float64)
+        self._counts = torch.zeros(_BINS, dtype=torch.int64)
 
     def add(self, rows: Tensor, gradient_norms: Tensor) -> None:
         bins = _find_bins(rows)

@@ -36,14 +36,14 @@ def write_quantizer(model: fx.GraphModule, site: Site, choice: Choice) -> None:
         x = Equalization(*equalization).apply(x)
         return x if choice.is_per_window else choice.grid.round(x)
 
-    shifts, factors = choice.equalization
-    arguments = site.tensor, add("input_shifts", shifts), add("input_factors", factors)
-    rounded = insert(first, quantize, *arguments, like=site.tensor, place=place)
+    shifts = add("input_shifts", choice.equalization.shifts)
+    factors = add("input_factors", choice.equalization.factors)
+    rounded = insert(first, quantize, site.tensor, shifts, factors, like=site.tensor, place=place)
     for layer in site.layers:
         layer.node.update_arg(layer.op.input, rounded)
     if others and factors is not None:
-        arguments = rounded, arguments[2]
-        rounded = insert(min(others), _ATEN.div.Tensor, *arguments, like=site.tensor, place=place)
+        undo = _ATEN.div.Tensor
+        rounded = insert(min(others), undo, rounded, factors, like=site.tensor, place=place)
     for node in others:
         node.replace_input_with(site.tensor, rounded)
 
@@ -101,7 +101,7 @@ class WeightWriter:
         """Returns what a row of the weights multiplies, as [samples, channels, taps]."""
         calibration = self._calibration
         sample = calibration.windows.get(layer) or calibration.statistics[self._sites[layer]].sample
-        return sample.rows.unflatten(1, (-1, math.prod(layer.kernel)))
+        return torch.unflatten(sample.rows, 1, (-1, math.prod(layer.kernel)))
 
     def _weigh(self, layer: Layer, inputs: Tensor) -> Tensor:
         return self._importance[self._sites[layer]].weigh(inputs.flatten(1))

@@ -40,7 +40,7 @@ def _estimate_covariance(inputs: Tensor) -> Tensor:
     # A few large samples count as few, however many small ones there are.
     energies = inputs.square().sum((0, 1)).double()
     count = float(energies.sum() ** 2 / energies.square().sum()) if energies.any() else 1
-    covariance = inputs @ inputs.mT
+    covariance: Tensor = inputs @ inputs.mT
     variances = covariance.diagonal(dim1=1, dim2=2)
     # A column that has always been zero may not stay so, and must not make the matrix singular.
     least = 1e-6 * (variances.amax(1, keepdim=True) + 1)
@@ -70,7 +70,7 @@ def round_with_feedback(weights: Tensor, inputs: Tensor, top: int) -> Tensor:
         columns = cut(rows)
         codes = torch.empty(columns.shape, dtype=torch.int8)
         codes[index] = _round_in_turn(columns[index].contiguous(), feedback, top)
-        return codes.view(groups, -1, rows.shape[1])[:, :width].mT
+        return codes.view(groups, -1, rows.shape[1])[:, :width].transpose(1, 2)
 
     return torch.cat([round_rows(rows) for rows in weights.split(_BLOCK_ROWS, 1)], 1)
 
