@@ -185,6 +185,17 @@ def test_table_is_compiled_as_codes(tmp_path):
     assert (tmp_path / "table.qtm").stat().st_size < 0.3 * model.weight.nbytes
 
 
+def test_table_that_rounding_would_ruin_stays_in_float():
+    table = nn.Embedding(100, 16)
+    # The one row that is looked up has an outlier, which the model then drops.
+    table.weight.data[7, 0] = 1000
+    model = Network(lambda m, x: m.layer(m.table(x)[..., 1:]), table=table, layer=nn.Linear(15, 4))
+    ids = torch.full((2, 3), 7)
+    int8 = qt.quantize(model, [ids])
+    assert [own.is_integer for own in int8.summary.layers] == [False, True]
+    assert relative_error(int8(ids), model(ids)) < 0.02
+
+
 def test_bag_reads_codes():
     model, ids = nn.EmbeddingBag(100, 16).requires_grad_(False), torch.randint(100, (4, 5))
     int8 = qt.quantize(model, [ids])

@@ -19,10 +19,15 @@ _FEEDBACK_GAIN = 0.5
 _MOST_WEIGHT_ROWS = 512
 
 
-def estimate_lookup_noise(
-    weights: Weights, sensitivity: Sensitivity, steps: Tensor, factors: Tensor | None = None
+def estimate_table_noise(weights: Weights, sensitivity: Sensitivity, top: int) -> float:
+    gain = sum(sensitivity.of_rows[node] for node in weights.lookups)
+    return gain / top**2 * ROUNDING_VARIANCE
+
+
+def _estimate_tied_noise(
+    weights: Weights, sensitivity: Sensitivity, steps: Tensor, factors: Tensor | None
 ) -> float:
-    """`steps` are those of a table whose columns were divided by `factors`."""
+    """That of the lookups in a layer's weights, whose columns were divided by `factors`."""
     found = (sensitivity.of_results.get(node) for node in weights.lookups)
     gradients = (x if factors is None else x * factors for x in found if x is not None)
     gain = sum(float(x.square().sum()) for x in gradients)
@@ -99,7 +104,7 @@ class WeightNoise:
             gains = gradients.square().sum() / steps.numel()
         energies = spreads.view(groups, -1).square().sum(1, keepdim=True) * math.prod(layer.kernel)
         noise = float((gains * steps.double().square() * energies).sum()) * ROUNDING_VARIANCE
-        lookups = estimate_lookup_noise(layer.weights, self._sensitivity, steps, factors)
+        lookups = _estimate_tied_noise(layer.weights, self._sensitivity, steps, factors)
         return _FEEDBACK_GAIN * noise + lookups
 
 

@@ -16,12 +16,11 @@ from .graph import find_activations, is_within, module_of
 from .grids import SIGNED_BYTES, PerToken
 from .joins import drop_eps_at_joins
 from .layers import find_weights, select_weights
-from .noise import estimate_lookup_noise
+from .noise import estimate_table_noise
 from .options import Options
 from .recurrent import find_recurrent, quantize_recurrent
 from .remedies import HOPELESS, choose_remedies
 from .rewriting import WeightWriter, write_quantizer
-from .rounding import choose_steps
 from .sensitivity import Sensitivity, measure_sensitivity
 from .sites import Site, find_sites, has_tokens
 from .spelling import respell
@@ -109,10 +108,7 @@ class Quantizer:
         """Returns the noise of the tables. That of a tied one counts as its layer's."""
         total = 0.0
         for own in [x for x in self._weights if x.lookups]:
-            noise = 0.0
-            if not own.layers:
-                steps = choose_steps(own.values, 0, SIGNED_BYTES.high)
-                noise = estimate_lookup_noise(own, sensitivity, steps)
+            noise = 0.0 if own.layers else estimate_table_noise(own, sensitivity, SIGNED_BYTES.high)
             if noise > HOPELESS**2:
                 while own.lookups:
                     self._record(own.lookups.pop(), "table", False, _NEEDS_FLOAT)

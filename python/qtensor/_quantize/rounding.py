@@ -57,7 +57,7 @@ def round_with_feedback(weights: Tensor, inputs: Tensor, top: int) -> Tensor:
     def cut(x: Tensor) -> Tensor:
         """Makes each piece of the columns a group, as [groups, columns, rows]."""
         x = torch.nn.functional.pad(x, (0, -width % pieces))
-        return x.mT.unflatten(1, (pieces, -1)).flatten(0, 1)
+        return torch.unflatten(x.mT, 1, (pieces, -1)).flatten(0, 1)
 
     inputs = cut(inputs)
     # The columns with the largest inputs go first, while many others can make up for them.

@@ -47,6 +47,8 @@ class Sensitivity:
     importance: dict[Site, Importance] = field(default_factory=lambda: defaultdict(Importance))
     # For each channel of the result of a layer or a lookup, the norm of its gradients.
     of_results: dict[fx.Node, Tensor] = field(default_factory=dict)
+    # For each lookup, the sum of its squared gradients, each times the squared peak of its row.
+    of_rows: dict[fx.Node, float] = field(default_factory=lambda: defaultdict(float))
 
 
 class _Tape(Runner):
@@ -112,6 +114,9 @@ class _Tape(Runner):
         if node in self._axes:
             result = _track(result)
             result.register_hook(partial(self._on_result_gradient, node))
+            if packet_of(node.target) is _ATEN.embedding:
+                peaks = result.detach().abs().amax(-1, keepdim=True)
+                result.register_hook(partial(self._on_lookup_gradient, node, peaks))
         if self._is_local:
             if views or node in self._axes:
                 self._add_result(node, result)
@@ -136,6 +141,10 @@ class _Tape(Runner):
             norms = _norms(rows, list(range(rows.dim() - 1)))
             found = self.sensitivity.of_results
             found[node] = torch.hypot(found[node], norms) if node in found else norms
+
+    def _on_lookup_gradient(self, node: fx.Node, peaks: Tensor, gradient: Tensor | None) -> None:
+        if gradient is not None:
+            self.sensitivity.of_rows[node] += float((gradient * peaks).square().nansum())
 
     def _on_gradient(
         self, exposures: dict[Site, Exposure], site: Site, x: Tensor, gradient: Tensor | None
