@@ -82,6 +82,14 @@ def test_rounding_errors_cancel_on_unseen_inputs(shape):
     assert fed_back < 0.5 * nearest
 
 
+def test_channels_that_fire_for_one_example_are_not_equalized():
+    model = nn.Linear(64, 16, bias=False).requires_grad_(False)
+    x = torch.randn(8, 32, 64)
+    for number, example in enumerate(x):
+        example[:, number] *= 300
+    assert relative_error(qt.quantize(model, [x[:4]])(x[4:]), model(x[4:])) < 0.025
+
+
 def test_sample_is_bounded_and_even():
     reservoir = Reservoir()
     for number in range(40):

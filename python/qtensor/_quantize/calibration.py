@@ -15,12 +15,15 @@ from .._capture.lock import exclusive_capture
 from .attention import count_multiplies
 from .batches import run_batch
 from .graph import find_downstream, is_float, module_of
+from .grids import LEAST_STEP
 from .layers import Layer
 from .recurrent import count_recurrent_multiplies
 from .sampling import Reservoir
 from .sites import Site
 
 _BATCHES_KEPT = 4
+# A channel that is silent in an example counts as this share of the median one.
+_LEAST_PEAK_SHARE = 1e-3
 # Rounding, storing and loading an element takes about as long as this many integer multiplies.
 _MULTIPLIES_PER_ELEMENT = 64
 
@@ -33,7 +36,8 @@ class Statistics:
     high: Tensor = field(default_factory=lambda: torch.tensor(-math.inf))
     sample: Reservoir = field(default_factory=Reservoir)
 
-    # The sum, over the examples, of the magnitude of each channel.
+    # The sums, over the examples, of the magnitude of each channel and of its logarithm.
+    _log_peaks: Tensor = field(default_factory=lambda: torch.zeros((), dtype=torch.float64))
     _peaks: Tensor = field(default_factory=lambda: torch.zeros((), dtype=torch.float64))
     examples: int = 0
     elements: int = 0
@@ -44,10 +48,18 @@ class Statistics:
         low, high = rows[:, None].amin(positions), rows[:, None].amax(positions)
         self.low = torch.minimum(self.low, low.amin(0))
         self.high = torch.maximum(self.high, high.amax(0))
-        self._peaks = self._peaks + torch.maximum(-low, high).sum(0, dtype=torch.float64)
+        peaks = torch.maximum(-low, high).double()
+        self._peaks = self._peaks + peaks.sum(0)
+        least = _LEAST_PEAK_SHARE * peaks.median(1, keepdim=True).values + LEAST_STEP
+        self._log_peaks = self._log_peaks + peaks.maximum(least).log().sum(0)
         self.examples += len(rows)
         self.elements += rows.numel()
         self.sample.add_rows(rows)
+
+    @property
+    def usual_peaks(self) -> Tensor:
+        """The magnitude of each channel in a typical example. A few large ones hardly move it."""
+        return (self._log_peaks / self.examples).exp()
 
     @property
     def variability(self) -> float:
@@ -114,9 +126,9 @@ class _Observer(Runner):
         result, calibration = super().run_node(node), self.calibration
         if layer := self._layers.get(node):
             calibration.multiplies[node] += layer.count_multiplies(self.env[layer.input], result)
-        elif count := count_multiplies(node, self.env, result):
-            calibration.multiplies[node] += count
-        elif count := count_recurrent_multiplies(node, self.env):
+        elif count := (
+            count_multiplies(node, self.env, result) or count_recurrent_multiplies(node, self.env)
+        ):
             calibration.multiplies[node] += count
         for site in self._sites.get(node, ()):
             if result.numel():
@@ -125,7 +137,9 @@ class _Observer(Runner):
 
     def _observe(self, site: Site, x: Tensor) -> None:
         statistics = self.calibration.statistics[site]
-        statistics.add(site.put_channels_last(x))
+        rows = site.put_channels_last(x)
+        # A matrix of tokens does not tell where one example ends.
+        statistics.add(rows[None] if site.is_per_token and rows.dim() == 2 else rows)
         if not (statistics.low.isfinite().all() and statistics.high.isfinite().all()):
             raise _NotFinite(site.readers[0])
         for layer in site.layers:

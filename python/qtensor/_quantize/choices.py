@@ -12,11 +12,11 @@ from .calibration import Statistics
 from .equalization import Equalization, propose_factors
 from .grids import SIGNED_BYTES, UNSIGNED_BYTES, Codes, Grid, PerToken, Static
 from .noise import (
+    Sample,
     WeightNoise,
     equalize,
     estimate_rounding_noise,
     estimate_window_noise,
-    measure_channels,
 )
 from .options import Options
 from .ranges import bound_channels, clip, cover
@@ -27,8 +27,11 @@ from .sites import Site
 _COST_OF_ZERO_POINTS, _COST_OF_WINDOWS, _COST_OF_UNROUNDED, _COST_OF_WIDE = 0.1, 0.3, 0.5, 1.0
 # Factors, and then shifts, are worth their op if they leave at most this share of the noise.
 _WORTHWHILE = 0.85
-# They also tighten static ranges, which is a risk on other data. So they must remove this noise.
-_LEAST_STATIC_GAIN = 0.004**2
+# They are also a risk on other data, above all for a static range. So they must remove this noise.
+_LEAST_GAIN, _LEAST_STATIC_GAIN = 0.001**2, 0.004**2
+# The size of a token's channels varies too much to leave more than half of it to the weights. A
+# static range is known better, and with 1 each of its channels has a step of its own.
+_STRENGTHS, _STATIC_STRENGTHS = (0.3, 0.5), (0.3, 0.5, 0.7, 1.0)
 # Each tap of a window is a copy of the input.
 _MOST_TAPS = 16
 _NOISE = attrgetter("noise")
@@ -60,8 +63,12 @@ class Chooser:
         self._exposure = sensitivity.through_layers.get(site)
         self._others_exposure = sensitivity.through_others.get(site)
         rows = statistics.sample.rows
-        self._center = sensitivity.importance[site].weigh(rows) @ rows
-        self._weight_noise = WeightNoise(site, sensitivity, self._center, options.weight_top)
+        shares = sensitivity.importance[site].weigh(rows)
+        self._center = shares @ rows
+        self._sample = Sample(rows, shares).join(self._exposure)
+        self._weight_noise = WeightNoise(
+            site, sensitivity, self._sample, self._center, options.weight_top
+        )
 
     def list_choices(self, may_choose_steps: bool) -> list[Choice]:
         """The first costs nothing. With `may_choose_steps`, any step may be a run-time one."""
@@ -103,7 +110,7 @@ class Chooser:
         codes = SIGNED_BYTES if site.is_per_token else UNSIGNED_BYTES
         can_shift = not site.others and all(layer.can_take_shift for layer in site.layers)
         best = self._judge(Equalization(), codes)
-        least_gain = 0.0 if site.is_per_token else _LEAST_STATIC_GAIN
+        least_gain = _LEAST_GAIN if site.is_per_token else _LEAST_STATIC_GAIN
         for shifts in [None, self._center] if can_shift else [None]:
             options = [] if shifts is None else [Equalization(shifts)]
             options += (Equalization(shifts, own) for own in self._propose_factors(shifts))
@@ -120,15 +127,16 @@ class Chooser:
         if not site.is_per_token:
             low, high = bound_channels(self._statistics, shifts)
             magnitudes = torch.maximum(-low, high)
-        elif self._exposure is not None:
-            magnitudes = measure_channels(self._exposure, shifts, 4)
         else:
-            return
+            # A neuron that fires for a few examples is no outlier: others fire for the next.
+            magnitudes = self._sample.measure_channels(shifts, 4)
+            magnitudes = magnitudes.minimum(self._statistics.usual_peaks)
+        strengths = _STRENGTHS if site.is_per_token else _STATIC_STRENGTHS
         if site.layers:
-            yield from propose_factors(magnitudes, self._weight_noise.columns)
+            yield from propose_factors(magnitudes, self._weight_noise.columns, strengths)
         # What else reads the site or the weights has no regard for those weights' sizes.
         if site.others or any(layer.weights.lookups for layer in site.layers):
-            yield from propose_factors(magnitudes, torch.ones_like(magnitudes))
+            yield from propose_factors(magnitudes, torch.ones_like(magnitudes), strengths)
 
     @property
     def _can_round_windows(self) -> bool:

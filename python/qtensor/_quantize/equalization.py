@@ -4,15 +4,13 @@ This is SmoothQuant (Xiao et al., 2023), with the shift of Outlier Suppression+ 
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 _ATEN = torch.ops.aten
-# How much of the differences goes to the weights. With 1, each channel has a step of its own.
-_STRENGTHS = (0.3, 0.5, 0.7, 1.0)
 # A channel that was quiet in calibration may not be so in use.
 _LEAST_SHARE_OF_MEDIAN = 1 / 4
 _MOST_RATIO = 2.0**40
@@ -35,14 +33,19 @@ class Equalization(NamedTuple):
         return [Equalization(*pair) for pair in itertools.product(shifts, factors)]
 
 
-def propose_factors(magnitudes: Tensor, columns: Tensor) -> Iterator[Tensor]:
-    """Takes the size of each channel of the activation, and of the weights that multiply it."""
+def propose_factors(
+    magnitudes: Tensor, columns: Tensor, strengths: Iterable[float]
+) -> Iterator[Tensor]:
+    """Takes the size of each channel of the activation, and of the weights that multiply it.
+
+    A strength is the share of the differences that goes to the weights.
+    """
     if not magnitudes.any() or not columns.any():
         return
     columns = columns.double().clamp(min=float(columns.max()) / _MOST_RATIO)
     products = magnitudes * columns
     median = products[products > 0].median()
     products = products.where(products > 0, median).clamp(min=median * _LEAST_SHARE_OF_MEDIAN)
-    for strength in _STRENGTHS:
+    for strength in strengths:
         factors = columns / products**strength
         yield (factors / factors.median()).clamp(1 / _MOST_RATIO, _MOST_RATIO).float()

@@ -2,12 +2,13 @@
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from .equalization import Equalization
-from .grids import Codes, Grid
+from .grids import LEAST_STEP, Codes, Grid
 from .layers import Layer, Weights
 from .sensitivity import Exposure, Sensitivity
 from .sites import Site
@@ -57,18 +58,33 @@ def equalize(exposure: Exposure | None, equalization: Equalization) -> Exposure 
     return Exposure(equalization.apply(rows), gradients if factors is None else gradients / factors)
 
 
-def measure_channels(exposure: Exposure, center: Tensor | None, order: int) -> Tensor:
-    """Returns a norm of each channel, in which a row counts as much as its errors do."""
-    rows, gradients = exposure
-    shares = gradients.double().square().sum(1)
-    powers = (rows if center is None else rows - center).double() ** order
-    return (shares / shares.sum() @ powers) ** (1 / order)
+class Sample(NamedTuple):
+    """Rows of a site, each with its share of the effect of errors."""
+
+    rows: Tensor
+    shares: Tensor
+
+    def join(self, exposure: Exposure | None) -> "Sample":
+        """The exposure has exact shares, but of few examples. So each gets half the weight."""
+        if exposure is None:
+            return self
+        shares = exposure.gradients.double().square().sum(1)
+        halves = [self.shares / 2, (shares / shares.sum() / 2).float()]
+        return Sample(torch.cat([self.rows, exposure.rows]), torch.cat(halves))
+
+    def measure_channels(self, center: Tensor | None, order: int) -> Tensor:
+        """Returns the norm of this order of each channel."""
+        rows = (self.rows if center is None else self.rows - center).abs()
+        units = rows.amax(0).clamp(min=LEAST_STEP)
+        return units.double() * (self.shares @ rows.div_(units).pow_(order)) ** (1 / order)
 
 
 class WeightNoise:
     """That of all the layers of a site. It is judged on some of the rows of their weights."""
 
-    def __init__(self, site: Site, sensitivity: Sensitivity, center: Tensor, top: int) -> None:
+    def __init__(
+        self, site: Site, sensitivity: Sensitivity, sample: Sample, center: Tensor, top: int
+    ) -> None:
         self._sensitivity, self._top = sensitivity, top
         self._magnitudes = {
             layer: layer.to_blocks(layer.weights.values)[:, :: _stride(layer)].abs().amax(3)
@@ -76,9 +92,7 @@ class WeightNoise:
         }
         # Bias correction cancels what rounded weights do to the center.
         is_corrected = all(layer.bias is not None for layer in site.layers)
-        self._spreads = None
-        if exposure := sensitivity.through_layers.get(site):
-            self._spreads = measure_channels(exposure, center if is_corrected else None, 2)
+        self._spreads = sample.measure_channels(center if is_corrected else None, 2)
 
     @cached_property
     def columns(self) -> Tensor:
@@ -92,7 +106,7 @@ class WeightNoise:
 
     def _estimate_layer(self, layer: Layer, factors: Tensor | None) -> float:
         gradients = self._sensitivity.of_results.get(layer.node)
-        if gradients is None or self._spreads is None:
+        if gradients is None:
             return 0.0
         magnitudes, spreads, groups = self._magnitudes[layer], self._spreads, layer.groups
         if factors is not None:
