@@ -18,8 +18,10 @@ _MOST_COLUMNS, _MOST_COLUMNS_PER_ROW = 1024, 16
 _BLOCK_COLUMNS, _BLOCK_ROWS = 32, 4096
 # A channel this far below the largest is dead, and a finer step would lead to denormals.
 _LEAST_SHARE = 2.0**-40
-# What is added to each variance, as a share of it: always, and for each column per sample.
+# What is added to each variance: shares of their mean and, for each column per sample, of itself.
 _LEAST_DAMPING, _DAMPING = 0.02, 0.25
+# For inputs that are all zeros. Others are scaled to a largest value of 1.
+_LEAST_VARIANCE = 1e-6
 
 
 def choose_steps(weights: Tensor, axis: int, top: int) -> Tensor:
@@ -42,10 +44,10 @@ def _estimate_covariance(inputs: Tensor) -> Tensor:
     count = float(energies.sum() ** 2 / energies.square().sum()) if energies.any() else 1
     covariance: Tensor = inputs @ inputs.mT
     variances = covariance.diagonal(dim1=1, dim2=2)
-    # A column that has always been zero may not stay so, and must not make the matrix singular.
-    least = 1e-6 * (variances.amax(1, keepdim=True) + 1)
-    typical = variances.median(1, keepdim=True).values + least
-    variances += (_LEAST_DAMPING + _DAMPING * inputs.shape[1] / count) * (variances + typical) / 2
+    # A quiet column may be loud on other data, so it must not take up large errors.
+    least = _LEAST_DAMPING * variances.mean(1, keepdim=True).clamp(min=_LEAST_VARIANCE)
+    typical = variances.median(1, keepdim=True).values
+    variances += least + _DAMPING * inputs.shape[1] / count * (variances + typical) / 2
     return covariance
 
 
