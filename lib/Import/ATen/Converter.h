@@ -63,7 +63,7 @@ struct OneElement {
 
 /// A parameter that takes a complex tensor.
 struct Complex {
-  TensorRef tensor;
+  const Tensor *tensor = nullptr;
 };
 
 /// A parameter that takes a memory format with the channels last.
@@ -99,7 +99,7 @@ inline bool unpack(Emitter &, const Argument &argument, ChannelsLast &) {
 }
 inline bool unpack(Emitter &, const Argument &argument, Complex &complex) {
   if (const auto *tensor = argument.getIf<TensorRef>())
-    complex.tensor = *tensor;
+    complex.tensor = tensor->get();
   return complex.tensor != nullptr;
 }
 inline bool unpack(Emitter &, const Argument &, Ignored &) { return true; }
