@@ -30,7 +30,7 @@ def insert(
     """
     graph, last_before = reader.graph, reader.prev
     tracer = GraphAppendingTracer(graph)
-    proxies = (fx.Proxy(x, tracer) if isinstance(x, fx.Node) else x for x in arguments)
+    proxies = fx.map_arg(arguments, lambda node: fx.Proxy(node, tracer))
     with graph.inserting_before(reader):
         result: fx.Node = function(*proxies).node
     node = last_before.next
