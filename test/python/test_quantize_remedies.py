@@ -61,6 +61,15 @@ def test_outliers_and_offsets_move_into_the_layer():
     assert relative_error(compile_strictly(int8, unseen)(unseen), model(unseen)) < 0.015
 
 
+@pytest.mark.parametrize("copies", [1, 8])
+def test_single_example_does_not_narrow_the_range(copies):
+    model = nn.Linear(16, 8).requires_grad_(False)
+    seen = torch.linspace(-1, 1, 16) ** 3
+    unseen = torch.rand(32, 16) * 2 - 1
+    int8 = qt.quantize(model, [seen.expand(copies, 16)])
+    assert relative_error(int8(unseen), model(unseen)) < 0.02
+
+
 @pytest.mark.parametrize("layer", [nn.Linear(6, 4), nn.Conv2d(2, 4, 3, 2, 1, groups=2)], ids=str)
 def test_bias_keeps_the_mean_of_each_channel(layer):
     x = torch.rand(64, 6) if isinstance(layer, nn.Linear) else torch.rand(16, 2, 6, 6)

@@ -32,6 +32,8 @@ _LEAST_GAIN, _LEAST_STATIC_GAIN = 0.001**2, 0.004**2
 # The size of a token's channels varies too much to leave more than half of it to the weights. A
 # static range is known better, and with 1 each of its channels has a step of its own.
 _STRENGTHS, _STATIC_STRENGTHS = (0.3, 0.5), (0.3, 0.5, 0.7, 1.0)
+# Fewer rows do not show how a channel varies, and a range that is fitted to them clips all others.
+_ROWS_TO_SCALE, _ROWS_TO_SHIFT = 2, 8
 # Each tap of a window is a copy of the input.
 _MOST_TAPS = 16
 _NOISE = attrgetter("noise")
@@ -110,14 +112,22 @@ class Chooser:
         codes = SIGNED_BYTES if site.is_per_token else UNSIGNED_BYTES
         can_shift = not site.others and all(layer.can_take_shift for layer in site.layers)
         best = self._judge(Equalization(), codes)
+        if not self._has_seen(_ROWS_TO_SCALE):
+            return best
         least_gain = _LEAST_GAIN if site.is_per_token else _LEAST_STATIC_GAIN
-        for shifts in [None, self._center] if can_shift else [None]:
+        for shifts in (
+            [None, self._center] if can_shift and self._has_seen(_ROWS_TO_SHIFT) else [None]
+        ):
             options = [] if shifts is None else [Equalization(shifts)]
             options += (Equalization(shifts, own) for own in self._propose_factors(shifts))
             own = min((self._judge(x, codes) for x in options), key=_NOISE, default=best)
             if own.noise < _WORTHWHILE * best.noise and best.noise - own.noise > least_gain:
                 best = own
         return best
+
+    def _has_seen(self, rows: int) -> bool:
+        """Whether a static range rests on this many distinct rows. Run-time steps need none."""
+        return self._site.is_per_token or len(self._statistics.sample.rows.sum(1).unique()) >= rows
 
     def _propose_factors(self, shifts: Tensor | None) -> Iterator[Tensor]:
         site = self._site
