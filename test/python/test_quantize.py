@@ -105,6 +105,7 @@ def result_read_twice(_, x, layer, norm):
 STRUCTURES = {
     "write_through_a_view": lambda: (Calls(write_through_a_view, conv(), conv()), 2),
     "result_read_twice": lambda: (Calls(result_read_twice, conv(), nn.BatchNorm2d(3)), 1),
+    "compares_in_place": lambda: (Calls(lambda _, x, f: f(x) - x.exp().gt_(0), conv()), 1),
     "weights_shared_by_norms": lambda: (
         Calls(lambda _, x, f, a, b: (a(f(x)), b(f(-x))), conv(), *map(nn.BatchNorm2d, (3, 3))),
         1,
@@ -188,6 +189,14 @@ def test_keep_float():
     fast = qt.compile(int8, (x,), target="reference")
     assert integer_layers(fast) == {"stem", "second.conv1", "head"}
     assert relative_error(fast(x), model(x)) < 0.02
+
+
+@pytest.mark.parametrize("arrange", [lambda w: w, lambda w: w.T], ids=["plain", "transposed"])
+def test_keep_float_holds_for_weights_that_are_read_elsewhere(arrange):
+    model = Calls(lambda _, x, f, g: f(x) @ arrange(g.weight), nn.Linear(8, 8), nn.Linear(8, 8))
+    *_, (name, _) = model.named_modules()
+    int8 = qt.quantize(model, [torch.randn(4, 8)], keep_float=name)
+    assert [layer.is_integer for layer in int8.summary.layers] == [True, False]
 
 
 def holding(value):

@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 from .._layers import name_arguments, packet_of
 
 _ATEN = torch.ops.aten
+_REARRANGEMENTS = (_ATEN.t, _ATEN.numpy_T, _ATEN.mT, _ATEN.transpose, _ATEN.permute, _ATEN.flatten)
 
 
 def find_modules(model: nn.Module, patterns: str | Iterable[str]) -> set[str]:
@@ -36,9 +37,16 @@ def module_of(node: fx.Node) -> str:
     return next((str(path) for path, _ in reversed(stack.values())), "")
 
 
+def _skip_rearrangements(node: fx.Node) -> fx.Node:
+    while packet_of(node.target) in _REARRANGEMENTS:
+        node = node.all_input_nodes[0]
+    return node
+
+
 def is_within(node: fx.Node, modules: Collection[str]) -> bool:
     """Whether `node` runs in one of `modules`, or on the parameters of one."""
-    paths = [module_of(node), *(str(x.target) for x in node.all_input_nodes if x.op == "get_attr")]
+    sources = map(_skip_rearrangements, node.all_input_nodes)
+    paths = [module_of(node), *(str(x.target) for x in sources if x.op == "get_attr")]
     return any(f"{path}.".startswith(f"{module}.") for path in paths for module in modules)
 
 

@@ -1,5 +1,6 @@
 """Rewrites the in-place ops of an export, since a write would go to a quantizer's copy."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -8,6 +9,9 @@ from torch import fx
 from torch._ops import OpOverload
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
+
+# In place, these keep the dtype of their operand. Their twins give booleans.
+_PREDICATES = re.compile(r"(eq|ne|lt|le|gt|ge|less|greater|not_equal|logical)_")
 
 
 def _writes(node: fx.Node) -> bool:
@@ -21,7 +25,7 @@ def _tensors_of(node: fx.Node) -> list[torch.Tensor]:
 def _find_out_of_place(node: fx.Node) -> OpOverload | None:
     """Returns the op that gives what `node` writes to its first operand."""
     op: Any = node.target
-    if op.namespace != "aten" or not op._opname.endswith("_"):
+    if op.namespace != "aten" or not op._opname.endswith("_") or _PREDICATES.match(op._opname):
         return None
     twin = getattr(getattr(torch.ops.aten, op._opname[:-1], None), op._overloadname, None)
     if twin is None or twin._schema.is_mutable:
