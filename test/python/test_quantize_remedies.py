@@ -61,6 +61,30 @@ def test_outliers_and_offsets_move_into_the_layer():
     assert relative_error(compile_strictly(int8, unseen)(unseen), model(unseen)) < 0.015
 
 
+def test_product_of_masks_stays_exact():
+    def count_overlaps(model, x):
+        mask = (model.layer(x).argsort() < 8).float()
+        return mask, mask @ mask.T
+
+    x = torch.randn(32, 16)
+    mask, counts = qt.quantize(Network(count_overlaps, layer=nn.Linear(16, 16)), [x])(x)
+    assert torch.equal(counts, mask @ mask.T)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda model, x: model.first(x) + model.second(x.new_zeros(x.shape)),
+        lambda model, x: model.first(x) + model.second(torch.zeros(x.shape[0], 8)),
+        lambda model, x: torch.cat([model.first(x), model.second(x[:0])]),
+    ],
+    ids=["new_zeros", "zeros", "empty"],
+)
+def test_layer_that_reads_only_zeros_or_nothing(function):
+    model, x = Network(function, first=nn.Linear(8, 4), second=nn.Linear(8, 4)), torch.randn(32, 8)
+    assert relative_error(qt.quantize(model, [x])(x), model(x)) < 0.02
+
+
 @pytest.mark.parametrize("copies", [1, 8])
 def test_single_example_does_not_narrow_the_range(copies):
     model = nn.Linear(16, 8).requires_grad_(False)

@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 
 from .._batch import Batch
 from .._capture.lock import exclusive_capture
+from .._layers import packet_of
 from .attention import count_multiplies
 from .batches import run_batch
 from .graph import find_downstream, is_float, module_of
@@ -21,6 +22,7 @@ from .recurrent import count_recurrent_multiplies
 from .sampling import Reservoir
 from .sites import Site
 
+_ZEROS = (torch.ops.aten.zeros, torch.ops.aten.zeros_like, torch.ops.aten.new_zeros)
 _BATCHES_KEPT = 4
 # A channel that is silent in an example counts as this share of the median one.
 _LEAST_PEAK_SHARE = 1e-3
@@ -177,10 +179,11 @@ def calibrate(
 def _require_ranges(
     graph: fx.Graph, layers: Collection[Layer], statistics: Mapping[Site, Statistics]
 ) -> None:
-    """Refuses an input that shows no range. After a layer, zeros are that layer's doing."""
-    after_layers = find_downstream(graph, (layer.node for layer in layers))
+    """Refuses an input that shows no range. A layer's zeros, or a first state, are the model's."""
+    blanks = [node for node in graph.nodes if packet_of(node.target) in _ZEROS]
+    explained = find_downstream(graph, [*blanks, *(layer.node for layer in layers)])
     for source in filter(is_float, graph.find_nodes(op="placeholder")):
-        reached = find_downstream(graph, [source]) - after_layers
+        reached = find_downstream(graph, [source]) - explained
         for site, own in statistics.items():
             is_zero = not own.low.any() and not own.high.any()
             if is_zero and site.tensor in reached and not site.is_per_token:

@@ -64,6 +64,18 @@ def find_downstream(graph: fx.Graph, sources: Iterable[fx.Node]) -> set[fx.Node]
     return found
 
 
+def find_inexact(graph: fx.Graph, sources: Iterable[fx.Node]) -> set[fx.Node]:
+    """Returns `sources`, and the nodes that their errors reach without passing through an integer."""
+    found = set(sources)
+    for node in graph.nodes:
+        results = pytree.tree_leaves(node.meta.get("val"))
+        tensors = (x for x in results if torch.is_tensor(x))
+        can_err = any(x.is_floating_point() or x.is_complex() for x in tensors)
+        if can_err and not found.isdisjoint(node.all_input_nodes):
+            found.add(node)
+    return found
+
+
 def find_upstream(graph: fx.Graph, sinks: Iterable[fx.Node]) -> set[fx.Node]:
     """Returns `sinks`, and the nodes whose values one of them depends on."""
     found = set(sinks)

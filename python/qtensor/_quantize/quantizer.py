@@ -12,7 +12,7 @@ from .attention import quantize_product
 from .calibration import Calibration, calibrate
 from .choices import Choice, Chooser
 from .editing import remove_unread
-from .graph import find_activations, is_within, module_of
+from .graph import find_activations, find_inexact, is_within, module_of
 from .grids import SIGNED_BYTES, PerToken
 from .joins import drop_eps_at_joins
 from .layers import find_weights, select_weights
@@ -44,6 +44,8 @@ class Quantizer:
         self._weights = select_weights(found, self._in_float)
         self._recurrent = find_recurrent(model)
         self._check_weights()
+        readers = [node for own in found for node in own.readers]
+        self._inexact = find_inexact(graph, [*readers, *self._recurrent])
         self._is_per_token = options.activations == "per_token" or (
             options.activations == "auto" and has_tokens(graph, self._layers)
         )
@@ -87,19 +89,20 @@ class Quantizer:
         return QuantizationSummary(rows, math.sqrt(noise))
 
     def _choose_for_sites(self, sensitivity: Sensitivity, stages: Stages) -> dict[Site, Choice]:
-        """Leaves out the sites that are to stay in float."""
+        """Leaves out the sites that are to stay in float, and those that were always empty."""
         options, calibration = self._options, self._calibration
         # Narrow weights or activations are the user's wish, however much they lose.
         may_give_up = options.may_widen and options.weight_bits == 8
         choosers, choices = {}, {}
         for site in stages.track("Choosing remedies", self._sites):
-            chooser = Chooser(site, calibration.statistics[site], sensitivity, options)
-            own = chooser.list_choices(self._is_per_token)
-            if may_give_up and min(choice.noise for choice in own) > HOPELESS**2:
-                for layer in site.layers:
-                    layer.weights.layers.remove(layer)
-            else:
-                choosers[site], choices[site] = chooser, own
+            if (statistics := calibration.statistics[site]).elements:
+                chooser = Chooser(site, statistics, sensitivity, options)
+                own = chooser.list_choices(self._is_per_token)
+                if not may_give_up or min(choice.noise for choice in own) <= HOPELESS**2:
+                    choosers[site], choices[site] = chooser, own
+                    continue
+            for layer in site.layers:
+                layer.weights.layers.remove(layer)
         times = {site: calibration.estimate_time(site) for site in self._sites}
         chosen = choose_remedies(choices, times)
         return {site: choosers[site].finish(choice) for site, choice in chosen.items()}
@@ -136,7 +139,9 @@ class Quantizer:
         share = sum(multiplies[node] for node in products) / (multiplies.total() or 1)
         is_wanted = self._options.activations != "static" and share >= _LEAST_ATTENTION_SHARE
         for node in products:
-            is_integer = is_wanted and node not in self._in_float and quantize_product(node)
+            # A product of masks, counts or positions is exact, and later ops may rely on that.
+            may_round = node in self._inexact and node not in self._in_float
+            is_integer = is_wanted and may_round and quantize_product(node)
             self._record(node, "attention", is_integer)
 
     def _record_layers(self, choices: Mapping[Site, Choice]) -> None:
