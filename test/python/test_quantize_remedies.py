@@ -72,6 +72,18 @@ def test_product_of_masks_stays_exact():
 
 
 @pytest.mark.parametrize(
+    "mix",
+    [F.scaled_dot_product_attention, lambda q, k, v: (q @ k.mT).softmax(-1) @ v],
+    ids=["attention", "matmul"],
+)
+def test_small_channel_of_values_survives(mix):
+    scales = torch.tensor([1000.0] * 7 + [1.0])
+    model = Network(lambda model, x: mix(model.layer(x), x, x * scales), layer=nn.Linear(8, 8))
+    x = torch.rand(2, 16, 8)
+    assert relative_error(qt.quantize(model, [x])(x)[..., -1], model(x)[..., -1]) < 0.02
+
+
+@pytest.mark.parametrize(
     "function",
     [
         lambda model, x: model.first(x) + model.second(x.new_zeros(x.shape)),

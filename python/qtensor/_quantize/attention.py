@@ -28,6 +28,8 @@ _COPIES = (
 # Most probabilities of a long row would round to zero in a byte. With values of 8 bits, these keep
 # the sums of up to 4096 keys within 32 bits.
 _PROBABILITIES = PerToken(Codes(0, 4095))
+# In a byte, a channel that is this far below the largest of each token has an error of 10%.
+_LEAST_CHANNEL_SHARE = 1 / 44
 
 
 def count_multiplies(node: fx.Node, values: Mapping[Any, Any], result: Any) -> int:
@@ -37,6 +39,19 @@ def count_multiplies(node: fx.Node, values: Mapping[Any, Any], result: Any) -> i
         query, key = (values[x] for x in node.args[:2])
         return int((query.numel() + result.numel()) * key.shape[-2])
     return int(result.numel() * values[node.args[0]].shape[-1]) if op in _MATMULS else 0
+
+
+def would_lose_channel(node: fx.Node, values: Mapping[Any, Any]) -> bool:
+    """Whether a product mixes values with a channel that is too small for their common step."""
+    if packet_of(node.target) is _ATEN.scaled_dot_product_attention:
+        mixed = values[node.args[2]]
+    elif packet_of(node.target) in _MATMULS and _follows_softmax(node.all_input_nodes[0]):
+        mixed = values[node.args[1]]
+    else:
+        return False
+    rows = mixed.reshape(-1, mixed.shape[-1])
+    shares = (rows / rows.abs().amax(1, keepdim=True)).square().nanmean(0).sqrt()
+    return bool(((shares > 0) & (shares < _LEAST_CHANNEL_SHARE)).any())
 
 
 def _score(queries: Any, keys: Any, depth: int) -> Any:

@@ -13,7 +13,7 @@ from torch.utils import _pytree as pytree
 from .._batch import Batch
 from .._capture.lock import exclusive_capture
 from .._layers import packet_of
-from .attention import count_multiplies
+from .attention import count_multiplies, would_lose_channel
 from .batches import run_batch
 from .graph import find_downstream, is_float, module_of
 from .grids import LEAST_STEP
@@ -84,7 +84,9 @@ class Calibration:
     windows: dict[Layer, Reservoir] = field(default_factory=lambda: defaultdict(Reservoir))
     # Of each layer and each product of activations, over all the batches.
     multiplies: Counter[fx.Node] = field(default_factory=Counter)
-    # Those with the largest values, which fill the most of each range.
+    # The products of activations that would lose a channel, as scores beside boxes in pixels.
+    fragile: set[fx.Node] = field(default_factory=set)
+    # The batches with the largest values, which fill the most of each range.
     batches: list[KeptBatch] = field(default_factory=list)
 
     def estimate_time(self, site: Site) -> int:
@@ -132,6 +134,8 @@ class _Observer(Runner):
             count_multiplies(node, self.env, result) or count_recurrent_multiplies(node, self.env)
         ):
             calibration.multiplies[node] += count
+            if would_lose_channel(node, self.env):
+                calibration.fragile.add(node)
         for site in self._sites.get(node, ()):
             if result.numel():
                 self._observe(site, result)

@@ -29,8 +29,8 @@ def insert(
         place: The node whose line and module the ops get, if that is not `reader`.
     """
     graph, last_before = reader.graph, reader.prev
-    tracer = GraphAppendingTracer(graph)
-    proxies = fx.map_arg(arguments, lambda node: fx.Proxy(node, tracer))
+    to_proxy: Callable[[fx.Node], Any] = GraphAppendingTracer(graph).proxy
+    proxies = fx.map_arg(arguments, to_proxy)
     with graph.inserting_before(reader):
         result: fx.Node = function(*proxies).node
     node = last_before.next

@@ -65,7 +65,7 @@ def find_downstream(graph: fx.Graph, sources: Iterable[fx.Node]) -> set[fx.Node]
 
 
 def find_inexact(graph: fx.Graph, sources: Iterable[fx.Node]) -> set[fx.Node]:
-    """Returns `sources`, and the nodes that their errors reach without passing through an integer."""
+    """Returns `sources`, and the nodes that their errors reach other than through integers."""
     found = set(sources)
     for node in graph.nodes:
         results = pytree.tree_leaves(node.meta.get("val"))

@@ -138,10 +138,10 @@ class Quantizer:
         products = [node for node in multiplies if node in activations and node not in self._rows]
         share = sum(multiplies[node] for node in products) / (multiplies.total() or 1)
         is_wanted = self._options.activations != "static" and share >= _LEAST_ATTENTION_SHARE
+        # A product of masks, counts or positions is exact, and later ops may rely on that.
+        roundable = self._inexact - self._in_float - self._calibration.fragile
         for node in products:
-            # A product of masks, counts or positions is exact, and later ops may rely on that.
-            may_round = node in self._inexact and node not in self._in_float
-            is_integer = is_wanted and may_round and quantize_product(node)
+            is_integer = is_wanted and node in roundable and quantize_product(node)
             self._record(node, "attention", is_integer)
 
     def _record_layers(self, choices: Mapping[Site, Choice]) -> None:
