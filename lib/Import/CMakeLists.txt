@@ -23,6 +23,7 @@ add_qtensor_library(QTensorImport
   ATen/Matmuls.cpp
   ATen/Node.cpp
   ATen/Normalization.cpp
+  ATen/Padding.cpp
   ATen/Pooling.cpp
   ATen/Quantization.cpp
   ATen/Recurrent.cpp

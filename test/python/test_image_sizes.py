@@ -90,6 +90,7 @@ def centre_and_join(skip, x):
 JOINS = {
     "cat": lambda skip, x: torch.cat([x, skip], 1),
     "add": lambda skip, x: (x + skip).repeat(1, 2, 1, 1),
+    "copy": lambda skip, x: torch.empty_like(skip).copy_(x).repeat(1, 2, 1, 1),
     "add_in_place": lambda skip, x: x.add_(skip).repeat(1, 2, 1, 1),
 }
 

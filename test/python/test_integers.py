@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import qtensor as qt
 from support.families import assert_equal, assert_near, check_each, together
 from support.grids import Grid
 from support.ir import count_tables, float_between_integers, result_claims
@@ -253,3 +254,12 @@ def test_clamp_in_front_of_a_rounding_holds_in_fixed_point():
 
     x = torch.tensor([-7.3, -1.2, -0.4, 0.4, 1.2, 7.3])
     assert_equal(interpret(model, x, requantize="integer"), model(x))
+
+
+def test_a_constant_gives_a_sum_of_sizes_its_shape():
+    def model(x):
+        start = torch.arange(5) * 0
+        return (start + (start + x.size(0))) // 2
+
+    fast = qt.compile(model, (torch.ones(9),), names=[("n",)], dynamic={"n": 40})
+    assert fast(torch.ones(7)).tolist() == [3] * 5

@@ -288,3 +288,13 @@ def test_write_to_elements_that_share_memory_is_refused():
     # Scripted, because PyTorch refuses to run it too.
     with pytest.raises(qt.CompileError, match=r"test_writes\.py:\d+: error: "):
         interpret(torch.jit.script(overlapping_write), torch.randn(5, 4))
+
+
+def test_a_write_to_complex_zeros():
+    def model(x):
+        spectrum = torch.zeros(2, 3, dtype=torch.cfloat)
+        spectrum[:, :2] = torch.view_as_complex(x)
+        return torch.view_as_real(spectrum)
+
+    x = torch.randn(2, 2, 2)
+    assert interpret(model, x).equal(model(x))

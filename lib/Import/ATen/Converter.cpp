@@ -33,6 +33,7 @@ const ConverterTable &ConverterTable::get() {
     addNormalizationConverters(all);
     addResizingConverters(all);
     addIndexingConverters(all);
+    addPaddingConverters(all);
     addLookupConverters(all);
     addWriteConverters(all);
     addScatterConverters(all);

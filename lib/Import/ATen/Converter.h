@@ -262,6 +262,7 @@ void addLabelConverters(ConverterTable &table);
 void addLogicConverters(ConverterTable &table);
 void addMatmulConverters(ConverterTable &table);
 void addNormalizationConverters(ConverterTable &table);
+void addPaddingConverters(ConverterTable &table);
 void addPoolingConverters(ConverterTable &table);
 void addQuantizationConverters(ConverterTable &table);
 void addRecurrentConverters(ConverterTable &table);
@@ -310,6 +311,15 @@ std::string describeInputs(Value tensor);
 
 /// Replaces `axis` with the axes of `indices`, which lie within it.
 Value emitLookup(Emitter &emitter, Value input, int64_t axis, Value indices);
+
+/// Gives `axis` a size of `count`, where position `i` comes from
+/// `getSource(i)`.
+Value remap(Emitter &emitter, Value input, StaticAxis axis, int64_t count,
+            function_ref<int64_t(int64_t)> getSource);
+/// Likewise along a run-time size, where `getSources` gets the positions and
+/// the size as tensors.
+Value remapAtRunTime(Emitter &emitter, Value input, int64_t axis, Size count,
+                     function_ref<Real(Real, Real)> getSources);
 
 /// Returns 1 where a column is at most, or at least, `offset` past its row.
 Value emitTriangle(Emitter &emitter, Size rows, Size columns, int64_t offset,

@@ -67,6 +67,11 @@ static Typed copy(Emitter &e, Typed target, Typed source) {
       source.value, llvm::to_vector(llvm::seq(std::max<int64_t>(excess, 0))));
   if (isQuantized(target.dtype))
     return {e.fail("cannot assign to a tensor of quantized dtype")};
+  if (source.value && excess >= 0)
+    for (auto [axis, size] :
+         llvm::enumerate(getTensorType(target.value).getSizes()))
+      source.value =
+          e.matchSize(source.value, static_cast<int64_t>(axis), size);
   return source.value ? fullLike(e, target, source, std::nullopt) : Typed();
 }
 
