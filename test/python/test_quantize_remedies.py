@@ -331,3 +331,10 @@ def test_op_without_a_derivative():
     model.layer.weight /= units
     x = torch.randn(64, 4) * units
     assert relative_error(qt.quantize(model, [x])(x), model(x)) < 0.01
+
+
+def test_a_flag_that_calibration_never_saw_cleared():
+    model = nn.Linear(16, 32).requires_grad_(False)
+    seen, unseen = F.pad(torch.randn(2, 64, 15) * 0.05, (0, 1), value=1)
+    unseen[:, -1] = 0
+    assert relative_error(qt.quantize(model, [seen])(unseen), model(unseen)) < 0.02

@@ -91,6 +91,14 @@ def test_the_two_calls(name):
     assert (actual - expected).norm() < 0.02 * expected.norm()
 
 
+@pytest.mark.parametrize("kind", [nn.LSTMCell, nn.GRUCell])
+def test_the_two_calls_on_a_cell(kind):
+    model = kind(6, 7).eval().requires_grad_(False)
+    seen, unseen = ((x, model(x.flip(0))) for x in torch.randn(2, 64, 6))
+    fast = qt.compile(qt.quantize(model, [seen]), seen, strict=True)
+    torch.testing.assert_close(fast(*unseen), model(*unseen), rtol=0, atol=0.03)
+
+
 def test_dropout_between_layers_is_refused():
     x = torch.randn(2, 5, 6)
     with pytest.raises(qt.CompileError, match="drops values at random; call eval"):

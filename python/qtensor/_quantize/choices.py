@@ -116,7 +116,9 @@ class Chooser:
             return best
         least_gain = _LEAST_GAIN if site.is_per_token else _LEAST_STATIC_GAIN
         for shifts in (
-            [None, self._center] if can_shift and self._has_seen(_ROWS_TO_SHIFT) else [None]
+            [None, self._propose_shifts()]
+            if can_shift and self._has_seen(_ROWS_TO_SHIFT)
+            else [None]
         ):
             options = [] if shifts is None else [Equalization(shifts)]
             options += (Equalization(shifts, own) for own in self._propose_factors(shifts))
@@ -128,6 +130,12 @@ class Chooser:
     def _has_seen(self, rows: int) -> bool:
         """Whether a static range rests on this many distinct rows. Run-time steps need none."""
         return self._site.is_per_token or len(self._statistics.sample.rows.sum(1).unique()) >= rows
+
+    def _propose_shifts(self) -> Tensor:
+        """A static range keeps zero for a channel that never changed, such as a flag."""
+        if self._site.is_per_token:
+            return self._center
+        return self._center.where(self._statistics.high > self._statistics.low, 0)
 
     def _propose_factors(self, shifts: Tensor | None) -> Iterator[Tensor]:
         site = self._site

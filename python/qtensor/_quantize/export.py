@@ -20,6 +20,9 @@ from .open_sizes import ShortFormulas
 from .writes import remove_writes
 
 _ATEN = torch.ops.aten
+_CELLS: set[Any] = {
+    getattr(_ATEN, f"{name}_cell").default for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")
+}
 _DATA: Any = torch.Tensor.data
 
 
@@ -105,4 +108,8 @@ def _rewrite(program: ExportedProgram) -> ExportedProgram:
     # FX takes an assertion without a message for dead code.
     for node in program.graph.find_nodes(op="call_function", target=_ATEN._assert_async.default):
         node.target, node.args = _ATEN._assert_async.msg, (*node.args, "an assertion has failed")
+    # A single step of a recurrent layer is two linear layers and their gates.
+    if cells := {node.target for node in program.graph.nodes} & _CELLS:
+        table = torch.export.default_decompositions()
+        program = program.run_decompositions({cell: table[cell] for cell in cells})
     return remove_writes(program)
