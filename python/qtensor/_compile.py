@@ -14,13 +14,18 @@ from ._errors import CompileWarning
 from ._interface.signature import AxisNames
 from ._model import CompiledModel, PathLike, check_threads
 from ._passes import Watch
+from ._progress import Stages, show_progress
+from ._pytorch import require_pytorch
 
 if TYPE_CHECKING:
-    from ._progress import Stages
     from ._source import Source
 
 # The stage that each reference target interprets.
 _REFERENCE_STAGES = {"reference": "integer", "reference:checked": "checked"}
+
+
+def _is_ir_file(model: Any) -> bool:
+    return isinstance(model, str | os.PathLike) and Path(model).suffix in (".mlir", ".mlirbc")
 
 
 def _to_mlir(
@@ -33,14 +38,11 @@ def _to_mlir(
 ) -> tuple[bytes, str]:
     """Returns the model as MLIR, and what to call it in messages."""
     path = Path(model) if isinstance(model, str | os.PathLike) else None
-    if path is not None and path.suffix in (".mlir", ".mlirbc"):
+    if path is not None and _is_ir_file(path):
         if names is not None or dynamic is not None:
             raise ValueError("an MLIR file gives its own names and dynamic sizes")
         return path.read_bytes(), str(path)
 
-    from ._pytorch import require_pytorch
-
-    require_pytorch()
     from ._capture.models import Capture
 
     name = str(path or "<model>")
@@ -104,7 +106,7 @@ def compile(
             of them may be None.
         dynamic: The named axes whose size is chosen at run time, each with its bound.
         cache: Whether to keep the machine code on disk for the next time, or a folder for that.
-        progress: Whether to show each stage, in a terminal or a notebook.
+        progress: Whether to show each stage of a PyTorch model, in a terminal or a notebook.
         print_ir: Whether to print the IR to standard error after each pass that changes it.
         time_passes: Whether to print there how long each pass took.
         reproducer: A file to write the imported IR and its passes to, before those run.
@@ -113,7 +115,6 @@ def compile(
     Raises:
         CompileError: With every problem found, and the source line of each.
     """
-    from ._progress import show_progress
     from ._source import Source, lower
 
     check_threads(threads)
@@ -126,8 +127,10 @@ def compile(
     reference_stage = _REFERENCE_STAGES.get(target) if isinstance(target, str) else None
     watch = Watch(print_ir, time_passes, reproducer)
     engine: Engine
+    if not (is_ir := _is_ir_file(model)):
+        require_pytorch()
     # The passes write straight to standard error, where the line of progress would be.
-    with show_progress(progress and not print_ir and not time_passes) as stages:
+    with show_progress(progress and not (is_ir or print_ir or time_passes)) as stages:
         stages.begin("Reading the model")
         contents, name = _to_mlir(model, example_inputs, example_keywords, names, dynamic, strict)
         source = Source(contents, name, ["cpu"] if reference_stage else targets, strict, requantize)

@@ -39,7 +39,7 @@ func.func @main(%x: !x) -> !x {
 // CHECK-NEXT: }
 func.func @main(%x: !x, %row: !row, %id: !id) -> !x {
   %0 = qtensor.mul %x, %x : !x
-  %1 = qtensor.scatter replace %row into %0[%id] axis 0 : (!id, !x, !row) -> !x
+  %1 = qtensor.scatter replace at %id into %0 from %row axis 0 : (!id, !x, !row) -> !x
   return %1 : !x
 }
 
@@ -59,7 +59,7 @@ func.func @main(%x: !x, %row: !row, %id: !id) -> !x {
 func.func @main(%first: !history, %row: !row, %id: !id, %go: !flag) -> !history {
   %0 = qtensor.while %go, [%first] : (!flag, !history) -> !history {
   ^bb0(%history: !history):
-    %next = qtensor.scatter sum %row into %history[%id] axis 0 : (!id, !history, !row) -> !history
+    %next = qtensor.scatter sum at %id into %history from %row axis 0 : (!id, !history, !row) -> !history
     %stop = qtensor.constant dense<0.0> : tensor<f32>
     qtensor.yield %stop, [%next] : !flag, !history
   }

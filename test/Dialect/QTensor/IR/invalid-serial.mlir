@@ -54,7 +54,7 @@ func.func @f(%codes: !codes) {
 !ids = !qtensor.tensor<[4], ui8, eps 1.0, range [0, 3]>
 func.func @f(%x: !x, %ids: !ids) {
   // expected-error @+1 {{needs an axis 1}}
-  %0 = qtensor.scatter sum %x into %x[%ids] axis 1 : (!ids, !x, !x) -> !x
+  %0 = qtensor.scatter sum at %ids into %x from %x axis 1 : (!ids, !x, !x) -> !x
   return
 }
 
@@ -65,7 +65,7 @@ func.func @f(%x: !x, %ids: !ids) {
 !ids = !qtensor.tensor<[4], ui8, eps 1.0, range [0, 3]>
 func.func @f(%x: !x, %three: !three, %ids: !ids) {
   // expected-error @+1 {{cannot broadcast shape [3] to [4]}}
-  %0 = qtensor.scatter sum %three into %x[%ids] axis 0 : (!ids, !x, !three) -> !x
+  %0 = qtensor.scatter sum at %ids into %x from %three axis 0 : (!ids, !x, !three) -> !x
   return
 }
 
@@ -76,7 +76,7 @@ func.func @f(%x: !x, %three: !three, %ids: !ids) {
 !ids = !qtensor.tensor<[4], ui8, eps 1.0, range [0, 3]>
 func.func @f(%x: !x, %m: !m, %ids: !ids) {
   // expected-error @+1 {{cannot broadcast shape [4] to [4, 4]}}
-  %0 = qtensor.scatter sum %x into %m[%ids] axis 0 : (!ids, !m, !x) -> !m
+  %0 = qtensor.scatter sum at %ids into %m from %x axis 0 : (!ids, !m, !x) -> !m
   return
 }
 
@@ -87,7 +87,7 @@ func.func @f(%x: !x, %m: !m, %ids: !ids) {
 !ids = !qtensor.tensor<[4], ui8, eps 1.0, range [0, 3]>
 func.func @f(%x: !x, %ids: !ids) {
   // expected-error @+1 {{gives shape [4], but its result has [3]}}
-  %0 = qtensor.scatter sum %x into %x[%ids] axis 0 : (!ids, !x, !x) -> !three
+  %0 = qtensor.scatter sum at %ids into %x from %x axis 0 : (!ids, !x, !x) -> !three
   return
 }
 
@@ -98,7 +98,7 @@ func.func @f(%x: !x, %ids: !ids) {
 !ids = !qtensor.tensor<[4], ui8, eps 1.0, range [0, 3]>
 func.func @f(%x: !x, %codes: !codes, %ids: !ids) {
   // expected-error @+1 {{all f32 or, for a sum, all codes}}
-  %0 = qtensor.scatter sum %codes into %x[%ids] axis 0 : (!ids, !x, !codes) -> !x
+  %0 = qtensor.scatter sum at %ids into %x from %codes axis 0 : (!ids, !x, !codes) -> !x
   return
 }
 

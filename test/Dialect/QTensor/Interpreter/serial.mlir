@@ -50,10 +50,10 @@ func.func @scatter(%old: !three {qtensor.value = dense<[3.0, 20.0, 3.0]> : tenso
                    %ids: !ids {qtensor.value = dense<[2, 0, 2, 0, 2]> : tensor<5xui8>},
                    %x: !x {qtensor.value = dense<[1.0, 2.0, 3.0, 4.0, 5.0]> : tensor<5xf32>})
     -> (!three, !three, !three, !three) {
-  %0 = qtensor.scatter replace %x into %old[%ids] axis 0 : (!ids, !three, !x) -> !three
-  %1 = qtensor.scatter sum %x into %old[%ids] axis 0 : (!ids, !three, !x) -> !three
-  %2 = qtensor.scatter max %x into %old[%ids] axis 0 : (!ids, !three, !x) -> !three
-  %3 = qtensor.scatter product %x into %old[%ids] axis 0 : (!ids, !three, !x) -> !three
+  %0 = qtensor.scatter replace at %ids into %old from %x axis 0 : (!ids, !three, !x) -> !three
+  %1 = qtensor.scatter sum at %ids into %old from %x axis 0 : (!ids, !three, !x) -> !three
+  %2 = qtensor.scatter max at %ids into %old from %x axis 0 : (!ids, !three, !x) -> !three
+  %3 = qtensor.scatter product at %ids into %old from %x axis 0 : (!ids, !three, !x) -> !three
   return %0, %1, %2, %3 : !three, !three, !three, !three
 }
 

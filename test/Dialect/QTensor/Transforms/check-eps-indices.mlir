@@ -44,6 +44,6 @@ func.func @no_grid(%x: !x, %indices: !x) {
 // expected-note @+1 {{they come from here}}
 func.func @scatter(%x: !x, %indices: !above) {
   // expected-error @+1 {{these indices must be whole numbers from 0 to 3, but may be from 0 to 4}}
-  %0 = qtensor.scatter replace %x into %x[%indices] axis 0 : (!above, !x, !x) -> !x
+  %0 = qtensor.scatter replace at %indices into %x from %x axis 0 : (!above, !x, !x) -> !x
   return
 }

@@ -26,9 +26,9 @@ func.func @scan(%x: !positive) -> (!x, !x, !x) {
 // CHECK: scatter replace {{.*}} -> !qtensor.tensor<[4], f32, eps 0.5, range [-3, 10]>
 // CHECK: scatter sum {{.*}} -> !qtensor.tensor<[4], f32, no_eps>
 func.func @scatter(%old: !positive, %x: !signed, %y: !finer, %ids: !ids) -> (!x, !x, !x) {
-  %0 = qtensor.scatter sum %x into %old[%ids] axis 0 : (!ids, !positive, !signed) -> !x
-  %1 = qtensor.scatter replace %x into %old[%ids] axis 0 : (!ids, !positive, !signed) -> !x
-  %2 = qtensor.scatter sum %y into %old[%ids] axis 0 : (!ids, !positive, !finer) -> !x
+  %0 = qtensor.scatter sum at %ids into %old from %x axis 0 : (!ids, !positive, !signed) -> !x
+  %1 = qtensor.scatter replace at %ids into %old from %x axis 0 : (!ids, !positive, !signed) -> !x
+  %2 = qtensor.scatter sum at %ids into %old from %y axis 0 : (!ids, !positive, !finer) -> !x
   return %0, %1, %2 : !x, !x, !x
 }
 
@@ -37,12 +37,12 @@ func.func @scatter(%old: !positive, %x: !signed, %y: !finer, %ids: !ids) -> (!x,
 
 // CODES-LABEL: @on_codes
 // CODES: %[[SUMS:.*]] = qtensor.scan sum %arg0 {{.*}} -> !qtensor.tensor<[4], i32, eps 0.5, range [-512, 508]>
-// CODES: %[[ADDED:.*]] = qtensor.scatter sum %arg0 into %[[SUMS]][%arg1] {{.*}} -> !qtensor.tensor<[4], i32, eps 0.5
+// CODES: %[[ADDED:.*]] = qtensor.scatter sum at %arg1 into %[[SUMS]] from %arg0 {{.*}} -> !qtensor.tensor<[4], i32, eps 0.5
 // CODES: qtensor.argsort %[[ADDED]]
 func.func @on_codes(%codes: !bytes, %ids: !ids) -> !order {
   %x = qtensor.dequantize %codes : !bytes -> !x
   %0 = qtensor.scan sum %x axis 0 : !x
-  %1 = qtensor.scatter sum %x into %0[%ids] axis 0 : (!ids, !x, !x) -> !x
+  %1 = qtensor.scatter sum at %ids into %0 from %x axis 0 : (!ids, !x, !x) -> !x
   %2 = qtensor.argsort %1 axis 0 count 4 : !x -> !order
   return %2 : !order
 }

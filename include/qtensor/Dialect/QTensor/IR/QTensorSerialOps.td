@@ -58,7 +58,7 @@ def QTensor_ScatterOp : QTensor_UpdatingOp<"scatter"> {
     "`qtensor-check-eps` checks this."
   ];
   let example = [{
-    %y = qtensor.scatter sum %rows into %x[%ids] axis 0
+    %y = qtensor.scatter sum at %ids into %x from %rows axis 0
         : (!qtensor.tensor<[3, 1], ui8, eps 1.0, range [0, 9]>,
            !qtensor.tensor<[10, 8], f32>, !qtensor.tensor<[3, 8], f32>)
         -> !qtensor.tensor<[10, 8], f32>
@@ -68,7 +68,7 @@ def QTensor_ScatterOp : QTensor_UpdatingOp<"scatter"> {
                        QTensor_Tensor:$input, QTensor_Tensor:$source,
                        AxisAttr:$axis);
   let assemblyFormat =
-      "`` $update $source `into` $input `[` $indices `]` `axis` $axis"
+      "`` $update `at` $indices `into` $input `from` $source `axis` $axis"
       # variadicSignature;
   let extraClassDeclaration = [{
     /// Returns the number of updates along the axis.
