@@ -26,7 +26,7 @@ _PROBE_ROWS = 32
 def record_suite(folder: Path, pytest_arguments: Sequence[str]) -> None:
     """Runs the execution suite, which writes a case for each model that it runs everywhere."""
     shutil.rmtree(folder, ignore_errors=True)
-    command = [sys.executable, "-m", "pytest", "-n", "auto", "--dist", "worksteal"]
+    command = [sys.executable, "-m", "pytest", "-n", "auto", "--dist", "load"]
     command += [f"--record-cuda={folder}", "--software-gpu=none", *pytest_arguments]
     if subprocess.run(command, cwd=SOURCE.parent, check=False).returncode:
         raise BenchError("the suite failed on the CPU; --reuse bundles what it recorded")

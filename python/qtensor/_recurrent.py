@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+# As ATen names their ops.
+CELLS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 _TOP = 127
 _SCHEMA = (
     "recurrent(str cell, Tensor input, Tensor[] states, Tensor[] parameters, bool has_biases, "

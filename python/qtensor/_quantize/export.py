@@ -15,14 +15,13 @@ from .._capture.guards import Guards, to_guarded_module
 from .._capture.places import describe_error
 from .._capture.silence import silenced
 from .._errors import CompileError
+from .._recurrent import CELLS
 from .equivalence import Reference
 from .open_sizes import ShortFormulas
 from .writes import remove_writes
 
 _ATEN = torch.ops.aten
-_CELLS: set[Any] = {
-    getattr(_ATEN, f"{name}_cell").default for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")
-}
+_CELLS: set[Any] = {getattr(_ATEN, f"{name}_cell").default for name in CELLS}
 _DATA: Any = torch.Tensor.data
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import fx
 
-from .. import _recurrent  # noqa: F401 (It defines the op.)
+from .._recurrent import CELLS
 from .editing import add_buffer, insert, replace
 from .graph import Constants, arguments_of
 from .rounding import choose_steps, round_to_nearest
 
 _ATEN = torch.ops.aten
-_CELLS = {getattr(_ATEN, name).input: name for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")}
+_CELLS = {getattr(_ATEN, name).input: name for name in CELLS}
 
 
 def find_recurrent(model: fx.GraphModule) -> list[fx.Node]:
