@@ -1,6 +1,6 @@
 //===- CAPI.cpp - The runtime's C interface -------------------------------===//
 
-#include "CPU/GuardedContext.h"
+#include "CPU/CPUContext.h"
 #include "CUDA/CUDAContext.h"
 #include "Dtype.h"
 #include "Error.h"
@@ -176,9 +176,7 @@ static std::unique_ptr<Context> createContext(const Model &model,
                                               PerProcess<ThreadPool> *pool) {
   if (model.getCUDAModule())
     return std::make_unique<cuda::CUDAContext>(model);
-  if (GuardedContext::isRequested())
-    return std::make_unique<GuardedContext>(model, pool);
-  return std::make_unique<CPUContext>(model, pool);
+  return createCPUContext(model, pool);
 }
 
 qt_status qt_context_create(const qt_model *model, qt_pool *pool,

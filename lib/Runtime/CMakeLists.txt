@@ -1,10 +1,10 @@
 # The runtime needs neither LLVM, PyTorch nor the CUDA toolkit.
-add_library(QTensorRuntime SHARED
+add_library(QTensorRuntimeCore OBJECT
   CAPI.cpp
   Context.cpp
   CPU/Affinity.cpp
   CPU/CPUContext.cpp
-  CPU/GuardedContext.cpp
+  CPU/Features.cpp
   CPU/KernelLibrary.cpp
   CPU/Quota.cpp
   CPU/Rates.cpp
@@ -22,15 +22,21 @@ add_library(QTensorRuntime SHARED
   Schedule.cpp
   Signature.cpp
   Verifier.cpp)
+target_link_libraries(QTensorRuntimeCore PUBLIC
+  QTensorFormat Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(QTensorRuntimeCore INTERFACE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+
+# test/TestRuntime has the same core, and other versions of the sources that
+# only this library lists.
+add_library(QTensorRuntime SHARED CPU/CreateContext.cpp)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
-  target_sources(QTensorRuntime PRIVATE CPU/HostArm.cpp)
+  target_sources(QTensorRuntimeCore PRIVATE CPU/HostArm.cpp)
 else()
-  target_sources(QTensorRuntime PRIVATE CPU/HostX86.cpp)
+  target_sources(QTensorRuntimeCore PRIVATE CPU/HostX86.cpp)
+  target_sources(QTensorRuntime PRIVATE CPU/X86Probes.cpp)
 endif()
 set_target_properties(QTensorRuntime PROPERTIES OUTPUT_NAME qtensor_runtime)
-target_link_libraries(QTensorRuntime PRIVATE
-  QTensorFormat Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(QTensorRuntime PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+target_link_libraries(QTensorRuntime PRIVATE QTensorRuntimeCore)
 qtensor_make_portable(QTensorRuntime)
 qtensor_install(QTensorRuntime Runtime)

@@ -2,7 +2,7 @@
 
 #include "Model.h"
 
-#include "CPU/Host.h"
+#include "CPU/Features.h"
 #include "Error.h"
 
 #include <cstring>
@@ -35,10 +35,8 @@ Model::Model(Memory contents, Use use)
 
 void Model::loadBestVariant() {
   std::string reasons;
-  bool hasCUDA = false;
   for (const qtm::Variant *candidate : *getProgram().variants()) {
     variant = candidate;
-    hasCUDA |= cuda::isForCUDA(*variant);
     try {
       loadVariant();
       return;
@@ -50,11 +48,7 @@ void Model::loadBestVariant() {
         reasons += std::format("; {}", error.what());
     }
   }
-  throw Error(QT_UNSUPPORTED, "{}{}",
-              hasCUDA
-                  ? "this machine cannot run the model"
-                  : "this CPU lacks features that the model was compiled for",
-              reasons);
+  throw Error(QT_UNSUPPORTED, "this machine cannot run the model{}", reasons);
 }
 
 void Model::loadVariant() {
@@ -62,16 +56,7 @@ void Model::loadVariant() {
     cudaModule.emplace(*variant, sections.data);
     return;
   }
-  std::string missing;
-  for (const flatbuffers::String *feature : *variant->features())
-    if (!hostHasFeature(feature->string_view()))
-      missing += " " + feature->str();
-  // Only the generic target lists no features.
-  if (variant->features()->size() == 0 && !hostHasFeature("sse2"))
-    missing = " x86-64";
-  if (!missing.empty())
-    throw Error(QT_UNSUPPORTED, "{} needs{}", variant->target()->str(),
-                missing);
+  acquireFeatures(*variant);
   library.emplace(getData(*variant->code()));
   for (const qtm::Launch *launch : *variant->launches())
     kernels.push_back(library->lookUp(launch->kernel()->c_str()));

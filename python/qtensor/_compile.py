@@ -94,10 +94,10 @@ def compile(
             names. A mapping, such as a tokenizer's result, holds keyword arguments if the model
             takes its keys. An exported program has its own.
         example_keywords: Keyword arguments, to go with the positional ones of `example_inputs`.
-        target: "cpu" for this machine, "cpu:generic", "cpu:avx2", "cpu:avx512vnni", "cpu:neon",
-            "cuda", "cuda:sm_80", "cuda:sm_90", or a list of those, from which the best is picked at
-            load. "reference" is the interpreter. A model for CUDA or NEON compiles and saves on a
-            machine that cannot run it.
+        target: "cpu" for this machine, "cuda", the name of one target, such as "cpu:avx2" or
+            "cuda:sm_90", or a list of those, from which the best is picked at load. "reference" is
+            the interpreter. A model that this machine cannot run compiles and saves, and raises
+            `LoadError` when it is called.
         threads: The number of threads to run on. The default is one for each CPU.
         strict: Whether a lost eps, or any weights that are left in float, are an error.
         requantize: "float" rescales accumulators in f32. "integer" multiplies, adds and shifts,
@@ -143,8 +143,8 @@ def compile(
             engine, messages = Interpreter(module, targets[0]), module.warnings
         else:
             executable, messages = _generate(source, chosen_cache, watch, stages)
-            # A model for a GPU is often compiled on a machine with none. One for Arm always is.
-            must_run = not any(target.startswith(("cuda", "cpu:neon")) for target in targets)
+            # A model for another machine can still be saved.
+            must_run = set(targets) <= {"cpu", *available_targets()}
             engine = open_contents(executable, threads, must_run)
     for message in messages:
         warnings.warn(message, CompileWarning, stacklevel=2)

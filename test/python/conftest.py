@@ -105,7 +105,7 @@ def pytest_configure(config):
     cuda.settings.recordings = config.getoption("record_cuda")
     running.Everywhere.shares_cpu_targets = config.getoption("cpu_targets") == "share"
     if config.getoption("neon"):
-        running.Everywhere.further_targets = (arm.TARGET,)
+        running.Everywhere.further_targets = (arm.NEON,)
     # There is a test process for each core already.
     torch.set_num_threads(1)
     for notice in PYTORCH_NOTICES:

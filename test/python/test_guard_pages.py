@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import qtensor as qt
-from support.running import load_guarded, run_tool
+from support.guarded import LIBRARY, load_guarded
+from support.running import run_tool
 
 GATHER = """
 #same = affine_map<(i) -> (i)>
@@ -34,6 +35,6 @@ def test_reading_one_element_too_far_faults(tmp_path, monkeypatch):
 
     np.save("table.npy", table)
     np.save("index.npy", np.int32([4]))
-    monkeypatch.setenv("QTENSOR_GUARD_PAGES", "1")
+    monkeypatch.setenv("LD_PRELOAD", str(LIBRARY))
     files = ("--input=table.npy", "--input=index.npy", "--output=y.npy")
     run_tool("qt-run", "model.qtm", *files, status=-signal.SIGSEGV)

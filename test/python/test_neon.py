@@ -18,7 +18,7 @@ pytestmark = pytest.mark.unsanitized
 
 def on_neon(model, *inputs, **options):
     """A function that returns the result on which the interpreter and the emulator agree."""
-    return Everywhere(model, inputs, targets=[arm.TARGET], cuda_targets=(), **options)
+    return Everywhere(model, inputs, targets=[arm.NEON], cuda_targets=(), **options)
 
 
 @pytest.mark.parametrize(
@@ -77,13 +77,13 @@ def test_each_architecture_takes_its_own_code(tmp_path):
         qt.compile(torch.relu, (torch.zeros(4),), target=targets).save(tmp_path / "model.qtm")
         return tmp_path / "model.qtm"
 
-    both = save("cpu:generic", arm.TARGET)
+    both = save("cpu:generic", arm.NEON)
     assert qt.load(both).target == "cpu:generic"
     profile = arm.qt_run(both, "--info", "--profile")
     assert "target: cpu:neon" in profile.stdout
     assert " total " in profile.stdout
 
     assert "cpu:generic needs x86-64" in arm.qt_run(save("cpu:generic"), "--bench").stderr
-    assert "needs dotprod" in arm.qt_run(save(arm.TARGET), "--bench", cpu="cortex-a72").stderr
+    assert "needs dotprod" in arm.qt_run(save(arm.NEON), "--bench", cpu="cortex-a72").stderr
     with pytest.raises(qt.LoadError, match="cpu:neon needs neon dotprod"):
-        qt.load(save(arm.TARGET))
+        qt.load(save(arm.NEON))

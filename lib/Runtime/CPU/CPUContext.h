@@ -53,6 +53,10 @@ private:
   std::vector<size_t> firstArguments;
 };
 
+/// `pool` may be null.
+std::unique_ptr<Context> createCPUContext(const Model &model,
+                                          PerProcess<ThreadPool> *pool);
+
 } // namespace qtensor::runtime
 
 #endif // QTENSOR_LIB_RUNTIME_CPU_CPUCONTEXT_H

@@ -7,11 +7,6 @@
 using namespace qtensor;
 using namespace qtensor::runtime;
 
-bool runtime::hostHasFeature(std::string_view feature) {
-  return feature == "neon" ||
-         (feature == "dotprod" && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0);
-}
-
 void runtime::relaxCore() { asm volatile("isb"); }
 
 static uint64_t exchangeFloatControl(uint64_t next) {
@@ -26,11 +21,11 @@ DefaultFloatMode::~DefaultFloatMode() { exchangeFloatControl(saved); }
 
 // Repeats `step` for each of sixteen sums, which hide its latency.
 #define QT_SUMS "16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31"
-#define QT_PEAK_LOOP(products, step)                                           \
+#define QT_PEAK_LOOP(products, extension, step)                                \
   [] {                                                                         \
     constexpr int64_t kRounds = 4096;                                          \
     int64_t rest = kRounds;                                                    \
-    asm volatile(".arch_extension dotprod\n"                                   \
+    asm volatile(".arch_extension " extension "\n"                             \
                  ".irp n,0," QT_SUMS "\nmovi v\\n\\().2d, #0\n.endr\n"         \
                  "1:\n.irp n," QT_SUMS "\n" step "\n.endr\n"                   \
                  "subs %0, %0, #1\nb.ne 1b"                                    \
@@ -42,7 +37,25 @@ DefaultFloatMode::~DefaultFloatMode() { exchangeFloatControl(saved); }
     return 16.0 * kRounds * (products);                                        \
   }
 
-PeakLoops runtime::getPeakLoops(std::string_view target) {
-  return {QT_PEAK_LOOP(16, "sdot v\\n\\().4s, v0.16b, v0.16b"),
-          QT_PEAK_LOOP(4, "fmla v\\n\\().4s, v0.4s, v0.4s")};
+/// Whether Linux reports a capability in an entry of the auxiliary vector.
+template <unsigned long entry, unsigned long capability>
+static bool hasCapability() {
+  return (getauxval(entry) & capability) != 0;
 }
+
+constexpr Feature kFeatures[] = {
+    {.name = "neon",
+     .isPresent = hasCapability<AT_HWCAP, HWCAP_ASIMD>,
+     .integerLoop = QT_PEAK_LOOP(4, "simd", "smlal v\\n\\().4s, v0.4h, v0.4h"),
+     .floatLoop = QT_PEAK_LOOP(4, "simd", "fmla v\\n\\().4s, v0.4s, v0.4s")},
+    {.name = "dotprod",
+     .isPresent = hasCapability<AT_HWCAP, HWCAP_ASIMDDP>,
+     .integerLoop =
+         QT_PEAK_LOOP(16, "dotprod", "sdot v\\n\\().4s, v0.16b, v0.16b")},
+    {.name = "i8mm",
+     .isPresent = hasCapability<AT_HWCAP2, HWCAP2_I8MM>,
+     .integerLoop =
+         QT_PEAK_LOOP(32, "i8mm", "usmmla v\\n\\().4s, v0.16b, v0.16b")},
+};
+
+std::span<const Feature> runtime::getHostFeatures() { return kFeatures; }

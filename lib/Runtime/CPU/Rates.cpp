@@ -2,7 +2,7 @@
 
 #include "Rates.h"
 
-#include "Host.h"
+#include "Features.h"
 
 #include <algorithm>
 #include <chrono>
@@ -49,7 +49,7 @@ static double measureReading(ThreadPool &pool, std::string_view memory) {
 }
 
 Rates Rates::measure(const Model &model, size_t arenaSize, ThreadPool &pool) {
-  PeakLoops loops = getPeakLoops(model.getVariant().target()->string_view());
+  PeakLoops loops = getPeakLoops(model.getVariant());
   // Pages that were never written would all be one page of zeros.
   constexpr size_t kLeastArena = 64 << 10;
   Memory arena(std::max(arenaSize, kLeastArena));

@@ -1,17 +1,16 @@
 """Compiling for every target, and comparing results bit for bit."""
 
-import os
 import subprocess
 import tempfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from unittest import mock
 
 import torch
 
 import qtensor as qt
 from support import arm, cuda
+from support.guarded import load_guarded
 from support.oracle import Oracle
 
 # VNNI's tiles and packing with a portable dot product, so that any machine with AVX2 tests them.
@@ -65,12 +64,6 @@ def _bits(tensor):
     return tensor.view(integers.get(tensor.dtype, tensor.dtype))
 
 
-def load_guarded(path, threads):
-    """Like `qt.load`, for a model that runs with each buffer between guard pages."""
-    with mock.patch.dict(os.environ, QTENSOR_GUARD_PAGES="1"):
-        return qt.load(path, threads=threads)
-
-
 class Everywhere:
     """A model compiled for the interpreter, the CPU targets and CUDA.
 
@@ -93,11 +86,7 @@ class Everywhere:
             source.write_text(self.interpreter.mlir("integer"))
             for target in dict.fromkeys([*targets, *self.further_targets]):
                 qt.compile(source, target=target).save(path)
-                if target == arm.TARGET:
-                    self.executables[target] = arm.load(path)
-                    continue
-                self.executables[target] = qt.load(path, threads=1)
-                self.executables[f"{target}, guarded"] = load_guarded(path, threads=2)
+                self._load(target, path)
             for target in cuda.choose_targets(cuda_targets):
                 cuda.load_software_gpu()
                 qt.compile(source, target=target).save(path)
@@ -106,6 +95,14 @@ class Everywhere:
                     cuda.check_ptx(self.ptx[target])
                 self.executables[target] = qt.load(path)
             self.recording = cuda.settings.recordings and cuda.Recording(source)
+
+    def _load(self, target, path):
+        if target in arm.CORES:
+            self.executables[target] = arm.load(path, guarded=False)
+            self.executables[f"{target}, guarded"] = arm.load(path, guarded=True)
+            return
+        self.executables[target] = qt.load(path, threads=1)
+        self.executables[f"{target}, guarded"] = load_guarded(path, threads=2)
 
     def __call__(self, *inputs):
         expected = self.interpreter(*inputs)

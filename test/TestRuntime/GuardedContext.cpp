@@ -1,9 +1,8 @@
 //===- GuardedContext.cpp - Catch kernels that stray ----------------------===//
 
-#include "GuardedContext.h"
-
-#include "../Dtype.h"
-#include "../Error.h"
+#include "CPU/CPUContext.h"
+#include "Dtype.h"
+#include "Error.h"
 
 #include <algorithm>
 #include <list>
@@ -65,12 +64,21 @@ private:
   char filler;
   std::span<char> pages, bytes;
 };
-} // namespace
 
-bool GuardedContext::isRequested() {
-  const char *setting = std::getenv("QTENSOR_GUARD_PAGES");
-  return setting && std::string_view(setting) == "1";
-}
+/// Runs a model twice, with each buffer on pages of its own: once right after a
+/// page that cannot be touched, and once right before one. So a kernel that
+/// leaves a buffer faults. Memory starts with other bytes each time, which
+/// shows up a result that depends on what was never written.
+class GuardedContext final : public CPUContext {
+public:
+  using CPUContext::CPUContext;
+
+private:
+  void runChecked(Tensors tensors) override;
+  /// Returns the bytes of each output.
+  std::vector<std::string> runGuarded(Tensors tensors, bool guardsEnds);
+};
+} // namespace
 
 std::vector<std::string> GuardedContext::runGuarded(Tensors tensors,
                                                     bool guardsEnds) {
@@ -114,4 +122,9 @@ void GuardedContext::runChecked(Tensors tensors) {
   for (size_t index = 0; index < outputs.size(); ++index)
     std::ranges::copy(outputs[index],
                       static_cast<char *>(tensors.outputs[index].data));
+}
+
+std::unique_ptr<Context>
+runtime::createCPUContext(const Model &model, PerProcess<ThreadPool> *pool) {
+  return std::make_unique<GuardedContext>(model, pool);
 }
