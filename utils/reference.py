@@ -65,6 +65,7 @@ _PASS_FILES = {
     "Over the dialect": "Dialect/QTensor/Transforms/Passes.td",
     "Conversions": "Conversion/Passes.td",
     "Code generation": "Codegen/Passes.td",
+    "Code generation for CUDA": "Codegen/Targets/CUDA/Passes.td",
 }
 
 _NOTICE = "<!-- ./dev reference writes this page. -->\n\n"

@@ -1,7 +1,27 @@
 add_qtensor_library(QTensorCodegen
+  CPU/AddEntryPoints.cpp
+  CPU/CPUTarget.cpp
+  CPU/ChooseTiling.cpp
+  CPU/CountWork.cpp
+  CPU/DotKernel.cpp
+  CPU/GenerateKernels.cpp
+  CPU/Instructions.cpp
+  CPU/Link.cpp
+  CPU/LowerExecOps.cpp
+  CPU/LowerRounding.cpp
+  CPU/PairFactors.cpp
+  CPU/SelectInstructions.cpp
+  CPU/SumInFloats.cpp
+  CPU/TileLoops.cpp
   Combiner.cpp
-  Contraction.cpp
   EmitLLVM.cpp
+  Plan/Contraction.cpp
+  Plan/ContractionPlan.cpp
+  Plan/IntegerProduct.cpp
+  Plan/KernelLoops.cpp
+  Plan/LoopNest.cpp
+  Plan/Packing.cpp
+  Plan/PlanContractions.cpp
   Schedule/FormKernels.cpp
   Schedule/FuseElementwise.cpp
   Schedule/FuseRows.cpp
@@ -10,52 +30,23 @@ add_qtensor_library(QTensorCodegen
   Schedule/Layouts.cpp
   Schedule/LegalizeStorage.cpp
   Schedule/NormalizeLoops.cpp
-  Schedule/PairFactors.cpp
   Schedule/PlanArena.cpp
   Schedule/SymbolicShapes.cpp
   SerialLoop.cpp
   Target.cpp
+  Targets/Targets.cpp
   Tiles/KernelRewriter.cpp
-  Tiles/LoopNest.cpp
   Tiles/PackedTables.cpp
-  Tiles/Packing.cpp
   Tiles/RowGroup.cpp
   Tiles/RowReduction.cpp
   Tiles/SerialKernel.cpp
-  Tiles/TileDots.cpp
   Tiles/TileEmitter.cpp
   Tiles/TileMemory.cpp
   Tiles/TileRows.cpp
   Tiles/TileValues.cpp
   LINK QTensorExecDialect)
+target_link_libraries(QTensorCodegen PRIVATE lldELF lldCommon)
 
-add_qtensor_library(QTensorCodegenCPU
-  CPU/AddEntryPoints.cpp
-  CPU/ChooseTiling.cpp
-  CPU/CountWork.cpp
-  CPU/GenerateKernels.cpp
-  CPU/Instructions.cpp
-  CPU/LowerDots.cpp
-  CPU/LowerLookups.cpp
-  CPU/LowerRounding.cpp
-  CPU/MachineCode.cpp
-  CPU/PlanDot.cpp
-  CPU/SelectInstructions.cpp
-  CPU/SumInFloats.cpp
-  CPU/Winograd.cpp
-  CPU/WinogradPlan.cpp
-  LINK QTensorCodegen)
-target_link_libraries(QTensorCodegenCPU PRIVATE lldELF lldCommon)
-
-add_qtensor_library(QTensorCodegenCUDA
-  CUDA/BlockTile.cpp
-  CUDA/ConvertToNVVM.cpp
-  CUDA/GenerateKernels.cpp
-  CUDA/Matmul.cpp
-  CUDA/MatmulPlan.cpp
-  CUDA/PTX.cpp
-  CUDA/SelectInstructions.cpp
-  CUDA/SharedPanel.cpp
-  CUDA/TensorCores.cpp
-  CUDA/Threads.cpp
-  LINK QTensorCodegen)
+add_subdirectory(Targets/Arm)
+add_subdirectory(Targets/CUDA)
+add_subdirectory(Targets/X86)

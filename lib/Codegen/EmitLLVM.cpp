@@ -9,7 +9,9 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/OptBisect.h"
+#include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/TargetParser/SubtargetFeature.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -21,10 +23,20 @@ constexpr llvm::StringLiteral kCleanupPipeline =
     "simplifycfg,loop-mssa(loop-rotate,licm),gvn,"
     "instcombine<no-verify-fixpoint>,simplifycfg,adce)";
 
-llvm::TargetOptions qtensor::getExactTargetOptions() {
+std::unique_ptr<llvm::TargetMachine>
+qtensor::createMachine(const Target &target, ArrayRef<StringRef> features,
+                       std::optional<llvm::Reloc::Model> relocations) {
+  llvm::SubtargetFeatures enabled;
+  for (StringRef feature : features)
+    enabled.AddFeature(feature);
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  return options;
+  llvm::Triple triple(target.triple);
+  std::string error;
+  return std::unique_ptr<llvm::TargetMachine>(
+      llvm::TargetRegistry::lookupTarget(triple, error)
+          ->createTargetMachine(triple, target.processor, enabled.getString(),
+                                options, relocations));
 }
 
 namespace {
@@ -62,14 +74,14 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
 }
 
 FailureOr<std::string>
-qtensor::emitFile(ModuleOp module, llvm::TargetMachine &machine,
+qtensor::emitFile(Operation *module, llvm::TargetMachine &machine,
                   llvm::CodeGenFileType fileType,
                   function_ref<void(llvm::Function &)> adjust) {
-  OwningOpRef<ModuleOp> kernels = ModuleOp::create(module.getLoc());
-  for (Operation &op : *module.getBody())
+  OwningOpRef<ModuleOp> kernels = ModuleOp::create(module->getLoc());
+  for (Operation &op : module->getRegion(0).front())
     if (isa<LLVM::LLVMFuncOp, LLVM::GlobalOp>(op))
       kernels->push_back(op.clone());
-  CancellationGate gate(module.getContext());
+  CancellationGate gate(module->getContext());
   llvm::LLVMContext context;
   context.setOptPassGate(gate);
   std::unique_ptr<llvm::Module> code =
@@ -80,7 +92,7 @@ qtensor::emitFile(ModuleOp module, llvm::TargetMachine &machine,
   code->setTargetTriple(machine.getTargetTriple());
   code->setDataLayout(machine.createDataLayout());
   optimize(*code, machine);
-  if (isCancelled(module.getContext()))
+  if (isCancelled(module->getContext()))
     return failure();
   for (llvm::Function &function : *code)
     if (!function.isDeclaration())
@@ -90,9 +102,9 @@ qtensor::emitFile(ModuleOp module, llvm::TargetMachine &machine,
   llvm::raw_svector_ostream os(file);
   llvm::legacy::PassManager passes;
   if (machine.addPassesToEmitFile(passes, os, nullptr, fileType))
-    return emitError(module.getLoc(), "LLVM cannot emit code for this target");
+    return emitError(module->getLoc(), "LLVM cannot emit code for this target");
   passes.run(*code);
-  if (isCancelled(module.getContext()))
+  if (isCancelled(module->getContext()))
     return failure();
   return std::string(file);
 }

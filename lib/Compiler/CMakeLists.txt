@@ -7,8 +7,7 @@ add_qtensor_library(QTensorCompiler
   ReportTable.cpp
   Taps.cpp
   LINK
-  QTensorCodegenCPU
-  QTensorCodegenCUDA
+  QTensorCodegen
   QTensorLinalgToGPU
   QTensorQuantConversion
   QTensorToLinalg

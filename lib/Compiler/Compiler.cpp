@@ -4,8 +4,6 @@
 
 #include "ModelLimits.h"
 #include "ModelWriter.h"
-#include "qtensor/Codegen/CPU/MachineCode.h"
-#include "qtensor/Codegen/CUDA/PTX.h"
 #include "qtensor/Conversion/Passes.h"
 #include "qtensor/Support/Cancellation.h"
 #include "qtensor/Support/FloatEnvironment.h"
@@ -50,32 +48,30 @@ static FailureOr<SmallVector<const Target *>>
 getTargets(const CompileOptions &options, Location loc) {
   SmallVector<const Target *> targets;
   for (const std::string &name : options.targets) {
-    SmallVector<const Target *> named = Target::lookUpAll(name, loc);
-    if (named.empty())
-      return failure();
-    llvm::copy_if(named, std::back_inserter(targets),
+    llvm::Expected<SmallVector<const Target *>> named = Target::find(name);
+    if (!named)
+      return emitError(loc, toString(named.takeError()));
+    llvm::copy_if(*named, std::back_inserter(targets),
                   [&](const Target *target) {
                     return !llvm::is_contained(targets, target);
                   });
   }
   if (targets.empty())
     return emitError(loc, "there must be at least one target");
-  std::ranges::stable_sort(targets, std::greater<>(), [](const Target *target) {
-    return std::pair(target->chip, target->features.size());
+  llvm::stable_sort(targets, [](const Target *lhs, const Target *rhs) {
+    return lhs->isFasterThan(*rhs);
   });
   return targets;
 }
 
 static void buildBackEnd(OpPassManager &pm, const Target &target) {
-  (target.isCUDA() ? buildCUDABackEnd : buildCPUBackEnd)(pm, target.name);
+  buildSchedule(pm, target);
+  target.buildKernels(pm);
 }
 
 static void buildLinalgToLLVM(OpPassManager &pm, const Target &target) {
   buildBackEnd(pm, target);
-  if (target.isCUDA())
-    buildCUDALowering(pm);
-  else
-    buildCPULowering(pm, target.name);
+  target.buildLowering(pm);
 }
 
 /// Returns the first op of upstream's quant dialect, or null.
@@ -161,8 +157,7 @@ FailureOr<std::string> qtensor::compile(ModuleOp module,
   TimingScope emitting = startTiming(options, "Emit machine code");
   SmallVector<CompiledVariant> variants;
   for (auto [target, copy] : llvm::zip_equal(*targets, copies)) {
-    FailureOr<std::string> code =
-        (target->isCUDA() ? emitPTX : emitSharedLibrary)(*copy, *target);
+    FailureOr<std::string> code = target->emitCode(*copy);
     if (failed(code))
       return failure();
     variants.push_back({target, exec::getSchedule(*copy), std::move(*code)});
@@ -176,9 +171,8 @@ qtensor::compileToAssembly(ModuleOp module, const CompileOptions &options) {
   if (failed(targets) || failed(lowerTo(module, Stage::Linalg, options)) ||
       failed(lowerLinalgToLLVM(module, *targets->front(), options)))
     return failure();
-  const Target &best = *targets->front();
   TimingScope emitting = startTiming(options, "Emit machine code");
-  return (best.isCUDA() ? emitPTX : emitAssembly)(module, best);
+  return targets->front()->emitAssembly(module);
 }
 
 FailureOr<std::string> qtensor::printReproducer(ModuleOp module,

@@ -25,7 +25,7 @@ private:
   Offset<qtm::Size> writeSize(Size size);
   std::vector<Offset<qtm::Size>> writeSizes(ArrayRef<Size> sizes);
   uint32_t writeSymbol(Symbol symbol);
-  Offset<qtm::Grid> writeGrid(exec::GridAttr grid, const Target &target);
+  Offset<qtm::Grid> writeGrid(exec::GridAttr grid);
   Offset<qtm::Work> writeWork(exec::WorkAttr work);
   template <typename OpTy>
   std::vector<Offset<qtm::Tensor>> writeTensors();
@@ -61,14 +61,13 @@ qtm::Extent ModelWriter::writeConstant(ElementsAttr value) {
   return entry->second;
 }
 
-Offset<qtm::Grid> ModelWriter::writeGrid(exec::GridAttr grid,
-                                         const Target &target) {
+Offset<qtm::Grid> ModelWriter::writeGrid(exec::GridAttr grid) {
   if (!grid)
     return {};
   return qtm::CreateGrid(program, writeSize(grid.getItems()),
                          grid.getItemsPerBlock(), grid.getRepeats(),
                          grid.getThreads(), grid.getSharedBytes(),
-                         target.overlapsLaunches);
+                         grid.getStartsEarly());
 }
 
 Offset<qtm::Work> ModelWriter::writeWork(exec::WorkAttr work) {
@@ -176,10 +175,10 @@ Offset<qtm::Variant> ModelWriter::writeVariant(CompiledVariant &variant) {
             arguments.push_back(buffers.at(buffer));
           auto module = launch.getLoc()->findInstanceOf<NameLoc>();
           launches.push_back(qtm::CreateLaunchDirect(
-              program, launch.getKernel().str().c_str(), &arguments,
+              program, launch.getKernelName().data(), &arguments,
               module ? module.getName().data() : nullptr,
               startedLoop ? &*startedLoop : nullptr,
-              writeGrid(launch.getGridAttr(), *variant.target),
+              writeGrid(launch.getGridAttr()),
               writeWork(launch.getWorkAttr())));
           startedLoop.reset();
         });
@@ -188,9 +187,7 @@ Offset<qtm::Variant> ModelWriter::writeVariant(CompiledVariant &variant) {
   std::vector<Offset<flatbuffers::String>> features;
   for (StringRef feature : variant.target->features)
     features.push_back(program.CreateString(feature.str()));
-  // The driver reads PTX up to a null.
-  qtm::Extent code = place(StringRef(
-      variant.code.c_str(), variant.code.size() + variant.target->isCUDA()));
+  qtm::Extent code = place(variant.code);
   return qtm::CreateVariantDirect(program, variant.target->name.str().c_str(),
                                   &features, &code, &constants, &arena,
                                   &launches, &checks);

@@ -6,17 +6,7 @@
 #include "qtensor/Conversion/Passes.h"
 #include "qtensor/Dialect/Exec/ExecOps.h"
 
-#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/BufferizationToMemRef/BufferizationToMemRef.h"
-#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
-#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h"
-#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
-#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
-#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
-#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
-#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
-#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
-#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Pipelines/Passes.h"
@@ -25,19 +15,16 @@
 #include "mlir/Dialect/Func/Transforms/Passes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
-#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -105,67 +92,23 @@ static void buildBackEndEntry(OpPassManager &pm) {
   functions.addPass(createFuseElementwisePass());
 }
 
-/// Forms kernels and plans their memory.
-static void buildSchedule(OpPassManager &pm, StringRef target) {
-  pm.addPass(createFormKernelsPass({target.str()}));
-  pm.addPass(createFuseRowsPass({target.str()}));
+void qtensor::buildSchedule(OpPassManager &pm, const Target &target) {
+  buildBackEndEntry(pm);
+  target.buildPreparation(pm.nest<func::FuncOp>());
+  pm.addPass(createFormKernelsPass({target.name.str()}));
+  pm.addPass(createFuseRowsPass({target.name.str()}));
   pm.addPass(createPlanArenaPass());
-}
-
-static void buildKernelCleanup(OpPassManager &pm) {
-  pm.addNestedPass<func::FuncOp>(createCSEPass());
-  pm.addPass(func::createDuplicateFunctionEliminationPass());
-}
-
-void qtensor::buildCPUBackEnd(OpPassManager &pm, StringRef target) {
-  buildBackEndEntry(pm);
-  pm.addNestedPass<func::FuncOp>(createPairFactorsPass());
-  pm.addNestedPass<func::FuncOp>(createSumInFloatsPass({target.str()}));
-  buildSchedule(pm, target);
-  pm.addPass(createCountWorkPass());
-  pm.addPass(createGenerateCPUKernelsPass({target.str()}));
-  buildKernelCleanup(pm);
-}
-
-void qtensor::buildCPULowering(OpPassManager &pm, StringRef target) {
-  pm.addPass(createSelectCPUInstructionsPass({target.str()}));
-  pm.addPass(createConvertVectorToLLVMPass());
-  pm.addPass(createSCFToControlFlowPass());
-  pm.addPass(createConvertMathToLLVMPass());
-  pm.addPass(createFinalizeMemRefToLLVMConversionPass());
-  pm.addPass(createConvertFuncToLLVMPass());
-  pm.addPass(createArithToLLVMConversionPass());
-  pm.addPass(createConvertControlFlowToLLVMPass());
-  pm.addPass(createUBToLLVMConversionPass());
-  pm.addPass(createReconcileUnrealizedCastsPass());
-  pm.addPass(createAddCPUEntryPointsPass());
-}
-
-void qtensor::buildCUDABackEnd(OpPassManager &pm, StringRef target) {
-  buildBackEndEntry(pm);
-  buildSchedule(pm, target);
-  pm.addPass(createGenerateCUDAKernelsPass({target.str()}));
-  buildKernelCleanup(pm);
-}
-
-void qtensor::buildCUDALowering(OpPassManager &pm) {
-  pm.addPass(createSelectCUDAInstructionsPass());
-  pm.addNestedPass<func::FuncOp>(createCSEPass());
-  pm.addPass(createSCFToControlFlowPass());
-  pm.addPass(createConvertCUDAKernelsToNVVMPass());
-  pm.addPass(createConvertNVVMToLLVMPass());
-  pm.addPass(createReconcileUnrealizedCastsPass());
+  pm.addPass(createPlanContractionsPass({target.name.str()}));
 }
 
 void qtensor::registerDialects(DialectRegistry &registry) {
-  registry
-      .insert<QTensorDialect, exec::ExecDialect, arith::ArithDialect,
-              bufferization::BufferizationDialect, cf::ControlFlowDialect,
-              func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
-              math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
-              tensor::TensorDialect, vector::VectorDialect, gpu::GPUDialect,
-              nvgpu::NVGPUDialect, NVVM::NVVMDialect, quant::QuantDialect>();
-  registerNVVMDialectTranslation(registry);
+  registry.insert<QTensorDialect, exec::ExecDialect, arith::ArithDialect,
+                  bufferization::BufferizationDialect, cf::ControlFlowDialect,
+                  func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
+                  math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
+                  tensor::TensorDialect, vector::VectorDialect, gpu::GPUDialect,
+                  quant::QuantDialect>();
+  registerTargetDialects(registry);
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
 }
@@ -186,17 +129,49 @@ struct BackEndOptions : PassPipelineOptions<BackEndOptions> {
                              llvm::cl::desc("The target, if not the best one")};
   Option<bool> toLLVM{*this, "to-llvm", llvm::cl::init(true),
                       llvm::cl::desc("Go on from vectors to the LLVM dialect")};
-
-  StringRef getTarget(StringRef best) const {
-    return target.empty() ? best : target;
-  }
 };
 } // namespace
+
+using ErrorHandler = function_ref<LogicalResult(const Twine &)>;
+
+static LogicalResult buildBackEnd(OpPassManager &pm, StringRef family,
+                                  StringRef text, ErrorHandler refuse) {
+  BackEndOptions options;
+  if (failed(options.parseFromString(text)))
+    return failure();
+  auto targets = Target::find(options.target.empty() ? family : options.target);
+  if (!targets)
+    return refuse(toString(targets.takeError()));
+  const Target &target = *targets->front();
+  if (target.getFamily() != family)
+    return refuse(target.name + " is no " + family.upper() + " target");
+  pm.addPass(createFlattenModelPass());
+  buildFrontEnd(pm, Stage::Linalg, {/*strict=*/false, options.requantize});
+  buildSchedule(pm, target);
+  target.buildKernels(pm);
+  if (options.toLLVM)
+    target.buildLowering(pm);
+  return success();
+}
+
+static void registerBackEnd(StringRef family) {
+  registerPassPipeline(
+      ("qtensor-to-" + family).str(),
+      "Lower qtensor or linalg ops to a schedule of " + family.upper() +
+          " kernels",
+      [family](OpPassManager &pm, StringRef text, ErrorHandler refuse) {
+        return buildBackEnd(pm, family, text, refuse);
+      },
+      [](function_ref<void(const mlir::detail::PassOptions &)> visit) {
+        visit(BackEndOptions());
+      });
+}
 
 void qtensor::registerPassesAndPipelines() {
   registerQTensorPasses();
   registerConversionPasses();
   registerCodegenPasses();
+  registerTargetPasses();
   registerCanonicalizerPass();
   registerCSEPass();
   func::registerDuplicateFunctionEliminationPass();
@@ -212,25 +187,8 @@ void qtensor::registerPassesAndPipelines() {
         buildExport(pm, {options.strict, options.requantize});
         buildGPUExport(pm);
       });
-  PassPipelineRegistration<BackEndOptions>(
-      "qtensor-to-cpu", "Lower qtensor or linalg ops to a schedule of kernels",
-      [](OpPassManager &pm, const BackEndOptions &options) {
-        pm.addPass(createFlattenModelPass());
-        buildFrontEnd(pm, Stage::Linalg,
-                      {/*strict=*/false, options.requantize});
-        buildCPUBackEnd(pm, options.getTarget("cpu"));
-        if (options.toLLVM)
-          buildCPULowering(pm, options.getTarget("cpu"));
-      });
-  PassPipelineRegistration<BackEndOptions>(
-      "qtensor-to-cuda",
-      "Lower qtensor or linalg ops to a schedule of GPU kernels",
-      [](OpPassManager &pm, const BackEndOptions &options) {
-        pm.addPass(createFlattenModelPass());
-        buildFrontEnd(pm, Stage::Linalg,
-                      {/*strict=*/false, options.requantize});
-        buildCUDABackEnd(pm, options.getTarget("cuda"));
-        if (options.toLLVM)
-          buildCUDALowering(pm);
-      });
+  SetVector<StringRef> families;
+  for (const Target *target : Target::getAll())
+    if (families.insert(target->getFamily()))
+      registerBackEnd(target->getFamily());
 }

@@ -30,6 +30,9 @@ DiagnosticCollector::DiagnosticCollector(MLIRContext &context)
 }
 
 void DiagnosticCollector::collect(Diagnostic &diagnostic) {
+  // What remarks say is in the report.
+  if (diagnostic.getSeverity() == DiagnosticSeverity::Remark)
+    return;
   std::string text;
   llvm::raw_string_ostream os(text);
   print(os, diagnostic);

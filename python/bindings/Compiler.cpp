@@ -267,9 +267,9 @@ private:
 
 static std::vector<std::string> getAvailableTargets() {
   std::vector<std::string> names;
-  for (const Target &target : Target::getAll())
-    if (target.runsOnHost())
-      names.push_back(target.name.str());
+  for (const Target *target : Target::getAll())
+    if (target->runsOnHost() && target->status != TargetStatus::Emulated)
+      names.push_back(target->name.str());
   return names;
 }
 

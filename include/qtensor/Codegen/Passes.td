@@ -3,16 +3,7 @@
 #ifndef QTENSOR_CODEGEN_PASSES_TD
 #define QTENSOR_CODEGEN_PASSES_TD
 
-include "mlir/Pass/PassBase.td"
-
-class TargetPass<string name, string fallback = "cpu",
-                 string root = "::mlir::ModuleOp">
-    : Pass<name, root> {
-  let options = [
-    Option<"target", "target", "std::string", "\"" # fallback # "\"",
-           "The target, such as cpu:avx2 or cuda:sm_80">
-  ];
-}
+include "qtensor/Codegen/TargetPass.td"
 
 //===----------------------------------------------------------------------===//
 // Steps that back ends share
@@ -53,20 +44,6 @@ def FuseElementwisePass
   let dependentDialects = ["::mlir::linalg::LinalgDialect"];
 }
 
-def PairFactorsPass : Pass<"qtensor-pair-factors", "::mlir::func::FuncOp"> {
-  let summary = "Prepare integer matmuls of two activations for a dot";
-  let description = [{
-    Constant weights are packed at compile time. Where both factors are
-    computed, this packs them at run time: each is centred and widened to 16
-    bits, and the axis that is summed over is cut into pairs, which come
-    innermost. A term that is left over becomes the first value of the sum.
-  }];
-  let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
-    "::mlir::tensor::TensorDialect"
-  ];
-}
-
 def FormKernelsPass : TargetPass<"qtensor-form-kernels"> {
   let summary = "Split a linalg function into kernels, and lay out its tensors";
   let description = [{
@@ -77,7 +54,7 @@ def FormKernelsPass : TargetPass<"qtensor-form-kernels"> {
 
     Each tensor between kernels gets a view of a buffer. The axis that a
     contraction sums over comes innermost, in the element type that the target's
-    dot instruction reads. Producers write straight into the padded or joined
+    instruction reads. Producers write straight into the padded or joined
     buffer that their consumers read, and slices, transposes and most reshapes
     are views.
   }];
@@ -103,18 +80,46 @@ def PlanArenaPass : Pass<"qtensor-plan-arena", "::mlir::ModuleOp"> {
   }];
 }
 
+def PlanContractionsPass : TargetPass<"qtensor-plan-contractions"> {
+  let summary = "Put each contraction of integers on a matrix instruction";
+  let description = [{
+    Sorts the loops of a contraction into groups, rows, columns, taps and a run
+    of adjacent terms. Each instruction of the target that can read the factors
+    gets a tile, and the cheapest is recorded as the `plan` of the store. Later
+    passes follow that.
+
+    If no instruction fits, the store is marked `unplanned`, and a remark says
+    why. Float contractions and depthwise ones have no plan, since they run lane
+    by lane.
+  }];
+}
+
 //===----------------------------------------------------------------------===//
 // CPU
 //===----------------------------------------------------------------------===//
+
+def PairFactorsPass : Pass<"qtensor-pair-factors", "::mlir::func::FuncOp"> {
+  let summary = "Prepare integer matmuls of two activations for a dot";
+  let description = [{
+    Constant weights are packed at compile time. Where both factors are
+    computed, this packs them at run time: each is centred and widened to 16
+    bits, and the axis that is summed over is cut into pairs, which come
+    innermost. A term that is left over becomes the first value of the sum.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+}
 
 def SumInFloatsPass
     : TargetPass<"qtensor-sum-in-floats", "cpu", "::mlir::func::FuncOp"> {
   let summary = "Compute short depthwise sums with fused multiply-adds";
   let description = [{
     Where each lane has activations of its own, a dot instruction does one
-    product, and AVX2 needs a second instruction to add it. This rewrites such a
-    reduction to f32, if its weights prove that every partial sum is exact there
-    and its result is converted to f32 anyway.
+    product, and may need a second one to add it. For a target that asks, this
+    rewrites such a reduction to f32, if its weights prove that every partial sum
+    is exact there and its result is converted to f32 anyway.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
@@ -133,10 +138,10 @@ def CountWorkPass : Pass<"qtensor-count-work", "::mlir::ModuleOp"> {
 def GenerateCPUKernelsPass : TargetPass<"qtensor-generate-cpu-kernels"> {
   let summary = "Turn each kernel into loops over register tiles";
   let description = [{
-    Chooses a tile for each store of a kernel, repacks the constants in the
-    order that the tiles read them, and emits the loops, the reduction and the
-    epilogue on vectors. A kernel's buffers are then followed by the schedule's
-    run-time sizes, a thread index and a thread count.
+    Follows the plan of each store, or else chooses a tile for it. Then repacks
+    the constants in the order that the tiles read them, and emits the loops, the
+    reduction and the epilogue on vectors. A kernel's buffers are then followed
+    by the schedule's run-time sizes, a thread index and a thread count.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
@@ -165,48 +170,6 @@ def AddCPUEntryPointsPass
         void kernel(void *const *buffers, const int64_t *sizes,
                     int64_t thread, int64_t threads)
   }];
-}
-
-//===----------------------------------------------------------------------===//
-// CUDA
-//===----------------------------------------------------------------------===//
-
-def GenerateCUDAKernelsPass
-    : TargetPass<"qtensor-generate-cuda-kernels", "cuda"> {
-  let summary = "Turn each kernel into the work of one GPU thread";
-  let description = [{
-    A contraction of bytes becomes an implicit matmul on tensor cores, fed
-    through shared memory by asynchronous copies. Any other store becomes a loop
-    over register tiles, which the threads of the grid share. Each launch gets
-    its grid, and each kernel takes its buffers and then the run-time sizes.
-  }];
-  let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
-    "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect",
-    "::mlir::nvgpu::NVGPUDialect", "::mlir::NVVM::NVVMDialect",
-    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
-  ];
-}
-
-def SelectCUDAInstructionsPass
-    : Pass<"qtensor-select-cuda-instructions", "::mlir::ModuleOp"> {
-  let summary = "Use a GPU's cheaper ways to round and to multiply bytes";
-  let description = "No bit of any result changes.";
-  let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::NVVM::NVVMDialect",
-    "::mlir::vector::VectorDialect"
-  ];
-}
-
-def ConvertCUDAKernelsToNVVMPass
-    : Pass<"qtensor-convert-cuda-kernels-to-nvvm", "::mlir::ModuleOp"> {
-  let summary = "Lower CUDA kernels to the LLVM and NVVM dialects";
-  let description = [{
-    Applies upstream's conversions, with bare pointers, aligned vectors, and
-    32-bit indices wherever a kernel's buffers allow them. Math ops become
-    LLVM's exactly rounded intrinsics, and never calls of libdevice.
-  }];
-  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
 }
 
 #endif // QTENSOR_CODEGEN_PASSES_TD

@@ -1,72 +1,124 @@
-//===- Target.h - What code generation knows about a machine ----*- C++ -*-===//
+//===- Target.h - The interface to a processor ------------------*- C++ -*-===//
 
 #ifndef QTENSOR_CODEGEN_TARGET_H
 #define QTENSOR_CODEGEN_TARGET_H
 
-#include "mlir/IR/Location.h"
+#include "qtensor/Codegen/MatrixInstruction.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/Support/Error.h"
 
 namespace mlir::qtensor {
 
-/// The instructions that multiply and add narrow integers.
-enum class DotInstructions : uint8_t {
-  Portable,
-  AVX2,
-  AVX512VNNI,
-  NEON,
-  WarpMMA,
-  WarpgroupMMA
+struct Contraction;
+struct ContractionPlan;
+struct LoopNest;
+
+enum class TargetStatus : uint8_t {
+  /// The name of its family may stand for it.
+  Proven,
+  /// It has not run on real hardware, so users have to ask for it by name.
+  Unproven,
+  /// It has another target's plans on portable code, and only tests know it.
+  Emulated
 };
 
-struct Target {
+/// What shared code knows about any target.
+struct TargetDescription {
+  /// The family, a colon and the kind, as in "cpu:generic".
   StringRef name;
-  /// What the code needs: CPU features by LLVM's names, or a kind of GPU.
-  ArrayRef<StringRef> features;
-  DotInstructions dotInstructions;
-  /// Whether to multiply four pairs of bytes per lane, and not two of words.
-  bool hasByteDot;
-  /// Whether that is exact only while each two adjacent products fit in an i16.
-  bool byteDotSaturates = false;
-  /// Whether it takes signed bytes on both sides.
-  bool byteDotIsSigned = false;
-  int64_t vectorBytes = 0;
-  /// A tile needs this many vectors of sums to hide the latency of one step.
-  int64_t minAccumulators = 0;
-  /// With more than this many, the operands no longer fit in registers.
-  int64_t maxAccumulators = 0;
-
-  /// The longest table of bytes that permutes can read, or 0.
-  int64_t permutedTableBytes = 0;
-
-  /// What a block of rows may take on a thread's stack, or in shared memory.
+  TargetStatus status = TargetStatus::Proven;
+  /// LLVM's names for the platform and for the processor.
+  StringRef triple;
+  StringRef processor;
+  /// What the runtime must find on a machine before it loads the code.
+  ArrayRef<StringRef> features = {};
+  /// The first that can read a layer decides how its activations are stored.
+  ArrayRef<MatrixInstruction> instructions;
+  /// What one block of rows may take, on a stack or in on-chip memory.
   int64_t scratchBytes = 256 << 10;
-
-  /// Of a GPU: LLVM's names for it and for its PTX version.
-  StringRef chip = {};
-  StringRef ptxVersion = {};
-  /// The shared memory that blocks on one multiprocessor can count on.
-  int64_t sharedBytes = 0;
-  /// That of the largest GPU of its kind, which a grid should fill.
-  int64_t numMultiprocessors = 0;
-  /// Whether a kernel can start before the one in front of it ends.
-  bool overlapsLaunches = false;
-
-  bool isCUDA() const { return !chip.empty(); }
-  bool isArm() const { return dotInstructions == DotInstructions::NEON; }
-  bool hasFeature(StringRef feature) const {
-    return llvm::is_contained(features, feature);
-  }
-  bool runsOnHost() const;
-
-  /// Returns the targets that users choose from, the slowest first.
-  static ArrayRef<Target> getAll();
-
-  /// Returns the target called `name`, where "cpu" is the best one for this
-  /// machine, or null after reporting an error at `loc`.
-  static const Target *lookUp(StringRef name, Location loc);
-  /// Likewise, but "cuda" is every kind of GPU and not just the newest. The
-  /// list is empty after an error.
-  static SmallVector<const Target *> lookUpAll(StringRef name, Location loc);
+  /// Whether strides that are a power of 2 crowd a few sets of its caches.
+  bool hasCacheSets = true;
 };
+
+/// A processor that code is generated for. Shared code reads the description
+/// and calls the hooks, and never asks which target it has.
+class Target : public TargetDescription {
+public:
+  Target(const Target &) = delete;
+  Target &operator=(const Target &) = delete;
+  virtual ~Target() = default;
+
+  /// Returns all targets, the slowest first.
+  static ArrayRef<const Target *> getAll();
+  /// Returns the targets that `name` stands for, the fastest first. A family's
+  /// name is the best for this machine or, for devices, all of them.
+  static llvm::Expected<SmallVector<const Target *>> find(StringRef name);
+  /// Returns the first of those, or null after reporting an error at `loc`.
+  static const Target *lookUp(StringRef name, Location loc);
+  /// Likewise, for a pass that serves one family.
+  template <typename Family>
+  static const Family *lookUp(StringRef name, Location loc) {
+    return static_cast<const Family *>(lookUp(name, Family::kFamily, loc));
+  }
+
+  StringRef getFamily() const { return name.split(':').first; }
+  /// Returns null if the target has no instruction of that name.
+  const MatrixInstruction *findInstruction(StringRef instruction) const;
+  /// Targets are ranked by the rate of their fastest instruction.
+  bool isFasterThan(const Target &other) const;
+
+  /// Whether kernels run on a device, which the compiler does not look for.
+  virtual bool isDevice() const { return false; }
+  virtual bool runsOnHost() const { return false; }
+
+  //===--------------------------------------------------------------------===//
+  // Contractions
+  //===--------------------------------------------------------------------===//
+
+  /// Whether an instruction that saturates still pays for these `weights`.
+  virtual bool suitsWeights(const Contraction &contraction,
+                            ElementsAttr weights) const {
+    return true;
+  }
+
+  /// Gives `plan`, whose loops are sorted, its tile and its options. Returns a
+  /// guess at its cycles, or why it cannot run. `isInBlock` says that the nest
+  /// is for one block of a kernel that works by rows.
+  virtual llvm::Expected<double> chooseTile(const LoopNest &nest,
+                                            ContractionPlan &plan,
+                                            bool isInBlock) const = 0;
+
+  //===--------------------------------------------------------------------===//
+  // Stages
+  //===--------------------------------------------------------------------===//
+
+  /// Registers the dialects that only this target's kernels use.
+  virtual void getDependentDialects(DialectRegistry &registry) const {}
+
+  /// Adds the passes that fit a function of linalg ops to the target.
+  virtual void buildPreparation(OpPassManager &functions) const {}
+  /// Adds those that give the kernels of a planned schedule their loops.
+  virtual void buildKernels(OpPassManager &pm) const = 0;
+  /// Adds those that take the kernels on to the LLVM dialect.
+  virtual void buildLowering(OpPassManager &pm) const = 0;
+
+  /// These compile lowered kernels: for people, and for the runtime.
+  virtual FailureOr<std::string> emitAssembly(ModuleOp module) const = 0;
+  virtual FailureOr<std::string> emitCode(ModuleOp module) const = 0;
+
+protected:
+  explicit Target(const TargetDescription &description)
+      : TargetDescription(description) {}
+
+private:
+  static const Target *lookUp(StringRef name, StringRef family, Location loc);
+};
+
+/// Registers the dialects and the passes that belong to single targets.
+void registerTargetDialects(DialectRegistry &registry);
+void registerTargetPasses();
 
 } // namespace mlir::qtensor
 

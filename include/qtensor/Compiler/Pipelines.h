@@ -3,6 +3,7 @@
 #ifndef QTENSOR_COMPILER_PIPELINES_H
 #define QTENSOR_COMPILER_PIPELINES_H
 
+#include "qtensor/Codegen/Target.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
 #include "mlir/IR/DialectRegistry.h"
@@ -28,15 +29,9 @@ void registerPassesAndPipelines();
 /// any op, and reach each function within it.
 void buildFrontEnd(OpPassManager &pm, Stage last, FrontEndOptions options);
 
-/// Adds the passes from `Linalg` to `Target`: a schedule, and vector kernels.
-void buildCPUBackEnd(OpPassManager &pm, StringRef target);
-
-/// Adds the passes that take the kernels on from there to the LLVM dialect.
-void buildCPULowering(OpPassManager &pm, StringRef target);
-
-/// Likewise for a GPU, whose kernels end in the LLVM and NVVM dialects.
-void buildCUDABackEnd(OpPassManager &pm, StringRef target);
-void buildCUDALowering(OpPassManager &pm);
+/// Adds the passes from `Linalg` to a schedule whose contractions have plans.
+/// The target's own stages follow those.
+void buildSchedule(OpPassManager &pm, const Target &target);
 
 } // namespace mlir::qtensor
 

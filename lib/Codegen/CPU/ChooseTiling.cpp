@@ -8,15 +8,12 @@
 #include "ChooseTiling.h"
 
 #include "../Tiles/RowReduction.h"
-#include "PlanDot.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
 
 using llvm::divideCeilSigned;
 
-/// What one thread can keep in a second-level cache, beside what it streams.
-constexpr int64_t kCacheBytes = 192 << 10;
 /// More rows than this would run out of registers for their addresses.
 constexpr int64_t kMaxRows = 8;
 /// Fewer tiles of rows than this would not share out evenly among threads.
@@ -24,9 +21,9 @@ constexpr int64_t kMinParallelTiles = 32;
 
 static double toCost(int64_t count) { return static_cast<double>(count); }
 
-/// Tiles are chosen for the smallest run-time sizes, where waste shows most. If
-/// those are tiny they are cheap either way, and the largest decide.
-static int64_t getTypicalValue(Size size) {
+/// Waste shows most at the smallest run-time sizes. If those are tiny they are
+/// cheap either way, and the largest decide.
+int64_t qtensor::getTypicalValue(Size size) {
   return size.getFactor() < kMaxRows ? size.getUpperBound() : size.getFactor();
 }
 
@@ -91,7 +88,7 @@ struct Window {
 /// Returns the window that makes neighbouring rows read the same elements.
 static std::optional<Window> findOverlap(const LoopNest &nest,
                                          const Tiling &tiling) {
-  if (tiling.dot || tiling.rowLoops.empty())
+  if (tiling.rowLoops.empty())
     return std::nullopt;
   for (unsigned index : nest.getStepAccesses()) {
     const Access &access = nest.accesses[index];
@@ -106,35 +103,50 @@ static std::optional<Window> findOverlap(const LoopNest &nest,
   return std::nullopt;
 }
 
-/// Returns the cost of loading the operands of one step.
-static double estimateLoads(const LoopNest &nest, const Tiling &tiling,
-                            int64_t vectors) {
-  constexpr double kLoadCost = 0.5, kWideningLoadCost = 1.5;
+constexpr double kLoadCost = 0.5;
+
+/// Returns the cost of one step of a nest that has no plan.
+static double estimateStep(const LoopNest &nest, const Tiling &tiling,
+                           int64_t vectors) {
+  constexpr double kWideningLoadCost = 1.5;
   std::optional<Window> window = findOverlap(nest, tiling);
   bool rowsHaveLanes =
       tiling.laneLoop &&
       llvm::all_of(nest.getStepAccesses(), [&](unsigned index) {
         return nest.accesses[index].dependsOn(*tiling.laneLoop);
       });
+  double sums = toCost(tiling.rows * vectors);
   if (!window || !rowsHaveLanes)
-    return kLoadCost * toCost(tiling.rows + vectors);
+    return sums + kLoadCost * toCost(tiling.rows + vectors);
   double rows = tiling.rowsWrap
                     ? toCost(tiling.rows)
                     : 1 + toCost((tiling.rows - 1) * window->shift) /
                               toCost(window->taps);
-  return toCost(vectors) * (kLoadCost + kWideningLoadCost * rows);
+  return sums + toCost(vectors) * (kLoadCost + kWideningLoadCost * rows);
 }
 
-static double estimateCost(const LoopNest &nest, const Tiling &tiling,
-                           int64_t vectors, const Target &target) {
+/// Returns the cost of taking each sum through `instruction` once. If that has
+/// several rows, each but the first takes a shuffle to join the others.
+static double estimateStep(const MatrixInstruction &instruction,
+                           const Tiling &tiling) {
+  int64_t down = divideCeilSigned(tiling.rows, instruction.rows);
+  int64_t across = tiling.paddedLanes / instruction.columns;
+  return toCost(down * (across + instruction.rows - 1)) +
+         kLoadCost * toCost(tiling.rows + across);
+}
+
+static double estimateCost(const LoopNest &nest, const ContractionPlan *plan,
+                           const Tiling &tiling, int64_t vectors,
+                           const Core &core) {
   constexpr double kEpilogueCost = 4, kAddressCost = 4;
-  double sums = toCost(tiling.rows * vectors);
-  double steps = tiling.dot ? toCost(tiling.dot->countSteps(nest))
-                            : toCost(getTypicalValue(
-                                  nest.getTripCount(nest.getReductionLoops())));
-  double step = std::max(sums + estimateLoads(nest, tiling, vectors),
-                         toCost(target.minAccumulators));
-  double tile = steps * step + kEpilogueCost * sums +
+  int64_t steps =
+      plan ? plan->getDepth(nest) / plan->instruction->depth
+           : getTypicalValue(nest.getTripCount(nest.getReductionLoops()));
+  double step = std::max(plan ? estimateStep(*plan->instruction, tiling)
+                              : estimateStep(nest, tiling, vectors),
+                         toCost(core.minAccumulators));
+  double tile = toCost(steps) * step +
+                kEpilogueCost * toCost(tiling.rows * vectors) +
                 kAddressCost * toCost(tiling.rowsWrap ? tiling.rows : 1);
   // Run-time sizes are often multiples of 8, which other tiles would overrun.
   constexpr double kOddRowsPenalty = 1.1;
@@ -147,7 +159,9 @@ static double estimateCost(const LoopNest &nest, const Tiling &tiling,
 }
 
 /// Returns the most rows that a tile may have if they do not wrap.
-static int64_t getMostStraightRows(const LoopNest &nest, const Tiling &tiling) {
+static int64_t getMostStraightRows(const LoopNest &nest,
+                                   const ContractionPlan *plan,
+                                   const Tiling &tiling) {
   if (tiling.rowLoops.empty())
     return 1;
   Size length = nest.sizes[tiling.rowLoops.back()];
@@ -156,7 +170,7 @@ static int64_t getMostStraightRows(const LoopNest &nest, const Tiling &tiling) {
   // They may waste much of a short run-time size, which only shared loads
   // repay.
   constexpr int64_t kFewRows = 4;
-  return findOverlap(nest, tiling) ? kFewRows : 1;
+  return !plan && findOverlap(nest, tiling) ? kFewRows : 1;
 }
 
 /// Returns how many rows take turns to fill the output, if a few do.
@@ -175,24 +189,32 @@ static std::optional<int64_t> countAlternatingRows(const LoopNest &nest,
   return count.getStatic();
 }
 
-static void chooseShape(const LoopNest &nest, Tiling &tiling,
-                        int64_t vectorLanes, const Target &target) {
+/// Returns the sums that a register holds.
+static int64_t countVectorLanes(const LoopNest &nest, const Core &core) {
+  const Expression *reduction = nest.value.findReduction();
+  return core.vectorBytes /
+         (reduction
+              ? getByteWidth(getElementTypeOrSelf(reduction->op->getResult(0)))
+              : 4);
+}
+
+/// Returns the cost of the shape. `plan` may be null.
+static double chooseShape(const LoopNest &nest, const ContractionPlan *plan,
+                          Tiling &tiling, const Core &core) {
+  int64_t vectorLanes = countVectorLanes(nest, core);
   Size laneCount = tiling.laneLoop ? nest.sizes[*tiling.laneLoop] : 1;
-  int64_t mostStraightRows = getMostStraightRows(nest, tiling);
+  int64_t mostStraightRows = getMostStraightRows(nest, plan, tiling);
   // Without a reduction, rows share only the work of finding them. That is most
   // of the time if they are short, as in a transposition.
   bool rowsShare = nest.value.findReduction() ||
                    2 * laneCount.getUpperBound() <= vectorLanes;
   int64_t maxRows = rowsShare && !tiling.rowLoops.empty() ? kMaxRows : 1;
 
-  int64_t maxSums = target.maxAccumulators;
-  // Steps that share a word hold all of their weights, two vectors each, at
-  // once.
-  if (tiling.dot)
-    maxSums -= 2 * std::min<int64_t>(tiling.dot->getStepsPerGroup() - 1, 2);
+  int64_t maxSums = core.maxAccumulators;
+  int64_t rowUnit = plan ? plan->instruction->rows : 1;
   // Scalar moves take all of the time, and a larger tile only adds to the code.
   for (unsigned index : nest.getStepAccesses())
-    if (tiling.laneLoop && !tiling.dot &&
+    if (tiling.laneLoop && !plan &&
         !movesWhole(nest, nest.accesses[index], *tiling.laneLoop))
       maxSums = 1;
 
@@ -206,21 +228,23 @@ static void chooseShape(const LoopNest &nest, Tiling &tiling,
     // Wide tiles would be masked, which is slow, for many run-time sizes.
     if (!laneCount.isStatic() && vectors > 2)
       continue;
-    // Only a dot's constants are padded to whole registers. LLVM would carry
+    // Only a plan's constants are padded to whole registers. LLVM would carry
     // other sums through their loop as scalars, unless they fit in one.
     if (candidate.lanes != candidate.paddedLanes &&
-        (tiling.dot ? !nest.accesses[tiling.dot->weights].constant
-                    : vectors > 1 && nest.value.findReduction()))
+        (plan ? !nest.accesses[plan->weights].constant
+              : vectors > 1 && nest.value.findReduction()))
       continue;
     candidate.numBlocks = laneCount.ceilDiv(candidate.lanes);
-    for (int64_t rows = 1; rows <= maxRows && rows * vectors <= maxSums;
+    for (int64_t rows = 1;
+         rows <= maxRows &&
+         divideCeilSigned(rows, rowUnit) * rowUnit * vectors <= maxSums;
          ++rows) {
       for (bool rowsWrap : {false, true}) {
         if (!rowsWrap && rows > mostStraightRows)
           continue;
         candidate.rows = rows;
         candidate.rowsWrap = rowsWrap;
-        double cost = estimateCost(nest, candidate, vectors, target);
+        double cost = estimateCost(nest, plan, candidate, vectors, core);
         if (cost < bestCost) {
           tiling = candidate;
           bestCost = cost;
@@ -228,6 +252,20 @@ static void chooseShape(const LoopNest &nest, Tiling &tiling,
       }
     }
   }
+  return bestCost;
+}
+
+/// Sets how the epilogue of a tile that has its shape is computed.
+static void shapeEpilogue(const LoopNest &nest, Tiling &tiling,
+                          const Core &core) {
+  // This many vectors of sums narrow to one of bytes.
+  constexpr int64_t kJoinedVectors = 4;
+  int64_t vectorLanes = countVectorLanes(nest, core);
+  if (tiling.lanes % vectorLanes == 0 ||
+      (!nest.value.findReduction() && vectorLanes % tiling.lanes == 0))
+    tiling.joinedRows =
+        std::max<int64_t>(kJoinedVectors * vectorLanes / tiling.lanes, 1);
+  tiling.permutedTableBytes = core.permutedTableBytes;
 }
 
 //===----------------------------------------------------------------------===//
@@ -250,7 +288,8 @@ static bool isWeights(const LoopNest &nest, const Tiling &tiling,
          !llvm::all_of(factors, hasLanes);
 }
 
-static void chooseOrder(const LoopNest &nest, Tiling &tiling) {
+int64_t qtensor::chooseTilesPerChunk(const LoopNest &nest, const Tiling &tiling,
+                                     const Core &core) {
   int64_t weightBytes = 0, rowBytes = 1;
   for (unsigned index : nest.getStepAccesses()) {
     const Access &access = nest.accesses[index];
@@ -268,35 +307,28 @@ static void chooseOrder(const LoopNest &nest, Tiling &tiling) {
   bool mayHaveFewTiles =
       divideCeilSigned(nest.getTripCount(tiling.rowLoops).getFactor(),
                        tiling.rows) < kMinParallelTiles;
-  if (weightBytes <= kCacheBytes &&
+  if (weightBytes <= core.cacheBytes &&
       (tiles >= kMinParallelTiles && (weightBytes == 0 || !mayHaveFewTiles)))
-    return;
-  int64_t most = std::max<int64_t>(kCacheBytes / (rowBytes * tiling.rows), 1);
+    return 0;
+  int64_t most =
+      std::max<int64_t>(core.cacheBytes / (rowBytes * tiling.rows), 1);
   // Equal chunks keep the last from reading all weights for a few rows.
-  tiling.tilesPerChunk =
-      tiles > most ? divideCeilSigned(tiles, divideCeilSigned(tiles, most))
-                   : most;
+  return tiles > most ? divideCeilSigned(tiles, divideCeilSigned(tiles, most))
+                      : most;
 }
 
-Tiling qtensor::chooseTiling(const LoopNest &nest, const Target &target,
-                             bool isInBlock) {
-  const Expression *reduction = nest.value.findReduction();
-  int64_t laneBytes =
-      reduction
-          ? getByteWidth(getElementTypeOrSelf(reduction->op->getResult(0)))
-          : 4;
-  int64_t vectorLanes = target.vectorBytes / laneBytes;
+//===----------------------------------------------------------------------===//
+// Tilings
+//===----------------------------------------------------------------------===//
 
+Tiling qtensor::chooseTiling(const LoopNest &nest, const Core &core,
+                             bool isInBlock) {
   Tiling tiling;
-  tiling.permutedTableBytes = target.permutedTableBytes;
   if (isRowReduction(nest)) {
     tiling.rowLoops = llvm::to_vector(nest.getParallelLoops());
     return tiling;
   }
-  planDot(nest, target, tiling);
-  if (!tiling.dot)
-    tiling.laneLoop = chooseLaneLoop(nest, vectorLanes);
-
+  tiling.laneLoop = chooseLaneLoop(nest, countVectorLanes(nest, core));
   for (unsigned loop : nest.getParallelLoops()) {
     bool changesWeights =
         llvm::any_of(nest.getStepAccesses(), [&](unsigned index) {
@@ -306,20 +338,46 @@ Tiling qtensor::chooseTiling(const LoopNest &nest, const Target &target,
     if (loop != tiling.laneLoop)
       (changesWeights ? tiling.groupLoops : tiling.rowLoops).push_back(loop);
   }
-  chooseShape(nest, tiling, vectorLanes, target);
+  chooseShape(nest, /*plan=*/nullptr, tiling, core);
   if (std::optional<int64_t> rows = countAlternatingRows(nest, tiling)) {
     tiling.rows = *rows;
     tiling.rowsWrap = false;
     tiling.rowsAlternate = true;
   }
-  // This many vectors of sums narrow to one of bytes.
-  constexpr int64_t kJoinedVectors = 4;
-  if (tiling.lanes % vectorLanes == 0 ||
-      (!reduction && vectorLanes % tiling.lanes == 0))
-    tiling.joinedRows =
-        std::max<int64_t>(kJoinedVectors * vectorLanes / tiling.lanes, 1);
+  shapeEpilogue(nest, tiling, core);
   // A block of rows is small, and is one thread's.
   if (!isInBlock)
-    chooseOrder(nest, tiling);
+    tiling.tilesPerChunk = chooseTilesPerChunk(nest, tiling, core);
+  return tiling;
+}
+
+double qtensor::chooseRegisterTile(const LoopNest &nest, ContractionPlan &plan,
+                                   const Core &core, bool isInBlock) {
+  Tiling tiling = getTiling(nest, plan, core);
+  double cost = chooseShape(nest, &plan, tiling, core);
+  plan.tileRows = tiling.rows;
+  plan.tileColumns = tiling.paddedLanes;
+  plan.options[kWrapOption] = tiling.rowsWrap;
+  if (!isInBlock)
+    plan.options[kChunkOption] = chooseTilesPerChunk(nest, tiling, core);
+  return cost * plan.instruction->cycles;
+}
+
+Tiling qtensor::getTiling(const LoopNest &nest, const ContractionPlan &plan,
+                          const Core &core) {
+  Size columns = nest.sizes[plan.columnLoop];
+  Tiling tiling;
+  tiling.laneLoop = plan.columnLoop;
+  tiling.paddedLanes = plan.tileColumns;
+  tiling.lanes = columns.isStatic()
+                     ? std::min(plan.tileColumns, columns.getStatic())
+                     : plan.tileColumns;
+  tiling.numBlocks = columns.ceilDiv(tiling.lanes);
+  tiling.groupLoops = plan.groupLoops;
+  tiling.rowLoops = plan.rowLoops;
+  tiling.rows = plan.tileRows;
+  tiling.rowsWrap = plan.getOption(kWrapOption) != 0;
+  tiling.tilesPerChunk = plan.getOption(kChunkOption);
+  shapeEpilogue(nest, tiling, core);
   return tiling;
 }

@@ -3,13 +3,34 @@
 #ifndef QTENSOR_LIB_CODEGEN_CPU_CHOOSETILING_H
 #define QTENSOR_LIB_CODEGEN_CPU_CHOOSETILING_H
 
+#include "../Plan/ContractionPlan.h"
 #include "../Tiles/Tiling.h"
-#include "qtensor/Codegen/Target.h"
+#include "CPUTarget.h"
 
 namespace mlir::qtensor {
 
-/// `isInBlock` says that the nest is one of a kernel that works by rows.
-Tiling chooseTiling(const LoopNest &nest, const Target &target, bool isInBlock);
+/// The options of a plan that hold `Tiling::rowsWrap` and `tilesPerChunk`.
+constexpr StringRef kWrapOption = "wrap", kChunkOption = "chunk";
+
+/// Chooses the tile of a nest that has no plan. `isInBlock` says that the nest
+/// is one of a kernel that works by rows.
+Tiling chooseTiling(const LoopNest &nest, const Core &core, bool isInBlock);
+
+/// Gives `plan` a tile whose sums stay in vector registers, and the order of
+/// those tiles. Returns a guess at the cycles.
+double chooseRegisterTile(const LoopNest &nest, ContractionPlan &plan,
+                          const Core &core, bool isInBlock);
+
+/// Returns `Tiling::tilesPerChunk` for a tiling that has its shape.
+int64_t chooseTilesPerChunk(const LoopNest &nest, const Tiling &tiling,
+                            const Core &core);
+
+/// Returns the tiling that `plan` describes.
+Tiling getTiling(const LoopNest &nest, const ContractionPlan &plan,
+                 const Core &core);
+
+/// Tiles are chosen for this value of a size.
+int64_t getTypicalValue(Size size);
 
 } // namespace mlir::qtensor
 

@@ -1,6 +1,6 @@
 //===- CountWork.cpp - The products and bytes of each launch --------------===//
 
-#include "../Tiles/KernelRewriter.h"
+#include "../Plan/KernelLoops.h"
 #include "qtensor/Codegen/Passes.h"
 
 namespace mlir::qtensor {
@@ -51,7 +51,7 @@ struct CountWork final : qtensor::impl::CountWorkPassBase<CountWork> {
       return signalPassFailure();
     SymbolTable kernels(getOperation());
     for (exec::LaunchOp launch : schedule.getLaunches()) {
-      auto kernel = kernels.lookup<func::FuncOp>(launch.getKernel());
+      auto kernel = kernels.lookup<func::FuncOp>(launch.getKernelName());
       if (failed(verifyKernel(kernel, launch)) ||
           failed(countWork(kernel, launch)))
         return signalPassFailure();

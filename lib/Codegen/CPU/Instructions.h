@@ -3,24 +3,16 @@
 #ifndef QTENSOR_LIB_CODEGEN_CPU_INSTRUCTIONS_H
 #define QTENSOR_LIB_CODEGEN_CPU_INSTRUCTIONS_H
 
-#include "qtensor/Codegen/Target.h"
-
-#include "mlir/IR/PatternMatch.h"
+#include "CPUTarget.h"
 
 namespace mlir::qtensor {
 
-void populateDotPatterns(RewritePatternSet &patterns, const Target &target);
-void populateLookupPatterns(RewritePatternSet &patterns, const Target &target);
-
-/// The patterns for rounding take turns, since each set would break up what an
-/// earlier one matches.
+/// Lowers the vector ops of `qtexec`, in plain arithmetic wherever the target
+/// has nothing better.
+void populateExecPatterns(RewritePatternSet &patterns, const CPUTarget &target);
 void populateWideningPatterns(RewritePatternSet &patterns);
-void populateNarrowingPatterns(RewritePatternSet &patterns,
-                               const Target &target);
-void populateConversionPatterns(RewritePatternSet &patterns,
-                                const Target &target);
-void populateEmulationPatterns(RewritePatternSet &patterns,
-                               const Target &target);
+/// Spells out the float ops that the simplest CPUs lack.
+void populateEmulationPatterns(RewritePatternSet &patterns);
 
 inline VectorType getVectorType(Value vector) {
   return cast<VectorType>(vector.getType());

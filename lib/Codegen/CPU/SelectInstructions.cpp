@@ -23,19 +23,20 @@ struct SelectCPUInstructions final
   using Base::Base;
 
   void runOnOperation() override {
-    const Target *machine = Target::lookUp(target, getOperation().getLoc());
+    const auto *machine =
+        Target::lookUp<CPUTarget>(target, getOperation().getLoc());
     if (!machine)
       return signalPassFailure();
-    RewritePatternSet first(&getContext()), second(&getContext()),
-        third(&getContext()), fourth(&getContext());
-    populateDotPatterns(first, *machine);
-    populateLookupPatterns(first, *machine);
-    populateWideningPatterns(first);
-    populateNarrowingPatterns(second, *machine);
-    populateConversionPatterns(third, *machine);
-    populateEmulationPatterns(fourth, *machine);
-    for (RewritePatternSet *patterns : {&first, &second, &third, &fourth})
-      if (failed(applyPatternsGreedily(getOperation(), std::move(*patterns))))
+    // The sets take turns, since each would break up what an earlier one
+    // matches.
+    std::vector<RewritePatternSet> rounds;
+    populateExecPatterns(rounds.emplace_back(&getContext()), *machine);
+    populateWideningPatterns(rounds.back());
+    machine->populatePatterns(rounds, &getContext());
+    if (!machine->core.hasFusedMultiplyAdd)
+      populateEmulationPatterns(rounds.emplace_back(&getContext()));
+    for (RewritePatternSet &patterns : rounds)
+      if (failed(applyPatternsGreedily(getOperation(), std::move(patterns))))
         return signalPassFailure();
   }
 };

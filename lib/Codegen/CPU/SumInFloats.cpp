@@ -1,6 +1,8 @@
 //===- SumInFloats.cpp - Depthwise sums on fused multiply-adds ------------===//
 
-#include "../Contraction.h"
+#include "../Plan/Contraction.h"
+#include "../Plan/IntegerProduct.h"
+#include "CPUTarget.h"
 #include "qtensor/Codegen/Passes.h"
 #include "qtensor/Support/NDArray.h"
 
@@ -63,13 +65,10 @@ static arith::SIToFPOp findConversion(GenericOp op) {
 
 /// Whether `op` adds up unsigned bytes, its first input, times signed weights.
 static bool multipliesBytes(GenericOp op) {
-  Block &body = *op.getBody();
-  std::optional<std::array<Value, 2>> factors = matchIntegerProduct(body);
-  auto code = factors ? (*factors)[0].getDefiningOp<arith::ExtUIOp>() : nullptr;
-  auto weight = code ? (*factors)[1].getDefiningOp<arith::ExtSIOp>() : nullptr;
-  return weight && code.getIn() == body.getArgument(0) &&
-         weight.getIn() == body.getArgument(1) &&
-         code.getIn().getType().isInteger(8);
+  std::optional<IntegerProduct> product = IntegerProduct::match(op);
+  return product && !product->hasZeroPoint() &&
+         product->factors[0].isUnsignedByte() &&
+         !product->factors[1].isUnsigned && product->factors[1].bits < 32;
 }
 
 static Value emitFloatSum(GenericOp op, const TypedArray &weights,
@@ -105,11 +104,10 @@ static Value emitFloatSum(GenericOp op, const TypedArray &weights,
 }
 
 static void sumInFloats(GenericOp op, const Target &target) {
-  std::optional<Contraction> contraction = Contraction::match(
-      op, [](Value value) { return matchPattern(value, m_Constant()); },
-      target);
+  std::optional<Contraction> contraction =
+      multipliesBytes(op) ? Contraction::match(op, target) : std::nullopt;
   ElementsAttr value;
-  if (!contraction || contraction->dotType || !multipliesBytes(op) ||
+  if (!contraction || contraction->instruction ||
       !matchPattern(op.getInputs()[1], m_Constant(&value)))
     return;
   arith::SIToFPOp conversion = findConversion(op);
@@ -144,10 +142,11 @@ struct SumInFloats final : qtensor::impl::SumInFloatsPassBase<SumInFloats> {
   using Base::Base;
 
   void runOnOperation() override {
-    const Target *machine = Target::lookUp(target, getOperation().getLoc());
+    const auto *machine =
+        Target::lookUp<CPUTarget>(target, getOperation().getLoc());
     if (!machine)
       return signalPassFailure();
-    if (machine->dotInstructions == DotInstructions::AVX2)
+    if (machine->core.sumsInFloats)
       getOperation().walk([&](GenericOp op) { sumInFloats(op, *machine); });
   }
 };

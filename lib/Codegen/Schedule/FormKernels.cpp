@@ -32,8 +32,8 @@ class ScheduleBuilder {
 public:
   ScheduleBuilder(func::FuncOp function, const SymbolicShapes &shapes,
                   const Target &target)
-      : function(function), shapes(shapes), target(target),
-        layouts(function, target), builder(function.getLoc(), function) {}
+      : function(function), shapes(shapes), layouts(function, target),
+        builder(function.getLoc(), function) {}
 
   void run();
 
@@ -69,7 +69,6 @@ private:
 
   func::FuncOp function;
   const SymbolicShapes &shapes;
-  const Target &target;
   Layouts layouts;
   ImplicitLocOpBuilder builder;
   exec::ScheduleOp schedule;
@@ -232,31 +231,33 @@ Placement ScheduleBuilder::placeReshape(Operation *reshape) {
   return to;
 }
 
-/// Whether a dot instruction can read its activation where it is.
-static bool suitsDot(Placement source, const Contraction &contraction,
-                     const Target &target) {
+/// Whether the instruction of `contraction` can read activations where they
+/// are.
+static bool suitsInstruction(Placement source, const Contraction &contraction) {
+  const MatrixInstruction &instruction = *contraction.instruction;
   ViewAttr view = source.view;
   std::optional<int64_t> inner = contraction.activationAxis;
-  if (view.getStorageType() != contraction.dotType ||
+  if (!view.getStorageType().isInteger(instruction.factorBits) ||
       (inner && view.getStrides()[*inner] != 1))
     return false;
-  // A dot may read a little past the end, which only the arena allows for.
+  // It may read a little past the end, which only the arena allows for.
   bool mayOverread = isa<exec::AllocOp>(source.buffer.getDefiningOp());
-  if (!target.isCUDA() || !inner)
+  if (instruction.leastAlignment == 1 || !inner)
     return mayOverread;
-  auto isAligned = [](Size size) {
-    return size.divide(kNarrowestCopy).has_value();
+  auto isAligned = [&](Size size) {
+    return size.divide(instruction.leastAlignment).has_value();
   };
   for (auto [axis, size, stride] :
        llvm::enumerate(view.getSizes(), view.getStrides()))
     if (std::cmp_not_equal(axis, *inner) && size != 1 && !isAligned(stride))
       return false;
   return llvm::all_of(view.getOffset(), isAligned) &&
-         (mayOverread || view.getSizes()[*inner].divide(kWidestCopy));
+         (mayOverread ||
+          view.getSizes()[*inner].divide(instruction.bestAlignment));
 }
 
 /// Finds where the kernel of `op` loads each operand from. A factor that
-/// vectors or a dot instruction could not read where it is gets copied first.
+/// vectors or an instruction could not read where it is gets copied first.
 void ScheduleBuilder::placeSources(GenericOp op,
                                    DenseMap<OpOperand *, Placement> &sources) {
   for (OpOperand &use : op->getOpOperands()) {
@@ -283,8 +284,10 @@ void ScheduleBuilder::placeSources(GenericOp op,
 
   OpOperand &activation = op->getOpOperand(contraction->activation);
   Placement source = sources[&activation];
-  if (contraction->dotType && !suitsDot(source, *contraction, target))
-    copyTo(activation, contraction->dotType, contraction->activationAxis);
+  if (contraction->instruction && !suitsInstruction(source, *contraction))
+    copyTo(activation,
+           builder.getIntegerType(contraction->instruction->factorBits),
+           contraction->activationAxis);
 }
 
 Value ScheduleBuilder::cloneInto(

@@ -1,7 +1,7 @@
 //===- FuseElementwise.cpp - Merge elementwise ops into epilogues ---------===//
 
 #include "../Combiner.h"
-#include "../Contraction.h"
+#include "../Plan/Contraction.h"
 #include "qtensor/Codegen/Passes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -1,6 +1,6 @@
 //===- FuseRows.cpp - Merge kernels that work on the same rows ------------===//
 
-#include "../Tiles/KernelRewriter.h"
+#include "../Plan/KernelLoops.h"
 #include "../Tiles/RowGroup.h"
 #include "qtensor/Codegen/Passes.h"
 
@@ -120,7 +120,7 @@ struct FuseRows final : qtensor::impl::FuseRowsPassBase<FuseRows> {
           auto launch = dyn_cast<exec::LaunchOp>(op);
           if (!launch)
             return success();
-          auto kernel = kernels.lookup<func::FuncOp>(launch.getKernel());
+          auto kernel = kernels.lookup<func::FuncOp>(launch.getKernelName());
 
           if (failed(verifyKernel(
                   launched.insert(kernel).second ? kernel : nullptr, launch)))

@@ -21,7 +21,8 @@ KernelBuilder::KernelBuilder(exec::ScheduleOp schedule, Block *block,
     : builder(loc, schedule) {
   kernel = func::FuncOp::create(builder, name, builder.getFunctionType({}, {}));
   builder.setInsertionPointToEnd(block);
-  launch = exec::LaunchOp::create(builder, name, ValueRange(), /*grid=*/nullptr,
+  launch = exec::LaunchOp::create(builder, SymbolRefAttr::get(kernel),
+                                  ValueRange(), /*grid=*/nullptr,
                                   /*block_rows=*/nullptr, /*work=*/nullptr);
   builder.setInsertionPointToEnd(kernel.addEntryBlock());
   builder.setInsertionPoint(func::ReturnOp::create(builder));
@@ -49,7 +50,7 @@ Value KernelBuilder::load(Placement source, RankedTensorType type) {
 
 void KernelBuilder::store(Value tensor, Placement destination) {
   exec::StoreOp::create(builder, tensor, getArgument(destination.buffer),
-                        destination.view, /*row_axes=*/nullptr);
+                        destination.view);
 }
 
 Value KernelBuilder::createSize(Size size) {

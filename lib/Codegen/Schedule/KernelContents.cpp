@@ -2,7 +2,7 @@
 
 #include "KernelContents.h"
 
-#include "../Contraction.h"
+#include "../Plan/Contraction.h"
 #include "../SerialLoop.h"
 #include "qtensor/Support/TypedArray.h"
 

@@ -85,23 +85,28 @@ static std::optional<int64_t> translateAxis(Operation *op, Value from, Value to,
   return getIndexingMap(generic, to).getResultPosition(index);
 }
 
+Type Layouts::getStorageType(Value tensor) const {
+  const MatrixInstruction *reader = readers.lookup(tensor);
+  return reader ? IntegerType::get(tensor.getContext(), reader->factorBits)
+                : getElementTypeOrSelf(tensor);
+}
+
 SmallVector<Size> Layouts::getRoom(Value tensor, ArrayRef<Size> sizes,
                                    std::optional<int64_t> innerAxis) const {
   constexpr int64_t kCollidingColumns = 128, kColumnsPerLine = 16;
   SmallVector<Size> room(sizes);
-  if (!target.isCUDA()) {
-    // A tile walks down its columns, which would all fall into a few cache
-    // sets.
-    if (auto found = columnAxes.find(tensor);
-        found != columnAxes.end() && sizes[found->second].isStatic() &&
-        sizes[found->second].divide(kCollidingColumns))
-      room[found->second] = sizes[found->second].getStatic() + kColumnsPerLine;
-  } else if (innerAxis && storageTypes.contains(tensor) &&
-             sizes[*innerAxis].isStatic()) {
-    // Each row of a factor must start where a wide copy can.
-    int64_t size = sizes[*innerAxis].getStatic();
+  // A tile walks down its columns, which would all fall into a few cache sets.
+  if (auto found = columnAxes.find(tensor);
+      target.hasCacheSets && found != columnAxes.end() &&
+      sizes[found->second].isStatic() &&
+      sizes[found->second].divide(kCollidingColumns))
+    room[found->second] = sizes[found->second].getStatic() + kColumnsPerLine;
+  // Each row of a factor is aligned, as far as its length is worth it.
+  if (const MatrixInstruction *reader = readers.lookup(tensor);
+      reader && innerAxis && room[*innerAxis].isStatic()) {
+    int64_t size = room[*innerAxis].getStatic();
     auto unit = std::clamp(static_cast<int64_t>(llvm::PowerOf2Ceil(size)),
-                           kNarrowestCopy, kWidestCopy);
+                           reader->leastAlignment, reader->bestAlignment);
     room[*innerAxis] = llvm::divideCeilSigned(size, unit) * unit;
   }
   return room;
@@ -131,32 +136,7 @@ Layouts::Layouts(func::FuncOp function, const Target &target) : target(target) {
     propagateToResult(op);
 }
 
-/// A dot of bytes that saturates needs an extra step wherever one of a tile's
-/// pairs of weights could make it. With more such pairs than about 1 in 100,
-/// widening to words is faster.
-static bool saturatesOften(ElementsAttr value, const Contraction &contraction) {
-  std::optional<int64_t> axis = contraction.weightsAxis;
-  constexpr int64_t kRarity = 100;
-  TypedArray weights = TypedArray::fromAttr(value);
-  int64_t stride =
-      axis
-          ? ShapedType::getNumElements(weights.getShape().drop_front(*axis + 1))
-          : 1;
-  int64_t count = 0;
-  std::vector<double> partners;
-  weights.forEachChunk(
-      weights.size(), [&](int64_t first, ArrayRef<double> chunk) {
-        int64_t start = std::min(first + stride, weights.size());
-        partners.resize(std::min(std::ssize(chunk), weights.size() - start));
-        weights.read(start, partners);
-        for (auto [weight, partner] : llvm::zip(chunk, partners))
-          count += canSaturate(weight, partner, contraction.largestCode);
-      });
-  return count * kRarity > weights.size();
-}
-
-/// Whether a gather reads `weights` too. All must then stay where a dot has
-/// them.
+/// Whether a gather reads `weights` too.
 bool Layouts::isTable(ElementsAttr weights) const {
   return llvm::any_of(tables, [&](ElementsAttr table) {
     return table.getType() == weights.getType() &&
@@ -167,16 +147,9 @@ bool Layouts::isTable(ElementsAttr weights) const {
 
 void Layouts::recordContraction(linalg::GenericOp op) {
   std::optional<Contraction> contraction = Contraction::match(
-      op, [](Value value) { return matchPattern(value, m_Constant()); },
-      target);
+      op, target, [&](ElementsAttr weights) { return isTable(weights); });
   if (!contraction)
     return;
-  ElementsAttr weights;
-  if (target.byteDotSaturates && contraction->dotType &&
-      matchPattern(op->getOperand(contraction->weights),
-                   m_Constant(&weights)) &&
-      (isTable(weights) || saturatesOften(weights, *contraction)))
-    contraction->dotType = IntegerType::get(op.getContext(), 16);
   if (std::optional<int64_t> axis = contraction->weightsColumnAxis)
     columnAxes[op->getOperand(contraction->weights)] = *axis;
   contractions[op] = contraction;
@@ -197,8 +170,8 @@ void Layouts::propagateToOperands(Operation *op) {
                    contraction->weightsInnerAxis);
     if (contraction->weightsColumnAxis)
       columnWishes.insert(op->getOperand(contraction->weights));
-    if (contraction->dotType)
-      storageTypes.try_emplace(activation, contraction->dotType);
+    if (contraction->instruction)
+      readers.try_emplace(activation, contraction->instruction);
     return;
   }
   Value result = op->getResult(0);
@@ -223,8 +196,8 @@ void Layouts::propagateToOperands(Operation *op) {
                    translateAxis(op, result, operand, getInnerAxis(result)));
     // A view shares its operand's buffer.
     if ((!isa<linalg::GenericOp>(op) || matchTranspose(op)) &&
-        storageTypes.contains(result))
-      storageTypes.try_emplace(operand, getStorageType(result));
+        readers.contains(result))
+      readers.try_emplace(operand, readers.lookup(result));
   }
 }
 

@@ -3,7 +3,7 @@
 #ifndef QTENSOR_LIB_CODEGEN_SCHEDULE_LAYOUTS_H
 #define QTENSOR_LIB_CODEGEN_SCHEDULE_LAYOUTS_H
 
-#include "../Contraction.h"
+#include "../Plan/Contraction.h"
 #include "qtensor/Support/Size.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -26,9 +26,7 @@ public:
   std::optional<int64_t> getInnerAxis(Value tensor) const {
     return innerAxes.lookup(tensor);
   }
-  Type getStorageType(Value tensor) const {
-    return storageTypes.lookup_or(tensor, getElementTypeOrSelf(tensor));
-  }
+  Type getStorageType(Value tensor) const;
 
   /// Returns the room that each axis of `tensor` takes in a buffer of its own.
   SmallVector<Size> getRoom(Value tensor, ArrayRef<Size> sizes,
@@ -50,7 +48,8 @@ private:
   DenseSet<ElementsAttr> tables;
   DenseMap<Operation *, std::optional<Contraction>> contractions;
   DenseMap<Value, std::optional<int64_t>> innerAxes;
-  DenseMap<Value, Type> storageTypes;
+  /// The instruction that reads a tensor, or a view of it, as its activations.
+  DenseMap<Value, const MatrixInstruction *> readers;
   DenseMap<Value, int64_t> columnAxes;
   /// The tensors that give a matmul its columns, and those that they are views
   /// of.

@@ -2,10 +2,10 @@
 
 #include "KernelRewriter.h"
 
-#include "../SerialLoop.h"
+#include "qtensor/Support/Cancellation.h"
+
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "qtensor/Support/Cancellation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -20,9 +20,10 @@ static DenseMap<Symbol, Value> addSymbols(Block *body, ArrayRef<Symbol> symbols,
 }
 
 KernelRewriter::KernelRewriter(func::FuncOp kernel, exec::LaunchOp launch,
-                               ArrayRef<Symbol> symbols, bool hasStaticBuffers)
-    : kernel(kernel), launch(launch), hasStaticBuffers(hasStaticBuffers),
-      body(kernel.addBlock()),
+                               KernelLoops loops, ArrayRef<Symbol> symbols,
+                               bool hasStaticBuffers)
+    : kernel(kernel), launch(launch), loops(std::move(loops)),
+      hasStaticBuffers(hasStaticBuffers), body(kernel.addBlock()),
       builder(kernel.getLoc(), body,
               addSymbols(body, symbols, kernel.getLoc())) {}
 
@@ -30,41 +31,23 @@ Value KernelRewriter::addArgument() {
   return body->addArgument(builder.getIndexType(), builder.getLoc());
 }
 
-void KernelRewriter::defineBlock(exec::StoreOp store, ArrayRef<Symbol> taken) {
-  auto addSymbol = [&](std::string name, int64_t bound) {
-    while (llvm::any_of(taken,
-                        [&](Symbol other) { return other.getName() == name; }))
-      name += '_';
-    return Size(Symbol::getChecked([&] { return builder.emitError(); },
-                                   builder.getStringAttr(name),
-                                   std::max<int64_t>(bound, 1)));
-  };
-  ArrayRef<int64_t> axes = store.getRowAxesAttr();
-  for (int64_t axis : axes) {
-    Size size = rowSizes.emplace_back(store.getView().getSizes()[axis]);
-    block.push_back(
-        {addSymbol("row" + std::to_string(block.size()), size.getUpperBound()),
-         /*count=*/1});
-  }
-  if (block.empty())
-    return;
-  int64_t rows =
-      std::min(*launch.getBlockRows(), rowSizes.back().getUpperBound());
-  launch.setBlockRows(rows);
-  block.back().count =
-      rowSizes.back().divide(rows) ? rows : addSymbol("rows", rows);
+const ContractionPlan *KernelRewriter::getPlan(const LoopNest &nest) const {
+  auto found = plans.find(nest.store);
+  return found == plans.end() ? nullptr : &found->second;
 }
 
 Size KernelRewriter::countBlocks() const {
-  if (rowSizes.empty())
+  if (loops.rowSizes.empty())
     return 1;
-  return getProduct(ArrayRef(rowSizes).drop_back()) *
-         rowSizes.back().ceilDiv(block.back().count.getUpperBound());
+  return getProduct(ArrayRef(loops.rowSizes).drop_back()) *
+         loops.rowSizes.back().ceilDiv(
+             loops.block.back().count.getUpperBound());
 }
 
 void KernelRewriter::enterBlock(Value number) {
   IndexBuilder &b = builder;
-  for (auto [size, range] : llvm::reverse(llvm::zip_equal(rowSizes, block))) {
+  for (auto [size, range] :
+       llvm::reverse(llvm::zip_equal(loops.rowSizes, loops.block))) {
     int64_t rows = range.count.getUpperBound();
     Value blocks = b.size(size.ceilDiv(rows));
     Value start = b.mul(b.rem(number, blocks), b.size(rows));
@@ -136,28 +119,31 @@ Value KernelRewriter::pass(ElementsAttr value) {
       value.getElementType());
 }
 
-LogicalResult KernelRewriter::run(const Target &target,
-                                  ArrayRef<Symbol> symbols,
-                                  Generator generate) {
+Operand KernelRewriter::pass(const PackedConstant &packed) {
+  return {pass(packed.values.toAttr()), packed.values.getElementType(),
+          /*offset=*/{}, packed.strides,
+          packed.blockStride ? std::optional(packed.blockStride)
+                             : std::nullopt};
+}
+
+LogicalResult KernelRewriter::run(const Target &target, Generator generate) {
   Block &tensorBody = kernel.front();
-  if (worksByRows())
-    defineBlock(*tensorBody.getOps<exec::StoreOp>().begin(), symbols);
   for (exec::ScratchOp buffer : tensorBody.getOps<exec::ScratchOp>()) {
     scratchOffsets[buffer] = scratchBytes;
     scratchBytes +=
         llvm::divideCeilSigned(buffer.getBytes(), kScratchAlignment) *
         kScratchAlignment;
   }
-  for (exec::StoreOp store : tensorBody.getOps<exec::StoreOp>()) {
-    if (getSerialLoop())
-      break;
-    FailureOr<LoopNest> nest =
-        LoopNest::build(store, launch.getBuffers(), block);
-    if (failed(nest))
-      return failure();
-    nests.push_back(std::move(*nest));
+  for (LoopNest &nest : loops.nests) {
+    if (exec::PlanAttr attr = nest.store.getPlanAttr()) {
+      FailureOr<ContractionPlan> plan =
+          ContractionPlan::fromAttr(attr, nest, target);
+      if (failed(plan))
+        return failure();
+      plans[nest.store] = std::move(*plan);
+    }
   }
-  generate(*this, target);
+  generate(*this);
   func::ReturnOp::create(builder);
 
   launch.getBuffersMutable().assign(buffers);
@@ -166,49 +152,8 @@ LogicalResult KernelRewriter::run(const Target &target,
   return success();
 }
 
-scf::ForOp qtensor::findSerialLoop(func::FuncOp kernel) {
-  auto loops = kernel.front().getOps<scf::ForOp>();
-  return loops.empty() ? nullptr : *loops.begin();
-}
-
-/// Checks that `loop` is all that its kernel does.
-static LogicalResult verifySerialKernel(scf::ForOp loop,
-                                        exec::LaunchOp launch) {
-  if (failed(verifySerialLoop(loop)))
-    return failure();
-  auto isGiven = [](Value value) {
-    return isa_and_present<exec::LoadOp, exec::SizeOp>(value.getDefiningOp()) ||
-           (value.getType().isIntOrIndexOrFloat() &&
-            matchPattern(value, m_Constant()));
-  };
-  auto stores = loop->getBlock()->getOps<exec::StoreOp>();
-  if (launch.getBlockRows() || !llvm::hasSingleElement(stores) ||
-      !loop->hasOneUse() || *loop->user_begin() != *stores.begin() ||
-      !llvm::all_of(getCapturedValues(loop), isGiven))
-    return loop.emitOpError("must compute the one store of its kernel, from "
-                            "loads, sizes and constants");
-  return success();
-}
-
-LogicalResult qtensor::verifyKernel(func::FuncOp kernel,
-                                    exec::LaunchOp launch) {
-  if (!kernel || !kernel.getBody().hasOneBlock() ||
-      !llvm::equal(kernel.getArgumentTypes(), launch.getBuffers().getTypes()) ||
-      kernel.getOps<exec::StoreOp>().empty())
-    return launch.emitOpError("must be the only launch of a kernel that takes "
-                              "its buffers, and stores tensors to them");
-  auto byRows = [&](exec::StoreOp store) {
-    return store.getRowAxes().has_value() == launch.getBlockRows().has_value();
-  };
-  if (!llvm::all_of(kernel.getOps<exec::StoreOp>(), byRows) ||
-      (!launch.getBlockRows() && !kernel.getOps<exec::ScratchOp>().empty()))
-    return launch.emitOpError("must have block_rows if its kernel has row_axes "
-                              "or scratch, and only then");
-  scf::ForOp loop = findSerialLoop(kernel);
-  return loop ? verifySerialKernel(loop, launch) : success();
-}
-
 LogicalResult KernelRewriter::rewriteAll(ModuleOp module, const Target &target,
+                                         bool hasStaticBuffers,
                                          Generator generate) {
   exec::ScheduleOp schedule = exec::getSchedule(module);
   if (!schedule)
@@ -219,14 +164,16 @@ LogicalResult KernelRewriter::rewriteAll(ModuleOp module, const Target &target,
   SmallVector<exec::LaunchOp> launches = schedule.getLaunches();
   std::ranges::stable_partition(launches, [&](exec::LaunchOp launch) {
     auto stop = [](tensor::ExtractOp) { return WalkResult::interrupt(); };
-    return !kernels.lookup(launch.getKernel())->walk(stop).wasInterrupted();
+    Operation *kernel = kernels.lookup(launch.getKernelName());
+    return !kernel || !kernel->walk(stop).wasInterrupted();
   });
   for (exec::LaunchOp launch : launches) {
-    auto kernel = kernels.lookup<func::FuncOp>(launch.getKernel());
-    if (isCancelled(module.getContext()) ||
-        failed(verifyKernel(kernel, launch)) ||
-        failed(KernelRewriter(kernel, launch, symbols, target.isCUDA())
-                   .run(target, symbols, generate)))
+    auto kernel = kernels.lookup<func::FuncOp>(launch.getKernelName());
+    FailureOr<KernelLoops> loops = KernelLoops::build(kernel, launch, symbols);
+    if (failed(loops) || isCancelled(module.getContext()) ||
+        failed(KernelRewriter(kernel, launch, std::move(*loops), symbols,
+                              hasStaticBuffers)
+                   .run(target, generate)))
       return failure();
   }
   schedule.walk([](exec::ConstantOp constant) {

@@ -3,6 +3,7 @@
 #ifndef QTENSOR_LIB_CODEGEN_TILES_KERNELREWRITER_H
 #define QTENSOR_LIB_CODEGEN_TILES_KERNELREWRITER_H
 
+#include "../Plan/KernelLoops.h"
 #include "TileEmitter.h"
 #include "qtensor/Codegen/Target.h"
 
@@ -10,28 +11,26 @@
 
 namespace mlir::qtensor {
 
-/// Returns the serial loop that `kernel` consists of, or null.
-scf::ForOp findSerialLoop(func::FuncOp kernel);
-
-/// Checks that `kernel`, which may be null, has not had its loops generated.
-LogicalResult verifyKernel(func::FuncOp kernel, exec::LaunchOp launch);
-
 /// Replaces the body of a kernel, and the buffers that its launch passes. The
 /// new arguments are those buffers, the run-time sizes, and any that are added.
 class KernelRewriter {
 public:
-  using Generator = function_ref<void(KernelRewriter &, const Target &)>;
+  using Generator = function_ref<void(KernelRewriter &)>;
 
-  /// Calls `generate` for each kernel of the schedule in `module`.
+  /// Calls `generate` for each kernel of the schedule in `module`. With
+  /// `hasStaticBuffers`, a buffer has the type of its largest size, so that it
+  /// can be passed as a bare pointer.
   static LogicalResult rewriteAll(ModuleOp module, const Target &target,
-                                  Generator generate);
+                                  bool hasStaticBuffers, Generator generate);
 
   IndexBuilder &getBuilder() { return builder; }
   func::FuncOp getKernel() const { return kernel; }
   exec::LaunchOp getLaunch() const { return launch; }
   /// The old body has either this, or a nest for each store.
   scf::ForOp getSerialLoop() const { return findSerialLoop(kernel); }
-  ArrayRef<LoopNest> getNests() const { return nests; }
+  ArrayRef<LoopNest> getNests() const { return loops.nests; }
+  /// Returns the plan that the store of `nest` has, or null.
+  const ContractionPlan *getPlan(const LoopNest &nest) const;
 
   /// Whether all nests are for one block of rows, which `enterBlock` chooses.
   bool worksByRows() const {
@@ -50,29 +49,24 @@ public:
   Operand pass(const Access &access);
   /// Passes a new constant, and returns a flat memref of its elements.
   Value pass(ElementsAttr value);
+  Operand pass(const PackedConstant &packed);
 
 private:
-  KernelRewriter(func::FuncOp kernel, exec::LaunchOp launch,
+  KernelRewriter(func::FuncOp kernel, exec::LaunchOp launch, KernelLoops loops,
                  ArrayRef<Symbol> symbols, bool hasStaticBuffers);
 
-  LogicalResult run(const Target &target, ArrayRef<Symbol> symbols,
-                    Generator generate);
-  void defineBlock(exec::StoreOp store, ArrayRef<Symbol> taken);
+  LogicalResult run(const Target &target, Generator generate);
   Value viewAs(Value buffer, Type storageType);
 
   func::FuncOp kernel;
   exec::LaunchOp launch;
-  /// Whether a buffer has the type of its largest size, so that it can be
-  /// passed as a bare pointer.
+  KernelLoops loops;
+  DenseMap<Operation *, ContractionPlan> plans;
   bool hasStaticBuffers;
   Block *body;
   IndexBuilder builder;
-  SmallVector<LoopNest, 0> nests;
   SmallVector<Value> buffers;
 
-  /// The size of each row axis, and the part of it that a block covers.
-  SmallVector<Size> rowSizes;
-  SmallVector<RowRange> block;
   Value scratch;
   int64_t scratchBytes = 0;
   DenseMap<Value, int64_t> scratchOffsets;

@@ -18,23 +18,21 @@ Value PackedTable::locate(IndexBuilder &b, Value index) const {
   return b.add(start, b.rem(column, b.size(depth)));
 }
 
-void PackedTables::record(const LoopNest &nest, const Tiling &tiling,
-                          unsigned index, const Packing &packing) {
-  const std::optional<DotPlan> &dot = tiling.dot;
-  if (!dot || dot->weights != index || packing.extraSteps ||
-      !dot->tapLoops.empty() || dot->runLoops.size() != 1)
+void PackedTables::record(const LoopNest &nest, const ContractionPlan &plan,
+                          const PackedConstant &packed) {
+  if (!plan.tapLoops.empty() || plan.runLoops.size() != 1)
     return;
-  const Access &weights = nest.accesses[index];
-  unsigned rows = *tiling.laneLoop, columns = dot->runLoops.front();
+  const Access &weights = nest.accesses[plan.weights];
+  unsigned rows = plan.columnLoop, columns = plan.runLoops.front();
   if (weights.strides[columns] != 1 ||
       weights.strides[rows] != nest.sizes[columns] ||
       nest.sizes[rows] * nest.sizes[columns] != weights.constant.size())
     return;
-  tables.push_back({TypedArray::fromAttr(weights.constant),
-                    packing.constant.value, nest.sizes[rows].getStatic(),
-                    nest.sizes[columns].getStatic(), tiling.lanes,
-                    tiling.paddedLanes, dot->getDepth(),
-                    packing.constant.blockStride});
+  int64_t numRows = nest.sizes[rows].getStatic();
+  tables.push_back(
+      {TypedArray::fromAttr(weights.constant), packed.values.toAttr(), numRows,
+       nest.sizes[columns].getStatic(), std::min(plan.tileColumns, numRows),
+       plan.tileColumns, plan.instruction->adjacentTerms, packed.blockStride});
 }
 
 const PackedTable *PackedTables::find(const Access &gather) const {

@@ -9,14 +9,14 @@
 #ifndef QTENSOR_LIB_CODEGEN_TILES_PACKEDTABLES_H
 #define QTENSOR_LIB_CODEGEN_TILES_PACKEDTABLES_H
 
+#include "../Plan/Packing.h"
 #include "IndexBuilder.h"
-#include "Packing.h"
 
 #include <deque>
 
 namespace mlir::qtensor {
 
-/// A matrix of weights, packed for a dot with one row in each lane.
+/// A matrix of weights, packed with one row in each lane.
 struct PackedTable {
   TypedArray original;
   ElementsAttr packed;
@@ -30,10 +30,9 @@ struct PackedTable {
 /// The matrices that have been packed so far.
 class PackedTables {
 public:
-  /// Notes the `packing` of access number `index`, if that holds a whole
-  /// matrix.
-  void record(const LoopNest &nest, const Tiling &tiling, unsigned index,
-              const Packing &packing);
+  /// Notes the weights of `plan`, if they are a whole matrix.
+  void record(const LoopNest &nest, const ContractionPlan &plan,
+              const PackedConstant &packed);
   /// Returns the packed form of what a gather reads rows of, or null.
   const PackedTable *find(const Access &gather) const;
 

@@ -12,9 +12,6 @@
 
 namespace mlir::qtensor {
 
-/// One vector for each row.
-using RowVectors = SmallVector<Value>;
-
 /// Some rows whose lanes are computed together, as one long vector.
 struct RowSpan {
   size_t first;
@@ -29,16 +26,14 @@ public:
       : b(builder), nest(nest), tiling(tiling), operands(operands),
         memory(builder, nest, tiling, rows, block, activeLanes) {}
 
-  void emit();
+  void emit(MicroKernel microKernel);
   RowVectors emitStep(const RowVectors &sums);
   EarlyLoads loadEarly(ArrayRef<unsigned> accesses);
   void emitAfterSums(ArrayRef<Value> sums, const EarlyLoads &early);
 
 private:
-  RowVectors emitLoops(ArrayRef<unsigned> loops, const RowVectors &sums,
-                       bool unrollLast,
-                       function_ref<RowVectors(const RowVectors &)> body);
-  RowVectors emitReduction(const Expression &reduction);
+  RowVectors emitReduction(const Expression &reduction,
+                           MicroKernel microKernel);
   void emitStores();
 
   // In TileValues.cpp
@@ -57,14 +52,6 @@ private:
   Value applyBody(const Expression &expression, RowSpan span,
                   ArrayRef<Value> arguments);
   Value evaluate(const Expression &expression, RowSpan span);
-
-  // In TileDots.cpp
-  RowVectors emitDots(const DotPlan &dot, const RowVectors &first);
-  RowVectors emitDotSteps(const DotPlan &dot, int64_t count, Value weights,
-                          Value weightsAddress, Value activationOffset,
-                          const RowVectors &sums);
-  RowVectors emitExtraSteps(const DotPlan &dot, const RowVectors &sums);
-  Value resize(Value vector, int64_t lanes);
 
   IndexBuilder &b;
   const LoopNest &nest;

@@ -2,8 +2,8 @@
 
 #include "RowGroup.h"
 
-#include "../Contraction.h"
-#include "KernelRewriter.h"
+#include "../Plan/IntegerProduct.h"
+#include "../Plan/KernelLoops.h"
 #include "RowReduction.h"
 #include "qtensor/Support/NDArray.h"
 
@@ -23,8 +23,8 @@ static Value getPassed(exec::LaunchOp launch, Value argument) {
 }
 
 /// Whether `nest` is a product that is better off with tiles of its own.
-/// Constant weights would be read again for each block, and tensor cores need
-/// many rows.
+/// Constant weights would be read again for each block, and an instruction of
+/// several rows needs many.
 static bool needsOwnTiles(const LoopNest &nest, const Target &target) {
   const Expression *reduction = nest.value.findReduction();
   if (!reduction || isRowReduction(nest))
@@ -32,8 +32,10 @@ static bool needsOwnTiles(const LoopNest &nest, const Target &target) {
   return llvm::any_of(
              nest.getStepAccesses(),
              [&](unsigned index) { return nest.accesses[index].constant; }) ||
-         (target.isCUDA() &&
-          matchIntegerProduct(*linalg::LinalgOp(reduction->op).getBlock()));
+         (IntegerProduct::match(reduction->op) &&
+          llvm::any_of(target.instructions, [](const MatrixInstruction &own) {
+            return own.takesComputedWeights && own.rows > 1;
+          }));
 }
 
 FailureOr<Step> Step::of(exec::LaunchOp launch, func::FuncOp kernel,

@@ -3,7 +3,7 @@
 #ifndef QTENSOR_LIB_CODEGEN_TILES_ROWGROUP_H
 #define QTENSOR_LIB_CODEGEN_TILES_ROWGROUP_H
 
-#include "LoopNest.h"
+#include "../Plan/LoopNest.h"
 #include "qtensor/Codegen/Target.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

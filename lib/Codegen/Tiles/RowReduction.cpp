@@ -73,7 +73,7 @@ public:
     return emitCombine(b, combiner, lhs, rhs);
   }
   void finish(Value total) {
-    emitEpilogue(b, nest, Tiling(), operands, point, total, EarlyLoads());
+    emitEpilogue(b, nest, Tiling(), operands, point, total);
   }
 
 private:

@@ -9,47 +9,20 @@ using namespace mlir::qtensor;
 /// The innermost loop of a plain reduction is unrolled up to this size.
 constexpr int64_t kMaxUnrolledTaps = 7;
 
-RowVectors
-RegisterTile::emitLoops(ArrayRef<unsigned> loops, const RowVectors &sums,
-                        bool unrollLast,
-                        function_ref<RowVectors(const RowVectors &)> body) {
-  if (loops.empty())
-    return body(sums);
-  auto iterate = [&](Index index, const RowVectors &carried) {
-    memory.setIndex(loops.front(), index);
-    RowVectors next = emitLoops(loops.drop_front(), carried, unrollLast, body);
-    memory.setIndex(loops.front(), {});
-    return next;
-  };
-  Size size = nest.sizes[loops.front()];
-  if (tiling.unrollsReduction ||
-      (unrollLast && loops.size() == 1 && size.isStatic() &&
-       size.getStatic() <= kMaxUnrolledTaps)) {
-    RowVectors carried = sums;
-    for (int64_t index : llvm::seq(size.getStatic()))
-      carried = iterate({{}, index}, carried);
-    return carried;
-  }
-  return b.loop(b.size(0), b.size(size), sums,
-                [&](Value index, ValueRange carried) {
-                  return iterate({index}, carried);
-                });
-}
-
-RowVectors RegisterTile::emitReduction(const Expression &reduction) {
+RowVectors RegisterTile::emitReduction(const Expression &reduction,
+                                       MicroKernel microKernel) {
   RowVectors first;
   for (size_t row : llvm::seq(memory.getNumRows()))
     first.push_back(evaluate(reduction.operands.back(), {row}));
-  if (operands.shortfall)
-    for (auto [row, sum] : llvm::enumerate(first))
-      sum =
-          arith::AddIOp::create(b, sum, memory.load(*operands.shortfall, row));
-  if (tiling.dot)
-    return emitDots(*tiling.dot, first);
+  if (microKernel)
+    return microKernel(memory, first);
 
-  return emitLoops(llvm::to_vector(nest.getReductionLoops()), first,
-                   /*unrollLast=*/true,
-                   [&](const RowVectors &sums) { return emitStep(sums); });
+  SmallVector<unsigned> loops = llvm::to_vector(nest.getReductionLoops());
+  bool endsShort = !loops.empty() && nest.sizes.back().isStatic() &&
+                   nest.sizes.back().getStatic() <= kMaxUnrolledTaps;
+  return memory.emitLoops(
+      loops, first, [&](const RowVectors &sums) { return emitStep(sums); },
+      tiling.unrollsReduction ? loops.size() : size_t{endsShort});
 }
 
 RowVectors RegisterTile::emitStep(const RowVectors &sums) {
@@ -65,9 +38,9 @@ RowVectors RegisterTile::emitStep(const RowVectors &sums) {
   return next;
 }
 
-void RegisterTile::emit() {
+void RegisterTile::emit(MicroKernel microKernel) {
   if (const Expression *reduction = nest.value.findReduction())
-    reduced = emitReduction(*reduction);
+    reduced = emitReduction(*reduction, microKernel);
   emitStores();
 }
 
@@ -105,9 +78,11 @@ void RegisterTile::emitStores() {
 
 void qtensor::emitTile(IndexBuilder &builder, const LoopNest &nest,
                        const Tiling &tiling, const TileOperands &operands,
-                       ArrayRef<Point> rows, Value block) {
+                       ArrayRef<Point> rows, Value block,
+                       MicroKernel microKernel) {
   auto emitWhole = [&] {
-    RegisterTile(builder, nest, tiling, operands, rows, block).emit();
+    RegisterTile(builder, nest, tiling, operands, rows, block)
+        .emit(microKernel);
   };
   Size length = tiling.laneLoop ? nest.sizes[*tiling.laneLoop] : 1;
   if (length.isStatic() || length.getFactor() >= tiling.lanes)
@@ -117,7 +92,7 @@ void qtensor::emitTile(IndexBuilder &builder, const LoopNest &nest,
       builder.isLess(count, builder.size(tiling.lanes)),
       [&] {
         RegisterTile(builder, nest, tiling, operands, rows, block, count)
-            .emit();
+            .emit(microKernel);
       },
       emitWhole);
 }
@@ -145,7 +120,7 @@ EarlyLoads qtensor::emitEarlyLoads(IndexBuilder &builder, const LoopNest &nest,
 void qtensor::emitEpilogue(IndexBuilder &builder, const LoopNest &nest,
                            const Tiling &tiling, const TileOperands &operands,
                            ArrayRef<Point> rows, ArrayRef<Value> sums,
-                           const EarlyLoads &loaded) {
-  RegisterTile(builder, nest, tiling, operands, rows, /*block=*/{})
+                           const EarlyLoads &loaded, Value block) {
+  RegisterTile(builder, nest, tiling, operands, rows, block)
       .emitAfterSums(sums, loaded);
 }

@@ -11,24 +11,17 @@ namespace mlir::qtensor {
 struct TileOperands {
   /// One for each access of the nest.
   SmallVector<Operand, 0> accesses;
-
-  /// The memory of a dot's `ExtraSteps`.
-  struct Extra {
-    Operand firsts;
-    Value offsets;
-    Value weights;
-  };
-  std::optional<Extra> extraSteps;
-  /// See `Packing::shortfall`.
-  std::optional<Operand> shortfall;
-  /// If set, a dot fetches part of the next panel of weights as it goes.
-  std::optional<PanelPart> prefetch;
 };
+
+/// Emits the reduction of a tile in place of its body, from its first values.
+using MicroKernel =
+    function_ref<RowVectors(TileMemory &memory, const RowVectors &first)>;
 
 /// Emits the tile in `block` whose rows are at `rows`: its reduction, with the
 /// sums in registers, then its epilogue and its stores.
 void emitTile(IndexBuilder &builder, const LoopNest &nest, const Tiling &tiling,
-              const TileOperands &operands, ArrayRef<Point> rows, Value block);
+              const TileOperands &operands, ArrayRef<Point> rows, Value block,
+              MicroKernel microKernel = nullptr);
 
 /// The vectors that an epilogue has loaded ahead of time, by access and row.
 using EarlyLoads = DenseMap<std::pair<unsigned, size_t>, Value>;
@@ -46,11 +39,12 @@ Value emitReductionStep(IndexBuilder &builder, const LoopNest &nest,
                         const Point &point, Value sums, Value activeLanes);
 
 /// Emits the epilogue and its stores. `sums` have each row's reduction but for
-/// its first value, so it must have a combiner.
+/// its first value, so it must have a combiner. Without a `block`, `rows` give
+/// the first lane too.
 void emitEpilogue(IndexBuilder &builder, const LoopNest &nest,
                   const Tiling &tiling, const TileOperands &operands,
                   ArrayRef<Point> rows, ArrayRef<Value> sums,
-                  const EarlyLoads &loaded);
+                  const EarlyLoads &loaded = EarlyLoads(), Value block = {});
 
 } // namespace mlir::qtensor
 

@@ -25,33 +25,10 @@ Value qtensor::emitLaneMask(IndexBuilder &b, int64_t lanes, Value count) {
                    b.createOrFold<arith::IndexCastOp>(b.getI32Type(), count)));
 }
 
-Value qtensor::emitRepeatedLane(IndexBuilder &b, Value memory, Value address,
-                                int64_t lanes) {
-  Type element = getElementTypeOrSelf(memory), i32 = b.getI32Type();
-  int64_t depth = 32 / element.getIntOrFloatBitWidth();
-  Value adjacent = vector::LoadOp::create(b, VectorType::get({depth}, element),
-                                          memory, address);
-  Value lane =
-      vector::BitCastOp::create(b, VectorType::get({1}, i32), adjacent);
-  return vector::BitCastOp::create(
-      b, VectorType::get({lanes * depth}, element),
-      vector::BroadcastOp::create(b, VectorType::get({lanes}, i32),
-                                  vector::ExtractOp::create(b, lane, 0)));
-}
-
-void PanelPart::emitPrefetch(IndexBuilder &b, Value weights, Value next,
-                             Value step, int64_t numSteps) const {
-  constexpr uint32_t kSecondLevel = 2;
-  Value first = b.add(next, b.mul(b.mul(tile, pace), b.size(numSteps)));
-  memref::PrefetchOp::create(b, weights, b.add(first, b.mul(step, pace)),
-                             /*isWrite=*/false, kSecondLevel,
-                             /*isDataCache=*/true);
-}
-
 TileMemory::TileMemory(IndexBuilder &builder, const LoopNest &nest,
                        const Tiling &tiling, ArrayRef<Point> rows, Value block,
                        Value activeLanes)
-    : b(builder), tiling(tiling), points(rows), block(block),
+    : b(builder), nest(nest), tiling(tiling), points(rows), block(block),
       activeLanes(activeLanes) {
   if (!tiling.laneLoop || !block)
     return;
@@ -65,6 +42,31 @@ TileMemory::TileMemory(IndexBuilder &builder, const LoopNest &nest,
 void TileMemory::setIndex(unsigned loop, Index index) {
   for (Point &point : points)
     point[loop] = index;
+}
+
+RowVectors
+TileMemory::emitLoops(ArrayRef<unsigned> loops, const RowVectors &sums,
+                      function_ref<RowVectors(const RowVectors &)> body,
+                      size_t numUnrolled) {
+  if (loops.empty())
+    return body(sums);
+  auto iterate = [&](Index index, const RowVectors &carried) {
+    setIndex(loops.front(), index);
+    RowVectors next = emitLoops(loops.drop_front(), carried, body, numUnrolled);
+    setIndex(loops.front(), {});
+    return next;
+  };
+  Size size = nest.sizes[loops.front()];
+  if (loops.size() <= numUnrolled) {
+    RowVectors carried = sums;
+    for (int64_t index : llvm::seq(size.getStatic()))
+      carried = iterate({{}, index}, carried);
+    return carried;
+  }
+  return b.loop(b.size(0), b.size(size), sums,
+                [&](Value index, ValueRange carried) {
+                  return iterate({index}, carried);
+                });
 }
 
 Value TileMemory::splat(Value scalar) {

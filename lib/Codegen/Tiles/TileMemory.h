@@ -23,31 +23,11 @@ struct Operand {
   const PackedTable *table = nullptr;
 };
 
+/// One vector for each row.
+using RowVectors = SmallVector<Value>;
+
 /// Returns a vector of `lanes` flags, of which the first `count` are set.
 Value emitLaneMask(IndexBuilder &builder, int64_t lanes, Value count);
-
-/// Loads the 32 bits at `address`, and repeats them in each of `lanes`. The
-/// result has the element type of `memory`.
-Value emitRepeatedLane(IndexBuilder &builder, Value memory, Value address,
-                       int64_t lanes);
-
-/// One of the tiles that read a panel of weights in turn. The first would wait
-/// for memory and the rest leave it idle, so each fetches part of the next.
-struct PanelPart {
-  Value tile;
-  /// The elements that each step fetches.
-  Value pace;
-
-  /// A step reads `width` elements.
-  static PanelPart get(IndexBuilder &b, Value tile, Value numTiles,
-                       int64_t width) {
-    return {tile, b.div(b.add(numTiles, b.size(width - 1)), numTiles)};
-  }
-  /// Emits what `step` fetches of the panel of `numSteps` at `next`. That may
-  /// lie past the end of `weights`, since nothing is read.
-  void emitPrefetch(IndexBuilder &builder, Value weights, Value next,
-                    Value step, int64_t numSteps) const;
-};
 
 /// Moves the vectors of a tile's rows to and from memory.
 class TileMemory {
@@ -59,8 +39,11 @@ public:
              ArrayRef<Point> rows, Value block, Value activeLanes);
 
   size_t getNumRows() const { return points.size(); }
-  /// Moves all rows to `index` of a reduction loop.
-  void setIndex(unsigned loop, Index index);
+  /// Moves all rows through reduction `loops`, of which the last `numUnrolled`
+  /// are unrolled, and carries `sums` through `body`.
+  RowVectors emitLoops(ArrayRef<unsigned> loops, const RowVectors &sums,
+                       function_ref<RowVectors(const RowVectors &)> body,
+                       size_t numUnrolled = 0);
 
   VectorType getVectorType(Type element) const {
     return VectorType::get({tiling.lanes}, element);
@@ -76,6 +59,7 @@ public:
   void store(ArrayRef<Value> vectors, const Operand &operand);
 
 private:
+  void setIndex(unsigned loop, Index index);
   void storeRow(Value vector, const Operand &operand, size_t row);
   /// Returns the first lanes of all `vectors`, then the second, and so on.
   Value interleave(ArrayRef<Value> vectors);
@@ -86,6 +70,7 @@ private:
   Value count(const Operand &counter, size_t row);
 
   IndexBuilder &b;
+  const LoopNest &nest;
   const Tiling &tiling;
   SmallVector<Point> points;
   Value block;

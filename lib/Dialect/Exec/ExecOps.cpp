@@ -23,6 +23,20 @@ static void printSizes(AsmPrinter &printer, ArrayRef<Size> sizes) {
   printer << ']';
 }
 
+/// The syntax is `{name = number, ...}`.
+static ParseResult parseOptions(AsmParser &parser, DictionaryAttr &options) {
+  return parser.parseAttribute(options);
+}
+
+static void printOptions(AsmPrinter &printer, DictionaryAttr options) {
+  printer << '{';
+  llvm::interleaveComma(options, printer, [&](NamedAttribute option) {
+    printer.printKeywordOrString(option.getName());
+    printer << " = " << cast<IntegerAttr>(option.getValue()).getInt();
+  });
+  printer << '}';
+}
+
 #include "qtensor/Dialect/Exec/ExecDialect.cpp.inc"
 
 #define GET_ATTRDEF_CLASSES
@@ -79,10 +93,29 @@ LogicalResult exec::ConstantOp::verify() {
 LogicalResult GridAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                Size /*items*/, int64_t itemsPerBlock,
                                int64_t repeats, int64_t threads,
-                               int64_t sharedBytes) {
+                               int64_t sharedBytes, bool /*startsEarly*/) {
   if (itemsPerBlock < 1 || threads < 1 || repeats < 0 || sharedBytes < 0)
     return emitError() << "a block needs an item and a thread, and no count of "
                           "a grid can be negative";
+  return success();
+}
+
+LogicalResult PlanAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                               StringRef /*instruction*/, unsigned weights,
+                               Size /*groups*/, Size /*rows*/, Size /*columns*/,
+                               int64_t /*taps*/, int64_t /*run*/, int64_t unit,
+                               int64_t tileRows, int64_t tileColumns,
+                               DictionaryAttr options) {
+  if (weights > 1)
+    return emitError() << "the weights must be input 0 or 1";
+  if (std::min({unit, tileRows, tileColumns}) < 1)
+    return emitError() << "a unit and a tile cannot be empty";
+  auto isCount = [](NamedAttribute option) {
+    auto value = dyn_cast<IntegerAttr>(option.getValue());
+    return value && value.getType().isSignlessInteger(64) && value.getInt() > 0;
+  };
+  if (options && !llvm::all_of(options, isCount))
+    return emitError() << "options must be positive integers";
   return success();
 }
 

@@ -74,13 +74,45 @@ def Exec_GridAttr : AttrDef<Exec_Dialect, "Grid"> {
   let summary = "how a GPU runs a kernel";
   let description = [{
     There are `ceil(items / itemsPerBlock) * repeats` blocks, and at least one.
+    A kernel that `starts_early` itself waits for the one in front of it.
   }];
   let parameters = (ins "::mlir::qtensor::Size":$items, "int64_t":$itemsPerBlock,
                         "int64_t":$repeats, "int64_t":$threads,
-                        "int64_t":$sharedBytes);
+                        "int64_t":$sharedBytes,
+                        DefaultValuedParameter<"bool", "false">:$startsEarly);
   let assemblyFormat = [{
     `<` custom<Size>($items) `by` $itemsPerBlock `,` `repeats` $repeats `,`
-    `threads` $threads `,` `shared` $sharedBytes `>`
+    `threads` $threads `,` `shared` $sharedBytes
+    (`,` `starts_early` $startsEarly^)? `>`
+  }];
+  let genVerifyDecl = 1;
+}
+
+def Exec_PlanAttr : AttrDef<Exec_Dialect, "Plan"> {
+  let mnemonic = "plan";
+  let summary = "how a contraction runs on a matrix instruction";
+  let description = [{
+    The contraction is `groups` matmuls of `rows` by `columns`, and its input
+    number `weights` gives the columns. The terms of a row lie in `taps` runs of
+    adjacent activations, which are read `unit` at a time. A tile is the sums
+    that are computed together, and the options belong to the target.
+
+    ```mlir
+    #qtexec.plan<"dot", weights 1, groups 1, rows 3136, columns 64, taps 3,
+                 run 192 by 4, tile 6 by 64, {wrap = 1}>
+    ```
+  }];
+  let parameters = (ins
+    StringRefParameter<>:$instruction, "unsigned":$weights,
+    "::mlir::qtensor::Size":$groups, "::mlir::qtensor::Size":$rows,
+    "::mlir::qtensor::Size":$columns, "int64_t":$taps, "int64_t":$run,
+    "int64_t":$unit, "int64_t":$tileRows, "int64_t":$tileColumns,
+    OptionalParameter<"::mlir::DictionaryAttr">:$options);
+  let assemblyFormat = [{
+    `<` $instruction `,` `weights` $weights `,` `groups` custom<Size>($groups)
+    `,` `rows` custom<Size>($rows) `,` `columns` custom<Size>($columns) `,`
+    `taps` $taps `,` `run` $run `by` $unit `,` `tile` $tileRows `by`
+    $tileColumns (`,` custom<Options>($options)^)? `>`
   }];
   let genVerifyDecl = 1;
 }
@@ -177,7 +209,7 @@ def Exec_LaunchOp : Exec_Op<"launch", [
     Each block of that many rows, along the last of those axes, goes through all
     stores in turn, and reads nothing that another block writes.
   }];
-  let arguments = (ins FlatSymbolRefAttr:$kernel,
+  let arguments = (ins SymbolRefAttr:$kernel,
                        Variadic<Exec_Buffer>:$buffers,
                        OptionalAttr<Exec_GridAttr>:$grid,
                        OptionalAttr<ConfinedAttr<QTensor_IntAttr,
@@ -186,6 +218,10 @@ def Exec_LaunchOp : Exec_Op<"launch", [
   let assemblyFormat = [{
     $kernel `(` $buffers `)` (`block_rows` $block_rows^)? (`grid` $grid^)?
     (`work` $work^)? attr-dict
+  }];
+
+  let extraClassDeclaration = [{
+    ::mlir::StringAttr getKernelName() { return getKernel().getLeafReference(); }
   }];
 }
 
@@ -229,15 +265,26 @@ def Exec_LoadOp : Exec_Op<"load"> {
 def Exec_StoreOp : Exec_Op<"store"> {
   let summary = "writes a tensor to a view of a buffer";
   let description = [{
-    Only a kernel that works by rows loads an element that it has stored.
+    Only a kernel that works by rows loads an element that it has stored. If the
+    tensor comes from a contraction of integers, `qtensor-plan-contractions`
+    gives it a `plan`, or says why it is `unplanned`.
   }];
   let arguments = (ins AnyRankedTensor:$tensor,
                        Arg<Exec_Buffer, "", [MemWrite]>:$buffer,
                        Exec_ViewAttr:$view,
-                       OptionalAttr<DenseI64ArrayAttr>:$row_axes);
+                       OptionalAttr<DenseI64ArrayAttr>:$row_axes,
+                       OptionalAttr<Exec_PlanAttr>:$plan,
+                       OptionalAttr<StrAttr>:$unplanned);
+  let builders = [
+    OpBuilder<(ins "::mlir::Value":$tensor, "::mlir::Value":$buffer,
+                   "ViewAttr":$view), [{
+      build($_builder, $_state, tensor, buffer, view, /*row_axes=*/nullptr,
+            /*plan=*/nullptr, /*unplanned=*/nullptr);
+    }]>
+  ];
   let assemblyFormat = [{
     $tensor `:` type($tensor) `to` $buffer $view (`row_axes` $row_axes^)?
-    attr-dict
+    (`plan` $plan^)? (`unplanned` $unplanned^)? attr-dict
   }];
   let hasVerifier = 1;
 }

@@ -1,0 +1,175 @@
+//===- DotKernel.cpp - A contraction with its sums in vectors -------------===//
+
+#include "DotKernel.h"
+
+#include "ChooseTiling.h"
+#include "Instructions.h"
+#include "qtensor/Support/NDArray.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+Value qtensor::emitRepeatedLane(IndexBuilder &b, Value memory, Value address,
+                                int64_t lanes) {
+  Type element = getElementTypeOrSelf(memory), i32 = b.getI32Type();
+  int64_t depth = 32 / element.getIntOrFloatBitWidth();
+  Value adjacent = vector::LoadOp::create(b, VectorType::get({depth}, element),
+                                          memory, address);
+  Value lane =
+      vector::BitCastOp::create(b, VectorType::get({1}, i32), adjacent);
+  return vector::BitCastOp::create(
+      b, VectorType::get({lanes * depth}, element),
+      vector::BroadcastOp::create(b, VectorType::get({lanes}, i32),
+                                  vector::ExtractOp::create(b, lane, 0)));
+}
+
+DotKernel::DotKernel(const NestSite &site, const ContractionPlan &plan)
+    : site(site), plan(plan), b(site.kernel.getBuilder()),
+      tiling(getTiling(site.nest, plan, site.core)) {}
+
+//===----------------------------------------------------------------------===//
+// Weights
+//===----------------------------------------------------------------------===//
+
+/// Returns 128 times the weights of each lane of each panel, wrapped as sums
+/// are.
+static TypedArray sumShortfall(const TypedArray &packed, Type type) {
+  ArrayRef<int64_t> shape = packed.getShape();
+  NDArray sums({shape[0], shape[1], 1, shape[3], 1});
+  int64_t position = 0;
+  forEachIndex(
+      shape, [&](ArrayRef<int64_t> at) { sums.at(at) += packed[position++]; });
+  return sums
+      .map([](double sum) {
+        return static_cast<int32_t>(static_cast<int64_t>(sum) * 128);
+      })
+      .narrow(type);
+}
+
+Operand DotKernel::passWeights(PackedConstant &packed) {
+  site.tables.record(site.nest, plan, packed);
+  Operand weights = site.kernel.pass(packed);
+  if (flipsSign()) {
+    PackedConstant sums = packed.forPanels(
+        site.nest, sumShortfall(packed.values, b.getI32Type()));
+    sums.strides[plan.columnLoop] = 1;
+    shortfall = site.kernel.pass(sums);
+  }
+  return weights;
+}
+
+//===----------------------------------------------------------------------===//
+// Steps
+//===----------------------------------------------------------------------===//
+
+Value DotKernel::loadWeights(const Unit &unit, int64_t step) {
+  int64_t width = tiling.paddedLanes * plan.instruction->depth;
+  auto type =
+      VectorType::get({width}, b.getIntegerType(plan.instruction->factorBits));
+  // Weights stay narrow in memory, since each is loaded once for many rows.
+  Value weights = vector::LoadOp::create(
+      b, type.clone(getElementTypeOrSelf(unit.weights)), unit.weights,
+      b.add(unit.weightsAddress, b.size(step * width)));
+  return weights.getType() == type ? weights
+                                   : arith::ExtSIOp::create(b, type, weights);
+}
+
+Value DotKernel::loadActivations(TileMemory &memory, const Unit &unit,
+                                 size_t row, int64_t step) {
+  const Operand &activation = operands.accesses[plan.activation];
+  Value address = memory.getAddress(
+      activation, row, {unit.activationOffset, step * plan.instruction->depth});
+  return emitRepeatedLane(b, activation.memory, address, tiling.paddedLanes);
+}
+
+RowVectors DotKernel::emitUnit(TileMemory &memory, const Unit &unit,
+                               const RowVectors &sums) {
+  bool isSigned = plan.instruction->factorBits == 8 &&
+                  (flipsSign() || !plan.hasUnsignedActivation);
+  RowVectors next;
+  for (auto [row, sum] : llvm::enumerate(sums)) {
+    Value rhs = loadWeights(unit, /*step=*/0);
+    Value lhs = loadActivations(memory, unit, row, /*step=*/0);
+    if (flipsSign())
+      lhs = arith::XOrIOp::create(
+          b, lhs,
+          createScalarOrSplatConstant(b, b.getLoc(), lhs.getType(), INT8_MIN));
+    next.push_back(exec::DotOp::create(b, lhs, rhs, sum, isSigned));
+  }
+  return next;
+}
+
+RowVectors DotKernel::emitSums(TileMemory &memory, const RowVectors &sums) {
+  const Operand &weights = operands.accesses[plan.weights];
+  int64_t width = tiling.paddedLanes * plan.unit;
+  // A counter of the units in a panel, and the start of the next panel.
+  Operand units{{}, {}, {}, SmallVector<Size>(site.nest.sizes.size(), 0)};
+  Value next;
+  if (part) {
+    for (unsigned loop : plan.tapLoops)
+      units.strides[loop] = *weights.strides[loop].divide(width);
+    next = memory.getAddress(weights, 0, {{}, *weights.blockStride});
+  }
+  auto emitRound = [&](Value unit, ValueRange carried) {
+    if (part)
+      part->emitPrefetch(b, weights.memory, next, pace,
+                         memory.getAddress(units, 0, {unit}),
+                         plan.getDepth(site.nest) / plan.unit);
+    return emitUnit(memory,
+                    {weights.memory,
+                     memory.getAddress(weights, 0, {unit}, width),
+                     b.mul(unit, b.size(plan.unit))},
+                    carried);
+  };
+  // Units are not unrolled. LLVM would regroup the additions of neighbouring
+  // ones, for which a full tile has no registers to spare.
+  return memory.emitLoops(plan.tapLoops, sums, [&](const RowVectors &carried) {
+    return b.loop(b.size(0), b.size(plan.getUnitsPerRun()), carried, emitRound);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Tiles
+//===----------------------------------------------------------------------===//
+
+RowVectors DotKernel::emitReduction(TileMemory &memory, RowVectors sums) {
+  auto resize = [&](const RowVectors &rows, int64_t lanes) {
+    return llvm::map_to_vector(rows, [&](Value row) {
+      return getVectorType(row).getNumElements() == lanes
+                 ? row
+                 : takeLanes(b, row, 0, lanes);
+    });
+  };
+  if (shortfall)
+    for (auto [row, sum] : llvm::enumerate(sums))
+      sum = arith::AddIOp::create(b, sum, memory.load(*shortfall, row));
+  return resize(emitSums(memory, resize(sums, tiling.paddedLanes)),
+                tiling.lanes);
+}
+
+void DotKernel::emit() {
+  const LoopNest &nest = site.nest;
+  operands = site.passOperands(tiling, &plan, [&] {
+    PackedConstant packed = packWeights(
+        nest, plan, {plan.columnLoop, tiling.lanes, tiling.paddedLanes});
+    return passWeights(packed);
+  });
+  auto reduce = [&](TileMemory &memory, const RowVectors &first) {
+    return emitReduction(memory, first);
+  };
+  auto visitTile = [&](const TileVisit &visit) {
+    if (visit.part && nest.accesses[plan.weights].constant) {
+      part = visit.part;
+      pace = part->getPace(b, tiling.paddedLanes * plan.unit);
+    }
+    forRows(site, tiling, visit, [&](ArrayRef<Point> rows) {
+      visit.forEachBlock(b, tiling, [&](Value block) {
+        emitTile(b, nest, tiling, operands, rows, block, reduce);
+      });
+    });
+  };
+  forEachTile(site, tiling, countRowTiles(nest, tiling), visitTile);
+}

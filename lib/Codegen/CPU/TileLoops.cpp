@@ -1,0 +1,112 @@
+//===- TileLoops.cpp - Visit one thread's tiles of a nest -----------------===//
+
+#include "TileLoops.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+TileOperands NestSite::passOperands(const Tiling &tiling,
+                                    const ContractionPlan *plan,
+                                    function_ref<Operand()> passWeights) const {
+  TileOperands operands;
+  for (auto [index, access] : llvm::enumerate(nest.accesses)) {
+    Operand &operand = operands.accesses.emplace_back();
+    if (const PackedTable *table = tables.find(access)) {
+      operand = {kernel.pass(table->packed), access.elementType, access.offset,
+                 access.strides};
+      operand.table = table;
+    } else if (!access.constant || access.isGathered) {
+      operand = kernel.pass(access);
+    } else if (plan && index == plan->weights) {
+      operand = passWeights();
+    } else {
+      operand = kernel.pass(
+          packConstant(nest, access, {tiling.laneLoop, tiling.lanes}));
+    }
+  }
+  return operands;
+}
+
+void PanelPart::emitPrefetch(IndexBuilder &b, Value weights, Value next,
+                             Value pace, Value step, int64_t numSteps) const {
+  constexpr uint32_t kSecondLevel = 2;
+  Value first = b.add(next, b.mul(b.mul(tile, pace), b.size(numSteps)));
+  memref::PrefetchOp::create(b, weights, b.add(first, b.mul(step, pace)),
+                             /*isWrite=*/false, kSecondLevel,
+                             /*isDataCache=*/true);
+}
+
+void TileVisit::forEachBlock(IndexBuilder &b, const Tiling &tiling,
+                             function_ref<void(Value)> body) const {
+  if (block)
+    return body(block);
+  b.loop(b.size(0), b.size(tiling.numBlocks), body);
+}
+
+void qtensor::forEachTile(const NestSite &site, const Tiling &tiling,
+                          Size numTiles,
+                          function_ref<void(const TileVisit &)> body) {
+  IndexBuilder &b = site.kernel.getBuilder();
+  Value groups = b.size(site.nest.getTripCount(tiling.groupLoops));
+  Value blocks = b.size(tiling.numBlocks), tiles = b.size(numTiles);
+  if (tiling.tilesPerChunk == 0)
+    return site.share.forEach(b, b.mul(tiles, groups), [&](Value item) {
+      body({b.rem(item, groups), b.div(item, groups)});
+    });
+
+  // A panel is the weights of one block of one group. With a single chunk, as
+  // in the last layers of a network, threads so split the weights among them.
+  Value panels = b.mul(groups, blocks);
+  Value fullChunk = b.min(b.size(tiling.tilesPerChunk), tiles);
+  site.share.forEach(b, b.mul(tiles, panels), [&](Value item) {
+    Value itemsPerChunk = b.mul(fullChunk, panels);
+    Value firstTile = b.mul(b.div(item, itemsPerChunk), fullChunk);
+    Value chunk = b.min(fullChunk, b.sub(tiles, firstTile));
+    Value within = b.rem(item, itemsPerChunk);
+    Value panel = b.div(within, chunk), tile = b.rem(within, chunk);
+    body({b.div(panel, blocks), b.add(firstTile, tile), b.rem(panel, blocks),
+          PanelPart{tile, chunk}});
+  });
+}
+
+/// If a run-time size is too short for `rows`, it goes one row at a time.
+static void forStraightRows(IndexBuilder &b, const LoopNest &nest,
+                            const Tiling &tiling, ArrayRef<Point> rows,
+                            function_ref<void(ArrayRef<Point>)> body) {
+  unsigned loop = tiling.rowLoops.back();
+  Value length = b.size(nest.sizes[loop]);
+  auto forEachRow = [&] {
+    b.loop(b.size(0), length, [&](Value index) {
+      Point row = rows.front();
+      row[loop] = {index};
+      body(row);
+    });
+  };
+  b.when(b.isLess(length, b.size(tiling.rows)), forEachRow,
+         [&] { body(rows); });
+}
+
+void qtensor::forRows(const NestSite &site, const Tiling &tiling,
+                      const TileVisit &visit,
+                      function_ref<void(ArrayRef<Point>)> body) {
+  IndexBuilder &b = site.kernel.getBuilder();
+  const LoopNest &nest = site.nest;
+  constexpr int64_t kMinHalvedRows = 4;
+  SmallVector<Point> rows =
+      locateRows(b, nest, tiling, visit.group, visit.tile);
+  if (!tiling.rowsWrap && tiling.rows > 1 &&
+      !nest.sizes[tiling.rowLoops.back()].isStatic())
+    return forStraightRows(b, nest, tiling, rows, body);
+  // A run-time size may leave few rows, of which a whole tile would waste most.
+  Size all = nest.getTripCount(tiling.rowLoops);
+  if (all.isStatic() || !tiling.rowsWrap || tiling.rows < kMinHalvedRows ||
+      all.getFactor() > tiling.rows || !tiling.numBlocks.isStatic())
+    return body(rows);
+  int64_t half = tiling.rows / 2;
+  Value middle = b.add(b.mul(visit.tile, b.size(tiling.rows)), b.size(half));
+  b.when(
+      b.isLess(middle, b.size(all)), [&] { body(rows); },
+      [&] { body(ArrayRef(rows).take_front(half)); });
+}

@@ -1,0 +1,67 @@
+//===- TileLoops.h - Visit one thread's tiles of a nest ---------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_CODEGEN_CPU_TILELOOPS_H
+#define QTENSOR_LIB_CODEGEN_CPU_TILELOOPS_H
+
+#include "../Tiles/KernelRewriter.h"
+#include "CPUTarget.h"
+#include "Share.h"
+
+namespace mlir::qtensor {
+
+/// A nest, and all that its code is emitted into.
+struct NestSite {
+  KernelRewriter &kernel;
+  const LoopNest &nest;
+  const Core &core;
+  Share share;
+  PackedTables &tables;
+
+  /// Passes the buffer of each access, and packs constants for `tiling`. With a
+  /// `plan`, its weights come from `passWeights`.
+  TileOperands
+  passOperands(const Tiling &tiling, const ContractionPlan *plan = nullptr,
+               function_ref<Operand()> passWeights = nullptr) const;
+};
+
+/// One of the tiles that read a panel of weights in turn. The first would wait
+/// for memory and the rest leave it idle, so each fetches part of the next.
+struct PanelPart {
+  Value tile;
+  Value numTiles;
+
+  /// Returns the elements that each step fetches, if it reads `width`.
+  Value getPace(IndexBuilder &b, int64_t width) const {
+    return b.div(b.add(numTiles, b.size(width - 1)), numTiles);
+  }
+  /// Emits what `step` fetches of the panel of `numSteps` at `next`. That may
+  /// lie past the end of `weights`, since nothing is read.
+  void emitPrefetch(IndexBuilder &builder, Value weights, Value next,
+                    Value pace, Value step, int64_t numSteps) const;
+};
+
+/// A tile of rows, in one block or in all.
+struct TileVisit {
+  Value group;
+  Value tile;
+  /// These are set if a block stays in cache for a chunk of tiles.
+  Value block = {};
+  std::optional<PanelPart> part = {};
+
+  void forEachBlock(IndexBuilder &builder, const Tiling &tiling,
+                    function_ref<void(Value block)> body) const;
+};
+
+/// Emits a loop over one thread's share of all blocks of `numTiles` tiles of
+/// rows in each group, in the order that `tiling` asks for.
+void forEachTile(const NestSite &site, const Tiling &tiling, Size numTiles,
+                 function_ref<void(const TileVisit &)> body);
+
+/// Calls `body` with the rows of a register tile, and again with fewer for the
+/// run-time sizes that a whole tile does not suit.
+void forRows(const NestSite &site, const Tiling &tiling, const TileVisit &visit,
+             function_ref<void(ArrayRef<Point>)> body);
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_CODEGEN_CPU_TILELOOPS_H

@@ -1,0 +1,184 @@
+//===- Contraction.cpp - Recognize the work in linalg ops -----------------===//
+
+#include "Contraction.h"
+#include "IntegerProduct.h"
+#include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/ADT/SmallSet.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+bool qtensor::readsEachElementOnce(linalg::GenericOp op, OpOperand *operand) {
+  AffineMap map = op.getMatchingIndexingMap(operand);
+  for (auto [loop, size] : llvm::enumerate(op.getStaticLoopRanges()))
+    if (size != 1 && !map.isFunctionOfDim(loop))
+      return false;
+  return map.isProjectedPermutation(/*allowZeroInResults=*/true);
+}
+
+std::optional<SmallVector<int64_t>> qtensor::matchTranspose(Operation *op) {
+  auto generic = dyn_cast_if_present<linalg::GenericOp>(op);
+  if (!generic || !generic.isSingleInputOutput() ||
+      generic.getBody()->getTerminator()->getOperand(0) !=
+          generic.getBody()->getArgument(0) ||
+      !isa<RankedTensorType>(generic.getInputs().front().getType()))
+    return std::nullopt;
+  SmallVector<AffineMap> maps = generic.getIndexingMapsArray();
+  if (!llvm::all_of(maps, std::mem_fn(&AffineMap::isPermutation)))
+    return std::nullopt;
+  return llvm::map_to_vector(maps[1].getResults(),
+                             [&](AffineExpr loop) -> int64_t {
+                               return *maps[0].getResultPosition(loop);
+                             });
+}
+
+int64_t qtensor::getLargestCode(Operation *op) {
+  auto largest =
+      op->getAttrOfType<IntegerAttr>(QTensorDialect::kLargestCodeAttrName);
+  return largest ? largest.getInt() : UINT8_MAX;
+}
+
+/// Returns the first instruction that can multiply the factors of `op`, and
+/// that `isFit` accepts, or null.
+static const MatrixInstruction *
+chooseInstruction(linalg::GenericOp op, unsigned weights, const Target &target,
+                  function_ref<bool(const MatrixInstruction &)> isFit) {
+  std::optional<IntegerProduct> product = IntegerProduct::match(op);
+  for (const MatrixInstruction &instruction : target.instructions)
+    if (product && product->suits(instruction, weights) && isFit(instruction))
+      return &instruction;
+  return nullptr;
+}
+
+/// Whether `index` is in step with `loop`, unlike `loop floordiv 4`.
+static bool followsLoop(AffineExpr index, unsigned loop) {
+  auto binary = dyn_cast<AffineBinaryOpExpr>(index);
+  if (!binary)
+    return index.isFunctionOfDim(loop);
+  return binary.getKind() != AffineExprKind::FloorDiv &&
+         (followsLoop(binary.getLHS(), loop) ||
+          followsLoop(binary.getRHS(), loop));
+}
+
+std::optional<MatmulLoops> MatmulLoops::match(linalg::GenericOp op) {
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  if (op.getNumReductionLoops() == 0 || op.getNumDpsInputs() != 2 ||
+      !llvm::all_of(
+          maps, [](AffineMap map) { return map.isProjectedPermutation(); }) ||
+      !llvm::all_of(op.getDpsInputOperands(), [&](OpOperand *input) {
+        return op.payloadUsesValueFromOperand(input);
+      }))
+    return std::nullopt;
+  SmallVector<int64_t> sizes = op.getStaticLoopRanges();
+  std::optional<MatmulLoops> best;
+  std::array hasOwnLoop{false, false};
+  for (unsigned axis : llvm::seq(maps.back().getNumResults())) {
+    unsigned loop = maps.back().getDimPosition(axis);
+    unsigned owner = maps[1].isFunctionOfDim(loop);
+    if (sizes[loop] == 1 || maps[1 - owner].isFunctionOfDim(loop))
+      continue;
+    hasOwnLoop[owner] = true;
+    if (sizes[loop] >= kMinColumns || (ShapedType::isDynamic(sizes[loop]) &&
+                                       axis + 1 == maps.back().getNumResults()))
+      best = {owner, loop};
+  }
+  // With a single row, no layout of the weights repays the copy.
+  return hasOwnLoop[0] && hasOwnLoop[1] ? best : std::nullopt;
+}
+
+static std::optional<Contraction> matchComputedWeights(linalg::GenericOp op,
+                                                       const Target &target) {
+  std::optional<MatmulLoops> loops = MatmulLoops::match(op);
+  if (!loops)
+    return std::nullopt;
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  AffineExpr columns = getAffineDimExpr(loops->columns, op.getContext());
+  Contraction result{1 - loops->weights, loops->weights};
+  result.resultAxis = maps.back().getResultPosition(columns);
+  result.weightsColumnAxis = result.weightsInnerAxis =
+      maps[result.weights].getResultPosition(columns);
+
+  // An instruction needs the last loop that is summed over innermost in both
+  // factors. Its terms must be those that the instruction has adjacent.
+  unsigned lastLoop = op.getNumLoops() - 1;
+  AffineExpr summed = getAffineDimExpr(lastLoop, op.getContext());
+  auto isFit = [&](const MatrixInstruction &instruction) {
+    return instruction.takesComputedWeights &&
+           (instruction.adjacentTerms == 0 ||
+            instruction.adjacentTerms == op.getStaticLoopRanges().back());
+  };
+  if (maps[0].isFunctionOfDim(lastLoop) && maps[1].isFunctionOfDim(lastLoop) &&
+      !maps.back().isFunctionOfDim(lastLoop))
+    result.instruction = chooseInstruction(op, result.weights, target, isFit);
+  if (result.instruction) {
+    result.activationAxis = maps[result.activation].getResultPosition(summed);
+    result.weightsInnerAxis = maps[result.weights].getResultPosition(summed);
+  }
+  return result;
+}
+
+std::optional<Contraction>
+Contraction::match(linalg::GenericOp op, const Target &target,
+                   function_ref<bool(ElementsAttr)> isTable) {
+  if (op.getNumReductionLoops() == 0 || op.getNumDpsInputs() != 2)
+    return std::nullopt;
+  unsigned weights = matchPattern(op.getInputs()[1], m_Constant()) ? 1 : 0;
+  unsigned activation = 1 - weights;
+  ElementsAttr values;
+  if (!matchPattern(op.getInputs()[weights], m_Constant(&values)))
+    return matchComputedWeights(op, target);
+  if (matchPattern(op.getInputs()[activation], m_Constant()))
+    return std::nullopt;
+
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  SmallVector<int64_t> sizes = op.getStaticLoopRanges();
+  if (!maps.back().isProjectedPermutation())
+    return std::nullopt;
+  auto findActivationAxis = [&](unsigned loop) -> std::optional<int64_t> {
+    for (auto [axis, index] : llvm::enumerate(maps[activation].getResults()))
+      if (followsLoop(index, loop))
+        return axis;
+    return std::nullopt;
+  };
+
+  Contraction result{activation, weights};
+  result.largestCode = getLargestCode(op);
+  llvm::SmallSet<int64_t, 4> keptAxes;
+  for (int64_t axis : llvm::seq(maps.back().getNumResults())) {
+    unsigned loop = maps.back().getDimPosition(axis);
+    std::optional<int64_t> own = findActivationAxis(loop);
+    if (own)
+      keptAxes.insert(*own);
+    if (sizes[loop] > 1 && maps[weights].isFunctionOfDim(loop)) {
+      result.resultAxis = axis;
+      result.activationAxis = own;
+    }
+  }
+  bool isDepthwise = result.activationAxis.has_value();
+  if (isDepthwise)
+    return result;
+
+  bool needsAlignment = target.instructions.front().leastAlignment > 1;
+  SmallVector<unsigned> reductionLoops;
+  op.getReductionDims(reductionLoops);
+  for (unsigned loop : reductionLoops) {
+    std::optional<int64_t> own = findActivationAxis(loop);
+    // Even a single channel is padded, if activations have to be aligned.
+    bool isLong = sizes[loop] > 1 || (needsAlignment && !result.activationAxis);
+    if (own && isLong && !keptAxes.contains(*own)) {
+      result.activationAxis = own;
+      result.weightsAxis = maps[weights].getResultPosition(
+          getAffineDimExpr(loop, op.getContext()));
+    }
+  }
+  // Weights that a gather reads too must all stay where it can find them.
+  auto isFit = [&](const MatrixInstruction &instruction) {
+    return !instruction.saturates ||
+           (!(isTable && isTable(values)) && target.suitsWeights(result, values));
+  };
+  if (result.resultAxis)
+    result.instruction = chooseInstruction(op, weights, target, isFit);
+  return result;
+}

@@ -1,0 +1,3 @@
+target_sources(QTensorCodegen PRIVATE
+  ArmTargets.cpp
+  MatrixKernel.cpp)

@@ -1,0 +1,11 @@
+target_sources(QTensorCodegen PRIVATE
+  BlockTile.cpp
+  CUDATarget.cpp
+  ConvertToNVVM.cpp
+  FormGPUModule.cpp
+  GenerateKernels.cpp
+  Matmul.cpp
+  SelectInstructions.cpp
+  SharedPanel.cpp
+  TensorCores.cpp
+  Threads.cpp)

@@ -1,0 +1,103 @@
+//===- ConvertToNVVM.cpp - Lower CUDA kernels to LLVM and NVVM ------------===//
+
+#include "qtensor/Codegen/Targets/CUDA/Passes.h"
+#include "qtensor/Dialect/Exec/ExecOps.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+
+namespace mlir::qtensor {
+#define GEN_PASS_DEF_CONVERTCUDAKERNELSTONVVMPASS
+#include "qtensor/Codegen/Targets/CUDA/Passes.h.inc"
+} // namespace mlir::qtensor
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+/// Whether every index fits in 32 bits, with room for a grid's last stride.
+static bool hasSmallIndices(ModuleOp module, gpu::GPUModuleOp device) {
+  constexpr int64_t kLimit = int64_t{1} << 30;
+  for (auto kernel : device.getOps<gpu::GPUFuncOp>())
+    for (Type type : kernel.getArgumentTypes())
+      if (auto buffer = dyn_cast<MemRefType>(type);
+          buffer &&
+          (!buffer.hasStaticShape() || buffer.getNumElements() > kLimit))
+        return false;
+  // Short rows may have more threads than bytes.
+  auto refuseLarge = [](exec::LaunchOp launch) -> WalkResult {
+    return success(!launch.getGrid() ||
+                   launch.getGrid()->getItems().getUpperBound() <= kLimit);
+  };
+  return !module.walk(refuseLarge).wasInterrupted();
+}
+
+/// The runtime passes sizes as 64 bits, whatever the width of an index.
+static void widenSizes(gpu::GPUFuncOp kernel) {
+  auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &kernel.front());
+  for (BlockArgument argument : kernel.getArguments()) {
+    if (!argument.getType().isIndex())
+      continue;
+    argument.setType(b.getI64Type());
+    auto index = arith::IndexCastOp::create(b, b.getIndexType(), argument);
+    argument.replaceAllUsesExcept(index, index);
+  }
+  kernel.setType(b.getFunctionType(kernel.front().getArgumentTypes(), {}));
+}
+
+namespace {
+struct ConvertCUDAKernelsToNVVM final
+    : qtensor::impl::ConvertCUDAKernelsToNVVMPassBase<
+          ConvertCUDAKernelsToNVVM> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    auto devices = module.getOps<gpu::GPUModuleOp>();
+    if (!llvm::hasSingleElement(devices)) {
+      emitError(module.getLoc(),
+                "expected one gpu.module; run qtensor-form-gpu-module first");
+      return signalPassFailure();
+    }
+    gpu::GPUModuleOp device = *devices.begin();
+    llvm::for_each(device.getOps<gpu::GPUFuncOp>(), widenSizes);
+
+    MLIRContext *context = &getContext();
+    LowerToLLVMOptions options(context);
+    options.useBarePtrCallConv = true;
+    options.overrideIndexBitwidth(hasSmallIndices(module, device) ? 32 : 64);
+    LLVMTypeConverter converter(context, options);
+    converter.addConversion([&](nvgpu::DeviceAsyncTokenType) {
+      return IntegerType::get(context, 32);
+    });
+    RewritePatternSet patterns(context);
+    arith::populateArithToLLVMConversionPatterns(converter, patterns);
+    cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+    populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
+    populateMathToLLVMConversionPatterns(converter, patterns);
+    populateNVGPUToNVVMConversionPatterns(converter, patterns);
+    populateVectorToLLVMConversionPatterns(converter, patterns,
+                                           /*reassociateFPReductions=*/false,
+                                           /*force32BitVectorIndices=*/false,
+                                           /*useVectorAlignment=*/true);
+    vector::populateVectorBroadcastLoweringPatterns(patterns);
+    ub::populateUBToLLVMConversionPatterns(converter, patterns);
+    // These include calls of libdevice, which must lose to the intrinsics.
+    populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
+
+    LLVMConversionTarget legal(*context);
+    legal.addLegalDialect<NVVM::NVVMDialect>();
+    if (failed(applyPartialConversion(device, legal, std::move(patterns))))
+      signalPassFailure();
+  }
+};
+} // namespace

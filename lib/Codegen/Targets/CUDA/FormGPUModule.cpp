@@ -1,0 +1,59 @@
+//===- FormGPUModule.cpp - Move kernels into a gpu.module -----------------===//
+
+#include "qtensor/Codegen/Targets/CUDA/Passes.h"
+#include "qtensor/Dialect/Exec/ExecOps.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace mlir::qtensor {
+#define GEN_PASS_DEF_FORMGPUMODULEPASS
+#include "qtensor/Codegen/Targets/CUDA/Passes.h.inc"
+} // namespace mlir::qtensor
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+static void convertKernel(func::FuncOp function, RewriterBase &rewriter) {
+  auto kernel =
+      gpu::GPUFuncOp::create(rewriter, function.getLoc(), function.getName(),
+                             function.getFunctionType());
+  kernel->setDiscardableAttrs(function->getDiscardableAttrDictionary());
+  kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
+                  rewriter.getUnitAttr());
+  kernel.setKnownBlockSizeAttr(
+      cast_if_present<DenseI32ArrayAttr>(kernel->removeDiscardableAttr(
+          gpu::GPUDialect::KnownBlockSizeAttrHelper::getNameStr())));
+  kernel.getBody().takeBody(function.getBody());
+  rewriter.eraseOp(function);
+  kernel.walk([&](func::ReturnOp end) {
+    rewriter.setInsertionPoint(end);
+    rewriter.replaceOpWithNewOp<gpu::ReturnOp>(end, end.getOperands());
+  });
+}
+
+namespace {
+struct FormGPUModule final
+    : qtensor::impl::FormGPUModulePassBase<FormGPUModule> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    exec::ScheduleOp schedule = exec::getSchedule(module);
+    if (!schedule)
+      return signalPassFailure();
+    IRRewriter rewriter(schedule);
+    auto device =
+        gpu::GPUModuleOp::create(rewriter, module.getLoc(), "kernels");
+    for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
+      rewriter.setInsertionPointToEnd(device.getBody());
+      if (auto function = dyn_cast<func::FuncOp>(op))
+        convertKernel(function, rewriter);
+      else if (isa<memref::GlobalOp>(op))
+        rewriter.moveOpBefore(&op, device.getBody(), device.getBody()->end());
+    }
+    for (exec::LaunchOp launch : schedule.getLaunches())
+      launch.setKernelAttr(
+          SymbolRefAttr::get(device.getNameAttr(),
+                             FlatSymbolRefAttr::get(launch.getKernelName())));
+  }
+};
+} // namespace

@@ -1,0 +1,223 @@
+//===- AMX.cpp - Contractions on tile registers ---------------------------===//
+
+#include "AMX.h"
+
+#include "../../CPU/ChooseTiling.h"
+#include "TileUnit.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+using namespace mlir::qtensor::x86;
+
+using llvm::divideCeilSigned;
+
+/// The option of a plan that says how many strips its rows are.
+constexpr StringRef kStripsOption = "strips";
+
+/// Returns the strips that cover the last loop of rows.
+static Size countStripsPerLine(const LoopNest &nest,
+                               const ContractionPlan &plan) {
+  return nest.sizes[plan.rowLoops.back()].ceilDiv(TileUnit::kRows);
+}
+
+static Size countStrips(const LoopNest &nest, const ContractionPlan &plan) {
+  return nest.getTripCount(ArrayRef(plan.rowLoops).drop_back()) *
+         countStripsPerLine(nest, plan);
+}
+
+//===----------------------------------------------------------------------===//
+// The tile
+//===----------------------------------------------------------------------===//
+
+/// Returns a guess at the cycles of one block, from Intel's published rates. A
+/// multiplication takes its time however few rows and terms it has.
+static double estimateBlockCycles(const LoopNest &nest,
+                                  const ContractionPlan &plan) {
+  // The last multiplication and the stores, and an epilogue on one vector.
+  constexpr double kDrainCycles = 120, kVectorCycles = 2.5;
+  int64_t across = plan.tileColumns / TileUnit::kColumns;
+  int64_t products =
+      plan.getDepth(nest) / plan.unit * across * plan.getOption(kStripsOption);
+  return static_cast<double>(products) * plan.instruction->cycles +
+         kDrainCycles +
+         kVectorCycles * static_cast<double>(plan.tileRows * across);
+}
+
+llvm::Expected<double> x86::chooseAMXTile(const LoopNest &nest,
+                                          ContractionPlan &plan,
+                                          const Core &core) {
+  if (plan.rowLoops.empty())
+    return llvm::createStringError("it has a single row");
+  // Equal units waste the fewest weights on padding.
+  int64_t adjacent = plan.instruction->adjacentTerms;
+  plan.unit =
+      adjacent *
+      divideCeilSigned(
+          plan.span,
+          adjacent * divideCeilSigned(plan.span, plan.instruction->depth));
+
+  Size length = nest.sizes[plan.rowLoops.back()];
+  int64_t typicalLength = getTypicalValue(length);
+  int64_t perLine = divideCeilSigned(typicalLength, TileUnit::kRows);
+  int64_t strips =
+      std::min<int64_t>(countStrips(nest, plan).getUpperBound(), 2);
+  int64_t columns = nest.sizes[plan.columnLoop].getStatic();
+  plan.options[kStripsOption] = strips;
+  plan.tileRows =
+      strips * (length.isStatic()
+                    ? divideCeilSigned(typicalLength, perLine)
+                    : std::min(length.getUpperBound(), TileUnit::kRows));
+  plan.tileColumns =
+      (columns > TileUnit::kColumns ? 2 : 1) * TileUnit::kColumns;
+
+  Tiling tiling = getTiling(nest, plan, core);
+  tiling.rowsWrap = true;
+  plan.options[kChunkOption] = chooseTilesPerChunk(nest, tiling, core);
+  int64_t lines = divideCeilSigned(
+      getTypicalValue(nest.getTripCount(plan.rowLoops)), typicalLength);
+  return estimateBlockCycles(nest, plan) *
+         static_cast<double>(divideCeilSigned(lines * perLine, strips) *
+                             tiling.numBlocks.getStatic());
+}
+
+//===----------------------------------------------------------------------===//
+// The code
+//===----------------------------------------------------------------------===//
+
+namespace {
+class AMXKernel {
+public:
+  AMXKernel(const NestSite &site, const ContractionPlan &plan, bool isEmulated);
+
+  void emit();
+
+private:
+  Point locateStrip(Value group, Value strip);
+  void emitSums(ArrayRef<Point> strips, Value block);
+  void emitOutputs(const TileVisit &visit, Value block);
+
+  const NestSite &site;
+  const LoopNest &nest;
+  const ContractionPlan &plan;
+  IndexBuilder &b;
+  Tiling tiling;
+  TileOperands operands;
+  int64_t stripsPerTile;
+  /// The same for all strips, which at run time are as short as they can be.
+  Value stripRows;
+  /// In the layout `[strip][row][column]`, with room for all rows of a
+  /// register.
+  Value sums;
+  std::unique_ptr<TileUnit> tileUnit;
+};
+} // namespace
+
+AMXKernel::AMXKernel(const NestSite &site, const ContractionPlan &plan,
+                     bool isEmulated)
+    : site(site), nest(site.nest), plan(plan), b(site.kernel.getBuilder()),
+      tiling(getTiling(nest, plan, site.core)),
+      stripsPerTile(plan.getOption(kStripsOption)) {
+  // The epilogue takes one row at a time.
+  tiling.rows = tiling.joinedRows = 1;
+  operands = site.passOperands(tiling, &plan, [&] {
+    PackedConstant packed = packWeights(
+        nest, plan, {plan.columnLoop, tiling.lanes, tiling.paddedLanes});
+    site.tables.record(nest, plan, packed);
+    return site.kernel.pass(packed);
+  });
+  // A register must have a row even if the nest has none.
+  Value one = b.size(1);
+  Value length = b.max(b.size(nest.sizes[plan.rowLoops.back()]), one);
+  stripRows = b.add(b.div(b.sub(length, one),
+                          b.max(b.size(countStripsPerLine(nest, plan)), one)),
+                    one);
+  sums = memref::AllocaOp::create(
+      b,
+      MemRefType::get({stripsPerTile * TileUnit::kRows * plan.tileColumns},
+                      b.getI32Type()),
+      b.getI64IntegerAttr(KernelRewriter::kScratchAlignment));
+  TileShape shape{stripsPerTile, stripRows, plan.tileColumns, plan.unit};
+  tileUnit = (isEmulated ? TileUnit::createPortable
+                         : TileUnit::createNative)(b, shape, sums);
+}
+
+/// Returns the first row of a strip. The last along a line moves back over its
+/// neighbour.
+Point AMXKernel::locateStrip(Value group, Value strip) {
+  unsigned loop = plan.rowLoops.back();
+  Value perLine = b.size(countStripsPerLine(nest, plan));
+  Point point(nest.sizes.size());
+  delinearize(b, nest, group, plan.groupLoops, point);
+  delinearize(b, nest, b.div(strip, perLine),
+              ArrayRef(plan.rowLoops).drop_back(), point);
+  point[loop] = {b.min(b.mul(b.rem(strip, perLine), stripRows),
+                       b.sub(b.size(nest.sizes[loop]), stripRows))};
+  return point;
+}
+
+void AMXKernel::emitSums(ArrayRef<Point> strips, Value block) {
+  const Operand &activation = operands.accesses[plan.activation];
+  const Operand &weights = operands.accesses[plan.weights];
+  TileMemory memory(b, nest, tiling, strips, block, /*activeLanes=*/{});
+  auto emitUnit = [&](Value unit, ValueRange carried) {
+    TileFactors factors{
+        activation.memory,
+        /*strips=*/{}, b.size(activation.strides[plan.rowLoops.back()]),
+        weights.memory,
+        memory.getAddress(weights, 0, {unit}, plan.unit * plan.tileColumns)};
+    for (size_t strip : llvm::seq(strips.size()))
+      factors.strips.push_back(
+          memory.getAddress(activation, strip, {unit}, plan.unit));
+    return tileUnit->multiply(factors, carried);
+  };
+  tileUnit->finish(memory.emitLoops(
+      plan.tapLoops, tileUnit->start(), [&](const RowVectors &carried) {
+        return b.loop(b.size(0), b.size(plan.getUnitsPerRun()), carried,
+                      emitUnit);
+      }));
+}
+
+void AMXKernel::emitOutputs(const TileVisit &visit, Value block) {
+  unsigned loop = plan.rowLoops.back();
+  Value first = b.mul(visit.tile, b.size(stripsPerTile));
+  Value count = b.min(b.size(stripsPerTile),
+                      b.sub(b.size(countStrips(nest, plan)), first));
+  b.loop(b.size(0), count, [&](Value strip) {
+    Point start = locateStrip(visit.group, b.add(first, strip));
+    b.loop(b.size(0), stripRows, [&](Value row) {
+      Point point = start;
+      point[loop] = {b.add(start[loop].variable, row)};
+      Value line = b.add(b.mul(strip, b.size(TileUnit::kRows)), row);
+      Value own = vector::LoadOp::create(
+          b, VectorType::get({tiling.lanes}, b.getI32Type()), sums,
+          b.mul(line, b.size(plan.tileColumns)));
+      emitEpilogue(b, nest, tiling, operands, point, own, EarlyLoads(), block);
+    });
+  });
+}
+
+void AMXKernel::emit() {
+  Size numStrips = countStrips(nest, plan);
+  auto visitTile = [&](const TileVisit &visit) {
+    // A strip past the end repeats the last, and has no outputs.
+    Value first = b.mul(visit.tile, b.size(stripsPerTile));
+    Value last = b.sub(b.size(numStrips), b.size(1));
+    SmallVector<Point> strips;
+    for (int64_t strip : llvm::seq(stripsPerTile))
+      strips.push_back(
+          locateStrip(visit.group, b.min(b.add(first, b.size(strip)), last)));
+    visit.forEachBlock(b, tiling, [&](Value block) {
+      emitSums(strips, block);
+      emitOutputs(visit, block);
+    });
+  };
+  forEachTile(site, tiling, numStrips.ceilDiv(stripsPerTile), visitTile);
+}
+
+void x86::emitAMX(const NestSite &site, const ContractionPlan &plan,
+                  bool isEmulated) {
+  AMXKernel(site, plan, isEmulated).emit();
+}

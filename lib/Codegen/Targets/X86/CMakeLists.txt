@@ -1,0 +1,9 @@
+target_sources(QTensorCodegen PRIVATE
+  AMX.cpp
+  Lookups.cpp
+  PairDots.cpp
+  Rounding.cpp
+  TileUnit.cpp
+  Winograd.cpp
+  WinogradPlan.cpp
+  X86Targets.cpp)
