@@ -1,7 +1,7 @@
 //===- Contraction.cpp - Recognize the work in linalg ops -----------------===//
 
 #include "Contraction.h"
-#include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
+#include "qtensor/Support/LinalgConventions.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/SmallSet.h"
@@ -174,8 +174,7 @@ Contraction::match(linalg::GenericOp op, function_ref<bool(Value)> isConstant,
   };
 
   Contraction result{activation, weights};
-  if (auto largest =
-          op->getAttrOfType<IntegerAttr>(QTensorDialect::kLargestCodeAttrName))
+  if (auto largest = op->getAttrOfType<IntegerAttr>(kLargestCodeAttrName))
     result.largestCode = largest.getInt();
   llvm::SmallSet<int64_t, 4> keptAxes;
   for (int64_t axis : llvm::seq(maps.back().getNumResults())) {

@@ -109,10 +109,9 @@ uint32_t ModelWriter::writeSymbol(Symbol symbol) {
   return symbolIndices[symbol] = symbols.size() - 1;
 }
 
-static qtm::ElementType getFileType(std::optional<Type> dtype) {
-  return dtype ? static_cast<qtm::ElementType>(findElementType(*dtype) -
-                                               qtelements::kDtypes.data())
-               : qtm::ElementType::Float32;
+static qtm::ElementType getFileType(Type dtype) {
+  return static_cast<qtm::ElementType>(findElementType(dtype) -
+                                       qtelements::kDtypes.data());
 }
 
 template <typename OpTy>
@@ -120,7 +119,7 @@ std::vector<Offset<qtm::Tensor>> ModelWriter::writeTensors() {
   std::vector<Offset<qtm::Tensor>> tensors;
   for (OpTy op : signature.getOps<OpTy>()) {
     std::vector<Offset<qtm::Axis>> axes;
-    for (Axis axis : op.getTensorType().getAxes())
+    for (Axis axis : op.getAxes())
       axes.push_back(
           qtm::CreateAxisDirect(program, axis.name ? axis.name.data() : nullptr,
                                 writeSize(axis.size)));

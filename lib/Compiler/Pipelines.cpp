@@ -5,6 +5,7 @@
 #include "qtensor/Codegen/Passes.h"
 #include "qtensor/Conversion/Passes.h"
 #include "qtensor/Dialect/Exec/ExecOps.h"
+#include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/BufferizationToMemRef/BufferizationToMemRef.h"

@@ -62,6 +62,6 @@ LogicalResult qtensor::addTaps(func::FuncOp function,
   }
   refreshSignature(function);
   function.setAllResultAttrs(attrs);
-  function->removeDiscardableAttr(QTensorDialect::kResultTreeAttrName);
+  function->removeDiscardableAttr(kResultTreeAttrName);
   return success();
 }

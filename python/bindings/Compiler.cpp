@@ -8,10 +8,10 @@
 #include "qtensor/Codegen/Target.h"
 #include "qtensor/Compiler/Report.h"
 #include "qtensor/Compiler/Taps.h"
-#include "qtensor/Dialect/QTensor/IR/Dtype.h"
 #include "qtensor/Interpreter/Interpreter.h"
 #include "qtensor/Support/Cancellation.h"
 #include "qtensor/Support/FloatEnvironment.h"
+#include "qtensor/Support/LinalgConventions.h"
 
 #include "llvm-c/Core.h"
 
@@ -316,14 +316,12 @@ NB_MODULE(_compiler, module) {
       .def("values", &Module::getValues)
       .def("tap", &Module::tap)
       .def_prop_ro("input_dtypes", &Module::getInputDtypes)
-      .def_prop_ro("input_tree",
-                   [](Module &self) {
-                     return self.getTree(QTensorDialect::kInputTreeAttrName);
-                   })
-      .def_prop_ro("result_tree",
-                   [](Module &self) {
-                     return self.getTree(QTensorDialect::kResultTreeAttrName);
-                   })
+      .def_prop_ro(
+          "input_tree",
+          [](Module &self) { return self.getTree(kInputTreeAttrName); })
+      .def_prop_ro(
+          "result_tree",
+          [](Module &self) { return self.getTree(kResultTreeAttrName); })
       .def_prop_ro("warnings", &Module::getWarnings);
   nb::class_<ReportRow>(module, "ReportRow")
       .def_ro("module", &ReportRow::module)

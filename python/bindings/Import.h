@@ -55,8 +55,8 @@ toBytecode(mlir::ModuleOp module, const std::optional<std::string> &inputTree,
       mlir::qtensor::getEntryFunction(module)->setDiscardableAttr(
           name, mlir::StringAttr::get(module.getContext(), *tree));
   };
-  record(QTensorDialect::kInputTreeAttrName, inputTree);
-  record(QTensorDialect::kResultTreeAttrName, resultTree);
+  record(kInputTreeAttrName, inputTree);
+  record(kResultTreeAttrName, resultTree);
   releaseFreedMemory();
   // The first pass only measures, so that the weights are copied once.
   FixedStream measure(nullptr);

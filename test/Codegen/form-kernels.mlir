@@ -11,7 +11,7 @@
 // CHECK:      qtexec.store {{.*}} <f32, [?n(4), 3], strides [6, 1], offset [3]>
 // CHECK:      qtexec.schedule
 // CHECK-NEXT:   %[[X:.*]] = qtexec.input
-// CHECK-NEXT:   %[[Y:.*]] = qtexec.output !qtensor.tensor<[6 * ?n(4)], f32>
+// CHECK-NEXT:   %[[Y:.*]] = qtexec.output [6 * ?n(4)] of f32
 // CHECK-NEXT:   qtexec.launch @kernel_0(%[[X]], %[[Y]])
 // CHECK-NEXT:   qtexec.launch @kernel_1(%[[X]], %[[Y]])
 // CHECK-NEXT: }

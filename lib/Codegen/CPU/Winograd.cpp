@@ -8,6 +8,8 @@
 
 #include "Winograd.h"
 
+#include "qtensor/Support/NDArray.h"
+
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"

@@ -5,6 +5,7 @@
 #include "../Contraction.h"
 #include "../Tiles/Packing.h"
 #include "PlanDot.h"
+#include "qtensor/Support/NDArray.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;

@@ -6,8 +6,8 @@
 #include "Layouts.h"
 #include "SymbolicShapes.h"
 #include "qtensor/Codegen/Passes.h"
-#include "qtensor/Dialect/QTensor/IR/Dtype.h"
 #include "qtensor/Support/EntryFunction.h"
+#include "qtensor/Support/LinalgConventions.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -42,8 +42,7 @@ private:
   Placement declare(Value tensor, DictionaryAttr attrs);
   /// Returns the message of a result that holds the flags of a check, or null.
   StringAttr getFailure(unsigned result) {
-    return function.getResultAttrOfType<StringAttr>(
-        result, QTensorDialect::kFailureAttrName);
+    return function.getResultAttrOfType<StringAttr>(result, kFailureAttrName);
   }
   void declareSignature();
   KernelBuilder &startKernel();
@@ -84,12 +83,9 @@ private:
 template <typename OpTy>
 Placement ScheduleBuilder::declare(Value tensor, DictionaryAttr attrs) {
   Type element = getElementTypeOrSelf(tensor);
-  QTensorType type = shapes.getSignatureType(
-      tensor,
-      attrs ? attrs.getAs<ArrayAttr>(QTensorDialect::kAxesAttrName) : nullptr);
-  TypeAttr dtype =
-      element.isF32() ? nullptr : TypeAttr::get(getDtype(element, attrs));
-  return {OpTy::create(builder, TypeAttr::get(type), dtype),
+  SmallVector<Axis> axes = shapes.getAxes(
+      tensor, attrs ? attrs.getAs<ArrayAttr>(kAxesAttrName) : nullptr);
+  return {OpTy::create(builder, axes, getDtype(element, attrs)),
           ViewAttr::getDense(element, shapes.getSizes(tensor))};
 }
 
@@ -115,8 +111,8 @@ Placement ScheduleBuilder::allocate(Value tensor, Type storageType,
                                     std::optional<int64_t> innerAxis) {
   ArrayRef<Size> sizes = shapes.getSizes(tensor);
   SmallVector<Size> room = layouts.getRoom(tensor, sizes, innerAxis);
-  auto bytes =
-      builder.getAttr<SizeAttr>(getProduct(room) * getByteWidth(storageType));
+  auto bytes = builder.getAttr<exec::SizeAttr>(getProduct(room) *
+                                               getByteWidth(storageType));
   return {exec::AllocOp::create(builder, bytes, /*above=*/ValueRange()),
           ViewAttr::getDense(storageType, room, innerAxis)
               .slice(SmallVector<Size>(sizes.size(), 0), sizes)};
@@ -478,11 +474,9 @@ void ScheduleBuilder::emitBlock(Block &block) {
 
 void ScheduleBuilder::run() {
   schedule = exec::ScheduleOp::create(
-      builder,
-      function->getAttrOfType<StringAttr>(QTensorDialect::kInputTreeAttrName),
-      function->getAttrOfType<StringAttr>(QTensorDialect::kResultTreeAttrName),
-      function->getAttrOfType<DictionaryAttr>(
-          QTensorDialect::kLeastSizesAttrName));
+      builder, function->getAttrOfType<StringAttr>(kInputTreeAttrName),
+      function->getAttrOfType<StringAttr>(kResultTreeAttrName),
+      function->getAttrOfType<DictionaryAttr>(kLeastSizesAttrName));
   builder.setInsertionPointToEnd(&schedule.getRegion().emplaceBlock());
   declareSignature();
   emitBlock(function.front());

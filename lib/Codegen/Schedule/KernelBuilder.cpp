@@ -53,7 +53,7 @@ void KernelBuilder::store(Value tensor, Placement destination) {
 }
 
 Value KernelBuilder::createSize(Size size) {
-  return exec::SizeOp::create(builder, builder.getAttr<SizeAttr>(size));
+  return exec::SizeOp::create(builder, builder.getAttr<exec::SizeAttr>(size));
 }
 
 Value KernelBuilder::createEmpty(RankedTensorType type, ArrayRef<Size> sizes) {

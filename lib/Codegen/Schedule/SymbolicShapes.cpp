@@ -2,7 +2,7 @@
 
 #include "SymbolicShapes.h"
 
-#include "qtensor/Dialect/QTensor/IR/Dtype.h"
+#include "qtensor/Support/LinalgConventions.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -128,8 +128,7 @@ LogicalResult SymbolicShapes::visitArgument(BlockArgument argument,
     else
       return emitError(argument.getLoc())
              << "axis " << index << " of input " << argument.getArgNumber()
-             << " is dynamic, but '" << QTensorDialect::kAxesAttrName
-             << "' gives it no symbol";
+             << " is dynamic, but '" << kAxesAttrName << "' gives it no symbol";
   }
   return success();
 }
@@ -141,8 +140,8 @@ static LogicalResult verifySizes(Location loc, ArrayRef<Size> sizes) {
 /// A call can check only the sizes that the arguments name.
 static LogicalResult verifyLeastSizes(func::FuncOp function,
                                       const SymbolicShapes &shapes) {
-  NamedAttrList unchecked(function->getAttrOfType<DictionaryAttr>(
-      QTensorDialect::kLeastSizesAttrName));
+  NamedAttrList unchecked(
+      function->getAttrOfType<DictionaryAttr>(kLeastSizesAttrName));
   for (Value argument : function.getArguments())
     for (Size size : shapes.getSizes(argument))
       if (Symbol symbol = size.asSymbol())
@@ -167,8 +166,8 @@ FailureOr<SymbolicShapes> SymbolicShapes::compute(func::FuncOp function) {
 
   SymbolicShapes result;
   for (BlockArgument argument : function.getArguments()) {
-    auto encoded = function.getArgAttrOfType<ArrayAttr>(
-        argument.getArgNumber(), QTensorDialect::kAxesAttrName);
+    auto encoded = function.getArgAttrOfType<ArrayAttr>(argument.getArgNumber(),
+                                                        kAxesAttrName);
     if (failed(result.visitArgument(argument, encoded)) ||
         failed(verifySizes(argument.getLoc(), result.getSizes(argument))))
       return failure();
@@ -235,8 +234,8 @@ LogicalResult SymbolicShapes::visitBlock(Block &block) {
   return success();
 }
 
-QTensorType SymbolicShapes::getSignatureType(Value tensor,
-                                             ArrayAttr encoded) const {
+SmallVector<Axis> SymbolicShapes::getAxes(Value tensor,
+                                          ArrayAttr encoded) const {
   SmallVector<Axis> axes;
   for (auto [index, size] : llvm::enumerate(getSizes(tensor))) {
     StringAttr name = getEncodedAxis(encoded, index).value_or(Axis()).name;
@@ -244,5 +243,5 @@ QTensorType SymbolicShapes::getSignatureType(Value tensor,
         llvm::any_of(axes, [&](Axis axis) { return axis.name == name; });
     axes.push_back({size, isTaken ? nullptr : name});
   }
-  return QTensorType::get(axes, Float32Type::get(tensor.getContext()));
+  return axes;
 }

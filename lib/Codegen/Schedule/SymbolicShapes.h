@@ -3,7 +3,7 @@
 #ifndef QTENSOR_LIB_CODEGEN_SCHEDULE_SYMBOLICSHAPES_H
 #define QTENSOR_LIB_CODEGEN_SCHEDULE_SYMBOLICSHAPES_H
 
-#include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
+#include "qtensor/Support/Size.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -19,9 +19,9 @@ public:
 
   ArrayRef<Size> getSizes(Value tensor) const { return shapes.at(tensor); }
 
-  /// Returns an f32 type for an argument or a result, with the names in its
+  /// Returns the axes of an argument or a result, with the names in its
   /// `qtensor.axes` attribute `encoded`, which may be null.
-  QTensorType getSignatureType(Value tensor, ArrayAttr encoded) const;
+  SmallVector<Axis> getAxes(Value tensor, ArrayAttr encoded) const;
 
   /// Returns nothing for an index that is not computed from sizes alone.
   std::optional<Size> resolve(OpFoldResult size) const;

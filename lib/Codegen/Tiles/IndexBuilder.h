@@ -3,7 +3,6 @@
 #ifndef QTENSOR_LIB_CODEGEN_TILES_INDEXBUILDER_H
 #define QTENSOR_LIB_CODEGEN_TILES_INDEXBUILDER_H
 
-#include "qtensor/Dialect/QTensor/IR/QTensorAttrs.h"
 #include "qtensor/Support/SizeArithmetic.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -85,10 +85,8 @@ static int64_t getMostBytes(Value buffer) {
         return value.getNumElements() * getByteWidth(value.getElementType());
       })
       .Case<exec::InputOp, exec::OutputOp>([](auto op) {
-        QTensorType type = op.getTensorType();
-        Type element = op.getDtype().value_or(type.getElementType());
-        return type.getNumElements().getUpperBound() *
-               std::max<int64_t>(getByteWidth(element), 1);
+        return op.getNumElements().getUpperBound() *
+               getByteWidth(op.getDtype());
       });
 }
 

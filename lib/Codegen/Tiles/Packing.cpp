@@ -3,6 +3,7 @@
 #include "Packing.h"
 
 #include "../Contraction.h"
+#include "qtensor/Support/NDArray.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 

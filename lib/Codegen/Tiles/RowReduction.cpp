@@ -3,14 +3,14 @@
 #include "RowReduction.h"
 
 #include "../Combiner.h"
-#include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+#include "qtensor/Support/LinalgConventions.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
 
-constexpr int64_t kParts = ReduceOp::kPartialSums;
+constexpr int64_t kParts = kPartialSums;
 
 bool qtensor::isRowReduction(const LoopNest &nest) {
   constexpr int64_t kMinLength = 8;

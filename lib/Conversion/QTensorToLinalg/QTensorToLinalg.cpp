@@ -52,10 +52,9 @@ static void returnFlags(func::FuncOp function) {
     unsigned position = function.getNumResults();
     terminator->insertOperands(
         position, SelectOp::create(b, bytes, flags, set, clear).getResult());
-    (void)function.insertResult(
-        position, bytes,
-        b.getDictionaryAttr(b.getNamedAttr(QTensorDialect::kFailureAttrName,
-                                           check.getMessageAttr())));
+    (void)function.insertResult(position, bytes,
+                                b.getDictionaryAttr(b.getNamedAttr(
+                                    kFailureAttrName, check.getMessageAttr())));
     check.erase();
   }
 }
@@ -68,12 +67,10 @@ static void recordSignature(func::FuncOp function) {
     if (!tensor)
       return existing;
     NamedAttrList attrs(existing);
-    attrs.set(QTensorDialect::kAxesAttrName,
-              encodeAxes(context, tensor.getAxes()));
+    attrs.set(kAxesAttrName, encodeAxes(context, tensor.getAxes()));
     if (tensor.getElementType().isUnsignedInteger() &&
-        !attrs.get(QTensorDialect::kDtypeAttrName))
-      attrs.set(QTensorDialect::kDtypeAttrName,
-                TypeAttr::get(tensor.getElementType()));
+        !attrs.get(kDtypeAttrName))
+      attrs.set(kDtypeAttrName, TypeAttr::get(tensor.getElementType()));
     return attrs.getDictionary(context);
   };
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))

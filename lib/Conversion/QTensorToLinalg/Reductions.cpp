@@ -114,8 +114,8 @@ static Value lowerContraction(LinalgBuilder &b, OpTy op,
     Grid grid = types[1 - *weights].getGrid();
     int64_t largest = std::max(grid.getCodeRange().high, grid.zeroPoint);
     if (largest < UINT8_MAX)
-      result.getDefiningOp()->setDiscardableAttr(
-          QTensorDialect::kLargestCodeAttrName, b.getI64IntegerAttr(largest));
+      result.getDefiningOp()->setDiscardableAttr(kLargestCodeAttrName,
+                                                 b.getI64IntegerAttr(largest));
   }
   return result;
 }

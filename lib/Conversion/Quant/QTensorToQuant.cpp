@@ -83,7 +83,7 @@ static void convertToBuiltin(func::FuncOp function, BlockArgument argument) {
   if (llvm::any_of(own.getAxes(), [](Axis axis) {
         return axis.name || !axis.size.isStatic();
       }))
-    function.setArgAttr(argument.getArgNumber(), QTensorDialect::kAxesAttrName,
+    function.setArgAttr(argument.getArgNumber(), kAxesAttrName,
                         encodeAxes(function.getContext(), own.getAxes()));
   retypeBehindCast(argument, type);
 }

@@ -139,12 +139,11 @@ static void convertToQTensor(func::FuncOp function, BlockArgument argument) {
     return;
   unsigned index = argument.getArgNumber();
   SmallVector<Axis> axes = getUnnamedAxes(builtin.getShape());
-  if (auto encoded = function.getArgAttrOfType<ArrayAttr>(
-          index, QTensorDialect::kAxesAttrName))
+  if (auto encoded = function.getArgAttrOfType<ArrayAttr>(index, kAxesAttrName))
     for (auto [axis, attr] : llvm::zip(axes, encoded))
       axis = decodeAxis(attr).value_or(axis);
   if (QTensorType type = fromBuiltinTensor(builtin, axes)) {
-    function.removeArgAttr(index, QTensorDialect::kAxesAttrName);
+    function.removeArgAttr(index, kAxesAttrName);
     retypeBehindCast(argument, type);
   }
 }

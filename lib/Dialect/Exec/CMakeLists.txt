@@ -1,1 +1,1 @@
-add_qtensor_library(QTensorExecDialect ExecOps.cpp View.cpp LINK QTensorDialect)
+add_qtensor_library(QTensorExecDialect ExecOps.cpp View.cpp LINK QTensorSupport)

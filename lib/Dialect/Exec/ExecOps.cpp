@@ -62,7 +62,7 @@ ScheduleOp exec::getSchedule(ModuleOp module) {
 SmallVector<Symbol> ScheduleOp::getSymbols() {
   SetVector<Symbol, SmallVector<Symbol>> symbols;
   for (InputOp input : getOps<InputOp>())
-    symbols.insert_range(input.getTensorType().getNumElements().getSymbols());
+    symbols.insert_range(input.getNumElements().getSymbols());
   return symbols.takeVector();
 }
 
@@ -74,6 +74,11 @@ SmallVector<LaunchOp> ScheduleOp::getLaunches() {
 
 LogicalResult exec::ConstantOp::verify() {
   return TypedArray::verifyAttr(getValue(), [&] { return emitOpError(); });
+}
+
+LogicalResult AxesAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                               ArrayRef<Axis> axes) {
+  return verifyAxes(emitError, axes);
 }
 
 LogicalResult GridAttr::verify(function_ref<InFlightDiagnostic()> emitError,

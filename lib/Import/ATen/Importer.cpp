@@ -52,7 +52,7 @@ Importer::Importer(Location loc, ArrayRef<Type> inputTypes,
     Emitter emitter = getEmitter(loc);
     Typed input = readInput(emitter, argument);
     if (input.dtype == Dtype::Bool)
-      function.setArgAttr(index, QTensorDialect::kDtypeAttrName,
+      function.setArgAttr(index, kDtypeAttrName,
                           TypeAttr::get(IntegerType::get(context, 1)));
     inputs.push_back(record(pack(input)));
     inputs.back().forEachTensor(
@@ -490,8 +490,7 @@ OwningOpRef<ModuleOp> Importer::finish(const Argument &result) {
     }
     NamedAttrList attrs;
     if (tensor.dtype == Dtype::Bool)
-      attrs.set(QTensorDialect::kDtypeAttrName,
-                TypeAttr::get(builder.getI1Type()));
+      attrs.set(kDtypeAttrName, TypeAttr::get(builder.getI1Type()));
     resultAttrs.push_back(attrs.getDictionary(loc.getContext()));
   });
 
@@ -501,7 +500,7 @@ OwningOpRef<ModuleOp> Importer::finish(const Argument &result) {
   function.setAllResultAttrs(resultAttrs);
   int64_t numLeaves = 0;
   if (result.getIf<Sequence>())
-    function->setDiscardableAttr(QTensorDialect::kResultTreeAttrName,
+    function->setDiscardableAttr(kResultTreeAttrName,
                                  builder.getStringAttr(llvm::formatv(
                                      "{0}", getResultTree(result, numLeaves))));
   if (hasFailed()) {

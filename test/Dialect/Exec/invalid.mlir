@@ -38,3 +38,9 @@ qtexec.schedule {
   // expected-error @+1 {{must read a qtexec.alloc}}
   qtexec.fail_if %flags, "never"
 }
+
+// -----
+qtexec.schedule {
+  // expected-error @+1 {{an element type that callers have}}
+  %x = qtexec.input [batch: ?n(4), 3] of f64
+}

@@ -3,10 +3,12 @@
 #ifndef QTENSOR_DIALECT_EXEC_EXECOPS_H
 #define QTENSOR_DIALECT_EXEC_EXECOPS_H
 
-#include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
+#include "qtensor/Support/Size.h"
+#include "qtensor/Support/TypedArray.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpDefinition.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"

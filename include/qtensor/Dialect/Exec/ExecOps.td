@@ -9,7 +9,6 @@ include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
-include "qtensor/Dialect/QTensor/IR/QTensorAttrs.td"
 
 def Exec_Dialect : Dialect {
   let name = "qtexec";
@@ -24,13 +23,41 @@ def Exec_Dialect : Dialect {
     buffers, computes on them with linalg, and stores the results. Layouts,
     padding, slices and concats are all just views.
   }];
-  let dependentDialects = ["::mlir::qtensor::QTensorDialect"];
   let useDefaultAttributePrinterParser = 1;
 }
 
 //===----------------------------------------------------------------------===//
 // Attributes and types
 //===----------------------------------------------------------------------===//
+
+// An `I64Attr` whose accessor is signed, as sizes are.
+def Exec_IntAttr : TypedSignlessIntegerAttrBase<
+    I64, "int64_t", "64-bit signless integer attribute"> {
+  let convertFromStorage = "$_self.getInt()";
+}
+
+def Exec_SizeAttr : AttrDef<Exec_Dialect, "Size"> {
+  let mnemonic = "size";
+  let summary = "a static or symbolic size";
+  let parameters = (ins "::mlir::qtensor::Size":$value);
+  let assemblyFormat = "`<` custom<Size>($value) `>`";
+}
+
+def Exec_AxesAttr : AttrDef<Exec_Dialect, "Axes"> {
+  let mnemonic = "axes";
+  let summary = "the sizes of a tensor, with any names";
+  let parameters = (ins ArrayRefParameter<"::mlir::qtensor::Axis">:$value);
+  let assemblyFormat = "custom<Axes>($value)";
+  let genVerifyDecl = 1;
+  let returnType = "::llvm::ArrayRef<::mlir::qtensor::Axis>";
+  let convertFromStorage = "$_self.getValue()";
+  let constBuilderCall =
+      "$_builder.getAttr<::mlir::qtensor::exec::AxesAttr>($0)";
+}
+
+def Exec_Dtype
+    : Type<CPred<"::mlir::qtensor::findElementType($_self, "
+                 "::qtelements::kDtypes)">, "an element type that callers have">;
 
 def Exec_ViewAttr : AttrDef<Exec_Dialect, "View"> {
   let mnemonic = "view";
@@ -141,11 +168,15 @@ class Exec_BufferOp<string mnemonic, list<Trait> traits = []>
 
 class Exec_SignatureOp<string mnemonic> : Exec_BufferOp<mnemonic, [HasParent<"ScheduleOp">]> {
   let summary = "the caller's next " # mnemonic # ", dense and row-major";
-  let description = "With a `dtype`, that stands in for the element type.";
-  let arguments = (ins
-    TypeAttrBase<"::mlir::qtensor::QTensorType", "a tensor type">:$tensor_type,
-    OptionalAttr<TypeAttr>:$dtype);
-  let assemblyFormat = "$tensor_type (`of` $dtype^)? attr-dict";
+  let arguments = (ins Exec_AxesAttr:$axes, TypeAttrOf<Exec_Dtype>:$dtype);
+  let assemblyFormat = "$axes `of` $dtype attr-dict";
+
+  let extraClassDeclaration = [{
+    Size getNumElements() {
+      return getProduct(
+          ::llvm::map_to_vector(getAxes(), std::mem_fn(&Axis::size)));
+    }
+  }];
 }
 
 def Exec_InputOp : Exec_SignatureOp<"input">;
@@ -164,7 +195,7 @@ def Exec_AllocOp : Exec_BufferOp<"alloc"> {
     The buffer starts where the highest of those that it is `above` ends. Unlike
     fixed offsets, that order is right, and tight, for any run-time sizes.
   }];
-  let arguments = (ins QTensor_SizeAttr:$bytes, Variadic<Exec_Buffer>:$above);
+  let arguments = (ins Exec_SizeAttr:$bytes, Variadic<Exec_Buffer>:$above);
   let assemblyFormat = "$bytes (`above` `(` $above^ `)`)? attr-dict";
 }
 
@@ -180,7 +211,7 @@ def Exec_LaunchOp : Exec_Op<"launch", [
   let arguments = (ins FlatSymbolRefAttr:$kernel,
                        Variadic<Exec_Buffer>:$buffers,
                        OptionalAttr<Exec_GridAttr>:$grid,
-                       OptionalAttr<ConfinedAttr<QTensor_IntAttr,
+                       OptionalAttr<ConfinedAttr<Exec_IntAttr,
                                                  [IntPositive]>>:$block_rows,
                        OptionalAttr<Exec_WorkAttr>:$work);
   let assemblyFormat = [{
@@ -212,7 +243,7 @@ def Exec_LoopOp : Exec_Op<"loop", [InSchedule, NoTerminator, SingleBlock]> {
 def Exec_ScratchOp : Exec_Op<"scratch"> {
   let summary = "a buffer that holds one block of rows at a time";
   let description = "Its views have the strides of the whole tensor.";
-  let arguments = (ins ConfinedAttr<QTensor_IntAttr, [IntNonNegative]>:$bytes);
+  let arguments = (ins ConfinedAttr<Exec_IntAttr, [IntNonNegative]>:$bytes);
   let results = (outs Exec_Buffer:$buffer);
   let assemblyFormat = "$bytes attr-dict";
 }
@@ -244,7 +275,7 @@ def Exec_StoreOp : Exec_Op<"store"> {
 
 def Exec_SizeOp : Exec_Op<"size", [Pure]> {
   let summary = "the value of a symbolic size";
-  let arguments = (ins QTensor_SizeAttr:$size);
+  let arguments = (ins Exec_SizeAttr:$size);
   let results = (outs Index:$result);
   let assemblyFormat = "$size attr-dict";
 }

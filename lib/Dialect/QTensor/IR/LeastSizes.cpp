@@ -68,8 +68,7 @@ static void raiseEntry(NamedAttrList &entries, StringAttr name, int64_t value) {
 }
 
 static NamedAttrList getDeclared(func::FuncOp function) {
-  return function->getAttrOfType<DictionaryAttr>(
-      QTensorDialect::kLeastSizesAttrName);
+  return function->getAttrOfType<DictionaryAttr>(kLeastSizesAttrName);
 }
 
 DictionaryAttr qtensor::getLeastSizes(func::FuncOp function) {
@@ -87,6 +86,6 @@ void qtensor::declareLeastSizes(func::FuncOp function, DictionaryAttr sizes) {
     raiseEntry(entries, size.getName(),
                cast<IntegerAttr>(size.getValue()).getInt());
   if (!entries.empty())
-    function->setDiscardableAttr(QTensorDialect::kLeastSizesAttrName,
+    function->setDiscardableAttr(kLeastSizesAttrName,
                                  entries.getDictionary(function.getContext()));
 }

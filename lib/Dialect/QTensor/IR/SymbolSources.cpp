@@ -11,8 +11,8 @@ static SmallVector<Size> getArgumentSizes(func::FuncOp function,
                                           BlockArgument argument) {
   if (auto type = dyn_cast<QTensorType>(argument.getType()))
     return type.getSizes();
-  auto axes = function.getArgAttrOfType<ArrayAttr>(
-      argument.getArgNumber(), QTensorDialect::kAxesAttrName);
+  auto axes = function.getArgAttrOfType<ArrayAttr>(argument.getArgNumber(),
+                                                   kAxesAttrName);
   if (!axes || !isa<RankedTensorType>(argument.getType()))
     return {};
   return llvm::map_to_vector(

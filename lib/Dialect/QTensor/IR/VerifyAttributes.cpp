@@ -45,10 +45,9 @@ static Type getTypeValue(Attribute attr) {
 
 static Verdict judgeOnOp(Operation *op, StringRef name, Attribute value) {
   bool isFunction = isa<FunctionOpInterface>(op);
-  if (name == QTensorDialect::kInputTreeAttrName ||
-      name == QTensorDialect::kResultTreeAttrName)
+  if (name == kInputTreeAttrName || name == kResultTreeAttrName)
     return {isFunction && isJSON(value), "a string of JSON, on a function"};
-  if (name == QTensorDialect::kLeastSizesAttrName) {
+  if (name == kLeastSizesAttrName) {
     auto sizes = dyn_cast<DictionaryAttr>(value);
     auto isSize = [](NamedAttribute entry) {
       return isIntegerIn(entry.getValue(), {0, kMaxElements});
@@ -58,7 +57,7 @@ static Verdict judgeOnOp(Operation *op, StringRef name, Attribute value) {
   }
   if (name == QTensorDialect::kNamesCheckedAttrName)
     return {isFunction && isa<UnitAttr>(value), "a unit, on a function"};
-  if (name == QTensorDialect::kLargestCodeAttrName)
+  if (name == kLargestCodeAttrName)
     return {op->getName().getDialectNamespace() == "linalg" &&
                 isIntegerIn(value, {0, UINT8_MAX}),
             "an i64 from 0 to 255, on a linalg op"};
@@ -101,11 +100,11 @@ static bool describesAxes(Attribute value, Type type) {
 /// Upstream's lowering to LLVM keeps these on the pointers that it makes of an
 /// argument, so only a shaped or qtensor `type` is held against them.
 static Verdict judgeOnValue(Type type, StringRef name, Attribute value) {
-  if (name == QTensorDialect::kAxesAttrName)
+  if (name == kAxesAttrName)
     return {isa<ShapedType, QTensorType>(type) ? describesAxes(value, type)
                                                : isa<ArrayAttr>(value),
             "a list with the size of each axis of a builtin tensor"};
-  if (name == QTensorDialect::kDtypeAttrName) {
+  if (name == kDtypeAttrName) {
     Type dtype = getTypeValue(value);
     return {dtype.isUnsignedInteger(8) || dtype.isSignlessInteger(1),
             "ui8 or i1"};

@@ -165,8 +165,7 @@ Expander::Values Expander::expand(func::CallOp call) {
            << "cannot be compiled: @" << callee.getName() << " is recursive";
   if (failed(verifyOneBlock(callee)))
     return failure();
-  if (auto sizes = callee->getAttrOfType<DictionaryAttr>(
-          QTensorDialect::kLeastSizesAttrName))
+  if (auto sizes = callee->getAttrOfType<DictionaryAttr>(kLeastSizesAttrName))
     declareLeastSizes(entry, sizes);
   Values results = expandBlock(callee.front(), lookUp(call.getOperands()));
   callers.pop_back();

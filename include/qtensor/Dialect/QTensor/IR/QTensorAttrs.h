@@ -3,6 +3,7 @@
 #ifndef QTENSOR_DIALECT_QTENSOR_IR_QTENSORATTRS_H
 #define QTENSOR_DIALECT_QTENSOR_IR_QTENSORATTRS_H
 
+#include "qtensor/Support/LinalgConventions.h"
 #include "qtensor/Support/NDArray.h"
 #include "qtensor/Support/Size.h"
 

@@ -54,23 +54,12 @@ def QTensor_Dialect : Dialect {
     /// would be misread by raises it, and adds an upgrade step.
     static constexpr uint64_t kBytecodeVersion = 2;
 
-    // The dialect's description says what these hold. In a tree, a leaf is the
-    // number of a tensor, and a node is {"tuple" | "list" | "dict": ...}.
-    static constexpr ::llvm::StringLiteral kAxesAttrName = "qtensor.axes";
-    static constexpr ::llvm::StringLiteral kDtypeAttrName = "qtensor.dtype";
+    // The dialect's description says what these hold. Those that the back ends
+    // read are in LinalgConventions.h.
     static constexpr ::llvm::StringLiteral kNameAttrName = "qtensor.name";
     static constexpr ::llvm::StringLiteral kValueAttrName = "qtensor.value";
-    static constexpr ::llvm::StringLiteral kFailureAttrName = "qtensor.failure";
-    static constexpr ::llvm::StringLiteral kInputTreeAttrName =
-        "qtensor.input_tree";
-    static constexpr ::llvm::StringLiteral kResultTreeAttrName =
-        "qtensor.result_tree";
-    static constexpr ::llvm::StringLiteral kLeastSizesAttrName =
-        "qtensor.least_sizes";
     static constexpr ::llvm::StringLiteral kNamesCheckedAttrName =
         "qtensor.names_checked";
-    static constexpr ::llvm::StringLiteral kLargestCodeAttrName =
-        "qtensor.largest_code";
     static constexpr ::llvm::StringLiteral kFormulaAttrName = "qtensor.formula";
     static constexpr ::llvm::StringLiteral kCodeTypeAttrName =
         "qtensor.code_type";

@@ -149,7 +149,6 @@ def QTensor_ReduceOp : QTensor_PoolingOp<"reduce", [BatchableByShifting]> {
                        DenseI64ArrayAttr:$axes);
   let assemblyFormat = "`` $kind $input `axes` $axes" # unarySignature;
   let extraClassDeclaration = [{
-    static constexpr int64_t kPartialSums = 32;
     bool hasPartialSums();
   }];
 }

@@ -154,7 +154,7 @@ NDArray ReduceOp::evaluate(OperandArrays arrays, const SymbolValues &symbols) {
   const NDArray &input = *arrays[0];
   Accumulator accumulator(*this);
   bool isMax = getKind() == PoolKind::Max;
-  int64_t width = hasPartialSums() ? ReduceOp::kPartialSums : 1;
+  int64_t width = hasPartialSums() ? kPartialSums : 1;
   SmallVector<int64_t> wide(shape), place;
   wide.push_back(width);
   NDArray parts(wide, isMax ? -HUGE_VAL : 0);
