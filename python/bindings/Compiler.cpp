@@ -8,6 +8,7 @@
 #include "qtensor/Codegen/Target.h"
 #include "qtensor/Compiler/Report.h"
 #include "qtensor/Compiler/Taps.h"
+#include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
 #include "qtensor/Interpreter/Interpreter.h"
 #include "qtensor/Support/Cancellation.h"
 #include "qtensor/Support/FloatEnvironment.h"

@@ -48,15 +48,14 @@ inline nb::bytes
 toBytecode(mlir::ModuleOp module, const std::optional<std::string> &inputTree,
            const std::optional<std::string> &resultTree,
            const mlir::qtensor::DiagnosticCollector &diagnostics) {
-  using mlir::qtensor::QTensorDialect;
   auto record = [&](llvm::StringRef name,
                     const std::optional<std::string> &tree) {
     if (module && tree)
       mlir::qtensor::getEntryFunction(module)->setDiscardableAttr(
           name, mlir::StringAttr::get(module.getContext(), *tree));
   };
-  record(kInputTreeAttrName, inputTree);
-  record(kResultTreeAttrName, resultTree);
+  record(mlir::qtensor::kInputTreeAttrName, inputTree);
+  record(mlir::qtensor::kResultTreeAttrName, resultTree);
   releaseFreedMemory();
   // The first pass only measures, so that the weights are copied once.
   FixedStream measure(nullptr);
