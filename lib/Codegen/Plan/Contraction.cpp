@@ -2,7 +2,7 @@
 
 #include "Contraction.h"
 #include "IntegerProduct.h"
-#include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
+#include "qtensor/Support/LinalgConventions.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/SmallSet.h"
@@ -36,7 +36,7 @@ std::optional<SmallVector<int64_t>> qtensor::matchTranspose(Operation *op) {
 
 int64_t qtensor::getLargestCode(Operation *op) {
   auto largest =
-      op->getAttrOfType<IntegerAttr>(QTensorDialect::kLargestCodeAttrName);
+      op->getAttrOfType<IntegerAttr>(kLargestCodeAttrName);
   return largest ? largest.getInt() : UINT8_MAX;
 }
 

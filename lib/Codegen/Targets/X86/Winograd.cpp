@@ -9,6 +9,7 @@
 #include "Winograd.h"
 
 #include "../../CPU/DotKernel.h"
+#include "qtensor/Support/NDArray.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
