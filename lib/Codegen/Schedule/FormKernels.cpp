@@ -6,8 +6,8 @@
 #include "Layouts.h"
 #include "SymbolicShapes.h"
 #include "qtensor/Codegen/Passes.h"
-#include "qtensor/Dialect/QTensor/IR/Dtype.h"
 #include "qtensor/Support/EntryFunction.h"
+#include "qtensor/Support/LinalgConventions.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -32,8 +32,8 @@ class ScheduleBuilder {
 public:
   ScheduleBuilder(func::FuncOp function, const SymbolicShapes &shapes,
                   const Target &target)
-      : function(function), shapes(shapes), target(target),
-        layouts(function, target), builder(function.getLoc(), function) {}
+      : function(function), shapes(shapes), layouts(function, target),
+        builder(function.getLoc(), function) {}
 
   void run();
 
@@ -42,8 +42,7 @@ private:
   Placement declare(Value tensor, DictionaryAttr attrs);
   /// Returns the message of a result that holds the flags of a check, or null.
   StringAttr getFailure(unsigned result) {
-    return function.getResultAttrOfType<StringAttr>(
-        result, QTensorDialect::kFailureAttrName);
+    return function.getResultAttrOfType<StringAttr>(result, kFailureAttrName);
   }
   void declareSignature();
   KernelBuilder &startKernel();
@@ -69,7 +68,6 @@ private:
 
   func::FuncOp function;
   const SymbolicShapes &shapes;
-  const Target &target;
   Layouts layouts;
   ImplicitLocOpBuilder builder;
   exec::ScheduleOp schedule;
@@ -84,12 +82,9 @@ private:
 template <typename OpTy>
 Placement ScheduleBuilder::declare(Value tensor, DictionaryAttr attrs) {
   Type element = getElementTypeOrSelf(tensor);
-  QTensorType type = shapes.getSignatureType(
-      tensor,
-      attrs ? attrs.getAs<ArrayAttr>(QTensorDialect::kAxesAttrName) : nullptr);
-  TypeAttr dtype =
-      element.isF32() ? nullptr : TypeAttr::get(getDtype(element, attrs));
-  return {OpTy::create(builder, TypeAttr::get(type), dtype),
+  SmallVector<Axis> axes = shapes.getAxes(
+      tensor, attrs ? attrs.getAs<ArrayAttr>(kAxesAttrName) : nullptr);
+  return {OpTy::create(builder, axes, getDtype(element, attrs)),
           ViewAttr::getDense(element, shapes.getSizes(tensor))};
 }
 
@@ -115,8 +110,8 @@ Placement ScheduleBuilder::allocate(Value tensor, Type storageType,
                                     std::optional<int64_t> innerAxis) {
   ArrayRef<Size> sizes = shapes.getSizes(tensor);
   SmallVector<Size> room = layouts.getRoom(tensor, sizes, innerAxis);
-  auto bytes =
-      builder.getAttr<SizeAttr>(getProduct(room) * getByteWidth(storageType));
+  auto bytes = builder.getAttr<exec::SizeAttr>(getProduct(room) *
+                                               getByteWidth(storageType));
   return {exec::AllocOp::create(builder, bytes, /*above=*/ValueRange()),
           ViewAttr::getDense(storageType, room, innerAxis)
               .slice(SmallVector<Size>(sizes.size(), 0), sizes)};
@@ -232,31 +227,33 @@ Placement ScheduleBuilder::placeReshape(Operation *reshape) {
   return to;
 }
 
-/// Whether a dot instruction can read its activation where it is.
-static bool suitsDot(Placement source, const Contraction &contraction,
-                     const Target &target) {
+/// Whether the instruction of `contraction` can read activations where they
+/// are.
+static bool suitsInstruction(Placement source, const Contraction &contraction) {
+  const MatrixInstruction &instruction = *contraction.instruction;
   ViewAttr view = source.view;
   std::optional<int64_t> inner = contraction.activationAxis;
-  if (view.getStorageType() != contraction.dotType ||
+  if (!view.getStorageType().isInteger(instruction.factorBits) ||
       (inner && view.getStrides()[*inner] != 1))
     return false;
-  // A dot may read a little past the end, which only the arena allows for.
+  // It may read a little past the end, which only the arena allows for.
   bool mayOverread = isa<exec::AllocOp>(source.buffer.getDefiningOp());
-  if (!target.isCUDA() || !inner)
+  if (instruction.leastAlignment == 1 || !inner)
     return mayOverread;
-  auto isAligned = [](Size size) {
-    return size.divide(kNarrowestCopy).has_value();
+  auto isAligned = [&](Size size) {
+    return size.divide(instruction.leastAlignment).has_value();
   };
   for (auto [axis, size, stride] :
        llvm::enumerate(view.getSizes(), view.getStrides()))
     if (std::cmp_not_equal(axis, *inner) && size != 1 && !isAligned(stride))
       return false;
   return llvm::all_of(view.getOffset(), isAligned) &&
-         (mayOverread || view.getSizes()[*inner].divide(kWidestCopy));
+         (mayOverread ||
+          view.getSizes()[*inner].divide(instruction.bestAlignment));
 }
 
 /// Finds where the kernel of `op` loads each operand from. A factor that
-/// vectors or a dot instruction could not read where it is gets copied first.
+/// vectors or an instruction could not read where it is gets copied first.
 void ScheduleBuilder::placeSources(GenericOp op,
                                    DenseMap<OpOperand *, Placement> &sources) {
   for (OpOperand &use : op->getOpOperands()) {
@@ -283,8 +280,10 @@ void ScheduleBuilder::placeSources(GenericOp op,
 
   OpOperand &activation = op->getOpOperand(contraction->activation);
   Placement source = sources[&activation];
-  if (contraction->dotType && !suitsDot(source, *contraction, target))
-    copyTo(activation, contraction->dotType, contraction->activationAxis);
+  if (contraction->instruction && !suitsInstruction(source, *contraction))
+    copyTo(activation,
+           builder.getIntegerType(contraction->instruction->factorBits),
+           contraction->activationAxis);
 }
 
 Value ScheduleBuilder::cloneInto(
@@ -478,11 +477,9 @@ void ScheduleBuilder::emitBlock(Block &block) {
 
 void ScheduleBuilder::run() {
   schedule = exec::ScheduleOp::create(
-      builder,
-      function->getAttrOfType<StringAttr>(QTensorDialect::kInputTreeAttrName),
-      function->getAttrOfType<StringAttr>(QTensorDialect::kResultTreeAttrName),
-      function->getAttrOfType<DictionaryAttr>(
-          QTensorDialect::kLeastSizesAttrName));
+      builder, function->getAttrOfType<StringAttr>(kInputTreeAttrName),
+      function->getAttrOfType<StringAttr>(kResultTreeAttrName),
+      function->getAttrOfType<DictionaryAttr>(kLeastSizesAttrName));
   builder.setInsertionPointToEnd(&schedule.getRegion().emplaceBlock());
   declareSignature();
   emitBlock(function.front());

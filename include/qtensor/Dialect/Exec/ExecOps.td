@@ -9,7 +9,6 @@ include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
-include "qtensor/Dialect/QTensor/IR/QTensorAttrs.td"
 
 def Exec_Dialect : Dialect {
   let name = "qtexec";
@@ -24,13 +23,41 @@ def Exec_Dialect : Dialect {
     buffers, computes on them with linalg, and stores the results. Layouts,
     padding, slices and concats are all just views.
   }];
-  let dependentDialects = ["::mlir::qtensor::QTensorDialect"];
   let useDefaultAttributePrinterParser = 1;
 }
 
 //===----------------------------------------------------------------------===//
 // Attributes and types
 //===----------------------------------------------------------------------===//
+
+// An `I64Attr` whose accessor is signed, as sizes are.
+def Exec_IntAttr : TypedSignlessIntegerAttrBase<
+    I64, "int64_t", "64-bit signless integer attribute"> {
+  let convertFromStorage = "$_self.getInt()";
+}
+
+def Exec_SizeAttr : AttrDef<Exec_Dialect, "Size"> {
+  let mnemonic = "size";
+  let summary = "a static or symbolic size";
+  let parameters = (ins "::mlir::qtensor::Size":$value);
+  let assemblyFormat = "`<` custom<Size>($value) `>`";
+}
+
+def Exec_AxesAttr : AttrDef<Exec_Dialect, "Axes"> {
+  let mnemonic = "axes";
+  let summary = "the sizes of a tensor, with any names";
+  let parameters = (ins ArrayRefParameter<"::mlir::qtensor::Axis">:$value);
+  let assemblyFormat = "custom<Axes>($value)";
+  let genVerifyDecl = 1;
+  let returnType = "::llvm::ArrayRef<::mlir::qtensor::Axis>";
+  let convertFromStorage = "$_self.getValue()";
+  let constBuilderCall =
+      "$_builder.getAttr<::mlir::qtensor::exec::AxesAttr>($0)";
+}
+
+def Exec_Dtype
+    : Type<CPred<"::mlir::qtensor::findElementType($_self, "
+                 "::qtelements::kDtypes)">, "an element type that callers have">;
 
 def Exec_ViewAttr : AttrDef<Exec_Dialect, "View"> {
   let mnemonic = "view";
@@ -74,13 +101,45 @@ def Exec_GridAttr : AttrDef<Exec_Dialect, "Grid"> {
   let summary = "how a GPU runs a kernel";
   let description = [{
     There are `ceil(items / itemsPerBlock) * repeats` blocks, and at least one.
+    A kernel that `starts_early` itself waits for the one in front of it.
   }];
   let parameters = (ins "::mlir::qtensor::Size":$items, "int64_t":$itemsPerBlock,
                         "int64_t":$repeats, "int64_t":$threads,
-                        "int64_t":$sharedBytes);
+                        "int64_t":$sharedBytes,
+                        DefaultValuedParameter<"bool", "false">:$startsEarly);
   let assemblyFormat = [{
     `<` custom<Size>($items) `by` $itemsPerBlock `,` `repeats` $repeats `,`
-    `threads` $threads `,` `shared` $sharedBytes `>`
+    `threads` $threads `,` `shared` $sharedBytes
+    (`,` `starts_early` $startsEarly^)? `>`
+  }];
+  let genVerifyDecl = 1;
+}
+
+def Exec_PlanAttr : AttrDef<Exec_Dialect, "Plan"> {
+  let mnemonic = "plan";
+  let summary = "how a contraction runs on a matrix instruction";
+  let description = [{
+    The contraction is `groups` matmuls of `rows` by `columns`, and its input
+    number `weights` gives the columns. The terms of a row lie in `taps` runs of
+    adjacent activations, which are read `unit` at a time. A tile is the sums
+    that are computed together, and the options belong to the target.
+
+    ```mlir
+    #qtexec.plan<"dot", weights 1, groups 1, rows 3136, columns 64, taps 3,
+                 run 192 by 4, tile 6 by 64, {wrap = 1}>
+    ```
+  }];
+  let parameters = (ins
+    StringRefParameter<>:$instruction, "unsigned":$weights,
+    "::mlir::qtensor::Size":$groups, "::mlir::qtensor::Size":$rows,
+    "::mlir::qtensor::Size":$columns, "int64_t":$taps, "int64_t":$run,
+    "int64_t":$unit, "int64_t":$tileRows, "int64_t":$tileColumns,
+    OptionalParameter<"::mlir::DictionaryAttr">:$options);
+  let assemblyFormat = [{
+    `<` $instruction `,` `weights` $weights `,` `groups` custom<Size>($groups)
+    `,` `rows` custom<Size>($rows) `,` `columns` custom<Size>($columns) `,`
+    `taps` $taps `,` `run` $run `by` $unit `,` `tile` $tileRows `by`
+    $tileColumns (`,` custom<Options>($options)^)? `>`
   }];
   let genVerifyDecl = 1;
 }
@@ -141,11 +200,15 @@ class Exec_BufferOp<string mnemonic, list<Trait> traits = []>
 
 class Exec_SignatureOp<string mnemonic> : Exec_BufferOp<mnemonic, [HasParent<"ScheduleOp">]> {
   let summary = "the caller's next " # mnemonic # ", dense and row-major";
-  let description = "With a `dtype`, that stands in for the element type.";
-  let arguments = (ins
-    TypeAttrBase<"::mlir::qtensor::QTensorType", "a tensor type">:$tensor_type,
-    OptionalAttr<TypeAttr>:$dtype);
-  let assemblyFormat = "$tensor_type (`of` $dtype^)? attr-dict";
+  let arguments = (ins Exec_AxesAttr:$axes, TypeAttrOf<Exec_Dtype>:$dtype);
+  let assemblyFormat = "$axes `of` $dtype attr-dict";
+
+  let extraClassDeclaration = [{
+    Size getNumElements() {
+      return getProduct(
+          ::llvm::map_to_vector(getAxes(), std::mem_fn(&Axis::size)));
+    }
+  }];
 }
 
 def Exec_InputOp : Exec_SignatureOp<"input">;
@@ -164,7 +227,7 @@ def Exec_AllocOp : Exec_BufferOp<"alloc"> {
     The buffer starts where the highest of those that it is `above` ends. Unlike
     fixed offsets, that order is right, and tight, for any run-time sizes.
   }];
-  let arguments = (ins QTensor_SizeAttr:$bytes, Variadic<Exec_Buffer>:$above);
+  let arguments = (ins Exec_SizeAttr:$bytes, Variadic<Exec_Buffer>:$above);
   let assemblyFormat = "$bytes (`above` `(` $above^ `)`)? attr-dict";
 }
 
@@ -177,15 +240,19 @@ def Exec_LaunchOp : Exec_Op<"launch", [
     Each block of that many rows, along the last of those axes, goes through all
     stores in turn, and reads nothing that another block writes.
   }];
-  let arguments = (ins FlatSymbolRefAttr:$kernel,
+  let arguments = (ins SymbolRefAttr:$kernel,
                        Variadic<Exec_Buffer>:$buffers,
                        OptionalAttr<Exec_GridAttr>:$grid,
-                       OptionalAttr<ConfinedAttr<QTensor_IntAttr,
+                       OptionalAttr<ConfinedAttr<Exec_IntAttr,
                                                  [IntPositive]>>:$block_rows,
                        OptionalAttr<Exec_WorkAttr>:$work);
   let assemblyFormat = [{
     $kernel `(` $buffers `)` (`block_rows` $block_rows^)? (`grid` $grid^)?
     (`work` $work^)? attr-dict
+  }];
+
+  let extraClassDeclaration = [{
+    ::mlir::StringAttr getKernelName() { return getKernel().getLeafReference(); }
   }];
 }
 
@@ -212,7 +279,7 @@ def Exec_LoopOp : Exec_Op<"loop", [InSchedule, NoTerminator, SingleBlock]> {
 def Exec_ScratchOp : Exec_Op<"scratch"> {
   let summary = "a buffer that holds one block of rows at a time";
   let description = "Its views have the strides of the whole tensor.";
-  let arguments = (ins ConfinedAttr<QTensor_IntAttr, [IntNonNegative]>:$bytes);
+  let arguments = (ins ConfinedAttr<Exec_IntAttr, [IntNonNegative]>:$bytes);
   let results = (outs Exec_Buffer:$buffer);
   let assemblyFormat = "$bytes attr-dict";
 }
@@ -229,22 +296,33 @@ def Exec_LoadOp : Exec_Op<"load"> {
 def Exec_StoreOp : Exec_Op<"store"> {
   let summary = "writes a tensor to a view of a buffer";
   let description = [{
-    Only a kernel that works by rows loads an element that it has stored.
+    Only a kernel that works by rows loads an element that it has stored. If the
+    tensor comes from a contraction of integers, `qtensor-plan-contractions`
+    gives it a `plan`, or says why it is `unplanned`.
   }];
   let arguments = (ins AnyRankedTensor:$tensor,
                        Arg<Exec_Buffer, "", [MemWrite]>:$buffer,
                        Exec_ViewAttr:$view,
-                       OptionalAttr<DenseI64ArrayAttr>:$row_axes);
+                       OptionalAttr<DenseI64ArrayAttr>:$row_axes,
+                       OptionalAttr<Exec_PlanAttr>:$plan,
+                       OptionalAttr<StrAttr>:$unplanned);
+  let builders = [
+    OpBuilder<(ins "::mlir::Value":$tensor, "::mlir::Value":$buffer,
+                   "ViewAttr":$view), [{
+      build($_builder, $_state, tensor, buffer, view, /*row_axes=*/nullptr,
+            /*plan=*/nullptr, /*unplanned=*/nullptr);
+    }]>
+  ];
   let assemblyFormat = [{
     $tensor `:` type($tensor) `to` $buffer $view (`row_axes` $row_axes^)?
-    attr-dict
+    (`plan` $plan^)? (`unplanned` $unplanned^)? attr-dict
   }];
   let hasVerifier = 1;
 }
 
 def Exec_SizeOp : Exec_Op<"size", [Pure]> {
   let summary = "the value of a symbolic size";
-  let arguments = (ins QTensor_SizeAttr:$size);
+  let arguments = (ins Exec_SizeAttr:$size);
   let results = (outs Index:$result);
   let assemblyFormat = "$size attr-dict";
 }
