@@ -9,7 +9,8 @@ from pathlib import Path
 import torch
 from rich.console import Console
 
-from bench import BenchError, chart, machine, networks, report
+import qtensor as qt
+from bench import BenchError, chart, instruction_sets, machine, networks, report
 from bench.case import Case, ConvolutionalCase
 from bench.encoder_case import RECIPES, TOKENS, EncoderCase
 from bench.encoders import ENCODERS
@@ -22,6 +23,7 @@ _DEFAULT_NETWORKS = [*networks.DEFAULT, "minilm", "vit_base"]
 
 def main() -> int:
     options = _parse_options()
+    instruction_sets.hold_peers(options.target)
     # torch.ao, TorchScript and its ONNX exporter warn of their deprecation at every step.
     warnings.simplefilter("ignore")
     torch.set_grad_enabled(False)
@@ -132,14 +134,19 @@ def _parse_options() -> argparse.Namespace:
         "--bits",
         type=int,
         choices=(7, 8),
-        default=machine.widest_exact_weights(),
         help="the width of all weights; by default the most at which the peers are right",
     )
     add("--chart", type=Path, metavar="FILE", help="where to draw the ratios, as .svg or .png")
     add("--rounds", type=_positive, default=10, metavar="N", help="turns that each engine gets")
-    add("--target", default="cpu", help="qtensor's target")
+    add(
+        "--target",
+        choices=["cpu", *qt.available_targets()],
+        default="cpu",
+        help="qtensor's target; naming one holds PyTorch and OpenVINO to its instructions",
+    )
     add("--seeded", action="store_true", help="use seeded weights instead of downloading any")
     options = parser.parse_args()
+    options.bits = options.bits or machine.widest_exact_weights(options.target)
     if options.seeded and options.networks is _DEFAULT_NETWORKS:
         options.networks = networks.DEFAULT
     if options.seeded and (encoders := ENCODERS.keys() & options.networks):

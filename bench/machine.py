@@ -15,9 +15,9 @@ def describe() -> str:
     return f"{model[1] if model else platform.machine()} ({details})"
 
 
-def widest_exact_weights() -> int:
+def widest_exact_weights(target: str) -> int:
     """The most bits that the peers' weights can have before their sums saturate."""
-    return 8 if _EXACT_DOTS & {*_read_info().split()} else 7
+    return 8 if target != "cpu:avx2" and _EXACT_DOTS & {*_read_info().split()} else 7
 
 
 def _read_info() -> str:

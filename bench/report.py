@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from bench import machine
+from bench import instruction_sets, machine
 from bench.engines import QTENSOR, Engine
 from bench.measure import Result, Score
 
@@ -22,6 +22,8 @@ def show(results: Sequence[Result], versions: Mapping[Engine, str], bits: int) -
     engines = list(versions)
     console.print(machine.describe())
     console.print(", ".join(f"{engine.title} {version}" for engine, version in versions.items()))
+    if limit := instruction_sets.describe_limit():
+        console.print(limit)
     console.print(f"Activations x weights are 8x{bits} bits, or as shown.\n")
     console.print(_times(results, engines))
     ratios = [ratio for r in results for threads in r.variants if (ratio := r.ratio(threads))]

@@ -59,19 +59,29 @@ def pytest_addoption(parser):
         "--cpu-targets",
         choices=("share", "all"),
         default="share",
-        help="the x86 targets of a model that runs everywhere; in a share, each test skips one",
+        help="the x86 targets of a model that runs everywhere; a share is this CPU's and one more",
     )
-    parser.addoption(
-        "--neon",
-        action="store_true",
-        help="add cpu:neon, under an emulator, to every model that runs everywhere",
-    )
+    for target in arm.CORES:
+        parser.addoption(
+            f"--{target.removeprefix('cpu:')}",
+            action="append_const",
+            const=target,
+            dest="arm_targets",
+            help=f"add {target}, under an emulator, to every model that runs everywhere",
+        )
     parser.addoption(
         "--graphs",
         type=parse_seeds,
         default=range(20),
         metavar="FIRST:END",
         help="the seeds of the random graphs",
+    )
+    parser.addoption(
+        "--layers",
+        type=parse_seeds,
+        default=range(24),
+        metavar="FIRST:END",
+        help="the seeds of the random layers for the matrix instructions",
     )
     parser.addoption(
         "--operator-seeds",
@@ -104,8 +114,7 @@ def pytest_configure(config):
     cuda.settings.software_gpu = config.getoption("software_gpu")
     cuda.settings.recordings = config.getoption("record_cuda")
     running.Everywhere.shares_cpu_targets = config.getoption("cpu_targets") == "share"
-    if config.getoption("neon"):
-        running.Everywhere.further_targets = (arm.NEON,)
+    running.Everywhere.further_targets = config.getoption("arm_targets") or ()
     # There is a test process for each core already.
     torch.set_num_threads(1)
     for notice in PYTORCH_NOTICES:

@@ -51,7 +51,7 @@ def test_loaded_model_outlives_its_file(case, tmp_path):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="lists x86 targets")
 def test_file_with_several_targets_picks_the_best(case, tmp_path):
-    targets = ["cpu:avx2", "cpu:avx512vnni", "cpu:generic"]
+    targets = ["cpu:avx2", "cpu:avx512vnni", "cpu:generic", "cpu:avxvnni"]
     qt.compile(case.model, (case.x,), target=targets).save(tmp_path / "model.qtm")
     fast = qt.load(tmp_path / "model.qtm")
     assert fast.target == case.fast.target

@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 import torchvision
 
-import qtensor as qt
+from support import x86
 from support.grids import STATES
 from support.models import in_state, prepare, settle_batch_norms
 from support.oracle import Oracle
-from support.running import CPU_TARGETS, assert_same_bits, interpret, run_everywhere, trace
+from support.running import assert_same_bits, interpret, run_everywhere, trace
 
 pytestmark = pytest.mark.unsanitized
 
@@ -31,7 +31,7 @@ def prepared(name, backend, size):
         return prepare(model, batch, backend)
 
 
-def check_network(model, x, targets):
+def check_network(model, x, targets=None):
     result = run_everywhere(trace(model, x), x, targets=targets, strict=True)
 
     oracle = Oracle(model, (x,))
@@ -49,13 +49,10 @@ def check_network(model, x, targets):
     ("name", "backend"), [("resnet18", "qnnpack"), ("resnet50", "x86"), ("mobilenet_v2", "x86")]
 )
 def test_network(name, backend, state):
-    # The emulated target is slow to compile, and differs between states only as the others do.
-    # ResNet-18 meets it at full size.
-    targets = CPU_TARGETS if state == "qat" and name != "resnet18" else qt.available_targets()
-    result = check_network(in_state(prepared(name, backend, 64), state), images(2, 64), targets)
+    result = check_network(in_state(prepared(name, backend, 64), state), images(2, 64))
     assert (result[0] != result[1]).float().mean() > 0.5
 
 
 def test_resnet18_at_full_size():
     model = in_state(prepared("resnet18", "x86", 224), "converted")
-    assert check_network(model, images(1, 224), CPU_TARGETS).shape == (1, 1000)
+    assert check_network(model, images(1, 224), x86.RUNNABLE).shape == (1, 1000)

@@ -8,7 +8,7 @@ from torch import nn
 from torch.export import ExportedProgram
 
 from support.ir import float_between_integers, result_claims
-from support.running import CPU_TARGETS, Everywhere, assert_same_bits
+from support.running import Everywhere, assert_same_bits
 from support.taps import Tapped
 
 WIDTHS = range(2, 17)
@@ -61,7 +61,7 @@ def check_rounding(quantizers, inputs, capture=lambda model, x: model):
     assert [index for index, claim in enumerate(claims) if claim is None] == []
 
 
-def check_network(model, x, kind, levels_of, layers, targets=CPU_TARGETS):
+def check_network(model, x, kind, levels_of, layers, targets=None):
     """Checks a network that has `layers` convolutions and matmuls, in both ways to requantize.
 
     Returns its result. For `kind` and `levels_of`, see `Tapped`.

@@ -25,6 +25,11 @@ def load_guarded(path, threads):
     return qt.CompiledModel(_import_bindings().Executable(Path(path), threads))
 
 
+def inspect(path):
+    """What a file says of itself, with none of its code loaded."""
+    return _import_bindings().ModelFile(Path(path).read_bytes())
+
+
 def get_variable(name):
     """One of the integers by which X86Probes.cpp lets a test play the part of Linux."""
     return ctypes.c_int.in_dll(ctypes.CDLL(LIBRARY), f"qt_test_{name}")

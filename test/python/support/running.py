@@ -2,36 +2,18 @@
 
 import subprocess
 import tempfile
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
 
 import qtensor as qt
-from support import arm, cuda
+from support import arm, cuda, x86
 from support.guarded import load_guarded
 from support.oracle import Oracle
 
-# VNNI's tiles and packing with a portable dot product, so that any machine with AVX2 tests them.
-EMULATED_VNNI = "cpu:avx512vnni-emulated"
-CPU_TARGETS = tuple(qt.available_targets())
-if "cpu:avx512vnni" in CPU_TARGETS:
-    CPU_TARGETS += (EMULATED_VNNI,)
-elif "cpu:avx2" in CPU_TARGETS:
-    # The real instructions cannot run here, but they must still compile.
-    CPU_TARGETS += (("cpu:avx512vnni", EMULATED_VNNI),)
-WIDEST_TARGET = EMULATED_VNNI if "cpu:avx2" in CPU_TARGETS else "cpu"
-
-
-def _choose_cpu_targets():
-    """The running test's share: to save time, half skip generic, and half one form of VNNI."""
-    if not Everywhere.shares_cpu_targets or len(CPU_TARGETS) < 3:
-        return CPU_TARGETS
-    if zlib.crc32(cuda.settings.test.encode()) & 2:
-        return [target for target in CPU_TARGETS if target != "cpu:generic"]
-    vnni = "cpu:avx512vnni" if "cpu:avx512vnni" in CPU_TARGETS else EMULATED_VNNI
-    return ["cpu:generic", "cpu:avx2", vnni]
+# The target with the widest vectors that any machine with AVX2 can run.
+WIDEST_TARGET = "cpu:avx512vnni-emulated" if "cpu:avx2" in x86.NATIVE else "cpu"
 
 
 def assert_same_bits(actual, expected, where="the result"):
@@ -76,7 +58,8 @@ class Everywhere:
     shares_cpu_targets = True
 
     def __init__(self, model, inputs, targets=None, cuda_targets=None, assembles=True, **options):
-        targets = _choose_cpu_targets() if targets is None else targets
+        if targets is None:
+            targets = x86.choose_targets(cuda.settings.test) if self.shares_cpu_targets else x86.ALL
         self.interpreter = qt.compile(model, inputs, target="reference", **options)
         self.executables = {}
         self.ptx = {}
@@ -101,7 +84,9 @@ class Everywhere:
             self.executables[target] = arm.load(path, guarded=False)
             self.executables[f"{target}, guarded"] = arm.load(path, guarded=True)
             return
-        self.executables[target] = qt.load(path, threads=1)
+        # Only the guarded runtime has software AMX.
+        if target != x86.AMX or target in x86.NATIVE:
+            self.executables[target] = qt.load(path, threads=1)
         self.executables[f"{target}, guarded"] = load_guarded(path, threads=2)
 
     def __call__(self, *inputs):

@@ -1,4 +1,4 @@
-"""`cpu:neon` under an emulator, against the interpreter. `--neon` adds it to all other tests."""
+"""Arm's targets under an emulator, against the interpreter."""
 
 import pytest
 import torch
@@ -16,9 +16,9 @@ SOURCE, RESULT = Grid(1 / 8, 77), Grid(3.7, 120)
 pytestmark = pytest.mark.unsanitized
 
 
-def on_neon(model, *inputs, **options):
+def on_arm(model, *inputs, **options):
     """A function that returns the result on which the interpreter and the emulator agree."""
-    return Everywhere(model, inputs, targets=[arm.NEON], cuda_targets=(), **options)
+    return Everywhere(model, inputs, targets=arm.CORES, cuda_targets=(), **options)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_exact_sums(weight_shape, input_shape, attributes):
     layer = Contraction(torch.randint(-128, 128, weight_shape), 1 / 64, **attributes)
     codes = SOURCE.random_codes(*input_shape)
     x = SOURCE.values(codes)
-    actual = on_neon(layer.module("qat", SOURCE, None), x)(x)
+    actual = on_arm(layer.module("qat", SOURCE, None), x)(x)
     assert torch.equal(actual.double(), layer.exact(SOURCE.exact(codes)))
 
 
@@ -44,7 +44,7 @@ def test_rounding_and_tables():
     first = Contraction(torch.randint(-128, 128, (40, 30)), 1 / 64).module("qat", SOURCE, RESULT)
     x = SOURCE.values(SOURCE.random_codes(50, 30))
     x[0, :4] = torch.tensor([torch.nan, torch.inf, -torch.inf, 1e-42])
-    fast = on_neon(lambda x: Grid(1 / 128, 128).quantize((first(x) / 99).tanh(), "qat"), x)
+    fast = on_arm(lambda x: Grid(1 / 128, 128).quantize((first(x) / 99).tanh(), "qat"), x)
     assert fast(x).unique().numel() > 50
 
 
@@ -56,7 +56,7 @@ def test_three_bytes_from_a_wide_fixed_point_sum():
         return narrow.quantize(total, "converted").int_repr()
 
     x, y = torch.tensor([1.0, 20, 30]), torch.tensor([2.0, 1, 3])
-    fast = on_neon(model, x, y, requantize="integer")
+    fast = on_arm(model, x, y, requantize="integer")
     assert fast(x, y).tolist() == [10, 70, 110]
 
 
@@ -66,7 +66,7 @@ def test_float_attention_at_run_time_sizes():
         return F.gelu(F.layer_norm(attended, (20,)))
 
     shapes = Shapes((2, "length", 20), length=40)
-    fast = on_neon(model, *shapes.draw(length=5), **shapes.options)
+    fast = on_arm(model, *shapes.draw(length=5), **shapes.options)
     for length in (1, 3, 37):
         (x,) = shapes.draw(length=length)
         torch.testing.assert_close(fast(x), model(x), atol=1e-4, rtol=1e-4)
@@ -87,3 +87,15 @@ def test_each_architecture_takes_its_own_code(tmp_path):
     assert "needs dotprod" in arm.qt_run(save(arm.NEON), "--bench", cpu="cortex-a72").stderr
     with pytest.raises(qt.LoadError, match="cpu:neon needs neon dotprod"):
         qt.load(save(arm.NEON))
+
+
+def test_a_core_without_i8mm_falls_back_to_neon(tmp_path):
+    def run_on(cpu, *targets):
+        qt.compile(torch.relu, (torch.zeros(4),), target=targets).save(tmp_path / "model.qtm")
+        return arm.qt_run(tmp_path / "model.qtm", "--info", "--profile", cpu=cpu)
+
+    for target, cpu in arm.CORES.items():
+        profile = run_on(cpu, arm.NEON, arm.I8MM)
+        assert f"target: {target}" in profile.stdout
+        assert " total " in profile.stdout
+    assert "cpu:i8mm needs i8mm" in run_on(arm.CORES[arm.NEON], arm.I8MM).stderr
