@@ -6,16 +6,17 @@
 import math
 import random
 from dataclasses import dataclass
-from functools import partial
 
 import pytest
 import torch
 import torch.ao.quantization.fx._decomposed
 import torch.nn.functional as F
 
+import qtensor as qt
 from support import arm, x86
 from support.grids import Grid
 from support.layers import Contraction
+from support.running import Everywhere, trace
 from support.sizes import Shapes
 
 pytestmark = pytest.mark.unsanitized
@@ -41,6 +42,11 @@ class Case:
     sizes: tuple = ROWS
 
 
+def draw_size(rng, sizes):
+    """Mostly one of the larger half, since small layers keep the vector instructions."""
+    return rng.choice(sizes[len(sizes) // 2 :] if rng.random() < 0.85 else sizes)
+
+
 def draw_codes(rng, shape, low, high):
     """Any codes, or mostly the two that make the largest products."""
     if rng.random() < 0.7:
@@ -54,7 +60,7 @@ def draw_contraction(rng, *shape, **attributes):
     layer = Contraction(
         draw_codes(rng, shape, -128, 127),
         (1 + torch.rand(shape[0])) / 100 / math.prod(shape[1:]),
-        zero_point=rng.choice([0, 0, 0, 0, 0, 3]),
+        zero_point=3 if rng.random() < 0.1 else 0,
         bias=rng.choice([None, torch.randn(shape[0])]),
         **attributes,
     )
@@ -65,22 +71,22 @@ def draw_contraction(rng, *shape, **attributes):
 
 
 def draw_linear(rng):
-    depth = rng.choice(DEPTHS)
+    depth = draw_size(rng, DEPTHS)
     rows = rng.choice([("rows",), ("rows",), (2, "rows"), ("rows", 3)])
-    return Case(draw_contraction(rng, rng.choice(COLUMNS), depth), (*rows, depth))
+    return Case(draw_contraction(rng, draw_size(rng, COLUMNS), depth), (*rows, depth))
 
 
 def draw_convolution(rng):
-    groups, depth = rng.choice([1, 1, 1, 2, 3]), rng.choice(DEPTHS[:-2])
+    groups, depth = rng.choice([1, 1, 1, 2, 3]), draw_size(rng, DEPTHS[:-1])
     taps = rng.choice([(1, 1), (1, 1), (3, 3), (3, 3), (1, 3), (2, 2), (5, 2)])
     stride, dilation = rng.choice([1, 1, 2, (1, 3)]), rng.choice([1, 1, 2])
     reach = [dilation * (size - 1) for size in taps]
     padding = [rng.choice([0, (size + 1) // 2]) for size in reach]
     attributes = {"stride": stride, "dilation": dilation, "padding": padding, "groups": groups}
-    layer = draw_contraction(rng, groups * rng.choice(COLUMNS), depth, *taps, **attributes)
+    layer = draw_contraction(rng, groups * draw_size(rng, COLUMNS), depth, *taps, **attributes)
 
     least = [max(1, size + 1 - 2 * pad) for size, pad in zip(reach, padding, strict=True)]
-    height, width = (size + rng.choice([0, 1, 3, 6, 13, 16]) for size in least)
+    height, width = (size + draw_size(rng, (0, 1, 3, 6, 13, 16)) for size in least)
     shape = [rng.choice([1, 2]), groups * depth, height, width]
     axis = rng.choice([0, 2, 3])
     shape[axis] = "rows"
@@ -89,18 +95,18 @@ def draw_convolution(rng):
 
 
 def draw_product_of_activations(rng):
-    return Case(lambda x: x @ x.mT, (rng.choice([1, 3]), "rows", rng.choice(DEPTHS)))
+    return Case(lambda x: x @ x.mT, (rng.choice([1, 3]), "rows", draw_size(rng, DEPTHS)))
 
 
 def draw_tied_table(rng):
     """A layer whose weights are also an embedding table, which is read in its packed form."""
-    words, depth = rng.choice([*COLUMNS, 301]), rng.choice(DEPTHS)
+    words, depth = draw_size(rng, (*COLUMNS, 301)), draw_size(rng, DEPTHS)
     codes = draw_codes(rng, (words, depth), -128, 127).to(torch.int8)
     print("table", codes.shape)
 
     def layer(x):
         logits = F.linear(x, dequantize(codes, 1 / 64, 0, -128, 127, torch.int8))
-        return torch.cat([logits, F.embedding(logits.argmax(1), codes) / 64], 1)
+        return torch.cat([logits, F.embedding(logits.argmax(1), codes) / 512], 1)
 
     return Case(layer, ("rows", depth))
 
@@ -132,42 +138,59 @@ def draw_epilogue(rng, sums):
     return lambda y: last(second(first(y)) + first(y))
 
 
+class RandomLayer:
+    """A model, its example, and the inputs of its calls."""
+
+    def __init__(self, seed):
+        rng = random.Random(seed)
+        torch.manual_seed(seed)
+        kinds = [draw_linear, draw_convolution] * 3 + [draw_product_of_activations, draw_tied_table]
+        draw = kinds[seed % len(kinds)]
+        case = draw(rng)
+        self.shapes = Shapes(case.shape, rows=max(case.sizes))
+        sizes = [draw_size(rng, case.sizes[2:]), *rng.sample(case.sizes, 5)]
+        if rng.random() < 0.5:
+            sizes = [draw_size(rng, range(max(1, case.sizes[0]), case.sizes[-1] + 1))]
+            self.shapes = Shapes(*self.shapes.at(rows=sizes[0]))
+
+        dtype = rng.choice([torch.uint8, torch.uint8, torch.int8])
+        low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
+        grid = Grid(1 / 8, rng.choice([low, low + 128, rng.randint(low, high)]), low, high)
+        # Codes may be read straight from the caller's memory, which has no room around it.
+        takes_codes = rng.random() < 0.3
+        codes = [draw_codes(rng, self.shapes.at(rows=rows)[0], low, high) for rows in sizes]
+        self.inputs = [x.to(dtype) if takes_codes else grid.values(x) for x in codes]
+        print("input", self.shapes.shapes, self.inputs[0].dtype, grid, "rows", sizes)
+
+        def layer(x):
+            if takes_codes:
+                return case.layer(dequantize(x, grid.scale, grid.zero_point, low, high, dtype))
+            return case.layer(grid.quantize(x, "qat"))
+
+        sums = layer(self.inputs[0])
+        # The columns of a product of activations may be dynamic, so no layer can follow.
+        is_last = draw is draw_product_of_activations
+        epilogue = quantizer_for(sums) if is_last else draw_epilogue(rng, sums)
+        self.example = (self.inputs[0],)
+        self.model = trace(lambda x: epilogue(layer(x)), *self.example)
+
+
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize("seed", metafunc.config.getoption("layers"))
+    if "seed" in metafunc.fixturenames:
+        metafunc.parametrize("seed", metafunc.config.getoption("layers"))
 
 
 def test_layer(seed):
-    rng = random.Random(seed)
-    torch.manual_seed(seed)
-    kinds = [draw_linear, draw_convolution] * 3 + [draw_product_of_activations, draw_tied_table]
-    draw = kinds[seed % len(kinds)]
-    case = draw(rng)
-    shapes = Shapes(case.shape, rows=max(case.sizes))
-    example_rows = rng.choice([size for size in case.sizes if size > 1])
-    if is_static := rng.random() < 0.5:
-        example_rows = rng.randint(max(1, min(case.sizes)), max(case.sizes))
-        shapes = Shapes(*shapes.at(rows=example_rows))
+    layer = RandomLayer(seed)
+    fast = Everywhere(layer.model, layer.example, TARGETS, (), **layer.shapes.options)
+    for x in layer.inputs:
+        fast(x)
 
-    # Codes may be read straight from the caller's memory, which has no room around it.
-    dtype = rng.choice([torch.uint8, torch.uint8, torch.int8])
-    low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
-    zero_point = rng.choice([low, low + 128, rng.randint(low, high)])
-    print("input", shapes.shapes, dtype, zero_point)
 
-    def draw_input(rows):
-        return draw_codes(rng, shapes.at(rows=rows)[0], low, high).to(dtype)
+@pytest.mark.parametrize(("target", "instruction"), [(x86.AMX, "tdpbusd"), (arm.I8MM, "usmmla")])
+def test_many_of_the_layers_use_the_instruction(target, instruction):
+    def uses_it(layer):
+        fast = qt.compile(layer.model, layer.example, target=target, **layer.shapes.options)
+        return instruction in fast.mlir("target", weights=False)
 
-    def layer(codes):
-        return case.layer(dequantize(codes, 1 / 8, zero_point, low, high, dtype))
-
-    example = draw_input(example_rows)
-    # The columns of a product of activations are dynamic too, so no layer can follow.
-    choose = quantizer_for if draw is draw_product_of_activations else partial(draw_epilogue, rng)
-    epilogue = choose(layer(example))
-    fast = shapes.compile(
-        lambda codes: epilogue(layer(codes)), (example,), targets=TARGETS, cuda_targets=()
-    )
-    fast(example)
-    for rows in [] if is_static else rng.sample(case.sizes, min(5, len(case.sizes))):
-        print("rows", rows)
-        fast(draw_input(rows))
+    assert sum(uses_it(RandomLayer(seed)) for seed in range(8)) >= 3
