@@ -63,7 +63,7 @@ _TARGETS = {
         "aarch64",
         ("neoverse-v1", "neoverse-v2", "neoverse-n2"),
         "usmmla",
-        r"\t(?:ld|st)\w+\t[qd]\d.*\[(?:sp|x29)\b",
+        r"\t(?:ld|st)\w+\t[qd]\d.*\[sp\b",
         "usmmla\tv{0}.4s, v30.16b, v31.16b",
         sums=24,
     ),
