@@ -6,6 +6,7 @@
 #include "ModelWriter.h"
 #include "qtensor/Conversion/Passes.h"
 #include "qtensor/Support/Cancellation.h"
+#include "qtensor/Support/EntryFunction.h"
 #include "qtensor/Support/FloatEnvironment.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -134,6 +135,29 @@ LogicalResult qtensor::lowerTo(ModuleOp module, Stage stage,
     if (stage == Stage::Target)
       buildBackEnd(pm, *targets->front());
   });
+}
+
+FailureOr<std::vector<ReportRow>>
+qtensor::describeModel(ModuleOp module, const CompileOptions &options,
+                       ArrayRef<std::vector<int64_t>> inputShapes) {
+  if (failed(takeIn(module, options)) ||
+      failed(runPasses("Front end", module, options, [&](OpPassManager &pm) {
+        buildFrontEnd(pm, Stage::Integer, options.frontEnd);
+      })))
+    return failure();
+  std::vector<ReportRow> rows =
+      buildReport(getEntryFunction(module), inputShapes);
+  if (options.targets.empty())
+    return rows;
+  auto targets = getTargets(options, module.getLoc());
+  if (failed(targets) ||
+      failed(runPasses("Plans", module, options, [&](OpPassManager &pm) {
+        buildLinalgConversion(pm);
+        buildSchedule(pm, *targets->front());
+      })))
+    return failure();
+  addPlans(rows, module);
+  return rows;
 }
 
 static LogicalResult lowerLinalgToLLVM(ModuleOp module, const Target &target,

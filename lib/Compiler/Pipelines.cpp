@@ -58,10 +58,13 @@ void qtensor::buildFrontEnd(OpPassManager &pm, Stage last,
     pm.addPass(createMergeEpiloguesPass());
     pm.addPass(createCSEPass());
   }
-  if (last >= Stage::Linalg) {
-    pm.addPass(createConvertQTensorToLinalgPass());
-    pm.addPass(createCSEPass());
-  }
+  if (last >= Stage::Linalg)
+    buildLinalgConversion(pm);
+}
+
+void qtensor::buildLinalgConversion(OpPassManager &pm) {
+  pm.addPass(createConvertQTensorToLinalgPass());
+  pm.addPass(createCSEPass());
 }
 
 /// Goes to linalg in the form that suits upstream's passes.

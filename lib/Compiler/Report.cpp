@@ -2,6 +2,7 @@
 
 #include "qtensor/Compiler/Report.h"
 
+#include "qtensor/Dialect/Exec/ExecOps.h"
 #include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
 
 #include "mlir/IR/Iterators.h"
@@ -366,4 +367,21 @@ qtensor::buildReport(func::FuncOp function,
     }
   }
   return rows;
+}
+
+void qtensor::addPlans(MutableArrayRef<ReportRow> rows, ModuleOp schedule) {
+  DenseMap<StringRef, SetVector<StringRef>> instructions;
+  DenseMap<StringRef, StringRef> reasons;
+  schedule.walk([&](exec::StoreOp store) {
+    for (StringRef module : getModules(store)) {
+      if (exec::PlanAttr plan = store.getPlanAttr())
+        instructions[module].insert(plan.getInstruction());
+      if (std::optional<StringRef> reason = store.getUnplanned())
+        reasons.try_emplace(module, *reason);
+    }
+  });
+  for (ReportRow &row : rows) {
+    row.instructions = llvm::join(instructions.lookup(row.module), ", ");
+    row.slowReason = reasons.lookup(row.module);
+  }
 }

@@ -106,7 +106,8 @@ static Line addUp(std::string label, ArrayRef<Line> lines) {
     sum.add(line);
   ReportRow &row = sum.row;
   row.module = std::move(label);
-  row.ops = row.precision = row.bits = row.briefEps = row.reason = "";
+  row.ops = row.precision = row.bits = row.briefEps = "";
+  row.reason = row.slowReason = "";
   return sum;
 }
 
@@ -120,10 +121,11 @@ static std::string getPattern(StringRef module) {
 
 /// Joins the modules that repeat from block to block, and were compiled alike.
 static std::vector<Line> joinRepeats(ArrayRef<Line> lines) {
-  using Key = std::tuple<std::string, std::string, std::string>;
+  using Key = std::tuple<std::string, std::string, std::string, std::string>;
   llvm::MapVector<Key, Line, std::map<Key, unsigned>> groups;
   for (const Line &line : lines)
-    groups[{getPattern(line.row.module), line.row.precision, line.row.reason}]
+    groups[{getPattern(line.row.module), line.row.precision, line.row.reason,
+            line.row.slowReason}]
         .add(line);
   std::vector<Line> joined;
   for (auto &[key, line] : groups) {
@@ -134,8 +136,8 @@ static std::vector<Line> joinRepeats(ArrayRef<Line> lines) {
   return joined;
 }
 
-/// Keeps the layers in float and the lines with the largest shares of `total`,
-/// in their order, and adds up the others.
+/// Keeps the float or slow layers and the lines with the largest shares of
+/// `total`, in their order, and adds up the others.
 static std::vector<Line> keepLargest(ArrayRef<Line> lines, const Line &total) {
   auto getShare = [](double part, double whole) {
     return whole > 0 ? part / whole : 0;
@@ -143,7 +145,7 @@ static std::vector<Line> keepLargest(ArrayRef<Line> lines, const Line &total) {
   auto getRank = [&](size_t index) {
     const Line &line = lines[index];
     return std::pair(
-        line.isFloatLayer(),
+        line.isFloatLayer() || !line.row.slowReason.empty(),
         std::max({getShare(line.seconds, total.seconds),
                   getShare(line.row.multiplies, total.row.multiplies),
                   getShare(static_cast<double>(line.row.weightBytes),
@@ -234,7 +236,7 @@ static std::string formatPrecision(const Line &line) {
   return "sums in " + llvm::join(sums, ", ");
 }
 
-/// Returns the table, and under it each reason for float once.
+/// Returns the table, and under it each reason once.
 static std::string formatLines(ArrayRef<Line> lines, bool hasTimes,
                                bool hasLimits) {
   std::vector<Column> columns;
@@ -270,19 +272,29 @@ static std::string formatLines(ArrayRef<Line> lines, bool hasTimes,
     addTimes("limit", &Line::limit);
 
   // Each reason has the mark of its note.
-  llvm::MapVector<StringRef, std::string> marks;
-  for (const Line &line : lines)
-    if (!line.row.reason.empty())
-      marks.insert({line.row.reason, llvm::formatv("[{0}]", marks.size() + 1)});
-  if (!marks.empty())
-    addText("float",
-            [&](const Line &line) { return marks.lookup(line.row.reason); });
+  std::string notes;
+  size_t numNotes = 0;
+  auto addReasons = [&](StringRef title, std::string ReportRow::*field,
+                        StringRef opening) {
+    DenseMap<StringRef, std::string> marks;
+    for (const Line &line : lines) {
+      const std::string &reason = line.row.*field;
+      if (reason.empty() || marks.contains(reason))
+        continue;
+      marks[reason] = llvm::formatv("[{0}]", ++numNotes);
+      notes += wrap(
+          llvm::formatv("{0} {1} because {2}.", marks[reason], opening, reason)
+              .str());
+    }
+    if (!marks.empty())
+      addText(title,
+              [&](const Line &line) { return marks.lookup(line.row.*field); });
+  };
+  addReasons("float", &ReportRow::reason, "In float");
+  addReasons("slow", &ReportRow::slowReason, "On no matrix instruction");
 
   fitToPage(columns);
-  std::string text = formatColumns(columns) + "\n";
-  for (const auto &[reason, mark] : marks)
-    text += wrap(mark + " In float because " + reason.str() + ".");
-  return text;
+  return formatColumns(columns) + "\n" + notes;
 }
 
 static std::string summarize(ArrayRef<ReportRow> rows, const ReportRow &total) {

@@ -206,9 +206,16 @@ public:
     return results;
   }
 
+  /// Uses the module up.
   std::vector<ReportRow>
   getReport(const std::vector<std::vector<int64_t>> &inputShapes) {
-    return buildReport(getFunction(), inputShapes);
+    FailureOr<std::vector<ReportRow>> rows = transform(
+        [inputShapes](ModuleOp module, const CompileOptions &options) {
+          return describeModel(module, options, inputShapes);
+        });
+    check(rows);
+    compilation.reset();
+    return *rows;
   }
 
   std::vector<ValueInfo> getValues() { return listValues(getFunction()); }
@@ -332,6 +339,8 @@ NB_MODULE(_compiler, module) {
       .def_ro("eps", &ReportRow::eps)
       .def_ro("bits", &ReportRow::bits)
       .def_ro("reason", &ReportRow::reason)
+      .def_ro("instructions", &ReportRow::instructions)
+      .def_ro("slow_reason", &ReportRow::slowReason)
       .def_ro("weight_bytes", &ReportRow::weightBytes)
       .def_ro("multiplies", &ReportRow::multiplies)
       .def_ro("integer_multiplies", &ReportRow::integerMultiplies)

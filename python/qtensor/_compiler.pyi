@@ -27,6 +27,8 @@ class ReportRow:
     eps: str
     bits: str
     reason: str
+    instructions: str
+    slow_reason: str
     weight_bytes: int
     multiplies: float
     integer_multiplies: float

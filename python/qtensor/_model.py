@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _runtime
-from ._engines import Engine, Unloaded, open_contents
+from ._engines import Engine, Interpreter, Unloaded, open_contents
 from ._errors import LoadError
 from ._interface.arrays import converter_like, to_dlpack, with_dtype
 from ._interface.calls import CallTree
@@ -144,12 +144,13 @@ class CompiledModel:
         """
         if self._source is None:
             raise ValueError("a .qtm file holds no report; only a model from compile() has one")
+        target = None if isinstance(self._engine, Interpreter) else self.target
         if not inputs and not keywords:
-            return make_report(self._source, [])
+            return make_report(self._source, target, [])
         times = time_modules(lambda: self.profile(*inputs, **keywords))
         limits = limit_modules(self.limits()) if self.target.startswith("cpu") else None
         shapes = [tuple(x.shape) for x in self._flatten(inputs, keywords).values()]
-        return make_report(self._source, shapes, times, limits)
+        return make_report(self._source, target, shapes, times, limits)
 
     def save(self, path: PathLike) -> None:
         """Writes a .qtm file. After a failure or a kill, a file that was at `path` is as it was."""

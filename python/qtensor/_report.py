@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -36,6 +36,9 @@ class ReportRow:
     # Of its convolutions and matmuls, in one call.
     multiplies: int
     integer_multiplies: int
+    # The matrix instructions that its products of integers run on, and why one runs on none.
+    instructions: str
+    slow_reason: str
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,14 +85,18 @@ def limit_modules(limits: Sequence[tuple[str, float, float]]) -> dict[str, float
 
 def make_report(
     source: "Source",
+    target: str | None,
     input_shapes: Sequence[Sequence[int]],
     times: Mapping[str, float] | None = None,
     limits: Mapping[str, float] | None = None,
 ) -> Report:
-    """Without `input_shapes`, multiplies are counted with each dynamic size at its bound."""
+    """Without `input_shapes`, multiplies are counted with each dynamic size at its bound.
+
+    Without a `target`, no module has instructions.
+    """
     from . import _compiler
 
-    rows = source.lowered("integer").report(input_shapes)
+    rows = replace(source, targets=[target] if target else []).parsed().report(input_shapes)
     seconds, least = (
         [] if column is None else [column.get(row.module, 0.0) for row in rows]
         for column in (times, limits)
@@ -111,6 +118,8 @@ def make_report(
                 weight_bytes=row.weight_bytes,
                 multiplies=round(row.multiplies),
                 integer_multiplies=round(row.integer_multiplies),
+                instructions=row.instructions,
+                slow_reason=row.slow_reason,
             )
             for index, row in enumerate(rows)
         ],

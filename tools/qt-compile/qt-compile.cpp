@@ -39,9 +39,10 @@ static OwningOpRef<ModuleOp> readModel(llvm::MemoryBufferRef file,
 static FailureOr<std::string> describe(ModuleOp module,
                                        const CompileOptions &options) {
   OwningOpRef<ModuleOp> copy = module.clone();
-  if (failed(lowerTo(*copy, Stage::Integer, options)))
+  FailureOr<std::vector<ReportRow>> rows = describeModel(*copy, options);
+  if (failed(rows))
     return failure();
-  return formatReport(buildReport(getEntryFunction(*copy)));
+  return formatReport(*rows);
 }
 
 static LogicalResult writeReproducer(ModuleOp module,

@@ -4,6 +4,7 @@
 #define QTENSOR_COMPILER_COMPILER_H
 
 #include "qtensor/Compiler/Pipelines.h"
+#include "qtensor/Compiler/Report.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
@@ -39,6 +40,12 @@ OwningOpRef<ModuleOp> parseModel(llvm::MemoryBufferRef source,
 /// for the best of the targets.
 LogicalResult lowerTo(ModuleOp module, Stage stage,
                       const CompileOptions &options);
+
+/// Returns the report of `module`, and uses that up. It has the plans for the
+/// best of the targets, if there is one.
+FailureOr<std::vector<ReportRow>>
+describeModel(ModuleOp module, const CompileOptions &options,
+              ArrayRef<std::vector<int64_t>> inputShapes = {});
 
 /// Returns the contents of a .qtm file. This uses `module` up.
 FailureOr<std::string> compile(ModuleOp module, const CompileOptions &options);

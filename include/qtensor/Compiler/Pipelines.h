@@ -29,6 +29,9 @@ void registerPassesAndPipelines();
 /// any op, and reach each function within it.
 void buildFrontEnd(OpPassManager &pm, Stage last, FrontEndOptions options);
 
+/// Adds the last of those, from `Integer` to `Linalg`.
+void buildLinalgConversion(OpPassManager &pm);
+
 /// Adds the passes from `Linalg` to a schedule whose contractions have plans.
 /// The target's own stages follow those.
 void buildSchedule(OpPassManager &pm, const Target &target);

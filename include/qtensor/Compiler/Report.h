@@ -4,6 +4,7 @@
 #define QTENSOR_COMPILER_REPORT_H
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
 
 #include <string>
 #include <vector>
@@ -28,6 +29,10 @@ struct ReportRow {
   std::string bits;
   /// Why it is not in integers, if it is not.
   std::string reason;
+  /// The matrix instructions that its contractions of integers run on.
+  std::string instructions;
+  /// Why one of those runs on none, which is several times slower.
+  std::string slowReason;
   /// Of the constants that no earlier module reads.
   int64_t weightBytes = 0;
   /// Of its convolutions and matmuls. A loop's body counts once.
@@ -48,6 +53,9 @@ struct ReportRow {
 std::vector<ReportRow>
 buildReport(func::FuncOp function,
             ArrayRef<std::vector<int64_t>> inputShapes = {});
+
+/// Adds what the plans in `schedule`, a module of the same model, say.
+void addPlans(MutableArrayRef<ReportRow> rows, ModuleOp schedule);
 
 /// Returns a short table of at most 100 columns, with totals. `seconds` and
 /// `limits` are empty, or have a time for each row.

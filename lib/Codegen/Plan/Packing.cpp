@@ -2,6 +2,8 @@
 
 #include "Packing.h"
 
+#include "qtensor/Support/NDArray.h"
+
 using namespace mlir;
 using namespace mlir::qtensor;
 

@@ -86,8 +86,11 @@ public:
     auto op = scf::ForOp::create(*this, begin, end, size(1), carried);
     InsertionGuard guard(*this);
     setInsertionPointToStart(op.getBody());
-    scf::YieldOp::create(*this,
-                         body(op.getInductionVar(), op.getRegionIterArgs()));
+    SmallVector<Value> next =
+        body(op.getInductionVar(), op.getRegionIterArgs());
+    // A loop that carries nothing has its terminator already.
+    if (!carried.empty())
+      scf::YieldOp::create(*this, next);
     return op.getResults();
   }
 

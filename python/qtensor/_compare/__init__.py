@@ -69,7 +69,7 @@ def compare(
         measurement.add_quantizers(leaves, stages)
 
         stages.begin("Counting weights and multiplies")
-        report = make_report(fast._source, [x.shape for x in arrays])
+        report = make_report(fast._source, None, [x.shape for x in arrays])
     worst = max(results, key=lambda result: result.error)
     return Comparison(
         measurement.to_rows(),

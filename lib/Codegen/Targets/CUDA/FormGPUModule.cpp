@@ -18,12 +18,15 @@ static void convertKernel(func::FuncOp function, RewriterBase &rewriter) {
   auto kernel =
       gpu::GPUFuncOp::create(rewriter, function.getLoc(), function.getName(),
                              function.getFunctionType());
-  kernel->setDiscardableAttrs(function->getDiscardableAttrDictionary());
+  for (NamedAttribute attr : function->getDiscardableAttrs()) {
+    if (attr.getName() ==
+        gpu::GPUDialect::KnownBlockSizeAttrHelper::getNameStr())
+      kernel.setKnownBlockSizeAttr(cast<DenseI32ArrayAttr>(attr.getValue()));
+    else
+      kernel->setAttr(attr.getName(), attr.getValue());
+  }
   kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
                   rewriter.getUnitAttr());
-  kernel.setKnownBlockSizeAttr(
-      cast_if_present<DenseI32ArrayAttr>(kernel->removeDiscardableAttr(
-          gpu::GPUDialect::KnownBlockSizeAttrHelper::getNameStr())));
   kernel.getBody().takeBody(function.getBody());
   rewriter.eraseOp(function);
   kernel.walk([&](func::ReturnOp end) {
