@@ -137,11 +137,8 @@ RowVectors DotKernel::emitSums(TileMemory &memory, const RowVectors &sums) {
 
 RowVectors DotKernel::emitReduction(TileMemory &memory, RowVectors sums) {
   auto resize = [&](const RowVectors &rows, int64_t lanes) {
-    return llvm::map_to_vector(rows, [&](Value row) {
-      return getVectorType(row).getNumElements() == lanes
-                 ? row
-                 : takeLanes(b, row, 0, lanes);
-    });
+    return llvm::map_to_vector(
+        rows, [&](Value row) { return takeLanes(b, row, 0, lanes); });
   };
   if (shortfall)
     for (auto [row, sum] : llvm::enumerate(sums))

@@ -15,7 +15,7 @@ Value qtensor::takeLanes(ImplicitLocOpBuilder &b, Value vector, int64_t first,
       llvm::map_to_vector(llvm::seq(count), [&](int64_t lane) {
         return std::min(first + lane * step, last);
       });
-  return vector::ShuffleOp::create(b, vector, vector, mask);
+  return b.createOrFold<vector::ShuffleOp>(vector, vector, mask);
 }
 
 Value qtensor::mapParts(ImplicitLocOpBuilder &b, Value vector, int64_t width,

@@ -83,13 +83,10 @@ static llvm::Error sortParallelLoops(const LoopNest &nest,
 
 /// Integer sums are exact in any order, so the run is as long as strides allow.
 /// It may skip the few bytes that align an axis, such as a fourth colour.
-static llvm::Error sortReductionLoops(const LoopNest &nest,
-                                      ContractionPlan &plan) {
+static void sortReductionLoops(const LoopNest &nest, ContractionPlan &plan) {
   const Access &activation = nest.accesses[plan.activation];
   const Access &weights = nest.accesses[plan.weights];
   plan.tapLoops = llvm::to_vector(nest.getReductionLoops());
-  if (!nest.getTripCount(plan.tapLoops).isStatic())
-    return createStringError("it sums over a size that is chosen at run time");
   plan.span = 1;
   auto continuesRun = [&](unsigned loop) {
     Size stride = activation.strides[loop];
@@ -102,7 +99,7 @@ static llvm::Error sortReductionLoops(const LoopNest &nest,
     SmallVector<unsigned> next =
         llvm::filter_to_vector<12>(plan.tapLoops, continuesRun);
     if (next.empty())
-      return llvm::Error::success();
+      return;
     unsigned loop = *std::ranges::min_element(next, {}, [&](unsigned own) {
       return activation.strides[own].getStatic();
     });
@@ -111,6 +108,15 @@ static llvm::Error sortReductionLoops(const LoopNest &nest,
     plan.runLoops.insert(plan.runLoops.begin(), loop);
     llvm::erase(plan.tapLoops, loop);
   }
+}
+
+/// Returns the product that a nest which needs a plan sums up.
+static llvm::Expected<IntegerProduct> matchProduct(const LoopNest &nest) {
+  if (!nest.getTripCount(nest.getReductionLoops()).isStatic())
+    return createStringError("it sums over a size that is chosen at run time");
+  if (auto product = IntegerProduct::match(nest.value.findReduction()->op))
+    return *product;
+  return createStringError("it is no plain sum of products in 32 bits");
 }
 
 /// Returns a plan without a tile, whose weights are input number `side`.
@@ -124,8 +130,7 @@ sortLoops(const LoopNest &nest, const IntegerProduct &product,
   plan.weights = inputs[side];
   plan.hasUnsignedActivation = product.factors[1 - side].isUnsigned;
   plan.hasUnsignedWeights = product.factors[side].isUnsigned;
-  if (llvm::Error error = sortReductionLoops(nest, plan))
-    return error;
+  sortReductionLoops(nest, plan);
   if (llvm::Error error = sortParallelLoops(nest, plan))
     return error;
   const Access &activation = nest.accesses[plan.activation];
@@ -183,10 +188,9 @@ static llvm::Expected<double> complete(const LoopNest &nest,
 /// Says why no instruction takes the factors of `product`.
 static std::string explainFactors(const LoopNest &nest,
                                   const IntegerProduct &product) {
-  if (product.hasZeroPoint())
-    return "it subtracts a zero point from a factor";
   auto describe = [](Factor factor) {
-    return (factor.isUnsigned ? "ui" : "i") + std::to_string(factor.bits);
+    return (factor.isUnsigned ? "ui" : "i") + std::to_string(factor.bits) +
+           (factor.zeroPoint != 0 ? " less a zero point" : "");
   };
   bool hasConstant = llvm::any_of(nest.getStepAccesses(), [&](unsigned index) {
     return nest.accesses[index].constant;
@@ -199,10 +203,9 @@ static std::string explainFactors(const LoopNest &nest,
 llvm::Expected<ContractionPlan> ContractionPlan::choose(const LoopNest &nest,
                                                         const Target &target,
                                                         bool isInBlock) {
-  std::optional<IntegerProduct> product =
-      IntegerProduct::match(nest.value.findReduction()->op);
+  llvm::Expected<IntegerProduct> product = matchProduct(nest);
   if (!product)
-    return createStringError("it is no plain sum of products in 32 bits");
+    return product.takeError();
   SmallVector<unsigned> inputs = nest.getStepAccesses();
   std::optional<ContractionPlan> best;
   double bestCycles = HUGE_VAL;
@@ -263,10 +266,12 @@ FailureOr<ContractionPlan> ContractionPlan::fromAttr(exec::PlanAttr attr,
       target.findInstruction(attr.getInstruction());
   if (!instruction)
     return refuse(target.name + " has no instruction " + attr.getInstruction());
-  std::optional<IntegerProduct> product =
-      needsPlan(nest) ? IntegerProduct::match(nest.value.findReduction()->op)
-                      : std::nullopt;
-  if (!product || !product->suits(*instruction, attr.getWeights()))
+  if (!needsPlan(nest))
+    return refuse("it stores no contraction of integers");
+  llvm::Expected<IntegerProduct> product = matchProduct(nest);
+  if (!product)
+    return refuse(toString(product.takeError()));
+  if (!product->suits(*instruction, attr.getWeights()))
     return refuse("its instruction does not compute what is stored");
   llvm::Expected<ContractionPlan> plan =
       sortLoops(nest, *product, *instruction, attr.getWeights());
