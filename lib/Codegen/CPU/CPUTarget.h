@@ -19,6 +19,7 @@ struct NestSite;
 /// The registers, caches and costs of one core.
 struct Core {
   int64_t vectorBytes;
+  int64_t numRegisters;
   /// A tile needs this many vectors of sums to hide the latency of one step.
   int64_t minAccumulators;
   /// With more than this many, the operands no longer fit in registers.

@@ -235,10 +235,10 @@ static double chooseShape(const LoopNest &nest, const ContractionPlan *plan,
               : vectors > 1 && nest.value.findReduction()))
       continue;
     candidate.numBlocks = laneCount.ceilDiv(candidate.lanes);
-    for (int64_t rows = 1;
-         rows <= maxRows &&
-         divideCeilSigned(rows, rowUnit) * rowUnit * vectors <= maxSums;
-         ++rows) {
+    // A step holds its weights, and the activations of one row.
+    int64_t room = std::min(maxSums, core.numRegisters - vectors - 1);
+    int64_t mostRows = std::min(maxRows, room / vectors / rowUnit * rowUnit);
+    for (int64_t rows = 1; rows <= mostRows; ++rows) {
       for (bool rowsWrap : {false, true}) {
         if (!rowsWrap && rows > mostStraightRows)
           continue;

@@ -14,19 +14,34 @@ using namespace mlir::qtensor::x86;
 
 using llvm::divideCeilSigned;
 
-/// The option of a plan that says how many strips its rows are.
-constexpr StringRef kStripsOption = "strips";
+/// The options of a plan that say how many strips its rows are, and that hold
+/// `Lines::pitch`.
+constexpr StringRef kStripsOption = "strips", kPitchOption = "pitch";
 
-/// Returns the strips that cover the last loop of rows.
-static Size countStripsPerLine(const LoopNest &nest,
-                               const ContractionPlan &plan) {
-  return nest.sizes[plan.rowLoops.back()].ceilDiv(TileUnit::kRows);
-}
+namespace {
+/// The rows of a plan, as lines in which they are one stride apart. A line is
+/// the last loop of rows or, with a pitch, a whole image. Its padding then
+/// gives rows too, whose sums are dropped. That fills the strips of small ones.
+struct Lines {
+  Lines(const LoopNest &nest, const ContractionPlan &plan, int64_t pitch)
+      : pitch(pitch),
+        outerLoops(ArrayRef(plan.rowLoops).drop_back(pitch != 0 ? 2 : 1)),
+        length(nest.sizes[plan.rowLoops.back()]),
+        count(nest.getTripCount(outerLoops)) {
+    if (pitch != 0)
+      length = length + (nest.sizes[plan.rowLoops.end()[-2]] - 1) * pitch;
+  }
 
-static Size countStrips(const LoopNest &nest, const ContractionPlan &plan) {
-  return nest.getTripCount(ArrayRef(plan.rowLoops).drop_back()) *
-         countStripsPerLine(nest, plan);
-}
+  Size countStripsPerLine() const { return length.ceilDiv(TileUnit::kRows); }
+  Size countStrips() const { return count * countStripsPerLine(); }
+
+  /// The rows from one row of an image to the next, or 0.
+  int64_t pitch;
+  ArrayRef<unsigned> outerLoops;
+  Size length;
+  Size count;
+};
+} // namespace
 
 //===----------------------------------------------------------------------===//
 // The tile
@@ -46,6 +61,26 @@ static double estimateBlockCycles(const LoopNest &nest,
          kVectorCycles * static_cast<double>(plan.tileRows * across);
 }
 
+/// Returns the lines that take the fewest strips.
+static Lines chooseLines(const LoopNest &nest, const ContractionPlan &plan) {
+  Lines plain(nest, plan, /*pitch=*/0);
+  if (plan.rowLoops.size() < 2)
+    return plain;
+  ArrayRef<unsigned> loops = ArrayRef(plan.rowLoops).take_back(2);
+  ArrayRef<Size> strides = nest.accesses[plan.activation].strides;
+  if (!nest.getTripCount(loops).isStatic() || strides[loops[1]] == 0)
+    return plain;
+  std::optional<Size> pitch = strides[loops[0]].divide(strides[loops[1]]);
+  if (!pitch || !pitch->isStatic() ||
+      pitch->getStatic() < plain.length.getStatic())
+    return plain;
+  Lines images(nest, plan, pitch->getStatic());
+  return images.countStrips().getUpperBound() <
+                 plain.countStrips().getUpperBound()
+             ? images
+             : plain;
+}
+
 llvm::Expected<double> x86::chooseAMXTile(const LoopNest &nest,
                                           ContractionPlan &plan,
                                           const Core &core) {
@@ -59,27 +94,30 @@ llvm::Expected<double> x86::chooseAMXTile(const LoopNest &nest,
           plan.span,
           adjacent * divideCeilSigned(plan.span, plan.instruction->depth));
 
-  Size length = nest.sizes[plan.rowLoops.back()];
-  int64_t typicalLength = getTypicalValue(length);
-  int64_t perLine = divideCeilSigned(typicalLength, TileUnit::kRows);
-  int64_t strips =
-      std::min<int64_t>(countStrips(nest, plan).getUpperBound(), 2);
+  Lines lines = chooseLines(nest, plan);
+  int64_t length = getTypicalValue(lines.length);
+  int64_t perLine = divideCeilSigned(length, TileUnit::kRows);
+  int64_t stripRows =
+      lines.length.isStatic()
+          ? divideCeilSigned(length, perLine)
+          : std::min(lines.length.getUpperBound(), TileUnit::kRows);
+  int64_t strips = std::min<int64_t>(lines.countStrips().getUpperBound(), 2);
   int64_t columns = nest.sizes[plan.columnLoop].getStatic();
-  plan.options[kStripsOption] = strips;
-  plan.tileRows =
-      strips * (length.isStatic()
-                    ? divideCeilSigned(typicalLength, perLine)
-                    : std::min(length.getUpperBound(), TileUnit::kRows));
+  plan.options = {{kStripsOption, strips}, {kPitchOption, lines.pitch}};
+  plan.tileRows = strips * stripRows;
   plan.tileColumns =
       (columns > TileUnit::kColumns ? 2 : 1) * TileUnit::kColumns;
 
   Tiling tiling = getTiling(nest, plan, core);
   tiling.rowsWrap = true;
   plan.options[kChunkOption] = chooseTilesPerChunk(nest, tiling, core);
-  int64_t lines = divideCeilSigned(
-      getTypicalValue(nest.getTripCount(plan.rowLoops)), typicalLength);
+  // Other instructions are costed for as many rows.
+  int64_t numLines = divideCeilSigned(
+      getTypicalValue(nest.getTripCount(plan.rowLoops)),
+      getTypicalValue(nest.getTripCount(
+          ArrayRef(plan.rowLoops).drop_front(lines.outerLoops.size()))));
   return estimateBlockCycles(nest, plan) *
-         static_cast<double>(divideCeilSigned(lines * perLine, strips) *
+         static_cast<double>(divideCeilSigned(numLines * perLine, strips) *
                              tiling.numBlocks.getStatic());
 }
 
@@ -97,6 +135,7 @@ public:
 private:
   Point locateStrip(Value group, Value strip);
   void emitSums(ArrayRef<Point> strips, Value block);
+  void emitRow(Point point, Value place, Value slot, Value block);
   void emitOutputs(const TileVisit &visit, Value block);
 
   const NestSite &site;
@@ -105,6 +144,7 @@ private:
   IndexBuilder &b;
   Tiling tiling;
   TileOperands operands;
+  Lines lines;
   int64_t stripsPerTile;
   /// The same for all strips, which at run time are as short as they can be.
   Value stripRows;
@@ -119,6 +159,7 @@ AMXKernel::AMXKernel(const NestSite &site, const ContractionPlan &plan,
                      bool isEmulated)
     : site(site), nest(site.nest), plan(plan), b(site.kernel.getBuilder()),
       tiling(getTiling(nest, plan, site.core)),
+      lines(nest, plan, plan.getOption(kPitchOption)),
       stripsPerTile(plan.getOption(kStripsOption)) {
   // The epilogue takes one row at a time.
   tiling.rows = tiling.joinedRows = 1;
@@ -130,10 +171,10 @@ AMXKernel::AMXKernel(const NestSite &site, const ContractionPlan &plan,
   });
   // A register must have a row even if the nest has none.
   Value one = b.size(1);
-  Value length = b.max(b.size(nest.sizes[plan.rowLoops.back()]), one);
-  stripRows = b.add(b.div(b.sub(length, one),
-                          b.max(b.size(countStripsPerLine(nest, plan)), one)),
-                    one);
+  Value length = b.max(b.size(lines.length), one);
+  stripRows = b.add(
+      b.div(b.sub(length, one), b.max(b.size(lines.countStripsPerLine()), one)),
+      one);
   sums = memref::AllocaOp::create(
       b,
       MemRefType::get({stripsPerTile * TileUnit::kRows * plan.tileColumns},
@@ -144,17 +185,16 @@ AMXKernel::AMXKernel(const NestSite &site, const ContractionPlan &plan,
                          : TileUnit::createNative)(b, shape, sums);
 }
 
-/// Returns the first row of a strip. The last along a line moves back over its
-/// neighbour.
+/// Returns the first row of a strip, with its place in the line as the index of
+/// the last loop. The last strip of a line moves back over its neighbour.
 Point AMXKernel::locateStrip(Value group, Value strip) {
   unsigned loop = plan.rowLoops.back();
-  Value perLine = b.size(countStripsPerLine(nest, plan));
+  Value perLine = b.size(lines.countStripsPerLine());
   Point point(nest.sizes.size());
   delinearize(b, nest, group, plan.groupLoops, point);
-  delinearize(b, nest, b.div(strip, perLine),
-              ArrayRef(plan.rowLoops).drop_back(), point);
+  delinearize(b, nest, b.div(strip, perLine), lines.outerLoops, point);
   point[loop] = {b.min(b.mul(b.rem(strip, perLine), stripRows),
-                       b.sub(b.size(nest.sizes[loop]), stripRows))};
+                       b.sub(b.size(lines.length), stripRows))};
   return point;
 }
 
@@ -180,27 +220,39 @@ void AMXKernel::emitSums(ArrayRef<Point> strips, Value block) {
       }));
 }
 
+/// Emits the epilogue of the row at `place` in the line of `point`, whose sums
+/// are row number `slot` of the buffer.
+void AMXKernel::emitRow(Point point, Value place, Value slot, Value block) {
+  auto finish = [&] {
+    Value own = vector::LoadOp::create(
+        b, VectorType::get({tiling.lanes}, b.getI32Type()), sums,
+        b.mul(slot, b.size(plan.tileColumns)));
+    emitEpilogue(b, nest, tiling, operands, point, own, EarlyLoads(), block);
+  };
+  unsigned across = plan.rowLoops.back();
+  point[across] = {place};
+  if (lines.pitch == 0)
+    return finish();
+  point[plan.rowLoops.end()[-2]] = {b.div(place, b.size(lines.pitch))};
+  point[across] = {b.rem(place, b.size(lines.pitch))};
+  b.when(b.isLess(point[across].variable, b.size(nest.sizes[across])), finish);
+}
+
 void AMXKernel::emitOutputs(const TileVisit &visit, Value block) {
-  unsigned loop = plan.rowLoops.back();
   Value first = b.mul(visit.tile, b.size(stripsPerTile));
-  Value count = b.min(b.size(stripsPerTile),
-                      b.sub(b.size(countStrips(nest, plan)), first));
+  Value count =
+      b.min(b.size(stripsPerTile), b.sub(b.size(lines.countStrips()), first));
   b.loop(b.size(0), count, [&](Value strip) {
     Point start = locateStrip(visit.group, b.add(first, strip));
     b.loop(b.size(0), stripRows, [&](Value row) {
-      Point point = start;
-      point[loop] = {b.add(start[loop].variable, row)};
-      Value line = b.add(b.mul(strip, b.size(TileUnit::kRows)), row);
-      Value own = vector::LoadOp::create(
-          b, VectorType::get({tiling.lanes}, b.getI32Type()), sums,
-          b.mul(line, b.size(plan.tileColumns)));
-      emitEpilogue(b, nest, tiling, operands, point, own, EarlyLoads(), block);
+      emitRow(start, b.add(start[plan.rowLoops.back()].variable, row),
+              b.add(b.mul(strip, b.size(TileUnit::kRows)), row), block);
     });
   });
 }
 
 void AMXKernel::emit() {
-  Size numStrips = countStrips(nest, plan);
+  Size numStrips = lines.countStrips();
   auto visitTile = [&](const TileVisit &visit) {
     // A strip past the end repeats the last, and has no outputs.
     Value first = b.mul(visit.tile, b.size(stripsPerTile));

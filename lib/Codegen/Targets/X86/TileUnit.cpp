@@ -73,25 +73,25 @@ SmallVector<Value> NativeTileUnit::start() {
       });
 }
 
-/// Each factor is loaded just before its first use.
+/// Tile registers are not renamed, so a load that reused one would have to wait
+/// for its readers. Loading all factors first gives each its own.
 SmallVector<Value> NativeTileUnit::multiply(const TileFactors &factors,
                                             ValueRange state) {
-  SmallVector<Value> weights(countAcross()), next;
-  for (Value strip : factors.strips) {
-    Value activations = load(
-        rows, depth, getPointer(factors.activations, strip), factors.rowStride);
-    for (int64_t part : llvm::seq(countAcross())) {
-      if (!weights[part]) {
-        Value address =
-            b.add(factors.weightsAddress, b.size(part * kColumns * kLaneBytes));
-        weights[part] = load(quads, width, getPointer(factors.weights, address),
-                             getPitch());
-      }
-      next.push_back(emitTile("llvm.x86.tdpbusd.internal",
-                              {rows, width, depth, state[next.size()],
-                               activations, weights[part]}));
-    }
+  SmallVector<Value> strips, panels, next;
+  for (Value first : factors.strips)
+    strips.push_back(load(rows, depth, getPointer(factors.activations, first),
+                          factors.rowStride));
+  for (int64_t part : llvm::seq(countAcross())) {
+    Value first =
+        b.add(factors.weightsAddress, b.size(part * kColumns * kLaneBytes));
+    panels.push_back(
+        load(quads, width, getPointer(factors.weights, first), getPitch()));
   }
+  for (Value activations : strips)
+    for (Value weights : panels)
+      next.push_back(emitTile(
+          "llvm.x86.tdpbusd.internal",
+          {rows, width, depth, state[next.size()], activations, weights}));
   return next;
 }
 

@@ -72,23 +72,29 @@ constexpr MatrixInstruction kAMXInstructions[] = {
     kAVX512Instructions[0], kAVX512Instructions[1], kTileProduct};
 
 constexpr Core kSSE2Core{.vectorBytes = 16,
+                         .numRegisters = 16,
                          .minAccumulators = 4,
                          .maxAccumulators = 8,
                          .permutedTableBytes = 0,
                          .hasFusedMultiplyAdd = false};
 constexpr Core kAVX2Core{.vectorBytes = 32,
+                         .numRegisters = 16,
                          .minAccumulators = 6,
                          .maxAccumulators = 10,
                          .sumsInFloats = true};
 /// Its dot needs no register for its products.
 constexpr Core kAVXVNNICore{.vectorBytes = 32,
+                            .numRegisters = 16,
                             .minAccumulators = 10,
                             .maxAccumulators = 12,
                             .sumsInFloats = true};
-constexpr Core kAVX512Core{
-    .vectorBytes = 64, .minAccumulators = 10, .maxAccumulators = 24};
+constexpr Core kAVX512Core{.vectorBytes = 64,
+                           .numRegisters = 32,
+                           .minAccumulators = 10,
+                           .maxAccumulators = 24};
 /// All cores with AMX have 2 MB of second-level cache.
 constexpr Core kAMXCore{.vectorBytes = 64,
+                        .numRegisters = 32,
                         .minAccumulators = 10,
                         .maxAccumulators = 24,
                         .cacheBytes = 512 << 10};
