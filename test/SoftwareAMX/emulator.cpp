@@ -7,6 +7,7 @@
 
 #include "SoftwareAMX.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstdio>
