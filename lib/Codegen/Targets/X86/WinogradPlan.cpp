@@ -50,8 +50,7 @@ int64_t WinogradPlan::countSteps(const LoopNest &nest) const {
 
 static std::optional<WinogradPlan> matchLoops(const LoopNest &nest,
                                               const ContractionPlan &direct) {
-  if (!direct.groupLoops.empty() ||
-      nest.getReductionLoops().size() != 3)
+  if (!direct.groupLoops.empty() || nest.getReductionLoops().size() != 3)
     return std::nullopt;
   const Access &activation = nest.accesses[direct.activation];
   if (!nest.accesses[direct.weights].constant ||
@@ -123,7 +122,8 @@ static double addWeightCycles(double cycles, double bytes, double passes) {
 }
 
 /// Run-time sizes count at their bounds, where speed matters most.
-static double estimateCycles(const LoopNest &nest, const WinogradPlan &plan) {
+static double estimateCycles(const LoopNest &nest, const WinogradPlan &plan,
+                             double stepCycles) {
   // Transforming one vector of a point, and a tile's cycles outside its loop.
   constexpr double kInputCycles = 4, kOutputCycles = 6, kTileCycles = 12;
   // With fewer rows, a step waits for its loads.
@@ -132,9 +132,8 @@ static double estimateCycles(const LoopNest &nest, const WinogradPlan &plan) {
   double points = toDouble(plan.countPoints());
   double steps = toDouble(plan.countSteps(nest));
   double blocks = toDouble(plan.countBlocks(nest));
-  double tile = 2 * kWordStepCycles * steps *
-                    (toDouble(plan.rows) + kOperandRows) * kFullRows /
-                    (kFullRows + kOperandRows) +
+  double tile = 2 * stepCycles * steps * (toDouble(plan.rows) + kOperandRows) *
+                    kFullRows / (kFullRows + kOperandRows) +
                 kTileCycles;
   double cycles =
       points *
@@ -177,13 +176,15 @@ static bool chooseChunk(const LoopNest &nest, WinogradPlan &plan) {
   return true;
 }
 
-bool x86::chooseWinograd(const LoopNest &nest, ContractionPlan &plan,
-                         double stepCycles, const Core &core) {
+void x86::chooseWinograd(const LoopNest &nest, ContractionPlan &plan,
+                         double stepCycles, const MatrixInstruction &words,
+                         const Core &core) {
   // Larger weights would take longer to read than a small image takes in all.
   constexpr int64_t kMostWeightBytes = 10 << 20;
   std::optional<WinogradPlan> own = matchLoops(nest, plan), best;
-  if (!own)
-    return false;
+  // The costs are those of a block that fills two registers.
+  if (!own || 2 * words.columns != WinogradPlan::kLanes)
+    return;
   TypedArray weights =
       TypedArray::fromAttr(nest.accesses[plan.weights].constant);
   int64_t largestCode = getLargestCode(nest.value.findReduction()->op);
@@ -198,20 +199,21 @@ bool x86::chooseWinograd(const LoopNest &nest, ContractionPlan &plan,
     for (own->rows = 1;
          2 * own->rows <= core.maxAccumulators && chooseChunk(nest, *own);
          ++own->rows) {
-      if (double cycles = estimateCycles(nest, *own); cycles < bestCycles) {
+      if (double cycles = estimateCycles(nest, *own, words.cycles);
+          cycles < bestCycles) {
         best = own;
         bestCycles = cycles;
       }
     }
   }
   if (!best)
-    return false;
+    return;
+  plan.instruction = &words;
   plan.unit = 1;
   plan.tileRows = best->rows;
   plan.tileColumns = WinogradPlan::kLanes;
   plan.options = {{kSideOption, best->side},
                   {kPatchesOption, best->patchesPerChunk}};
-  return true;
 }
 
 std::optional<WinogradPlan> x86::getWinogradPlan(const LoopNest &nest,
@@ -231,7 +233,7 @@ std::optional<WinogradPlan> x86::getWinogradPlan(const LoopNest &nest,
 //===----------------------------------------------------------------------===//
 
 ElementsAttr x86::transformWeights(const LoopNest &nest,
-                                       const WinogradPlan &plan) {
+                                   const WinogradPlan &plan) {
   constexpr int64_t kLanes = WinogradPlan::kLanes;
   const Access &access = nest.accesses[plan.weights];
   NDArray source = NDArray::fromAttr(access.constant);

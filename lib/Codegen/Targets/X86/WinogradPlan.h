@@ -49,13 +49,12 @@ struct WinogradPlan {
   int64_t countSteps(const LoopNest &nest) const;
 };
 
-/// The cycles that AVX2 takes for a dot of words, on each vector of sums.
-constexpr double kWordStepCycles = 0.62;
-
-/// Turns `plan`, whose steps take `stepCycles` for each vector of sums, into one
-/// for Winograd's method, if that is exact and faster. Returns whether it has.
-bool chooseWinograd(const LoopNest &nest, ContractionPlan &plan,
-                    double stepCycles, const Core &core);
+/// Turns `plan`, whose steps take `stepCycles` for each vector of sums, into
+/// one for Winograd's method on the dot of `words`, if that is exact and
+/// faster.
+void chooseWinograd(const LoopNest &nest, ContractionPlan &plan,
+                    double stepCycles, const MatrixInstruction &words,
+                    const Core &core);
 
 /// Returns what `chooseWinograd` has recorded in `plan`, if anything.
 std::optional<WinogradPlan> getWinogradPlan(const LoopNest &nest,

@@ -63,7 +63,7 @@ constexpr MatrixInstruction kSSE2Instructions[] = {
     getWordDot("pmaddwd", 4, 0.62)};
 constexpr MatrixInstruction kAVX2Instructions[] = {
     getByteDot("vpmaddubsw", 8, 1.05, /*saturates=*/true),
-    getWordDot("vpmaddwd", 8, x86::kWordStepCycles)};
+    getWordDot("vpmaddwd", 8, 0.62)};
 constexpr MatrixInstruction kAVXVNNIInstructions[] = {
     getByteDot("vpdpbusd", 8, 0.5), getWordDot("vpdpwssd", 8, 0.5)};
 constexpr MatrixInstruction kAVX512Instructions[] = {
@@ -86,8 +86,7 @@ constexpr Core kAVX2Core{.vectorBytes = 32,
 constexpr Core kAVXVNNICore{.vectorBytes = 32,
                             .numRegisters = 16,
                             .minAccumulators = 10,
-                            .maxAccumulators = 12,
-                            .sumsInFloats = true};
+                            .maxAccumulators = 12};
 constexpr Core kAVX512Core{.vectorBytes = 64,
                            .numRegisters = 32,
                            .minAccumulators = 10,
@@ -180,11 +179,11 @@ llvm::Expected<double> X86Target::chooseTile(const LoopNest &nest,
         2 * std::min<int64_t>(plan.unit / plan.instruction->depth - 1, 2);
   }
   double cycles = chooseRegisterTile(nest, plan, room, isInBlock);
-  // Winograd's method multiplies words, at half the rate of exact dots of
-  // bytes.
-  if (instructions.front().saturates && !isInBlock &&
-      x86::chooseWinograd(nest, plan, stepCycles, core))
-    plan.instruction = &instructions.back();
+  if (!isInBlock)
+    x86::chooseWinograd(
+        nest, plan, stepCycles,
+        *std::ranges::find(instructions, 16, &MatrixInstruction::factorBits),
+        core);
   return cycles;
 }
 
