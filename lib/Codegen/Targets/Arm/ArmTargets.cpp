@@ -73,13 +73,6 @@ public:
                    .instructions = instructions},
                   kNEONCore) {}
 
-  llvm::Expected<double> chooseTile(const LoopNest &nest, ContractionPlan &plan,
-                                    bool isInBlock) const override {
-    // Two steps of a row come in one load, unless that would take more padding.
-    if (plan.instruction->rows > 1 && plan.getUnitsPerRun() % 2 == 0)
-      plan.unit *= 2;
-    return CPUTarget::chooseTile(nest, plan, isInBlock);
-  }
   void emitContraction(const NestSite &site,
                        const ContractionPlan &plan) const override {
     if (plan.instruction->rows == 1)

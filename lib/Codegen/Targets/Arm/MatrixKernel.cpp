@@ -67,40 +67,29 @@ RowVectors MatrixKernel::emitSums(TileMemory &memory, const RowVectors &sums) {
 
 RowVectors MatrixKernel::emitUnit(TileMemory &memory, const Unit &unit,
                                   const RowVectors &sums) {
-  int64_t depth = plan.instruction->depth, numSteps = plan.unit / depth;
+  int64_t depth = plan.instruction->depth;
   const Operand &activation = operands.accesses[plan.activation];
   auto loadRow = [&](size_t row) -> Value {
     return vector::LoadOp::create(
-        b, VectorType::get({plan.unit}, b.getI8Type()), activation.memory,
+        b, VectorType::get({depth}, b.getI8Type()), activation.memory,
         memory.getAddress(activation, std::min(row, memory.getNumRows() - 1),
                           {unit.activationOffset}));
   };
-  // For each step, the terms of each pair of rows.
-  SmallVector<SmallVector<Value>, 2> rowPairs(numSteps);
-  for (size_t row = 0; row < memory.getNumRows(); row += 2) {
-    Value upper = loadRow(row), lower = loadRow(row + 1);
-    for (int64_t step : llvm::seq(numSteps)) {
-      SmallVector<int64_t, 16> mask;
-      for (int64_t first : {step * depth, plan.unit + step * depth})
-        llvm::append_range(mask, llvm::seq(first, first + depth));
-      rowPairs[step].push_back(
-          vector::ShuffleOp::create(b, upper, lower, mask));
-    }
-  }
+  // One load could serve two steps, but a full tile has no registers for that.
+  SmallVector<Value> rowPairs;
+  for (size_t row = 0; row < memory.getNumRows(); row += 2)
+    rowPairs.push_back(concatenate({loadRow(row), loadRow(row + 1)}));
 
   // Each register of weights is used up before the next is loaded.
   RowVectors next = sums;
   for (int64_t pair : llvm::seq(countColumnPairs())) {
-    for (int64_t step : llvm::seq(numSteps)) {
-      Value weights = vector::LoadOp::create(
-          b, VectorType::get({2 * depth}, b.getI8Type()), unit.weights,
-          b.add(unit.weightsAddress,
-                b.size((step * tiling.paddedLanes + 2 * pair) * depth)));
-      for (auto [index, rows] : llvm::enumerate(rowPairs[step])) {
-        Value &square = next[index * countColumnPairs() + pair];
-        square = arm_neon::UsmmlaOp::create(b, square.getType(), square, rows,
-                                            weights);
-      }
+    Value weights = vector::LoadOp::create(
+        b, VectorType::get({2 * depth}, b.getI8Type()), unit.weights,
+        b.add(unit.weightsAddress, b.size(pair * 2 * depth)));
+    for (auto [index, rows] : llvm::enumerate(rowPairs)) {
+      Value &square = next[index * countColumnPairs() + pair];
+      square = arm_neon::UsmmlaOp::create(b, square.getType(), square, rows,
+                                          weights);
     }
   }
   return next;
