@@ -105,30 +105,36 @@ RowVectors DotKernel::emitUnit(TileMemory &memory, const Unit &unit,
 RowVectors DotKernel::emitSums(TileMemory &memory, const RowVectors &sums) {
   const Operand &weights = operands.accesses[plan.weights];
   int64_t width = tiling.paddedLanes * plan.unit;
-  // A counter of the units in a panel, and the start of the next panel.
-  Operand units{{}, {}, {}, SmallVector<Size>(site.nest.sizes.size(), 0)};
-  Value next;
+  // The address of a prefetch is carried after the sums.
+  RowVectors carried = sums;
+  std::optional<Prefetch> prefetch;
   if (part) {
-    for (unsigned loop : plan.tapLoops)
-      units.strides[loop] = *weights.strides[loop].divide(width);
-    next = memory.getAddress(weights, 0, {{}, *weights.blockStride});
+    prefetch = part->getPrefetch(
+        b, memory.getAddress(weights, 0, {{}, *weights.blockStride}),
+        plan.getDepth(site.nest) / plan.unit, width);
+    carried.push_back(prefetch->first);
   }
-  auto emitRound = [&](Value unit, ValueRange carried) {
-    if (part)
-      part->emitPrefetch(b, weights.memory, next, pace,
-                         memory.getAddress(units, 0, {unit}),
-                         plan.getDepth(site.nest) / plan.unit);
-    return emitUnit(memory,
-                    {weights.memory,
-                     memory.getAddress(weights, 0, {unit}, width),
-                     b.mul(unit, b.size(plan.unit))},
-                    carried);
+  auto emitRound = [&](Value unit, ValueRange state) {
+    Value ahead = prefetch ? prefetch->emitStep(b, weights.memory, state.back())
+                           : Value();
+    RowVectors next =
+        emitUnit(memory,
+                 {weights.memory, memory.getAddress(weights, 0, {unit}, width),
+                  b.mul(unit, b.size(plan.unit))},
+                 state.take_front(sums.size()));
+    if (ahead)
+      next.push_back(ahead);
+    return next;
   };
   // Units are not unrolled. LLVM would regroup the additions of neighbouring
   // ones, for which a full tile has no registers to spare.
-  return memory.emitLoops(plan.tapLoops, sums, [&](const RowVectors &carried) {
-    return b.loop(b.size(0), b.size(plan.getUnitsPerRun()), carried, emitRound);
-  });
+  carried =
+      memory.emitLoops(plan.tapLoops, carried, [&](const RowVectors &state) {
+        return b.loop(b.size(0), b.size(plan.getUnitsPerRun()), state,
+                      emitRound);
+      });
+  carried.truncate(sums.size());
+  return carried;
 }
 
 //===----------------------------------------------------------------------===//
@@ -158,10 +164,8 @@ void DotKernel::emit() {
     return emitReduction(memory, first);
   };
   auto visitTile = [&](const TileVisit &visit) {
-    if (visit.part && nest.accesses[plan.weights].constant) {
+    if (nest.accesses[plan.weights].constant)
       part = visit.part;
-      pace = part->getPace(b, tiling.paddedLanes * plan.unit);
-    }
     forRows(site, tiling, visit, [&](ArrayRef<Point> rows) {
       visit.forEachBlock(b, tiling, [&](Value block) {
         emitTile(b, nest, tiling, operands, rows, block, reduce);

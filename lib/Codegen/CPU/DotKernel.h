@@ -64,7 +64,6 @@ private:
   std::optional<Operand> shortfall;
   /// If this is set, the tile fetches part of the next panel as it goes.
   std::optional<PanelPart> part;
-  Value pace;
 };
 
 } // namespace mlir::qtensor

@@ -29,13 +29,17 @@ TileOperands NestSite::passOperands(const Tiling &tiling,
   return operands;
 }
 
-void PanelPart::emitPrefetch(IndexBuilder &b, Value weights, Value next,
-                             Value pace, Value step, int64_t numSteps) const {
+Value Prefetch::emitStep(IndexBuilder &b, Value weights, Value address) const {
   constexpr uint32_t kSecondLevel = 2;
-  Value first = b.add(next, b.mul(b.mul(tile, pace), b.size(numSteps)));
-  memref::PrefetchOp::create(b, weights, b.add(first, b.mul(step, pace)),
-                             /*isWrite=*/false, kSecondLevel,
-                             /*isDataCache=*/true);
+  memref::PrefetchOp::create(b, weights, address, /*isWrite=*/false,
+                             kSecondLevel, /*isDataCache=*/true);
+  return b.add(address, pace);
+}
+
+Prefetch PanelPart::getPrefetch(IndexBuilder &b, Value next, int64_t numSteps,
+                                int64_t width) const {
+  Value pace = b.div(b.add(numTiles, b.size(width - 1)), numTiles);
+  return {b.add(next, b.mul(b.mul(tile, pace), b.size(numSteps))), pace};
 }
 
 void TileVisit::forEachBlock(IndexBuilder &b, const Tiling &tiling,

@@ -24,20 +24,26 @@ struct NestSite {
                function_ref<Operand()> passWeights = nullptr) const;
 };
 
+/// Fetches some weights in each step of a loop, which carries the address.
+struct Prefetch {
+  Value first;
+  /// The elements that each step fetches.
+  Value pace;
+
+  /// Returns the next address. It may lie past the end, since nothing is read.
+  Value emitStep(IndexBuilder &builder, Value weights, Value address) const;
+};
+
 /// One of the tiles that read a panel of weights in turn. The first would wait
 /// for memory and the rest leave it idle, so each fetches part of the next.
 struct PanelPart {
   Value tile;
   Value numTiles;
 
-  /// Returns the elements that each step fetches, if it reads `width`.
-  Value getPace(IndexBuilder &b, int64_t width) const {
-    return b.div(b.add(numTiles, b.size(width - 1)), numTiles);
-  }
-  /// Emits what `step` fetches of the panel of `numSteps` at `next`. That may
-  /// lie past the end of `weights`, since nothing is read.
-  void emitPrefetch(IndexBuilder &builder, Value weights, Value next,
-                    Value pace, Value step, int64_t numSteps) const;
+  /// For a panel that is read in `numSteps` of `width` elements, and ends at
+  /// address `next`.
+  Prefetch getPrefetch(IndexBuilder &builder, Value next, int64_t numSteps,
+                       int64_t width) const;
 };
 
 /// A tile of rows, in one block or in all.

@@ -224,15 +224,17 @@ void WinogradEmitter::multiply(Value block, Value point, PanelPart part) {
   Value firstSlot = b.mul(part.tile, b.size(plan.rows));
   Value firstRow = b.add(b.mul(point, b.size(pointStride)),
                          b.mul(firstSlot, b.size(slotStride)));
-  SmallVector<Value> zeros(
+  SmallVector<Value> state(
       plan.rows,
       createScalarOrSplatConstant(
           b, b.getLoc(), VectorType::get({kLanes}, b.getI32Type()), 0));
 
-  Value pace = part.getPace(b, kStepWords);
+  // The address of the prefetch is carried after the sums.
+  Prefetch prefetch = part.getPrefetch(b, b.add(panel, b.size(panelWords)),
+                                       plan.countSteps(nest), kStepWords);
+  state.push_back(prefetch.first);
   auto emitStep = [&](Value step, ValueRange carried) {
-    part.emitPrefetch(b, weights, b.add(panel, b.size(panelWords)), pace, step,
-                      plan.countSteps(nest));
+    Value ahead = prefetch.emitStep(b, weights, carried.back());
     Value rhs = vector::LoadOp::create(
         b, VectorType::get({kStepWords}, b.getI16Type()), weights,
         b.add(panel, b.mul(step, b.size(kStepWords))));
@@ -243,10 +245,11 @@ void WinogradEmitter::multiply(Value block, Value point, PanelPart part) {
           b, points, b.add(pair, b.size(row * slotStride)), kLanes);
       next.push_back(exec::DotOp::create(b, lhs, rhs, carried[row]));
     }
+    next.push_back(ahead);
     return next;
   };
   SmallVector<Value> results =
-      b.loop(b.size(0), b.size(plan.countSteps(nest)), zeros, emitStep);
+      b.loop(b.size(0), b.size(plan.countSteps(nest)), state, emitStep);
   for (int64_t row : llvm::seq(plan.rows))
     vector::StoreOp::create(b, results[row], sums,
                             locateSums(b.add(firstSlot, b.size(row)), point));
@@ -317,9 +320,8 @@ void WinogradEmitter::emit(Share share) {
     Value firstBlock = b.sub(b.max(begin, item), item);
     b.loop(firstBlock, b.min(b.sub(end, item), blocks), [&](Value block) {
       b.loop(zero, b.size(plan.countPoints()), [&](Value point) {
-        b.loop(zero, tiles, [&](Value tile) {
-          multiply(block, point, {tile, tiles});
-        });
+        b.loop(zero, tiles,
+               [&](Value tile) { multiply(block, point, {tile, tiles}); });
       });
       b.loop(zero, count, [&](Value slot) {
         transformSums(slot);
