@@ -50,9 +50,9 @@ func.func @main(%x: !x) -> !x {
 // A row of three taps is one run of 48 steps, over a tile of 5 x 64 sums.
 // TILES:       func.func @kernel_1
 // TILES:         scf.for {{.*}} to %c3{{.*}} iter_args
-// TILES:           scf.for {{.*}} to %c48{{.*}} -> (vector<64xi32>, vector<64xi32>, vector<64xi32>, vector<64xi32>, vector<64xi32>) {
+// TILES:           scf.for {{.*}} to %c48{{.*}} -> (vector<64xi32>, vector<64xi32>, vector<64xi32>, vector<64xi32>, vector<64xi32>, index) {
 // TILES:             qtexec.dot {{.*}} : vector<256xi8> into vector<64xi32>
-// TILES:       qtexec.constant {{.*}} : tensor<1x1x3x48x64x4xi8>
+// TILES:       qtexec.constant {{.*}} : tensor<1x1x144x64x4xi8>
 
 // AVX2-LABEL: kernel_1:
 // AVX2:       vpmaddwd {{.*}}%ymm

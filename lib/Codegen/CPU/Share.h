@@ -10,6 +10,8 @@ namespace mlir::qtensor {
 /// One of `numThreads` threads.
 struct Share {
   Value thread;
+  /// LLVM must not learn that this is positive. Its strength reduction would
+  /// then recompute what depends on the division in the innermost loops.
   Value numThreads;
 
   /// Returns the first of `count` items that this thread takes, and their end.

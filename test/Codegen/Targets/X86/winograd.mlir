@@ -1,6 +1,8 @@
 // RUN: qt-opt %s --split-input-file --qtensor-to-cpu='target=cpu:avx2 to-llvm=false' | FileCheck %s
+// RUN: qt-opt %s --split-input-file --qtensor-to-cpu='target=cpu:avxvnni to-llvm=false' | FileCheck %s --check-prefix=VEX
+// VEX: qtexec.constant {{.*}} : tensor<73728xi16>
 
-// Exact dots of bytes leave it nothing to gain.
+// It is not used with wider registers.
 // RUN: qt-opt %s --split-input-file --qtensor-to-cpu='target=cpu:avx512vnni to-llvm=false' \
 // RUN:   | FileCheck %s --check-prefix=VNNI
 // VNNI-NOT: memref.alloca

@@ -4,7 +4,8 @@
 // RUN: not qt-opt %s --qtensor-to-cuda="target=cpu:avx2" 2>&1 | FileCheck %s --check-prefix=WRONG
 
 // The first kernel quantizes, and fills the border with the zero point.
-// CHECK-LABEL: func @kernel_0
+// CHECK-LABEL: gpu.module @kernels
+// CHECK-LABEL: gpu.func @kernel_0({{.*}}) kernel attributes {known_block_size = array<i32: 128, 1, 1>
 // HOPPER: nvvm.griddepcontrol.wait
 // CHECK: gpu.grid_dim x
 // CHECK: vector.store {{.*}} vector<16xi8>
@@ -12,7 +13,7 @@
 // CHECK: dense<3> : vector<{{[0-9]+}}xi8>
 
 // Weights are on their way before the kernel waits for the one in front.
-// CHECK-LABEL: func @kernel_1
+// CHECK-LABEL: gpu.func @kernel_1
 // CHECK: nvgpu.device_async_copy {{.*}}, 16 {bypassL1}
 // HOPPER: nvvm.griddepcontrol.wait
 // CHECK: nvvm.cp.async.commit.group
@@ -24,7 +25,8 @@
 // AMPERE: nvvm.mma.sync {{.*}}multiplicandAPtxType = #nvvm.mma_type<u8>, multiplicandBPtxType = #nvvm.mma_type<s8>
 // HOPPER: nvvm.wgmma.mma_async {{.*}} A[<u8>, {{.*}} B[<s8>,
 // CHECK: math.fma
-// CHECK: qtexec.launch @kernel_1({{.*}}) grid <3136 * ?n(64) by {{[0-9]+}}, repeats
+// CHECK: qtexec.launch @kernels::@kernel_1({{.*}}) grid <3136 * ?n(64) by {{[0-9]+}}, repeats
+// HOPPER-SAME: starts_early true
 
 // PTX: .visible .entry kernel_0
 // PTX: st.global.v4.b32
