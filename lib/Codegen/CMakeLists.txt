@@ -12,8 +12,13 @@ add_qtensor_library(QTensorCodegen
   Schedule/NormalizeLoops.cpp
   Schedule/PairFactors.cpp
   Schedule/PlanArena.cpp
-  Schedule/SymbolicShapes.cpp
   SerialLoop.cpp
+  Subset/CheckSubset.cpp
+  Subset/Generics.cpp
+  Subset/Loops.cpp
+  Subset/Scalars.cpp
+  Subset/TensorOps.cpp
+  SymbolicShapes.cpp
   Target.cpp
   Tiles/KernelRewriter.cpp
   Tiles/LoopNest.cpp

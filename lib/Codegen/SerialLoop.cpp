@@ -2,71 +2,13 @@
 
 #include "SerialLoop.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
 
-static SmallVector<Value, 1> getTensors(ValueRange values) {
-  return llvm::filter_to_vector<1>(values, [](Value value) {
-    return !value.getType().isIntOrIndexOrFloat();
-  });
-}
-
-/// Whether `op` reads the tensor that `loop` updates, and no other.
-static bool readsUpdatedTensor(tensor::ExtractOp op, scf::ForOp loop) {
+bool qtensor::readsUpdatedTensor(tensor::ExtractOp op, scf::ForOp loop) {
   return loop.getRegion().isAncestor(op.getTensor().getParentRegion());
-}
-
-/// Follows the `current` state of the tensor through `op`.
-static LogicalResult followUpdates(Operation *op, scf::ForOp loop,
-                                   Value &current) {
-  SmallVector<Value, 1> results = getTensors(op->getResults());
-  auto read = dyn_cast<tensor::ExtractOp>(op);
-  if (read && !readsUpdatedTensor(read, loop))
-    return success();
-  bool isKnown =
-      isa<scf::ForOp, scf::WhileOp, scf::IfOp, scf::YieldOp, scf::ConditionOp,
-          tensor::ExtractOp, tensor::InsertOp>(op) ||
-      (isa_and_present<arith::ArithDialect, math::MathDialect>(
-           op->getDialect()) &&
-       results.empty());
-  if (!isKnown || results.size() > 1)
-    return op->emitOpError("is not supported in a loop over single elements");
-  auto refuse = [&] {
-    return op->emitOpError("must update the loop's tensor in place");
-  };
-  for (Value operand : getTensors(op->getOperands()))
-    if (operand != current)
-      return refuse();
-
-  for (Region &region : op->getRegions()) {
-    for (Block &block : region) {
-      SmallVector<Value, 1> arguments = getTensors(block.getArguments());
-      if (!isa<scf::IfOp>(op) && arguments.size() != results.size())
-        return refuse();
-      Value inner = arguments.empty() ? current : arguments.front();
-      for (Operation &nested : block)
-        if (failed(followUpdates(&nested, loop, inner)))
-          return failure();
-      if (results.empty() && inner != current)
-        return refuse();
-    }
-  }
-  current = results.empty() ? current : results.front();
-  return success();
-}
-
-LogicalResult qtensor::verifySerialLoop(scf::ForOp loop) {
-  if (loop.getNumResults() == 0 ||
-      !isa<RankedTensorType>(loop.getResult(0).getType()) ||
-      !loop.getResults().drop_front().use_empty())
-    return loop.emitOpError("must give one tensor, as its first result");
-  Value current = loop.getInitArgs().front();
-  return followUpdates(loop, loop, current);
 }
 
 SetVector<Value> qtensor::getCapturedValues(scf::ForOp loop) {

@@ -8,13 +8,12 @@
 #define QTENSOR_LIB_CODEGEN_SERIALLOOP_H
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::qtensor {
 
-/// Checks that `loop` carries one tensor, reads and writes single elements, and
-/// never looks back at an earlier state of that tensor. One buffer then holds
-/// all of its states.
-LogicalResult verifySerialLoop(scf::ForOp loop);
+/// Whether `op` reads the tensor that `loop` updates, and no other.
+bool readsUpdatedTensor(tensor::ExtractOp op, scf::ForOp loop);
 
 /// Returns the values from outside that `loop` uses, but for its first tensor.
 SetVector<Value> getCapturedValues(scf::ForOp loop);

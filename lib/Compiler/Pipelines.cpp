@@ -104,6 +104,7 @@ static void buildBackEndEntry(OpPassManager &pm) {
   functions.addPass(createNormalizeLoopsPass());
   functions.addPass(createLegalizeStoragePass());
   functions.addPass(createFuseElementwisePass());
+  functions.addPass(createCheckSubsetPass());
 }
 
 /// Forms kernels and plans their memory.

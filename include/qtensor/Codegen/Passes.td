@@ -25,7 +25,8 @@ def NormalizeLoopsPass
     That form carries its condition first, as a tensor of one byte, and passes
     all that it carries to its body. Upstream's canonicalizer drops what the body
     does not read, and this puts it back. It also drops the hints for stock
-    bufferization that `convert-qtensor-to-linalg` gives.
+    bufferization that `convert-qtensor-to-linalg` gives, and all fast-math flags
+    but the `reassoc` of a sum, so that every target gives the same bits.
   }];
 }
 
@@ -51,6 +52,35 @@ def FuseElementwisePass
     ops, which keeps compile time linear.
   }];
   let dependentDialects = ["::mlir::linalg::LinalgDialect"];
+}
+
+def CheckSubsetPass : Pass<"qtensor-check-subset", "::mlir::func::FuncOp"> {
+  let summary = "Refuse the linalg that the back ends cannot compile";
+  let description = [{
+    What passes compiles for every CPU and GPU, within the limits on memory. The
+    three passes before this one bring named linalg ops, `f16`, `bf16` and `i4`
+    into the subset.
+
+    | Part | May be |
+    |---|---|
+    | The function | One block, from and to tensors of `f32`, `i8`, `ui8`, `i16`, `i32` or `i64`. `qtensor.axes` gives each dynamic axis of an input a symbol |
+    | Tensors | Ranked, not empty, and of those types or `f64`. An `arith.constant` is dense, or a resource |
+    | Sizes | Constants and `tensor.dim`, with `addi`, `muli`, and `divui` by a constant. Sizes that must be equal are so for all inputs |
+    | `tensor` ops | `empty`, `cast`, `collapse_shape`, `expand_shape` and `concat`; `extract_slice` with all axes and static strides; `pad` with a constant, by static amounts |
+    | `linalg.generic` | With one result, which has an axis for each parallel loop. A reduction reads its result, and an input that it reads gives each dynamic size |
+    | Its indices | Linear in the loops, but not backwards along a diagonal. A parallel loop may be under a `floordiv`, by one factor of its size |
+    | Its body | Scalar ops, not on `index`. Outside of reductions also `index_cast` of a `linalg.index` or a size, and `tensor.extract` at constants, `linalg.index` and one `index_cast` |
+    | `scf.for` | A loop that updates one tensor in place, by scalar ops, `tensor.extract`, `tensor.insert`, `scf.for`, `scf.while` and `scf.if` |
+    | `scf.while` | A loop over any of the above, which carries tensors of unchanging sizes. The first is a `tensor<i8>`, and the test is `cmpi ne` of that and 0 |
+    | Scalars | `i1`, `i8`, `i16`, `i32`, `i64`, `f32`, `f64` and `index` |
+    | `arith` ops on them | All but `remf`, the `_extended` and `scaling_` ops, and `truncf` with a rounding mode |
+    | `math` ops on them | `absf`, `absi`, `copysign`, `ctlz`, `cttz`, `ctpop`, `ceil`, `floor`, `trunc`, `round`, `roundeven`, `sqrt`, `rsqrt`, `isnan`, `isinf`, `isfinite`, `isnormal`, and `fma` of `f32` |
+
+    What upstream leaves undefined stays so, such as a division of integers by 0
+    or a read outside of a tensor. Maps and slices are held to their tensors with
+    every dynamic axis at its bound, and `qtensor.least_sizes` rules out inputs
+    that are too small.
+  }];
 }
 
 def PairFactorsPass : Pass<"qtensor-pair-factors", "::mlir::func::FuncOp"> {

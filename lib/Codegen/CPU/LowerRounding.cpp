@@ -170,14 +170,49 @@ static LogicalResult expandRoundEven(math::RoundEvenOp op,
   return success();
 }
 
+/// The other ways to round differ from rounding to even by one at most. Each
+/// keeps the sign, even of a zero. Upstream's expansions go through integers,
+/// or need one another.
+template <typename OpTy>
+static LogicalResult expandRounding(OpTy op, PatternRewriter &rewriter) {
+  using Predicate = arith::CmpFPredicate;
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Value x = op.getOperand();
+  auto constant = [&](double value) {
+    return createScalarOrSplatConstant(
+        b, b.getLoc(), x.getType(),
+        b.getFloatAttr(getElementTypeOrSelf(x), value).getValue());
+  };
+  constexpr bool kIsSymmetric =
+      llvm::is_one_of<OpTy, math::TruncOp, math::RoundOp>::value;
+  Value exact = kIsSymmetric ? math::AbsFOp::create(b, x) : x;
+  Value even = math::RoundEvenOp::create(b, exact);
+  Value shortfall = arith::SubFOp::create(b, exact, even);
+  auto stepIf = [&](Predicate predicate, double limit, double step) -> Value {
+    return arith::SelectOp::create(
+        b, arith::CmpFOp::create(b, predicate, shortfall, constant(limit)),
+        arith::AddFOp::create(b, even, constant(step)), even);
+  };
+  Value whole = isa<math::CeilOp>(op)    ? stepIf(Predicate::OGT, 0, 1)
+                : isa<math::RoundOp>(op) ? stepIf(Predicate::OEQ, 0.5, 1)
+                                         : stepIf(Predicate::OLT, 0, -1);
+  rewriter.replaceOpWithNewOp<math::CopySignOp>(op, whole, x);
+  return success();
+}
+
 /// An f64 holds the product exactly. Rounding the sum to odd, in place of to
 /// nearest, keeps the second rounding, to f32, from making a difference.
 static LogicalResult expandFma(math::FmaOp op, PatternRewriter &rewriter) {
-  auto type = dyn_cast<VectorType>(op.getType());
-  if (!type || !type.getElementType().isF32())
+  Type type = op.getType();
+  if (!getElementTypeOrSelf(type).isF32())
     return failure();
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  Type wide = type.clone(b.getF64Type()), bitsType = type.clone(b.getI64Type());
+  auto withElement = [&](Type element) -> Type {
+    auto vector = dyn_cast<VectorType>(type);
+    return vector ? vector.clone(element) : element;
+  };
+  Type wide = withElement(b.getF64Type());
+  Type bitsType = withElement(b.getI64Type());
   SmallVector<Value> operands;
   for (Value operand : op->getOperands())
     operands.push_back(arith::ExtFOp::create(b, wide, operand));
@@ -235,5 +270,10 @@ void qtensor::populateEmulationPatterns(RewritePatternSet &patterns,
                                         const Target &target) {
   // Every CPU with a fused multiply-add can also round a vector.
   if (!target.hasFeature("fma") && !target.isArm())
-    patterns.add(expandFma).add(expandRoundEven);
+    patterns.add(expandFma)
+        .add(expandRoundEven)
+        .add(expandRounding<math::CeilOp>)
+        .add(expandRounding<math::FloorOp>)
+        .add(expandRounding<math::RoundOp>)
+        .add(expandRounding<math::TruncOp>);
 }

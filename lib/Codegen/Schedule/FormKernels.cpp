@@ -1,10 +1,10 @@
 //===- FormKernels.cpp - Split a function into kernels over buffers -------===//
 
 #include "../SerialLoop.h"
+#include "../Subset/Subset.h"
 #include "KernelBuilder.h"
 #include "KernelContents.h"
 #include "Layouts.h"
-#include "SymbolicShapes.h"
 #include "qtensor/Codegen/Passes.h"
 #include "qtensor/Support/EntryFunction.h"
 #include "qtensor/Support/LinalgConventions.h"
@@ -495,8 +495,8 @@ struct FormKernels final : qtensor::impl::FormKernelsPassBase<FormKernels> {
     const Target *machine = Target::lookUp(target, module.getLoc());
     if (!function || !machine)
       return signalPassFailure();
-    FailureOr<SymbolicShapes> shapes = SymbolicShapes::compute(function);
-    if (failed(shapes) || failed(verifySupported(function.front(), *shapes)))
+    FailureOr<SymbolicShapes> shapes = checkSubset(function);
+    if (failed(shapes))
       return signalPassFailure();
     ScheduleBuilder(function, *shapes, *machine).run();
     function.erase();

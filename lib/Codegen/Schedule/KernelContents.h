@@ -3,7 +3,7 @@
 #ifndef QTENSOR_LIB_CODEGEN_SCHEDULE_KERNELCONTENTS_H
 #define QTENSOR_LIB_CODEGEN_SCHEDULE_KERNELCONTENTS_H
 
-#include "SymbolicShapes.h"
+#include "mlir/IR/Operation.h"
 
 namespace mlir::qtensor {
 
@@ -16,9 +16,6 @@ bool isStridedView(Operation *op);
 
 /// Whether `use` needs its tensor in memory, and not just for its sizes.
 bool isLoaded(OpOperand &use);
-
-/// Checks that kernels can be formed of all ops in `block`.
-LogicalResult verifySupported(Block &block, const SymbolicShapes &shapes);
 
 } // namespace mlir::qtensor
 

@@ -1,11 +1,12 @@
 //===- NormalizeLoops.cpp - Give each loop the form that we run -----------===//
 
+#include "../Subset/Subset.h"
 #include "qtensor/Codegen/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/PatternMatch.h"
 
 namespace mlir::qtensor {
@@ -26,20 +27,24 @@ static void dropBufferizationHint(RewriterBase &rewriter, Operation *op) {
     rewriter.replaceOp(op, alloc.getCopy());
 }
 
-/// Returns the carried tensor whose one element is the condition of `loop`.
-static BlockArgument findFlag(scf::WhileOp loop) {
-  auto test =
-      loop.getConditionOp().getCondition().getDefiningOp<arith::TruncIOp>();
-  auto read = test ? test.getIn().getDefiningOp<tensor::ExtractOp>() : nullptr;
-  return read && llvm::is_contained(loop.getBeforeArguments(), read.getTensor())
-             ? cast<BlockArgument>(read.getTensor())
-             : nullptr;
+/// Each target would use these flags in its own way. All that they share is a
+/// meaning for `reassoc` on the sum of a reduction.
+static void dropFastMathFlags(arith::ArithFastMathInterface op) {
+  arith::FastMathFlagsAttr flags = op.getFastMathFlagsAttr();
+  if (!flags)
+    return;
+  bool maySumInParts =
+      isa<arith::AddFOp>(op) && isa<linalg::LinalgOp>(op->getParentOp());
+  auto kept = maySumInParts ? flags.getValue() & arith::FastMathFlags::reassoc
+                            : arith::FastMathFlags::none;
+  op->setAttr(op.getFastMathAttrName(),
+              arith::FastMathFlagsAttr::get(op.getContext(), kept));
 }
 
 /// Undoes what the canonicalizer does to a loop whose body does not read all
 /// that it carries: makes the flag come first, and the test pass everything on.
 static void passAllCarried(RewriterBase &rewriter, scf::WhileOp loop) {
-  BlockArgument flag = findFlag(loop);
+  BlockArgument flag = findLoopFlag(loop);
   SmallVector<Value> passed(loop.getConditionOp().getArgs());
   SmallVector<Value> carried(loop.getBeforeArguments());
   if (!flag || !llvm::all_of(passed, [&](Value value) {
@@ -86,6 +91,8 @@ struct NormalizeLoops final
     getOperation().walk([&](Operation *op) {
       if (auto loop = dyn_cast<scf::WhileOp>(op))
         passAllCarried(rewriter, loop);
+      else if (auto real = dyn_cast<arith::ArithFastMathInterface>(op))
+        dropFastMathFlags(real);
       else
         dropBufferizationHint(rewriter, op);
     });

@@ -3,6 +3,7 @@
 #include "KernelRewriter.h"
 
 #include "../SerialLoop.h"
+#include "../Subset/Subset.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "qtensor/Support/Cancellation.h"

@@ -310,8 +310,11 @@ static bool addToAddress(Access &access, AffineExpr index, Size stride) {
     SmallVector<Size> sum;
     addToSum(sum, total);
     addToSum(sum, stride);
-    total = sum.empty() ? 0 : sum.front();
-    return sum.size() <= 1;
+    // Only a diagonal has two terms.
+    std::optional<Size> joined =
+        sum.size() == 1 ? sum.front() : Size::getFloor(sum);
+    total = joined.value_or(0);
+    return joined.has_value();
   }
   auto binary = dyn_cast<AffineBinaryOpExpr>(index);
   if (index.getKind() == AffineExprKind::Add)

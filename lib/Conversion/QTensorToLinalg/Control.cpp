@@ -68,8 +68,9 @@ struct LowerWhile final : OpConversionPattern<WhileOp> {
                       SmallVector<Location>(types.size(), op.getLoc()));
     Value flag =
         tensor::ExtractOp::create(b, test->getArgument(0), ValueRange());
-    scf::ConditionOp::create(b, arith::TruncIOp::create(b, b.getI1Type(), flag),
-                             test->getArguments());
+    Value isSet = arith::CmpIOp::create(b, arith::CmpIPredicate::ne, flag,
+                                        b.emitScalar(flag.getType(), 0));
+    scf::ConditionOp::create(b, isSet, test->getArguments());
 
     TypeConverter::SignatureConversion arguments(op.getNumResults());
     arguments.addInputs(types.front());

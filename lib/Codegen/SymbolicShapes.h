@@ -1,7 +1,7 @@
 //===- SymbolicShapes.h - The size behind each `?` --------------*- C++ -*-===//
 
-#ifndef QTENSOR_LIB_CODEGEN_SCHEDULE_SYMBOLICSHAPES_H
-#define QTENSOR_LIB_CODEGEN_SCHEDULE_SYMBOLICSHAPES_H
+#ifndef QTENSOR_LIB_CODEGEN_SYMBOLICSHAPES_H
+#define QTENSOR_LIB_CODEGEN_SYMBOLICSHAPES_H
 
 #include "qtensor/Support/Size.h"
 
@@ -14,8 +14,16 @@ namespace mlir::qtensor {
 /// that the `qtensor.axes` attributes of its arguments name.
 class SymbolicShapes {
 public:
-  /// Fails, with an error, on any op that the back ends do not know.
-  static FailureOr<SymbolicShapes> compute(func::FuncOp function);
+  /// Starts with the sizes of the inputs, whose dynamic axes must have symbols.
+  explicit SymbolicShapes(func::FuncOp function);
+  /// Returns the symbol of an axis of a function's argument, or null.
+  static Symbol findSymbol(BlockArgument input, size_t axis);
+
+  /// Adds the sizes of the tensor that `op` gives. It must be in the subset,
+  /// and all ops before it must have been added.
+  ArrayRef<Size> infer(Operation *op);
+  /// Likewise, for all that `loop` carries.
+  void enter(scf::WhileOp loop);
 
   ArrayRef<Size> getSizes(Value tensor) const { return shapes.at(tensor); }
 
@@ -28,14 +36,11 @@ public:
   std::optional<SmallVector<Size>> resolve(ArrayRef<OpFoldResult> sizes) const;
 
 private:
-  LogicalResult visitArgument(BlockArgument argument, ArrayAttr encoded);
-  LogicalResult visitBlock(Block &block);
-  LogicalResult visitLoop(scf::WhileOp loop);
-  std::optional<SmallVector<Size>> inferShape(Operation *op) const;
+  SmallVector<Size> inferSizes(Operation *op) const;
 
   DenseMap<Value, SmallVector<Size>> shapes;
 };
 
 } // namespace mlir::qtensor
 
-#endif // QTENSOR_LIB_CODEGEN_SCHEDULE_SYMBOLICSHAPES_H
+#endif // QTENSOR_LIB_CODEGEN_SYMBOLICSHAPES_H
