@@ -2,7 +2,7 @@
 
 #include "KernelContents.h"
 
-#include "../Contraction.h"
+#include "../Plan/Contraction.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"

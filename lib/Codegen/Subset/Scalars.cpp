@@ -37,12 +37,24 @@ static bool isExactEverywhere(Operation *op) {
          isa<arith::ConstantOp, arith::SelectOp>(op);
 }
 
+/// Whether `op` needs a library once its integers are wider than a register.
+static bool dividesOrConverts(Operation *op) {
+  using namespace arith;
+  return isa<CeilDivSIOp, CeilDivUIOp, DivSIOp, DivUIOp, FloorDivSIOp, FPToSIOp,
+             FPToUIOp, RemSIOp, RemUIOp, SIToFPOp, UIToFPOp>(op);
+}
+
 static LogicalResult checkScalarType(Operation *op, Type type) {
+  if (type.isSignlessInteger(128))
+    return dividesOrConverts(op)
+               ? refuse(op)
+                     << "needs a library for i128, which kernels do not have"
+               : success();
   if (isElementType(type) || type.isSignlessInteger(1) || type.isIndex())
     return success();
-  return refuse(op) << "computes in " << type
-                    << ", but kernels have only i1, i8, i16, i32, i64, f32 and "
-                       "f64";
+  return refuse(op)
+         << "computes in " << type
+         << ", but kernels have only i1, i8, i16, i32, i64, i128, f32 and f64";
 }
 
 LogicalResult subset::checkScalarOp(Operation *op) {

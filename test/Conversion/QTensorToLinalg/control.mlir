@@ -8,7 +8,8 @@
 // CHECK-LABEL: @while
 // CHECK:         %[[LOOP:.*]]:2 = scf.while (%[[FLAG:.*]] = %{{.*}}, %[[A:.*]] = %arg0) : (tensor<i8>, tensor<4xf32>)
 // CHECK-NEXT:      %[[BYTE:.*]] = tensor.extract %[[FLAG]][]
-// CHECK-NEXT:      %[[GO:.*]] = arith.trunci %[[BYTE]]
+// CHECK-NEXT:      %[[ZERO:.*]] = arith.constant 0
+// CHECK-NEXT:      %[[GO:.*]] = arith.cmpi ne, %[[BYTE]], %[[ZERO]]
 // CHECK-NEXT:      scf.condition(%[[GO]]) %[[FLAG]], %[[A]]
 // CHECK:           arith.mulf
 // CHECK:           arith.cmpf une
