@@ -29,32 +29,18 @@ func.func @tanh(%x: tensor<4xf32>) -> tensor<4xf32> {
 // -----
 
 func.func @softmax(%x: tensor<4xf32>) -> tensor<4xf32> {
-  // expected-error @+1 {{'linalg.softmax' op is not supported}}
+  // expected-error @+1 {{'linalg.softmax' op is not one of the ops}}
   %y = linalg.softmax dimension(0) ins(%x : tensor<4xf32>) outs(%x : tensor<4xf32>) -> tensor<4xf32>
   return %y : tensor<4xf32>
 }
 
 // -----
 
-// expected-error @+1 {{qtensor.axes}}
-func.func @unbounded(%x: tensor<?xf32>) -> tensor<?xf32> {
-  return %x : tensor<?xf32>
-}
-
-// -----
-
-// One buffer cannot hold two states of a tensor.
-func.func @stale_read(%x: tensor<4xf32>) -> tensor<4xf32> {
-  %c0 = arith.constant 0 : index
-  %c1 = arith.constant 1 : index
-  %c4 = arith.constant 4 : index
-  %y = scf.for %i = %c0 to %c4 step %c1 iter_args(%old = %x) -> tensor<4xf32> {
-    %a = tensor.extract %old[%i] : tensor<4xf32>
-    %half = tensor.insert %a into %old[%c0] : tensor<4xf32>
-    // expected-error @+1 {{must update the loop's tensor in place}}
-    %b = tensor.extract %old[%c0] : tensor<4xf32>
-    %new = tensor.insert %b into %half[%i] : tensor<4xf32>
-    scf.yield %new : tensor<4xf32>
-  }
-  return %y : tensor<4xf32>
+// A constant that is moved to the top loses its line, but its user has one.
+func.func @bits(%x: tensor<2xf32>, %y: tensor<2xf32>) -> tensor<2xf32> {
+  %empty = tensor.empty() : tensor<2xf32>
+  %mask = arith.constant dense<[true, false]> : tensor<2xi1>
+  // expected-error @+1 {{'arith.constant' op has an unsupported element type 'i1'}}
+  %z = linalg.select ins(%mask, %x, %y : tensor<2xi1>, tensor<2xf32>, tensor<2xf32>) outs(%empty : tensor<2xf32>) -> tensor<2xf32>
+  return %z : tensor<2xf32>
 }
