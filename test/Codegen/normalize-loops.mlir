@@ -43,3 +43,15 @@ func.func @scalar_condition(%x: tensor<4xf32>, %go: i1) -> tensor<4xf32> {
   }
   return %y : tensor<4xf32>
 }
+
+// CHECK-LABEL: @fast_math
+// CHECK:         arith.divf %{{[^ ]*}}, %{{[^ ]*}} : f32
+// CHECK-NEXT:    arith.addf {{.*}} fastmath<reassoc> : f32
+func.func @fast_math(%x: tensor<4xf32>, %first: tensor<f32>) -> tensor<f32> {
+  %y = linalg.reduce ins(%x : tensor<4xf32>) outs(%first : tensor<f32>) dimensions = [0] (%a: f32, %sum: f32) {
+    %term = arith.divf %a, %a fastmath<fast> : f32
+    %next = arith.addf %sum, %term fastmath<fast> : f32
+    linalg.yield %next : f32
+  }
+  return %y : tensor<f32>
+}

@@ -301,7 +301,8 @@ int64_t qtensor::chooseTilesPerChunk(const LoopNest &nest, const Tiling &tiling,
                       [&](unsigned loop) { return access.dependsOn(loop); })));
     else if (!tiling.rowLoops.empty())
       rowBytes +=
-          getTypicalValue(access.strides[tiling.rowLoops.back()]) * width;
+          std::abs(getTypicalValue(access.strides[tiling.rowLoops.back()])) *
+          width;
   }
   int64_t tiles = countTypicalTiles(nest, tiling);
   bool mayHaveFewTiles =

@@ -54,6 +54,9 @@ static bool shouldFuse(OpOperand *operand) {
       !readsEachElementOnce(consumer, operand) ||
       !areShortEnough(producer, consumer))
     return false;
+  // Upstream would keep the producer's result, and a kernel has only one.
+  if (!linalg::getPreservedProducerResults(producer, consumer, operand).empty())
+    return false;
   if (consumer.getNumReductionLoops() != 0)
     return consumer.isDpsInput(operand) && canComputeTerms(consumer, producer);
   return !isEpilogue(producer) || !isEpilogue(consumer);

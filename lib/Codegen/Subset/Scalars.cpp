@@ -27,9 +27,9 @@ static bool isExactEverywhere(Operation *op) {
           RemSIOp, RemUIOp, ShLIOp, ShRSIOp, ShRUIOp, SubIOp, XOrIOp>(op);
   bool isOnFloats =
       isa<AbsFOp, AddFOp, CeilOp, CmpFOp, CopySignOp, DivFOp, FloorOp, FmaOp,
-          IsFiniteOp, IsInfOp, IsNaNOp, IsNormalOp, MaximumFOp, MaxNumFOp,
-          MinimumFOp, MinNumFOp, MulFOp, NegFOp, RoundEvenOp, math::RoundOp,
-          RsqrtOp, SqrtOp, SubFOp, TruncOp>(op);
+          IsFiniteOp, IsNaNOp, MaximumFOp, MaxNumFOp, MinimumFOp, MinNumFOp,
+          MulFOp, NegFOp, RoundEvenOp, math::RoundOp, RsqrtOp, SqrtOp, SubFOp,
+          TruncOp>(op);
   bool isCast =
       isa<BitcastOp, ExtFOp, ExtSIOp, ExtUIOp, FPToSIOp, FPToUIOp, IndexCastOp,
           IndexCastUIOp, SIToFPOp, TruncFOp, TruncIOp, UIToFPOp>(op);
@@ -59,6 +59,8 @@ static LogicalResult checkScalarType(Operation *op, Type type) {
 
 LogicalResult subset::checkScalarOp(Operation *op) {
   if (!isExactEverywhere(op)) {
+    if (isa<math::IsInfOp, math::IsNormalOp>(op))
+      return refuse(op) << "has no lowering to LLVM; compare a math.absf";
     if (isa<arith::RemFOp>(op) ||
         isa_and_present<math::MathDialect>(op->getDialect()))
       return refuse(op) << "needs a math library, which kernels do not have; "

@@ -12,6 +12,17 @@ func.func @library(%x: tensor<4xf32>) {
 }
 
 // -----
+func.func @no_lowering(%x: tensor<4xf32>) {
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%x : tensor<4xf32>) {
+  ^bb0(%a: f32):
+    // expected-error @+1 {{has no lowering to LLVM}}
+    %r = math.isinf %a : f32
+    linalg.yield %a : f32
+  } -> tensor<4xf32>
+  return
+}
+
+// -----
 func.func @double_fma(%x: tensor<4xf32>) {
   %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%x : tensor<4xf32>) {
   ^bb0(%a: f32):

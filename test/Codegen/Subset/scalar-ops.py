@@ -147,9 +147,7 @@ def float_cases(type_):
         "math.sqrt": np.sqrt,
         "math.rsqrt": lambda a: 1 / np.sqrt(a),
         "math.isnan": np.isnan,
-        "math.isinf": np.isinf,
         "math.isfinite": np.isfinite,
-        "math.isnormal": lambda a: np.finfo(a.dtype).tiny <= abs(a) < np.inf,
     }.items():
         result = "i1" if name.startswith("math.is") else type_
         yield Case(f"{name} %a : {type_}", result, lambda a, *_, function=function: function(a))
@@ -216,7 +214,7 @@ def write_body(type_, cases):
         ]
         bits = f"i{width(type_)}"
         if bits != "i128":
-            lines.append(f"%{name}_{bits} = arith.trunci %{name}0 : i64 to {bits}")
+            lines.append(f"%{name}_{bits} = arith.trunci %{name}_i128 : i128 to {bits}")
         lines.append(f"%{name} = arith.bitcast %{name}_{bits} : {bits} to {type_}")
     for k, case in enumerate(cases):
         bits = f"i{width(case.result)}"
@@ -295,10 +293,9 @@ def check(type_, folder):
         return subprocess.check_output(command.split(), cwd=folder, text=True)
 
     # The linker refuses any call of a library, but nothing links PTX.
-    run("qt-compile ops.mlir --target=cpu:avx2,cpu:neon -o others.qtm")
     ptx = run("qt-compile ops.mlir --target=cuda --emit-assembly -o -")
     assert not re.findall(r".*(?:\bcall\b|\.approx\b|\.ftz\b).*", ptx)
-    for target in ("cpu:generic", "cpu"):
+    for target in ("cpu:generic", "cpu:avx2,cpu:neon"):
         run(f"qt-compile ops.mlir --target={target} -o ops.qtm")
         run("qt-run ops.qtm --threads=1 --input=x.npy --output=vectors.npy --output=scalars.npy")
         for form in ("vectors", "scalars"):
