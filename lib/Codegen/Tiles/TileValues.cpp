@@ -40,7 +40,8 @@ bool RegisterTile::isPermutedTable(const Access &read) const {
   return tiling.laneLoop &&
          tiling.lanes * std::min(tiling.rows, tiling.joinedRows) >= kMinLanes &&
          nest.isScattered(read, *tiling.laneLoop) &&
-         !read.dependsOn(*tiling.laneLoop) && read.storageType.isInteger(8) &&
+         !read.dependsOn(*tiling.laneLoop) &&
+         read.storageType.isSignlessInteger(8) &&
          read.elementType == read.storageType && read.computed->stride == 1 &&
          read.computed->size.isStatic() &&
          read.computed->size.getStatic() <= tiling.permutedTableBytes;
