@@ -53,6 +53,8 @@ if(QTENSOR_RUNTIME_ONLY)
   add_subdirectory(tools/qt-run)
   if(QTENSOR_INCLUDE_TESTS)
     add_subdirectory(test/CAPI)
+    # The tests of Arm ask for it by name.
+    add_subdirectory(test/TestRuntime EXCLUDE_FROM_ALL)
   endif()
   qtensor_install_package(Runtime)
   return()
