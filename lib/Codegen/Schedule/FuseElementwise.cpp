@@ -54,8 +54,8 @@ static bool shouldFuse(OpOperand *operand) {
       !readsEachElementOnce(consumer, operand) ||
       !areShortEnough(producer, consumer))
     return false;
-  // Upstream would keep the producer's result, and a kernel has only one.
-  if (!linalg::getPreservedProducerResults(producer, consumer, operand).empty())
+  // Upstream keeps a result that its op reads, and a kernel has only one.
+  if (producer.payloadUsesValueFromOperand(producer.getDpsInitOperand(0)))
     return false;
   if (consumer.getNumReductionLoops() != 0)
     return consumer.isDpsInput(operand) && canComputeTerms(consumer, producer);
