@@ -30,6 +30,7 @@ add_qtensor_library(QTensorCodegen
   Schedule/Layouts.cpp
   Schedule/LegalizeStorage.cpp
   Schedule/NormalizeLoops.cpp
+  Schedule/Placer.cpp
   Schedule/PlanArena.cpp
   SerialLoop.cpp
   Subset/CheckSubset.cpp

@@ -2,9 +2,8 @@
 
 #include "../SerialLoop.h"
 #include "../Subset/Subset.h"
-#include "KernelBuilder.h"
 #include "KernelContents.h"
-#include "Layouts.h"
+#include "Placer.h"
 #include "qtensor/Codegen/Passes.h"
 #include "qtensor/Support/EntryFunction.h"
 #include "qtensor/Support/LinalgConventions.h"
@@ -23,42 +22,27 @@ namespace mlir::qtensor {
 using namespace mlir;
 using namespace mlir::qtensor;
 
-using exec::ViewAttr;
 using linalg::GenericOp;
 
 namespace {
 
+/// Outlines kernels and launches them in order, on the buffers of a `Placer`.
 class ScheduleBuilder {
 public:
   ScheduleBuilder(func::FuncOp function, const SymbolicShapes &shapes,
                   const Target &target)
-      : function(function), shapes(shapes), layouts(function, target),
-        builder(function.getLoc(), function) {}
+      : function(function), shapes(shapes),
+        builder(function.getLoc(), function),
+        placer(function, shapes, target, builder,
+               [this]() -> KernelBuilder & { return startKernel(); }) {}
 
   void run();
 
 private:
-  template <typename OpTy>
-  Placement declare(Value tensor, DictionaryAttr attrs);
-  /// Returns the message of a result that holds the flags of a check, or null.
-  StringAttr getFailure(unsigned result) {
-    return function.getResultAttrOfType<StringAttr>(result, kFailureAttrName);
-  }
-  void declareSignature();
   KernelBuilder &startKernel();
 
-  Placement allocate(Value tensor, Type storageType,
-                     std::optional<int64_t> innerAxis);
-  Placement getPlacement(Value tensor);
-  Placement chooseDestination(Value tensor);
-  Placement getPart(OpOperand &part);
-  std::optional<Placement> findOutputFor(Value tensor);
-  Placement placeReshape(Operation *reshape);
-
   void emitGeneric(GenericOp op);
-  Value cloneInto(KernelBuilder &kernel, GenericOp op,
-                  const DenseMap<OpOperand *, Placement> &sources);
-  void placeSources(GenericOp op, DenseMap<OpOperand *, Placement> &sources);
+  Value cloneInto(KernelBuilder &kernel, GenericOp op, const Sources &sources);
   void emitCopies(MutableArrayRef<OpOperand> tensors,
                   function_ref<Placement(OpOperand &)> getDestination);
   void emitBorder(tensor::PadOp pad);
@@ -68,227 +52,22 @@ private:
 
   func::FuncOp function;
   const SymbolicShapes &shapes;
-  Layouts layouts;
   ImplicitLocOpBuilder builder;
+  Placer placer;
   exec::ScheduleOp schedule;
-  DenseMap<Value, Placement> placements;
-  SmallVector<Placement> outputs;
   std::optional<KernelBuilder> lastKernel;
   unsigned numKernels = 0;
 };
 
 } // namespace
 
-template <typename OpTy>
-Placement ScheduleBuilder::declare(Value tensor, DictionaryAttr attrs) {
-  Type element = getElementTypeOrSelf(tensor);
-  SmallVector<Axis> axes = shapes.getAxes(
-      tensor, attrs ? attrs.getAs<ArrayAttr>(kAxesAttrName) : nullptr);
-  return {OpTy::create(builder, axes, getDtype(element, attrs)),
-          ViewAttr::getDense(element, shapes.getSizes(tensor))};
-}
-
-void ScheduleBuilder::declareSignature() {
-  for (auto [index, argument] : llvm::enumerate(function.getArguments()))
-    placements[argument] =
-        declare<exec::InputOp>(argument, function.getArgAttrDict(index));
-  for (auto [index, result] :
-       llvm::enumerate(function.front().getTerminator()->getOperands()))
-    outputs.push_back(
-        getFailure(index)
-            ? allocate(result, getElementTypeOrSelf(result), std::nullopt)
-            : declare<exec::OutputOp>(result,
-                                      function.getResultAttrDict(index)));
-}
-
 KernelBuilder &ScheduleBuilder::startKernel() {
   return lastKernel.emplace(schedule, builder.getBlock(), builder.getLoc(),
                             "kernel_" + std::to_string(numKernels++));
 }
 
-Placement ScheduleBuilder::allocate(Value tensor, Type storageType,
-                                    std::optional<int64_t> innerAxis) {
-  ArrayRef<Size> sizes = shapes.getSizes(tensor);
-  SmallVector<Size> room = layouts.getRoom(tensor, sizes, innerAxis);
-  auto bytes = builder.getAttr<exec::SizeAttr>(getProduct(room) *
-                                               getByteWidth(storageType));
-  return {exec::AllocOp::create(builder, bytes, /*above=*/ValueRange()),
-          ViewAttr::getDense(storageType, room, innerAxis)
-              .slice(SmallVector<Size>(sizes.size(), 0), sizes)};
-}
-
-/// Returns where `tensor` is or will be, and decides that on the first call.
-Placement ScheduleBuilder::getPlacement(Value tensor) {
-  if (auto found = placements.find(tensor); found != placements.end())
-    return found->second;
-  ArrayRef<Size> sizes = shapes.getSizes(tensor);
-  Operation *op = tensor.getDefiningOp();
-  Placement placement;
-  if (ElementsAttr value; matchPattern(op, m_Constant(&value))) {
-    placement = {exec::ConstantOp::create(builder, value),
-                 ViewAttr::getDense(value.getElementType(), sizes)};
-  } else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
-    placement = getPlacement(slice.getSource());
-    placement.view =
-        placement.view.slice(*shapes.resolve(slice.getMixedOffsets()), sizes,
-                             slice.getStaticStrides());
-  } else if (isStridedView(op)) {
-    placement = getPlacement(op->getOperand(0));
-    placement.view = placement.view.transpose(*matchTranspose(op));
-  } else {
-    placement = isReshape(op) ? placeReshape(op) : chooseDestination(tensor);
-  }
-  return placements[tensor] = placement;
-}
-
-/// Returns the part of a pad's or a concat's result that `part` fills.
-Placement ScheduleBuilder::getPart(OpOperand &part) {
-  Placement whole = getPlacement(part.getOwner()->getResult(0));
-  ArrayRef<Size> sizes = shapes.getSizes(part.get());
-  SmallVector<Size> starts(sizes.size(), 0);
-  if (auto pad = dyn_cast<tensor::PadOp>(part.getOwner())) {
-    llvm::copy(pad.getStaticLow(), starts.begin());
-  } else {
-    auto concat = cast<tensor::ConcatOp>(part.getOwner());
-    Size &start = starts[concat.getDim()];
-    for (Value earlier : concat.getInputs().take_front(part.getOperandNumber()))
-      start = start + shapes.getSizes(earlier)[concat.getDim()];
-  }
-  return {whole.buffer, whole.view.slice(starts, sizes)};
-}
-
-/// Returns the output buffer that `tensor` is returned in, perhaps reshaped.
-std::optional<Placement> ScheduleBuilder::findOutputFor(Value tensor) {
-  for (OpOperand &use : tensor.getUses()) {
-    std::optional<Placement> output;
-    if (isa<func::ReturnOp>(use.getOwner()))
-      output = outputs[use.getOperandNumber()];
-    else if (isReshape(use.getOwner()))
-      output = findOutputFor(use.getOwner()->getResult(0));
-    if (output)
-      return Placement{output->buffer,
-                       output->view.reshape(shapes.getSizes(tensor))};
-  }
-  return std::nullopt;
-}
-
-/// Returns the serial loop that updates `tensor`, if nothing else reads that.
-static scf::ForOp findSoleUpdater(Value tensor) {
-  auto reads = llvm::make_filter_range(tensor.getUses(), isLoaded);
-  auto loop = llvm::hasSingleElement(reads)
-                  ? dyn_cast<scf::ForOp>(reads.begin()->getOwner())
-                  : nullptr;
-  return loop && loop->getBlock() == tensor.getParentBlock() ? loop : nullptr;
-}
-
-/// Whether `loop` alone takes a tensor that a `while` carries to its next
-/// value.
-static bool updatesCarriedTensor(scf::ForOp loop) {
-  auto carried = dyn_cast<BlockArgument>(loop.getInitArgs().front());
-  auto outer = dyn_cast<scf::WhileOp>(loop->getParentOp());
-  return carried && outer && findSoleUpdater(carried) == loop &&
-         outer.getYieldedValues()[carried.getArgNumber()] == loop.getResult(0);
-}
-
-/// Has `tensor` written where one of its users would otherwise copy it to.
-Placement ScheduleBuilder::chooseDestination(Value tensor) {
-  if (auto loop = tensor.getDefiningOp<scf::ForOp>();
-      loop && updatesCarriedTensor(loop))
-    return getPlacement(loop.getInitArgs().front());
-  // The parts of a pad or a concat live in it, and may be read later.
-  if (scf::ForOp loop = findSoleUpdater(tensor);
-      loop && !isa<tensor::PadOp, tensor::ConcatOp>(tensor.getDefiningOp()))
-    return getPlacement(loop.getResult(0));
-  OpOperand *firstPart = nullptr;
-  for (OpOperand &use : tensor.getUses())
-    if (isa<tensor::PadOp, tensor::ConcatOp>(use.getOwner()) &&
-        use.getOwner()->getBlock() == tensor.getParentBlock() &&
-        (!firstPart || use.getOwner()->isBeforeInBlock(firstPart->getOwner())))
-      firstPart = &use;
-  if (firstPart)
-    return getPart(*firstPart);
-  if (std::optional<Placement> output = findOutputFor(tensor))
-    return *output;
-  return allocate(tensor, layouts.getStorageType(tensor),
-                  layouts.getInnerAxis(tensor));
-}
-
-Placement ScheduleBuilder::placeReshape(Operation *reshape) {
-  // A chain of reshapes can be a view even though a link of it cannot.
-  Value result = reshape->getResult(0), source = skipReshapes(result);
-  Placement from = getPlacement(source);
-  ArrayRef<Size> sizes = shapes.getSizes(result);
-  if (ViewAttr view = from.view.reshape(sizes))
-    return {from.buffer, view};
-  Placement to = allocate(result, layouts.getStorageType(result), std::nullopt);
-  startKernel().copy(from,
-                     {to.buffer, to.view.reshape(shapes.getSizes(source))},
-                     getElementTypeOrSelf(result));
-  return to;
-}
-
-/// Whether the instruction of `contraction` can read activations where they
-/// are.
-static bool suitsInstruction(Placement source, const Contraction &contraction) {
-  const MatrixInstruction &instruction = *contraction.instruction;
-  ViewAttr view = source.view;
-  std::optional<int64_t> inner = contraction.activationAxis;
-  if (!view.getStorageType().isInteger(instruction.factorBits) ||
-      (inner && view.getStrides()[*inner] != 1))
-    return false;
-  // It may read a little past the end, which only the arena allows for.
-  bool mayOverread = isa<exec::AllocOp>(source.buffer.getDefiningOp());
-  if (instruction.leastAlignment == 1 || !inner)
-    return mayOverread;
-  auto isAligned = [&](Size size) {
-    return size.divide(instruction.leastAlignment).has_value();
-  };
-  for (auto [axis, size, stride] :
-       llvm::enumerate(view.getSizes(), view.getStrides()))
-    if (std::cmp_not_equal(axis, *inner) && size != 1 && !isAligned(stride))
-      return false;
-  return llvm::all_of(view.getOffset(), isAligned) &&
-         (mayOverread ||
-          view.getSizes()[*inner].divide(instruction.bestAlignment));
-}
-
-/// Finds where the kernel of `op` loads each operand from. A factor that
-/// vectors or an instruction could not read where it is gets copied first.
-void ScheduleBuilder::placeSources(GenericOp op,
-                                   DenseMap<OpOperand *, Placement> &sources) {
-  for (OpOperand &use : op->getOpOperands()) {
-    if (isComputedInUser(use))
-      placeSources(use.get().getDefiningOp<GenericOp>(), sources);
-    else if (isLoaded(use) && isa<RankedTensorType>(use.get().getType()))
-      sources[&use] = getPlacement(use.get());
-  }
-  for (auto gather : op.getBody()->getOps<tensor::ExtractOp>())
-    sources[&gather.getTensorMutable()] = getPlacement(gather.getTensor());
-  std::optional<Contraction> contraction = layouts.getContraction(op);
-  if (!contraction)
-    return;
-  auto copyTo = [&](OpOperand &use, Type storage, std::optional<int64_t> axis) {
-    Placement &source = sources[&use];
-    Placement copy = allocate(use.get(), storage, axis);
-    startKernel().copy(source, copy, getElementTypeOrSelf(use.get()));
-    source = copy;
-  };
-  OpOperand &weights = op->getOpOperand(contraction->weights);
-  if (std::optional<int64_t> axis = contraction->weightsInnerAxis;
-      axis && sources[&weights].view.getStrides()[*axis] != 1)
-    copyTo(weights, getElementTypeOrSelf(weights.get()), axis);
-
-  OpOperand &activation = op->getOpOperand(contraction->activation);
-  Placement source = sources[&activation];
-  if (contraction->instruction && !suitsInstruction(source, *contraction))
-    copyTo(activation,
-           builder.getIntegerType(contraction->instruction->factorBits),
-           contraction->activationAxis);
-}
-
-Value ScheduleBuilder::cloneInto(
-    KernelBuilder &kernel, GenericOp op,
-    const DenseMap<OpOperand *, Placement> &sources) {
+Value ScheduleBuilder::cloneInto(KernelBuilder &kernel, GenericOp op,
+                                 const Sources &sources) {
   SmallVector<Value> operands;
   for (OpOperand &use : op->getOpOperands()) {
     Value value = use.get();
@@ -324,9 +103,9 @@ void ScheduleBuilder::emitGeneric(GenericOp op) {
   for (OpOperand *input : op.getDpsInputOperands())
     if (isComputedInUser(*input))
       builder.setLoc(input->get().getLoc());
-  DenseMap<OpOperand *, Placement> sources;
-  placeSources(op, sources);
-  Placement destination = getPlacement(result);
+  Sources sources;
+  placer.placeSources(op, sources);
+  Placement destination = placer.getPlacement(result);
   KernelBuilder &kernel = startKernel();
   kernel.store(cloneInto(kernel, op, sources), destination);
 }
@@ -343,19 +122,19 @@ void ScheduleBuilder::emitCopies(
   };
   SmallVector<OpOperand *> misplaced;
   for (OpOperand &use : tensors)
-    if (!isSameMemory(getPlacement(use.get()), getDestination(use)))
+    if (!isSameMemory(placer.getPlacement(use.get()), getDestination(use)))
       misplaced.push_back(&use);
   if (!misplaced.empty())
     startKernel();
   for (OpOperand *use : misplaced)
-    lastKernel->copy(getPlacement(use->get()), getDestination(*use),
+    lastKernel->copy(placer.getPlacement(use->get()), getDestination(*use),
                      getElementTypeOrSelf(use->get()));
 }
 
 /// The arena reuses memory, so a border is refilled on every run. That joins
 /// the kernel before, which saves a barrier.
 void ScheduleBuilder::emitBorder(tensor::PadOp pad) {
-  Placement rest = getPlacement(pad);
+  Placement rest = placer.getPlacement(pad);
   KernelBuilder &kernel = lastKernel ? *lastKernel : startKernel();
   for (auto [axis, low, high] :
        llvm::enumerate(pad.getStaticLow(), pad.getStaticHigh())) {
@@ -381,19 +160,19 @@ void ScheduleBuilder::emitBorder(tensor::PadOp pad) {
 /// tensor.
 void ScheduleBuilder::emitSerialLoop(scf::ForOp loop) {
   OpOperand &first = loop.getInitArgsMutable()[0];
-  Placement destination = getPlacement(loop.getResult(0));
+  Placement destination = placer.getPlacement(loop.getResult(0));
   if (!first.get().getDefiningOp<tensor::EmptyOp>())
     emitCopies(first, [&](OpOperand &) { return destination; });
   SetVector<Value> captured = getCapturedValues(loop);
   for (Value value : captured)
     if (isa<RankedTensorType>(value.getType()))
-      getPlacement(value);
+      placer.getPlacement(value);
 
   KernelBuilder &kernel = startKernel();
   IRMapping mapping;
   for (Value value : captured) {
     if (auto type = dyn_cast<RankedTensorType>(value.getType()))
-      mapping.map(value, kernel.load(getPlacement(value), type));
+      mapping.map(value, kernel.load(placer.getPlacement(value), type));
     else if (!matchPattern(value, m_Constant()))
       mapping.map(value, kernel.createSize(*shapes.resolve(value)));
   }
@@ -410,22 +189,15 @@ void ScheduleBuilder::emitSerialLoop(scf::ForOp loop) {
 
 /// Each carried tensor has one buffer, which the end of a round copies to.
 void ScheduleBuilder::emitLoop(scf::WhileOp loop) {
-  auto allocateLike = [&](Value tensor) {
-    return allocate(tensor, getElementTypeOrSelf(tensor),
-                    layouts.getInnerAxis(tensor));
-  };
-  SmallVector<Placement> state;
-  for (auto [argument, result] :
-       llvm::zip_equal(loop.getAfterArguments(), loop.getResults()))
-    for (Placement own = state.emplace_back(allocateLike(result));
-         Value tensor : {Value(argument), Value(result)})
-      placements[tensor] = own;
+  SmallVector<Placement> state = placer.placeCarried(loop);
   auto toState = [&](OpOperand &use) { return state[use.getOperandNumber()]; };
   emitCopies(loop->getOpOperands(), toState);
   // Placing a tensor may copy it, which must happen even if no round does.
   visitUsedValuesDefinedAbove(loop.getAfter(), [&](OpOperand *use) {
-    if (isa<RankedTensorType>(use->get().getType()) && isLoaded(*use))
-      getPlacement(use->get());
+    if (Sources unused; isComputedInUser(*use))
+      placer.placeSources(use->get().getDefiningOp<GenericOp>(), unused);
+    else if (isa<RankedTensorType>(use->get().getType()) && isLoaded(*use))
+      placer.getPlacement(use->get());
   });
 
   auto repeat = exec::LoopOp::create(builder, state.front().buffer);
@@ -436,12 +208,12 @@ void ScheduleBuilder::emitLoop(scf::WhileOp loop) {
   MutableArrayRef<OpOperand> next = loop.getYieldOp()->getOpOperands();
   SmallVector<Placement> sources;
   for (OpOperand &use : next) {
-    Placement source = getPlacement(use.get());
+    Placement source = placer.getPlacement(use.get());
     sources.push_back(source);
     if (source != toState(use) && llvm::any_of(state, [&](Placement carried) {
           return carried.buffer == source.buffer;
         })) {
-      sources.back() = allocateLike(use.get());
+      sources.back() = placer.allocateLike(use.get());
       startKernel().copy(source, sources.back(),
                          getElementTypeOrSelf(use.get()));
     }
@@ -455,7 +227,7 @@ void ScheduleBuilder::emitLoop(scf::WhileOp loop) {
 }
 
 void ScheduleBuilder::emitBlock(Block &block) {
-  auto toPart = [&](OpOperand &part) { return getPart(part); };
+  auto toPart = [&](OpOperand &part) { return placer.getPart(part); };
   for (Operation &op : block) {
     builder.setLoc(op.getLoc());
     TypeSwitch<Operation *>(&op)
@@ -469,7 +241,7 @@ void ScheduleBuilder::emitBlock(Block &block) {
         })
         .Case([&](func::ReturnOp) {
           emitCopies(op.getOpOperands(), [&](OpOperand &result) {
-            return outputs[result.getOperandNumber()];
+            return placer.getOutput(result.getOperandNumber());
           });
         });
   }
@@ -481,11 +253,12 @@ void ScheduleBuilder::run() {
       function->getAttrOfType<StringAttr>(kResultTreeAttrName),
       function->getAttrOfType<DictionaryAttr>(kLeastSizesAttrName));
   builder.setInsertionPointToEnd(&schedule.getRegion().emplaceBlock());
-  declareSignature();
+  placer.declareSignature();
   emitBlock(function.front());
-  for (auto [index, output] : llvm::enumerate(outputs))
-    if (StringAttr message = getFailure(index))
-      exec::FailIfOp::create(builder, output.buffer, message);
+  for (unsigned result : llvm::seq(function.getNumResults()))
+    if (auto message =
+            function.getResultAttrOfType<StringAttr>(result, kFailureAttrName))
+      exec::FailIfOp::create(builder, placer.getOutput(result).buffer, message);
 }
 
 namespace {

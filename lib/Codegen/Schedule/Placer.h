@@ -1,0 +1,65 @@
+//===- Placer.h - Give each tensor a view of a buffer -----------*- C++ -*-===//
+
+#ifndef QTENSOR_LIB_CODEGEN_SCHEDULE_PLACER_H
+#define QTENSOR_LIB_CODEGEN_SCHEDULE_PLACER_H
+
+#include "../SymbolicShapes.h"
+#include "KernelBuilder.h"
+#include "Layouts.h"
+
+namespace mlir::qtensor {
+
+/// Where a kernel loads each of its tensors from.
+using Sources = DenseMap<OpOperand *, Placement>;
+
+/// Decides where each tensor of a function lives, and declares the schedule's
+/// buffers as they are needed. A tensor is written where a user would otherwise
+/// copy it to, and read through strides wherever it can be.
+class Placer {
+public:
+  /// Buffers go to the insertion point of `builder`. Each copy that a layout
+  /// needs goes into a kernel from `startKernel`.
+  Placer(func::FuncOp function, const SymbolicShapes &shapes,
+         const Target &target, ImplicitLocOpBuilder &builder,
+         std::function<KernelBuilder &()> startKernel)
+      : function(function), shapes(shapes), layouts(function, target),
+        builder(builder), startKernel(std::move(startKernel)) {}
+
+  /// Declares the inputs and the outputs, which must come first.
+  void declareSignature();
+  Placement getOutput(unsigned result) const { return outputs[result]; }
+
+  /// Returns where `tensor` is or will be, and decides that on the first call.
+  Placement getPlacement(Value tensor);
+  /// Returns the part of a pad's or a concat's result that `part` fills.
+  Placement getPart(OpOperand &part);
+  /// Finds where the kernel of `op` loads each operand from. A factor that
+  /// vectors or an instruction could not read where it is gets copied first.
+  void placeSources(linalg::GenericOp op, Sources &sources);
+  /// Gives each tensor that `loop` carries one buffer, in and after the loop.
+  SmallVector<Placement> placeCarried(scf::WhileOp loop);
+
+  /// Returns a new buffer that could hold `tensor`.
+  Placement allocateLike(Value tensor);
+
+private:
+  template <typename OpTy>
+  Placement declare(Value tensor, DictionaryAttr attrs);
+  Placement allocate(Value tensor, Type storageType,
+                     std::optional<int64_t> innerAxis);
+  Placement chooseDestination(Value tensor);
+  std::optional<Placement> findOutputFor(Value tensor);
+  Placement placeReshape(Operation *reshape);
+
+  func::FuncOp function;
+  const SymbolicShapes &shapes;
+  Layouts layouts;
+  ImplicitLocOpBuilder &builder;
+  std::function<KernelBuilder &()> startKernel;
+  DenseMap<Value, Placement> placements;
+  SmallVector<Placement> outputs;
+};
+
+} // namespace mlir::qtensor
+
+#endif // QTENSOR_LIB_CODEGEN_SCHEDULE_PLACER_H
