@@ -30,9 +30,15 @@ add_qtensor_library(QTensorCodegen
   Schedule/Layouts.cpp
   Schedule/LegalizeStorage.cpp
   Schedule/NormalizeLoops.cpp
+  Schedule/Placer.cpp
   Schedule/PlanArena.cpp
-  Schedule/SymbolicShapes.cpp
   SerialLoop.cpp
+  Subset/CheckSubset.cpp
+  Subset/Generics.cpp
+  Subset/Loops.cpp
+  Subset/Scalars.cpp
+  Subset/TensorOps.cpp
+  SymbolicShapes.cpp
   Target.cpp
   Targets/Targets.cpp
   Tiles/KernelRewriter.cpp

@@ -94,6 +94,7 @@ static void buildBackEndEntry(OpPassManager &pm) {
   functions.addPass(createNormalizeLoopsPass());
   functions.addPass(createLegalizeStoragePass());
   functions.addPass(createFuseElementwisePass());
+  functions.addPass(createCheckSubsetPass());
 }
 
 void qtensor::buildSchedule(OpPassManager &pm, const Target &target) {

@@ -11,7 +11,8 @@
 func.func @canonicalized(%x: tensor<4xf32>, %go: tensor<i8>, %again: tensor<i8>) -> tensor<4xf32> {
   %y = scf.while (%a = %x, %flag = %go) : (tensor<4xf32>, tensor<i8>) -> tensor<4xf32> {
     %byte = tensor.extract %flag[] : tensor<i8>
-    %bit = arith.trunci %byte : i8 to i1
+    %zero = arith.constant 0 : i8
+    %bit = arith.cmpi ne, %byte, %zero : i8
     scf.condition(%bit) %a : tensor<4xf32>
   } do {
   ^bb0(%b: tensor<4xf32>):
@@ -29,7 +30,7 @@ func.func @hints(%x: tensor<4xf32>, %place: tensor<4xf32>) -> tensor<4xf32> {
   return %y : tensor<4xf32>
 }
 
-// A loop of another form is left for the schedule to refuse.
+// A loop of another form is left for qtensor-check-subset to refuse.
 // CHECK-LABEL: @scalar_condition
 // CHECK-NEXT:    scf.while (%[[A:.*]] = %arg0)
 // CHECK-NEXT:      scf.condition(%arg1) %[[A]]
@@ -41,4 +42,16 @@ func.func @scalar_condition(%x: tensor<4xf32>, %go: i1) -> tensor<4xf32> {
     scf.yield %b : tensor<4xf32>
   }
   return %y : tensor<4xf32>
+}
+
+// CHECK-LABEL: @fast_math
+// CHECK:         arith.divf %{{[^ ]*}}, %{{[^ ]*}} : f32
+// CHECK-NEXT:    arith.addf {{.*}} fastmath<reassoc> : f32
+func.func @fast_math(%x: tensor<4xf32>, %first: tensor<f32>) -> tensor<f32> {
+  %y = linalg.reduce ins(%x : tensor<4xf32>) outs(%first : tensor<f32>) dimensions = [0] (%a: f32, %sum: f32) {
+    %term = arith.divf %a, %a fastmath<fast> : f32
+    %next = arith.addf %sum, %term fastmath<fast> : f32
+    linalg.yield %next : f32
+  }
+  return %y : tensor<f32>
 }

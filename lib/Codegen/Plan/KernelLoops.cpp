@@ -3,6 +3,7 @@
 #include "KernelLoops.h"
 
 #include "../SerialLoop.h"
+#include "../Subset/Subset.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;

@@ -54,6 +54,9 @@ static bool shouldFuse(OpOperand *operand) {
       !readsEachElementOnce(consumer, operand) ||
       !areShortEnough(producer, consumer))
     return false;
+  // Upstream keeps a result that its op reads, and a kernel has only one.
+  if (producer.payloadUsesValueFromOperand(producer.getDpsInitOperand(0)))
+    return false;
   if (consumer.getNumReductionLoops() != 0)
     return consumer.isDpsInput(operand) && canComputeTerms(consumer, producer);
   return !isEpilogue(producer) || !isEpilogue(consumer);
