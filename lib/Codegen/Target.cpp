@@ -25,16 +25,14 @@ bool Target::isFasterThan(const Target &other) const {
   return getRank(*this) > getRank(other);
 }
 
-static llvm::Error refuseName(StringRef name) {
+std::string Target::listNames() {
   SetVector<StringRef> families, names;
-  for (const Target *target : Target::getAll()) {
+  for (const Target *target : getAll()) {
     families.insert(target->getFamily());
     if (target->status != TargetStatus::Emulated)
       names.insert(target->name);
   }
-  return llvm::createStringError(
-      "there is no target '" + name + "' to generate code for; choose from " +
-      llvm::join(families, ", ") + ", " + llvm::join(names, ", "));
+  return llvm::join(families, ", ") + ", " + llvm::join(names, ", ");
 }
 
 llvm::Expected<SmallVector<const Target *>> Target::find(StringRef name) {
@@ -48,7 +46,9 @@ llvm::Expected<SmallVector<const Target *>> Target::find(StringRef name) {
       targets.push_back(target);
   }
   if (targets.empty())
-    return refuseName(name);
+    return llvm::createStringError("there is no target '" + name +
+                                   "' to generate code for; choose from " +
+                                   listNames());
   return targets;
 }
 

@@ -73,11 +73,11 @@ int main(int argc, char **argv) {
   cl::opt<std::string> outputPath("o", cl::cat(category),
                                   cl::value_desc("file"),
                                   cl::desc("Where to write the .qtm file"));
-  cl::list<std::string> targets(
-      "target", cl::CommaSeparated, cl::cat(category),
-      cl::desc("cpu (this machine, the default), cpu:generic, cpu:avx2, "
-               "cpu:avx512vnni, cpu:neon, cuda, cuda:sm_80 or cuda:sm_90; with "
-               "several, the best is picked at load"));
+  std::string targetHelp = "Some of " + Target::listNames() +
+                           ". The default, cpu, is this machine. Of several, "
+                           "the best is picked at load";
+  cl::list<std::string> targets("target", cl::CommaSeparated, cl::cat(category),
+                                cl::desc(targetHelp));
   cl::opt<bool> strict(
       "strict", cl::cat(category),
       cl::desc("Reject lost eps, and any weights that are left in float"));

@@ -52,6 +52,8 @@ public:
 
   /// Returns all targets, the slowest first.
   static ArrayRef<const Target *> getAll();
+  /// Returns the names that users choose from, with commas between them.
+  static std::string listNames();
   /// Returns the targets that `name` stands for, the fastest first. A family's
   /// name is the best for this machine or, for devices, all of them.
   static llvm::Expected<SmallVector<const Target *>> find(StringRef name);

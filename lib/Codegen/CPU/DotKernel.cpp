@@ -105,36 +105,13 @@ RowVectors DotKernel::emitUnit(TileMemory &memory, const Unit &unit,
 RowVectors DotKernel::emitSums(TileMemory &memory, const RowVectors &sums) {
   const Operand &weights = operands.accesses[plan.weights];
   int64_t width = tiling.paddedLanes * plan.unit;
-  // The address of a prefetch is carried after the sums.
-  RowVectors carried = sums;
-  std::optional<Prefetch> prefetch;
-  if (part) {
-    prefetch = part->getPrefetch(
-        b, memory.getAddress(weights, 0, {{}, *weights.blockStride}),
-        plan.getDepth(site.nest) / plan.unit, width);
-    carried.push_back(prefetch->first);
-  }
-  auto emitRound = [&](Value unit, ValueRange state) {
-    Value ahead = prefetch ? prefetch->emitStep(b, weights.memory, state.back())
-                           : Value();
-    RowVectors next =
-        emitUnit(memory,
-                 {weights.memory, memory.getAddress(weights, 0, {unit}, width),
-                  b.mul(unit, b.size(plan.unit))},
-                 state.take_front(sums.size()));
-    if (ahead)
-      next.push_back(ahead);
-    return next;
-  };
-  // Units are not unrolled. LLVM would regroup the additions of neighbouring
-  // ones, for which a full tile has no registers to spare.
-  carried =
-      memory.emitLoops(plan.tapLoops, carried, [&](const RowVectors &state) {
-        return b.loop(b.size(0), b.size(plan.getUnitsPerRun()), state,
-                      emitRound);
+  return emitUnits(
+      b, memory, site.nest, plan, weights, part, sums,
+      [&](Value unit, ValueRange carried) {
+        Value address = memory.getAddress(weights, 0, {unit}, width);
+        Value offset = b.mul(unit, b.size(plan.unit));
+        return emitUnit(memory, {weights.memory, address, offset}, carried);
       });
-  carried.truncate(sums.size());
-  return carried;
 }
 
 //===----------------------------------------------------------------------===//
@@ -164,8 +141,7 @@ void DotKernel::emit() {
     return emitReduction(memory, first);
   };
   auto visitTile = [&](const TileVisit &visit) {
-    if (nest.accesses[plan.weights].constant)
-      part = visit.part;
+    part = visit.part;
     forRows(site, tiling, visit, [&](ArrayRef<Point> rows) {
       visit.forEachBlock(b, tiling, [&](Value block) {
         emitTile(b, nest, tiling, operands, rows, block, reduce);

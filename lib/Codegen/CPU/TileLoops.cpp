@@ -29,17 +29,28 @@ TileOperands NestSite::passOperands(const Tiling &tiling,
   return operands;
 }
 
+constexpr int64_t kLineBytes = 64;
+
 Value Prefetch::emitStep(IndexBuilder &b, Value weights, Value address) const {
   constexpr uint32_t kSecondLevel = 2;
-  memref::PrefetchOp::create(b, weights, address, /*isWrite=*/false,
-                             kSecondLevel, /*isDataCache=*/true);
+  auto fetch = [&](Value line) {
+    memref::PrefetchOp::create(b, weights, line, /*isWrite=*/false,
+                               kSecondLevel, /*isDataCache=*/true);
+  };
+  if (spansLines)
+    b.loopBy(address, b.add(address, pace), b.size(kLineBytes), fetch);
+  else
+    fetch(address);
   return b.add(address, pace);
 }
 
 Prefetch PanelPart::getPrefetch(IndexBuilder &b, Value next, int64_t numSteps,
                                 int64_t width) const {
+  // Among a few tiles, one fetch for each step of vectors reaches every line.
+  constexpr int64_t kMostLinesPerFetch = 8;
   Value pace = b.div(b.add(numTiles, b.size(width - 1)), numTiles);
-  return {b.add(next, b.mul(b.mul(tile, pace), b.size(numSteps))), pace};
+  return {b.add(next, b.mul(b.mul(tile, pace), b.size(numSteps))), pace,
+          /*spansLines=*/width > kMostLinesPerFetch * kLineBytes};
 }
 
 void TileVisit::forEachBlock(IndexBuilder &b, const Tiling &tiling,
@@ -73,6 +84,40 @@ void qtensor::forEachTile(const NestSite &site, const Tiling &tiling,
     body({b.div(panel, blocks), b.add(firstTile, tile), b.rem(panel, blocks),
           PanelPart{tile, chunk}});
   });
+}
+
+SmallVector<Value>
+qtensor::emitUnits(IndexBuilder &b, TileMemory &memory, const LoopNest &nest,
+                   const ContractionPlan &plan, const Operand &weights,
+                   std::optional<PanelPart> part, SmallVector<Value> state,
+                   function_ref<SmallVector<Value>(Value, ValueRange)> body) {
+  // The address of a prefetch is carried last.
+  size_t count = state.size();
+  std::optional<Prefetch> prefetch;
+  if (part && weights.blockStride) {
+    prefetch = part->getPrefetch(
+        b, memory.getAddress(weights, 0, {{}, *weights.blockStride}),
+        plan.getDepth(nest) / plan.unit, plan.unit * plan.tileColumns);
+    state.push_back(prefetch->first);
+  }
+  auto emitUnit = [&](Value unit, ValueRange carried) {
+    Value ahead = prefetch
+                      ? prefetch->emitStep(b, weights.memory, carried.back())
+                      : Value();
+    SmallVector<Value> next = body(unit, carried.take_front(count));
+    if (ahead)
+      next.push_back(ahead);
+    return next;
+  };
+  // Units are not unrolled. LLVM would regroup the additions of neighbouring
+  // ones, for which a full tile has no registers to spare.
+  state =
+      memory.emitLoops(plan.tapLoops, state, [&](const RowVectors &carried) {
+        return b.loop(b.size(0), b.size(plan.getUnitsPerRun()), carried,
+                      emitUnit);
+      });
+  state.truncate(count);
+  return state;
 }
 
 /// If a run-time size is too short for `rows`, it goes one row at a time.

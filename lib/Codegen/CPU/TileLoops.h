@@ -29,6 +29,8 @@ struct Prefetch {
   Value first;
   /// The elements that each step fetches.
   Value pace;
+  /// Whether those may be more than one line of the cache.
+  bool spansLines;
 
   /// Returns the next address. It may lie past the end, since nothing is read.
   Value emitStep(IndexBuilder &builder, Value weights, Value address) const;
@@ -62,6 +64,14 @@ struct TileVisit {
 /// rows in each group, in the order that `tiling` asks for.
 void forEachTile(const NestSite &site, const Tiling &tiling, Size numTiles,
                  function_ref<void(const TileVisit &)> body);
+
+/// Emits the loops over all units of all runs of a tile, which carry `state`
+/// through `body`. With a `part`, they also fetch some of the next panel.
+SmallVector<Value>
+emitUnits(IndexBuilder &builder, TileMemory &memory, const LoopNest &nest,
+          const ContractionPlan &plan, const Operand &weights,
+          std::optional<PanelPart> part, SmallVector<Value> state,
+          function_ref<SmallVector<Value>(Value unit, ValueRange state)> body);
 
 /// Calls `body` with the rows of a register tile, and again with fewer for the
 /// run-time sizes that a whole tile does not suit.

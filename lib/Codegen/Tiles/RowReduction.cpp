@@ -142,7 +142,7 @@ void qtensor::emitRowByVectors(IndexBuilder &b, const LoopNest &nest,
   row.finish(parts);
 }
 
-/// No branch depends on `thread`, so the warp stays together. Each thread ends
+/// No branch depends on `thread`, so all stay together. Each thread ends
 /// up with the result, and all of them store it.
 void qtensor::emitRowByThreads(IndexBuilder &b, const LoopNest &nest,
                                const TileOperands &operands, const Point &point,

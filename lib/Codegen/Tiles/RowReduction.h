@@ -17,8 +17,9 @@ bool isRowReduction(const LoopNest &nest);
 void emitRowByVectors(IndexBuilder &builder, const LoopNest &nest,
                       const TileOperands &operands, const Point &point);
 
-/// Likewise, in the threads of a warp, of which this one is number `thread`.
-/// `exchange` returns the value of the thread whose number differs in `bit`.
+/// Likewise, in threads that run in lockstep, of which this one is number
+/// `thread`. `exchange` returns the value of the thread whose number differs in
+/// `bit`.
 void emitRowByThreads(IndexBuilder &builder, const LoopNest &nest,
                       const TileOperands &operands, const Point &point,
                       Value thread,

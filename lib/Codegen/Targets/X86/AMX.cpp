@@ -134,7 +134,8 @@ public:
 
 private:
   Point locateStrip(Value group, Value strip);
-  void emitSums(ArrayRef<Point> strips, Value block);
+  void emitSums(ArrayRef<Point> strips, Value block,
+                std::optional<PanelPart> part);
   void emitRow(Point point, Value place, Value slot, Value block);
   void emitOutputs(const TileVisit &visit, Value block);
 
@@ -198,26 +199,24 @@ Point AMXKernel::locateStrip(Value group, Value strip) {
   return point;
 }
 
-void AMXKernel::emitSums(ArrayRef<Point> strips, Value block) {
+void AMXKernel::emitSums(ArrayRef<Point> strips, Value block,
+                         std::optional<PanelPart> part) {
   const Operand &activation = operands.accesses[plan.activation];
   const Operand &weights = operands.accesses[plan.weights];
+  int64_t width = plan.unit * plan.tileColumns;
   TileMemory memory(b, nest, tiling, strips, block, /*activeLanes=*/{});
   auto emitUnit = [&](Value unit, ValueRange carried) {
     TileFactors factors{
         activation.memory,
         /*strips=*/{}, b.size(activation.strides[plan.rowLoops.back()]),
-        weights.memory,
-        memory.getAddress(weights, 0, {unit}, plan.unit * plan.tileColumns)};
+        weights.memory, memory.getAddress(weights, 0, {unit}, width)};
     for (size_t strip : llvm::seq(strips.size()))
       factors.strips.push_back(
           memory.getAddress(activation, strip, {unit}, plan.unit));
     return tileUnit->multiply(factors, carried);
   };
-  tileUnit->finish(memory.emitLoops(
-      plan.tapLoops, tileUnit->start(), [&](const RowVectors &carried) {
-        return b.loop(b.size(0), b.size(plan.getUnitsPerRun()), carried,
-                      emitUnit);
-      }));
+  tileUnit->finish(emitUnits(b, memory, nest, plan, weights, part,
+                             tileUnit->start(), emitUnit));
 }
 
 /// Emits the epilogue of the row at `place` in the line of `point`, whose sums
@@ -262,7 +261,7 @@ void AMXKernel::emit() {
       strips.push_back(
           locateStrip(visit.group, b.min(b.add(first, b.size(strip)), last)));
     visit.forEachBlock(b, tiling, [&](Value block) {
-      emitSums(strips, block);
+      emitSums(strips, block, visit.part);
       emitOutputs(visit, block);
     });
   };
