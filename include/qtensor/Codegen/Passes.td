@@ -64,7 +64,7 @@ def CheckSubsetPass : Pass<"qtensor-check-subset", "::mlir::func::FuncOp"> {
     | `scf.for` | A loop that updates one tensor in place, by scalar ops, `tensor.extract`, `tensor.insert`, `scf.for`, `scf.while` and `scf.if` |
     | `scf.while` | A loop over any of the above, which carries tensors of unchanging sizes. The first is a `tensor<i8>`, and the test is `cmpi ne` of that and 0 |
     | Scalars | `i1`, `i8`, `i16`, `i32`, `i64`, `f32`, `f64` and `index`, and `i128` but for divisions and conversions from or to floats |
-    | `arith` ops on them | All but `remf`, the `_extended` and `scaling_` ops, and `truncf` with a rounding mode |
+    | `arith` ops on them | All but `remf`, the `_extended` and `scaling_` ops, `truncf` with a rounding mode, and conversions of floats to `i1` |
     | `math` ops on them | `absf`, `absi`, `copysign`, `ctlz`, `cttz`, `ctpop`, `ceil`, `floor`, `trunc`, `round`, `roundeven`, `sqrt`, `rsqrt`, `isnan`, `isfinite`, and `fma` of `f32` |
 
     What upstream leaves undefined stays so, such as a division of integers by 0

@@ -2,6 +2,7 @@
 
 #include "../Combiner.h"
 #include "../Plan/Contraction.h"
+#include "KernelContents.h"
 #include "qtensor/Codegen/Passes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -31,7 +32,7 @@ static bool isEpilogue(linalg::GenericOp op) {
 static bool canComputeTerms(linalg::GenericOp reduction,
                             linalg::GenericOp producer) {
   return reduction.getNumDpsInputs() == 1 && findCombiner(reduction) &&
-         !isEpilogue(producer) &&
+         !isEpilogue(producer) && !hasGroups(producer) &&
          llvm::none_of(*producer.getBody(),
                        llvm::IsaPred<tensor::ExtractOp, arith::IndexCastOp>);
 }
@@ -52,7 +53,8 @@ static bool shouldFuse(OpOperand *operand) {
   if (!producer || !consumer || !producer->hasOneUse() ||
       producer->getBlock() != consumer->getBlock() ||
       !readsEachElementOnce(consumer, operand) ||
-      !areShortEnough(producer, consumer))
+      !areShortEnough(producer, consumer) ||
+      (hasGroups(producer) && hasGroups(consumer)))
     return false;
   // Upstream keeps a result that its op reads, and a kernel has only one.
   if (producer.payloadUsesValueFromOperand(producer.getDpsInitOperand(0)))

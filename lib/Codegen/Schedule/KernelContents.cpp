@@ -12,9 +12,7 @@ using namespace mlir::qtensor;
 
 using linalg::GenericOp;
 
-/// Whether `op` splits a loop into groups. One op of a kernel at most may,
-/// since the groups of two need not nest.
-static bool hasGroups(GenericOp op) {
+bool qtensor::hasGroups(GenericOp op) {
   auto findQuotient = [](AffineExpr part) -> WalkResult {
     return success(part.getKind() != AffineExprKind::FloorDiv);
   };

@@ -3,9 +3,13 @@
 #ifndef QTENSOR_LIB_CODEGEN_SCHEDULE_KERNELCONTENTS_H
 #define QTENSOR_LIB_CODEGEN_SCHEDULE_KERNELCONTENTS_H
 
-#include "mlir/IR/Operation.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 namespace mlir::qtensor {
+
+/// Whether `op` splits a loop into groups, by a `floordiv`. One op of a kernel
+/// at most may, since the groups of two need not nest.
+bool hasGroups(linalg::GenericOp op);
 
 /// Whether the kernel of the user computes `use` itself, and does not load it.
 bool isComputedInUser(OpOperand &use);

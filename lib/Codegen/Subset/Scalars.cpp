@@ -78,6 +78,9 @@ LogicalResult subset::checkScalarOp(Operation *op) {
   if (isa<math::FmaOp>(op) && result.isF64())
     return refuse(op) << "needs a math library for f64, which kernels do not "
                          "have";
+  // LLVM 21 gets these the wrong way round for a GPU.
+  if (isa<arith::FPToSIOp, arith::FPToUIOp>(op) && result.isInteger(1))
+    return refuse(op) << "cannot give an i1; use arith.cmpf";
   if (auto narrowing = dyn_cast<arith::TruncFOp>(op);
       narrowing && narrowing.getRoundingmode())
     return refuse(op) << "cannot choose a rounding mode";

@@ -23,6 +23,17 @@ func.func @no_lowering(%x: tensor<4xf32>) {
 }
 
 // -----
+func.func @float_to_bit(%x: tensor<4xf32>) {
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%x : tensor<4xf32>) {
+  ^bb0(%a: f32):
+    // expected-error @+1 {{cannot give an i1}}
+    %r = arith.fptoui %a : f32 to i1
+    linalg.yield %a : f32
+  } -> tensor<4xf32>
+  return
+}
+
+// -----
 func.func @double_fma(%x: tensor<4xf32>) {
   %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%x : tensor<4xf32>) {
   ^bb0(%a: f32):

@@ -158,7 +158,7 @@ def float_cases(type_):
         yield Case("arith.extf %a : f32 to f64", "f64", lambda a, *_: np.float64(a))
     else:
         yield Case("arith.truncf %a : f64 to f32", "f32", lambda a, *_: np.float32(a))
-    for integer in INTEGERS[:-1]:
+    for integer in INTEGERS[1:-1]:
         half = 2 ** (width(integer) - 1)
         for name, least in {"fptosi": -half, "fptoui": 0}.items():
 
