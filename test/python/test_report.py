@@ -263,3 +263,27 @@ def test_quantized_weights_in_float_are_announced(quantize_input, make_weight, r
     (row,) = fast.report().rows
     assert row.has_weights and not row.is_integer and row.reason.startswith(reason)
     torch.testing.assert_close(fast(x), layer(x).detach())
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction"),
+    [("reference", ""), ("cpu:generic", "pmaddwd"), ("cpu:neon", "sdot"), ("cuda:sm_80", "mma.sync")],
+)
+def test_rows_name_the_instructions_of_the_target(target, instruction):
+    rows = qt.compile(Mixed().eval(), (X,), target=target).report().rows
+    found = {row.module: (row.instructions, row.slow_reason) for row in rows if row.has_weights}
+    assert found == {"exact": (instruction, ""), "plain": ("", "")}
+
+
+def test_contraction_without_an_instruction_says_why():
+    class Gram(nn.Module):
+        def forward(self, x):
+            codes = ACTIVATIONS.quantize(x, "qat")
+            return codes.T @ codes
+
+    model = nn.Sequential(OrderedDict(gram=Gram()))
+    report = qt.compile(model, (X,), **batched(X)).report()
+    (row,) = (row for row in report.rows if row.multiplies)
+    reason = "it sums over a size that is chosen at run time"
+    assert (row.module, row.instructions, row.slow_reason) == ("gram", "", reason)
+    assert f"[1] On no matrix instruction because {reason}." in report.table

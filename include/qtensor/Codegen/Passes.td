@@ -18,7 +18,13 @@ def NormalizeLoopsPass
     does not read, and this puts it back. It also drops the hints for stock
     bufferization that `convert-qtensor-to-linalg` gives, and all fast-math flags
     but the `reassoc` of a sum, so that every target gives the same bits.
+
+    The test is an `arith.cmpi ne` against 0. One by `arith.trunci` becomes that.
   }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
 }
 
 def LegalizeStoragePass

@@ -41,6 +41,45 @@ static void dropFastMathFlags(arith::ArithFastMathInterface op) {
               arith::FastMathFlagsAttr::get(op.getContext(), kept));
 }
 
+/// A schedule tests a whole byte, and `arith.trunci` only its lowest bit. So a
+/// loop with that test gets one more tensor to carry, which has that bit alone.
+static void carryLowestBit(RewriterBase &rewriter, scf::WhileOp loop) {
+  auto test =
+      loop.getConditionOp().getCondition().getDefiningOp<arith::TruncIOp>();
+  auto read = test ? test.getIn().getDefiningOp<tensor::ExtractOp>() : nullptr;
+  if (!read || !read.getIndices().empty() ||
+      !llvm::is_contained(loop.getBeforeArguments(), read.getTensor()))
+    return;
+  Location loc = test.getLoc();
+  auto type = RankedTensorType::get({}, rewriter.getI8Type());
+  auto appendBit = [&](Operation *user, Value flag) {
+    rewriter.setInsertionPoint(user);
+    Value empty = tensor::EmptyOp::create(rewriter, loc, type, ValueRange());
+    auto map = linalg::MapOp::create(
+        rewriter, loc, flag, empty,
+        [&](OpBuilder &b, Location, ValueRange bytes) {
+          Value bit = arith::TruncIOp::create(b, loc, b.getI1Type(), bytes[0]);
+          bit = arith::ExtUIOp::create(b, loc, b.getI8Type(), bit);
+          linalg::YieldOp::create(b, loc, bit);
+        });
+    user->insertOperands(user->getNumOperands(), map->getResults());
+  };
+  unsigned position = cast<BlockArgument>(read.getTensor()).getArgNumber();
+  appendBit(loop, loop.getInits()[position]);
+  appendBit(loop.getYieldOp(), loop.getYieldedValues()[position]);
+
+  rewriter.setInsertionPoint(test);
+  Value byte = tensor::ExtractOp::create(
+      rewriter, loc, loop.getBeforeBody()->addArgument(type, loc),
+      ValueRange());
+  Value zero =
+      arith::ConstantOp::create(rewriter, loc, rewriter.getI8IntegerAttr(0));
+  rewriter.replaceOpWithNewOp<arith::CmpIOp>(test, arith::CmpIPredicate::ne,
+                                             byte, zero);
+  if (read->use_empty())
+    rewriter.eraseOp(read);
+}
+
 /// Undoes what the canonicalizer does to a loop whose body does not read all
 /// that it carries: makes the flag come first, and the test pass everything on.
 static void passAllCarried(RewriterBase &rewriter, scf::WhileOp loop) {
@@ -89,9 +128,10 @@ struct NormalizeLoops final
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
     getOperation().walk([&](Operation *op) {
-      if (auto loop = dyn_cast<scf::WhileOp>(op))
+      if (auto loop = dyn_cast<scf::WhileOp>(op)) {
+        carryLowestBit(rewriter, loop);
         passAllCarried(rewriter, loop);
-      else if (auto real = dyn_cast<arith::ArithFastMathInterface>(op))
+      } else if (auto real = dyn_cast<arith::ArithFastMathInterface>(op))
         dropFastMathFlags(real);
       else
         dropBufferizationHint(rewriter, op);
