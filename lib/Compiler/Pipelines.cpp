@@ -99,7 +99,7 @@ static void buildBackEndEntry(OpPassManager &pm) {
 
 void qtensor::buildSchedule(OpPassManager &pm, const Target &target) {
   buildBackEndEntry(pm);
-  target.buildPreparation(pm.nest<func::FuncOp>());
+  target.buildPreparation(pm);
   pm.addPass(createFormKernelsPass({target.name.str()}));
   pm.addPass(createFuseRowsPass({target.name.str()}));
   pm.addPass(createPlanArenaPass());

@@ -100,7 +100,7 @@ public:
   virtual void getDependentDialects(DialectRegistry &registry) const {}
 
   /// Adds the passes that fit a function of linalg ops to the target.
-  virtual void buildPreparation(OpPassManager &functions) const {}
+  virtual void buildPreparation(OpPassManager &pm) const {}
   /// Adds those that give the kernels of a planned schedule their loops.
   virtual void buildKernels(OpPassManager &pm) const = 0;
   /// Adds those that take the kernels on to the LLVM dialect.

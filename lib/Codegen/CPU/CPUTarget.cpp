@@ -46,7 +46,8 @@ void CPUTarget::emitContraction(const NestSite &site,
 // Stages
 //===----------------------------------------------------------------------===//
 
-void CPUTarget::buildPreparation(OpPassManager &functions) const {
+void CPUTarget::buildPreparation(OpPassManager &pm) const {
+  OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(createPairFactorsPass());
   functions.addPass(createSumInFloatsPass({name.str()}));
 }

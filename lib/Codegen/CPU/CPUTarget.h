@@ -66,7 +66,7 @@ public:
   virtual void populatePatterns(std::vector<RewritePatternSet> &rounds,
                                 MLIRContext *context) const {}
 
-  void buildPreparation(OpPassManager &functions) const final;
+  void buildPreparation(OpPassManager &pm) const final;
   void buildKernels(OpPassManager &pm) const final;
   void buildLowering(OpPassManager &pm) const final;
   FailureOr<std::string> emitAssembly(ModuleOp module) const final;
