@@ -184,7 +184,8 @@ FailureOr<std::string> qtensor::compile(ModuleOp module,
     FailureOr<std::string> code = target->emitCode(*copy);
     if (failed(code))
       return failure();
-    variants.push_back({target, exec::getSchedule(*copy), std::move(*code)});
+    variants.push_back({target, target->getNeededFeatures(*copy),
+                        exec::getSchedule(*copy), std::move(*code)});
   }
   return writeModel(variants);
 }

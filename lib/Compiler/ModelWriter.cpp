@@ -184,7 +184,7 @@ Offset<qtm::Variant> ModelWriter::writeVariant(CompiledVariant &variant) {
   });
 
   std::vector<Offset<flatbuffers::String>> features;
-  for (StringRef feature : variant.target->features)
+  for (StringRef feature : variant.features)
     features.push_back(program.CreateString(feature.str()));
   qtm::Extent code = place(variant.code);
   return qtm::CreateVariantDirect(program, variant.target->name.str().c_str(),

@@ -11,6 +11,7 @@ namespace mlir::qtensor {
 /// A program as compiled for one target.
 struct CompiledVariant {
   const Target *target;
+  ArrayRef<StringRef> features;
   exec::ScheduleOp schedule;
   std::string code;
 };

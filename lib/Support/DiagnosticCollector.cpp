@@ -30,9 +30,6 @@ DiagnosticCollector::DiagnosticCollector(MLIRContext &context)
 }
 
 void DiagnosticCollector::collect(Diagnostic &diagnostic) {
-  // What remarks say is in the report.
-  if (diagnostic.getSeverity() == DiagnosticSeverity::Remark)
-    return;
   std::string text;
   llvm::raw_string_ostream os(text);
   print(os, diagnostic);
@@ -42,7 +39,8 @@ void DiagnosticCollector::collect(Diagnostic &diagnostic) {
     return;
   if (diagnostic.getSeverity() == DiagnosticSeverity::Warning)
     warnings.push_back(text);
-  all.push_back(std::move(text));
+  (diagnostic.getSeverity() == DiagnosticSeverity::Remark ? remarks : all)
+      .push_back(std::move(text));
 }
 
 std::string DiagnosticCollector::getText() const {

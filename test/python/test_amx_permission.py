@@ -55,6 +55,13 @@ def test_only_loading_amx_code_asks(case, requests):
     assert requests.value == 1
 
 
+def test_code_without_tiles_does_not_ask(requests, tmp_path):
+    model = Contraction(torch.randint(-128, 128, (64, 128)), 1 / 64).module("qat", SOURCE, None)
+    qt.compile(model, (torch.zeros(1, 128),), target=x86.AMX).save(tmp_path / "row.qtm")
+    assert load_guarded(tmp_path / "row.qtm", threads=1).target == x86.AMX
+    assert requests.value == 0
+
+
 def test_a_refusal_leaves_the_next_target(case, monkeypatch):
     monkeypatch.setattr(get_variable("refusal"), "value", errno.ENOSPC)
     assert case.run(case.both).target == x86.AVX512_VNNI

@@ -2,6 +2,7 @@
 
 import re
 from collections import OrderedDict
+from dataclasses import replace
 
 import pytest
 import torch
@@ -181,7 +182,7 @@ def test_every_layer_of_a_quantized_network_is_named(state):
 def test_interpreter_has_the_same_rows_but_no_times(fast):
     torch.manual_seed(0)
     interpreter = qt.compile(Mixed().eval(), (X,), target="reference")
-    assert interpreter.report().rows == fast.report().rows
+    assert interpreter.report().rows == [replace(row, instructions="") for row in fast.report().rows]
     with pytest.raises(ValueError, match="cannot be timed"):
         interpreter.report(X)
 

@@ -36,6 +36,8 @@ int qtensor::transformFile(
 
   DiagnosticCollector diagnostics(context);
   FailureOr<std::string> output = transform(*input);
+  for (StringRef remark : diagnostics.getRemarks())
+    llvm::errs() << remark << "\n";
   if (std::string text = diagnostics.getText(); !text.empty())
     llvm::errs() << text << '\n';
   if (failed(output))

@@ -91,6 +91,9 @@ public:
   virtual llvm::Expected<double> chooseTile(const LoopNest &nest,
                                             ContractionPlan &plan,
                                             bool isInBlock) const = 0;
+  /// Whether it has right code for `plan`, which may have been written by hand.
+  virtual bool canFollow(const LoopNest &nest,
+                         const ContractionPlan &plan) const = 0;
 
   //===--------------------------------------------------------------------===//
   // Stages
@@ -109,6 +112,10 @@ public:
   /// These compile lowered kernels: for people, and for the runtime.
   virtual FailureOr<std::string> emitAssembly(ModuleOp module) const = 0;
   virtual FailureOr<std::string> emitCode(ModuleOp module) const = 0;
+  /// Returns those of `features` that lowered kernels cannot do without.
+  virtual ArrayRef<StringRef> getNeededFeatures(ModuleOp module) const {
+    return features;
+  }
 
 protected:
   explicit Target(const TargetDescription &description)

@@ -24,6 +24,7 @@ public:
   /// Returns the errors and the warnings together, a line or more each.
   std::string getText() const;
   const std::vector<std::string> &getWarnings() const { return warnings; }
+  const std::vector<std::string> &getRemarks() const { return remarks; }
 
 private:
   void collect(Diagnostic &diagnostic);
@@ -31,6 +32,7 @@ private:
   llvm::StringSet<> seen;
   std::vector<std::string> all;
   std::vector<std::string> warnings;
+  std::vector<std::string> remarks;
   ScopedDiagnosticHandler handler;
 };
 

@@ -37,6 +37,12 @@ llvm::Expected<double> CPUTarget::chooseTile(const LoopNest &nest,
   return chooseRegisterTile(nest, plan, core, isInBlock);
 }
 
+bool CPUTarget::canFollow(const LoopNest &nest,
+                          const ContractionPlan &plan) const {
+  return plan.unit == plan.instruction->depth &&
+         isRegisterTile(nest, plan, core);
+}
+
 void CPUTarget::emitContraction(const NestSite &site,
                                 const ContractionPlan &plan) const {
   DotKernel(site, plan).emit();

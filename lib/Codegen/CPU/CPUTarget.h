@@ -44,10 +44,12 @@ public:
 
   bool runsOnHost() const final;
 
-  /// These two handle any dot: an instruction of one row, whose columns are the
-  /// lanes of a register.
+  /// These three handle a `qtexec.dot`: an instruction of one row, with signed
+  /// weights, in which each lane of a register takes 32 bits of each factor.
   llvm::Expected<double> chooseTile(const LoopNest &nest, ContractionPlan &plan,
                                     bool isInBlock) const override;
+  bool canFollow(const LoopNest &nest,
+                 const ContractionPlan &plan) const override;
   virtual void emitContraction(const NestSite &site,
                                const ContractionPlan &plan) const;
 

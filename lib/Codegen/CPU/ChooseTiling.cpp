@@ -364,6 +364,25 @@ double qtensor::chooseRegisterTile(const LoopNest &nest, ContractionPlan &plan,
   return cost * plan.instruction->cycles;
 }
 
+bool qtensor::isRegisterTile(const LoopNest &nest, const ContractionPlan &plan,
+                             const Core &core) {
+  int64_t vectorLanes = countVectorLanes(nest, core);
+  Tiling tiling = getTiling(nest, plan, core);
+  bool hasConstant = static_cast<bool>(nest.accesses[plan.weights].constant);
+  int64_t mostVectors = nest.sizes[plan.columnLoop].isStatic() ? 4 : 2;
+  int64_t mostRows = tiling.rowsWrap && !plan.rowLoops.empty()
+                         ? kMaxRows
+                         : getMostStraightRows(nest, &plan, tiling);
+  return nest.accesses[plan.activation].storageType.isInteger(
+             plan.instruction->factorBits) &&
+         (hasConstant || (plan.instruction->takesComputedWeights &&
+                          tiling.lanes == tiling.paddedLanes)) &&
+         llvm::isPowerOf2_64(plan.tileColumns) &&
+         plan.tileColumns >= vectorLanes &&
+         plan.tileColumns <= mostVectors * vectorLanes &&
+         plan.tileRows <= std::min(mostRows, kMaxRows);
+}
+
 Tiling qtensor::getTiling(const LoopNest &nest, const ContractionPlan &plan,
                           const Core &core) {
   Size columns = nest.sizes[plan.columnLoop];

@@ -21,6 +21,10 @@ Tiling chooseTiling(const LoopNest &nest, const Core &core, bool isInBlock);
 double chooseRegisterTile(const LoopNest &nest, ContractionPlan &plan,
                           const Core &core, bool isInBlock);
 
+/// Whether the tile of `plan` is of the kind that `chooseRegisterTile` gives.
+bool isRegisterTile(const LoopNest &nest, const ContractionPlan &plan,
+                    const Core &core);
+
 /// Returns `Tiling::tilesPerChunk` for a tiling that has its shape.
 int64_t chooseTilesPerChunk(const LoopNest &nest, const Tiling &tiling,
                             const Core &core);

@@ -87,6 +87,8 @@ Value DotKernel::loadActivations(TileMemory &memory, const Unit &unit,
 
 RowVectors DotKernel::emitUnit(TileMemory &memory, const Unit &unit,
                                const RowVectors &sums) {
+  assert(plan.instruction->depth * plan.instruction->factorBits == 32 &&
+         !plan.hasUnsignedWeights && "this instruction needs steps of its own");
   bool isSigned = plan.instruction->factorBits == 8 &&
                   (flipsSign() || !plan.hasUnsignedActivation);
   RowVectors next;

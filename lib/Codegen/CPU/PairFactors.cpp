@@ -106,7 +106,8 @@ static Value emitWords(ImplicitLocOpBuilder &b, Value pairs,
 static void pairFactors(linalg::GenericOp op) {
   std::optional<MatmulLoops> loops = MatmulLoops::match(op);
   std::optional<IntegerProduct> product = IntegerProduct::match(op);
-  if (!loops || !product || !llvm::all_of(product->factors, fitsInWord) || llvm::any_of(op.getInputs(), [](Value input) {
+  if (!loops || !product || !llvm::all_of(product->factors, fitsInWord) ||
+      llvm::any_of(op.getInputs(), [](Value input) {
         return matchPattern(input, m_Constant());
       }))
     return;
@@ -133,7 +134,8 @@ static void pairFactors(linalg::GenericOp op) {
                       llvm::is_contained(reductions, loop));
   };
   SmallVector<Value> inputs;
-  for (auto [input, map, factor] : llvm::zip(op.getInputs(), maps, product->factors)) {
+  for (auto [input, map, factor] :
+       llvm::zip(op.getInputs(), maps, product->factors)) {
     int64_t axis = *map.getResultPosition(b.getAffineDimExpr(summed));
     SmallVector<AffineExpr> indices(map.getResults());
     indices.insert(indices.begin() + axis + 1, b.getAffineDimExpr(pairLoop));

@@ -35,8 +35,7 @@ std::optional<SmallVector<int64_t>> qtensor::matchTranspose(Operation *op) {
 }
 
 int64_t qtensor::getLargestCode(Operation *op) {
-  auto largest =
-      op->getAttrOfType<IntegerAttr>(kLargestCodeAttrName);
+  auto largest = op->getAttrOfType<IntegerAttr>(kLargestCodeAttrName);
   return largest ? largest.getInt() : UINT8_MAX;
 }
 
@@ -175,8 +174,8 @@ Contraction::match(linalg::GenericOp op, const Target &target,
   }
   // Weights that a gather reads too must all stay where it can find them.
   auto isFit = [&](const MatrixInstruction &instruction) {
-    return !instruction.saturates ||
-           (!(isTable && isTable(values)) && target.suitsWeights(result, values));
+    return !instruction.saturates || (!(isTable && isTable(values)) &&
+                                      target.suitsWeights(result, values));
   };
   if (result.resultAxis)
     result.instruction = chooseInstruction(op, weights, target, isFit);

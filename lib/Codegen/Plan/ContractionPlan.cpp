@@ -155,6 +155,9 @@ static llvm::Error checkLayouts(const LoopNest &nest,
                              Twine(instruction.leastAlignment) + " bytes");
   if (weights.constant)
     return llvm::Error::success();
+  if (weights.storageType != weights.elementType)
+    return createStringError(
+        "a factor is stored as another contraction wants it");
   // Weights that are computed have no zeros to ignore other terms with.
   int64_t alignment = instruction.bestAlignment;
   if (instruction.adjacentTerms != 0) {
@@ -172,6 +175,15 @@ static llvm::Error checkLayouts(const LoopNest &nest,
   return llvm::Error::success();
 }
 
+/// Whether the tile of `plan` reads past the end of a buffer that forbids it.
+/// Whole units of activations are read, and whole vectors of weights.
+static bool overreads(const LoopNest &nest, const ContractionPlan &plan) {
+  return (plan.getRunLength() != plan.span &&
+          !nest.accesses[plan.activation].mayOverread) ||
+         (!nest.sizes[plan.columnLoop].isStatic() &&
+          !nest.accesses[plan.weights].mayOverread);
+}
+
 /// Completes `plan`, and returns a guess at its cycles.
 static llvm::Expected<double> complete(const LoopNest &nest,
                                        ContractionPlan &plan,
@@ -179,9 +191,8 @@ static llvm::Expected<double> complete(const LoopNest &nest,
   if (llvm::Error error = checkLayouts(nest, plan))
     return error;
   llvm::Expected<double> cycles = target.chooseTile(nest, plan, isInBlock);
-  if (cycles && plan.getRunLength() != plan.span &&
-      !nest.accesses[plan.activation].mayOverread)
-    return createStringError("it would read past the end of its activations");
+  if (cycles && overreads(nest, plan))
+    return createStringError("it would read past the end of an input");
   return cycles;
 }
 
@@ -277,6 +288,8 @@ FailureOr<ContractionPlan> ContractionPlan::fromAttr(exec::PlanAttr attr,
       sortLoops(nest, *product, *instruction, attr.getWeights());
   if (!plan)
     return refuse(toString(plan.takeError()));
+  if (llvm::Error error = checkLayouts(nest, *plan))
+    return refuse(toString(std::move(error)));
   plan->unit = attr.getUnit();
   plan->tileRows = attr.getTileRows();
   plan->tileColumns = attr.getTileColumns();
@@ -286,5 +299,7 @@ FailureOr<ContractionPlan> ContractionPlan::fromAttr(exec::PlanAttr attr,
           cast<IntegerAttr>(option.getValue()).getInt();
   if (plan->toAttr(nest) != attr)
     return refuse("its sizes are not those of the loops");
+  if (overreads(nest, *plan) || !target.canFollow(nest, *plan))
+    return refuse(target.name + " has no code for its unit, tile and options");
   return *plan;
 }

@@ -16,6 +16,12 @@
 // RUN: sed 's/weights 1/weights 0/' %t | not %{generate} 2>&1 | FileCheck %s --check-prefix=SIDE
 // SIDE: has a wrong plan: its instruction does not compute what is stored
 
+// RUN: sed 's/run 32 by 4/run 32 by 8/' %t | not %{generate} 2>&1 | FileCheck %s --check-prefix=CODE
+// RUN: sed -E 's/tile [0-9]+ by [0-9]+/tile 2 by 24/' %t | not %{generate} 2>&1 | FileCheck %s --check-prefix=CODE
+// RUN: sed 's/vpdpbusd/tdpbusd/' %t | not qt-opt --qtensor-generate-cpu-kernels=target=cpu:amx 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=CODE
+// CODE: has no code for its unit, tile and options
+
 // RUN: sed 's/run 32 by 4/run 32 by 0/' %t | not %{generate} 2>&1 | FileCheck %s --check-prefix=EMPTY
 // EMPTY: a unit and a tile cannot be empty
 

@@ -42,3 +42,20 @@ func.func @depthwise(%x: !x) -> !y {
   %0 = qtensor.conv %x, %w strides [1, 1] dilations [1, 1] pad [0, 0] [0, 0] groups 32 : (!x, !w) -> !y
   return %0 : !y
 }
+
+// -----
+#terms = affine_map<(j, k, pair) -> (k, pair)>
+#columns = affine_map<(j, k, pair) -> (k, j, pair)>
+#sums = affine_map<(j, k, pair) -> (j)>
+
+// A whole vector of these weights could leave the caller's buffer.
+// CHECK: unplanned "it would read past the end of an input"
+func.func @run_time_columns(
+    %x: tensor<8x2xi16>,
+    %w: tensor<8x?x2xi16> {qtensor.axes = [{size = 8}, {size = 1, times = [["n", 64]]}, {size = 2}]},
+    %first: tensor<?xi32> {qtensor.axes = [{size = 1, times = [["n", 64]]}]}) -> tensor<?xi32> {
+  // expected-remark @+1 {{because it would read past the end of an input}}
+  %0 = linalg.contract indexing_maps = [#terms, #columns, #sums]
+      ins(%x, %w : tensor<8x2xi16>, tensor<8x?x2xi16>) outs(%first : tensor<?xi32>) -> tensor<?xi32>
+  return %0 : tensor<?xi32>
+}

@@ -48,29 +48,29 @@ static bool isHeavy(const Expression &expression) {
 static int64_t countRegisters(const BlockTile &tile, const LoopNest &nest,
                               const ContractionPlan &plan) {
   constexpr int64_t kLightEpilogue = 52, kHeavyEpilogue = 148, kFragments = 16;
-  int64_t rowAddresses =
-      tile.getStageBytes() / plan.unit / tile.getThreads();
+  int64_t rowAddresses = tile.getStageBytes() / plan.unit / tile.getThreads();
   return tile.getSumsPerThread() + rowAddresses +
          (tile.usesWarpgroups ? 0 : kFragments) +
          (isHeavy(nest.value) ? kHeavyEpilogue : kLightEpilogue);
 }
 
 /// Shares a multiprocessor's registers and memory out among blocks and stages.
-static bool fit(BlockTile &tile, const LoopNest &nest, const ContractionPlan &plan,
-                const Chip &chip) {
+static bool fit(BlockTile &tile, const LoopNest &nest,
+                const ContractionPlan &plan, const Chip &chip) {
   constexpr int64_t kRegisters = 1 << 16, kMaxThreadRegisters = 256,
                     kMaxStages = 8;
   constexpr int64_t kReservedBytes = 1 << 10, kMinStages = 3;
-  tile.slabBytes =
-      std::clamp<int64_t>(static_cast<int64_t>(llvm::PowerOf2Ceil(
-                              divideCeilSigned(plan.getDepth(nest), tile.splits))),
-                          kFragmentDepth, 128);
+  tile.slabBytes = std::clamp<int64_t>(
+      static_cast<int64_t>(llvm::PowerOf2Ceil(
+          divideCeilSigned(plan.getDepth(nest), tile.splits))),
+      kFragmentDepth, 128);
   int64_t registers = countRegisters(tile, nest, plan);
   if (registers > kMaxThreadRegisters)
     return false;
-  int64_t steps = tile.countSteps(nest, plan), least = std::min(steps, kMinStages);
-  int64_t needed = divideCeilSigned(countBlocks(nest, plan, tile),
-                                    chip.numMultiprocessors);
+  int64_t steps = tile.countSteps(nest, plan),
+          least = std::min(steps, kMinStages);
+  int64_t needed =
+      divideCeilSigned(countBlocks(nest, plan, tile), chip.numMultiprocessors);
   int64_t blocks = std::min(
       {kRegisters / tile.getThreads() / registers,
        (chip.sharedBytes + kReservedBytes) /
@@ -110,8 +110,8 @@ static double estimateCycles(const BlockTile &tile, const LoopNest &nest,
       2 * kLatency +
       steps *
           std::max(kStepCycles, kLatency / static_cast<double>(tile.stages));
-  int64_t blocks = divideCeilSigned(countBlocks(nest, plan, tile),
-                                    chip.numMultiprocessors);
+  int64_t blocks =
+      divideCeilSigned(countBlocks(nest, plan, tile), chip.numMultiprocessors);
   // Blocks that share a multiprocessor work while the others wait.
   return std::max(static_cast<double>(blocks) * busy,
                   static_cast<double>(

@@ -82,16 +82,29 @@ SmallVector<const Target *> qtensor::getCUDATargets() {
   return llvm::to_vector_of<const Target *>(llvm::make_pointer_range(targets));
 }
 
+static bool hasStaticColumns(const LoopNest &nest,
+                             const ContractionPlan &plan) {
+  return nest.sizes[plan.columnLoop].isStatic() &&
+         nest.getTripCount(plan.groupLoops).isStatic();
+}
+
 llvm::Expected<double> CUDATarget::chooseTile(const LoopNest &nest,
                                               ContractionPlan &plan,
                                               bool isInBlock) const {
   if (isInBlock || nest.getReductionLoops().empty())
     return llvm::createStringError("it is too small for the tensor cores");
-  if (!nest.sizes[plan.columnLoop].isStatic() ||
-      !nest.getTripCount(plan.groupLoops).isStatic())
+  if (!hasStaticColumns(nest, plan))
     return llvm::createStringError(
         "both factors have a size that is chosen at run time");
   return BlockTile::choose(nest, plan, chip);
+}
+
+bool CUDATarget::canFollow(const LoopNest &nest,
+                           const ContractionPlan &plan) const {
+  const Access &activation = nest.accesses[plan.activation];
+  return plan.unit == getAlignment(activation.offset, activation.strides,
+                                   plan.runLoops, kWidestCopy) &&
+         hasStaticColumns(nest, plan) && BlockTile::get(nest, plan, chip);
 }
 
 //===----------------------------------------------------------------------===//

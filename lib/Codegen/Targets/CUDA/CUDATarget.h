@@ -35,6 +35,8 @@ public:
   bool isDevice() const override { return true; }
   llvm::Expected<double> chooseTile(const LoopNest &nest, ContractionPlan &plan,
                                     bool isInBlock) const override;
+  bool canFollow(const LoopNest &nest,
+                 const ContractionPlan &plan) const override;
 
   void getDependentDialects(DialectRegistry &registry) const override;
   void buildKernels(OpPassManager &pm) const override;

@@ -41,20 +41,18 @@ static exec::GridAttr emitByRows(KernelRewriter &kernel, const Chip &chip) {
   });
   return b.getAttr<exec::GridAttr>(kernel.countBlocks(), /*itemsPerBlock=*/1,
                                    /*repeats=*/1, kPlainThreads,
-                                   kernel.getScratchBytes(), chip.overlapsLaunches);
+                                   kernel.getScratchBytes(),
+                                   chip.overlapsLaunches);
 }
 
 /// A matmul decides the grid, or else the largest store does. The others, such
 /// as the border of a padded tensor, make do with it.
-static exec::GridAttr emitByTiles(KernelRewriter &kernel,
-                                  const Chip &chip) {
+static exec::GridAttr emitByTiles(KernelRewriter &kernel, const Chip &chip) {
   IndexBuilder &b = kernel.getBuilder();
   ArrayRef<LoopNest> nests = kernel.getNests();
   exec::GridAttr grid;
-  const ContractionPlan *plan = kernel.getPlan(nests.front());
-  if (std::optional<BlockTile> tile =
-          plan ? BlockTile::get(nests.front(), *plan, chip) : std::nullopt)
-    grid = emitMatmul(kernel, nests.consume_front(), *plan, *tile, chip);
+  if (const ContractionPlan *plan = kernel.getPlan(nests.front()))
+    grid = emitMatmul(kernel, nests.consume_front(), *plan, chip);
   else
     emitWaitForEarlierKernel(b, chip);
 
@@ -66,12 +64,12 @@ static exec::GridAttr emitByTiles(KernelRewriter &kernel,
   }
   return grid ? grid
               : b.getAttr<exec::GridAttr>(most, threads, /*repeats=*/1, threads,
-                                          /*sharedBytes=*/0, chip.overlapsLaunches);
+                                          /*sharedBytes=*/0,
+                                          chip.overlapsLaunches);
 }
 
 /// Each thread takes one item of a serial loop.
-static exec::GridAttr emitByItems(KernelRewriter &kernel,
-                                  const Chip &chip) {
+static exec::GridAttr emitByItems(KernelRewriter &kernel, const Chip &chip) {
   IndexBuilder &b = kernel.getBuilder();
   emitWaitForEarlierKernel(b, chip);
   Size items;
@@ -84,7 +82,8 @@ static exec::GridAttr emitByItems(KernelRewriter &kernel,
     b.loopBy(first, b.size(count), all, body);
   });
   return b.getAttr<exec::GridAttr>(items, kPlainThreads, /*repeats=*/1,
-                                   kPlainThreads, /*sharedBytes=*/0, chip.overlapsLaunches);
+                                   kPlainThreads, /*sharedBytes=*/0,
+                                   chip.overlapsLaunches);
 }
 
 static void generateCUDAKernel(KernelRewriter &kernel, const Chip &chip) {

@@ -382,9 +382,10 @@ void MatmulEmitter::emit() {
 }
 
 exec::GridAttr qtensor::emitMatmul(KernelRewriter &kernel, const LoopNest &nest,
-                                   const ContractionPlan &plan, const BlockTile &tile,
+                                   const ContractionPlan &plan,
                                    const Chip &chip) {
   IndexBuilder &b = kernel.getBuilder();
+  BlockTile tile = *BlockTile::get(nest, plan, chip);
   Size rows = nest.getTripCount(plan.rowLoops);
   auto emit = [&] { MatmulEmitter(kernel, nest, plan, tile, chip).emit(); };
   if (rows.isStatic()) {
@@ -401,5 +402,6 @@ exec::GridAttr qtensor::emitMatmul(KernelRewriter &kernel, const LoopNest &nest,
                     llvm::divideCeilSigned(
                         nest.sizes[plan.columnLoop].getStatic(), tile.columns);
   return b.getAttr<exec::GridAttr>(rows, tile.rows, repeats, tile.getThreads(),
-                                   tile.getSharedBytes(), chip.overlapsLaunches);
+                                   tile.getSharedBytes(),
+                                   chip.overlapsLaunches);
 }

@@ -56,7 +56,8 @@ TileOperands qtensor::passOperands(KernelRewriter &kernel, const LoopNest &nest,
                                    ArrayRef<unsigned> skipped) {
   // All lanes of the nest are packed as one block.
   Blocking whole{tiling.laneLoop,
-                 tiling.laneLoop ? nest.sizes[*tiling.laneLoop].getUpperBound() : 1};
+                 tiling.laneLoop ? nest.sizes[*tiling.laneLoop].getUpperBound()
+                                 : 1};
   TileOperands operands;
   for (auto [index, access] : llvm::enumerate(nest.accesses)) {
     Operand &operand = operands.accesses.emplace_back();

@@ -36,7 +36,7 @@ Size emitThreadTiles(KernelRewriter &kernel, const LoopNest &nest,
 /// Emits a matmul, which waits for the earlier kernel itself, and returns the
 /// grid that it needs.
 exec::GridAttr emitMatmul(KernelRewriter &kernel, const LoopNest &nest,
-                          const ContractionPlan &plan, const BlockTile &tile, const Chip &chip);
+                          const ContractionPlan &plan, const Chip &chip);
 
 } // namespace mlir::qtensor
 

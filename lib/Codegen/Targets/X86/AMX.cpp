@@ -121,6 +121,18 @@ llvm::Expected<double> x86::chooseAMXTile(const LoopNest &nest,
                              tiling.numBlocks.getStatic());
 }
 
+bool x86::isAMXTile(const LoopNest &nest, const ContractionPlan &plan) {
+  int64_t strips = plan.getOption(kStripsOption);
+  return nest.accesses[plan.weights].constant && !plan.rowLoops.empty() &&
+         nest.accesses[plan.activation].storageType.isInteger(8) &&
+         plan.unit % plan.instruction->adjacentTerms == 0 &&
+         plan.unit <= plan.instruction->depth && (strips == 1 || strips == 2) &&
+         llvm::is_contained({TileUnit::kColumns, 2 * TileUnit::kColumns},
+                            plan.tileColumns) &&
+         llvm::is_contained({int64_t{0}, chooseLines(nest, plan).pitch},
+                            plan.getOption(kPitchOption));
+}
+
 //===----------------------------------------------------------------------===//
 // The code
 //===----------------------------------------------------------------------===//

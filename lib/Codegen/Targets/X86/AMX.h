@@ -19,6 +19,9 @@ namespace mlir::qtensor::x86 {
 llvm::Expected<double> chooseAMXTile(const LoopNest &nest,
                                      ContractionPlan &plan, const Core &core);
 
+/// Whether the tile of `plan` is of the kind that `chooseAMXTile` gives.
+bool isAMXTile(const LoopNest &nest, const ContractionPlan &plan);
+
 /// With `isEmulated`, loops of vector dots stand in for the tile instructions.
 void emitAMX(const NestSite &site, const ContractionPlan &plan,
              bool isEmulated);

@@ -72,7 +72,7 @@ static double estimateOverflow(ArrayRef<std::vector<double>> runs,
 }
 
 double x86::chooseStepsPerWord(const LoopNest &nest, ContractionPlan &plan) {
-  constexpr int64_t kSampledLanes = 32, kMostSteps = 4, kWordsPerTile = 32;
+  constexpr int64_t kSampledLanes = 32, kWordsPerTile = 32;
   constexpr double kProductCycles = 0.7, kWideningCycles = 0.35,
                    kExtraStepCycles = 1.5;
   const Access &weights = nest.accesses[plan.weights];
@@ -91,7 +91,7 @@ double x86::chooseStepsPerWord(const LoopNest &nest, ContractionPlan &plan) {
 
   int64_t largestCode = getLargestCode(nest.value.findReduction()->op);
   double bestCycles = HUGE_VAL;
-  for (int64_t count = 1; count <= kMostSteps; ++count) {
+  for (int64_t count = 1; count <= kMostStepsPerWord; ++count) {
     auto steps = static_cast<double>(count);
     double share = estimateOverflow(runs, largestCode, count) / steps;
     double extraSteps = steps * (1 - std::pow(1 - share, kWordsPerTile));

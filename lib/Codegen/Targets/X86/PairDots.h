@@ -15,6 +15,8 @@
 
 namespace mlir::qtensor::x86 {
 
+constexpr int64_t kMostStepsPerWord = 4;
+
 /// Whether so many pairs of `weights` could saturate that words are faster.
 bool saturatesOften(const Contraction &contraction, ElementsAttr weights);
 

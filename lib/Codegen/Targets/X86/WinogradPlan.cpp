@@ -216,6 +216,15 @@ void x86::chooseWinograd(const LoopNest &nest, ContractionPlan &plan,
                   {kPatchesOption, best->patchesPerChunk}};
 }
 
+bool x86::isSound(const LoopNest &nest, const WinogradPlan &plan) {
+  WinogradPlan largest = plan;
+  return (plan.side == 2 || plan.side == 4) && chooseChunk(nest, largest) &&
+         plan.patchesPerChunk == largest.patchesPerChunk &&
+         isExact(nest, plan,
+                 TypedArray::fromAttr(nest.accesses[plan.weights].constant),
+                 getLargestCode(nest.value.findReduction()->op));
+}
+
 std::optional<WinogradPlan> x86::getWinogradPlan(const LoopNest &nest,
                                                  const ContractionPlan &plan) {
   std::optional<WinogradPlan> own =

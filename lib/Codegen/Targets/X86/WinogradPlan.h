@@ -60,6 +60,9 @@ void chooseWinograd(const LoopNest &nest, ContractionPlan &plan,
 std::optional<WinogradPlan> getWinogradPlan(const LoopNest &nest,
                                             const ContractionPlan &plan);
 
+/// Whether `plan` gives exact sums, and has room on the stack.
+bool isSound(const LoopNest &nest, const WinogradPlan &plan);
+
 /// Returns words in the layout `[block][point][step][lane][2]`.
 ElementsAttr transformWeights(const LoopNest &nest, const WinogradPlan &plan);
 

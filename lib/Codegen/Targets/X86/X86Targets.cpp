@@ -118,8 +118,11 @@ public:
   }
   llvm::Expected<double> chooseTile(const LoopNest &nest, ContractionPlan &plan,
                                     bool isInBlock) const override;
+  bool canFollow(const LoopNest &nest,
+                 const ContractionPlan &plan) const override;
   void emitContraction(const NestSite &site,
                        const ContractionPlan &plan) const override;
+  ArrayRef<StringRef> getNeededFeatures(ModuleOp module) const override;
 
   void getDependentDialects(DialectRegistry &registry) const override {
     registry.insert<LLVM::LLVMDialect>();
@@ -179,12 +182,23 @@ llvm::Expected<double> X86Target::chooseTile(const LoopNest &nest,
         2 * std::min<int64_t>(plan.unit / plan.instruction->depth - 1, 2);
   }
   double cycles = chooseRegisterTile(nest, plan, room, isInBlock);
-  if (!isInBlock)
-    x86::chooseWinograd(
-        nest, plan, stepCycles,
-        *std::ranges::find(instructions, 16, &MatrixInstruction::factorBits),
-        core);
+  for (const MatrixInstruction &words : instructions)
+    if (words.factorBits == 16 && !isInBlock)
+      x86::chooseWinograd(nest, plan, stepCycles, words, core);
   return cycles;
+}
+
+bool X86Target::canFollow(const LoopNest &nest,
+                          const ContractionPlan &plan) const {
+  if (plan.instruction->name == kTileProduct.name)
+    return x86::isAMXTile(nest, plan);
+  if (auto winograd = x86::getWinogradPlan(nest, plan))
+    return x86::isSound(nest, *winograd);
+  if (plan.instruction->saturates)
+    return plan.unit % plan.instruction->depth == 0 &&
+           plan.unit <= x86::kMostStepsPerWord * plan.instruction->depth &&
+           isRegisterTile(nest, plan, core);
+  return CPUTarget::canFollow(nest, plan);
 }
 
 void X86Target::emitContraction(const NestSite &site,
@@ -197,6 +211,18 @@ void X86Target::emitContraction(const NestSite &site,
     x86::emitPairDots(site, plan);
   else
     CPUTarget::emitContraction(site, plan);
+}
+
+/// A process cannot give back its permission to use tiles, so a model that has
+/// none does not ask for it.
+ArrayRef<StringRef> X86Target::getNeededFeatures(ModuleOp module) const {
+  auto stopAtTile = [](LLVM::CallIntrinsicOp call) -> WalkResult {
+    return success(llvm::none_of(call->getResultTypes(),
+                                 llvm::IsaPred<LLVM::LLVMX86AMXType>));
+  };
+  bool hasIdleTiles =
+      uses("amx-tile") && !module.walk(stopAtTile).wasInterrupted();
+  return hasIdleTiles ? ArrayRef<StringRef>(kAVX512Features) : features;
 }
 
 //===----------------------------------------------------------------------===//
