@@ -51,7 +51,6 @@ static void generateKernel(KernelRewriter &kernel, const CPUTarget &target,
                            PackedTables &tables) {
   IndexBuilder &b = kernel.getBuilder();
   Share share{kernel.addArgument(), kernel.addArgument()};
-  share.numThreads = b.max(share.numThreads, b.size(1));
   if (kernel.getSerialLoop())
     return emitSerialKernel(kernel,
                             [&](Size count, function_ref<void(Value)> body) {

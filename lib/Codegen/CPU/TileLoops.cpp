@@ -76,9 +76,9 @@ void qtensor::forEachTile(const NestSite &site, const Tiling &tiling,
   Value panels = b.mul(groups, blocks);
   Value fullChunk = b.min(b.size(tiling.tilesPerChunk), tiles);
   site.share.forEach(b, b.mul(tiles, panels), [&](Value item) {
-    Value itemsPerChunk = b.max(b.mul(fullChunk, panels), b.size(1));
+    Value itemsPerChunk = b.mul(fullChunk, panels);
     Value firstTile = b.mul(b.div(item, itemsPerChunk), fullChunk);
-    Value chunk = b.max(b.min(fullChunk, b.sub(tiles, firstTile)), b.size(1));
+    Value chunk = b.min(fullChunk, b.sub(tiles, firstTile));
     Value within = b.rem(item, itemsPerChunk);
     Value panel = b.div(within, chunk), tile = b.rem(within, chunk);
     body({b.div(panel, blocks), b.add(firstTile, tile), b.rem(panel, blocks),
