@@ -27,11 +27,14 @@ static bool isEpilogue(linalg::GenericOp op) {
   });
 }
 
-/// Whether `reduction` only sums up one tensor, or takes its maximum, and can
+/// Whether `reduction` only sums up one tensor, or takes a maximum, and can
 /// compute the elements of `producer` as it goes.
 static bool canComputeTerms(linalg::GenericOp reduction,
                             linalg::GenericOp producer) {
-  return reduction.getNumDpsInputs() == 1 && findCombiner(reduction) &&
+  Operation *combiner = findCombiner(reduction);
+  return combiner &&
+         (reduction.getNumDpsInputs() == 1 ||
+          !isa<arith::AddIOp, arith::AddFOp>(combiner)) &&
          !isEpilogue(producer) && !hasGroups(producer) &&
          llvm::none_of(*producer.getBody(),
                        llvm::IsaPred<tensor::ExtractOp, arith::IndexCastOp>);

@@ -162,6 +162,19 @@ void Layouts::offerInnerAxis(Value tensor, std::optional<int64_t> axis) {
     innerAxes.try_emplace(tensor, axis);
 }
 
+/// Whether the elementwise `op` repeats the elements of `operand`. That is then
+/// small, and must not turn the larger tensors that it is reduced from.
+static bool isBroadcast(Operation *op, Value operand) {
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  return generic && generic.getNumReductionLoops() == 0 &&
+         llvm::any_of(generic.getDpsInputOperands(), [&](OpOperand *input) {
+           return input->get() == operand &&
+                  generic.getMatchingIndexingMap(input).isProjectedPermutation(
+                      /*allowZeroInResults=*/true) &&
+                  !readsEachElementOnce(generic, input);
+         });
+}
+
 void Layouts::propagateToOperands(Operation *op) {
   if (std::optional<Contraction> contraction = getContraction(op)) {
     Value activation = op->getOperand(contraction->activation);
@@ -192,8 +205,9 @@ void Layouts::propagateToOperands(Operation *op) {
     offerInnerAxis(skipReshapes(result),
                    findSurvivingAxis(result, skipReshapes(result), *axis));
   for (Value operand : getTensorsRead(op)) {
-    offerInnerAxis(operand,
-                   translateAxis(op, result, operand, getInnerAxis(result)));
+    if (!isBroadcast(op, operand))
+      offerInnerAxis(operand,
+                     translateAxis(op, result, operand, getInnerAxis(result)));
     // A view shares its operand's buffer.
     if ((!isa<linalg::GenericOp>(op) || matchTranspose(op)) &&
         readers.contains(result))

@@ -195,6 +195,18 @@ static bool suitsInstruction(Placement source, const Contraction &contraction) {
           view.getSizes()[*inner].divide(instruction.bestAlignment));
 }
 
+/// Whether `contraction` can read its weights in `view`, if they are computed.
+static bool suitsComputedWeights(ViewAttr view,
+                                 const Contraction &contraction) {
+  if (!contraction.weightsInnerAxis)
+    return true;
+  int64_t adjacent =
+      contraction.instruction ? contraction.instruction->adjacentTerms : 0;
+  return view.getStrides()[*contraction.weightsInnerAxis] == 1 &&
+         (adjacent == 0 ||
+          view.getStrides()[*contraction.weightsColumnAxis] == adjacent);
+}
+
 void Placer::placeSources(GenericOp op, Sources &sources) {
   for (OpOperand &use : op->getOpOperands()) {
     if (isComputedInUser(use))
@@ -214,9 +226,9 @@ void Placer::placeSources(GenericOp op, Sources &sources) {
     source = copy;
   };
   OpOperand &weights = op->getOpOperand(contraction->weights);
-  if (std::optional<int64_t> axis = contraction->weightsInnerAxis;
-      axis && sources[&weights].view.getStrides()[*axis] != 1)
-    copyTo(weights, getElementTypeOrSelf(weights.get()), axis);
+  if (!suitsComputedWeights(sources[&weights].view, *contraction))
+    copyTo(weights, getElementTypeOrSelf(weights.get()),
+           contraction->weightsInnerAxis);
 
   OpOperand &activation = op->getOpOperand(contraction->activation);
   Placement source = sources[&activation];
