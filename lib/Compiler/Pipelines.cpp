@@ -63,6 +63,7 @@ void qtensor::buildFrontEnd(OpPassManager &pm, Stage last,
 }
 
 void qtensor::buildLinalgConversion(OpPassManager &pm) {
+  pm.addPass(createHoistSlicesPass());
   pm.addPass(createConvertQTensorToLinalgPass());
   pm.addPass(createCSEPass());
 }

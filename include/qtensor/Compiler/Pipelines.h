@@ -29,7 +29,7 @@ void registerPassesAndPipelines();
 /// any op, and reach each function within it.
 void buildFrontEnd(OpPassManager &pm, Stage last, FrontEndOptions options);
 
-/// Adds the last of those, from `Integer` to `Linalg`.
+/// Adds the last few of those, from `Integer` to `Linalg`.
 void buildLinalgConversion(OpPassManager &pm);
 
 /// Adds the passes from `Linalg` to a schedule whose contractions have plans.

@@ -11,6 +11,7 @@ add_qtensor_library(QTensorTransforms
   Eps/Specializer.cpp
   FlattenModel.cpp
   FunctionScope.cpp
+  HoistSlices.cpp
   Integerize/AffineForm.cpp
   Integerize/Average.cpp
   Integerize/FloatReasons.cpp

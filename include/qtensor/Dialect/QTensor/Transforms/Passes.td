@@ -243,4 +243,14 @@ def MergeEpiloguesPass : Pass<"qtensor-merge-epilogues"> {
   }];
 }
 
+def HoistSlicesPass : Pass<"qtensor-hoist-slices"> {
+  let summary = "Compute only the part of a tensor that is read";
+  let description = [{
+    If all readers of an op take the same slice, of at most half an axis, the op
+    runs on that slice of its operands, as far as its dimension rule allows. So
+    a classifier that reads one token computes only that row of its last layer,
+    but for the keys and the values. No bit changes.
+  }];
+}
+
 #endif // QTENSOR_TRANSFORMS_PASSES_TD
