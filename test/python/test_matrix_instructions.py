@@ -86,7 +86,7 @@ def draw_convolution(rng):
     layer = draw_contraction(rng, groups * draw_size(rng, COLUMNS), depth, *taps, **attributes)
 
     least = [max(1, size + 1 - 2 * pad) for size, pad in zip(reach, padding, strict=True)]
-    height, width = (size + draw_size(rng, (0, 1, 3, 6, 13, 16)) for size in least)
+    height, width = (size + rng.choice((0, 1, 3, 4, 6, 6, 13, 16)) for size in least)
     shape = [rng.choice([1, 2]), groups * depth, height, width]
     axis = rng.choice([0, 2, 3])
     shape[axis] = "rows"
