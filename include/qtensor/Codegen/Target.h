@@ -91,6 +91,9 @@ public:
   virtual llvm::Expected<double> chooseTile(const LoopNest &nest,
                                             ContractionPlan &plan,
                                             bool isInBlock) const = 0;
+  /// Whether it has right code for `plan`, which may have been written by hand.
+  virtual bool canFollow(const LoopNest &nest,
+                         const ContractionPlan &plan) const = 0;
 
   //===--------------------------------------------------------------------===//
   // Stages
@@ -100,7 +103,7 @@ public:
   virtual void getDependentDialects(DialectRegistry &registry) const {}
 
   /// Adds the passes that fit a function of linalg ops to the target.
-  virtual void buildPreparation(OpPassManager &functions) const {}
+  virtual void buildPreparation(OpPassManager &pm) const {}
   /// Adds those that give the kernels of a planned schedule their loops.
   virtual void buildKernels(OpPassManager &pm) const = 0;
   /// Adds those that take the kernels on to the LLVM dialect.
@@ -109,6 +112,10 @@ public:
   /// These compile lowered kernels: for people, and for the runtime.
   virtual FailureOr<std::string> emitAssembly(ModuleOp module) const = 0;
   virtual FailureOr<std::string> emitCode(ModuleOp module) const = 0;
+  /// Returns those of `features` that lowered kernels cannot do without.
+  virtual ArrayRef<StringRef> getNeededFeatures(ModuleOp module) const {
+    return features;
+  }
 
 protected:
   explicit Target(const TargetDescription &description)

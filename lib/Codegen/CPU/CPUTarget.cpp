@@ -37,6 +37,12 @@ llvm::Expected<double> CPUTarget::chooseTile(const LoopNest &nest,
   return chooseRegisterTile(nest, plan, core, isInBlock);
 }
 
+bool CPUTarget::canFollow(const LoopNest &nest,
+                          const ContractionPlan &plan) const {
+  return plan.unit == plan.instruction->depth &&
+         isRegisterTile(nest, plan, core);
+}
+
 void CPUTarget::emitContraction(const NestSite &site,
                                 const ContractionPlan &plan) const {
   DotKernel(site, plan).emit();
@@ -46,7 +52,8 @@ void CPUTarget::emitContraction(const NestSite &site,
 // Stages
 //===----------------------------------------------------------------------===//
 
-void CPUTarget::buildPreparation(OpPassManager &functions) const {
+void CPUTarget::buildPreparation(OpPassManager &pm) const {
+  OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(createPairFactorsPass());
   functions.addPass(createSumInFloatsPass({name.str()}));
 }
