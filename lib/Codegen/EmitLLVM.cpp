@@ -45,9 +45,16 @@ struct CancellationGate final : llvm::OptPassGate {
   explicit CancellationGate(MLIRContext *context) : context(context) {}
 
   bool isEnabled() const override { return isCancelled(context); }
-  bool shouldRunPass(StringRef, StringRef) const override { return false; }
+  /// The function in hand gets all of its passes, since LLVM can crash on
+  /// machine code that has had only some.
+  bool shouldRunPass(StringRef, StringRef unit) const override {
+    if (!unitInHand)
+      unitInHand = unit.str();
+    return unit == *unitInHand;
+  }
 
   MLIRContext *context;
+  mutable std::optional<std::string> unitInHand;
 };
 } // namespace
 
