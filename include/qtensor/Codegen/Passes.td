@@ -180,8 +180,9 @@ def GenerateCPUKernelsPass : TargetPass<"qtensor-generate-cpu-kernels"> {
     by the schedule's run-time sizes, a thread index and a thread count.
   }];
   let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
-    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
+    "::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect"
   ];
 }
 

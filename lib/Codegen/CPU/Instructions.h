@@ -10,7 +10,7 @@ namespace mlir::qtensor {
 /// Lowers the vector ops of `qtexec`, in plain arithmetic wherever the target
 /// has nothing better.
 void populateExecPatterns(RewritePatternSet &patterns, const CPUTarget &target);
-void populateWideningPatterns(RewritePatternSet &patterns);
+void populateSimplifyingPatterns(RewritePatternSet &patterns);
 /// Spells out the float ops that the simplest CPUs lack.
 void populateEmulationPatterns(RewritePatternSet &patterns);
 

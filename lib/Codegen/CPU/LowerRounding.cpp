@@ -1,4 +1,4 @@
-//===- LowerRounding.cpp - Round and widen in plain arithmetic ------------===//
+//===- LowerRounding.cpp - Simplify and expand float ops ------------------===//
 
 #include "Instructions.h"
 #include "qtensor/Support/NDArray.h"
@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -28,6 +29,20 @@ static LogicalResult skipLosslessNarrowing(arith::ExtUIOp op,
     rewriter.replaceOpWithNewOp<arith::ExtUIOp>(op, op.getType(), wide);
   else
     rewriter.replaceOpWithNewOp<arith::TruncIOp>(op, op.getType(), wide, kFits);
+  return success();
+}
+
+/// A maximum that orders zeros and passes NaN on takes several instructions. Of
+/// `x` and its negative, it only clears the sign.
+static LogicalResult recognizeMagnitude(arith::MaximumFOp op,
+                                        PatternRewriter &rewriter) {
+  auto negative = op.getRhs().getDefiningOp<arith::MulFOp>();
+  APFloat factor(0.0F);
+  if (!negative || negative.getLhs() != op.getLhs() ||
+      !matchPattern(negative.getRhs(), m_ConstantFloat(&factor)) ||
+      !factor.isExactlyValue(-1))
+    return failure();
+  rewriter.replaceOpWithNewOp<math::AbsFOp>(op, op.getLhs());
   return success();
 }
 
@@ -129,8 +144,8 @@ static LogicalResult expandFma(math::FmaOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-void qtensor::populateWideningPatterns(RewritePatternSet &patterns) {
-  patterns.add(skipLosslessNarrowing);
+void qtensor::populateSimplifyingPatterns(RewritePatternSet &patterns) {
+  patterns.add(skipLosslessNarrowing).add(recognizeMagnitude);
 }
 
 void qtensor::populateEmulationPatterns(RewritePatternSet &patterns) {

@@ -31,7 +31,7 @@ struct SelectCPUInstructions final
     // matches.
     std::vector<RewritePatternSet> rounds;
     populateExecPatterns(rounds.emplace_back(&getContext()), *machine);
-    populateWideningPatterns(rounds.back());
+    populateSimplifyingPatterns(rounds.back());
     machine->populatePatterns(rounds, &getContext());
     if (!machine->core.hasFusedMultiplyAdd)
       populateEmulationPatterns(rounds.emplace_back(&getContext()));

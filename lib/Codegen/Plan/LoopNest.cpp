@@ -432,6 +432,32 @@ FailureOr<LoopNest> NestBuilder::describe() {
   return nest;
 }
 
+/// Has a copy move two adjacent words as one element, if those are all that is
+/// adjacent. That makes the packing of pairs a plain transposition.
+static void copyPairsWhole(LoopNest &nest) {
+  auto hasAlignedPairs = [&](const Access &access) {
+    auto isEven = [](Size size) { return size.divide(2).has_value(); };
+    // Only the buffers that allow for an overread are sure to be aligned.
+    return access.mayOverread && access.elementType.isInteger(16) &&
+           access.storageType == access.elementType &&
+           access.strides.back() == 1 &&
+           llvm::all_of(llvm::drop_end(access.strides), isEven) &&
+           llvm::all_of(access.offset, isEven);
+  };
+  if (!nest.value.access || nest.sizes.empty() || nest.sizes.back() != 2 ||
+      !llvm::all_of(nest.accesses, hasAlignedPairs))
+    return;
+  nest.sizes.pop_back();
+  --nest.numParallelLoops;
+  for (Access &access : nest.accesses) {
+    access.elementType = access.storageType =
+        IntegerType::get(nest.store.getContext(), 32);
+    access.strides.pop_back();
+    for (Size &size : llvm::concat<Size>(access.strides, access.offset))
+      size = *size.divide(2);
+  }
+}
+
 FailureOr<LoopNest> LoopNest::describe(exec::StoreOp store,
                                        ValueRange buffers) {
   return NestBuilder(store, buffers).describe();
@@ -444,6 +470,7 @@ FailureOr<LoopNest> LoopNest::build(exec::StoreOp store, ValueRange buffers,
   if (succeeded(nest)) {
     builder.restrictTo(*nest, block);
     builder.orderLoops(*nest);
+    copyPairsWhole(*nest);
   }
   return nest;
 }

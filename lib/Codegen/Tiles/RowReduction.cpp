@@ -5,6 +5,8 @@
 #include "../Combiner.h"
 #include "qtensor/Support/LinalgConventions.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -39,26 +41,53 @@ bool qtensor::isRowReduction(const LoopNest &nest) {
          llvm::none_of(nest.getParallelLoops(), suitsLanes);
 }
 
+/// Turns the bits of floats into signed integers of the same order, or back.
+static Value flipNegatives(IndexBuilder &b, Value bits) {
+  auto splat = [&](int64_t value) {
+    return createScalarOrSplatConstant(b, b.getLoc(), bits.getType(), value);
+  };
+  Value sign = arith::ShRSIOp::create(b, bits, splat(31));
+  return arith::XOrIOp::create(b, bits,
+                               arith::ShRUIOp::create(b, sign, splat(1)));
+}
+
+/// Returns integers that are ordered as `arith.maximumf` orders `reals`: -0 is
+/// below +0, and NaN is above all. Their maximum is one quick instruction.
+static Value emitKeys(IndexBuilder &b, Value reals) {
+  Value isNaN =
+      arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, reals, reals);
+  reals = b.select(isNaN, math::AbsFOp::create(b, reals), reals);
+  Type type = cast<VectorType>(reals.getType()).clone(b.getI32Type());
+  return flipNegatives(b, arith::BitcastOp::create(b, type, reals));
+}
+
 namespace {
 class RowEmitter {
 public:
   RowEmitter(IndexBuilder &builder, const LoopNest &nest,
-             const TileOperands &operands, const Point &point, int64_t lanes)
+             const TileOperands &operands, const Point &point, int64_t lanes,
+             bool mayUseKeys)
       : b(builder), nest(nest), operands(operands), point(point),
-        combiner(findCombiner(nest.value.findReduction()->op)) {
+        combiner(findCombiner(nest.value.findReduction()->op)),
+        usesKeys(mayUseKeys && isa<arith::MaximumFOp>(combiner) &&
+                 combiner->getResult(0).getType().isF32()) {
     tiling.laneLoop = nest.sizes.size() - 1;
     tiling.lanes = lanes;
   }
 
   /// Runs `emitRow` for each index of the reduction loops but the last.
   Value reduce(function_ref<Value(Value parts)> emitRow) {
-    return emitLoops(nest.numParallelLoops, emitNeutral(), emitRow);
+    return emitLoops(nest.numParallelLoops,
+                     usesKeys ? emitKeys(b, emitNeutral()) : emitNeutral(),
+                     emitRow);
   }
   Value step(Value position, Value parts, Value activeLanes = {}) {
     Point own = point;
     own.back() = {position};
-    return emitReductionStep(b, nest, tiling, operands, own, parts,
-                             activeLanes);
+    Value next =
+        emitReductionStep(b, nest, tiling, operands, own,
+                          usesKeys ? emitNeutral() : parts, activeLanes);
+    return usesKeys ? combine(parts, emitKeys(b, next)) : next;
   }
   Value repeat(Value begin, Value end, Value parts,
                function_ref<Value(Value index, Value parts)> body) {
@@ -70,9 +99,14 @@ public:
         .front();
   }
   Value combine(Value lhs, Value rhs) {
-    return emitCombine(b, combiner, lhs, rhs);
+    return usesKeys ? arith::MaxSIOp::create(b, lhs, rhs)
+                    : emitCombine(b, combiner, lhs, rhs);
   }
   void finish(Value total) {
+    if (usesKeys)
+      total = arith::BitcastOp::create(
+          b, cast<VectorType>(total.getType()).clone(b.getF32Type()),
+          flipNegatives(b, total));
     emitEpilogue(b, nest, Tiling(), operands, point, total);
   }
 
@@ -101,6 +135,8 @@ private:
   const TileOperands &operands;
   Point point;
   Operation *combiner;
+  /// Whether partial results are the keys of a maximum of floats.
+  bool usesKeys;
   Tiling tiling;
 };
 } // namespace
@@ -112,7 +148,7 @@ void qtensor::emitRowByVectors(IndexBuilder &b, const LoopNest &nest,
   Size length = nest.sizes.back();
   int64_t lanes = std::min(
       kParts, static_cast<int64_t>(llvm::PowerOf2Ceil(length.getUpperBound())));
-  RowEmitter row(b, nest, operands, point, lanes);
+  RowEmitter row(b, nest, operands, point, lanes, /*mayUseKeys=*/true);
   Value parts = row.reduce([&](Value sums) {
     Value width = b.size(lanes), numWhole = b.size(length.floorDiv(lanes));
     sums =
@@ -149,7 +185,7 @@ void qtensor::emitRowByThreads(IndexBuilder &b, const LoopNest &nest,
                                Value thread,
                                function_ref<Value(Value, int64_t)> exchange) {
   Size length = nest.sizes.back();
-  RowEmitter row(b, nest, operands, point, /*lanes=*/1);
+  RowEmitter row(b, nest, operands, point, /*lanes=*/1, /*mayUseKeys=*/false);
   Value part = row.reduce([&](Value sum) {
     return row.repeat(
         b.size(0), b.size(length.ceilDiv(kParts)), sum,

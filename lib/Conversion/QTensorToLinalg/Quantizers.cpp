@@ -35,6 +35,15 @@ static Value lowerQuantize(LinalgBuilder &b, QuantizeOp op,
   auto body = [&](ValueRange elements) {
     Value x = elements[0], reciprocal = elements[1], zeroPoint = elements[2];
     bool roundsFirst = quantizer.getFormula() == Formula::RoundThenShift;
+    if (roundsFirst && !quantizer.getAxis()) {
+      // Clamping to whole counts commutes with rounding, so that happens once.
+      Interval codes{quantizer.getMinCode(), quantizer.getMaxCode()};
+      Value count =
+          emitRoundToInteger(b, arith::MulFOp::create(b, x, reciprocal),
+                             codes.shiftBy(-quantizer.getZeroPoints()[0]),
+                             b.getI32Type(), rounding);
+      return b.emitStoredCode(count, getGrid(op).zeroPoint, op.getType());
+    }
     Value code;
     if (quantizer.getFormula() == Formula::FusedShiftThenRound) {
       code = math::FmaOp::create(b, x, reciprocal, zeroPoint);
