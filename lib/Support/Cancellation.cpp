@@ -3,6 +3,7 @@
 #include "qtensor/Support/Cancellation.h"
 
 #include "mlir/IR/Action.h"
+#include "mlir/Pass/Pass.h"
 
 using namespace mlir;
 
@@ -17,8 +18,9 @@ void qtensor::cancelWhen(MLIRContext &context,
                          std::function<bool()> condition) {
   context.registerActionHandler(
       [condition = std::move(condition)](function_ref<void()> work,
-                                         const tracing::Action &) {
-        if (!condition())
+                                         const tracing::Action &action) {
+        // A greedy driver whose rounds were skipped would never converge.
+        if (!isa<PassExecutionAction, ContinueAction>(action) || !condition())
           work();
       });
 }

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from support.running import Everywhere, assert_same_bits, batched, run_everywhere
+from support.sizes import Shapes
 
 # Rows, terms and columns: odd and even sums, and sizes on both sides of a vector and of a tile.
 SHAPES = [(1, 5, 17), (2, 1, 9), (3, 2, 8), (5, 3, 33), (7, 9, 7), (19, 37, 3), (13, 16, 67)]
@@ -84,3 +85,17 @@ def test_epilogue_with_a_step_for_each_row():
 
     inputs = on_grid(5, 11), on_grid(21, 11)
     assert run_everywhere(model, *inputs, strict=True).equal(model(*inputs))
+
+
+@pytest.mark.parametrize("kind", ["signed", "zero points"])
+def test_a_dynamic_number_of_terms(kind):
+    left, right = KINDS[kind]
+
+    def model(a, b, c):
+        return left(a) @ right(b), left(a) @ right(c).T
+
+    shapes = Shapes(("m", "k"), ("k", 37), ("m", "k"), m=20, k=70)
+    fast = shapes.compile(model, tuple(on_grid(*shape) for shape in shapes.at(m=3, k=5)))
+    for m, k in (1, 1), (9, 2), (20, 33), (17, 70), (3, 0), (0, 7):
+        inputs = [on_grid(*shape) for shape in shapes.at(m=m, k=k)]
+        torch.testing.assert_close(fast(*inputs), model(*inputs), rtol=0, atol=0)

@@ -165,6 +165,21 @@ def test_nan_and_infinities_are_ordered_as_in_pytorch():
     check_each(assert_equal, ops, run_everywhere(together(ops), x), together(ops)(x))
 
 
+def test_maxima_of_rows_order_zeros_and_keep_nan():
+    specials = torch.tensor([0.0, -0.0, 1e-45, -1e-45, -3.0, torch.inf, -torch.inf, torch.nan])
+    specials = torch.cat([specials, -specials[-1:]])
+    # Each row has two of those, in different lanes, among values that are lower.
+    x = torch.full((len(specials), len(specials), 45), -torch.inf)
+    x[:, :, 3], x[:, :, 41] = specials[:, None], specials
+    finite = x.nan_to_num(torch.nan, torch.inf, -0.0)
+
+    def model(x, finite):
+        return x.amax(-1), finite.abs().amax(-1)
+
+    result = run_everywhere(model, x, finite)
+    torch.testing.assert_close(result, model(x, finite), rtol=0, atol=0, equal_nan=True)
+
+
 def test_large_offsets_do_not_cancel_or_overflow():
     ops = {
         "softmax": lambda x: x.softmax(1),

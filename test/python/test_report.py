@@ -182,7 +182,9 @@ def test_every_layer_of_a_quantized_network_is_named(state):
 def test_interpreter_has_the_same_rows_but_no_times(fast):
     torch.manual_seed(0)
     interpreter = qt.compile(Mixed().eval(), (X,), target="reference")
-    assert interpreter.report().rows == [replace(row, instructions="") for row in fast.report().rows]
+    assert interpreter.report().rows == [
+        replace(row, instructions="") for row in fast.report().rows
+    ]
     with pytest.raises(ValueError, match="cannot be timed"):
         interpreter.report(X)
 
@@ -268,7 +270,12 @@ def test_quantized_weights_in_float_are_announced(quantize_input, make_weight, r
 
 @pytest.mark.parametrize(
     ("target", "instruction"),
-    [("reference", ""), ("cpu:generic", "pmaddwd"), ("cpu:neon", "sdot"), ("cuda:sm_80", "mma.sync")],
+    [
+        ("reference", ""),
+        ("cpu:generic", "pmaddwd"),
+        ("cpu:neon", "sdot"),
+        ("cuda:sm_80", "mma.sync"),
+    ],
 )
 def test_rows_name_the_instructions_of_the_target(target, instruction):
     rows = qt.compile(Mixed().eval(), (X,), target=target).report().rows
@@ -283,7 +290,7 @@ def test_contraction_without_an_instruction_says_why():
             return codes.T @ codes
 
     model = nn.Sequential(OrderedDict(gram=Gram()))
-    report = qt.compile(model, (X,), **batched(X)).report()
+    report = qt.compile(model, (X,), target="cuda:sm_80", **batched(X)).report()
     (row,) = (row for row in report.rows if row.multiplies)
     reason = "it sums over a size that is chosen at run time"
     assert (row.module, row.instructions, row.slow_reason) == ("gram", "", reason)

@@ -140,7 +140,8 @@ def PairFactorsPass : Pass<"qtensor-pair-factors", "::mlir::func::FuncOp"> {
     Constant weights are packed at compile time. Where both factors are
     computed, this packs them at run time: each is centred and widened to 16
     bits, and the axis that is summed over is cut into pairs, which come
-    innermost. A term that is left over becomes the first value of the sum.
+    innermost. A term that is left over becomes the first value of the sum. If
+    that axis has a run-time size, the factors are only centred and widened.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",

@@ -116,6 +116,47 @@ RowVectors DotKernel::emitSums(TileMemory &memory, const RowVectors &sums) {
       });
 }
 
+/// An odd last term is paired with zeros, which cancel whatever follows the
+/// activations.
+RowVectors DotKernel::emitInterleavedSums(TileMemory &memory,
+                                          const RowVectors &sums) {
+  const Operand &weights = operands.accesses[plan.weights];
+  unsigned loop = plan.runLoops.front();
+  auto type = VectorType::get({tiling.paddedLanes}, b.getI16Type());
+  auto loadTerm = [&](Index term) -> Value {
+    Value row = vector::LoadOp::create(
+        b, type.clone(weights.elementType), weights.memory,
+        memory.getAddress(weights, 0, term, weights.strides[loop]));
+    return row.getType() == type ? row : arith::ExtSIOp::create(b, type, row);
+  };
+  SmallVector<int64_t> alternating;
+  for (int64_t lane : llvm::seq(tiling.paddedLanes))
+    alternating.append({lane, tiling.paddedLanes + lane});
+  auto emitPairs = [&](Size begin, Size end, ValueRange first, bool areWhole) {
+    return b.loop(
+        b.size(begin), b.size(end), first, [&](Value pair, ValueRange carried) {
+          Value term = b.mul(pair, b.size(2)), even = loadTerm({term});
+          Value odd = areWhole
+                          ? loadTerm({term, 1})
+                          : createScalarOrSplatConstant(b, b.getLoc(), type, 0);
+          Value rhs = vector::ShuffleOp::create(b, even, odd, alternating);
+          RowVectors next;
+          for (auto [row, sum] : llvm::enumerate(carried)) {
+            Value lhs =
+                loadActivations(memory, {{}, {}, term}, row, /*step=*/0);
+            next.push_back(exec::DotOp::create(b, lhs, rhs, sum));
+          }
+          return next;
+        });
+  };
+  Size length = site.nest.sizes[loop];
+  RowVectors next = emitPairs(0, length.floorDiv(2), sums, /*areWhole=*/true);
+  return length.divide(2)
+             ? next
+             : emitPairs(length.floorDiv(2), length.ceilDiv(2), next,
+                         /*areWhole=*/false);
+}
+
 //===----------------------------------------------------------------------===//
 // Tiles
 //===----------------------------------------------------------------------===//
@@ -128,7 +169,9 @@ RowVectors DotKernel::emitReduction(TileMemory &memory, RowVectors sums) {
   if (shortfall)
     for (auto [row, sum] : llvm::enumerate(sums))
       sum = arith::AddIOp::create(b, sum, memory.load(*shortfall, row));
-  return resize(emitSums(memory, resize(sums, tiling.paddedLanes)),
+  sums = resize(sums, tiling.paddedLanes);
+  return resize(plan.interleavesWeights ? emitInterleavedSums(memory, sums)
+                                        : emitSums(memory, sums),
                 tiling.lanes);
 }
 

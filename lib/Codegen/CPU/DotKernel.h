@@ -58,6 +58,7 @@ private:
     return plan.instruction->factorBits == 8 && plan.hasUnsignedActivation &&
            plan.instruction->activations == Signs::Signed;
   }
+  RowVectors emitInterleavedSums(TileMemory &memory, const RowVectors &sums);
   RowVectors emitReduction(TileMemory &memory, RowVectors sums);
 
   /// What sums then fall short by: 128 times each lane's weights.

@@ -76,12 +76,12 @@ static Value splitIntoPairs(ImplicitLocOpBuilder &b, Value tensor,
       b, type.clone(decomposeMixedValues(sizes).first), tensor, groups, sizes);
 }
 
-/// Returns the factors that `pairs` holds as i16, with its axes in `order`.
-static Value emitWords(ImplicitLocOpBuilder &b, Value pairs,
+/// Returns the factors that `tensor` holds as i16, with its axes in `order`.
+static Value emitWords(ImplicitLocOpBuilder &b, Value tensor,
                        ArrayRef<int64_t> order, Factor factor) {
   Type word = b.getI16Type();
   Value empty = tensor::EmptyOp::create(
-      b, applyPermutation(tensor::getMixedSizes(b, b.getLoc(), pairs), order),
+      b, applyPermutation(tensor::getMixedSizes(b, b.getLoc(), tensor), order),
       word);
   AffineMap permuted = AffineMap::getPermutationMap(order, b.getContext());
   auto body = [&](OpBuilder &inner, Location loc, ValueRange elements) {
@@ -95,12 +95,38 @@ static Value emitWords(ImplicitLocOpBuilder &b, Value pairs,
     linalg::YieldOp::create(inner, loc, value);
   };
   return linalg::GenericOp::create(
-             b, empty.getType(), pairs, empty,
+             b, empty.getType(), tensor, empty,
              ArrayRef{b.getMultiDimIdentityMap(order.size()), permuted},
              SmallVector<utils::IteratorType>(order.size(),
                                               utils::IteratorType::parallel),
              body)
       .getResult(0);
+}
+
+static void addProductOfWords(OpBuilder &b, Location loc, ValueRange elements) {
+  Type sum = elements[2].getType();
+  Value lhs = arith::ExtSIOp::create(b, loc, sum, elements[0]);
+  Value rhs = arith::ExtSIOp::create(b, loc, sum, elements[1]);
+  Value product = arith::MulIOp::create(b, loc, lhs, rhs);
+  Value next = arith::AddIOp::create(b, loc, elements[2], product);
+  linalg::YieldOp::create(b, loc, next);
+}
+
+/// A run-time size has no whole number of pairs, so its factors only become
+/// words. The kernel then pairs them in registers.
+static void widenFactors(linalg::GenericOp op, const IntegerProduct &product) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  SmallVector<Value> inputs(op.getInputs());
+  for (auto [input, factor] : llvm::zip_equal(inputs, product.factors)) {
+    int64_t rank = cast<ShapedType>(input.getType()).getRank();
+    if (factor.bits != 16)
+      input = emitWords(b, input, llvm::to_vector(llvm::seq(rank)), factor);
+  }
+  op->replaceAllUsesWith(
+      linalg::GenericOp::create(b, op.getResultTypes(), inputs, op.getOutputs(),
+                                op.getIndexingMapsArray(),
+                                op.getIteratorTypesArray(), addProductOfWords));
+  op.erase();
 }
 
 static void pairFactors(linalg::GenericOp op) {
@@ -114,6 +140,8 @@ static void pairFactors(linalg::GenericOp op) {
   SmallVector<unsigned> reductions;
   op.getReductionDims(reductions);
   SmallVector<int64_t> sizes = op.getStaticLoopRanges();
+  if (reductions.size() == 1 && ShapedType::isDynamic(sizes[reductions[0]]))
+    return widenFactors(op, *product);
   if (llvm::any_of(reductions, [&](unsigned loop) {
         return ShapedType::isDynamic(sizes[loop]);
       }))
@@ -153,21 +181,14 @@ static void pairFactors(linalg::GenericOp op) {
   SmallVector<utils::IteratorType> iterators = op.getIteratorTypesArray();
   iterators.push_back(utils::IteratorType::reduction);
 
-  auto step = [](OpBuilder &inner, Location loc, ValueRange elements) {
-    Type sum = elements[2].getType();
-    Value lhs = arith::ExtSIOp::create(inner, loc, sum, elements[0]);
-    Value rhs = arith::ExtSIOp::create(inner, loc, sum, elements[1]);
-    Value next = arith::AddIOp::create(
-        inner, loc, elements[2], arith::MulIOp::create(inner, loc, lhs, rhs));
-    linalg::YieldOp::create(inner, loc, next);
-  };
   // The sum starts from an odd term. Padding would take a copy of each factor,
   // and would keep the matmul from joining the kernel that makes its rows.
   Value first = sizes[summed] % 2 == 0
                     ? op.getOutputs().front()
                     : emitOneTerm(b, op, summed, sizes[summed] - 1);
-  op->replaceAllUsesWith(linalg::GenericOp::create(
-      b, op.getResultTypes(), inputs, first, maps, iterators, step));
+  op->replaceAllUsesWith(
+      linalg::GenericOp::create(b, op.getResultTypes(), inputs, first, maps,
+                                iterators, addProductOfWords));
   op.erase();
 }
 

@@ -100,20 +100,26 @@ static std::optional<Contraction> matchComputedWeights(linalg::GenericOp op,
       maps[result.weights].getResultPosition(columns);
 
   // An instruction needs the last loop that is summed over innermost in both
-  // factors. Its terms must be those that the instruction has adjacent.
+  // factors, with as many terms as it has adjacent. With a run-time size, the
+  // columns stay innermost, and are interleaved in registers.
   unsigned lastLoop = op.getNumLoops() - 1;
   AffineExpr summed = getAffineDimExpr(lastLoop, op.getContext());
+  int64_t numTerms = op.getStaticLoopRanges().back();
+  auto interleaves = [&](const MatrixInstruction &instruction) {
+    return ShapedType::isDynamic(numTerms) && instruction.adjacentTerms == 2;
+  };
   auto isFit = [&](const MatrixInstruction &instruction) {
     return instruction.takesComputedWeights &&
            (instruction.adjacentTerms == 0 ||
-            instruction.adjacentTerms == op.getStaticLoopRanges().back());
+            instruction.adjacentTerms == numTerms || interleaves(instruction));
   };
   if (maps[0].isFunctionOfDim(lastLoop) && maps[1].isFunctionOfDim(lastLoop) &&
       !maps.back().isFunctionOfDim(lastLoop))
     result.instruction = chooseInstruction(op, result.weights, target, isFit);
   if (result.instruction) {
     result.activationAxis = maps[result.activation].getResultPosition(summed);
-    result.weightsInnerAxis = maps[result.weights].getResultPosition(summed);
+    if (!interleaves(*result.instruction))
+      result.weightsInnerAxis = maps[result.weights].getResultPosition(summed);
   }
   return result;
 }

@@ -67,7 +67,8 @@ static llvm::Error sortParallelLoops(const LoopNest &nest,
   auto columns = llvm::find_if(loops, [&](unsigned loop) {
     return isColumnLoop(nest.accesses[plan.activation], weights, loop) &&
            (weights.constant || instruction.adjacentTerms == 0 ||
-            (weights.strides[loop] == instruction.adjacentTerms &&
+            (weights.strides[loop] ==
+                 (plan.interleavesWeights ? 1 : instruction.adjacentTerms) &&
              nest.sizes[loop].getUpperBound() >= instruction.columns));
   });
   if (columns == loops.end())
@@ -112,11 +113,30 @@ static void sortReductionLoops(const LoopNest &nest, ContractionPlan &plan) {
 
 /// Returns the product that a nest which needs a plan sums up.
 static llvm::Expected<IntegerProduct> matchProduct(const LoopNest &nest) {
-  if (!nest.getTripCount(nest.getReductionLoops()).isStatic())
-    return createStringError("it sums over a size that is chosen at run time");
   if (auto product = IntegerProduct::match(nest.value.findReduction()->op))
     return *product;
   return createStringError("it is no plain sum of products in 32 bits");
+}
+
+static bool hasRunTimeDepth(const LoopNest &nest) {
+  return !nest.getTripCount(nest.getReductionLoops()).isStatic();
+}
+
+constexpr StringRef kRunTimeDepth =
+    "it sums over a size that is chosen at run time";
+
+/// Makes the one reduction loop the run, if its weights can be interleaved.
+static void tryInterleaving(const LoopNest &nest, ContractionPlan &plan) {
+  const Access &weights = nest.accesses[plan.weights];
+  unsigned loop = nest.numParallelLoops;
+  plan.interleavesWeights =
+      !weights.constant && plan.instruction->adjacentTerms == 2 &&
+      nest.getReductionLoops().size() == 1 && weights.strides[loop] != 1 &&
+      nest.accesses[plan.activation].strides[loop] == 1;
+  if (plan.interleavesWeights) {
+    plan.runLoops = {loop};
+    plan.span = nest.sizes[loop].getUpperBound();
+  }
 }
 
 /// Returns a plan without a tile, whose weights are input number `side`.
@@ -130,7 +150,12 @@ sortLoops(const LoopNest &nest, const IntegerProduct &product,
   plan.weights = inputs[side];
   plan.hasUnsignedActivation = product.factors[1 - side].isUnsigned;
   plan.hasUnsignedWeights = product.factors[side].isUnsigned;
-  sortReductionLoops(nest, plan);
+  tryInterleaving(nest, plan);
+  if (!plan.interleavesWeights) {
+    if (hasRunTimeDepth(nest))
+      return createStringError(kRunTimeDepth);
+    sortReductionLoops(nest, plan);
+  }
   if (llvm::Error error = sortParallelLoops(nest, plan))
     return error;
   const Access &activation = nest.accesses[plan.activation];
@@ -161,7 +186,7 @@ static llvm::Error checkLayouts(const LoopNest &nest,
   // Weights that are computed have no zeros to ignore other terms with.
   int64_t alignment = instruction.bestAlignment;
   if (instruction.adjacentTerms != 0) {
-    if (plan.span != instruction.adjacentTerms)
+    if (plan.span != instruction.adjacentTerms && !plan.interleavesWeights)
       return createStringError("both factors are computed, and their terms do "
                                "not come in groups of " +
                                Twine(instruction.adjacentTerms));
@@ -178,7 +203,7 @@ static llvm::Error checkLayouts(const LoopNest &nest,
 /// Whether the tile of `plan` reads past the end of a buffer that forbids it.
 /// Whole units of activations are read, and whole vectors of weights.
 static bool overreads(const LoopNest &nest, const ContractionPlan &plan) {
-  return (plan.getRunLength() != plan.span &&
+  return ((plan.getRunLength() != plan.span || hasRunTimeDepth(nest)) &&
           !nest.accesses[plan.activation].mayOverread) ||
          (!nest.sizes[plan.columnLoop].isStatic() &&
           !nest.accesses[plan.weights].mayOverread);
@@ -199,6 +224,8 @@ static llvm::Expected<double> complete(const LoopNest &nest,
 /// Says why no instruction takes the factors of `product`.
 static std::string explainFactors(const LoopNest &nest,
                                   const IntegerProduct &product) {
+  if (hasRunTimeDepth(nest))
+    return kRunTimeDepth.str();
   auto describe = [](Factor factor) {
     return (factor.isUnsigned ? "ui" : "i") + std::to_string(factor.bits) +
            (factor.zeroPoint != 0 ? " less a zero point" : "");

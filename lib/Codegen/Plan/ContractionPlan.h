@@ -33,6 +33,10 @@ struct ContractionPlan {
   SmallVector<unsigned> tapLoops;
   /// The activations from the first of a run to its last.
   int64_t span;
+  /// Whether computed weights have their columns adjacent, so that each pair of
+  /// terms is interleaved in registers. Only such a run may have a run-time
+  /// size, of which `span` is the bound.
+  bool interleavesWeights;
 
   // The target chooses the rest.
 

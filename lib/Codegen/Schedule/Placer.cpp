@@ -204,6 +204,7 @@ static bool suitsComputedWeights(ViewAttr view,
       contraction.instruction ? contraction.instruction->adjacentTerms : 0;
   return view.getStrides()[*contraction.weightsInnerAxis] == 1 &&
          (adjacent == 0 ||
+          contraction.weightsInnerAxis == contraction.weightsColumnAxis ||
           view.getStrides()[*contraction.weightsColumnAxis] == adjacent);
 }
 

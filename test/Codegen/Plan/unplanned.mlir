@@ -22,12 +22,12 @@ func.func @wide_sums(%x: tensor<4x8xi16>, %y: tensor<8x16xi16>, %first: tensor<4
 }
 
 // -----
-!x = !qtensor.tensor<[16, ?n(64)], f32, eps 1.0, range [0, 255]>
+!x = !qtensor.tensor<[16, ?m(8), ?n(64)], f32, eps 1.0, range [0, 255]>
 !y = !qtensor.tensor<[16, 16], f32>
 
 func.func @run_time_depth(%x: !x, %y: !x) -> !y {
   // expected-remark @+1 {{because it sums over a size that is chosen at run time}}
-  %0 = qtensor.contract "ik,jk->ij" %x, %y : (!x, !x) -> !y
+  %0 = qtensor.contract "ikl,jkl->ij" %x, %y : (!x, !x) -> !y
   return %0 : !y
 }
 

@@ -9,12 +9,13 @@
 // CHECK:         arith.constant dense<2.000000e+00>
 // CHECK:         arith.constant dense<3.000000e+00>
 // CHECK:         %[[SCALED:.*]] = arith.mulf
-// CHECK-NEXT:    %[[ROUNDED:.*]] = math.roundeven %[[SCALED]]
-// CHECK-NEXT:    %[[CODE:.*]] = arith.addf %[[ROUNDED]]
-// CHECK-NEXT:    %[[LOW:.*]] = arith.constant 0.0
-// CHECK-NEXT:    arith.cmpf ogt, %[[CODE]], %[[LOW]]
-// CHECK:         arith.constant 2.550000e+02
+// CHECK-NEXT:    %[[LOW:.*]] = arith.constant -3.0
+// CHECK-NEXT:    arith.cmpf ogt, %[[SCALED]], %[[LOW]]
+// CHECK:         arith.constant 2.520000e+02
 // CHECK-NEXT:    arith.cmpf olt
+// CHECK:         %[[ROUNDED:.*]] = math.roundeven
+// CHECK-NEXT:    %[[COUNT:.*]] = arith.fptosi %[[ROUNDED]]
+// CHECK:         arith.addi %[[COUNT]]
 // CHECK:         arith.trunci {{.*}} overflow<nuw> : i32 to i8
 func.func @round_then_shift(%x: !f) -> !codes {
   %0 = qtensor.quantize %x by <round_then_shift, scale [0.5], zero_point [3], codes [0, 255]> : !f -> !codes

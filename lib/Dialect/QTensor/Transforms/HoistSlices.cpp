@@ -98,9 +98,14 @@ static bool shrinkToSlice(Operation *op) {
   if (sources.empty() || wouldCutEpilogue(op, slice.getAxis()))
     return false;
   TensorBuilder builder(op);
-  for (auto [operand, axis] : sources)
-    operand->set(builder.slice(operand->get(), axis, slice.getStart(),
-                               slice.getCount(), slice.getStep()));
+  for (auto [operand, axis] : sources) {
+    Value part = builder.slice(operand->get(), axis, slice.getStart(),
+                               slice.getCount(), slice.getStep());
+    // Weights have to stay constants.
+    SmallVector<Value> folded;
+    (void)OpBuilder(op).tryFold(part.getDefiningOp(), folded);
+    operand->set(folded.empty() ? part : folded.front());
+  }
   op->getResult(0).setType(slice.getType());
   for (Operation *user : llvm::to_vector(op->getUsers())) {
     user->replaceAllUsesWith(op);
