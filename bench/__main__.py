@@ -1,68 +1,80 @@
-"""Times qtensor beside PyTorch, ONNX Runtime and OpenVINO, and checks every result."""
+"""Times qt.quantize and qt.compile, with no option, beside PyTorch, ONNX Runtime and OpenVINO.
+
+Each peer gets its fastest recipe that does not saturate, and every result is checked.
+"""
 
 import argparse
+import os
 import sys
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
-import torch
 from rich.console import Console
 
 import qtensor as qt
-from bench import BenchError, chart, instruction_sets, machine, networks, report
-from bench.case import Case, ConvolutionalCase
-from bench.encoder_case import RECIPES, TOKENS, EncoderCase
+from bench import BenchError, chart, instruction_sets, machine, networks, report, runner
+from bench.cuda.device.workers import Worker, WorkerError
+from bench.encoder_case import RECIPES, TEXTS
 from bench.encoders import ENCODERS
 from bench.engines import ENGINES, Engine
 from bench.measure import Result, measure
+from bench.workload import Workload
 from utils import pypi
 
-_DEFAULT_NETWORKS = [*networks.DEFAULT, "minilm", "vit_base"]
+_EQUAL_BITS_NETWORKS = [*networks.DEFAULT, "minilm", "vit_base"]
+_NETWORKS = [
+    *networks.DEFAULT,
+    *("resnext50_32x4d", "convnext_tiny", networks.UNET),
+    *("minilm", "bert_base", "vit_base", "whisper_tiny"),
+]
+_IMPORT_SECONDS = 300
 
 
 def main() -> int:
     options = _parse_options()
     instruction_sets.hold_peers(options.target)
-    # torch.ao, TorchScript and its ONNX exporter warn of their deprecation at every step.
-    warnings.simplefilter("ignore")
-    torch.set_grad_enabled(False)
+    runner.configure_process()
+    # Python's resource tracker would warn of the locks that the engines hold when they are ended.
+    os.environ["PYTHONWARNINGS"] = "ignore"
     engines = [engine for name, engine in ENGINES.items() if name in options.engines]
     progress = _progress()
     progress("loading the peers (the first run installs them)")
     _activate(engines)
-    versions = {engine: _version(engine) for engine in engines}
-    results = [
-        _run(name, batch, engines, options, progress)
-        for name in options.networks
-        for batch in dict.fromkeys(batch for batch, _ in options.cases)
-    ]
+    with ExitStack() as stack:
+        workers = {engine: stack.enter_context(Worker()) for engine in engines}
+        versions = {engine: _version(engine, worker) for engine, worker in workers.items()}
+        results = [_run(workload, workers, options, progress) for workload in _workloads(options)]
     progress("")
-    report.show(results, versions, options.bits)
+    widths = f"{options.bits}-bit weights for "
+    widths += "all" if options.equal_bits else "the peers, and qtensor's defaults"
+    report.show(results, versions, widths)
     if options.chart:
-        chart.draw(results, f"{machine.describe()}, {options.bits}-bit weights", options.chart)
+        chart.draw(results, f"{machine.describe()}, {widths}", options.chart)
     return 1 if any(result.failures for result in results) else 0
 
 
+def _workloads(options: argparse.Namespace) -> Iterator[Workload]:
+    settings = options.target, options.bits, options.equal_bits, (*options.recipes,), options.seeded
+    for name in options.networks:
+        reads_text = name in ENCODERS and ENCODERS[name].reads_text
+        for text in options.texts if reads_text else [None]:
+            for batch in dict.fromkeys(batch for batch, _ in options.cases):
+                if text is None or TEXTS[text].suits_batch(batch):
+                    yield Workload(name, batch, text, *settings)
+
+
 def _run(
-    name: str,
-    batch: int,
-    engines: list[Engine],
+    workload: Workload,
+    workers: dict[Engine, Worker],
     options: argparse.Namespace,
     progress: Callable[[str], None],
 ) -> Result:
     def announce(step: str) -> None:
-        progress(f"{name} at batch {batch}: {step}")
+        progress(f"{workload.title} at batch {workload.batch}: {step}")
 
-    announce("loading")
-    case: Case
-    if name in ENCODERS:
-        case = EncoderCase(name, batch, options.target, options.bits, options.recipes)
-    else:
-        network = networks.load(name, pretrained=not options.seeded)
-        case = ConvolutionalCase(network, batch, options.target, options.bits)
-    threads = [count for size, count in options.cases if size == batch]
-    return measure(case, engines, threads, options.rounds, announce)
+    threads = [count for batch, count in options.cases if batch == workload.batch]
+    return measure(workload, workers, threads, options.rounds, announce)
 
 
 def _activate(engines: list[Engine]) -> None:
@@ -75,10 +87,10 @@ def _activate(engines: list[Engine]) -> None:
         raise BenchError(f"{error}\n{hint}") from error
 
 
-def _version(engine: Engine) -> str:
+def _version(engine: Engine, worker: Worker) -> str:
     try:
-        return engine.version()
-    except ImportError as error:
+        return worker.call(_IMPORT_SECONDS, engine.version)
+    except WorkerError as error:
         raise BenchError(f"cannot import {engine.title}: {error}") from error
 
 
@@ -102,17 +114,26 @@ def _parse_options() -> argparse.Namespace:
         "--networks",
         nargs="+",
         choices=[*networks.names(), *ENCODERS],
-        default=_DEFAULT_NETWORKS,
         metavar="NAME",
-        help=f"torchvision classifiers; {networks.SLOW_CORNER}, a dilated depthwise convolution; "
-        f"or the encoders {', '.join(ENCODERS)}, of which those for text get {TOKENS} tokens",
+        help=f"torchvision classifiers; {networks.UNET}; {networks.SLOW_CORNER}, a dilated "
+        f"depthwise convolution; or the encoders {', '.join(ENCODERS)}. With none: "
+        f"{' '.join(_NETWORKS)}",
+    )
+    add(
+        "--texts",
+        nargs="+",
+        choices=TEXTS,
+        metavar="NAME",
+        help="what text encoders read: a passage of 128 tokens in each row; at batch 1 a query of "
+        "12; or in larger batches sentences of unequal length. With none, all three",
     )
     add(
         "--recipes",
         nargs="+",
         choices=RECIPES,
+        default=[],
         metavar="NAME",
-        help="the ways in which an encoder is quantized for qtensor, if not as for the peers",
+        help="compare as --bits does, but with encoders quantized for qtensor in these ways",
     )
     add(
         "--engines",
@@ -134,7 +155,8 @@ def _parse_options() -> argparse.Namespace:
         "--bits",
         type=int,
         choices=(7, 8),
-        help="the width of all weights; by default the most at which the peers are right",
+        help="compare on equal bit widths: all weights have this one, and all layers are in int8. "
+        "The default is then seven of the networks, and passages only",
     )
     add("--chart", type=Path, metavar="FILE", help="where to draw the ratios, as .svg or .png")
     add("--rounds", type=_positive, default=10, metavar="N", help="turns that each engine gets")
@@ -146,11 +168,17 @@ def _parse_options() -> argparse.Namespace:
     )
     add("--seeded", action="store_true", help="use seeded weights instead of downloading any")
     options = parser.parse_args()
+    options.equal_bits = bool(options.bits or options.recipes)
     options.bits = options.bits or machine.widest_exact_weights(options.target)
-    if options.seeded and options.networks is _DEFAULT_NETWORKS:
-        options.networks = networks.DEFAULT
+    options.texts = options.texts or (["passage"] if options.equal_bits else [*TEXTS])
+    usual = _EQUAL_BITS_NETWORKS if options.equal_bits else _NETWORKS
+    options.networks = options.networks or [
+        name for name in usual if not (options.seeded and name in ENCODERS)
+    ]
     if options.seeded and (encoders := ENCODERS.keys() & options.networks):
         parser.error(f"{min(encoders)} has no seeded weights")
+    if not any(_workloads(options)):
+        parser.error("a query needs batch 1, and sentences a larger batch")
     return options
 
 

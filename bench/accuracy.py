@@ -1,12 +1,9 @@
 """Tells quantization noise from a wrong result."""
 
-from collections.abc import Callable
-from functools import cache
-
 import numpy as np
 
 from bench import BenchError
-from bench.case import Array, Case, Run, as_run
+from bench.case import Array, Case, as_run
 
 # Two right int8 programs differ by about the quantization noise, since one flipped tie reshuffles
 # all later rounding. So results are compared with float, and the limits follow the error that the
@@ -19,34 +16,27 @@ _PEER_ALLOWANCE = 0.25
 
 class Checker:
     def __init__(self, case: Case) -> None:
-        self._case = case
-        self._expected = self._outputs(as_run(case.model))
-        reference = self._outputs(case.reference())
-        self.reference_error = self._error(reference)
+        self._expected = case.run_all(as_run(case.model))
+        reference = case.run_all(case.reference())
+        self._reference_error = self._error(reference)
         self._reference_correlation = self._correlation(reference)
-        self._source_error = cache(lambda load: self._error(self._outputs(load())))
 
-    def check(self, run: Run, *, may_saturate: bool, source: Callable[[], Run] | None) -> float:
+    def check(self, outputs: Array, source: Array | None, *, may_saturate: bool) -> float:
         """Returns the relative L2 error against the float model, or raises if it is too large.
 
-        `source` loads the quantized model that `run` follows, if that is not the case's reference.
+        `source` is the result of the quantized model to follow, if not of the case's reference.
         """
-        outputs = self._outputs(run)
         if outputs.shape != self._expected.shape:
             raise BenchError(f"wrong result: shape {outputs.shape}, not {self._expected.shape}")
-        limit = _SLACK * (self._source_error(source) if source else self.reference_error)
+        limit = _SLACK * (self._reference_error if source is None else self._error(source))
         if may_saturate:
-            limit = max(_PEER_SLACK * self.reference_error, _PEER_ALLOWANCE)
+            limit = max(_PEER_SLACK * self._reference_error, _PEER_ALLOWANCE)
         # The comparisons are negated so that NaN fails.
         if not (error := self._error(outputs)) <= limit:
             raise BenchError(f"wrong result: error {error:.1%}, above the limit of {limit:.1%}")
         if not self._correlation(outputs) > self._reference_correlation / 2:
             raise BenchError("wrong result: the output does not follow the input")
         return error
-
-    def _outputs(self, run: Run) -> Array:
-        # Copied, because an engine may reuse its output buffer.
-        return np.concatenate([np.array(run(x)) for x in self._case.inputs])
 
     def _error(self, outputs: Array) -> float:
         return float(np.linalg.norm(outputs - self._expected) / np.linalg.norm(self._expected))

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -70,11 +71,31 @@ class Case(ABC):
     target: str
     """qtensor's target."""
     bits: int
-    """The width of every engine's weights. Activations have 8 bits."""
+    """The width of the peers' weights. Activations have 8 bits."""
+    equal_bits: bool
+    """Whether qtensor is held to that width too, and every engine to int8 in all its layers."""
 
     @property
     def example(self) -> tuple[Tensor, ...]:
         return tuple(to_tensors(self.inputs[0]).values())
+
+    @property
+    def dynamic_options(self) -> dict[str, Any]:
+        """Those that a user gives `qt.compile`, since the inputs' sizes vary from call to call."""
+        return {}
+
+    def run_all(self, run: Run) -> Array:
+        """The results for all inputs, without those of any padding."""
+        results = []
+        for inputs in self.inputs:
+            # Copied, because an engine may reuse its output buffer.
+            y, mask = np.array(run(inputs)), inputs.get("attention_mask")
+            results.append(y[mask == 1] if mask is not None and y.ndim == 3 else y)
+        return np.concatenate(results)
+
+    @abstractmethod
+    def user_batches(self) -> list[tuple[Tensor, ...]]:
+        """What a user gives `qt.quantize`, whatever this case's size."""
 
     @abstractmethod
     def reference(self) -> Run:
@@ -93,14 +114,19 @@ class Case(ABC):
 
 
 class ConvolutionalCase(Case):
-    def __init__(self, network: Network, batch: int, target: str, bits: int = 8) -> None:
+    def __init__(
+        self, network: Network, batch: int, target: str, bits: int = 8, equal_bits: bool = True
+    ) -> None:
         self.name, self.weights, self.model = network.name, network.weights, network.model
-        self.target, self.bits = target, bits
+        self.target, self.bits, self.equal_bits = target, bits, equal_bits
         self.calibration, self.inputs = (
             [{"input": images[rows].numpy()} for rows in batch_rows(len(images), batch)]
             for images in (network.calibration, network.samples)
         )
         self._images = network.calibration
+
+    def user_batches(self) -> list[tuple[Tensor, ...]]:
+        return [(images,) for images in self._images.split(8)]
 
     def converted(self) -> nn.Module:
         """The torch.ao int8 model, packed for PyTorch's current quantized engine."""
@@ -122,6 +148,6 @@ class ConvolutionalCase(Case):
         qconfig = quantization.QConfig(quantization.MinMaxObserver, weight)
         mapping = quantization.get_default_qconfig_mapping("x86").set_global(qconfig)
         model = quantize_fx.prepare_fx(copy.deepcopy(self.model), mapping, self.example)
-        for batch in self._images.split(8):
-            model(batch)
+        for batch in self.user_batches():
+            model(*batch)
         return model

@@ -19,6 +19,21 @@ TOKENS = 128
 
 
 @dataclass(frozen=True)
+class Text:
+    title: str
+    tokens: int | None
+    """In every row. With none, each row is one sentence, padded to the longest."""
+    suits_batch: Callable[[int], bool]
+
+
+TEXTS = {
+    "passage": Text(f"{TOKENS} tokens", TOKENS, lambda _: True),
+    "query": Text("12 tokens", 12, lambda batch: batch == 1),
+    "sentences": Text("sentences", None, lambda batch: batch > 1),
+}
+
+
+@dataclass(frozen=True)
 class Recipe:
     settings: str
     """With the bits of the activations x those of the weights."""
@@ -49,14 +64,17 @@ class EncoderCase(Case):
         batch: int = 1,
         target: str = "cpu",
         bits: int = 8,
-        chosen: Sequence[str] | None = None,
+        equal_bits: bool = True,
+        chosen: Sequence[str] = (),
+        text: str = "passage",
     ) -> None:
         self.encoder = ENCODERS[name]
         self.name, self.weights, self.model = name, self.encoder.checkpoint, self.encoder.load()
         self.target, self.bits, self.recipes = target, bits, chosen or _LIKE_PEERS[bits]
+        self.equal_bits, tokens = equal_bits, TEXTS[text].tokens
+        split = self.encoder.filled(batch, tokens) if tokens else self.encoder.ragged(batch)
         self.calibration, self.inputs = (
-            [{key: x.numpy() for key, x in batch.items()} for batch in batches]
-            for batches in self.encoder.filled(batch, TOKENS)
+            [{key: x.numpy() for key, x in batch.items()} for batch in batches] for batches in split
         )
         self.bounds = {"batch": 64, "length": 512} if self.encoder.reads_text else {"batch": 64}
 
@@ -64,6 +82,13 @@ class EncoderCase(Case):
     def open_example(self) -> Batch:
         """A batch with no size of 1, which a capture would take for a constant."""
         return self._batches[0]
+
+    @property
+    def dynamic_options(self) -> dict[str, Any]:
+        return self._open_axes() if self.encoder.reads_text else {}
+
+    def user_batches(self) -> list[tuple[Tensor, ...]]:
+        return [tuple(batch.values()) for batch in self._batches]
 
     def reference(self) -> Run:
         return self.run_source(_LIKE_PEERS[self.bits][0])
@@ -95,9 +120,10 @@ class EncoderCase(Case):
         # The dynamic recipes leave the convolution that cuts an image into patches in float.
         strict = self.encoder.reads_text or RECIPES[recipe].static is not None
         options: dict[str, Any] = {"target": self.target, "strict": strict}
-        if dynamic:
-            options |= {"names": recipes.axis_names(self.open_example), "dynamic": self.bounds}
-        return options
+        return options | self._open_axes() if dynamic else options
+
+    def _open_axes(self) -> dict[str, Any]:
+        return {"names": recipes.axis_names(self.open_example), "dynamic": self.bounds}
 
     def _export(self, recipe: str) -> torch.export.ExportedProgram:
         example = self.open_example

@@ -1,10 +1,10 @@
-"""Pretrained encoders from transformers, with real sentences and photos to run them on."""
+"""Pretrained encoders from transformers, with real sentences, photos and speech to run them on."""
 
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,7 @@ from bench.recipes import Batch
 
 SENTENCES = tuple((SOURCE / "sentences.txt").read_text().splitlines())
 IMAGE_SIZE = 224
+_SENTENCES_IN_CLIP = 4
 
 
 class _Text(nn.Module):
@@ -34,15 +35,28 @@ class _Vision(nn.Module):
         return self.model(pixel_values=pixel_values)[0]
 
 
+class _Speech(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model.get_submodule("encoder")
+
+    def forward(self, input_features: Tensor) -> Any:
+        return self.model(input_features=input_features)[0]
+
+
+_WRAPPERS = {"text": _Text, "photos": _Vision, "speech": _Speech}
+
+
 @dataclass(frozen=True)
 class Encoder:
     checkpoint: str
     architecture: str
     """Its class in transformers."""
+    reads: Literal["text", "photos", "speech"] = "text"
 
     @property
     def reads_text(self) -> bool:
-        return not self.architecture.endswith("ForImageClassification")
+        return self.reads == "text"
 
     @cached_property
     def config(self) -> Any:
@@ -54,14 +68,20 @@ class Encoder:
         if self.architecture == "BertModel":
             options["add_pooling_layer"] = False
         model = self._download(self.architecture, **options)
-        return (_Text if self.reads_text else _Vision)(model).eval().requires_grad_(False)
+        return _WRAPPERS[self.reads](model).eval().requires_grad_(False)
 
     def padded(self, size: int = 8) -> tuple[list[Batch], list[Batch]]:
         """Batches to calibrate, and others to check. Sentences are padded to their longest."""
         return self._split(size, lambda texts, _: self._tokenize(texts, padding=True))
 
+    def ragged(self, size: int) -> tuple[list[Batch], list[Batch]]:
+        """The same, but all as long as the longest sentence to check, for engines of one shape."""
+        length = max(batch["input_ids"].shape[1] for batch in self.padded(size)[1])
+        options = {"padding": "max_length", "truncation": True, "max_length": length}
+        return self._split(size, lambda texts, _: self._tokenize(texts, **options))
+
     def filled(self, size: int, length: int) -> tuple[list[Batch], list[Batch]]:
-        """The same, but each row runs on through later sentences until it has `length` tokens."""
+        """As `padded`, but a row runs on through later sentences until it has `length` tokens."""
 
         def fill(firsts: list[str], pool: list[str]) -> Batch:
             texts = [
@@ -84,12 +104,25 @@ class Encoder:
             crops = networks.random_crops(IMAGE_SIZE, (0.5,) * 3, (0.5,) * 3)
             return [{"pixel_values": crops[rows]} for rows in networks.batch_rows(len(crops), size)]
 
-        if self.reads_text:
-            half = len(SENTENCES) // 2
-            return sentences(list(SENTENCES[:half])), sentences(list(SENTENCES[half:]))
+        def speech(pool: list[str]) -> list[Batch]:
+            clips = self._hear([" ".join(x) for x in itertools.batched(pool, _SENTENCES_IN_CLIP)])
+            rows = networks.batch_rows(len(clips), size)
+            return [{"input_features": clips[batch]} for batch in rows]
+
+        if self.reads != "photos":
+            read, half = sentences if self.reads_text else speech, len(SENTENCES) // 2
+            return read(list(SENTENCES[:half])), read(list(SENTENCES[half:]))
         with torch.random.fork_rng():
             torch.manual_seed(0)
             return photos(), photos()
+
+    def _hear(self, texts: list[str]) -> Tensor:
+        from bench.zoo.data import SAMPLE_RATE, speak  # That module imports this one.
+
+        extract = self._download("AutoFeatureExtractor")
+        features = extract([*map(speak, texts)], sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        spectrograms: Tensor = features["input_features"]
+        return spectrograms
 
     def _tokenize(self, texts: list[str], **options: Any) -> Batch:
         tokens = self._tokenizer(texts, return_tensors="pt", **options)
@@ -117,7 +150,8 @@ def relative_error(
     """The relative L2 error of `model` over all the batches, without that of any padding."""
     errors, values = [], []
     for batch, exact in zip(batches, expected, strict=True):
-        kept = batch["attention_mask"].bool() if exact.dim() == 3 else slice(None)
+        has_tokens = "attention_mask" in batch and exact.dim() == 3
+        kept = batch["attention_mask"].bool() if has_tokens else slice(None)
         errors.append((model(**batch) - exact)[kept])
         values.append(exact[kept])
     return float(torch.cat(errors).norm() / torch.cat(values).norm())
@@ -130,5 +164,6 @@ ENCODERS = {
         "DistilBertForSequenceClassification",
     ),
     "bert_base": Encoder("google-bert/bert-base-uncased", "BertModel"),
-    "vit_base": Encoder("google/vit-base-patch16-224", "ViTForImageClassification"),
+    "vit_base": Encoder("google/vit-base-patch16-224", "ViTForImageClassification", "photos"),
+    "whisper_tiny": Encoder("openai/whisper-tiny", "WhisperModel", "speech"),
 }

@@ -1,21 +1,23 @@
-"""Builds, checks and times every engine on one case."""
+"""Has every engine build one workload in its own process, checks the results, and times them."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+import statistics
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from bench import BenchError, memory, timing
+from bench import BenchError, runner, timing
 from bench.accuracy import Checker
-from bench.case import Case, Run
-from bench.compile_cost import CompileCost
-from bench.encoder_case import EncoderCase
-from bench.engines import QTENSOR, Engine, NotInt8Error, Variant
+from bench.cuda.device.workers import Worker, WorkerError
+from bench.engines import QTENSOR, Engine
+from bench.workload import Workload
 
 Progress = Callable[[str], None]
 
 _BUSY_CPUS = 0.25
+# A process that takes longer than these is taken to hang.
+_BUILD_SECONDS = 1200
+_RUN_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,7 @@ class Entrant:
     engine: Engine
     settings: str
     error: float
-    load_seconds: float
-    resident_bytes: int
-    """What the process grew by in loading it and calling it."""
-    compile_cost: CompileCost | None
-    peak_seconds: float | None
+    costs: runner.Costs
 
 
 @dataclass(frozen=True)
@@ -39,12 +37,8 @@ class Score(Entrant):
 
 @dataclass
 class Result:
-    network: str
-    batch: int
-    weights: str
-    has_recipes: bool
-    """Whether the variants are quantized in different ways, so that each is worth showing."""
-    reference_error: float | None = None
+    workload: Workload
+    weights: str = ""
     variants: dict[int, list[Score]] = field(default_factory=dict)
     """By thread count."""
     notes: list[str] = field(default_factory=list)
@@ -67,104 +61,84 @@ class Result:
 
 
 def measure(
-    case: Case, engines: Sequence[Engine], threads: Sequence[int], rounds: int, progress: Progress
+    workload: Workload,
+    workers: Mapping[Engine, Worker],
+    threads: Sequence[int],
+    rounds: int,
+    progress: Progress,
 ) -> Result:
-    result = Result(case.name, len(case.example[0]), case.weights, isinstance(case, EncoderCase))
+    result = Result(workload)
     progress("calibrating")
-    with _recording_failure(result, "the reference model"):
+    try:
+        case = workload.load()
         checker = Checker(case)
-        result.reference_error = checker.reference_error
-    if result.failures:
+    except Exception as error:
+        result.failures.append(f"the reference model: {type(error).__name__}: {error}")
         return result
+    result.weights = case.weights
 
-    variants: dict[Engine, list[Variant]] = {}
-    for engine in engines:
+    variants: list[tuple[Engine, str]] = []
+    for engine, worker in workers.items():
         progress(f"building for {engine.title}")
-        with _recording_failure(result, engine.title):
-            variants[engine] = engine.variants(case)
+        with _leaving_out(result, engine, "building"):
+            built = worker.call(_BUILD_SECONDS, runner.build, engine, workload)
+            variants += [(engine, settings) for settings in built]
 
     for count in threads:
         progress(f"checking at threads={count}")
-        entrants: list[tuple[Entrant, Run]] = []
-        for engine, options in variants.items():
-            entrants += _qualify(engine, options, case, count, checker, result)
-        with _noting_foreign_load(result, count):
-            result.variants[count] = _race(entrants, case, count, rounds, progress)
+        entrants = []
+        for engine, settings in variants:
+            with _leaving_out(result, engine, settings):
+                request = engine, workload, settings, count
+                trial = workers[engine].call(_RUN_SECONDS, runner.try_out, *request)
+                if isinstance(trial, str):
+                    raise BenchError(trial)
+                loss = checker.check(trial.outputs, trial.source_outputs, may_saturate=engine.peer)
+                entrants.append(Entrant(engine, settings, loss, trial.costs))
+        result.variants[count] = _race(entrants, workers, result, count, rounds, progress)
     return result
 
 
-def _qualify(
-    engine: Engine,
-    variants: list[Variant],
-    case: Case,
-    threads: int,
-    checker: Checker,
-    result: Result,
-) -> list[tuple[Entrant, Run]]:
-    """The variants that run the intended kernels and give right results."""
-    entrants = []
-    skipped = 0
-    for variant in variants:
-        name = f"{engine.title} ({variant.settings})"
-        with _recording_failure(result, name):
-            before, start = memory.resident_bytes(), time.perf_counter()
-            try:
-                run = variant.start(threads)
-            except NotInt8Error as reason:
-                result.notes.append(f"{name} is left out: it {reason}")
-                skipped += 1
-                continue
-            load_seconds = time.perf_counter() - start
-            run(case.inputs[0])
-            resident = memory.resident_bytes() - before
-            try:
-                error = checker.check(run, may_saturate=engine.peer, source=variant.source)
-            except BenchError as reason:
-                if not engine.peer:
-                    raise
-                result.notes.append(f"{name} is left out for a {reason}")
-                skipped += 1
-                continue
-            peak = variant.peak_seconds() if variant.peak_seconds else None
-            entrant = Entrant(
-                engine, variant.settings, error, load_seconds, resident, variant.compile_cost, peak
-            )
-            entrants.append((entrant, run))
-    if skipped == len(variants):
-        result.failures.append(f"{engine.title}: no variant runs in int8 and is right")
-    return entrants
-
-
 def _race(
-    entrants: list[tuple[Entrant, Run]], case: Case, threads: int, rounds: int, progress: Progress
+    entrants: list[Entrant],
+    workers: Mapping[Engine, Worker],
+    result: Result,
+    threads: int,
+    rounds: int,
+    progress: Progress,
 ) -> list[Score]:
-    medians = timing.interleave(
-        [partial(run, case.inputs[0]) for _, run in entrants],
+    turns: dict[Entrant, list[timing.Turn]] = {entrant: [] for entrant in entrants}
+
+    def give_turn(entrant: Entrant) -> None:
+        if entrant not in turns:
+            return
+        # An entrant whose turn fails is not put back.
+        earlier = turns.pop(entrant)
+        with _leaving_out(result, entrant.engine, entrant.settings):
+            request = entrant.engine, result.workload, entrant.settings, threads
+            turn = workers[entrant.engine].call(_RUN_SECONDS, runner.take_turn, *request)
+            turns[entrant] = [*earlier, turn]
+
+    timing.alternate(
+        [partial(give_turn, entrant) for entrant in entrants],
         rounds,
         lambda index: progress(f"timing at threads={threads}, round {index + 1} of {rounds}"),
     )
+    loads = [turn.foreign_cpus for own in turns.values() for turn in own]
+    if loads and (load := statistics.mean(loads)) > _BUSY_CPUS:
+        result.notes.append(f"other work took {load:.1f} CPUs while timing at threads={threads}")
     return [
-        Score(**vars(entrant), seconds=seconds)
-        for (entrant, _), seconds in zip(entrants, medians, strict=True)
+        Score(**vars(entrant), seconds=timing.median(turns[entrant]))
+        for entrant in entrants
+        if entrant in turns
     ]
 
 
 @contextmanager
-def _noting_foreign_load(result: Result, threads: int) -> Iterator[None]:
-    start, foreign = time.monotonic(), timing.foreign_cpu_seconds()
-    yield
-    # The counters are too coarse to judge less than a second.
-    load = (timing.foreign_cpu_seconds() - foreign) / max(time.monotonic() - start, 1)
-    if load > _BUSY_CPUS:
-        result.notes.append(f"other work took {load:.1f} CPUs while timing at threads={threads}")
-
-
-@contextmanager
-def _recording_failure(result: Result, who: str) -> Iterator[None]:
-    """One engine's failure fails the run, but the others are still measured."""
+def _leaving_out(result: Result, engine: Engine, what: str) -> Iterator[None]:
+    """The other variants are still measured. Only a fault of qtensor's fails the run."""
     try:
         yield
-    except BenchError as error:
-        result.failures.append(f"{who}: {error}")
-    except Exception as error:
-        result.failures.append(f"{who}: {type(error).__name__}: {error}")
+    except (BenchError, WorkerError) as error:
+        messages = result.failures if engine == QTENSOR else result.notes
+        messages.append(f"{engine.title} ({what}) is left out: {error}")

@@ -12,8 +12,10 @@ from torchvision import transforms
 
 from bench import BenchError
 from bench.conditioning import condition
+from bench.unet import UNet
 
 SLOW_CORNER = "slow_corner"
+UNET = "unet"
 DEFAULT = ("resnet18", "resnet50", "mobilenet_v2", "mobilenet_v3_large", "efficientnet_b0")
 
 # These checkpoints have the same layers and parameter names as torchvision's networks.
@@ -45,7 +47,7 @@ class Network:
 
 def names() -> list[str]:
     """Everything that `load` accepts."""
-    return [*torchvision.models.list_models(torchvision.models), SLOW_CORNER]
+    return [*torchvision.models.list_models(torchvision.models), UNET, SLOW_CORNER]
 
 
 def load(name: str, *, pretrained: bool, size: int | None = None) -> Network:
@@ -53,13 +55,13 @@ def load(name: str, *, pretrained: bool, size: int | None = None) -> Network:
     torch.manual_seed(0)
     if name == SLOW_CORNER:
         return _slow_corner()
-    return _classifier(name, pretrained, size or _IMAGE_SIZES.get(name, 224))
+    return _on_photos(name, pretrained, size or _IMAGE_SIZES.get(name, 224))
 
 
-def _classifier(name: str, pretrained: bool, size: int) -> Network:
+def _on_photos(name: str, pretrained: bool, size: int) -> Network:
     calibration = torch.cat([random_crops(size) for _ in range(4)])
     samples = random_crops(size)
-    model = torchvision.models.get_model(name).eval()
+    model = (UNet() if name == UNET else torchvision.models.get_model(name)).eval()
     if pretrained and (checkpoint := _CHECKPOINTS.get(name)):
         model.load_state_dict(_download(checkpoint))
         return Network(name, checkpoint, model, calibration, samples)

@@ -29,8 +29,12 @@ def activate() -> None:
 
 
 def axis_names(batch: Batch) -> list[tuple[str, ...]]:
-    """The `names` for `qt.compile`, of tokens or of images."""
-    by_rank = {2: ("batch", "length"), 4: ("batch", "channel", "height", "width")}
+    """The `names` for `qt.compile`, of tokens, spectrograms or images."""
+    by_rank = {
+        2: ("batch", "length"),
+        3: ("batch", "band", "frame"),
+        4: ("batch", "channel", "height", "width"),
+    }
     return [by_rank[x.dim()] for x in batch.values()]
 
 

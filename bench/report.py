@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from bench import instruction_sets, machine
+from bench.encoders import ENCODERS
 from bench.engines import QTENSOR, Engine
 from bench.measure import Result, Score
 
@@ -15,7 +16,7 @@ _MISSING = "-"
 _FILE_WIDTH = 160
 
 
-def show(results: Sequence[Result], versions: Mapping[Engine, str], bits: int) -> None:
+def show(results: Sequence[Result], versions: Mapping[Engine, str], widths: str) -> None:
     console = Console(markup=False, highlight=False)
     if not console.is_terminal:
         console.width = _FILE_WIDTH
@@ -24,48 +25,54 @@ def show(results: Sequence[Result], versions: Mapping[Engine, str], bits: int) -
     console.print(", ".join(f"{engine.title} {version}" for engine, version in versions.items()))
     if limit := instruction_sets.describe_limit():
         console.print(limit)
-    console.print(f"Activations x weights are 8x{bits} bits, or as shown.\n")
+    console.print(f"With {widths}. Settings give the bits of activations x weights.\n")
     console.print(_times(results, engines))
-    ratios = [ratio for r in results for threads in r.variants if (ratio := r.ratio(threads))]
-    if ratios:
-        mean = statistics.geometric_mean(ratios)
-        console.print(f"Best peer / ours: geometric mean {mean:.2f}, least {min(ratios):.2f}\n")
-    console.print(_errors(results, engines))
+    texts = [result for result in results if result.workload.text]
+    for title, some in (("all cases", results), ("text encoders", texts)):
+        if summary := summarize(some):
+            console.print(f"Best peer / ours, {title}: {summary}")
+    console.print()
     console.print(_by_engine("Fastest settings", results, engines, lambda score: score.settings))
     int8 = [engine for engine in engines if engine.peer or engine == QTENSOR]
-    console.print(_by_engine("Resident MB", results, int8, lambda s: _mb(s.resident_bytes)))
+    console.print(_by_engine("Resident MB", results, int8, lambda s: _mb(s.costs.resident_bytes)))
     for result in results:
-        if result.has_recipes:
+        if result.workload.network in ENCODERS:
             console.print(_variants(result))
-    console.print(_networks(results))
+    if (costs := _networks(results)).rows:
+        console.print(costs)
     for result in results:
+        name = _name(result)
         # The same message can come up at each thread count.
         for note in dict.fromkeys(result.notes):
-            console.print(f"{result.network}: {note}", soft_wrap=True)
+            console.print(f"{name}: {note}", soft_wrap=True)
         for failure in dict.fromkeys(result.failures):
-            console.print(f"FAILED {result.network}: {failure}", style="red", soft_wrap=True)
+            console.print(f"FAILED {name}: {failure}", style="red", soft_wrap=True)
+
+
+def summarize(results: Sequence[Result]) -> str | None:
+    ratios = [
+        (ratio, f"{_name(result)}, threads={threads}")
+        for result in results
+        for threads in result.variants
+        if (ratio := result.ratio(threads))
+    ]
+    if not ratios:
+        return None
+    mean, (least, where) = statistics.geometric_mean(r for r, _ in ratios), min(ratios)
+    return f"geometric mean {mean:.2f} of {len(ratios)}, least {least:.2f} ({where})"
 
 
 def _times(results: Sequence[Result], engines: list[Engine]) -> Table:
     titles = (engine.title for engine in engines)
-    table = _table("Median ms", "Threads", *titles, "Best peer / ours", "Our share of peak")
+    title = "Median ms (relative L2 error against float)"
+    table = _table(title, "Threads", *titles, "Best peer / ours", "Our share of peak")
     for result in results:
         for threads, scores in result.scores.items():
-            times = _cells(scores, engines, lambda score: _ms(score.seconds))
+            times = _cells(scores, engines, lambda s: f"{_ms(s.seconds)} ({s.error:.1%})")
             ours, share = scores.get(QTENSOR), _MISSING
-            if ours and ours.peak_seconds:
-                share = f"{ours.peak_seconds / ours.seconds:.0%}"
+            if ours and ours.costs.peak_seconds:
+                share = f"{ours.costs.peak_seconds / ours.seconds:.0%}"
             table.add_row(*_key(result), str(threads), *times, _ratio(result.ratio(threads)), share)
-    return table
-
-
-def _errors(results: Sequence[Result], engines: list[Engine]) -> Table:
-    titles = (engine.title for engine in engines)
-    table = _table("Relative L2 error against float", "Exact int8", *titles)
-    for result in results:
-        worst = (max((s.error for s in _scores_of(result, e)), default=None) for e in engines)
-        errors = (result.reference_error, *worst)
-        table.add_row(*_key(result), *(_MISSING if e is None else f"{e:.1%}" for e in errors))
     return table
 
 
@@ -101,10 +108,10 @@ def _networks(results: Sequence[Result]) -> Table:
     table = _table("qtensor's costs", "Weights", "Compile s", "Peak GB", "File MB", "Load ms")
     for result in results:
         for score in _scores_of(result, QTENSOR)[:1]:
-            if not (cost := score.compile_cost):
+            if not (cost := score.costs.compiling):
                 continue
             compiling = f"{cost.seconds:.1f}", f"{cost.peak_bytes / 1e9:.2f}"
-            loading = _mb(cost.file_bytes), f"{score.load_seconds * 1e3:.0f}"
+            loading = _mb(cost.file_bytes), f"{score.costs.load_seconds * 1e3:.0f}"
             table.add_row(*_key(result), result.weights, *compiling, *loading)
     return table
 
@@ -138,7 +145,11 @@ def _ratio(ratio: float | None) -> str:
 
 
 def _key(result: Result) -> tuple[str, str]:
-    return result.network, str(result.batch)
+    return result.workload.title, str(result.workload.batch)
+
+
+def _name(result: Result) -> str:
+    return f"{result.workload.title}, batch {result.workload.batch}"
 
 
 def _cells(

@@ -4,6 +4,8 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from bench import BenchError
@@ -18,32 +20,59 @@ _IDLE_LOAD = 0.1
 _IDLE_TIMEOUT_SECONDS = 10
 
 
+@dataclass(frozen=True)
+class Turn:
+    seconds: list[float]
+    """Of each call."""
+    foreign_cpus: float
+    """How many CPUs were busy with other processes meanwhile."""
+
+
 def interleave(
     calls: Sequence[Callable[[], object]], rounds: int, on_round: Callable[[int], None]
 ) -> list[float]:
-    """The median seconds of each call, over `rounds` rounds that give each one turn.
+    """The median seconds of each call, which all run in this process."""
+    turns: list[list[Turn]] = [[] for _ in calls]
 
-    Slow calls get fewer rounds.
-    """
+    def give_turn(index: int) -> None:
+        turns[index].append(take_turn(calls[index]))
+
+    wait_until_idle()
+    alternate([partial(give_turn, index) for index in range(len(calls))], rounds, on_round)
+    return [median(own) for own in turns]
+
+
+def alternate(
+    players: Sequence[Callable[[], None]], rounds: int, on_round: Callable[[int], None]
+) -> None:
+    """Calls each player once in each round. Slow ones get fewer rounds."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    samples: list[list[float]] = [[] for _ in calls]
     for round_index in range(rounds):
         if round_index >= _FEWEST_ROUNDS and time.monotonic() > deadline:
             break
         on_round(round_index)
-        for turn in range(len(calls)):
-            index = (turn + round_index) % len(calls)
-            _wait_until_idle()
-            # The last engine took the caches, and this one's threads are asleep. That is nothing
-            # to a slow call.
-            times = _repeat(calls[index], _WARM_UP_SECONDS)
-            if times[0] < _SLOW_CALL_SECONDS:
-                times = _repeat(calls[index], _TURN_SECONDS)
-            samples[index] += times
-    return [statistics.median(times) for times in samples]
+        for place in range(len(players)):
+            players[(place + round_index) % len(players)]()
 
 
-def foreign_cpu_seconds() -> float:
+def take_turn(call: Callable[[], object]) -> Turn:
+    """Times `call` for a moment, and returns once this process is idle again."""
+    start, foreign = time.monotonic(), _foreign_cpu_seconds()
+    # The last engine took the caches, and this one's threads are asleep. That is nothing to a slow
+    # call.
+    seconds = _repeat(call, _WARM_UP_SECONDS)
+    if seconds[0] < _SLOW_CALL_SECONDS:
+        seconds = _repeat(call, _TURN_SECONDS)
+    turn = Turn(seconds, (_foreign_cpu_seconds() - foreign) / (time.monotonic() - start))
+    wait_until_idle()
+    return turn
+
+
+def median(turns: Sequence[Turn]) -> float:
+    return statistics.median(seconds for turn in turns for seconds in turn.seconds)
+
+
+def _foreign_cpu_seconds() -> float:
     """The CPU time so far that went to other processes or other virtual machines."""
     fields = Path("/proc/stat").read_text().split(maxsplit=9)[1:9]
     user, nice, system, _idle, _waiting, _irq, _soft_irq, stolen = map(int, fields)
@@ -59,7 +88,7 @@ def _repeat(call: Callable[[], object], min_seconds: float) -> list[float]:
     return times
 
 
-def _wait_until_idle() -> None:
+def wait_until_idle() -> None:
     """Thread pools spin after a call (OpenMP for 200 ms), and would slow the next engine."""
     deadline = time.monotonic() + _IDLE_TIMEOUT_SECONDS
     while time.monotonic() < deadline:

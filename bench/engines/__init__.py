@@ -15,6 +15,7 @@ from bench import BenchError
 from bench.case import Case, Run
 from bench.compile_cost import CompileCost
 from bench.encoder_case import EncoderCase
+from utils import pypi
 from utils.pypi import IREE, PEERS
 
 
@@ -23,6 +24,12 @@ class NotInt8Error(BenchError):
 
     def __init__(self, count: int) -> None:
         super().__init__(f"runs {count} of its layers in float")
+
+
+def check_float_layers(case: Case, count: int) -> None:
+    """A user takes whatever is fastest, so such layers matter only on equal bit widths."""
+    if count and case.equal_bits:
+        raise NotInt8Error(count)
 
 
 @dataclass(frozen=True)
@@ -56,16 +63,18 @@ class Engine:
         return list(offer(case))
 
     def _load(self) -> ModuleType:
-        return importlib.import_module(f"{__name__}.{self.module}")
+        for requirements in self.requirements:
+            pypi.activate(requirements)
+        return importlib.import_module(self.module, __name__)
 
 
-QTENSOR = Engine("qtensor", "ours")
+QTENSOR = Engine("qtensor", ".ours")
 ENGINES = {
-    "float": Engine("PyTorch float", "torch_float"),
-    "inductor": Engine("torch.compile float", "inductor", optional=True),
-    "iree": Engine("IREE", "iree", requirements=(PEERS, IREE), optional=True),
-    "pytorch": Engine("PyTorch int8", "torch_int8", peer=True),
-    "onnxruntime": Engine("ONNX Runtime", "onnx_runtime", peer=True, requirements=(PEERS,)),
-    "openvino": Engine("OpenVINO", "open_vino", peer=True, requirements=(PEERS,)),
+    "float": Engine("PyTorch float", ".torch_float"),
+    "inductor": Engine("torch.compile float", ".inductor", optional=True),
+    "iree": Engine("IREE", ".iree", requirements=(PEERS, IREE), optional=True),
+    "pytorch": Engine("PyTorch int8", ".torch_int8", peer=True),
+    "onnxruntime": Engine("ONNX Runtime", ".onnx_runtime", peer=True, requirements=(PEERS,)),
+    "openvino": Engine("OpenVINO", ".open_vino", peer=True, requirements=(PEERS,)),
     "qtensor": QTENSOR,
 }

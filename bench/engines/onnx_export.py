@@ -44,7 +44,7 @@ def fused_dynamic_model(case: EncoderCase) -> Path:
     """ONNX Runtime's own recipe for transformers: its fusions, and then dynamic quantization."""
 
     def write(path: Path) -> None:
-        kind = "bert" if case.encoder.reads_text else "vit"
+        kind = {"text": "bert", "photos": "vit", "speech": "bart"}[case.encoder.reads]
         config = case.encoder.config
         # The fusions look for the size arithmetic of open axes.
         axes = {name: dict(enumerate(case.bounds)) for name in case.inputs[0]}

@@ -10,7 +10,7 @@ import onnxruntime
 
 from bench.case import Case, Run
 from bench.encoder_case import EncoderCase
-from bench.engines import NotInt8Error, Variant, onnx_export
+from bench.engines import Variant, check_float_layers, onnx_export
 
 _LINEAR = {"Attention", "Gemm", "FusedGemm", "MatMul", "FusedMatMul"}
 _LAYERS = {"Conv", "FusedConv", "NhwcFusedConv", *_LINEAR}
@@ -22,17 +22,17 @@ def version() -> str:
 
 
 def variants(case: Case) -> Iterator[Variant]:
-    yield Variant("QDQ", partial(_start, onnx_export.qdq_model(case), _LAYERS))
+    yield Variant("QDQ", partial(_start, case, onnx_export.qdq_model(case), _LAYERS))
 
 
 def encoder_variants(case: EncoderCase) -> Iterator[Variant]:
     dynamic = onnx_export.fused_dynamic_model(case)
-    yield Variant(f"fused, per tensor 8x{case.bits}", partial(_start, dynamic, _LINEAR))
+    yield Variant(f"fused, per tensor 8x{case.bits}", partial(_start, case, dynamic, _LINEAR))
     static = onnx_export.qdq_model(case)
-    yield Variant(f"static 8x{case.bits}, attention too", partial(_start, static, _LINEAR))
+    yield Variant(f"static 8x{case.bits}, attention too", partial(_start, case, static, _LINEAR))
 
 
-def _start(model: Path, layers: set[str], threads: int) -> Run:
+def _start(case: Case, model: Path, layers: set[str], threads: int) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = _LOG_ERRORS_ONLY
@@ -43,6 +43,6 @@ def _start(model: Path, layers: set[str], threads: int) -> Run:
     # A layer's weights are constants, or are dequantized for it. Attention's matmuls have none.
     weights = {tensor.name for tensor in graph.initializer}
     weights |= {node.output[0] for node in graph.node if weights.issuperset(node.input)}
-    if in_float := sum(node.op_type in layers and node.input[1] in weights for node in graph.node):
-        raise NotInt8Error(in_float)
+    in_float = sum(node.op_type in layers and node.input[1] in weights for node in graph.node)
+    check_float_layers(case, in_float)
     return lambda inputs: session.run(None, inputs)[0]

@@ -12,7 +12,7 @@ import nncf
 import openvino
 
 from bench.case import Case, Run
-from bench.engines import NotInt8Error, Variant, onnx_export
+from bench.engines import Variant, check_float_layers, onnx_export
 
 _WITH_WEIGHTS = {"Convolution", "FullyConnected"}
 _LAYERS = {"MatMul", *_WITH_WEIGHTS}
@@ -27,9 +27,9 @@ def variants(case: Case) -> Iterator[Variant]:
         model = openvino.Core().read_model(onnx_export.float_model(case))
         _quantize(model, case, path, preset=nncf.QuantizationPreset.PERFORMANCE)
 
-    yield Variant("NNCF", partial(_start, case.cached("nncf.xml", write), _LAYERS))
+    yield Variant("NNCF", partial(_start, case, case.cached("nncf.xml", write), _LAYERS))
     # On AVX2, NNCF's depthwise layers run in float, and those of the QDQ file in int8.
-    yield Variant("QDQ", partial(_start, onnx_export.qdq_model(case), _LAYERS))
+    yield Variant("QDQ", partial(_start, case, onnx_export.qdq_model(case), _LAYERS))
 
 
 def encoder_variants(case: Case) -> Iterator[Variant]:
@@ -46,7 +46,9 @@ def encoder_variants(case: Case) -> Iterator[Variant]:
     # The first keeps attention as one op, and the second as two matmuls.
     for attention, read in (("sdpa", from_pytorch), ("eager", from_onnx)):
         model = case.cached(f"{attention}.xml", partial(write, read))
-        yield Variant(f"static 8x{case.bits}, {attention}", partial(_start, model, _WITH_WEIGHTS))
+        yield Variant(
+            f"static 8x{case.bits}, {attention}", partial(_start, case, model, _WITH_WEIGHTS)
+        )
 
 
 def _quantize(model: Any, case: Case, path: Path, **options: Any) -> None:
@@ -60,7 +62,7 @@ def _quantize(model: Any, case: Case, path: Path, **options: Any) -> None:
     openvino.save_model(quantized, path, compress_to_fp16=False)
 
 
-def _start(model: Path, layers: set[str], threads: int) -> Run:
+def _start(case: Case, model: Path, layers: set[str], threads: int) -> Run:
     config = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
     compiled = openvino.Core().compile_model(model, "CPU", config)
     precisions = [
@@ -68,7 +70,7 @@ def _start(model: Path, layers: set[str], threads: int) -> Run:
         for op in compiled.get_runtime_model().get_ops()
         if op.rt_info["layerType"].astype(str) in layers
     ]
-    if in_float := sum(precision not in ("u8", "i8") for precision in precisions):
-        raise NotInt8Error(in_float)
+    in_float = sum(precision not in ("u8", "i8") for precision in precisions)
+    check_float_layers(case, in_float)
     request = compiled.create_infer_request()
     return lambda inputs: request.infer(inputs, share_inputs=True, share_outputs=True)[0]

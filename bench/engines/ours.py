@@ -1,8 +1,8 @@
-"""qtensor, compiled from the very model that PyTorch int8 runs, and from other recipes."""
+"""qtensor, by the README's two calls, or on equal bit widths from the peers' kind of model."""
 
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import torch
 
 import qtensor as qt
 from bench import compile_cost
-from bench.case import ConvolutionalCase, Run, to_tensors
+from bench.case import Case, ConvolutionalCase, Run, as_run, to_tensors
 from bench.encoder_case import RECIPES, EncoderCase
 from bench.engines import Variant
 
@@ -20,17 +20,49 @@ def version() -> str:
     return str(getattr(qt, "__version__", "unknown"))
 
 
-def variants(case: ConvolutionalCase) -> Iterator[Variant]:
+def variants(case: ConvolutionalCase) -> Iterable[Variant]:
+    return _from_pytorch_int8(case) if case.equal_bits else _with_no_option(case)
+
+
+def encoder_variants(case: EncoderCase) -> Iterable[Variant]:
+    return _from_recipes(case) if case.equal_bits else _with_no_option(case)
+
+
+# The latest network, which is quantized once for all its cases.
+_latest: dict[str, tuple[torch.nn.Module, "_Model"]] = {}
+
+
+def _with_no_option(case: Case) -> Iterator[Variant]:
+    batches, dynamic = case.user_batches(), case.dynamic_options
+    int8, model = _latest.pop(case.name, (None, None))
+    _latest.clear()
+    if int8 is None:
+        int8 = qt.quantize(case.model, batches, progress=False)
+
+    def build(output: Path) -> None:
+        example = batches[0] if dynamic else case.example
+        qt.compile(int8, example, target=case.target, **dynamic).save(output)
+
+    if model is None or not dynamic:
+        model = _Model(build, _by_position)
+    _latest[case.name] = int8, model
+    yield model.as_variant("defaults, dynamic" if dynamic else "defaults", partial(as_run, int8))
+
+
+def _by_position(fast: Any) -> Run:
+    return lambda inputs: fast(*inputs.values())
+
+
+def _from_pytorch_int8(case: ConvolutionalCase) -> Iterator[Variant]:
     def build(output: Path) -> compile_cost.CompileCost:
         source = output.with_suffix(".pt")
         torch.jit.trace(case.converted(), case.example).save(source)
         return compile_cost.measure(source, output, case.example, target=case.target, strict=True)
 
-    model = _Model(build, lambda fast: lambda inputs: fast(*inputs.values()))
-    yield model.as_variant(model.cost.target)
+    yield _Model(build, _by_position).as_variant("PyTorch's model")
 
 
-def encoder_variants(case: EncoderCase) -> Iterator[Variant]:
+def _from_recipes(case: EncoderCase) -> Iterator[Variant]:
     def build(recipe: str, output: Path) -> compile_cost.CompileCost:
         example, options = to_tensors(case.inputs[0]), case.options(recipe, dynamic=False)
         return compile_cost.measure(case.source(recipe), output, example, **options)
@@ -42,17 +74,17 @@ def encoder_variants(case: EncoderCase) -> Iterator[Variant]:
 
 class _Model:
     def __init__(
-        self, build: Callable[[Path], compile_cost.CompileCost], bind: Callable[[Any], Run]
+        self, build: Callable[[Path], compile_cost.CompileCost | None], bind: Callable[[Any], Run]
     ) -> None:
         # Never kept between runs, since the compiler is what changes.
         self._scratch = tempfile.TemporaryDirectory()
         self._file = Path(self._scratch.name, "model.qtm")
         self._bind = bind
         self._loaded: weakref.ref[qt.CompiledModel]
-        self.cost = build(self._file)
+        self._cost = build(self._file)
 
     def as_variant(self, settings: str, source: Callable[[], Run] | None = None) -> Variant:
-        return Variant(settings, self._start, self.cost, source, self._find_peak_seconds)
+        return Variant(settings, self._start, self._cost, source, self._find_peak_seconds)
 
     def _start(self, threads: int) -> Run:
         fast = qt.load(self._file, threads=threads)

@@ -9,7 +9,7 @@ from torch.backends import quantized
 
 from bench import recipes
 from bench.case import Case, ConvolutionalCase, Run
-from bench.engines import NotInt8Error, Variant, torch_float
+from bench.engines import Variant, check_float_layers, torch_float
 
 _LINEAR = {"aten::linear"}
 _LAYERS = {"aten::_convolution", "aten::conv2d", *_LINEAR}
@@ -21,12 +21,12 @@ def version() -> str:
 
 def variants(case: ConvolutionalCase) -> Iterator[Variant]:
     for engine, saved in _on_each_engine(case, case.converted):
-        yield Variant(engine, partial(_start, saved, engine, _LAYERS, torch.channels_last))
+        yield Variant(engine, partial(_start, case, saved, engine, _LAYERS, torch.channels_last))
 
 
 def encoder_variants(case: Case) -> Iterator[Variant]:
     for engine, saved in _on_each_engine(case, partial(recipes.per_tensor, case.model)):
-        start = partial(_start, saved, engine, _LINEAR, torch.contiguous_format)
+        start = partial(_start, case, saved, engine, _LINEAR, torch.contiguous_format)
         yield Variant(f"per tensor 7x8, {engine}", start)
 
 
@@ -40,7 +40,12 @@ def _on_each_engine(
 
 
 def _start(
-    saved: Path, engine: str, layers: set[str], layout: torch.memory_format, threads: int
+    case: Case,
+    saved: Path,
+    engine: str,
+    layers: set[str],
+    layout: torch.memory_format,
+    threads: int,
 ) -> Run:
     # Loading packs the weights, which keep the kernels of the engine that packed them.
     default, quantized.engine = quantized.engine, engine
@@ -48,6 +53,6 @@ def _start(
         model = torch.jit.load(saved)
     finally:
         quantized.engine = default
-    if in_float := sum(node.kind() in layers for node in model.graph.nodes()):
-        raise NotInt8Error(in_float)
+    in_float = sum(node.kind() in layers for node in model.graph.nodes())
+    check_float_layers(case, in_float)
     return torch_float.start(model, threads, layout)
