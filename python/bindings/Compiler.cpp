@@ -250,7 +250,7 @@ private:
   /// Returns `step(module, options)`. After Ctrl-C, the module is gone.
   template <typename Step, typename Result = std::invoke_result_t<
                                Step, ModuleOp, const CompileOptions &>>
-  Result transform(Step step) {
+  Result transform(const Step &step) {
     Compilation &current = get();
     auto result = std::make_shared<Result>(failure());
     if (runInterruptibly([step, result, shared = compilation] {
