@@ -96,3 +96,15 @@ def test_random_slices_keep_their_bits(seed):
         return results
 
     run_everywhere(model, *torch.randn(len(chains), 8, 8, 8))
+
+
+def test_a_sliced_gather_still_takes_an_empty_axis():
+    shapes = Shapes(("n", 4), ("n", 4), n=40)
+
+    def model(x, positions):
+        return x.gather(0, positions)[::4]
+
+    fast = shapes.compile(model, (torch.randn(9, 4), torch.randint(9, (9, 4))))
+    for n in 0, 1, 13:
+        inputs = torch.randn(n, 4), torch.randint(max(n, 1), (n, 4))
+        assert torch.equal(fast(*inputs), model(*inputs))

@@ -80,6 +80,9 @@ static SliceOp findOnlySlice(Operation *op) {
   if (2 * slice.getCount().getUpperBound() > size.getUpperBound() ||
       (size.isStatic() && !slice.isStatic()))
     return nullptr;
+  // A slice may declare a wider range, and some ops clamp to their own.
+  if (getGrid(slice).range != getGrid(slice.getInput()).range)
+    return nullptr;
   auto isSame = [&](Operation *user) {
     auto other = dyn_cast<SliceOp>(user);
     return other && other.getProperties() == slice.getProperties() &&
@@ -97,6 +100,12 @@ static bool shrinkToSlice(Operation *op) {
   SmallVector<OperandAxis, 2> sources = findSourceAxes(op, slice.getAxis());
   if (sources.empty() || wouldCutEpilogue(op, slice.getAxis()))
     return false;
+  auto countMinimums = [&] {
+    return cast<DimRuleOpInterface>(op).getDimRule()->minimums.size();
+  };
+  size_t numMinimums = countMinimums();
+  Type whole = op->getResult(0).getType();
+  SmallVector<Value> wholes(op->getOperands());
   TensorBuilder builder(op);
   for (auto [operand, axis] : sources) {
     Value part = builder.slice(operand->get(), axis, slice.getStart(),
@@ -107,6 +116,12 @@ static bool shrinkToSlice(Operation *op) {
     operand->set(folded.empty() ? part : folded.front());
   }
   op->getResult(0).setType(slice.getType());
+  // A smaller gather may no longer take an empty axis.
+  if (countMinimums() > numMinimums) {
+    op->setOperands(wholes);
+    op->getResult(0).setType(whole);
+    return false;
+  }
   for (Operation *user : llvm::to_vector(op->getUsers())) {
     user->replaceAllUsesWith(op);
     user->erase();

@@ -56,3 +56,17 @@ func.func @epilogue(%x: !x, %w: !w) -> !y {
   %0 = qtensor.slice %result axis 2 start 0 count 4 step 2 : !x -> !y
   return %0 : !y
 }
+
+// -----
+!x = !qtensor.tensor<[8], f32, eps 1.0, range [-8, 7]>
+!codes = !qtensor.tensor<[8], i8, eps 1.0, range [-8, 7]>
+!wide = !qtensor.tensor<[2], i8, eps 1.0>
+
+// An encoder clamps to its own range, and not to that of the slice.
+// CHECK-LABEL: @wider_range
+// CHECK:         qtensor.encode %arg0
+func.func @wider_range(%x: !x) -> !wide {
+  %codes = qtensor.encode %x : !x -> !codes
+  %0 = qtensor.slice %codes axis 0 start 0 count 2 : !codes -> !wide
+  return %0 : !wide
+}
