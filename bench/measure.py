@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
+import torch
+
 from bench import BenchError, runner, timing
 from bench.accuracy import Checker
 from bench.cuda.device.workers import Worker, WorkerError
@@ -60,6 +62,7 @@ class Result:
         return min(peers) / own.seconds if peers and own else None
 
 
+@torch.no_grad()
 def measure(
     workload: Workload,
     workers: Mapping[Engine, Worker],

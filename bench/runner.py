@@ -5,6 +5,7 @@ that replaces one that has crashed carries on with the engine's other variants. 
 only once the engine's threads sleep, since another process is timed next.
 """
 
+import logging
 import time
 import warnings
 from dataclasses import dataclass
@@ -39,6 +40,8 @@ class Trial:
 def configure_process() -> None:
     # torch.ao, TorchScript and its ONNX exporter warn of their deprecation at every step.
     warnings.simplefilter("ignore")
+    # ONNX Runtime's quantizer warns of every tensor that it passes over.
+    logging.disable(logging.WARNING)
     torch.set_grad_enabled(False)
 
 
