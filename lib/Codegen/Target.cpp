@@ -52,6 +52,18 @@ llvm::Expected<SmallVector<const Target *>> Target::find(StringRef name) {
   return targets;
 }
 
+llvm::Expected<const Target *> Target::findIn(StringRef family,
+                                              StringRef name) {
+  llvm::Expected<SmallVector<const Target *>> targets = find(name);
+  if (!targets)
+    return targets.takeError();
+  const Target *target = targets->front();
+  if (target->getFamily() != family)
+    return llvm::createStringError(target->name + " is no " + family.upper() +
+                                   " target");
+  return target;
+}
+
 const Target *Target::lookUp(StringRef name, Location loc) {
   llvm::Expected<SmallVector<const Target *>> targets = find(name);
   if (targets)
@@ -61,9 +73,9 @@ const Target *Target::lookUp(StringRef name, Location loc) {
 }
 
 const Target *Target::lookUp(StringRef name, StringRef family, Location loc) {
-  const Target *target = lookUp(name, loc);
-  if (!target || target->getFamily() == family)
-    return target;
-  emitError(loc) << target->name << " is no " << family.upper() << " target";
+  llvm::Expected<const Target *> target = findIn(family, name);
+  if (target)
+    return *target;
+  emitError(loc, toString(target.takeError()));
   return nullptr;
 }

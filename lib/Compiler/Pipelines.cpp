@@ -145,12 +145,11 @@ static LogicalResult buildBackEnd(OpPassManager &pm, StringRef family,
   BackEndOptions options;
   if (failed(options.parseFromString(text)))
     return failure();
-  auto targets = Target::find(options.target.empty() ? family : options.target);
-  if (!targets)
-    return refuse(toString(targets.takeError()));
-  const Target &target = *targets->front();
-  if (target.getFamily() != family)
-    return refuse(target.name + " is no " + family.upper() + " target");
+  llvm::Expected<const Target *> found =
+      Target::findIn(family, options.target.empty() ? family : options.target);
+  if (!found)
+    return refuse(toString(found.takeError()));
+  const Target &target = **found;
   pm.addPass(createFlattenModelPass());
   buildFrontEnd(pm, Stage::Linalg, {/*strict=*/false, options.requantize});
   buildSchedule(pm, target);

@@ -57,7 +57,11 @@ public:
   /// Returns the targets that `name` stands for, the fastest first. A family's
   /// name is the best for this machine or, for devices, all of them.
   static llvm::Expected<SmallVector<const Target *>> find(StringRef name);
-  /// Returns the first of those, or null after reporting an error at `loc`.
+  /// Returns the first of those, which must be of `family`.
+  static llvm::Expected<const Target *> findIn(StringRef family,
+                                               StringRef name);
+  /// Returns the first that `name` stands for, or null after reporting an error
+  /// at `loc`.
   static const Target *lookUp(StringRef name, Location loc);
   /// Likewise, for a pass that serves one family.
   template <typename Family>

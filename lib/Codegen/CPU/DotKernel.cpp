@@ -50,8 +50,7 @@ static TypedArray sumShortfall(const TypedArray &packed, Type type) {
 }
 
 Operand DotKernel::passWeights(PackedConstant &packed) {
-  site.tables.record(site.nest, plan, packed);
-  Operand weights = site.kernel.pass(packed);
+  Operand weights = site.passAsPacked(plan, packed);
   if (flipsSign()) {
     PackedConstant sums = packed.forPanels(
         site.nest, sumShortfall(packed.values, b.getI32Type()));
@@ -177,9 +176,7 @@ RowVectors DotKernel::emitReduction(TileMemory &memory, RowVectors sums) {
 
 void DotKernel::emit() {
   const LoopNest &nest = site.nest;
-  operands = site.passOperands(tiling, &plan, [&] {
-    PackedConstant packed = packWeights(
-        nest, plan, {plan.columnLoop, tiling.lanes, tiling.paddedLanes});
+  operands = site.passOperands(tiling, &plan, [&](PackedConstant &packed) {
     return passWeights(packed);
   });
   auto reduce = [&](TileMemory &memory, const RowVectors &first) {

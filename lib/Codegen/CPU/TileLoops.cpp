@@ -7,9 +7,9 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-TileOperands NestSite::passOperands(const Tiling &tiling,
-                                    const ContractionPlan *plan,
-                                    function_ref<Operand()> passWeights) const {
+TileOperands NestSite::passOperands(
+    const Tiling &tiling, const ContractionPlan *plan,
+    function_ref<Operand(PackedConstant &)> passWeights) const {
   TileOperands operands;
   for (auto [index, access] : llvm::enumerate(nest.accesses)) {
     Operand &operand = operands.accesses.emplace_back();
@@ -20,13 +20,21 @@ TileOperands NestSite::passOperands(const Tiling &tiling,
     } else if (!access.constant || access.isGathered) {
       operand = kernel.pass(access);
     } else if (plan && index == plan->weights) {
-      operand = passWeights();
+      PackedConstant packed = packWeights(
+          nest, *plan, {plan->columnLoop, tiling.lanes, tiling.paddedLanes});
+      operand = passWeights ? passWeights(packed) : passAsPacked(*plan, packed);
     } else {
       operand = kernel.pass(
           packConstant(nest, access, {tiling.laneLoop, tiling.lanes}));
     }
   }
   return operands;
+}
+
+Operand NestSite::passAsPacked(const ContractionPlan &plan,
+                               const PackedConstant &weights) const {
+  tables.record(nest, plan, weights);
+  return kernel.pass(weights);
 }
 
 constexpr int64_t kLineBytes = 64;

@@ -17,11 +17,14 @@ struct NestSite {
   Share share;
   PackedTables &tables;
 
-  /// Passes the buffer of each access, and packs constants for `tiling`. With a
-  /// `plan`, its weights come from `passWeights`.
-  TileOperands
-  passOperands(const Tiling &tiling, const ContractionPlan *plan = nullptr,
-               function_ref<Operand()> passWeights = nullptr) const;
+  /// Passes the buffer of each access, and packs constants for `tiling`. The
+  /// weights of a `plan` go through `passWeights`, if that is given.
+  TileOperands passOperands(
+      const Tiling &tiling, const ContractionPlan *plan = nullptr,
+      function_ref<Operand(PackedConstant &)> passWeights = nullptr) const;
+  /// Passes packed weights as they are, and lets lookups share them.
+  Operand passAsPacked(const ContractionPlan &plan,
+                       const PackedConstant &weights) const;
 };
 
 /// Fetches some weights in each step of a loop, which carries the address.

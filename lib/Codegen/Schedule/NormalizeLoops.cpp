@@ -131,10 +131,11 @@ struct NormalizeLoops final
       if (auto loop = dyn_cast<scf::WhileOp>(op)) {
         carryLowestBit(rewriter, loop);
         passAllCarried(rewriter, loop);
-      } else if (auto real = dyn_cast<arith::ArithFastMathInterface>(op))
+      } else if (auto real = dyn_cast<arith::ArithFastMathInterface>(op)) {
         dropFastMathFlags(real);
-      else
+      } else {
         dropBufferizationHint(rewriter, op);
+      }
     });
   }
 };
