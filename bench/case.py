@@ -109,7 +109,8 @@ class Case(ABC):
     def _cache(self) -> Cache:
         tensors = [x for inputs in self.calibration for x in to_tensors(inputs).values()]
         tensors += self.model.state_dict().values()
-        files = (PEERS, *sorted(SOURCE.glob("engines/*.py")))
+        peers = set(SOURCE.glob("engines/*.py")) - {SOURCE / "engines/ours.py"}
+        files = (PEERS, *sorted(peers))
         return Cache(self.name, tensors, files, f"{self.example[0].shape} {self.bits}")
 
 
