@@ -12,6 +12,7 @@ from bench import BenchError, runner, timing
 from bench.accuracy import Checker
 from bench.cuda.device.workers import Worker, WorkerError
 from bench.engines import QTENSOR, Engine
+from bench.engines.ours import WITH_PADDING
 from bench.workload import Workload
 
 Progress = Callable[[str], None]
@@ -48,9 +49,13 @@ class Result:
 
     @property
     def scores(self) -> dict[int, dict[Engine, Score]]:
-        """Each engine's fastest variant, by thread count."""
+        """Each engine's fastest variant, by thread count. qtensor's takes no option."""
         return {
-            threads: {s.engine: s for s in sorted(scores, key=lambda score: -score.seconds)}
+            threads: {
+                score.engine: score
+                for score in sorted(scores, key=lambda score: -score.seconds)
+                if score.settings != WITH_PADDING
+            }
             for threads, scores in self.variants.items()
         }
 

@@ -1,4 +1,4 @@
-"""Measures dynamic sizes, compiling BERT-base, float matmuls, and pretrained encoders' errors."""
+"""Measures dynamic sizes, padding, compiling BERT-base, float matmuls, and encoders' errors."""
 
 import argparse
 import sys
@@ -25,6 +25,8 @@ from bench.parts import Call, ms_and_ratios
 from utils import pypi
 
 _TOKEN_SHAPES = ((1, 128), (1, 7), (1, 33), (1, 384), (8, 21), (8, 64), (32, 50))
+# Two thirds of their batch are padding.
+_RAGGED_LENGTHS = (120, 9, 47, 23, 61, 14, 31, 15)
 _IMAGE_SHAPES = ((1, 224, 224), (1, 97, 131), (1, 320, 256), (4, 160, 160))
 _IMAGE_BOUNDS = {"batch": 16, "height": 1024, "width": 1024}
 # The left operand's shape, the columns of the right one, and whether that one is constant.
@@ -78,6 +80,54 @@ def _tokens(bench: Bench) -> Table:
             fixed = bench.compile(source, batch, **case.options(recipe, dynamic=False))
             calls = partial(fixed, **batch), partial(dynamic, **batch)
             table.add_row(settings, _by(shape), *bench.compare(f"{settings}, {shape}", *calls))
+    return table
+
+
+def _padded_batches(case: EncoderCase) -> dict[str, tuple[Tensor, Tensor]]:
+    ids, mask = case.encoder.filled(len(_RAGGED_LENGTHS), max(_RAGGED_LENGTHS))[1][0].values()
+    mask = mask * (torch.arange(mask.shape[1]) < torch.tensor(_RAGGED_LENGTHS)[:, None])
+    sentences = case.encoder.padded(16)[1][0]
+    return {
+        "Sentences": (sentences["input_ids"], sentences["attention_mask"]),
+        "Passages": (ids, mask),
+    }
+
+
+def _time_padding(
+    bench: Bench, plain: qt.CompiledModel, fast: qt.CompiledModel, ids: Tensor, mask: Tensor
+) -> list[str]:
+    if not fast(ids, mask).equal(plain(ids, mask).where(mask[..., None] == 1, 0)):
+        bench.misses.append(f"padding= changes the results for {_by(mask.shape)} tokens")
+    lengths = mask.sum(1).tolist()
+    rows = [(ids[[row], :length], mask[[row], :length]) for row, length in enumerate(lengths)]
+    dense = ids[:, : round(sum(lengths) / len(lengths))].contiguous()
+    trimmed, alone, even, padded = bench.time(
+        [
+            partial(fast, ids, mask),
+            lambda: [plain(*row) for row in rows],
+            partial(plain, dense, torch.ones_like(dense)),
+            partial(plain, ids, mask),
+        ]
+    )
+    others = alone, even * sum(lengths) / dense.numel(), padded
+    return [f"{1e3 * trimmed:.1f}", *(f"{trimmed / other:.2f}" for other in others)]
+
+
+def _padding(bench: Bench) -> Table:
+    baselines = "Rows alone", "Dense batch", "No padding="
+    table = Table("Encoder", "Batch", "Real tokens", "ms", *baselines, title="With padding=")
+    table.caption = "Its time over that of each other way. The first two should be at most 1.15"
+    for name in bench.encoders or bench.some(("minilm", "bert_base")):
+        case = EncoderCase(name)
+        batches = case.user_batches()
+        int8 = qt.quantize(case.model, batches, progress=False)
+        plain, fast = (
+            bench.compile(int8, batches[0], padding=padding, **case.dynamic_options)
+            for padding in (None, "attention_mask")
+        )
+        for title, (ids, mask) in _padded_batches(case).items():
+            times = _time_padding(bench, plain, fast, ids, mask)
+            table.add_row(name, f"{title}, {_by(mask.shape)}", str(int(mask.sum())), *times)
     return table
 
 
@@ -157,6 +207,7 @@ def _errors(bench: Bench) -> Table:
 
 _PARTS = {
     "tokens": _tokens,
+    "padding": _padding,
     "images": _images,
     "compile": _compile,
     "matmuls": _matmuls,
@@ -169,7 +220,7 @@ def main() -> int:
     usual = " and ".join(_USUAL_RECIPES)
     for flag, choices, default in (
         ("--recipes", RECIPES, f"all for errors, and otherwise {usual}"),
-        ("--encoders", ENCODERS, "bert_base to compile, and the others for errors"),
+        ("--encoders", ENCODERS, "those that suit each part"),
     ):
         text = f"of {', '.join(choices)} (default: {default})"
         parser.add_argument(flag, nargs="+", choices=choices, metavar="NAME", help=text)

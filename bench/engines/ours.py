@@ -15,6 +15,9 @@ from bench.case import Case, ConvolutionalCase, Run, as_run, to_tensors
 from bench.encoder_case import RECIPES, EncoderCase
 from bench.engines import Variant
 
+WITH_PADDING = "dynamic, with padding="
+"""The settings of a variant that is shown, but counts in no ratio, since it takes an option."""
+
 
 def version() -> str:
     return str(getattr(qt, "__version__", "unknown"))
@@ -39,14 +42,19 @@ def _with_no_option(case: Case) -> Iterator[Variant]:
     if int8 is None:
         int8 = qt.quantize(case.model, batches, progress=False)
 
-    def build(output: Path) -> None:
+    def build(output: Path, padding: int | None = None) -> None:
         example = batches[0] if dynamic else case.example
-        qt.compile(int8, example, target=case.target, **dynamic).save(output)
+        qt.compile(int8, example, target=case.target, padding=padding, **dynamic).save(output)
 
     if model is None or not dynamic:
         model = _Model(build, _by_position)
     _latest[case.name] = int8, model
-    yield model.as_variant("defaults, dynamic" if dynamic else "defaults", partial(as_run, int8))
+    source = partial(as_run, int8)
+    yield model.as_variant("defaults, dynamic" if dynamic else "defaults", source)
+    for index, (name, x) in enumerate(case.inputs[0].items()):
+        if name == "attention_mask" and not x.all():
+            trimming = _Model(partial(build, padding=index), _by_position)
+            yield trimming.as_variant(WITH_PADDING, source)
 
 
 def _by_position(fast: Any) -> Run:

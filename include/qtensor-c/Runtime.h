@@ -167,7 +167,7 @@ QT_API qt_status qt_context_set_interrupt(qt_context *context,
  * Computes `outputs`, which must be as `qt_model_infer_outputs` describes them,
  * and overlap neither the inputs nor each other. All are in host memory, also
  * for a model on a GPU. The arena grows only if the inputs are larger than any
- * that the context has seen.
+ * that the context has seen, or are padded in another way.
  */
 QT_API qt_status qt_context_run(qt_context *context, const qt_tensor *inputs,
                                 size_t num_inputs, const qt_tensor *outputs,
@@ -179,6 +179,18 @@ QT_API qt_status qt_context_profile(qt_context *context,
                                     const qt_tensor *outputs,
                                     size_t num_outputs, double *seconds,
                                     size_t num_launches);
+
+/**
+ * Like `qt_context_profile`, but cuts each launch as a pool of `threads` would,
+ * and runs the shares one by one on the caller's thread. `seconds` gets a row
+ * of `threads` times for each launch. It is for CPU targets.
+ */
+QT_API qt_status qt_context_profile_shares(qt_context *context,
+                                           const qt_tensor *inputs,
+                                           size_t num_inputs,
+                                           const qt_tensor *outputs,
+                                           size_t num_outputs, double *seconds,
+                                           size_t num_launches, size_t threads);
 
 /** The least time that a launch could take, on two counts. */
 typedef struct qt_limit {

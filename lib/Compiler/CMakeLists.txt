@@ -2,6 +2,7 @@ add_qtensor_library(QTensorCompiler
   Compiler.cpp
   ModelLimits.cpp
   ModelWriter.cpp
+  Padding.cpp
   Pipelines.cpp
   Report.cpp
   ReportTable.cpp

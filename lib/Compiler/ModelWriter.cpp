@@ -2,8 +2,6 @@
 
 #include "ModelWriter.h"
 
-#include "qtensor/Runtime/Format.h"
-
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -35,7 +33,7 @@ private:
   std::vector<Offset<qtm::Symbol>> symbols;
   DenseMap<Symbol, uint32_t> symbolIndices;
   flatbuffers::FlatBufferBuilder program;
-  std::vector<std::pair<qtm::Extent, StringRef>> data;
+  std::vector<PlacedBytes> data;
   size_t dataSize = 0;
   /// These keep the bytes of splats, which no attribute has, alive.
   std::vector<TypedArray> constantArrays;
@@ -206,13 +204,20 @@ std::string ModelWriter::write(MutableArrayRef<CompiledVariant> variants) {
       toText(signature.getResultTreeAttr()), &variantTables,
       toText(signature.getInputTreeAttr())));
 
+  return assembleFile(qtm::kFirstVersion, program, data);
+}
+
+std::string qtensor::assembleFile(uint64_t version,
+                                  const flatbuffers::FlatBufferBuilder &program,
+                                  ArrayRef<PlacedBytes> data) {
   size_t dataOffset = qtm::getDataOffset(program.GetSize());
-  std::string file(dataOffset + dataSize, '\0');
+  qtm::Extent last = data.back().first;
+  std::string file(dataOffset + last.offset() + last.size(), '\0');
   std::copy_n(program.GetBufferPointer(), program.GetSize(),
               &file[sizeof(qtm::Header)]);
   for (auto [extent, bytes] : data)
     llvm::copy(bytes, &file[dataOffset + extent.offset()]);
-  qtm::Header header{qtm::kMagic, qtm::kVersion, file.size(), /*checksum=*/0,
+  qtm::Header header{qtm::kMagic, version, file.size(), /*checksum=*/0,
                      program.GetSize()};
   // The checksum covers the end of the header, so that is written twice.
   std::memcpy(file.data(), &header, sizeof(header));

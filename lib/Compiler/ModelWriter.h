@@ -5,6 +5,7 @@
 
 #include "qtensor/Codegen/Target.h"
 #include "qtensor/Dialect/Exec/ExecOps.h"
+#include "qtensor/Runtime/Format.h"
 
 namespace mlir::qtensor {
 
@@ -18,6 +19,14 @@ struct CompiledVariant {
 
 /// Returns the file that holds `variants` of one program, the best first.
 std::string writeModel(MutableArrayRef<CompiledVariant> variants);
+
+/// Some bytes of the data section, and their place in it.
+using PlacedBytes = std::pair<qtm::Extent, StringRef>;
+
+/// Returns the file of a finished `program`, and of its `data` in order.
+std::string assembleFile(uint64_t version,
+                         const flatbuffers::FlatBufferBuilder &program,
+                         ArrayRef<PlacedBytes> data);
 
 } // namespace mlir::qtensor
 

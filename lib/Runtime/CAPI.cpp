@@ -219,6 +219,22 @@ qt_status qt_context_profile(qt_context *context, const qt_tensor *inputs,
                });
 }
 
+qt_status qt_context_profile_shares(qt_context *context,
+                                    const qt_tensor *inputs, size_t num_inputs,
+                                    const qt_tensor *outputs,
+                                    size_t num_outputs, double *seconds,
+                                    size_t num_launches, size_t threads) {
+  return guard(context && (inputs || !num_inputs) &&
+                   (outputs || !num_outputs) && (seconds || !num_launches),
+               [&] {
+                 ThreadPool::verifySize(static_cast<int64_t>(threads));
+                 context->runner->profileShares(
+                     {{inputs, num_inputs}, {outputs, num_outputs}},
+                     {seconds, num_launches * threads},
+                     static_cast<int32_t>(threads));
+               });
+}
+
 qt_status qt_context_limits(qt_context *context, qt_limit *limits,
                             size_t num_launches) {
   return guard(context && (limits || !num_launches),

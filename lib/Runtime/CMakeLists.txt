@@ -5,10 +5,13 @@ add_library(QTensorRuntimeCore OBJECT
   CPU/Affinity.cpp
   CPU/CPUContext.cpp
   CPU/Features.cpp
+  CPU/Frame.cpp
   CPU/KernelLibrary.cpp
   CPU/Quota.cpp
   CPU/Rates.cpp
+  CPU/SlicedLaunch.cpp
   CPU/ThreadPool.cpp
+  CPU/Work.cpp
   CUDA/CUDAContext.cpp
   CUDA/Device.cpp
   CUDA/Driver.cpp
@@ -19,6 +22,8 @@ add_library(QTensorRuntimeCore OBJECT
   Fork.cpp
   Memory.cpp
   Model.cpp
+  Padding/RowGroups.cpp
+  Padding/TrimmedBatch.cpp
   Schedule.cpp
   Signature.cpp
   Verifier.cpp)

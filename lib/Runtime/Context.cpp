@@ -32,10 +32,10 @@ void Context::bind(Tensors tensors) {
   interrupt.reset();
   hasSizes = false;
   sizes.bind(tensors.inputs);
-  hasSizes = true;
   sizes.verifyOutputs(tensors.outputs);
   verifyHasData("input", tensors.inputs);
   verifyHasData("output", tensors.outputs);
+  hasSizes = true;
 }
 
 void Context::run(Tensors tensors) {
@@ -63,19 +63,26 @@ void Context::profile(Tensors tensors, std::span<double> seconds) {
   profileChecked(tensors, seconds);
 }
 
+void Context::profileShares(Tensors tensors, std::span<double> seconds,
+                            int32_t threads) {
+  throw Error(QT_UNSUPPORTED, "only a CPU target has shares, and this is {}",
+              model.getVariant().target()->str());
+}
+
 void Context::enqueue(Tensors tensors, void *stream) {
   bind(tensors);
   enqueueChecked(tensors, stream);
 }
 
 void Context::verifyChecks(
+    const RunSizes &runSizes,
     const std::function<std::span<const char>(uint32_t, size_t)> &read) const {
   const qtm::Variant &variant = model.getVariant();
   if (!variant.checks())
     return;
   for (const qtm::Check *check : *variant.checks()) {
     size_t bytes =
-        sizes.evaluate(*variant.arena()->Get(check->flags())->bytes());
+        runSizes.evaluate(*variant.arena()->Get(check->flags())->bytes());
     if (std::ranges::any_of(read(check->flags(), bytes), std::identity()))
       throw Error(QT_INVALID_ARGUMENT, "{}", check->message()->string_view());
   }

@@ -11,11 +11,6 @@
 
 namespace qtensor::runtime {
 
-/// The caller's tensors in one run.
-struct Tensors {
-  std::span<const qt_tensor> inputs, outputs;
-};
-
 /// Checks each run's arguments, and leaves the run to a subclass for the kind
 /// of device.
 class Context {
@@ -26,6 +21,9 @@ public:
   void run(Tensors tensors);
   /// Like `run`, and stores the time of each launch in `seconds`.
   void profile(Tensors tensors, std::span<double> seconds);
+  /// Like `profile`, with a time for each of `threads` shares of each launch.
+  virtual void profileShares(Tensors tensors, std::span<double> seconds,
+                             int32_t threads);
   /// Stores the limits of each launch, at the sizes of the last run.
   virtual void findLimits(std::span<qt_limit> limits);
   /// Queues a run on tensors in device memory.
@@ -44,24 +42,24 @@ protected:
   virtual void profileChecked(Tensors tensors, std::span<double> seconds) = 0;
   virtual void enqueueChecked(Tensors tensors, void *stream) = 0;
 
+  /// Checks the tensors of a run, and takes `sizes` from them.
+  void bind(Tensors tensors);
   /// Throws unless `count` is the number of launches.
   void verifyRoom(size_t count, const char *what) const;
 
   /// Throws the message of the first of the model's checks that has a flag set.
   /// `read` returns the first bytes of an arena buffer, in host memory.
   void verifyChecks(
+      const RunSizes &runSizes,
       const std::function<std::span<const char>(uint32_t buffer, size_t bytes)>
           &read) const;
 
   const Model &model;
   /// Those of the current run.
   RunSizes sizes;
-  /// Whether the last run got as far as having them.
+  /// Whether the last run got past the checks of its arguments.
   bool hasSizes = false;
   Interrupt interrupt;
-
-private:
-  void bind(Tensors tensors);
 };
 
 } // namespace qtensor::runtime

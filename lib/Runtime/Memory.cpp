@@ -22,3 +22,11 @@ Memory::Memory(size_t size) : length(size) {
   if (isLarge)
     madvise(data(), rounded, MADV_HUGEPAGE);
 }
+
+void Memory::growTo(size_t size) {
+  if (size <= length)
+    return;
+  // Freeing first keeps the two from being held at once.
+  *this = Memory();
+  *this = Memory(size);
+}

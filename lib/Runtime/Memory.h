@@ -20,6 +20,9 @@ public:
   size_t size() const { return length; }
   std::string_view view() const { return {data(), size()}; }
 
+  /// Makes room for at least `size` bytes, and may lose the contents.
+  void growTo(size_t size);
+
 private:
   struct Free {
     void operator()(char *pointer) const { std::free(pointer); }

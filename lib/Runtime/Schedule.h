@@ -31,7 +31,7 @@ void walk(const qtm::Variant &variant, uint32_t begin, uint32_t end,
   for (uint32_t index = begin; index < end;) {
     const qtm::Loop *loop = variant.launches()->Get(index)->loop();
     if (loop && !(isRound && index == begin)) {
-      while (isSet(loop->flag()))
+      for (bool isFirst = true; isSet(loop->flag(), isFirst); isFirst = false)
         walk(variant, index, loop->end(), /*isRound=*/true, isSet, launch);
       index = loop->end();
     } else {
@@ -42,7 +42,7 @@ void walk(const qtm::Variant &variant, uint32_t begin, uint32_t end,
 } // namespace detail
 
 /// Calls `launch(index)` for each launch in turn, and repeats a loop while
-/// `isSet(flag)` holds for the arena buffer that has its flag.
+/// `isSet(flag, isFirstRound)` holds for the arena buffer that has its flag.
 template <typename IsSet, typename Launch>
 void walkSchedule(const qtm::Variant &variant, IsSet isSet, Launch launch) {
   detail::walk(variant, 0, variant.launches()->size(), /*isRound=*/false, isSet,

@@ -11,6 +11,11 @@
 
 namespace qtensor::runtime {
 
+/// The tensors of one run.
+struct Tensors {
+  std::span<const qt_tensor> inputs, outputs;
+};
+
 qt_tensor_info getTensorInfo(const qtm::Program &program,
                              const qtm::Tensor &tensor);
 
@@ -31,13 +36,14 @@ public:
   size_t countGiven() const;
   int64_t evaluate(const qtm::Size &size) const;
 
+  /// Returns the dtype and the shape of an output.
+  qt_tensor inferOutput(size_t index) const;
   void inferOutputs(std::span<qt_tensor> outputs) const;
   void verifyOutputs(std::span<const qt_tensor> outputs) const;
 
 private:
   void bindSymbol(uint32_t symbol, int64_t size, size_t input);
   void deriveSymbols();
-  qt_tensor inferOutput(size_t index) const;
 
   const qtm::Program &program;
   std::vector<int64_t> values;

@@ -29,20 +29,20 @@ static Sections verifyHeader(std::string_view file) {
     throw Error(QT_BAD_MODEL, "the model is truncated: it has only {} bytes",
                 file.size());
   std::memcpy(&header, file.data(), sizeof(header));
-  if (header.version > qtm::kVersion)
+  if (header.version > qtm::kLatestVersion)
     throw Error(QT_UNSUPPORTED,
                 "the model has format version {}, which is newer than {}; "
                 "upgrade qtensor to run it",
-                header.version, qtm::kVersion);
+                header.version, qtm::kLatestVersion);
   if (file.size() < header.fileSize)
     throw Error(QT_BAD_MODEL, "the model is truncated: it has {} of {} bytes",
                 file.size(), header.fileSize);
   require(header.version != 0, "it has no format version");
-  if (header.version < qtm::kVersion)
+  if (header.version < qtm::kFirstVersion)
     throw Error(QT_UNSUPPORTED,
                 "the model has format version {}, which is older than {}; "
                 "compile it again",
-                header.version, qtm::kVersion);
+                header.version, qtm::kFirstVersion);
   require(file.size() == header.fileSize, "it is longer than its header says");
   require(header.checksum == qtm::computeChecksum(file),
           "its checksum does not match");
@@ -57,8 +57,11 @@ static Sections verifyHeader(std::string_view file) {
   options.max_tables = header.programSize / 4;
   flatbuffers::Verifier verifier(start, header.programSize, options);
   require(qtm::VerifyProgramBuffer(verifier), "its program is malformed");
-  return {qtm::GetProgram(start),
-          file.substr(qtm::getDataOffset(header.programSize))};
+  const qtm::Program *program = qtm::GetProgram(start);
+  require(program->padding_mask().has_value() ==
+              (header.version == qtm::kPaddingVersion),
+          "its format version does not match its program");
+  return {program, file.substr(qtm::getDataOffset(header.programSize))};
 }
 
 /// Returns a product that is at most `kMaxBytes` in magnitude.
@@ -95,6 +98,7 @@ private:
   void verifySymbols() const;
   void verifyTensor(const qtm::Tensor &tensor) const;
   void verifyInputsGiveSymbols() const;
+  void verifyPadding(uint32_t maskIndex) const;
   void verifyExtent(const qtm::Extent &extent) const;
   void verifyArena(const qtm::Variant &variant) const;
   void verifyLaunch(const qtm::Variant &variant,
@@ -166,6 +170,69 @@ void ProgramVerifier::verifyInputsGiveSymbols() const {
   for (uint32_t index = 0; index < symbols.size(); ++index)
     require(isGiven[index] == !symbols.Get(index)->terms(),
             "a symbol needs either an input or a formula");
+}
+
+static bool isSame(const qtm::Size &lhs, const qtm::Size &rhs) {
+  return lhs.factor() == rhs.factor() &&
+         std::ranges::equal(*lhs.symbols(), *rhs.symbols());
+}
+
+/// Checks that a tensor for fewer rows or positions differs only in the axes
+/// that have those roles.
+void ProgramVerifier::verifyPadding(uint32_t maskIndex) const {
+  require(maskIndex < program.inputs()->size(), "its mask does not exist");
+  const qtm::Tensor &mask = *program.inputs()->Get(maskIndex);
+  std::array<const qtm::Size *, static_cast<size_t>(qtm::Role::MAX) + 1>
+      sizesOfRoles{};
+  auto getSize = [&](qtm::Role role) -> const qtm::Size *& {
+    require(role <= qtm::Role::MAX, "an axis has a bad role");
+    return sizesOfRoles[static_cast<size_t>(role)];
+  };
+  std::vector<bool> varies(symbols.size());
+  for (const qtm::Axis *axis : *mask.axes()) {
+    const qtm::Size &size = *axis->size();
+    if (axis->role() == qtm::Role::Other) {
+      require(size.factor() == 1 && size.symbols()->size() == 0,
+              "its mask has a bad axis");
+      continue;
+    }
+    require(!getSize(axis->role()) && !getSize(qtm::Role::Positions),
+            "its mask has a bad axis");
+    getSize(axis->role()) = &size;
+    for (uint32_t symbol : *size.symbols())
+      varies[symbol] = true;
+  }
+  const qtm::Size *rows = getSize(qtm::Role::Rows);
+  const qtm::Size *length = getSize(qtm::Role::Positions);
+  require(length && length->symbols()->size() == 1 &&
+              !(rows && isSame(*rows, *length)),
+          "its mask has no length of its own");
+
+  auto isVarying = [&](const qtm::Size *size) {
+    return std::ranges::any_of(*size->symbols(),
+                               [&](uint32_t symbol) { return varies[symbol]; });
+  };
+  for (uint32_t index = 0; index < symbols.size(); ++index)
+    if (const auto *terms = symbols.Get(index)->terms())
+      varies[index] = std::any_of(terms->begin(), terms->end(), isVarying);
+  for (const auto *tensors : {program.inputs(), program.outputs()}) {
+    for (const qtm::Tensor *tensor : *tensors) {
+      int numRowAxes = 0;
+      for (const qtm::Axis *axis : *tensor->axes()) {
+        const qtm::Size *expected = getSize(axis->role());
+        require(axis->role() == qtm::Role::Other
+                    ? !isVarying(axis->size())
+                    : expected && isSame(*axis->size(), *expected),
+                "an axis has a bad role");
+        numRowAxes += axis->role() == qtm::Role::Rows;
+      }
+      bool needsRows = rows && tensors == program.outputs();
+      require(numRowAxes == 1 || (numRowAxes == 0 && !needsRows),
+              "a tensor does not have one axis of rows");
+    }
+  }
+  for (const qtm::Variant *variant : *program.variants())
+    require(!cuda::isForCUDA(*variant), "it has a mask, and code for a GPU");
 }
 
 void ProgramVerifier::verifyExtent(const qtm::Extent &extent) const {
@@ -261,6 +328,8 @@ void ProgramVerifier::verify() const {
   require(program.variants()->size() != 0, "it has no code");
   for (const qtm::Variant *variant : *program.variants())
     verifyVariant(*variant);
+  if (std::optional<uint32_t> mask = program.padding_mask())
+    verifyPadding(*mask);
 }
 
 Sections runtime::verifyFile(std::string_view file) {

@@ -3,6 +3,7 @@
 #include "qtensor/Compiler/Compiler.h"
 #include "Background.h"
 #include "Import.h"
+#include "Padding.h"
 #include "RunPasses.h"
 #include "Signals.h"
 #include "qtensor/Codegen/Target.h"
@@ -359,6 +360,7 @@ NB_MODULE(_compiler, module) {
     return formatReport(rows, seconds, limits);
   });
   bindImporter(module);
+  bindPadding(module);
   module.def("create_memory_file", createMemoryFile);
   module.def("run_passes", runPasses);
   module.def("available_targets", getAvailableTargets);

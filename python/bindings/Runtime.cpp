@@ -129,6 +129,23 @@ public:
     return launches;
   }
 
+  /// Likewise, with the seconds of each share that `threads` would have.
+  std::vector<std::pair<const char *, std::vector<double>>>
+  profileShares(const std::vector<InputArray> &arrays, uint16_t threads) {
+    size_t numLaunches = qt_model_num_launches(model.get());
+    std::vector<double> seconds(numLaunches * threads);
+    Call call = prepare(arrays);
+    std::vector<OutputArray> results = allocateOutputs(call);
+    execute(qt_context_profile_shares, call, seconds.data(), numLaunches,
+            threads);
+    std::vector<std::pair<const char *, std::vector<double>>> launches;
+    for (auto row = seconds.begin(); row != seconds.end(); row += threads)
+      launches.emplace_back(
+          qt_model_launch_module(model.get(), launches.size()),
+          std::vector(row, row + threads));
+    return launches;
+  }
+
   /// Returns each launch's module path and limits, for the last run's sizes.
   std::vector<std::tuple<const char *, double, double>> findLimits() {
     std::vector<qt_limit> limits(qt_model_num_launches(model.get()));
@@ -275,6 +292,7 @@ NB_MODULE(_runtime, module) {
       .def(nb::init<const std::filesystem::path &, int32_t>())
       .def("run", &Executable::run)
       .def("profile", &Executable::profile)
+      .def("profile_shares", &Executable::profileShares)
       .def("limits", &Executable::findLimits)
       .def("enqueue", &Executable::enqueue)
       .def_prop_ro("device", &Executable::getDevice);

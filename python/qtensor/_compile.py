@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ._cache import Cache, Entry
 from ._engines import Engine, Interpreter, open_contents
 from ._errors import CompileWarning
-from ._interface.signature import AxisNames
+from ._interface.signature import AxisNames, Signature
 from ._model import CompiledModel, PathLike, check_threads
 from ._passes import Watch
 from ._progress import Stages, show_progress
@@ -35,33 +35,46 @@ def _to_mlir(
     names: AxisNames | None,
     dynamic: Mapping[str, int] | None,
     strict: bool,
-) -> tuple[bytes, str]:
-    """Returns the model as MLIR, and what to call it in messages."""
+) -> tuple[bytes, Signature | None, str]:
+    """Returns the model as MLIR, its inputs unless it was IR, and what to call it in messages."""
     path = Path(model) if isinstance(model, str | os.PathLike) else None
     if path is not None and _is_ir_file(path):
         if names is not None or dynamic is not None:
             raise ValueError("an MLIR file gives its own names and dynamic sizes")
-        return path.read_bytes(), str(path)
+        return path.read_bytes(), None, str(path)
 
     from ._capture.models import Capture
 
     name = str(path or "<model>")
     capture = Capture(name, names, dynamic, strict)
-    return capture.to_mlir(path or model, example_inputs, example_keywords), name
+    return *capture.to_mlir(path or model, example_inputs, example_keywords), name
 
 
 def _is_same_file(first: PathLike, second: PathLike) -> bool:
     return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
 
 
-def _generate(source: Source, cache: Cache | None, watch: Watch, stages: Stages) -> Entry:
+def _generate(
+    source: Source,
+    signature: Signature | None,
+    threads: int | None,
+    cache: Cache | None,
+    watch: Watch,
+    stages: Stages,
+) -> Entry:
+    from ._padding import skip_padding
+
     key = source.fingerprint() if cache else ""
     if cache and not watch and (entry := cache.get(key)):
         return entry
     module = source.parsed()
     watch.start(module)
     stages.begin("Generating code")
-    entry = Entry(module.compile(), module.warnings)
+    contents = module.compile()
+    if signature and source.padding_mask is not None:
+        stages.begin("Checking the padding")
+        contents = skip_padding(contents, source, signature, threads)
+    entry = Entry(contents, module.warnings)
     if cache:
         cache.put(key, entry)
     return entry
@@ -78,6 +91,7 @@ def compile(
     requantize: Literal["float", "integer"] = "float",
     names: AxisNames | None = None,
     dynamic: Mapping[str, int] | None = None,
+    padding: str | int | None = None,
     cache: bool | PathLike = True,
     progress: bool = True,
     print_ir: bool = False,
@@ -105,6 +119,9 @@ def compile(
         names: For each input tensor, the names of its axes, in a list or by the input's name. Any
             of them may be None.
         dynamic: The named axes whose size is chosen at run time, each with its bound.
+        padding: The name or the index of the input that is zero at the padding, along its last
+            axis, which is dynamic. Padding at the end of a row is then skipped, and its results
+            are zeros. A model whose other results would change is refused. It is for CPU targets.
         cache: Whether to keep the machine code on disk for the next time, or a folder for that.
         progress: Whether to show each stage of a PyTorch model, in a terminal or a notebook.
         print_ir: Whether to print the IR to standard error after each pass that changes it.
@@ -115,6 +132,7 @@ def compile(
     Raises:
         CompileError: With every problem found, and the source line of each.
     """
+    from ._padding import check_targets, find_mask
     from ._source import Source, lower
 
     check_threads(threads)
@@ -125,6 +143,10 @@ def compile(
     chosen_cache = Cache.choose(cache)
     targets = [target] if isinstance(target, str) else list(target)
     reference_stage = _REFERENCE_STAGES.get(target) if isinstance(target, str) else None
+    if padding is not None:
+        check_targets(targets)
+        if _is_ir_file(model):
+            raise ValueError("padding is checked on example inputs, which an MLIR file lacks")
     watch = Watch(print_ir, time_passes, reproducer)
     engine: Engine
     if not (is_ir := _is_ir_file(model)):
@@ -132,8 +154,13 @@ def compile(
     # The passes write straight to standard error, where the line of progress would be.
     with show_progress(progress and not (is_ir or print_ir or time_passes)) as stages:
         stages.begin("Reading the model")
-        contents, name = _to_mlir(model, example_inputs, example_keywords, names, dynamic, strict)
-        source = Source(contents, name, ["cpu"] if reference_stage else targets, strict, requantize)
+        contents, signature, name = _to_mlir(
+            model, example_inputs, example_keywords, names, dynamic, strict
+        )
+        mask = find_mask(padding, signature) if signature and padding is not None else None
+        source = Source(
+            contents, name, ["cpu"] if reference_stage else targets, strict, requantize, mask
+        )
 
         if reference_stage:
             module = source.parsed()
@@ -142,7 +169,9 @@ def compile(
             lower(module, reference_stage)
             engine, messages = Interpreter(module, targets[0]), module.warnings
         else:
-            executable, messages = _generate(source, chosen_cache, watch, stages)
+            executable, messages = _generate(
+                source, signature, threads, chosen_cache, watch, stages
+            )
             # A model for another machine can still be saved.
             must_run = set(targets) <= {"cpu", *available_targets()}
             engine = open_contents(executable, threads, must_run)

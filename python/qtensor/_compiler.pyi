@@ -68,6 +68,21 @@ class Module:
     @property
     def warnings(self) -> list[str]: ...
 
+class PaddedAxes:
+    rows: int | None
+    positions: list[int]
+
+class SizeRange:
+    least: int
+    bound: int
+
+class PaddingLayout:
+    mask: int
+    inputs: list[PaddedAxes]
+    outputs: list[PaddedAxes]
+    rows: SizeRange
+    length: SizeRange
+
 class Constant: ...
 
 class Symbolic:
@@ -114,6 +129,8 @@ class Importer:
 def find_mismatch(
     op: str, result: Symbolic, scalar_type: int, shape: Sequence[int | None], /
 ) -> str | None: ...
+def find_padding_layout(file: bytes, mask: int, /) -> PaddingLayout: ...
+def mark_padding(file: bytes, layout: PaddingLayout, /) -> bytes: ...
 def run_passes(text: str, pipeline: str, /) -> tuple[str, list[str]]: ...
 def create_memory_file() -> int: ...
 def available_targets() -> list[str]: ...

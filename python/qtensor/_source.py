@@ -40,6 +40,8 @@ class Source:
     targets: list[str]
     strict: bool
     requantize: str
+    # The index of the input that `padding` names.
+    padding_mask: int | None = None
 
     def fingerprint(self) -> str:
         """Returns a hash of all that the compiled model depends on. The IR holds the weights."""

@@ -74,54 +74,66 @@ public:
   using CPUContext::CPUContext;
 
 private:
-  void runChecked(Tensors tensors) override;
-  /// Returns the bytes of each output.
-  std::vector<std::string> runGuarded(Tensors tensors, bool guardsEnds);
+  void runFrames(const Launcher &launcher) override;
+  void placeGuarded(Frame &frame, bool guardsEnds,
+                    std::list<GuardedBuffer> &buffers) const;
+  /// Returns the bytes of each output of each frame.
+  std::vector<std::string> runGuarded(const Launcher &launcher,
+                                      bool guardsEnds);
 };
 } // namespace
 
-std::vector<std::string> GuardedContext::runGuarded(Tensors tensors,
-                                                    bool guardsEnds) {
-  std::list<GuardedBuffer> buffers;
+void GuardedContext::placeGuarded(Frame &frame, bool guardsEnds,
+                                  std::list<GuardedBuffer> &buffers) const {
   auto add = [&](qtm::Space space, size_t size,
                  size_t alignment) -> GuardedBuffer & {
     size_t overread = space == qtm::Space::Arena ? qtm::kArenaOverread : 0;
     buffers.emplace_back(size, alignment, overread, guardsEnds);
-    getAddresses(space).push_back(buffers.back().getBytes().data());
+    frame.getAddresses(space).push_back(buffers.back().getBytes().data());
     return buffers.back();
   };
   for (qtm::Space space : qtm::EnumValuesSpace())
-    getAddresses(space).clear();
-  for (const qt_tensor &input : tensors.inputs)
+    frame.getAddresses(space).clear();
+  for (const qt_tensor &input : frame.getTensors().inputs)
     add(qtm::Space::Input, countBytes(input), getDtypeInfo(input.dtype).size)
         .freeze(input.data);
-  for (const qt_tensor &output : tensors.outputs)
+  for (const qt_tensor &output : frame.getTensors().outputs)
     add(qtm::Space::Output, countBytes(output),
         getDtypeInfo(output.dtype).size);
   for (const qtm::Extent *constant : *model.getVariant().constants())
     add(qtm::Space::Constant, constant->size(), qtm::kAlignment)
         .freeze(model.getData(*constant).data());
   for (const qtm::ArenaBuffer *buffer : *model.getVariant().arena())
-    add(qtm::Space::Arena, sizes.evaluate(*buffer->bytes()), qtm::kAlignment);
+    add(qtm::Space::Arena, frame.getSizes().evaluate(*buffer->bytes()),
+        qtm::kAlignment);
+}
 
-  runLaunches();
+std::vector<std::string> GuardedContext::runGuarded(const Launcher &launcher,
+                                                    bool guardsEnds) {
+  std::list<GuardedBuffer> buffers;
+  for (Frame *frame : frames)
+    placeGuarded(*frame, guardsEnds, buffers);
+  runSchedule(launcher);
   if (!std::ranges::all_of(buffers, &GuardedBuffer::isIntact))
     throw Error(QT_BAD_MODEL, "a kernel wrote outside its buffers");
   std::vector<std::string> outputs;
-  for (const qt_tensor &output : tensors.outputs)
-    outputs.emplace_back(getAddresses(qtm::Space::Output)[outputs.size()],
-                         countBytes(output));
+  for (Frame *frame : frames) {
+    auto address = frame->getAddresses(qtm::Space::Output).begin();
+    for (const qt_tensor &output : frame->getTensors().outputs)
+      outputs.emplace_back(*address++, countBytes(output));
+  }
   return outputs;
 }
 
-void GuardedContext::runChecked(Tensors tensors) {
-  std::vector<std::string> outputs = runGuarded(tensors, /*guardsEnds=*/false);
-  if (outputs != runGuarded(tensors, /*guardsEnds=*/true))
+void GuardedContext::runFrames(const Launcher &launcher) {
+  std::vector<std::string> outputs = runGuarded(launcher, /*guardsEnds=*/false);
+  if (outputs != runGuarded(launcher, /*guardsEnds=*/true))
     throw Error(QT_BAD_MODEL,
                 "a result depends on memory that no kernel has written");
-  for (size_t index = 0; index < outputs.size(); ++index)
-    std::ranges::copy(outputs[index],
-                      static_cast<char *>(tensors.outputs[index].data));
+  auto bytes = outputs.begin();
+  for (const Frame *frame : frames)
+    for (const qt_tensor &output : frame->getTensors().outputs)
+      std::ranges::copy(*bytes++, static_cast<char *>(output.data));
 }
 
 std::unique_ptr<Context>

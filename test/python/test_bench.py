@@ -5,6 +5,7 @@ import pytest
 from bench import report
 from bench.cuda.device.workers import Worker
 from bench.engines import QTENSOR, Engine
+from bench.engines.ours import WITH_PADDING
 from bench.measure import Result, Score, measure
 from bench.workload import Workload
 
@@ -25,10 +26,11 @@ def test_a_peers_fault_costs_only_that_variant():
     assert errors["right"] < 1e-5 < errors["defaults"] < 0.02
 
 
-def test_the_summary_takes_each_cases_fastest_peer():
+def test_the_summary_takes_each_cases_fastest_peer_and_no_option_of_ours():
     def result(network, peers, ours):
         times = [(Engine("Float", ""), 0.1), *((FAULTY, t) for t in peers), (QTENSOR, ours)]
         scores = [Score(engine, "", 0.0, None, seconds) for engine, seconds in times]
+        scores.append(Score(QTENSOR, WITH_PADDING, 0.0, None, ours / 3))
         return Result(Workload(network, 1), variants={2: scores})
 
     results = [result("a", [9, 8], 1), result("b", [1, 3], 2), result("c", [], 1)]

@@ -1,5 +1,5 @@
 add_custom_command(OUTPUT Program_generated.h
-  COMMAND flatbuffers::flatc --cpp --scoped-enums --cpp-std c++17
+  COMMAND flatbuffers::flatc --cpp --scoped-enums --cpp-std c++17 --gen-object-api
     ${CMAKE_CURRENT_SOURCE_DIR}/Program.fbs
   DEPENDS Program.fbs)
 add_custom_target(qtensor-format-header DEPENDS Program_generated.h)

@@ -14,6 +14,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #define XXH_INLINE_ALL
@@ -24,8 +25,12 @@ namespace qtm {
 /// Like PNG's, this shows up a transfer that rewrote line ends or high bits.
 constexpr std::array<char, 8> kMagic{'\x89', 'Q',  'T',    'M',
                                      '\r',   '\n', '\x1a', '\n'};
-/// No release has written an earlier version.
-constexpr uint64_t kVersion = 2;
+/// A file has the earliest version whose runtimes compute it right. No release
+/// has written one before the first.
+constexpr uint64_t kFirstVersion = 2;
+/// An earlier runtime would ignore `Program.padding_mask`.
+constexpr uint64_t kPaddingVersion = 3;
+constexpr uint64_t kLatestVersion = kPaddingVersion;
 
 /// Of every extent, and of every buffer in the arena.
 constexpr uint64_t kAlignment = 64;
@@ -53,6 +58,14 @@ constexpr uint64_t getDataOffset(uint64_t programSize) {
 inline uint64_t computeChecksum(std::string_view file) {
   file.remove_prefix(offsetof(Header, programSize));
   return XXH3_64bits(file.data(), file.size());
+}
+
+/// Returns the first axis of `tensor` that has `role`, if any does.
+inline std::optional<uint32_t> findAxis(const Tensor &tensor, Role role) {
+  for (uint32_t axis = 0; axis < tensor.axes()->size(); ++axis)
+    if (tensor.axes()->Get(axis)->role() == role)
+      return axis;
+  return std::nullopt;
 }
 
 } // namespace qtm

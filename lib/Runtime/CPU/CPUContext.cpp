@@ -4,6 +4,7 @@
 
 #include "../Error.h"
 #include "Rates.h"
+#include "SlicedLaunch.h"
 
 #include <algorithm>
 #include <chrono>
@@ -12,97 +13,138 @@
 using namespace qtensor;
 using namespace qtensor::runtime;
 
-void CPUContext::placeBuffers(Tensors tensors) {
-  const qtm::Variant &variant = model.getVariant();
-  layout.compute(variant, sizes, qtm::kAlignment);
-  if (layout.size() > arena.size()) {
-    // Freeing first keeps the two from being held at once.
-    arena = Memory();
-    arena = Memory(layout.size());
-  }
-
-  for (std::vector<char *> &space : addresses)
-    space.clear();
-  for (const qt_tensor &input : tensors.inputs)
-    getAddresses(qtm::Space::Input).push_back(static_cast<char *>(input.data));
-  for (const qt_tensor &output : tensors.outputs)
-    getAddresses(qtm::Space::Output)
-        .push_back(static_cast<char *>(output.data));
-  for (const qtm::Extent *constant : *variant.constants())
-    getAddresses(qtm::Space::Constant)
-        .push_back(const_cast<char *>(model.getData(*constant).data()));
-  for (uint32_t index = 0; index < variant.arena()->size(); ++index)
-    getAddresses(qtm::Space::Arena)
-        .push_back(arena.data() + layout.getOffset(index));
+template <typename Function>
+static double measureSeconds(Function function) {
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start = Clock::now();
+  function();
+  return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-int32_t CPUContext::countSlices(uint32_t launch, int32_t threads) const {
-  // A slice that changes hands finds its operands in the wrong cache, and a
-  // kernel may repeat some work in each. So only long launches are cut.
-  constexpr double kLeastSeconds = 50e-6, kMostSlices = 16;
-  constexpr Rates kTypicalCore{.integerProducts = 100e9,
-                               .floatProducts = 25e9,
-                               .weightBytes = 10e9,
-                               .arenaBytes = 10e9};
-  if (threads == 1)
-    return 1;
-  auto [compute, memory] =
-      kTypicalCore.getLimit(model.getVariant(), launch, sizes);
-  return static_cast<int32_t>(std::clamp(
-      (compute + memory) / threads / kLeastSeconds, 1.0, kMostSlices));
+void CPUContext::addFrame(const RunSizes &frameSizes, Tensors tensors) {
+  if (frames.size() == allFrames.size())
+    allFrames.emplace_back();
+  frames.push_back(&allFrames[frames.size()]);
+  frames.back()->reset(frameSizes, tensors);
 }
 
-void CPUContext::runLaunches(std::span<double> seconds) {
+void CPUContext::placeBuffers() {
   const qtm::Variant &variant = model.getVariant();
-  arguments.clear();
-  firstArguments.clear();
-  for (const qtm::Launch *launch : *variant.launches()) {
-    firstArguments.push_back(arguments.size());
-    for (const qtm::Buffer *buffer : *launch->buffers())
-      arguments.push_back(getAddresses(buffer->space())[buffer->index()]);
+  layouts.resize(std::max(layouts.size(), frames.size()));
+  size_t bytes = 0;
+  for (size_t index = 0; index < frames.size(); ++index) {
+    layouts[index].compute(variant, frames[index]->getSizes(), qtm::kAlignment);
+    bytes += layouts[index].size();
   }
+  arena.growTo(bytes);
+
+  char *start = arena.data();
+  for (size_t index = 0; index < frames.size(); ++index) {
+    auto add = [&](qtm::Space space, const void *address) {
+      frames[index]->getAddresses(space).push_back(
+          static_cast<char *>(const_cast<void *>(address)));
+    };
+    for (const qt_tensor &input : frames[index]->getTensors().inputs)
+      add(qtm::Space::Input, input.data);
+    for (const qt_tensor &output : frames[index]->getTensors().outputs)
+      add(qtm::Space::Output, output.data);
+    for (const qtm::Extent *constant : *variant.constants())
+      add(qtm::Space::Constant, model.getData(*constant).data());
+    for (uint32_t buffer = 0; buffer < variant.arena()->size(); ++buffer)
+      add(qtm::Space::Arena, start + layouts[index].getOffset(buffer));
+    start += layouts[index].size();
+  }
+}
+
+void CPUContext::runSchedule(const Launcher &launcher) {
+  const qtm::Variant &variant = model.getVariant();
+  for (Frame *frame : frames)
+    frame->listArguments(variant);
 
   ThreadPool &pool = getPool();
   std::optional<ThreadPool::Turn> turn(std::in_place, pool, interrupt);
-  const std::vector<char *> &inArena = getAddresses(qtm::Space::Arena);
-  auto isSet = [&](uint32_t flag) {
+  size_t depth = 0;
+  auto goesOn = [&](uint32_t flag, bool isFirstRound) {
     if (interrupt.isDue()) {
       // The callback may itself run a model on this pool.
       turn.reset();
       interrupt.ask();
       turn.emplace(pool, interrupt);
     }
-    return *inArena[flag] != 0;
+    if (isFirstRound) {
+      framesInLoops[depth + 1] = framesInLoops[depth];
+      ++depth;
+    }
+    std::erase_if(framesInLoops[depth], [&](Frame *frame) {
+      return *frame->getAddresses(qtm::Space::Arena)[flag] == 0;
+    });
+    if (!framesInLoops[depth].empty())
+      return true;
+    --depth;
+    return false;
   };
-  walkSchedule(variant, isSet, [&](uint32_t index) {
-    int32_t slices = countSlices(index, pool.size());
-    // A task this small is not put on the heap.
-    ThreadPool::Task task = [this, index,
-                             total = slices * pool.size()](int32_t slice) {
-      model.getKernels()[index](arguments.data() + firstArguments[index],
-                                sizes.getValues().data(), slice, total);
-    };
-    if (seconds.empty())
-      return turn->run(task, slices);
-    using Clock = std::chrono::steady_clock;
-    Clock::time_point start = Clock::now();
-    turn->run(task, slices);
-    seconds[index] +=
-        std::chrono::duration<double>(Clock::now() - start).count();
+  framesInLoops.front() = frames;
+  walkSchedule(variant, goesOn, [&](uint32_t launch) {
+    launcher(*turn, launch, framesInLoops[depth]);
   });
-  verifyChecks([&](uint32_t buffer, size_t bytes) {
-    return std::span<const char>(inArena[buffer], bytes);
-  });
+
+  for (Frame *frame : frames)
+    verifyChecks(frame->getSizes(), [&](uint32_t buffer, size_t bytes) {
+      return std::span(frame->getAddresses(qtm::Space::Arena)[buffer], bytes);
+    });
+}
+
+void CPUContext::runFrames(const Launcher &launcher) {
+  placeBuffers();
+  runSchedule(launcher);
+}
+
+void CPUContext::runCall(Tensors tensors, const Launcher &launcher) {
+  frames.clear();
+  if (!trimmed.gather(tensors.inputs)) {
+    addFrame(sizes, tensors);
+    return runFrames(launcher);
+  }
+  for (const TrimmedBatch::Part &part : trimmed.getParts())
+    addFrame(part.sizes, {part.inputs, part.outputs});
+  runFrames(launcher);
+  trimmed.scatter(tensors.outputs);
+}
+
+void CPUContext::launchOnPool(const ThreadPool::Turn &turn, uint32_t launch,
+                              std::span<Frame *const> running) {
+  SlicedLaunch task(model, launch, running, getPool().size());
+  turn.run(std::cref(task), task.getSlicesPerShare());
 }
 
 void CPUContext::runChecked(Tensors tensors) {
-  placeBuffers(tensors);
-  runLaunches();
+  runCall(tensors,
+          [this](const auto &...arguments) { launchOnPool(arguments...); });
 }
 
 void CPUContext::profileChecked(Tensors tensors, std::span<double> seconds) {
-  placeBuffers(tensors);
-  runLaunches(seconds);
+  runCall(tensors, [&](const ThreadPool::Turn &turn, uint32_t launch,
+                       std::span<Frame *const> running) {
+    seconds[launch] +=
+        measureSeconds([&] { launchOnPool(turn, launch, running); });
+  });
+}
+
+void CPUContext::profileShares(Tensors tensors, std::span<double> seconds,
+                               int32_t threads) {
+  verifyRoom(seconds.size() / threads, "rows of times");
+  bind(tensors);
+  std::ranges::fill(seconds, 0);
+  runCall(tensors, [&](const ThreadPool::Turn &, uint32_t launch,
+                       std::span<Frame *const> running) {
+    SlicedLaunch task(model, launch, running, threads);
+    int32_t slices = task.getSlicesPerShare();
+    for (int32_t share = 0; share < threads; ++share)
+      seconds[launch * threads + share] += measureSeconds([&] {
+        for (int32_t slice = 0; slice < slices; ++slice)
+          task(share * slices + slice);
+      });
+  });
 }
 
 void CPUContext::findLimits(std::span<qt_limit> limits) {
@@ -112,7 +154,8 @@ void CPUContext::findLimits(std::span<qt_limit> limits) {
                 "limits are those of the last run, so run the model first");
   Rates rates = Rates::measure(model, arena.size(), getPool());
   for (uint32_t index = 0; index < limits.size(); ++index)
-    limits[index] = rates.getLimit(model.getVariant(), index, sizes);
+    limits[index] =
+        rates.getLimit(countWork(model.getVariant(), index, frames));
 }
 
 void CPUContext::enqueueChecked(Tensors tensors, void *stream) {

@@ -5,8 +5,13 @@
 
 #include "../Context.h"
 #include "../Fork.h"
+#include "../Padding/TrimmedBatch.h"
 #include "../Schedule.h"
+#include "Frame.h"
 #include "ThreadPool.h"
+#include "qtensor/Support/Limits.h"
+
+#include <deque>
 
 namespace qtensor::runtime {
 
@@ -14,22 +19,25 @@ class CPUContext : public Context {
 public:
   /// `pool` may be null.
   CPUContext(const Model &model, PerProcess<ThreadPool> *pool)
-      : Context(model), sharedPool(pool) {}
+      : Context(model), sharedPool(pool), trimmed(model.getProgram()) {}
 
+  void profileShares(Tensors tensors, std::span<double> seconds,
+                     int32_t threads) override;
   void findLimits(std::span<qt_limit> limits) override;
 
 protected:
-  /// The address of each buffer of a run, by its space and then its index.
-  using Addresses =
-      std::array<std::vector<char *>, static_cast<size_t>(qtm::Space::MAX) + 1>;
+  /// Runs one launch on some frames, during a turn on the pool.
+  using Launcher =
+      std::function<void(const ThreadPool::Turn &turn, uint32_t launch,
+                         std::span<Frame *const> running)>;
 
-  /// Runs the schedule on the buffers at `addresses`. Unless `seconds` is
-  /// empty, this adds the time of each launch to it.
-  void runLaunches(std::span<double> seconds = {});
+  /// Gives the buffers of `frames` their addresses, and runs the schedule.
+  virtual void runFrames(const Launcher &launcher);
+  /// Runs the schedule on all frames in lockstep.
+  void runSchedule(const Launcher &launcher);
 
-  std::vector<char *> &getAddresses(qtm::Space space) {
-    return addresses[static_cast<size_t>(space)];
-  }
+  /// Those of the last run.
+  std::vector<Frame *> frames;
 
 private:
   void runChecked(Tensors tensors) override;
@@ -37,20 +45,22 @@ private:
   void enqueueChecked(Tensors tensors, void *stream) override;
 
   ThreadPool &getPool() { return sharedPool ? sharedPool->get() : alone; }
+  void runCall(Tensors tensors, const Launcher &launcher);
+  void addFrame(const RunSizes &frameSizes, Tensors tensors);
   /// Makes room in the arena, and finds the address of every buffer.
-  void placeBuffers(Tensors tensors);
-  /// Returns how many slices each thread's share of a launch is cut into.
-  int32_t countSlices(uint32_t launch, int32_t threads) const;
+  void placeBuffers();
+  void launchOnPool(const ThreadPool::Turn &turn, uint32_t launch,
+                    std::span<Frame *const> running);
 
   ThreadPool alone{1};
   PerProcess<ThreadPool> *sharedPool;
-  ArenaLayout layout;
+  TrimmedBatch trimmed;
+  /// What `frames` point to, and those that earlier runs needed beyond them.
+  std::deque<Frame> allFrames;
+  std::vector<ArenaLayout> layouts;
   Memory arena;
-  Addresses addresses;
-  /// The buffers of all launches, one after another.
-  std::vector<void *> arguments;
-  /// Where each launch's buffers start among them.
-  std::vector<size_t> firstArguments;
+  /// The frames that are still running, at each depth of loops.
+  std::array<std::vector<Frame *>, qtlimits::kMaxNesting + 1> framesInLoops;
 };
 
 /// `pool` may be null.

@@ -60,29 +60,8 @@ Rates Rates::measure(const Model &model, size_t arenaSize, ThreadPool &pool) {
           measureReading(pool, arena.view())};
 }
 
-qt_limit Rates::getLimit(const qtm::Variant &variant, uint32_t launch,
-                         const RunSizes &sizes) const {
-  const qtm::Work *work = variant.launches()->Get(launch)->work();
-  if (!work)
-    return {};
-  auto add = [&](const auto *terms) {
-    double sum = 0;
-    for (const qtm::Size *term : *terms) {
-      auto product = static_cast<double>(term->factor());
-      for (uint32_t symbol : *term->symbols())
-        product *= static_cast<double>(sizes.getValues()[symbol]);
-      sum += product;
-    }
-    return sum;
-  };
-  double integers = add(work->integer_products());
-  double floats = add(work->float_products());
-  // A launch without products may read little of a constant, such as a table.
-  double weights = 0;
-  for (const qtm::Buffer *buffer : *variant.launches()->Get(launch)->buffers())
-    if (buffer->space() == qtm::Space::Constant && integers + floats > 0)
-      weights += static_cast<double>(
-          variant.constants()->Get(buffer->index())->size());
-  return {integers / integerProducts + floats / floatProducts,
-          weights / weightBytes + add(work->bytes()) / arenaBytes};
+qt_limit Rates::getLimit(const Work &work) const {
+  return {work.integerProducts / integerProducts +
+              work.floatProducts / floatProducts,
+          work.weightBytes / weightBytes + work.tensorBytes / arenaBytes};
 }

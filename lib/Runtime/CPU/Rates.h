@@ -4,8 +4,8 @@
 #define QTENSOR_LIB_RUNTIME_CPU_RATES_H
 
 #include "../Model.h"
-#include "../Signature.h"
 #include "ThreadPool.h"
+#include "Work.h"
 
 namespace qtensor::runtime {
 
@@ -20,8 +20,7 @@ struct Rates {
 
   static Rates measure(const Model &model, size_t arenaSize, ThreadPool &pool);
 
-  qt_limit getLimit(const qtm::Variant &variant, uint32_t launch,
-                    const RunSizes &sizes) const;
+  qt_limit getLimit(const Work &work) const;
 };
 
 } // namespace qtensor::runtime

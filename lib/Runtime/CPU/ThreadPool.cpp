@@ -16,31 +16,34 @@
 using namespace qtensor::runtime;
 using namespace std::chrono_literals;
 
-/// Waits for `counter` to leave `old`, and returns its value. It spins first,
-/// since waking a sleeper takes longer than most kernels.
+/// Returns whether `counter` leaves `old` within `spinTime`. A thread spins
+/// before it sleeps, since waking takes longer than most kernels.
 template <typename OnPause>
-static uint32_t waitForChange(const std::atomic<uint32_t> &counter,
-                              uint32_t old, std::chrono::microseconds spinTime,
-                              OnPause onPause) {
+static bool spinForChange(const std::atomic<uint32_t> &counter, uint32_t old,
+                          std::chrono::microseconds spinTime, OnPause onPause) {
   constexpr int kSpinsPerPause = 256;
   auto deadline = std::chrono::steady_clock::now() + spinTime;
   do {
     for (int spin = 0; spin < kSpinsPerPause; ++spin) {
-      if (uint32_t value = counter.load(std::memory_order_acquire);
-          value != old)
-        return value;
+      if (counter.load(std::memory_order_relaxed) != old)
+        return true;
       relaxCore();
     }
     onPause();
   } while (std::chrono::steady_clock::now() < deadline);
-  counter.wait(old);
-  return counter;
+  return false;
 }
 
-static uint32_t addAndWake(std::atomic<uint32_t> &counter, uint32_t step = 1) {
+static uint32_t addAndWakeOne(std::atomic<uint32_t> &counter, uint32_t step) {
   uint32_t value = counter += step;
-  counter.notify_all();
+  counter.notify_one();
   return value;
+}
+
+/// Other threads keep a cache line for as long as no one writes to it.
+static void noteCurrentCPU(std::atomic<int> &place) {
+  if (int cpu = sched_getcpu(); place.load(std::memory_order_relaxed) != cpu)
+    place.store(cpu, std::memory_order_relaxed);
 }
 
 int32_t qtensor::runtime::countAvailableCPUs() {
@@ -49,12 +52,18 @@ int32_t qtensor::runtime::countAvailableCPUs() {
   return static_cast<int32_t>(std::max(std::ceil(count), 1.0));
 }
 
-ThreadPool::ThreadPool(int32_t numThreads) : numThreads(numThreads) {
+void ThreadPool::verifySize(int64_t numThreads) {
   if (numThreads < 1 || numThreads > kMaxThreads)
     throw Error(QT_INVALID_ARGUMENT,
                 "the number of threads must be from 1 to {}, but is {}",
                 kMaxThreads, numThreads);
+}
+
+ThreadPool::ThreadPool(int32_t numThreads) : numThreads(numThreads) {
+  verifySize(numThreads);
   begun = std::vector<Counter>(numThreads);
+  finishedByWorkers = std::vector<Counter>((numThreads - 1) / kTeamSize + 1);
+  awaited.resize(finishedByWorkers.size());
   cpus = std::vector<std::atomic<int>>(numThreads);
   std::fill(cpus.begin(), cpus.end(), -1);
   if (numThreads == 1)
@@ -76,7 +85,8 @@ ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
   isStopping = true;
-  addAndWake(numSlices);
+  ++numSlices;
+  numSlices.notify_all();
   for (std::thread &worker : workers)
     worker.join();
 }
@@ -96,7 +106,7 @@ void ThreadPool::leaveTakenCPU(int32_t thread) {
     sched_setaffinity(0, sizeof(free), &free);
     sched_setaffinity(0, sizeof(allowed), &allowed);
   }
-  cpus[thread].store(sched_getcpu(), std::memory_order_relaxed);
+  noteCurrentCPU(cpus[thread]);
 }
 
 uint32_t ThreadPool::runSlices(int32_t share, uint32_t end) {
@@ -112,41 +122,71 @@ uint32_t ThreadPool::runSlices(int32_t share, uint32_t end) {
   return count;
 }
 
+uint32_t ThreadPool::waitForTask(uint32_t lastEnd) {
+  // A thread that has a share may need this CPU.
+  if (!spinForChange(numSlices, lastEnd, 1ms, std::this_thread::yield)) {
+    numSlices.wait(lastEnd);
+    // Each sleeper wakes two more, so that the caller pays for only one.
+    numSlices.notify_one();
+    numSlices.notify_one();
+  }
+  return numSlices;
+}
+
 void ThreadPool::work(int32_t thread) {
   DefaultFloatMode floatMode;
   for (uint32_t end = 0, turn = 0;;) {
-    // A thread that has a share may need this CPU.
-    end = waitForChange(numSlices, end, 1ms, std::this_thread::yield);
+    end = waitForTask(end);
     if (isStopping)
       return;
     if (uint32_t last = std::exchange(turn, numTurns); last != turn)
       leaveTakenCPU(thread);
     for (int32_t share = thread; uint32_t count = runSlices(share, end);
          share = (share + 1) % numThreads)
-      addAndWake(numSlicesByWorkers, count);
+      addAndWakeOne(finishedByWorkers[share / kTeamSize], count);
   }
 }
 
+void ThreadPool::helpTeam(int32_t team, uint32_t end) {
+  if (finishedByWorkers[team] == awaited[team])
+    return;
+  int32_t first = team * kTeamSize;
+  for (int32_t share = first + getTeamSize(team) - 1; share >= first; --share)
+    awaited[team] -= runSlices(share, end);
+}
+
+void ThreadPool::waitForTeam(int32_t team) {
+  const Counter &finished = finishedByWorkers[team];
+  // To yield would give another process a whole time slice, for every task.
+  for (uint32_t count; (count = finished) != awaited[team];)
+    if (!spinForChange(finished, count, 200us, [] {}))
+      finished.wait(count);
+}
+
 void ThreadPool::run(const Task &newTask, int32_t newSlicesPerShare) {
-  if (numThreads * newSlicesPerShare == 1)
-    return newTask(0);
+  if (numThreads == 1) {
+    for (int32_t slice = 0; slice < newSlicesPerShare; ++slice)
+      newTask(slice);
+    return;
+  }
   task = &newTask;
   slicesPerShare = newSlicesPerShare;
-  uint32_t finished = numSlicesByWorkers;
-  uint32_t expected = finished + numThreads * slicesPerShare;
-  uint32_t end = addAndWake(numSlices, slicesPerShare);
+  uint32_t end = addAndWakeOne(numSlices, slicesPerShare);
+  auto numTeams = static_cast<int32_t>(awaited.size());
+  for (int32_t team = 0; team < numTeams; ++team)
+    awaited[team] += getTeamSize(team) * newSlicesPerShare;
+  awaited.front() -= runSlices(0, end);
   // Workers go up from their own shares, so this thread goes down.
-  for (int32_t share = numThreads; share > 0; --share)
-    expected -= runSlices(share % numThreads, end);
-  // To yield would give another process a whole time slice, for every task.
-  while (finished != expected)
-    finished = waitForChange(numSlicesByWorkers, finished, 200us, [] {});
+  for (int32_t team = numTeams - 1; team >= 0; --team)
+    helpTeam(team, end);
+  for (int32_t team = 0; team < numTeams; ++team)
+    waitForTeam(team);
 }
 
 ThreadPool::Turn::Turn(ThreadPool &pool, const Interrupt &interrupt)
     : pool(pool), lock(pool.turnMutex, std::try_to_lock) {
   while (!lock && !lock.try_lock_for(Interrupt::kPeriod))
     interrupt.ask();
-  pool.cpus.front().store(sched_getcpu(), std::memory_order_relaxed);
+  noteCurrentCPU(pool.cpus.front());
   ++pool.numTurns;
 }

@@ -6,6 +6,7 @@
 #include "../Interrupt.h"
 #include "Host.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -46,13 +47,29 @@ public:
     DefaultFloatMode floatMode;
   };
 
+  /// Throws unless a pool can have this many threads.
+  static void verifySize(int64_t numThreads);
+
   explicit ThreadPool(int32_t numThreads);
   ~ThreadPool();
 
   int32_t size() const { return numThreads; }
 
 private:
+  /// A team is the adjacent shares that count their finished slices together.
+  /// All threads on one counter would have to queue for its cache line.
+  static constexpr int32_t kTeamSize = 8;
+
+  int32_t getTeamSize(int32_t team) const {
+    return std::min(kTeamSize, numThreads - team * kTeamSize);
+  }
+
   void run(const Task &newTask, int32_t newSlicesPerShare);
+  /// Has the caller run the slices of `team` that no one has begun.
+  void helpTeam(int32_t team, uint32_t end);
+  void waitForTeam(int32_t team);
+  /// Returns the value of `numSlices`, once that is not `lastEnd`.
+  uint32_t waitForTask(uint32_t lastEnd);
   /// Runs the slices of `share` that no one has begun, and counts them. `end`
   /// is the task's value of `numSlices`.
   uint32_t runSlices(int32_t share, uint32_t end);
@@ -67,7 +84,10 @@ private:
   Counter numTurns{};
   /// The slices of one share, up to the end of the last task.
   Counter numSlices{};
-  Counter numSlicesByWorkers{};
+  /// For each team, the slices that workers have finished, and those that the
+  /// caller has left to them.
+  std::vector<Counter> finishedByWorkers;
+  std::vector<uint32_t> awaited;
   /// For each share, the slices that have been begun.
   std::vector<Counter> begun;
   int32_t numThreads;

@@ -155,7 +155,7 @@ void CUDAContext::launchAll(Plan &plan, CUstream stream) {
 void CUDAContext::finishRun(const Plan &plan, CUstream stream) {
   if (pendingFailures)
     pendingFailures->report(stream);
-  verifyChecks([&](uint32_t buffer, size_t bytes) {
+  verifyChecks(sizes, [&](uint32_t buffer, size_t bytes) {
     flags.resize(bytes);
     copy(getAddress(flags.data()), plan.getArenaBuffer(buffer), bytes, stream);
     synchronize(stream);

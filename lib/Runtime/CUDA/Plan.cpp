@@ -91,7 +91,7 @@ bool Plan::isSet(uint32_t flag, CUstream stream, Interrupt &interrupt) const {
 void Plan::launchEach(CUstream stream, Interrupt &interrupt) {
   walkSchedule(
       module.getVariant(),
-      [&](uint32_t flag) { return isSet(flag, stream, interrupt); },
+      [&](uint32_t flag, bool) { return isSet(flag, stream, interrupt); },
       [&](uint32_t index) { launch(index, stream, /*mayOverlap=*/true); });
 }
 

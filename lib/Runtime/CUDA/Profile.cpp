@@ -57,7 +57,7 @@ void cuda::profileLaunches(const Module &module, Plan &plan, CUstream stream,
       timeStretch(module.getDevice(), plan, stream, pending, seconds);
     pending.clear();
   };
-  auto isSet = [&](uint32_t flag) {
+  auto isSet = [&](uint32_t flag, bool) {
     flush();
     return plan.isSet(flag, stream, interrupt);
   };

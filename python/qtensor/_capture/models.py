@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -37,6 +37,13 @@ from .script_graphs import write_decomposition
 _LARGE_ARCHIVE = 2**26
 
 
+class Imported(NamedTuple):
+    """A model as MLIR, and the inputs that it was imported for."""
+
+    contents: bytes
+    signature: Signature
+
+
 @dataclass(frozen=True)
 class Capture:
     """The arguments of `qtensor.compile` that bear on importing."""
@@ -46,7 +53,7 @@ class Capture:
     dynamic: Mapping[str, int] | None
     strict: bool
 
-    def to_mlir(self, model: Any, inputs: Any, keywords: Mapping[str, Any] | None) -> bytes:
+    def to_mlir(self, model: Any, inputs: Any, keywords: Mapping[str, Any] | None) -> Imported:
         with exclusive_capture(), warnings.catch_warnings(), torch.no_grad():
             # PyTorch deprecates TorchScript, which is our choice and not the caller's.
             warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+. is deprecated")
@@ -76,7 +83,7 @@ class Capture:
             raise TypeError(f"cannot compile a {type(model).__name__}")
         return model
 
-    def _import_any(self, model: Any, inputs: Any, keywords: Mapping[str, Any] | None) -> bytes:
+    def _import_any(self, model: Any, inputs: Any, keywords: Mapping[str, Any] | None) -> Imported:
         if (
             inputs is None
             and not keywords
@@ -94,7 +101,7 @@ class Capture:
                     return self._import(model, examples)
             raise
 
-    def _import(self, model: Any, examples: Examples) -> bytes:
+    def _import(self, model: Any, examples: Examples) -> Imported:
         if isinstance(model, Path):
             return self._import_script(model.read_bytes(), examples)
         if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
@@ -113,13 +120,13 @@ class Capture:
         signature = program.with_least_sizes(Signature.of(examples, self.names, self.dynamic))
         program.check(signature)
         if program is model or can_read(model):
-            return import_program(program, self.name, signature, self.strict)
+            return Imported(import_program(program, self.name, signature, self.strict), signature)
         return self._import_live(model, examples)
 
-    def _import_live(self, model: Any, examples: Examples) -> bytes:
+    def _import_live(self, model: Any, examples: Examples) -> Imported:
         signature = Signature.of(examples, self.names, self.dynamic)
         try:
-            return self._capture_and_import(model, examples, signature)
+            return Imported(self._capture_and_import(model, examples, signature), signature)
         except CompileError as error:
             # Such a size causes many errors, none of which says where to cut the model.
             if not isinstance(error, CannotRun):
@@ -153,7 +160,7 @@ class Capture:
             raise CompileError(captured.objection)
         return contents
 
-    def _import_script(self, archive: bytes, examples: Examples) -> bytes:
+    def _import_script(self, archive: bytes, examples: Examples) -> Imported:
         leaves = torch.utils._pytree.tree_leaves((examples.arguments, examples.keywords))
         if any(map(is_plain, leaves)):
             raise TypeError("the example_inputs of a TorchScript model can hold only tensors")
@@ -164,7 +171,8 @@ class Capture:
                 f"left out; those are {list(examples.parameters)}, but the examples have "
                 f"{list(examples.keywords)}"
             )
-        return self._import_archive(archive, signature, signature.tree.to_json() is not None, None)
+        is_nested = signature.tree.to_json() is not None
+        return Imported(self._import_archive(archive, signature, is_nested, None), signature)
 
     def _import_archive(
         self, archive: bytes, signature: Signature, nest_inputs: bool, result_tree: str | None

@@ -130,6 +130,16 @@ class Signature:
         inputs = map(_describe, examples, called, examples.values(), axes, leaves)
         return cls(list(inputs), tree, _read_bounds(dynamic))
 
+    def find_input(self, name: str) -> int | None:
+        """Returns the index of the input of this name. A tensor in a dict also goes by its key."""
+        for names in (
+            [own.name for own in self.inputs],
+            [leaf.path[-1] for leaf in self.tree.leaves()],
+        ):
+            if name and names.count(name) == 1:
+                return names.index(name)
+        return None
+
     @property
     def sizes(self) -> dict[str, int]:
         """The size that each dynamic axis has in the examples."""

@@ -1,0 +1,60 @@
+//===- SlicedLaunch.cpp - A launch, cut up for threads --------------------===//
+
+#include "SlicedLaunch.h"
+
+#include "Rates.h"
+
+#include <algorithm>
+#include <cmath>
+
+using namespace qtensor::runtime;
+
+/// Returns how many slices of each share let a thread help a slower one. A
+/// slice that changes hands finds its operands in the wrong cache, and a kernel
+/// may repeat some work in each. So only long launches are cut.
+static int32_t countSlicesToBalance(const Work &work, int32_t threads) {
+  constexpr double kLeastSeconds = 50e-6, kMostSlices = 16;
+  constexpr Rates kTypicalCore{.integerProducts = 100e9,
+                               .floatProducts = 25e9,
+                               .weightBytes = 10e9,
+                               .arenaBytes = 10e9};
+  if (threads == 1)
+    return 1;
+  auto [compute, memory] = kTypicalCore.getLimit(work);
+  return static_cast<int32_t>(std::clamp(
+      (compute + memory) / threads / kLeastSeconds, 1.0, kMostSlices));
+}
+
+/// The weights that stay in a core's own cache while the frames pass by.
+constexpr double kCachedWeightBytes = 128 << 10;
+
+static int32_t countSlicesToCache(const Work &work, int32_t threads) {
+  constexpr double kMostSlices = 256;
+  return static_cast<int32_t>(std::min(
+      std::ceil(work.weightBytes / threads / kCachedWeightBytes), kMostSlices));
+}
+
+SlicedLaunch::SlicedLaunch(const Model &model, uint32_t index,
+                           std::span<Frame *const> frames, int32_t threads)
+    : kernel(model.getKernels()[index]), frames(frames), index(index) {
+  if (threads == 1 && frames.size() == 1)
+    return;
+  Work work = countWork(model.getVariant(), index, frames);
+  slicesPerShare = countSlicesToBalance(work, threads);
+  // The same part of each frame has the same weights. Where those are few, it
+  // matters more that small frames do not all fall to one thread.
+  if (work.weightBytes <= kCachedWeightBytes)
+    rotation = slicesPerShare;
+  else if (frames.size() > 1)
+    slicesPerShare =
+        std::max(slicesPerShare, countSlicesToCache(work, threads));
+  numSlices = slicesPerShare * threads;
+}
+
+void SlicedLaunch::operator()(int32_t slice) const {
+  for (const Frame *frame : frames) {
+    kernel(frame->getArguments(index), frame->getSizes().getValues().data(),
+           slice, numSlices);
+    slice = (slice + rotation) % numSlices;
+  }
+}
