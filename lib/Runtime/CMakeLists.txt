@@ -9,7 +9,7 @@ add_library(QTensorRuntimeCore OBJECT
   CPU/KernelLibrary.cpp
   CPU/Quota.cpp
   CPU/Rates.cpp
-  CPU/SlicedLaunch.cpp
+  CPU/Slicing.cpp
   CPU/ThreadPool.cpp
   CPU/Work.cpp
   CUDA/CUDAContext.cpp

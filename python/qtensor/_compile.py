@@ -121,7 +121,7 @@ def compile(
         dynamic: The named axes whose size is chosen at run time, each with its bound.
         padding: The name or the index of the input that is zero at the padding, along its last
             axis, which is dynamic. Padding at the end of a row is then skipped, and its results
-            are zeros. A model whose other results would change is refused. It is for CPU targets.
+            are zeros. A model whose other results would change is refused. It is not for CUDA.
         cache: Whether to keep the machine code on disk for the next time, or a folder for that.
         progress: Whether to show each stage of a PyTorch model, in a terminal or a notebook.
         print_ir: Whether to print the IR to standard error after each pass that changes it.
@@ -132,7 +132,7 @@ def compile(
     Raises:
         CompileError: With every problem found, and the source line of each.
     """
-    from ._padding import check_targets, find_mask
+    from ._padding import check_targets, find_mask, interpret_with_padding
     from ._source import Source, lower
 
     check_threads(threads)
@@ -167,7 +167,11 @@ def compile(
             watch.start(module)
             stages.begin("Running the passes")
             lower(module, reference_stage)
-            engine, messages = Interpreter(module, targets[0]), module.warnings
+            messages = module.warnings
+            if signature and mask is not None:
+                engine = interpret_with_padding(module, targets[0], source, signature, threads)
+            else:
+                engine = Interpreter(module, targets[0])
         else:
             executable, messages = _generate(
                 source, signature, threads, chosen_cache, watch, stages

@@ -70,6 +70,26 @@ static void profile(const qt_model *model, qt_context *context) {
   free(seconds);
 }
 
+static void profileShares(const qt_model *model, qt_context *context) {
+  enum { Threads = 5 };
+  float x[2] = {0.5F, 1}, y[2] = {0};
+  qt_tensor input = {x, QT_FLOAT32, 2, {1, 2}};
+  qt_tensor output = {y, QT_FLOAT32, 2, {1, 2}};
+  size_t count = qt_model_num_launches(model), missed = 0;
+  double *seconds = malloc(count * Threads * sizeof(double));
+  for (size_t i = 0; i < count * Threads; ++i)
+    seconds[i] = -1;
+
+  report("no shares", qt_context_profile_shares(context, &input, 1, &output, 1,
+                                                seconds, count, 0));
+  report("shares", qt_context_profile_shares(context, &input, 1, &output, 1,
+                                             seconds, count, Threads));
+  for (size_t i = 0; i < count * Threads; ++i)
+    missed += seconds[i] < 0;
+  printf("%g;%g; %zu missed\n", y[0], y[1], missed);
+  free(seconds);
+}
+
 static void findLimits(const qt_model *model, qt_context *context) {
   size_t count = qt_model_num_launches(model);
   qt_limit *limits = calloc(count, sizeof(qt_limit));
@@ -113,6 +133,7 @@ int main(int argc, char **argv) {
   passBadTensors(first);
   profile(model, first);
   profile(model, alone);
+  profileShares(model, first);
   findLimits(model, first);
 
   qt_context_destroy(first);

@@ -47,6 +47,10 @@ func.func @main(%x: !x) -> !x {
 // CHECK-NEXT: {{^}}1;2;{{$}}
 // CHECK-NEXT: {{^('' timed;)+end$}}
 
+// CHECK-NEXT: no shares: 1 the number of threads must be from 1 to 1024, but is 0
+// CHECK-NEXT: shares: 0 ok
+// CHECK-NEXT: {{^}}1;2; 0 missed
+
 // CHECK-NEXT: few limits: 1 the model has {{[0-9]+}} launches, but got room for
 // CHECK-NEXT: limits: 0 ok
 // CHECK-NEXT: 0 s of products

@@ -10,7 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { Rows = 64, Columns = 256, Callers = 4, Workers = 3, Rounds = 200 };
+/* The pool has more than one team of workers. */
+enum { Rows = 64, Columns = 256, Callers = 4, Workers = 10, Rounds = 200 };
 
 static qt_model *sharedModel;
 static qt_pool *sharedPool;

@@ -26,6 +26,10 @@ def make_qtm_seeds(folder):
     fast = qt.compile(torch.jit.script(countdown), (torch.ones(3),), target="cuda:sm_80", **dynamic)
     fast.save(folder / "model.qtm")
     yield (folder / "model.qtm").read_bytes()
+    dynamic = {"names": [("m", "n")], "dynamic": {"m": 4, "n": 9}}
+    fast = qt.compile(lambda x: x[:, None] * x[..., None], torch.ones(2, 3), padding=0, **dynamic)
+    fast.save(folder / "model.qtm")
+    yield (folder / "model.qtm").read_bytes()
 
 
 def make_npy_seeds(folder):

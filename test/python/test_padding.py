@@ -172,6 +172,20 @@ def test_a_quantized_bert_with_keywords():
     assert_same_bits(actual["pooler_output"], expected["pooler_output"])
 
 
+def test_the_interpreter_zeroes_the_same_results():
+    def model(x, mask):
+        return x.cumsum(1).transpose(0, 1), x @ x.mT > 0, masked_sum(x, mask) + 1
+
+    fast, reference = (
+        qt.compile(model, example(), padding="mask", target=target, **OPEN)
+        for target in ("cpu", "reference")
+    )
+    draw = random.Random(0)
+    for mask in [mask_of([0, 0], 0), *(draw_mask(draw) for _ in range(10))]:
+        x = torch.randn(*mask.shape, WIDTH)
+        assert_same_bits(fast(x, mask), reference(x, mask))
+
+
 def running_sum(x, mask):
     return x.cumsum(1) + mask.float().sum(1)[:, None, None]
 
@@ -275,9 +289,10 @@ def test_an_example_of_zeros_hides_nothing():
         qt.compile(lambda x, mask: x.sum(1), (x, mask), padding="mask", **OPEN)
 
 
-def test_another_machines_target_is_checked_on_this_one():
+@pytest.mark.parametrize("target", ["cpu:neon", "reference"])
+def test_other_targets_are_checked_on_this_cpu(target):
     with pytest.raises(qt.CompileError, match="values in the padding"):
-        qt.compile(convolve, example(), padding="mask", target="cpu:neon", **OPEN)
+        qt.compile(convolve, example(), padding="mask", target=target, **OPEN)
 
 
 @pytest.mark.parametrize(
@@ -288,8 +303,7 @@ def test_another_machines_target_is_checked_on_this_one():
         ({"padding": True}, TypeError, "the name or the index"),
         ({"padding": "x"}, qt.CompileError, "last axis must be dynamic"),
         ({"dynamic": {"batch": 8}}, qt.CompileError, "last axis must be dynamic"),
-        ({"target": ["cpu", "cuda:sm_80"]}, ValueError, "CPU targets.*'cuda:sm_80'"),
-        ({"target": "reference"}, ValueError, "CPU targets"),
+        ({"target": ["cpu", "cuda:sm_80"]}, ValueError, "for CPUs.*'cuda:sm_80'"),
     ],
 )
 def test_bad_options(options, error, cause):

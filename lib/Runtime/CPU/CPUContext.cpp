@@ -4,7 +4,6 @@
 
 #include "../Error.h"
 #include "Rates.h"
-#include "SlicedLaunch.h"
 
 #include <algorithm>
 #include <chrono>
@@ -85,7 +84,8 @@ void CPUContext::runSchedule(const Launcher &launcher) {
   };
   framesInLoops.front() = frames;
   walkSchedule(variant, goesOn, [&](uint32_t launch) {
-    launcher(*turn, launch, framesInLoops[depth]);
+    launcher(*turn, {model.getKernels()[launch], framesInLoops[depth], launch,
+                     slicings[launch]});
   });
 
   for (Frame *frame : frames)
@@ -99,35 +99,41 @@ void CPUContext::runFrames(const Launcher &launcher) {
   runSchedule(launcher);
 }
 
-void CPUContext::runCall(Tensors tensors, const Launcher &launcher) {
+void CPUContext::runCall(Tensors tensors, int32_t threads,
+                         const Launcher &launcher) {
   frames.clear();
-  if (!trimmed.gather(tensors.inputs)) {
+  bool isTrimmed = trimmed.gather(tensors.inputs);
+  if (isTrimmed)
+    for (const TrimmedBatch::Part &part : trimmed.getParts())
+      addFrame(part.sizes, {part.inputs, part.outputs});
+  else
     addFrame(sizes, tensors);
-    return runFrames(launcher);
-  }
-  for (const TrimmedBatch::Part &part : trimmed.getParts())
-    addFrame(part.sizes, {part.inputs, part.outputs});
+  // Between two launches, the weights would have pushed these formulas out of
+  // the cache, and all threads would wait for them.
+  slicings.resize(model.getKernels().size());
+  for (uint32_t launch = 0; launch < slicings.size(); ++launch)
+    slicings[launch] =
+        Slicing::choose(model.getVariant(), launch, frames, threads);
   runFrames(launcher);
-  trimmed.scatter(tensors.outputs);
+  if (isTrimmed)
+    trimmed.scatter(tensors.outputs);
 }
 
-void CPUContext::launchOnPool(const ThreadPool::Turn &turn, uint32_t launch,
-                              std::span<Frame *const> running) {
-  SlicedLaunch task(model, launch, running, getPool().size());
-  turn.run(std::cref(task), task.getSlicesPerShare());
+static void runOnPool(const ThreadPool::Turn &turn,
+                      const SlicedLaunch &launch) {
+  turn.run(launch, launch.slicing.slicesPerShare);
 }
 
 void CPUContext::runChecked(Tensors tensors) {
-  runCall(tensors,
-          [this](const auto &...arguments) { launchOnPool(arguments...); });
+  runCall(tensors, getPool().size(), runOnPool);
 }
 
 void CPUContext::profileChecked(Tensors tensors, std::span<double> seconds) {
-  runCall(tensors, [&](const ThreadPool::Turn &turn, uint32_t launch,
-                       std::span<Frame *const> running) {
-    seconds[launch] +=
-        measureSeconds([&] { launchOnPool(turn, launch, running); });
-  });
+  runCall(tensors, getPool().size(),
+          [&](const ThreadPool::Turn &turn, const SlicedLaunch &launch) {
+            seconds[launch.index] +=
+                measureSeconds([&] { runOnPool(turn, launch); });
+          });
 }
 
 void CPUContext::profileShares(Tensors tensors, std::span<double> seconds,
@@ -135,16 +141,16 @@ void CPUContext::profileShares(Tensors tensors, std::span<double> seconds,
   verifyRoom(seconds.size() / threads, "rows of times");
   bind(tensors);
   std::ranges::fill(seconds, 0);
-  runCall(tensors, [&](const ThreadPool::Turn &, uint32_t launch,
-                       std::span<Frame *const> running) {
-    SlicedLaunch task(model, launch, running, threads);
-    int32_t slices = task.getSlicesPerShare();
-    for (int32_t share = 0; share < threads; ++share)
-      seconds[launch * threads + share] += measureSeconds([&] {
-        for (int32_t slice = 0; slice < slices; ++slice)
-          task(share * slices + slice);
-      });
-  });
+  runCall(tensors, threads,
+          [&](const ThreadPool::Turn &, const SlicedLaunch &launch) {
+            int32_t slices = launch.slicing.slicesPerShare;
+            for (int32_t share = 0; share < threads; ++share)
+              seconds[size_t{launch.index} * threads + share] +=
+                  measureSeconds([&] {
+                    for (int32_t slice = 0; slice < slices; ++slice)
+                      launch(share * slices + slice);
+                  });
+          });
 }
 
 void CPUContext::findLimits(std::span<qt_limit> limits) {

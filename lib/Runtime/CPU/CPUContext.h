@@ -7,7 +7,7 @@
 #include "../Fork.h"
 #include "../Padding/TrimmedBatch.h"
 #include "../Schedule.h"
-#include "Frame.h"
+#include "Slicing.h"
 #include "ThreadPool.h"
 #include "qtensor/Support/Limits.h"
 
@@ -26,10 +26,9 @@ public:
   void findLimits(std::span<qt_limit> limits) override;
 
 protected:
-  /// Runs one launch on some frames, during a turn on the pool.
+  /// Runs all slices of a launch, during a turn on the pool.
   using Launcher =
-      std::function<void(const ThreadPool::Turn &turn, uint32_t launch,
-                         std::span<Frame *const> running)>;
+      std::function<void(const ThreadPool::Turn &, const SlicedLaunch &)>;
 
   /// Gives the buffers of `frames` their addresses, and runs the schedule.
   virtual void runFrames(const Launcher &launcher);
@@ -45,12 +44,11 @@ private:
   void enqueueChecked(Tensors tensors, void *stream) override;
 
   ThreadPool &getPool() { return sharedPool ? sharedPool->get() : alone; }
-  void runCall(Tensors tensors, const Launcher &launcher);
+  /// Has `launcher` run each launch, as sliced for `threads`.
+  void runCall(Tensors tensors, int32_t threads, const Launcher &launcher);
   void addFrame(const RunSizes &frameSizes, Tensors tensors);
   /// Makes room in the arena, and finds the address of every buffer.
   void placeBuffers();
-  void launchOnPool(const ThreadPool::Turn &turn, uint32_t launch,
-                    std::span<Frame *const> running);
 
   ThreadPool alone{1};
   PerProcess<ThreadPool> *sharedPool;
@@ -59,6 +57,8 @@ private:
   std::deque<Frame> allFrames;
   std::vector<ArenaLayout> layouts;
   Memory arena;
+  /// For each launch.
+  std::vector<Slicing> slicings;
   /// The frames that are still running, at each depth of loops.
   std::array<std::vector<Frame *>, qtlimits::kMaxNesting + 1> framesInLoops;
 };

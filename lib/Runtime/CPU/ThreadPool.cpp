@@ -115,7 +115,7 @@ uint32_t ThreadPool::runSlices(int32_t share, uint32_t end) {
   for (int32_t left; (left = static_cast<int32_t>(end - next)) > 0;) {
     if (!begun[share].compare_exchange_weak(next, next + 1))
       continue;
-    (*task)((share + 1) * slicesPerShare - left);
+    task((share + 1) * slicesPerShare - left);
     ++next;
     ++count;
   }
@@ -163,13 +163,13 @@ void ThreadPool::waitForTeam(int32_t team) {
       finished.wait(count);
 }
 
-void ThreadPool::run(const Task &newTask, int32_t newSlicesPerShare) {
+void ThreadPool::run(Task newTask, int32_t newSlicesPerShare) {
   if (numThreads == 1) {
     for (int32_t slice = 0; slice < newSlicesPerShare; ++slice)
       newTask(slice);
     return;
   }
-  task = &newTask;
+  task = newTask;
   slicesPerShare = newSlicesPerShare;
   uint32_t end = addAndWakeOne(numSlices, slicesPerShare);
   auto numTeams = static_cast<int32_t>(awaited.size());

@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <functional>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -29,7 +28,23 @@ class ThreadPool {
 public:
   static constexpr int32_t kMaxThreads = 1024;
 
-  using Task = std::function<void(int32_t slice)>;
+  /// Refers to a function of a slice's number. A `std::function` would be one
+  /// more cache line for each worker to fetch.
+  class Task {
+  public:
+    Task() = default;
+    template <typename Function>
+    Task(const Function &function)
+        : callee(&function), call([](const void *erased, int32_t slice) {
+            (*static_cast<const Function *>(erased))(slice);
+          }) {}
+
+    void operator()(int32_t slice) const { call(callee, slice); }
+
+  private:
+    const void *callee = nullptr;
+    void (*call)(const void *, int32_t) = nullptr;
+  };
 
   /// One caller's use of the pool, for a series of tasks. Other callers wait.
   class Turn {
@@ -37,7 +52,7 @@ public:
     explicit Turn(ThreadPool &pool, const Interrupt &interrupt = {});
 
     /// Calls `task` once for each slice of each share, and waits for them all.
-    void run(const Task &task, int32_t slicesPerShare = 1) const {
+    void run(Task task, int32_t slicesPerShare = 1) const {
       pool.run(task, slicesPerShare);
     }
 
@@ -64,7 +79,7 @@ private:
     return std::min(kTeamSize, numThreads - team * kTeamSize);
   }
 
-  void run(const Task &newTask, int32_t newSlicesPerShare);
+  void run(Task newTask, int32_t newSlicesPerShare);
   /// Has the caller run the slices of `team` that no one has begun.
   void helpTeam(int32_t team, uint32_t end);
   void waitForTeam(int32_t team);
@@ -83,18 +98,19 @@ private:
   /// Counters go on from task to task, and wrap around.
   Counter numTurns{};
   /// The slices of one share, up to the end of the last task.
-  Counter numSlices{};
+  alignas(64) std::atomic<uint32_t> numSlices = 0;
+  /// These two reach a worker in the same cache line. It may read them only
+  /// while it holds an unfinished slice.
+  int32_t slicesPerShare = 1;
+  Task task;
   /// For each team, the slices that workers have finished, and those that the
   /// caller has left to them.
-  std::vector<Counter> finishedByWorkers;
+  alignas(64) std::vector<Counter> finishedByWorkers;
   std::vector<uint32_t> awaited;
   /// For each share, the slices that have been begun.
   std::vector<Counter> begun;
   int32_t numThreads;
   std::atomic<bool> isStopping = false;
-  /// A worker may read these two only while it holds an unfinished slice.
-  alignas(64) const Task *task = nullptr;
-  int32_t slicesPerShare = 1;
   /// Where each thread started its last turn, or -1.
   std::vector<std::atomic<int>> cpus;
   std::timed_mutex turnMutex;

@@ -205,10 +205,14 @@ class _Capsule:
         return self._capsule
 
 
+def read_exported(exported: object) -> Array:
+    """Returns what `to_dlpack` gave as a NumPy array, and uses a capsule up."""
+    return exported if isinstance(exported, np.ndarray) else np.from_dlpack(_Capsule(exported))
+
+
 def to_numpy(value: Any, dtype: str, label: str) -> Array:
     """Like `to_dlpack`, but gives a NumPy array."""
-    exported = to_dlpack(value, dtype, label)
-    return exported if isinstance(exported, np.ndarray) else np.from_dlpack(_Capsule(exported))
+    return read_exported(to_dlpack(value, dtype, label))
 
 
 def converter_like(value: object) -> Converter:

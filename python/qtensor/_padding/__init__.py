@@ -11,13 +11,14 @@ from .._errors import CompileError
 from .._interface.arrays import Array, to_numpy
 from .._interface.signature import Input, Signature
 from .._source import Source
+from .reference import ZeroingInterpreter
 from .trials import Trials
 
 
 def check_targets(targets: Sequence[str]) -> None:
     for target in targets:
-        if target.partition(":")[0] in ("cuda", "reference"):
-            raise ValueError(f"padding is for CPU targets, and not for {target!r}")
+        if target.partition(":")[0] == "cuda":
+            raise ValueError(f"padding is for CPUs and the interpreter, and not for {target!r}")
 
 
 def find_mask(padding: object, signature: Signature) -> int:
@@ -54,10 +55,10 @@ def _open_on_this_machine(contents: bytes, source: Source, threads: int | None) 
     return _runtime.Executable(replace(source, targets=["cpu"]).parsed().compile(), threads or 0)
 
 
-def skip_padding(
+def _find_checked_layout(
     contents: bytes, source: Source, signature: Signature, threads: int | None
-) -> bytes:
-    """Returns a compiled file with its mask marked, unless that would change real results."""
+) -> _compiler.PaddingLayout:
+    """Raises CompileError if skipping the padding would change the real results of `contents`."""
     assert source.padding_mask is not None
     examples = list(map(_read_example, signature.inputs))
     try:
@@ -67,4 +68,20 @@ def skip_padding(
         mask = signature.inputs[source.padding_mask]
         label = repr(mask.name) if mask.name else mask.label
         raise CompileError(f"error: cannot skip the padding that {label} marks: {error}") from None
+    return layout
+
+
+def skip_padding(
+    contents: bytes, source: Source, signature: Signature, threads: int | None
+) -> bytes:
+    """Returns the file that `source` was compiled to, with its mask marked."""
+    layout = _find_checked_layout(contents, source, signature, threads)
     return _compiler.mark_padding(contents, layout)
+
+
+def interpret_with_padding(
+    module: _compiler.Module, target: str, source: Source, signature: Signature, threads: int | None
+) -> Engine:
+    """Returns the engine of a reference target, which refuses the same models as a CPU's."""
+    layout = _find_checked_layout(source.parsed().compile(), source, signature, threads)
+    return ZeroingInterpreter(module, target, layout)

@@ -1,6 +1,6 @@
-//===- SlicedLaunch.cpp - A launch, cut up for threads --------------------===//
+//===- Slicing.cpp - Cut a launch up for threads --------------------------===//
 
-#include "SlicedLaunch.h"
+#include "Slicing.h"
 
 #include "Rates.h"
 
@@ -34,27 +34,25 @@ static int32_t countSlicesToCache(const Work &work, int32_t threads) {
       std::ceil(work.weightBytes / threads / kCachedWeightBytes), kMostSlices));
 }
 
-SlicedLaunch::SlicedLaunch(const Model &model, uint32_t index,
-                           std::span<Frame *const> frames, int32_t threads)
-    : kernel(model.getKernels()[index]), frames(frames), index(index) {
+Slicing Slicing::choose(const qtm::Variant &variant, uint32_t launch,
+                        std::span<Frame *const> frames, int32_t threads) {
   if (threads == 1 && frames.size() == 1)
-    return;
-  Work work = countWork(model.getVariant(), index, frames);
-  slicesPerShare = countSlicesToBalance(work, threads);
+    return {};
+  Work work = countWork(variant, launch, frames);
+  int32_t slices = countSlicesToBalance(work, threads);
   // The same part of each frame has the same weights. Where those are few, it
   // matters more that small frames do not all fall to one thread.
   if (work.weightBytes <= kCachedWeightBytes)
-    rotation = slicesPerShare;
-  else if (frames.size() > 1)
-    slicesPerShare =
-        std::max(slicesPerShare, countSlicesToCache(work, threads));
-  numSlices = slicesPerShare * threads;
+    return {slices, slices * threads, /*rotation=*/slices};
+  if (frames.size() > 1)
+    slices = std::max(slices, countSlicesToCache(work, threads));
+  return {slices, slices * threads};
 }
 
 void SlicedLaunch::operator()(int32_t slice) const {
   for (const Frame *frame : frames) {
     kernel(frame->getArguments(index), frame->getSizes().getValues().data(),
-           slice, numSlices);
-    slice = (slice + rotation) % numSlices;
+           slice, slicing.numSlices);
+    slice = (slice + slicing.rotation) % slicing.numSlices;
   }
 }
