@@ -127,7 +127,7 @@ def _padding(bench: Bench) -> Table:
         )
         for title, (ids, mask) in _padded_batches(case).items():
             times = _time_padding(bench, plain, fast, ids, mask)
-            table.add_row(name, f"{title}, {_by(mask.shape)}", str(int(mask.sum())), *times)
+            table.add_row(name, f"{title} {_by(mask.shape)}", str(int(mask.sum())), *times)
     return table
 
 
