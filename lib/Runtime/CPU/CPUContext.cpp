@@ -99,6 +99,24 @@ void CPUContext::runFrames(const Launcher &launcher) {
   runSchedule(launcher);
 }
 
+/// Between two launches, the weights would have pushed the formulas of the work
+/// out of the cache, and all threads would wait for them. So this comes first.
+void CPUContext::chooseSlicings(int32_t threads) {
+  auto getValues = [](const Frame *frame) -> const std::vector<int64_t> & {
+    return frame->getSizes().getValues();
+  };
+  if (threads == slicedThreads &&
+      std::ranges::equal(frames, slicedSizes, {}, getValues))
+    return;
+  slicings.resize(model.getKernels().size());
+  slicedSizes.resize(frames.size());
+  std::ranges::transform(frames, slicedSizes.begin(), getValues);
+  slicedThreads = threads;
+  for (uint32_t launch = 0; launch < slicings.size(); ++launch)
+    slicings[launch] =
+        Slicing::choose(model.getVariant(), launch, frames, threads);
+}
+
 void CPUContext::runCall(Tensors tensors, int32_t threads,
                          const Launcher &launcher) {
   frames.clear();
@@ -108,12 +126,7 @@ void CPUContext::runCall(Tensors tensors, int32_t threads,
       addFrame(part.sizes, {part.inputs, part.outputs});
   else
     addFrame(sizes, tensors);
-  // Between two launches, the weights would have pushed these formulas out of
-  // the cache, and all threads would wait for them.
-  slicings.resize(model.getKernels().size());
-  for (uint32_t launch = 0; launch < slicings.size(); ++launch)
-    slicings[launch] =
-        Slicing::choose(model.getVariant(), launch, frames, threads);
+  chooseSlicings(threads);
   runFrames(launcher);
   if (isTrimmed)
     trimmed.scatter(tensors.outputs);

@@ -47,6 +47,7 @@ private:
   /// Has `launcher` run each launch, as sliced for `threads`.
   void runCall(Tensors tensors, int32_t threads, const Launcher &launcher);
   void addFrame(const RunSizes &frameSizes, Tensors tensors);
+  void chooseSlicings(int32_t threads);
   /// Makes room in the arena, and finds the address of every buffer.
   void placeBuffers();
 
@@ -57,8 +58,10 @@ private:
   std::deque<Frame> allFrames;
   std::vector<ArenaLayout> layouts;
   Memory arena;
-  /// For each launch.
+  /// One for each launch, and the threads and the frames' sizes that they suit.
   std::vector<Slicing> slicings;
+  int32_t slicedThreads = 0;
+  std::vector<std::vector<int64_t>> slicedSizes;
   /// The frames that are still running, at each depth of loops.
   std::array<std::vector<Frame *>, qtlimits::kMaxNesting + 1> framesInLoops;
 };
