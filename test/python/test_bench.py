@@ -1,8 +1,10 @@
 """The benchmark's bookkeeping. No test depends on a time."""
 
+import numpy as np
 import pytest
 
 from bench import report
+from bench.balance import Shares
 from bench.cuda.device.workers import Worker
 from bench.engines import QTENSOR, Engine
 from bench.engines.ours import WITH_PADDING
@@ -36,3 +38,11 @@ def test_the_summary_takes_each_cases_fastest_peer_and_no_option_of_ours():
     results = [result("a", [9, 8], 1), result("b", [1, 3], 2), result("c", [], 1)]
     expected = "geometric mean 2.00 of 2, least 0.50 (b, batch 1, threads=2)"
     assert report.summarize(results) == expected
+
+
+def test_a_launch_lasts_as_long_as_its_slowest_share():
+    modules = ["layer.0.norm", "layer.0.dense", "layer.1.norm"]
+    whole = Shares(modules, np.array([[2.0], [8], [2]]))
+    halves = Shares(modules, np.array([[2.0, 0], [4, 4], [0, 2]]))
+    assert (halves.total, halves.span) == (12, 8)
+    assert halves.find_worst(whole) == [("layer.*.norm", 0.25), ("layer.*.dense", 0)]
