@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from support.running import assert_same_bits, interpret, run_everywhere
+from support.running import Everywhere, assert_same_bits, interpret, run_everywhere
 
 EXACT = ("floor", "ceil", "trunc", "sign")
 
@@ -114,6 +114,34 @@ def test_special_values(results, name):
 def test_bounded_function_stays_in_its_range(results, name, low):
     values = results[name][X.isfinite()]
     assert (values.min(), values.max()) == (low, 1)
+
+
+@pytest.fixture(scope="module")
+def rough_results(tmp_path_factory):
+    """The two functions that no op of PyTorch's gives alone."""
+    path, kind = tmp_path_factory.mktemp("functions") / "rough.mlir", f"<[{len(X)}], f32>"
+    path.write_text(f"""
+        !x = !qtensor.tensor{kind}
+        func.func @main(%x: !x) -> (!x, !x) {{
+          %0 = qtensor.apply normal_cdf %x : !x
+          %1 = qtensor.apply quick_exp %x : !x
+          return %0, %1 : !x, !x
+        }}""")
+    return Everywhere(path, None)(X)
+
+
+def test_normal_cdf(rough_results):
+    actual, expected = rough_results[0], torch.special.ndtr(X.double())
+    torch.testing.assert_close(actual.double(), expected, rtol=0, atol=2e-7, equal_nan=True)
+    assert actual[X < -12.3].eq(0).all() and actual[X > 6].eq(1).all()
+
+
+def test_quick_exp(rough_results):
+    actual, expected = rough_results[1], X.double().exp()
+    allowed = 3 * ulp(expected) + expected * X.abs() / 2**28
+    assert ((actual - expected).abs() <= allowed)[(X > -87.3) & (X < 88.3)].all()
+    assert actual[X < -87.7].eq(0).all() and actual[X > 88.4].isposinf().all()
+    assert torch.equal(actual.isnan(), X.isnan())
 
 
 def test_powers_of_two_and_ten_are_exact():

@@ -22,13 +22,13 @@
 
 #include <array>
 #include <bit>
-#include <cassert>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <numbers>
 #include <span>
+#include <utility>
 
 namespace mlir::qtensor::functions {
 
@@ -94,10 +94,10 @@ public:
   friend Scalar fma(Scalar a, Scalar b, Scalar c) {
     return Scalar(std::fma(a.number, b.number, c.number));
   }
-  /// Returns 2^n, for a whole `n` in [-126, 127].
-  friend Scalar twoToThe(Scalar n) {
-    assert(-kBias < n.number && n.number <= kBias && "not a normal exponent");
-    return fromFields(static_cast<int32_t>(n.number), /*fraction=*/0);
+  /// Returns the float whose sign and exponent are the last nine bits of `x`.
+  friend Scalar shiftIntoExponent(Scalar x) {
+    return Scalar(std::bit_cast<float>(std::bit_cast<uint32_t>(x.number)
+                                       << kFractionBits));
   }
   /// Returns the exponent field, less its bias.
   friend Scalar exponentOf(Scalar x) {
@@ -106,19 +106,14 @@ public:
   }
   /// Returns the number in [1, 2) that has the fraction bits of `x`.
   friend Scalar mantissaOf(Scalar x) {
-    return fromFields(/*exponent=*/0,
-                      std::bit_cast<int32_t>(x.number) & kFractionMask);
+    int32_t fraction = std::bit_cast<int32_t>(x.number) & kFractionMask;
+    return Scalar(std::bit_cast<float>(kBias << kFractionBits | fraction));
   }
 
 private:
   static constexpr int32_t kBias = 127;
   static constexpr int32_t kFractionBits = 23;
   static constexpr int32_t kFractionMask = (1 << kFractionBits) - 1;
-
-  static Scalar fromFields(int32_t exponent, int32_t fraction) {
-    return Scalar(
-        std::bit_cast<float>((exponent + kBias) << kFractionBits | fraction));
-  }
 
   T number;
 };
@@ -210,27 +205,47 @@ constexpr float kExpm1Saturation = -18.0F;
 /// Beyond this, 2^x rounds to infinity, and 2^-x to 0.
 constexpr float kExp2Saturation = 151.0F;
 
-/// The number `2^exponent * (1 + excess)`.
-template <typename F>
-struct SplitExp {
-  F exponent;
-  F excess;
+/// A sum with this is rounded to a whole number, and its last bits are that
+/// number's biased exponent.
+constexpr float kExponentShifter = 0x1.8p23F + 127;
 
-  F join() const {
-    // The exponent may lie outside the normal range, but its halves cannot.
-    F half = roundEven(exponent * 0.5F);
-    F scale = twoToThe(half);
-    return fma(scale, excess, scale) * twoToThe(exponent - half);
+/// A whole number, in the form from which its power of 2 is one shift. That of
+/// NaN is any float, so it must only scale what is NaN too.
+template <typename F>
+struct Exponent {
+  F shifted;
+
+  /// Returns the one that is nearest to `x * factor`.
+  static Exponent round(F x, F factor) {
+    return {fma(x, factor, x.constant(kExponentShifter))};
+  }
+  static Exponent round(F x) { return {x + kExponentShifter}; }
+  static Exponent roundLog2OfExp(F x) {
+    return round(x, x.constant(std::numbers::log2e_v<float>));
+  }
+
+  F getValue() const { return shifted - kExponentShifter; }
+  Exponent operator+(float whole) const { return {shifted + whole}; }
+  /// For an exponent in [-127, 128], whose ends give 0 and infinity.
+  F getPower() const { return shiftIntoExponent(shifted); }
+  /// Returns two powers whose product is that of an exponent in [-252, 252].
+  std::pair<F, F> getPowerInHalves() const {
+    Exponent half = round(getValue(), shifted.constant(0.5F));
+    return {half.getPower(), round(shifted - half.shifted).getPower()};
   }
 };
 
-/// Returns `n`, or 0 if `x` is NaN, which keeps it fit for `twoToThe`.
+/// The number `2^exponent * (1 + excess)`.
 template <typename F>
-F unlessNaN(F x, F n) {
-  // A second clamp that drops NaN would not do: LLVM 21 merges it, wrongly,
-  // into a caller's clamp that keeps NaN.
-  return select(x != x, x.constant(0.0F), n);
-}
+struct SplitExp {
+  Exponent<F> exponent;
+  F excess;
+
+  F join() const {
+    auto [scale, rest] = exponent.getPowerInHalves();
+    return fma(scale, excess, scale) * rest;
+  }
+};
 
 /// Returns e^r - 1 for `r` in [-0.347, 0.347].
 template <typename F>
@@ -244,9 +259,10 @@ F expm1OfSmall(F r) {
 /// Splits e^x, for `x` in [kExpUnderflow, kExpOverflow] or NaN.
 template <typename F>
 SplitExp<F> splitExp(F x) {
-  F n = roundEven(x * std::numbers::log2e_v<float>);
+  auto exponent = Exponent<F>::roundLog2OfExp(x);
+  F n = exponent.getValue();
   F r = multiplyAdd(n, -kLn2.low, multiplyAdd(n, -kLn2.high, x));
-  return {unlessNaN(x, n), expm1OfSmall(r)};
+  return {exponent, expm1OfSmall(r)};
 }
 
 /// Returns 2^x to 36 bits, within the range of f32.
@@ -260,16 +276,16 @@ Wide wideExp2(Wide x) {
                      {1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120,
                       1.0 / 720, 1.0 / 5040, 1.0 / 40320, 1.0 / 362880});
   auto whole = narrow(n);
-  whole = unlessNaN(whole, whole);
-  auto half = roundEven(whole * 0.5F);
-  return power * widen(twoToThe(half)) * widen(twoToThe(whole - half));
+  auto [half, rest] =
+      Exponent<decltype(whole)>::round(whole).getPowerInHalves();
+  return power * widen(half) * widen(rest);
 }
 
 /// Returns e^x - 1 for `x` in [-87, 88] or NaN. A zero may lose its sign.
 template <typename F>
 F expm1OfModerate(F x) {
   auto [exponent, excess] = splitExp(x);
-  F scale = twoToThe(exponent);
+  F scale = exponent.getPower();
   return fma(scale, excess, scale - 1.0F);
 }
 
@@ -282,14 +298,31 @@ F exp(F x) {
   return splitExp(atMost(atLeast(x, kExpUnderflow), kExpOverflow)).join();
 }
 
+/// Returns e^x for weighing terms, in two thirds of the operations. It is 0
+/// below -87.7, and infinite above 88.3. Down to -87.3, where results become
+/// denormal, the error is at most 3 ulps and a part in 2^28 for each unit of x.
+template <typename F>
+F quickExp(F x) {
+  using namespace detail;
+  // At these ends the exponents are -127 and 128.
+  x = atMost(atLeast(x, -88.0F), 88.7F);
+  auto exponent = Exponent<F>::roundLog2OfExp(x);
+  F r = multiplyAdd(exponent.getValue(), -kLn2.high, x);
+  // Fitted to e^r on [-0.347, 0.347].
+  return exponent.getPower() *
+         polynomial(r, {1.0F, 0.9999997F, 0.49999148F, 0.16667649F, 0.04189828F,
+                        0.008289714F});
+}
+
 /// The error is at most 1.2 ulps, and none for a whole `x`.
 template <typename F>
 F exp2(F x) {
   using namespace detail;
   x = atMost(atLeast(x, -kExp2Saturation), kExp2Saturation);
-  F n = roundEven(x), r = x - n;
+  auto exponent = Exponent<F>::round(x);
+  F r = x - exponent.getValue();
   F excess = expm1OfSmall(multiplyAdd(r, kLn2.high, r * kLn2.low));
-  return SplitExp<F>{unlessNaN(x, n), excess}.join();
+  return SplitExp<F>{exponent, excess}.join();
 }
 
 /// The error is at most 1.6 ulps.
@@ -299,7 +332,7 @@ F expm1(F x) {
   auto [exponent, excess] =
       splitExp(atMost(atLeast(x, kExpm1Saturation), kExpOverflow));
   // The exponent may be 128, so half of the result is computed first.
-  F scale = twoToThe(exponent - 1.0F);
+  F scale = (exponent + -1.0F).getPower();
   F result = fma(scale, excess, scale - 0.5F) * 2.0F;
   return select(abs(x) < 0x1p-24F, x, result);
 }
@@ -319,7 +352,7 @@ F sigmoid(F x) {
   using namespace detail;
   auto [exponent, excess] = splitExp(atLeast(-abs(x), kExpUnderflow));
   // This is e^-|x|, which cannot overflow. The offset keeps the scale normal.
-  F scale = twoToThe(exponent + 32.0F);
+  F scale = (exponent + 32.0F).getPower();
   F decay = fma(scale, excess, scale) * 0x1p-32F;
   return select(x < 0.0F, decay, x.constant(1.0F)) / (decay + 1.0F);
 }
@@ -335,6 +368,25 @@ F erf(F x) {
                           0.00022324215F, 0.001237897F, -0.00037594474F,
                           4.002954e-5F});
   return copysign(expm1OfModerate(-fma(a, tail, a)), x);
+}
+
+/// Returns `(1 + erf(x / sqrt(2))) / 2`, in half the operations. Like that of
+/// the formula, its error is absolute: at most 2e-7. The result lies in [0, 1].
+template <typename F>
+F normalCdf(F x) {
+  using namespace detail;
+  // Here the exponent is -127, which makes the tail 0.
+  F a = atMost(abs(x), 12.292F);
+  // Fitted to log2(2 * tail) / a, for the least absolute error of the tail.
+  F slope = polynomial(a, {-1.1511168F, -0.45908278F, -0.052926652F,
+                           0.0077239717F, -0.00064773083F, 1.7751503e-5F});
+  Exponent<F> exponent{fma(slope, a, a.constant(kExponentShifter - 1))};
+  F r = fma(slope, a, (kExponentShifter - 1) - exponent.shifted);
+  // Fitted to 2^r on [-0.5, 0.5].
+  F tail = exponent.getPower() *
+           polynomial(r, {1.0F, 0.693147F, 0.24022247F, 0.05550711F,
+                          0.009671291F, 0.0013269521F});
+  return select(x > 0.0F, 1.0F - tail, tail);
 }
 
 /// The error is at most 0.6 ulps.
@@ -363,7 +415,13 @@ namespace detail {
 /// The number `2^exponent * (1 + excess)`, where `1 + excess` is within a
 /// factor of sqrt(2) of 1.
 template <typename F>
-SplitExp<F> splitNearOne(F mantissa, F exponent) {
+struct NearOne {
+  F exponent;
+  F excess;
+};
+
+template <typename F>
+NearOne<F> splitNearOne(F mantissa, F exponent) {
   auto isHigh = mantissa > std::numbers::sqrt2_v<float>;
   return {select(isHigh, exponent + 1.0F, exponent),
           select(isHigh, mantissa * 0.5F, mantissa) - 1.0F};
@@ -371,7 +429,7 @@ SplitExp<F> splitNearOne(F mantissa, F exponent) {
 
 /// Likewise for a positive `x`, which may be denormal.
 template <typename F>
-SplitExp<F> splitNearOne(F x) {
+NearOne<F> splitNearOne(F x) {
   auto isDenormal = x < std::numeric_limits<float>::min();
   F normal = select(isDenormal, x * 0x1p23F, x);
   F exponent = exponentOf(normal);
@@ -389,7 +447,7 @@ F logTail(F f) {
 
 /// Returns `ln(x) + correction`.
 template <typename F>
-F logOfSplit(SplitExp<F> x, F correction) {
+F logOfSplit(NearOne<F> x, F correction) {
   auto [n, f] = x;
   F tail = logTail(f);
   F small = fma(f * f, tail, multiplyAdd(n, kLn2.low, correction));
@@ -398,7 +456,7 @@ F logOfSplit(SplitExp<F> x, F correction) {
 
 /// Returns the logarithm of `x`, in the base in which that of e is `logOfE`.
 template <typename F>
-F logInBase(SplitExp<F> x, double logOfE) {
+F logInBase(NearOne<F> x, double logOfE) {
   TwoFloats ofE = splitConstant(logOfE);
   TwoFloats ofTwo = splitConstant(logOfE * std::numbers::ln2);
   auto [n, f] = x;

@@ -74,11 +74,8 @@ public:
     return x.emit<arith::TruncFOp>(x.builder->getF32Type(), x.value);
   }
 
-  friend F twoToThe(F n) {
-    return n.emit<arith::FPToSIOp>(n.builder->getI32Type(), n.value)
-        .withBits<arith::AddIOp>(kBias)
-        .withBits<arith::ShLIOp>(kFractionBits)
-        .asFloat();
+  friend F shiftIntoExponent(F x) {
+    return x.asBits().withBits<arith::ShLIOp>(kFractionBits).asFloat();
   }
   friend F exponentOf(F x) {
     F field = abs(x).asBits().withBits<arith::ShRUIOp>(kFractionBits);

@@ -60,7 +60,8 @@ static Value attend(Emitter &e, Value query, Value key, Value value,
   if (!keys)
     return {};
   auto [powers, total] = emitSafePowers(*keys, scores);
-  return e.div(emitMatmul(e, {powers.value}, {e.dropEps(value)}), total.value);
+  return e.mul(emitMatmul(e, {powers.value}, {e.dropEps(value)}),
+               (1 / total).value);
 }
 
 /// The decomposed form also gives statistics, for the backward pass.

@@ -162,17 +162,21 @@ static Typed square(Emitter &e, Typed input) {
 // Activations
 //===----------------------------------------------------------------------===//
 
-static Real silu(Real x) { return x * sigmoid(x); }
+/// Returns `x * sigmoid(gate)`.
+static Real gateBy(Real x, Real gate) {
+  return x / ((-gate).apply(Function::QuickExp) + 1);
+}
+static Real silu(Real x) { return gateBy(x, x); }
 static Real hardsigmoid(Real x) { return (x + 3).clamp(0, 6) / 6; }
 static Real hardswish(Real x) { return x * (x + 3).clamp(0, 6) / 6; }
 static Real mish(Real x) { return x * tanh(log1p(exp(x))); }
 
 static Real gelu(Real x, std::optional<StringRef> approximation) {
   if (approximation != "tanh")
-    return x * 0.5 * (erf(x * (1 / numbers::sqrt2)) + 1);
+    return x * x.apply(Function::NormalCdf);
   // Half of 1 + tanh(u) is sigmoid(2 u), which does not cancel.
-  return x * sigmoid((x + x * x * x * 0.044715) *
-                     (2 * numbers::sqrt2 * numbers::inv_sqrtpi));
+  return gateBy(x, (x + x * x * x * 0.044715) *
+                       (2 * numbers::sqrt2 * numbers::inv_sqrtpi));
 }
 
 static Real leakyRelu(Real x, double slope) {

@@ -109,7 +109,7 @@ static Value safeSoftmax(Real x, int64_t dim, std::monostate /*dtype*/) {
   if (!along)
     return {};
   auto [powers, total] = emitSafePowers(*along, x);
-  return (powers / total).value;
+  return (powers * (1 / total)).value;
 }
 
 /// Returns a power of two that brings `magnitude` to where f32 can square it,

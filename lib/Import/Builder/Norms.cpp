@@ -107,13 +107,14 @@ Value qtensor::emitSoftmax(Real x, int64_t axis, bool isLog) {
     return {};
   Real shifted = x - along->max(x);
   Real powers = shifted.apply(Function::Exp), total = along->sum(powers);
-  return (isLog ? shifted - total.apply(Function::Log) : powers / total).value;
+  return (isLog ? shifted - total.apply(Function::Log) : powers * (1 / total))
+      .value;
 }
 
 std::pair<Real, Real> qtensor::emitSafePowers(const Reduction &along, Real x) {
   Real greatest = along.max(x);
   Real powers = (x - (greatest == -HUGE_VAL).select(x.with(0.0), greatest))
-                    .apply(Function::Exp);
+                    .apply(Function::QuickExp);
   Real total = along.sum(powers);
   return {powers, (total == 0).select(x.with(1.0), total)};
 }

@@ -148,6 +148,15 @@ func.func @apply(%a: !x {qtensor.value = dense<[0x7FC00000, 0x7F800000, 0xFF8000
   return %0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14 : !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x
 }
 
+// CHECK-LABEL: @apply_roughly
+// CHECK-NEXT: [nan, 1, 0, 0.5]
+// CHECK-NEXT: [nan, inf, 0, 1]
+func.func @apply_roughly(%a: !x {qtensor.value = dense<[0x7FC00000, 0x7F800000, 0xFF800000, -0.0]> : tensor<4xf32>}) -> (!x, !x) {
+  %0 = qtensor.apply normal_cdf %a : !x
+  %1 = qtensor.apply quick_exp %a : !x
+  return %0, %1 : !x, !x
+}
+
 // Five digits of each function at one half.
 // CHECK-LABEL: @apply_at_a_half
 // CHECK-NEXT: [0.70710{{[0-9]*}}]

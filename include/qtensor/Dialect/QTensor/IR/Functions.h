@@ -42,6 +42,10 @@ F applyInF32(Function function, F x) {
     return functions::log10(x);
   case Function::Erfc:
     return functions::erfc(x);
+  case Function::NormalCdf:
+    return functions::normalCdf(x);
+  case Function::QuickExp:
+    return functions::quickExp(x);
   }
   llvm_unreachable("unknown function");
 }

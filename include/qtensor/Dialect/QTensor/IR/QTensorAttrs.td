@@ -43,7 +43,9 @@ def QTensor_Function : I32Enum<"Function", "a function of one real", [
     I32EnumCase<"Sin", 8, "sin">, I32EnumCase<"Cos", 9, "cos">,
     I32EnumCase<"Atan", 10, "atan">, I32EnumCase<"Exp2", 11, "exp2">,
     I32EnumCase<"Log2", 12, "log2">, I32EnumCase<"Log10", 13, "log10">,
-    I32EnumCase<"Erfc", 14, "erfc">]> {
+    I32EnumCase<"Erfc", 14, "erfc">,
+    I32EnumCase<"NormalCdf", 15, "normal_cdf">,
+    I32EnumCase<"QuickExp", 16, "quick_exp">]> {
   let cppNamespace = "::mlir::qtensor";
 }
 

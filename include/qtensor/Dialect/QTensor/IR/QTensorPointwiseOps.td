@@ -213,7 +213,9 @@ def QTensor_ApplyOp : QTensor_TranscendentalOp<"apply"> {
   let summary = "a function of each element";
   let arithmetic = [{
     `Support/FloatFunctions.h` defines the bits of each function. Others, such
-    as GELU, are built from these.
+    as GELU, are built from these. Two of them give up what their uses do not
+    need: the error of `normal_cdf` is absolute, and `quick_exp` has no results
+    below 2^-126.5 but 0.
   }];
   let constraints = [sameSizesConstraint];
   let example = [{

@@ -55,6 +55,7 @@ static double applyInDouble(Function function, double x) {
   case Function::Sqrt:
     return std::sqrt(x);
   case Function::Exp:
+  case Function::QuickExp:
     return std::exp(x);
   case Function::Expm1:
     return std::expm1(x);
@@ -82,6 +83,8 @@ static double applyInDouble(Function function, double x) {
     return std::log10(x);
   case Function::Erfc:
     return std::erfc(x);
+  case Function::NormalCdf:
+    return std::erfc(-x / std::numbers::sqrt2) / 2;
   }
   llvm_unreachable("unknown function");
 }
