@@ -37,3 +37,20 @@ func.func @named(%a: tensor<4x8xf32>, %b: tensor<8x4xf32>) -> tensor<4x4xf32> {
   %0 = linalg.matmul ins(%a, %b : tensor<4x8xf32>, tensor<8x4xf32>) outs(%init : tensor<4x4xf32>) -> tensor<4x4xf32>
   return %0 : tensor<4x4xf32>
 }
+
+// -----
+!x = !qtensor.tensor<[2, 3, 2, 8], f32>
+!moved = !qtensor.tensor<[8, 3, 2, 2], f32>
+!image = !qtensor.tensor<[8, 6, 2], f32>
+!joined = !qtensor.tensor<[16, 6, 2], f32>
+
+// No strides say this reshape, so it is a copy, but straight into the concat.
+// CHECK:      qtexec.schedule
+// CHECK-NOT:    qtexec.alloc
+// CHECK:      }
+func.func @copied_reshape(%x: !x, %skip: !image) -> !joined {
+  %0 = qtensor.transpose %x [3, 1, 0, 2] : (!x) -> !moved
+  %1 = qtensor.reshape %0 : (!moved) -> !image
+  %2 = qtensor.concat %skip, %1 axis 0 : (!image, !image) -> !joined
+  return %2 : !joined
+}

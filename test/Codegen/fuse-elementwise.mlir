@@ -32,3 +32,31 @@ func.func @no_repeated_work(%x: !x, %row: !row) -> !x {
   %2 = qtensor.contract "ik,kj->ij" %1, %x : (!x, !x) -> !x
   return %2 : !x
 }
+
+!column = !qtensor.tensor<[4, 1], f32>
+
+// Scaling by a row is quicker than storing the product, so the maximum and
+// the quotient each do it.
+// CHECK-LABEL: @cheap_to_repeat
+// CHECK:       linalg.generic {{.*}}"reduction"{{.*}} ins(%arg0, %arg1 :
+// CHECK:         arith.mulf
+// CHECK:       linalg.generic {{.*}} ins(%arg0, %arg1,
+// CHECK:         arith.mulf
+// CHECK:         arith.divf
+func.func @cheap_to_repeat(%x: !x, %row: !row) -> !x {
+  %0 = qtensor.mul %x, %row : (!x, !row) -> !x
+  %1 = qtensor.reduce max %0 axes [1] : (!x) -> !column
+  %2 = qtensor.div %0, %1 : (!x, !column) -> !x
+  return %2 : !x
+}
+
+// That does not hold if it takes a second tensor.
+// CHECK-LABEL: @dear_to_repeat
+// CHECK:       arith.mulf
+// CHECK-NOT:   arith.mulf
+func.func @dear_to_repeat(%x: !x, %y: !x) -> !x {
+  %0 = qtensor.mul %x, %y : (!x, !x) -> !x
+  %1 = qtensor.reduce max %0 axes [1] : (!x) -> !column
+  %2 = qtensor.div %0, %1 : (!x, !column) -> !x
+  return %2 : !x
+}

@@ -43,9 +43,10 @@ def FuseElementwisePass
     : Pass<"qtensor-fuse-elementwise", "::mlir::func::FuncOp"> {
   let summary = "Merge chains of elementwise linalg ops into epilogues";
   let description = [{
-    Uses upstream's elementwise fusion, but never repeats work, never moves work
-    into a contraction's loop, and keeps each reduction an epilogue of its own,
-    so that no accumulator has to go through memory. A body stops growing at 400
+    Uses upstream's elementwise fusion, but never moves work into a contraction's
+    loop, and keeps each reduction an epilogue of its own, so that no accumulator
+    has to go through memory. It repeats only a float operation or two, where a
+    reduction and one other op read their result. A body stops growing at 400
     ops, which keeps compile time linear.
   }];
   let dependentDialects = ["::mlir::linalg::LinalgDialect"];

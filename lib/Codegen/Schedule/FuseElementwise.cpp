@@ -50,11 +50,12 @@ static bool areShortEnough(linalg::GenericOp first, linalg::GenericOp second) {
          kMaxFusedOps;
 }
 
-static bool shouldFuse(OpOperand *operand) {
+/// Whether the producer of `operand` belongs in its consumer, if that is all
+/// that reads it.
+static bool suitsFusion(OpOperand *operand) {
   auto producer = operand->get().getDefiningOp<linalg::GenericOp>();
   auto consumer = dyn_cast<linalg::GenericOp>(operand->getOwner());
-  if (!producer || !consumer || !producer->hasOneUse() ||
-      producer->getBlock() != consumer->getBlock() ||
+  if (!producer || !consumer || producer->getBlock() != consumer->getBlock() ||
       !readsEachElementOnce(consumer, operand) ||
       !areShortEnough(producer, consumer) ||
       (hasGroups(producer) && hasGroups(consumer)))
@@ -65,6 +66,46 @@ static bool shouldFuse(OpOperand *operand) {
   if (consumer.getNumReductionLoops() != 0)
     return consumer.isDpsInput(operand) && canComputeTerms(consumer, producer);
   return !isEpilogue(producer) || !isEpilogue(consumer);
+}
+
+static bool shouldFuse(OpOperand *operand) {
+  return operand->get().hasOneUse() && suitsFusion(operand);
+}
+
+/// Whether `op` takes less time than storing its result and loading that: it
+/// does an operation or two on one tensor that is no wider, and on broadcasts.
+static bool isCheaperThanStore(linalg::GenericOp op) {
+  constexpr size_t kMostOps = 2;
+  if (op.getNumReductionLoops() != 0 || op.getNumResults() != 1 ||
+      isEpilogue(op) || op.getBody()->getOperations().size() > kMostOps + 1 ||
+      !llvm::all_of(op.getBody()->without_terminator(),
+                    llvm::IsaPred<arith::AddFOp, arith::SubFOp, arith::MulFOp>))
+    return false;
+  auto isWhole = [&](OpOperand *input) {
+    return readsEachElementOnce(op, input);
+  };
+  return llvm::count_if(op.getDpsInputOperands(), isWhole) == 1 &&
+         !matchTranspose(op);
+}
+
+/// A norm or a quantizer reads a tensor twice: to reduce it, and to scale it.
+/// If that is cheap, each gets a copy of the op that makes it.
+static LogicalResult repeatForReduction(linalg::GenericOp op,
+                                        PatternRewriter &rewriter) {
+  if (!isCheaperThanStore(op) || !op->getResult(0).hasNUses(2))
+    return failure();
+  SmallVector<OpOperand *> uses(llvm::make_pointer_range(op->getUses()));
+  auto canFuse = [](OpOperand *use) {
+    return suitsFusion(use) && linalg::areElementwiseOpsFusable(use);
+  };
+  auto reduces = [](OpOperand *use) {
+    return cast<linalg::GenericOp>(use->getOwner()).getNumReductionLoops() != 0;
+  };
+  if (!llvm::all_of(uses, canFuse) || llvm::none_of(uses, reduces))
+    return failure();
+  Value copy = rewriter.clone(*op)->getResult(0);
+  rewriter.modifyOpInPlace(uses[0]->getOwner(), [&] { uses[0]->set(copy); });
+  return success();
 }
 
 /// Upstream generalizes every named op but this one.
@@ -87,15 +128,21 @@ namespace {
 struct FuseElementwise final
     : qtensor::impl::FuseElementwisePassBase<FuseElementwise> {
   void runOnOperation() override {
-    RewritePatternSet patterns(&getContext());
+    RewritePatternSet patterns(&getContext()), repeating(&getContext());
     patterns.add(generalizeMap);
     linalg::populateLinalgNamedOpsGeneralizationPatterns(patterns);
     linalg::populateElementwiseOpsFusionPatterns(patterns, shouldFuse);
+    // Only a whole chain shows what it costs.
+    repeating.add(repeatForReduction);
+    linalg::populateElementwiseOpsFusionPatterns(repeating, shouldFuse);
     // Going from the top, a chain is whole before it meets another.
-    if (failed(applyPatternsGreedily(
-            getOperation(), std::move(patterns),
-            GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(
-                GreedyRewriteConfig::kNoLimit))))
+    auto config =
+        GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(
+            GreedyRewriteConfig::kNoLimit);
+    if (failed(applyPatternsGreedily(getOperation(), std::move(patterns),
+                                     config)) ||
+        failed(applyPatternsGreedily(getOperation(), std::move(repeating),
+                                     config)))
       signalPassFailure();
   }
 };

@@ -163,7 +163,7 @@ void Layouts::offerInnerAxis(Value tensor, std::optional<int64_t> axis) {
 }
 
 /// Whether the elementwise `op` repeats the elements of `operand`. That is then
-/// small, and must not turn the larger tensors that it is reduced from.
+/// small, and neither turns the larger tensors nor follows them.
 static bool isBroadcast(Operation *op, Value operand) {
   auto generic = dyn_cast<linalg::GenericOp>(op);
   return generic && generic.getNumReductionLoops() == 0 &&
@@ -220,6 +220,7 @@ void Layouts::propagateToResult(Operation *op) {
   if (std::optional<Contraction> contraction = getContraction(op))
     offerInnerAxis(result, contraction->resultAxis);
   for (Value operand : getTensorsRead(op))
-    offerInnerAxis(result,
-                   translateAxis(op, operand, result, getInnerAxis(operand)));
+    if (!isBroadcast(op, operand))
+      offerInnerAxis(result,
+                     translateAxis(op, operand, result, getInnerAxis(operand)));
 }

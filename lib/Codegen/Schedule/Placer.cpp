@@ -36,15 +36,22 @@ void Placer::declareSignature() {
                                       function.getResultAttrDict(index)));
 }
 
+ViewAttr Placer::getOwnView(Value tensor, Type storageType,
+                            std::optional<int64_t> innerAxis) const {
+  ArrayRef<Size> sizes = shapes.getSizes(tensor);
+  return ViewAttr::getDense(
+             storageType, layouts.getRoom(tensor, sizes, innerAxis), innerAxis)
+      .slice(SmallVector<Size>(sizes.size(), 0), sizes);
+}
+
 Placement Placer::allocate(Value tensor, Type storageType,
                            std::optional<int64_t> innerAxis) {
-  ArrayRef<Size> sizes = shapes.getSizes(tensor);
-  SmallVector<Size> room = layouts.getRoom(tensor, sizes, innerAxis);
-  auto bytes = builder.getAttr<exec::SizeAttr>(getProduct(room) *
-                                               getByteWidth(storageType));
+  Size room =
+      getProduct(layouts.getRoom(tensor, shapes.getSizes(tensor), innerAxis));
+  auto bytes =
+      builder.getAttr<exec::SizeAttr>(room * getByteWidth(storageType));
   return {exec::AllocOp::create(builder, bytes, /*above=*/ValueRange()),
-          ViewAttr::getDense(storageType, room, innerAxis)
-              .slice(SmallVector<Size>(sizes.size(), 0), sizes)};
+          getOwnView(tensor, storageType, innerAxis)};
 }
 
 Placement Placer::allocateLike(Value tensor) {
@@ -133,8 +140,8 @@ static bool updatesCarriedTensor(scf::ForOp loop) {
          outer.getYieldedValues()[carried.getArgNumber()] == loop.getResult(0);
 }
 
-/// Has `tensor` written where one of its users would otherwise copy it to.
-Placement Placer::chooseDestination(Value tensor) {
+/// Returns where one of the users of `tensor` would copy it to, if any would.
+std::optional<Placement> Placer::findDestination(Value tensor) {
   if (auto loop = tensor.getDefiningOp<scf::ForOp>();
       loop && updatesCarriedTensor(loop))
     return getPlacement(loop.getInitArgs().front());
@@ -150,8 +157,12 @@ Placement Placer::chooseDestination(Value tensor) {
       firstPart = &use;
   if (firstPart)
     return getPart(*firstPart);
-  if (std::optional<Placement> output = findOutputFor(tensor))
-    return *output;
+  return findOutputFor(tensor);
+}
+
+Placement Placer::chooseDestination(Value tensor) {
+  if (std::optional<Placement> destination = findDestination(tensor))
+    return *destination;
   return allocate(tensor, layouts.getStorageType(tensor),
                   layouts.getInnerAxis(tensor));
 }
@@ -163,11 +174,19 @@ Placement Placer::placeReshape(Operation *reshape) {
   ArrayRef<Size> sizes = shapes.getSizes(result);
   if (ViewAttr view = from.view.reshape(sizes))
     return {from.buffer, view};
-  Placement to = allocate(result, layouts.getStorageType(result), std::nullopt);
-  startKernel().copy(from,
-                     {to.buffer, to.view.reshape(shapes.getSizes(source))},
+  // The copy goes where the result's readers want it, if strides can say that.
+  ArrayRef<Size> sourceSizes = shapes.getSizes(source);
+  std::optional<Placement> to = findDestination(result);
+  if (!to || !to->view.reshape(sourceSizes)) {
+    Type storage = layouts.getStorageType(result);
+    std::optional<int64_t> inner = layouts.getInnerAxis(result);
+    if (!getOwnView(result, storage, inner).reshape(sourceSizes))
+      inner.reset();
+    to = allocate(result, storage, inner);
+  }
+  startKernel().copy(from, {to->buffer, to->view.reshape(sourceSizes)},
                      getElementTypeOrSelf(result));
-  return to;
+  return *to;
 }
 
 /// Whether the instruction of `contraction` can read activations where they

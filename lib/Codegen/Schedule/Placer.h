@@ -47,6 +47,9 @@ private:
   Placement declare(Value tensor, DictionaryAttr attrs);
   Placement allocate(Value tensor, Type storageType,
                      std::optional<int64_t> innerAxis);
+  exec::ViewAttr getOwnView(Value tensor, Type storageType,
+                            std::optional<int64_t> innerAxis) const;
+  std::optional<Placement> findDestination(Value tensor);
   Placement chooseDestination(Value tensor);
   std::optional<Placement> findOutputFor(Value tensor);
   Placement placeReshape(Operation *reshape);
