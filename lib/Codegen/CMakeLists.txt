@@ -3,6 +3,7 @@ add_qtensor_library(QTensorCodegen
   CPU/CPUTarget.cpp
   CPU/ChooseTiling.cpp
   CPU/CountWork.cpp
+  CPU/DepthwiseKernel.cpp
   CPU/DotKernel.cpp
   CPU/GenerateKernels.cpp
   CPU/Instructions.cpp
@@ -10,6 +11,7 @@ add_qtensor_library(QTensorCodegen
   CPU/LowerExecOps.cpp
   CPU/LowerRounding.cpp
   CPU/PairFactors.cpp
+  CPU/RowPrefetch.cpp
   CPU/SelectInstructions.cpp
   CPU/SumInFloats.cpp
   CPU/TileLoops.cpp
@@ -46,6 +48,7 @@ add_qtensor_library(QTensorCodegen
   Tiles/RowGroup.cpp
   Tiles/RowReduction.cpp
   Tiles/SerialKernel.cpp
+  Tiles/Shuffles.cpp
   Tiles/TileEmitter.cpp
   Tiles/TileMemory.cpp
   Tiles/TileRows.cpp

@@ -12,8 +12,8 @@ from support.running import Everywhere, assert_same_bits, run_everywhere
 from support.sizes import Shapes
 
 SOURCE = Grid(1 / 8, 77)
-# The second lets a machine without AVX2 show the IR of the first.
-AVX2 = ("cpu:avx2", "cpu:generic")
+# The second of each lets any machine show the IR of the first.
+AVX2, AVX512 = ("cpu:avx2", "cpu:generic"), ("cpu:avx512vnni", "cpu:generic")
 
 
 def draw(kind, seed):
@@ -28,12 +28,12 @@ def extreme_codes(*shape):
     return torch.where(torch.rand(shape) < 0.8, 255 * torch.randint(2, shape), codes)
 
 
-def check_exact(layer, codes, marker):
-    """Checks that the AVX2 code has `marker`, and that every target gives the exact sums."""
-    model, x = layer.module("qat", SOURCE, None), SOURCE.values(codes)
-    assert marker in qt.compile(model, (x,), target=AVX2).mlir("target", weights=False)
+def check_exact(layer, codes, marker, target=AVX2, source=SOURCE):
+    """Checks that the code for `target` has `marker`, and that all targets give the exact sums."""
+    model, x = layer.module("qat", source, None), source.values(codes)
+    assert marker in qt.compile(model, (x,), target=target).mlir("target", weights=False)
     actual = run_everywhere(model, x, cuda_targets=())
-    assert torch.equal(actual, layer.exact(SOURCE.exact(codes)).float())
+    assert torch.equal(actual, layer.exact(source.exact(codes)).float())
 
 
 # Only Winograd's method transforms the sums of a layer with no rows to fuse.
@@ -57,6 +57,23 @@ def test_winograd_at_the_most_that_large_patches_can_sum(channels, weight):
     # 9 * 255 * 128 * 114.2 is 2^25.
     layer = Contraction(torch.full((16, channels, 3, 3), weight), 1 / 64)
     check_exact(layer, torch.full((1, channels, 14, 14), 255), WINOGRAD)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_winograd_on_wide_registers(seed):
+    pick = draw("wide winograd", seed)
+    inputs, outputs = pick.choice([64, 65, 79]), pick.choice([63, 64, 96])
+    layer = Contraction(torch.randint(-128, 128, (outputs, inputs, 3, 3)), 1 / 64, padding=1)
+    shape = (pick.randint(1, 2), inputs, pick.randint(25, 32), pick.randint(25, 32))
+    check_exact(layer, extreme_codes(*shape), WINOGRAD, AVX512)
+
+
+@pytest.mark.parametrize(("target", "top"), [(AVX2, 327), (AVX2, 328), (AVX512, 8191)])
+def test_winograd_on_words(target, top):
+    # These are the largest codes that large and small patches take, and one more.
+    layer = Contraction(torch.randint(-9, 10, (64, 64, 3, 3)), 1 / 64, padding=1)
+    codes = top * (2 * torch.randint(2, (4, 64, 17, 18)) - 1)
+    check_exact(layer, codes, WINOGRAD, target, Grid(1 / 8, 0, -top, top))
 
 
 def test_winograd_with_weights_of_nine_bits():
@@ -107,8 +124,35 @@ def test_depthwise_sums_in_floats(seed):
     check_exact(layer, codes, "arith.uitofp")
 
 
-@pytest.mark.parametrize("length", [5, 8, 17, 24, 37])
-@pytest.mark.parametrize(("zero_point", "low", "high"), [(0, 0, 255), (255, 0, 255), (9, 3, 100)])
+@pytest.mark.parametrize("seed", range(10))
+def test_depthwise_dots(seed):
+    pick = draw("depthwise dots", seed)
+    channels = pick.choice([16, 32, 40, 75, 128])
+    taps = [(3, 3), (5, 5), (7, 7), (2, 4), (6, 1), (1, 3), (9,), (2,), (3, 2, 3), (3, 3)][seed]
+    weights = torch.randint(-128, 128, (channels, 1, *taps))
+    weights[::3] = torch.where(weights[::3] < 0, -128, 127)
+    attributes = {name: pick.randint(1, 2) for name in ("stride", "dilation", "padding")}
+    layer = Contraction(weights, 1 / 64, groups=channels, **attributes)
+    sizes = [2 * size + pick.randint(0, 12) for size in taps]
+    check_exact(layer, extreme_codes(2, channels, *sizes), "qtexec.dot", AVX512)
+
+
+def test_depthwise_dots_at_run_time_sizes():
+    layer = Contraction(torch.randint(-128, 128, (48, 1, 3, 3)), 1 / 64, groups=48, padding=1)
+    shapes = Shapes(("batch", 48, "height", "width"), batch=3, height=20, width=20)
+    model, examples = layer.module("qat", SOURCE, None), shapes.draw(batch=2, height=4, width=5)
+    text = qt.compile(model, examples, target=AVX512, **shapes.options).mlir("target")
+    assert "qtexec.dot" in text
+    fast = shapes.compile(model, examples, cuda_targets=())
+    for batch, height, width in [(1, 1, 1), (0, 5, 5), (3, 2, 7), (2, 19, 18), (1, 20, 3)]:
+        codes = extreme_codes(batch, 48, height, width)
+        assert torch.equal(fast(SOURCE.values(codes)), layer.exact(SOURCE.exact(codes)).float())
+
+
+@pytest.mark.parametrize("length", [5, 8, 17, 24, 37, 70])
+@pytest.mark.parametrize(
+    ("zero_point", "low", "high"), [(0, 0, 255), (255, 0, 255), (9, 3, 100), (0, -2047, 30000)]
+)
 def test_saturating_packs(length, zero_point, low, high):
     grid = Grid(0.5, zero_point, low, high)
     large = [2.0**power + offset for power in (7, 14, 15, 30, 31, 100) for offset in (-1, 0, 1)]

@@ -42,6 +42,25 @@ def test_odd_widths():
         check_each(assert_near, NORMS, results, together(NORMS)(x.double()))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_that_are_reduced_together(seed):
+    """Blocks have up to 16 rows, of which a run-time size leaves any number."""
+    torch.manual_seed(seed)
+    width = [9, 24, 40, 130][seed]
+
+    def model(x):
+        return x - x.amax(-1, keepdim=True), x / x.sum(-1, keepdim=True)
+
+    shapes = Shapes(("rows", width), rows=2048)
+    fast = shapes.compile(model, shapes.draw(rows=3), cuda_targets=())
+    specials = torch.tensor([math.nan, -math.nan, math.inf, -math.inf, 0.0, -0.0])
+    for rows in (1, 2, 7, 16, 17, 47):
+        # Whole numbers add up exactly in any order.
+        x = torch.randint(-99, 0, (rows, width)).float()
+        x[:, seed] = torch.where(torch.rand(rows) < 0.5, specials[torch.randint(6, (rows,))], 1)
+        assert_same_bits(fast(x), model(x))
+
+
 def test_rms_norm_defaults_to_the_eps_of_float32():
     x = torch.randn(3, 9) * 3e-4
     actual = run_everywhere(lambda x: F.rms_norm(x, (9,)), x, targets=[], cuda_targets=())

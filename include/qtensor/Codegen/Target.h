@@ -38,6 +38,9 @@ struct TargetDescription {
   ArrayRef<MatrixInstruction> instructions;
   /// What one block of rows may take, on a stack or in on-chip memory.
   int64_t scratchBytes = 256 << 10;
+  /// What a block of rows should keep to, so as to stay in the first cache. If
+  /// that leaves room, short rows go in larger blocks.
+  int64_t nearBytes = 32 << 10;
   /// Whether strides that are a power of 2 crowd a few sets of its caches.
   bool hasCacheSets = true;
 };

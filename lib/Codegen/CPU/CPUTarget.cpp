@@ -3,6 +3,7 @@
 #include "CPUTarget.h"
 
 #include "../EmitLLVM.h"
+#include "../Tiles/Shuffles.h"
 #include "ChooseTiling.h"
 #include "DotKernel.h"
 #include "Link.h"
@@ -46,6 +47,13 @@ bool CPUTarget::canFollow(const LoopNest &nest,
 void CPUTarget::emitContraction(const NestSite &site,
                                 const ContractionPlan &plan) const {
   DotKernel(site, plan).emit();
+}
+
+Value CPUTarget::interleaveBytes(ImplicitLocOpBuilder &builder,
+                                 ArrayRef<Value> vectors) const {
+  SmallVector<Value, 4> four(vectors);
+  four.resize(4, vectors.back());
+  return interleaveVectors(builder, four);
 }
 
 //===----------------------------------------------------------------------===//

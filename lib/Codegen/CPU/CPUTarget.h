@@ -64,6 +64,10 @@ public:
                              Value positions) const {
     return {};
   }
+  /// Returns a vector with four bytes for each lane of `vectors`, which are two
+  /// to four: that lane of each in turn, and then any bytes.
+  virtual Value interleaveBytes(ImplicitLocOpBuilder &builder,
+                                ArrayRef<Value> vectors) const;
   /// Adds further sets of patterns, which are applied in turn.
   virtual void populatePatterns(std::vector<RewritePatternSet> &rounds,
                                 MLIRContext *context) const {}

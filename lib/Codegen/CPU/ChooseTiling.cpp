@@ -77,17 +77,8 @@ static int64_t countTypicalTiles(const LoopNest &nest, const Tiling &tiling) {
   return divideCeilSigned(all, last) * divideCeilSigned(last, tiling.rows);
 }
 
-namespace {
-/// What one step reads along a loop: `taps` elements, which move on by `shift`.
-struct Window {
-  int64_t taps;
-  int64_t shift;
-};
-} // namespace
-
-/// Returns the window that makes neighbouring rows read the same elements.
-static std::optional<Window> findOverlap(const LoopNest &nest,
-                                         const Tiling &tiling) {
+std::optional<Window> qtensor::findOverlap(const LoopNest &nest,
+                                           const Tiling &tiling) {
   if (tiling.rowLoops.empty())
     return std::nullopt;
   for (unsigned index : nest.getStepAccesses()) {
@@ -98,7 +89,7 @@ static std::optional<Window> findOverlap(const LoopNest &nest,
                   access.strides[tap]);
           shift && *shift != 0 && shift->isStatic() &&
           shift->getStatic() < nest.sizes[tap].getFactor())
-        return Window{nest.sizes[tap].getFactor(), shift->getStatic()};
+        return Window{tap, nest.sizes[tap].getFactor(), shift->getStatic()};
   }
   return std::nullopt;
 }
@@ -255,9 +246,8 @@ static double chooseShape(const LoopNest &nest, const ContractionPlan *plan,
   return bestCost;
 }
 
-/// Sets how the epilogue of a tile that has its shape is computed.
-static void shapeEpilogue(const LoopNest &nest, Tiling &tiling,
-                          const Core &core) {
+void qtensor::shapeEpilogue(const LoopNest &nest, Tiling &tiling,
+                            const Core &core) {
   // This many vectors of sums narrow to one of bytes.
   constexpr int64_t kJoinedVectors = 4;
   int64_t vectorLanes = countVectorLanes(nest, core);
@@ -322,13 +312,31 @@ int64_t qtensor::chooseTilesPerChunk(const LoopNest &nest, const Tiling &tiling,
 // Tilings
 //===----------------------------------------------------------------------===//
 
+/// Lanes run across the rows of a block. Other rows go one by one, since they
+/// may be few and long, and threads have to share them.
+static Tiling tileRowReduction(const LoopNest &nest, const Core &core,
+                               bool isInBlock) {
+  Tiling tiling;
+  tiling.rowLoops = llvm::to_vector(nest.getParallelLoops());
+  if (!isInBlock || tiling.rowLoops.empty())
+    return tiling;
+  Size rows = nest.sizes[tiling.rowLoops.back()];
+  int64_t lanes = std::min({rows.getUpperBound(), countVectorLanes(nest, core),
+                            countPartialResults(nest)});
+  if (lanes < 2)
+    return tiling;
+  tiling.laneLoop = tiling.rowLoops.pop_back_val();
+  tiling.lanes = static_cast<int64_t>(llvm::bit_floor<uint64_t>(lanes));
+  tiling.paddedLanes = tiling.lanes;
+  tiling.numBlocks = rows.ceilDiv(tiling.lanes);
+  return tiling;
+}
+
 Tiling qtensor::chooseTiling(const LoopNest &nest, const Core &core,
                              bool isInBlock) {
+  if (isRowReduction(nest))
+    return tileRowReduction(nest, core, isInBlock);
   Tiling tiling;
-  if (isRowReduction(nest)) {
-    tiling.rowLoops = llvm::to_vector(nest.getParallelLoops());
-    return tiling;
-  }
   tiling.laneLoop = chooseLaneLoop(nest, countVectorLanes(nest, core));
   for (unsigned loop : nest.getParallelLoops()) {
     bool changesWeights =

@@ -25,6 +25,9 @@ double chooseRegisterTile(const LoopNest &nest, ContractionPlan &plan,
 bool isRegisterTile(const LoopNest &nest, const ContractionPlan &plan,
                     const Core &core);
 
+/// Sets how the epilogue of a tile that has its shape is computed.
+void shapeEpilogue(const LoopNest &nest, Tiling &tiling, const Core &core);
+
 /// Returns `Tiling::tilesPerChunk` for a tiling that has its shape.
 int64_t chooseTilesPerChunk(const LoopNest &nest, const Tiling &tiling,
                             const Core &core);
@@ -32,6 +35,16 @@ int64_t chooseTilesPerChunk(const LoopNest &nest, const Tiling &tiling,
 /// Returns the tiling that `plan` describes.
 Tiling getTiling(const LoopNest &nest, const ContractionPlan &plan,
                  const Core &core);
+
+/// What one step reads along a loop: `taps` elements, which move on by `shift`.
+struct Window {
+  unsigned tapLoop;
+  int64_t taps;
+  int64_t shift;
+};
+
+/// Returns the window that makes neighbouring rows read the same elements.
+std::optional<Window> findOverlap(const LoopNest &nest, const Tiling &tiling);
 
 /// Tiles are chosen for this value of a size.
 int64_t getTypicalValue(Size size);

@@ -176,7 +176,7 @@ RowVectors DotKernel::emitReduction(TileMemory &memory, RowVectors sums) {
 
 void DotKernel::emit() {
   const LoopNest &nest = site.nest;
-  operands = site.passOperands(tiling, &plan, [&](PackedConstant &packed) {
+  operands = site.passOperands(tiling, plan, [&](PackedConstant &packed) {
     return passWeights(packed);
   });
   auto reduce = [&](TileMemory &memory, const RowVectors &first) {

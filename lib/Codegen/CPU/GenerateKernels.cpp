@@ -3,11 +3,11 @@
 #include "../Tiles/RowReduction.h"
 #include "../Tiles/SerialKernel.h"
 #include "ChooseTiling.h"
-#include "TileLoops.h"
+#include "DepthwiseKernel.h"
+#include "RowPrefetch.h"
 #include "qtensor/Codegen/Passes.h"
 #include "qtensor/Runtime/Format.h"
 
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace mlir::qtensor {
@@ -18,22 +18,29 @@ namespace mlir::qtensor {
 using namespace mlir;
 using namespace mlir::qtensor;
 
-/// Emits a nest that has no plan, with its own body on vectors.
-static void emitVectorTiles(const NestSite &site) {
+static void emitRowReduction(const NestSite &site, const Tiling &tiling) {
   IndexBuilder &b = site.kernel.getBuilder();
   const LoopNest &nest = site.nest;
-  Tiling tiling = chooseTiling(nest, site.core, site.kernel.worksByRows());
-  TileOperands operands = site.passOperands(tiling);
+  // Steps along a row read constants as if no lanes ran across rows.
+  TileOperands operands = site.passOperands(Tiling());
   auto visitTile = [&](const TileVisit &visit) {
-    forRows(site, tiling, visit, [&](ArrayRef<Point> rows) {
-      if (isRowReduction(nest))
-        return emitRowByVectors(b, nest, operands, rows.front());
-      visit.forEachBlock(b, tiling, [&](Value block) {
-        emitTile(b, nest, tiling, operands, rows, block);
-      });
+    Point point = locateRows(b, nest, tiling, visit.group, visit.tile).front();
+    visit.forEachBlock(b, tiling, [&](Value block) {
+      emitRowsByVectors(site.kernel, nest, tiling, operands, point, block);
     });
   };
   forEachTile(site, tiling, countRowTiles(nest, tiling), visitTile);
+}
+
+static void emitUnplanned(const NestSite &site, const CPUTarget &target) {
+  Tiling tiling = chooseTiling(site.nest, site.core, site.kernel.worksByRows());
+  if (isRowReduction(site.nest))
+    emitRowReduction(site, tiling);
+  else if (suitsDepthwiseDots(site.nest, tiling, target))
+    emitDepthwiseDots(site, tiling, target);
+  else
+    emitAllTiles(site, tiling, site.passOperands(tiling),
+                 /*microKernel=*/nullptr);
 }
 
 static void emitNests(KernelRewriter &kernel, const CPUTarget &target,
@@ -43,7 +50,7 @@ static void emitNests(KernelRewriter &kernel, const CPUTarget &target,
     if (const ContractionPlan *plan = kernel.getPlan(nest))
       target.emitContraction(site, *plan);
     else
-      emitVectorTiles(site);
+      emitUnplanned(site, target);
   }
 }
 
@@ -62,11 +69,10 @@ static void generateKernel(KernelRewriter &kernel, const CPUTarget &target,
   // As in the arena, a dot may read a little past the end.
   int64_t bytes =
       kernel.getScratchBytes() + static_cast<int64_t>(qtm::kArenaOverread);
-  kernel.setScratch(memref::AllocaOp::create(
-      b, MemRefType::get({bytes}, b.getI8Type()),
-      b.getI64IntegerAttr(KernelRewriter::kScratchAlignment)));
+  kernel.setScratch(kernel.allocate(bytes, b.getI8Type()));
   share.forEach(b, b.size(kernel.countBlocks()), [&](Value number) {
     kernel.enterBlock(number);
+    prefetchNextRows(kernel);
     emitNests(kernel, target, {b.size(0), b.size(1)}, tables);
   });
 }

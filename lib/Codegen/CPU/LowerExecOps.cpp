@@ -86,10 +86,7 @@ struct LowerDot final : OpRewritePattern<OpTy> {
                     return takeLanes(b, vector, half * count, count);
                   }));
     };
-    Value low = emitHalf(0), high = emitHalf(1);
-    return vector::ShuffleOp::create(
-        b, low, high,
-        llvm::to_vector(llvm::seq(2 * getVectorType(low).getNumElements())));
+    return joinVectors(b, {emitHalf(0), emitHalf(1)});
   }
 
   const CPUTarget &target;

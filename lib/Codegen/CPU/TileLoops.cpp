@@ -7,9 +7,9 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-TileOperands NestSite::passOperands(
-    const Tiling &tiling, const ContractionPlan *plan,
-    function_ref<Operand(PackedConstant &)> passWeights) const {
+TileOperands NestSite::passOperands(const Tiling &tiling,
+                                    std::optional<unsigned> weights,
+                                    function_ref<Operand()> passWeights) const {
   TileOperands operands;
   for (auto [index, access] : llvm::enumerate(nest.accesses)) {
     Operand &operand = operands.accesses.emplace_back();
@@ -19,10 +19,8 @@ TileOperands NestSite::passOperands(
       operand.table = table;
     } else if (!access.constant || access.isGathered) {
       operand = kernel.pass(access);
-    } else if (plan && index == plan->weights) {
-      PackedConstant packed = packWeights(
-          nest, *plan, {plan->columnLoop, tiling.lanes, tiling.paddedLanes});
-      operand = passWeights ? passWeights(packed) : passAsPacked(*plan, packed);
+    } else if (weights == index) {
+      operand = passWeights();
     } else {
       operand = kernel.pass(
           packConstant(nest, access, {tiling.laneLoop, tiling.lanes}));
@@ -31,20 +29,30 @@ TileOperands NestSite::passOperands(
   return operands;
 }
 
+TileOperands NestSite::passOperands(
+    const Tiling &tiling, const ContractionPlan &plan,
+    function_ref<Operand(PackedConstant &)> passPacked) const {
+  return passOperands(tiling, plan.weights, [&] {
+    PackedConstant packed = packWeights(
+        nest, plan, {plan.columnLoop, tiling.lanes, tiling.paddedLanes});
+    return passPacked ? passPacked(packed) : passAsPacked(plan, packed);
+  });
+}
+
 Operand NestSite::passAsPacked(const ContractionPlan &plan,
                                const PackedConstant &weights) const {
   tables.record(nest, plan, weights);
   return kernel.pass(weights);
 }
 
-constexpr int64_t kLineBytes = 64;
+void qtensor::emitPrefetch(IndexBuilder &b, Value memory, Value address) {
+  constexpr uint32_t kSecondLevel = 2;
+  memref::PrefetchOp::create(b, memory, address, /*isWrite=*/false,
+                             kSecondLevel, /*isDataCache=*/true);
+}
 
 Value Prefetch::emitStep(IndexBuilder &b, Value weights, Value address) const {
-  constexpr uint32_t kSecondLevel = 2;
-  auto fetch = [&](Value line) {
-    memref::PrefetchOp::create(b, weights, line, /*isWrite=*/false,
-                               kSecondLevel, /*isDataCache=*/true);
-  };
+  auto fetch = [&](Value line) { emitPrefetch(b, weights, line); };
   if (spansLines)
     b.loopBy(address, b.add(address, pace), b.size(kLineBytes), fetch);
   else
@@ -166,4 +174,18 @@ void qtensor::forRows(const NestSite &site, const Tiling &tiling,
   b.when(
       b.isLess(middle, b.size(all)), [&] { body(rows); },
       [&] { body(ArrayRef(rows).take_front(half)); });
+}
+
+void qtensor::emitAllTiles(const NestSite &site, const Tiling &tiling,
+                           const TileOperands &operands,
+                           MicroKernel microKernel) {
+  IndexBuilder &b = site.kernel.getBuilder();
+  auto visitTile = [&](const TileVisit &visit) {
+    forRows(site, tiling, visit, [&](ArrayRef<Point> rows) {
+      visit.forEachBlock(b, tiling, [&](Value block) {
+        emitTile(b, site.nest, tiling, operands, rows, block, microKernel);
+      });
+    });
+  };
+  forEachTile(site, tiling, countRowTiles(site.nest, tiling), visitTile);
 }

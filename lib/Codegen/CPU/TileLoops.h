@@ -17,15 +17,25 @@ struct NestSite {
   Share share;
   PackedTables &tables;
 
-  /// Passes the buffer of each access, and packs constants for `tiling`. The
-  /// weights of a `plan` go through `passWeights`, if that is given.
+  /// Passes the buffer of each access, and packs constants for `tiling`. If the
+  /// access `weights` is such a constant, `passWeights` does that.
+  TileOperands
+  passOperands(const Tiling &tiling,
+               std::optional<unsigned> weights = std::nullopt,
+               function_ref<Operand()> passWeights = nullptr) const;
+  /// Likewise, with the weights packed for `plan`. They then go through
+  /// `passPacked`, if that is given.
   TileOperands passOperands(
-      const Tiling &tiling, const ContractionPlan *plan = nullptr,
-      function_ref<Operand(PackedConstant &)> passWeights = nullptr) const;
+      const Tiling &tiling, const ContractionPlan &plan,
+      function_ref<Operand(PackedConstant &)> passPacked = nullptr) const;
   /// Passes packed weights as they are, and lets lookups share them.
   Operand passAsPacked(const ContractionPlan &plan,
                        const PackedConstant &weights) const;
 };
+
+/// Has the line at `address` brought to the second cache. That may lie past the
+/// end of `memory`, since nothing is read.
+void emitPrefetch(IndexBuilder &builder, Value memory, Value address);
 
 /// Fetches some weights in each step of a loop, which carries the address.
 struct Prefetch {
@@ -35,7 +45,7 @@ struct Prefetch {
   /// Whether those may be more than one line of the cache.
   bool spansLines;
 
-  /// Returns the next address. It may lie past the end, since nothing is read.
+  /// Returns the next address.
   Value emitStep(IndexBuilder &builder, Value weights, Value address) const;
 };
 
@@ -80,6 +90,10 @@ emitUnits(IndexBuilder &builder, TileMemory &memory, const LoopNest &nest,
 /// run-time sizes that a whole tile does not suit.
 void forRows(const NestSite &site, const Tiling &tiling, const TileVisit &visit,
              function_ref<void(ArrayRef<Point>)> body);
+
+/// Emits one thread's share of all register tiles. `microKernel` may be null.
+void emitAllTiles(const NestSite &site, const Tiling &tiling,
+                  const TileOperands &operands, MicroKernel microKernel);
 
 } // namespace mlir::qtensor
 

@@ -34,9 +34,9 @@ std::optional<SmallVector<int64_t>> qtensor::matchTranspose(Operation *op) {
                              });
 }
 
-int64_t qtensor::getLargestCode(Operation *op) {
+int64_t qtensor::getLargestCode(Operation *op, int64_t ofType) {
   auto largest = op->getAttrOfType<IntegerAttr>(kLargestCodeAttrName);
-  return largest ? largest.getInt() : UINT8_MAX;
+  return largest ? std::min(largest.getInt(), ofType) : ofType;
 }
 
 /// Returns the first instruction that can multiply the factors of `op`, and

@@ -57,8 +57,9 @@ struct MatmulLoops {
 /// result is axis `permutation[i]`.
 std::optional<SmallVector<int64_t>> matchTranspose(Operation *op);
 
-/// Returns the bound that `op` declares for its unsigned bytes.
-int64_t getLargestCode(Operation *op);
+/// Returns the bound that `op` declares for the magnitude of its activations,
+/// or else `ofType`.
+int64_t getLargestCode(Operation *op, int64_t ofType = UINT8_MAX);
 
 /// Whether `op` reads no element of `operand` twice, as a broadcast would.
 bool readsEachElementOnce(linalg::GenericOp op, OpOperand *operand);

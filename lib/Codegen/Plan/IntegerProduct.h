@@ -33,15 +33,17 @@ struct IntegerProduct {
   bool suits(const MatrixInstruction &instruction, unsigned weights) const;
 };
 
-/// The sums that bytes from 0 to `largestCode`, times some weights, can have.
+/// The sums that codes from `leastCode` to `largestCode`, times some weights,
+/// can have.
 class SumRange {
 public:
-  explicit SumRange(int64_t largestCode)
-      : largestCode(static_cast<double>(largestCode)) {}
+  explicit SumRange(int64_t largestCode, int64_t leastCode = 0)
+      : largestCode(static_cast<double>(largestCode)),
+        leastCode(static_cast<double>(leastCode)) {}
 
   void add(double weight) {
-    highest += largestCode * std::max(weight, 0.0);
-    lowest += largestCode * std::min(weight, 0.0);
+    highest += std::max(largestCode * weight, leastCode * weight);
+    lowest += std::min(largestCode * weight, leastCode * weight);
   }
   /// Returns the sign of a sum that a signed integer cannot hold, or else 0.
   int findOverflow(unsigned bits = 16) const {
@@ -50,7 +52,7 @@ public:
   }
 
 private:
-  double largestCode;
+  double largestCode, leastCode;
   double lowest = 0, highest = 0;
 };
 

@@ -353,13 +353,22 @@ FailureOr<Access> NestBuilder::linearize(const IndexedAccess &indexed) {
   return access;
 }
 
+Size qtensor::getScratchPitch(Size length, int64_t elementBytes) {
+  int64_t line = kLineBytes / elementBytes;
+  return length.getUpperBound() < line ? length : length.ceilDiv(line) * line;
+}
+
 void NestBuilder::restrictTo(LoopNest &nest, ArrayRef<RowRange> block) {
   for (auto [loop, range] :
        llvm::zip(store.getRowAxes().value_or(ArrayRef<int64_t>()), block)) {
     loops[loop].size = range.count;
-    for (Access &access : nest.accesses)
-      if (!access.buffer || !access.buffer.getDefiningOp<exec::ScratchOp>())
-        addToSum(access.offset, access.strides[loop] * range.start);
+    for (Access &access : nest.accesses) {
+      Size &stride = access.strides[loop];
+      if (access.buffer && access.buffer.getDefiningOp<exec::ScratchOp>())
+        stride = getScratchPitch(stride, getByteWidth(access.storageType));
+      else
+        addToSum(access.offset, stride * range.start);
+    }
   }
 }
 

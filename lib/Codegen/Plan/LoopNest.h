@@ -71,6 +71,13 @@ struct RowRange {
   Size count;
 };
 
+/// A line of a processor's caches.
+constexpr int64_t kLineBytes = 64;
+
+/// Returns how far apart scratch memory keeps rows of `length` elements.
+/// Vectors that cross a line of the cache would take twice the time.
+Size getScratchPitch(Size length, int64_t elementBytes);
+
 /// A `qtexec.store` and the linalg ops that feed it, in one iteration space.
 /// Indexing maps and views are composed into strides, so that what follows
 /// needs to know nothing of windows, groups, layouts or broadcasts.

@@ -44,12 +44,10 @@ static void assignStrides(PackedConstant &packed, const LoopNest &nest,
     packed.strides[loop] = std::exchange(stride, stride * nest.sizes[loop]);
 }
 
-/// Packs `terms`, of which `adjacent` make a step. This sets the strides of the
-/// parallel loops.
-static PackedConstant pack(const LoopNest &nest, const Access &access,
-                           Blocking blocking,
-                           ArrayRef<std::optional<int64_t>> terms,
-                           int64_t adjacent) {
+PackedConstant qtensor::packTerms(const LoopNest &nest, const Access &access,
+                                  Blocking blocking,
+                                  ArrayRef<std::optional<int64_t>> terms,
+                                  int64_t adjacent) {
   if (blocking.loop && !access.dependsOn(*blocking.loop))
     blocking = {};
   SmallVector<unsigned> groupLoops;
@@ -105,8 +103,8 @@ PackedConstant qtensor::packWeights(const LoopNest &nest,
   if (adjacent == 0)
     adjacent = static_cast<int64_t>(
         llvm::alignTo(plan.getDepth(nest), instruction.bestAlignment));
-  PackedConstant packed = pack(nest, nest.accesses[plan.weights], blocking,
-                               getTerms(nest, plan), adjacent);
+  PackedConstant packed = packTerms(nest, nest.accesses[plan.weights], blocking,
+                                    getTerms(nest, plan), adjacent);
   assignStrides(packed, nest, plan.tapLoops,
                 plan.getRunLength() * blocking.paddedLanes);
   return packed;
@@ -120,7 +118,8 @@ PackedConstant qtensor::packConstant(const LoopNest &nest, const Access &access,
       loops.push_back(loop);
   SmallVector<std::optional<int64_t>> terms;
   llvm::append_range(terms, getOffsets(nest, access, loops));
-  PackedConstant packed = pack(nest, access, blocking, terms, /*adjacent=*/1);
+  PackedConstant packed =
+      packTerms(nest, access, blocking, terms, /*adjacent=*/1);
   assignStrides(packed, nest, loops, packed.values.getShape()[3]);
   return packed;
 }

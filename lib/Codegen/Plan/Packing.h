@@ -47,6 +47,13 @@ SmallVector<std::optional<int64_t>> getTerms(const LoopNest &nest,
 PackedConstant packWeights(const LoopNest &nest, const ContractionPlan &plan,
                            Blocking blocking);
 
+/// Packs the elements of `access` at the offsets `terms`, of which `adjacent`
+/// make a step. This sets the strides of the parallel loops only.
+PackedConstant packTerms(const LoopNest &nest, const Access &access,
+                         Blocking blocking,
+                         ArrayRef<std::optional<int64_t>> terms,
+                         int64_t adjacent);
+
 /// Packs any other constant, with one term in each step.
 PackedConstant packConstant(const LoopNest &nest, const Access &access,
                             Blocking blocking);

@@ -31,6 +31,13 @@ Value KernelRewriter::addArgument() {
   return body->addArgument(builder.getIndexType(), builder.getLoc());
 }
 
+Value KernelRewriter::allocate(int64_t count, Type type) {
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(body);
+  return memref::AllocaOp::create(builder, MemRefType::get({count}, type),
+                                  builder.getI64IntegerAttr(kScratchAlignment));
+}
+
 const ContractionPlan *KernelRewriter::getPlan(const LoopNest &nest) const {
   auto found = plans.find(nest.store);
   return found == plans.end() ? nullptr : &found->second;

@@ -38,6 +38,10 @@ public:
   }
   Size countBlocks() const;
   void enterBlock(Value number);
+  /// Returns the rows of that block.
+  Size getBlockRows() const {
+    return loops.block.empty() ? 1 : loops.block.back().count;
+  }
 
   int64_t getScratchBytes() const { return scratchBytes; }
   static constexpr int64_t kScratchAlignment = 64;
@@ -45,6 +49,8 @@ public:
   void setScratch(Value memory) { scratch = memory; }
 
   Value addArgument();
+  /// Returns memory on the stack, which lasts for the whole kernel.
+  Value allocate(int64_t count, Type type);
   /// Passes the buffer of `access` as it is.
   Operand pass(const Access &access);
   /// Passes a new constant, and returns a flat memref of its elements.

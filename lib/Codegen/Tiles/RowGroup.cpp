@@ -238,25 +238,48 @@ llvm::MapVector<Value, int64_t> RowGroup::findPrivateBuffers() const {
         !llvm::all_of(alloc->getUsers(), isOwn))
       continue;
     rowBytes[use.buffer] =
-        (sizes.empty() ? alloc.getBytes().getValue()
-                       : use.rows->strides.back() * use.elementBytes)
+        (sizes.empty()
+             ? alloc.getBytes().getValue()
+             : getScratchPitch(use.rows->strides.back(), use.elementBytes) *
+                   use.elementBytes)
             .getUpperBound();
   }
   return rowBytes;
 }
 
+/// `privateBytes` is what one row takes of scratch memory.
+int64_t RowGroup::chooseBlockRows(const Target &target,
+                                  int64_t privateBytes) const {
+  constexpr int64_t kFewRows = 4, kMostRows = 16;
+  if (sizes.empty())
+    return 1;
+  // A matmul needs enough rows for its tiles. Other steps gain a little from
+  // more, unless those leave the cache, or leave few blocks for the threads.
+  constexpr int64_t kEnoughBlocks = 64;
+  bool hasMatmul =
+      llvm::any_of(steps, [](Step *step) { return isMatmul(*step); });
+  int64_t allRows = getProduct(sizes).getUpperBound();
+  // A row is also read from somewhere, and written to somewhere.
+  int64_t seedBytes = 4 * getProduct(seed.nest.sizes).getUpperBound() /
+                      std::max<int64_t>(allRows, 1);
+  auto suits = [&](int64_t rows) {
+    return rows * privateBytes <= target.scratchBytes &&
+           (hasMatmul ||
+            (rows * (privateBytes + 2 * seedBytes) <= target.nearBytes &&
+             rows * kEnoughBlocks <= allRows));
+  };
+  int64_t rows = kFewRows;
+  while (rows < kMostRows && suits(2 * rows))
+    rows *= 2;
+  return rows;
+}
+
 void RowGroup::merge(const Target &target) {
-  // A matmul needs enough rows for its tiles, and all else only fills the
-  // cache.
-  constexpr int64_t kMatmulRows = 16, kFewRows = 4;
   llvm::MapVector<Value, int64_t> rowBytes = findPrivateBuffers();
-  int64_t total = 0, rows = sizes.empty() ? 1 : kFewRows;
+  int64_t total = 0;
   for (auto [buffer, bytes] : rowBytes)
     total += bytes;
-  while (rows >= kFewRows && rows < kMatmulRows &&
-         2 * rows * total <= target.scratchBytes &&
-         llvm::any_of(steps, [](Step *step) { return isMatmul(*step); }))
-    rows *= 2;
+  int64_t rows = chooseBlockRows(target, total);
 
   auto body = std::make_unique<Block>();
   ImplicitLocOpBuilder b(seed.launch.getLoc(), seed.launch.getContext());

@@ -61,6 +61,7 @@ private:
   std::optional<SmallVector<int64_t>> findRowAxes(Step &step) const;
   /// Returns the bytes of one row of each buffer that no other step needs.
   llvm::MapVector<Value, int64_t> findPrivateBuffers() const;
+  int64_t chooseBlockRows(const Target &target, int64_t privateBytes) const;
 
   Step &seed;
   SmallVector<Size> sizes;

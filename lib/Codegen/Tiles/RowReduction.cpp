@@ -6,7 +6,6 @@
 #include "qtensor/Support/LinalgConventions.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -41,7 +40,7 @@ bool qtensor::isRowReduction(const LoopNest &nest) {
          llvm::none_of(nest.getParallelLoops(), suitsLanes);
 }
 
-/// Turns the bits of floats into signed integers of the same order, or back.
+/// Turns the keys of floats back into their bits.
 static Value flipNegatives(IndexBuilder &b, Value bits) {
   auto splat = [&](int64_t value) {
     return createScalarOrSplatConstant(b, b.getLoc(), bits.getType(), value);
@@ -54,11 +53,19 @@ static Value flipNegatives(IndexBuilder &b, Value bits) {
 /// Returns integers that are ordered as `arith.maximumf` orders `reals`: -0 is
 /// below +0, and NaN is above all. Their maximum is one quick instruction.
 static Value emitKeys(IndexBuilder &b, Value reals) {
-  Value isNaN =
-      arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, reals, reals);
-  reals = b.select(isNaN, math::AbsFOp::create(b, reals), reals);
   Type type = cast<VectorType>(reals.getType()).clone(b.getI32Type());
-  return flipNegatives(b, arith::BitcastOp::create(b, type, reals));
+  auto splat = [&](int64_t value) {
+    return createScalarOrSplatConstant(b, b.getLoc(), type, value);
+  };
+  // As integers, the negative floats up to minus infinity are the lowest.
+  constexpr auto kMinusInfinity =
+      std::bit_cast<int32_t>(-std::numeric_limits<float>::infinity());
+  Value bits = arith::BitcastOp::create(b, type, reals);
+  Value isNegative = arith::CmpIOp::create(b, arith::CmpIPredicate::sle, bits,
+                                           splat(kMinusInfinity));
+  Value magnitude = arith::AndIOp::create(b, bits, splat(INT32_MAX));
+  return b.select(isNegative, arith::XOrIOp::create(b, magnitude, splat(-1)),
+                  magnitude);
 }
 
 namespace {
@@ -102,12 +109,17 @@ public:
     return usesKeys ? arith::MaxSIOp::create(b, lhs, rhs)
                     : emitCombine(b, combiner, lhs, rhs);
   }
-  void finish(Value total) {
-    if (usesKeys)
-      total = arith::BitcastOp::create(
-          b, cast<VectorType>(total.getType()).clone(b.getF32Type()),
-          flipNegatives(b, total));
-    emitEpilogue(b, nest, Tiling(), operands, point, total);
+  /// Returns the results that whole rows have been combined into.
+  Value finish(Value totals) {
+    if (!usesKeys)
+      return totals;
+    return arith::BitcastOp::create(
+        b, cast<VectorType>(totals.getType()).clone(b.getF32Type()),
+        flipNegatives(b, totals));
+  }
+  void setIndex(unsigned loop, Value index) { point[loop] = {index}; }
+  Type getPartType() const {
+    return usesKeys ? b.getI32Type() : combiner->getResult(0).getType();
   }
 
 private:
@@ -141,15 +153,16 @@ private:
 };
 } // namespace
 
-void qtensor::emitRowByVectors(IndexBuilder &b, const LoopNest &nest,
-                               const TileOperands &operands,
-                               const Point &point) {
-  // The parts that a short row leaves empty would change nothing.
-  Size length = nest.sizes.back();
-  int64_t lanes = std::min(
-      kParts, static_cast<int64_t>(llvm::PowerOf2Ceil(length.getUpperBound())));
-  RowEmitter row(b, nest, operands, point, lanes, /*mayUseKeys=*/true);
-  Value parts = row.reduce([&](Value sums) {
+/// The parts that a short row leaves empty would change nothing.
+int64_t qtensor::countPartialResults(const LoopNest &nest) {
+  return std::min(kParts, static_cast<int64_t>(llvm::PowerOf2Ceil(
+                              nest.sizes.back().getUpperBound())));
+}
+
+/// Returns the partial results of a row of `length`, in `lanes` lanes.
+static Value emitParts(IndexBuilder &b, RowEmitter &row, Size length,
+                       int64_t lanes) {
+  return row.reduce([&](Value sums) {
     Value width = b.size(lanes), numWhole = b.size(length.floorDiv(lanes));
     sums =
         row.repeat(b.size(0), numWhole, sums, [&](Value index, Value carried) {
@@ -167,15 +180,70 @@ void qtensor::emitRowByVectors(IndexBuilder &b, const LoopNest &nest,
                                         carried);
                       });
   });
-  for (int64_t half = lanes / 2; half != 0; half /= 2) {
-    auto take = [&](int64_t first) -> Value {
-      return vector::ShuffleOp::create(
-          b, parts, parts, llvm::to_vector(llvm::seq(first, first + half)));
-    };
-    Value low = take(0);
-    parts = row.combine(low, take(half));
+}
+
+/// `vectors` are one or two, which hold rows of `width` partial results. This
+/// combines the upper half of each row with the lower, into one vector.
+static Value halveRows(IndexBuilder &b, RowEmitter &row,
+                       ArrayRef<Value> vectors, int64_t width) {
+  int64_t lanes = cast<VectorType>(vectors.front().getType()).getNumElements();
+  auto take = [&](bool isUpper) -> Value {
+    SmallVector<int64_t> mask;
+    for (int64_t lane : llvm::seq(lanes * std::ssize(vectors)))
+      if ((lane % width >= width / 2) == isUpper)
+        mask.push_back(lane);
+    return vector::ShuffleOp::create(b, vectors.front(), vectors.back(), mask);
+  };
+  Value lower = take(false);
+  return row.combine(lower, take(true));
+}
+
+void qtensor::emitRowsByVectors(KernelRewriter &kernel, const LoopNest &nest,
+                                const Tiling &tiling,
+                                const TileOperands &operands,
+                                const Point &point, Value block) {
+  IndexBuilder &b = kernel.getBuilder();
+  int64_t numParts = countPartialResults(nest), numRows = tiling.lanes;
+  RowEmitter row(b, nest, operands, point, numParts, /*mayUseKeys=*/true);
+  auto emitRow = [&] {
+    Value parts = emitParts(b, row, nest.sizes.back(), numParts);
+    for (int64_t width = numParts; width > numRows; width /= 2)
+      parts = halveRows(b, row, parts, width);
+    return parts;
+  };
+  if (!tiling.laneLoop)
+    return emitEpilogue(b, nest, tiling, operands, point,
+                        row.finish(emitRow()));
+
+  // Rows wait on the stack, so that their code is there only once.
+  Value waiting = kernel.allocate(numRows * numRows, row.getPartType());
+  Value all = b.size(nest.sizes[*tiling.laneLoop]), lanes = b.size(numRows);
+  Value count = b.min(all, lanes);
+  Value first = b.min(b.mul(block, lanes), b.sub(all, count));
+  b.loop(b.size(0), count, [&](Value index) {
+    row.setIndex(*tiling.laneLoop, b.add(first, index));
+    Value parts = emitRow();
+    vector::StoreOp::create(b, parts, waiting, b.mul(index, lanes));
+  });
+  SmallVector<Value> vectors;
+  for (int64_t index : llvm::seq(numRows)) {
+    // As in any tile, idle lanes repeat the first.
+    Value address = b.select(b.isLess(b.size(index), count),
+                             b.size(index * numRows), b.size(0));
+    vectors.push_back(vector::LoadOp::create(
+        b, VectorType::get({numRows}, row.getPartType()), waiting, address));
   }
-  row.finish(parts);
+  for (int64_t width = numRows; width > 1; width /= 2)
+    for (int64_t index : llvm::seq(width / 2))
+      vectors[index] =
+          halveRows(b, row, ArrayRef(vectors).slice(2 * index, 2), width);
+  Value totals = row.finish(vectors.front());
+  Operation *combiner = findCombiner(nest.value.findReduction()->op);
+  emitTile(b, nest, tiling, operands, point, block,
+           [&](TileMemory &, const RowVectors &firsts) {
+             return RowVectors{
+                 emitCombine(b, combiner, totals, firsts.front())};
+           });
 }
 
 /// No branch depends on `thread`, so all stay together. Each thread ends
@@ -205,5 +273,5 @@ void qtensor::emitRowByThreads(IndexBuilder &b, const LoopNest &nest,
     part = row.combine(part,
                        vector::BroadcastOp::create(b, part.getType(), other));
   }
-  row.finish(part);
+  emitEpilogue(b, nest, Tiling(), operands, point, row.finish(part));
 }

@@ -3,7 +3,7 @@
 #ifndef QTENSOR_LIB_CODEGEN_TILES_ROWREDUCTION_H
 #define QTENSOR_LIB_CODEGEN_TILES_ROWREDUCTION_H
 
-#include "TileEmitter.h"
+#include "KernelRewriter.h"
 
 namespace mlir::qtensor {
 
@@ -12,14 +12,19 @@ namespace mlir::qtensor {
 /// elements.
 bool isRowReduction(const LoopNest &nest);
 
-/// Emits the result at `point` of such a nest, with its partial results in the
-/// lanes of a vector.
-void emitRowByVectors(IndexBuilder &builder, const LoopNest &nest,
-                      const TileOperands &operands, const Point &point);
+/// Returns the partial results of one row of such a nest.
+int64_t countPartialResults(const LoopNest &nest);
 
-/// Likewise, in threads that run in lockstep, of which this one is number
-/// `thread`. `exchange` returns the value of the thread whose number differs in
-/// `bit`.
+/// Emits the tile of such a nest at `point` in `block`. Each lane of the tile
+/// is the result of one row, and there are no more than a row has partial
+/// results. The rows share the shuffles that bring those together.
+void emitRowsByVectors(KernelRewriter &kernel, const LoopNest &nest,
+                       const Tiling &tiling, const TileOperands &operands,
+                       const Point &point, Value block);
+
+/// Emits the result at `point` in threads that run in lockstep, of which this
+/// one is number `thread`. `exchange` returns the value of the thread whose
+/// number differs in `bit`.
 void emitRowByThreads(IndexBuilder &builder, const LoopNest &nest,
                       const TileOperands &operands, const Point &point,
                       Value thread,

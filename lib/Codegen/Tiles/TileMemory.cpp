@@ -2,6 +2,8 @@
 
 #include "TileMemory.h"
 
+#include "Shuffles.h"
+
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -160,22 +162,6 @@ Value TileMemory::load(const Operand &operand, size_t row,
                                  arith::IntegerOverflowFlags::nuw);
 }
 
-Value TileMemory::interleave(ArrayRef<Value> vectors) {
-  assert(vectors.size() <= 4 && "each half holds two vectors");
-  // LLVM knows this form, of one shuffle of two equal halves.
-  auto join = [&](size_t first) -> Value {
-    size_t last = vectors.size() - 1;
-    return vector::ShuffleOp::create(
-        b, vectors[std::min(first, last)], vectors[std::min(first + 1, last)],
-        llvm::to_vector(llvm::seq(2 * tiling.lanes)));
-  };
-  SmallVector<int64_t> mask;
-  for (int64_t lane : llvm::seq(tiling.lanes))
-    for (int64_t row : llvm::seq(std::ssize(vectors)))
-      mask.push_back(row * tiling.lanes + lane);
-  return vector::ShuffleOp::create(b, join(0), join(2), mask);
-}
-
 void TileMemory::store(ArrayRef<Value> vectors, const Operand &operand) {
   VectorType type = getVectorType(getElementTypeOrSelf(operand.memory));
   auto widen = [&](Value vector) -> Value {
@@ -183,7 +169,7 @@ void TileMemory::store(ArrayRef<Value> vectors, const Operand &operand) {
                                     : arith::ExtUIOp::create(b, type, vector);
   };
   if (tiling.rowsAlternate && !activeLanes) {
-    Value all = interleave(llvm::map_to_vector(vectors, widen));
+    Value all = interleaveVectors(b, llvm::map_to_vector(vectors, widen));
     vector::StoreOp::create(b, all, operand.memory, getAddress(operand, 0));
     return;
   }

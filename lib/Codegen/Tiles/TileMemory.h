@@ -61,8 +61,6 @@ public:
 private:
   void setIndex(unsigned loop, Index index);
   void storeRow(Value vector, const Operand &operand, size_t row);
-  /// Returns the first lanes of all `vectors`, then the second, and so on.
-  Value interleave(ArrayRef<Value> vectors);
   Size getLaneStride(const Operand &operand) const {
     return tiling.laneLoop ? operand.strides[*tiling.laneLoop] : 0;
   }

@@ -1,6 +1,7 @@
 //===- TileValues.cpp - Elementwise code and gathers in a tile ------------===//
 
 #include "RegisterTile.h"
+#include "Shuffles.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -16,22 +17,15 @@ Value RegisterTile::splat(RowSpan span, Value scalar) {
 }
 
 Value RegisterTile::join(RowSpan span, function_ref<Value(size_t)> getRow) {
-  if (span.count == 1)
-    return getRow(span.first);
-  int64_t half = span.count / 2;
-  Value low = join({span.first, half}, getRow);
-  Value high = join({span.first + half, span.count - half}, getRow);
-  return vector::ShuffleOp::create(
-      b, low, high, llvm::to_vector(llvm::seq(span.count * tiling.lanes)));
+  return joinVectors(
+      b, llvm::map_to_vector(
+             llvm::seq<size_t>(span.first, span.first + span.count), getRow));
 }
 
 Value RegisterTile::takeRow(Value joined, RowSpan span, size_t row) {
-  if (span.count == 1)
-    return joined;
-  int64_t first = static_cast<int64_t>(row - span.first) * tiling.lanes;
-  return vector::ShuffleOp::create(
-      b, joined, joined,
-      llvm::to_vector(llvm::seq(first, first + tiling.lanes)));
+  return takeLanes(b, joined,
+                   static_cast<int64_t>(row - span.first) * tiling.lanes,
+                   tiling.lanes);
 }
 
 bool RegisterTile::isPermutedTable(const Access &read) const {

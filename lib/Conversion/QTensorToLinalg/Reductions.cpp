@@ -64,6 +64,19 @@ static std::optional<unsigned> findWeights(Operation *op, const DimRule &rule) {
   return std::nullopt;
 }
 
+/// Tells the back ends if bytes or words use less than their whole range.
+static void declareLargestCode(Operation *contraction, QTensorType activation) {
+  Type element = activation.getElementType();
+  Grid grid = activation.getGrid();
+  int64_t largest =
+      std::max(grid.getCodeRange().getMagnitude(), std::abs(grid.zeroPoint));
+  if (largest < (element.isUnsignedInteger(8)    ? UINT8_MAX
+                 : element.isSignlessInteger(16) ? INT16_MAX
+                                                 : 0))
+    contraction->setDiscardableAttr(
+        kLargestCodeAttrName, Builder(contraction).getI64IntegerAttr(largest));
+}
+
 template <typename OpTy>
 static Value lowerContraction(LinalgBuilder &b, OpTy op,
                               typename OpTy::Adaptor adaptor) {
@@ -110,13 +123,8 @@ static Value lowerContraction(LinalgBuilder &b, OpTy op,
   Value result =
       b.emitGeneric({lhs, adaptor.getOperands()[1]},
                     rule.getIndexingMaps(b.getContext()), init, body);
-  if (weights && types[1 - *weights].getElementType().isUnsignedInteger()) {
-    Grid grid = types[1 - *weights].getGrid();
-    int64_t largest = std::max(grid.getCodeRange().high, grid.zeroPoint);
-    if (largest < UINT8_MAX)
-      result.getDefiningOp()->setDiscardableAttr(kLargestCodeAttrName,
-                                                 b.getI64IntegerAttr(largest));
-  }
+  if (weights)
+    declareLargestCode(result.getDefiningOp(), types[1 - *weights]);
   return result;
 }
 

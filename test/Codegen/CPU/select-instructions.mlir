@@ -101,3 +101,23 @@ func.func @quantize(%x: vector<16xf32>) -> vector<16xi8> {
   %7 = arith.trunci %6 overflow<nuw> : vector<16xi32> to vector<16xi8>
   return %7 : vector<16xi8>
 }
+
+// Two registers of floats make one of words.
+// CHECK-LABEL:  @quantize_to_words
+// VNNI:         arith.cmpf ogt
+// VNNI-NOT:     arith.cmpf
+// VNNI-COUNT-2: "llvm.x86.avx512.mask.cvtps2dq.512"
+// VNNI:         "llvm.x86.avx512.packssdw.512"
+// VNNI:         arith.maxsi
+func.func @quantize_to_words(%x: vector<32xf32>) -> vector<32xi16> {
+  %low = arith.constant dense<-255.0> : vector<32xf32>
+  %high = arith.constant dense<255.0> : vector<32xf32>
+  %0 = arith.cmpf ogt, %x, %low : vector<32xf32>
+  %1 = arith.select %0, %x, %low : vector<32xi1>, vector<32xf32>
+  %2 = arith.cmpf olt, %1, %high : vector<32xf32>
+  %3 = arith.select %2, %1, %high : vector<32xi1>, vector<32xf32>
+  %4 = math.roundeven %3 : vector<32xf32>
+  %5 = arith.fptosi %4 : vector<32xf32> to vector<32xi32>
+  %6 = arith.trunci %5 overflow<nsw> : vector<32xi32> to vector<32xi16>
+  return %6 : vector<32xi16>
+}

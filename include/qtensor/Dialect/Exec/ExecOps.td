@@ -278,7 +278,10 @@ def Exec_LoopOp : Exec_Op<"loop", [InSchedule, NoTerminator, SingleBlock]> {
 
 def Exec_ScratchOp : Exec_Op<"scratch"> {
   let summary = "a buffer that holds one block of rows at a time";
-  let description = "Its views have the strides of the whole tensor.";
+  let description = [{
+    Its views have the strides of the whole tensor. In memory, the rows of a
+    block start at multiples of 64 bytes, unless they are shorter than that.
+  }];
   let arguments = (ins ConfinedAttr<Exec_IntAttr, [IntNonNegative]>:$bytes);
   let results = (outs Exec_Buffer:$buffer);
   let assemblyFormat = "$bytes attr-dict";

@@ -72,6 +72,7 @@ CUDATarget::CUDATarget(StringRef name, StringRef processor,
               .features = features,
               .instructions = instructions,
               .scratchBytes = 72 << 10,
+              .nearBytes = 0,
               .hasCacheSets = false}),
       chip(chip) {}
 

@@ -176,7 +176,7 @@ AMXKernel::AMXKernel(const NestSite &site, const ContractionPlan &plan,
       stripsPerTile(plan.getOption(kStripsOption)) {
   // The epilogue takes one row at a time.
   tiling.rows = tiling.joinedRows = 1;
-  operands = site.passOperands(tiling, &plan);
+  operands = site.passOperands(tiling, plan);
   // A register must have a row even if the nest has none.
   Value one = b.size(1);
   Value length = b.max(b.size(lines.length), one);

@@ -1,5 +1,6 @@
 target_sources(QTensorCodegen PRIVATE
   AMX.cpp
+  Interleaving.cpp
   Lookups.cpp
   PairDots.cpp
   Rounding.cpp

@@ -11,8 +11,12 @@ namespace mlir::qtensor::x86 {
 Value lookUpByShuffles(ImplicitLocOpBuilder &b, Value table, Value positions);
 Value lookUpByPermutes(ImplicitLocOpBuilder &b, Value table, Value positions);
 
-/// Narrows floats to codes with AVX2's saturating packs.
-void populateNarrowingPatterns(RewritePatternSet &patterns);
+/// Does `CPUTarget::interleaveBytes` for whole registers of AVX-512.
+Value interleaveByPermutes(ImplicitLocOpBuilder &b, ArrayRef<Value> vectors);
+
+/// Narrows floats to codes with the saturating packs of AVX2 or AVX-512.
+void populateNarrowingPatterns(RewritePatternSet &patterns,
+                               int64_t vectorBytes);
 /// Rounds and converts in one instruction.
 void populateConversionPatterns(RewritePatternSet &patterns);
 

@@ -8,18 +8,16 @@
 
 #include "Winograd.h"
 
+#include "../../CPU/ChooseTiling.h"
 #include "../../CPU/DotKernel.h"
 #include "qtensor/Support/NDArray.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::x86;
-
-constexpr int64_t kLanes = WinogradPlan::kLanes, kStepWords = 2 * kLanes;
 
 namespace {
 
@@ -50,20 +48,20 @@ using Line = SmallVector<Term>;
 
 class WinogradEmitter {
 public:
-  WinogradEmitter(KernelRewriter &kernel, const LoopNest &nest,
-                  const WinogradPlan &plan);
+  WinogradEmitter(const NestSite &site, const WinogradPlan &plan);
 
   void emit(Share share);
 
 private:
-  Value allocate(int64_t count, Type type);
   Term load(Value memory, Value address);
-  Value locateSums(Value slot, Value point);
+  Value locateSums(Value slot, Value point, int64_t further = 0);
   Point locatePatch(Value patch);
+  Index locateWithin(const Point &corner, unsigned loop, int64_t step,
+                     int64_t margin);
 
   void transformInputs(Value patch, Value slot);
   void multiply(Value block, Value point, PanelPart part);
-  void transformSums(Value slot);
+  Line transformSums(Value slot, Value firstPoint, int64_t stride);
   void storeOutputs(Value patch, Value slot, Value block);
 
   IndexBuilder &b;
@@ -80,6 +78,7 @@ private:
   int64_t pointStride;
   /// One block's sums, in the layout `[slot][point][lane]`.
   Value sums;
+  int64_t sumsStride;
 };
 
 } // namespace
@@ -118,39 +117,39 @@ static Term divideExactly(Term x, uint32_t scale) {
 // Memory
 //===----------------------------------------------------------------------===//
 
-WinogradEmitter::WinogradEmitter(KernelRewriter &kernel, const LoopNest &nest,
-                                 const WinogradPlan &plan)
-    : b(kernel.getBuilder()), nest(nest), plan(plan),
-      weights(kernel.pass(transformWeights(nest, plan))),
+WinogradEmitter::WinogradEmitter(const NestSite &site, const WinogradPlan &plan)
+    : b(site.kernel.getBuilder()), nest(site.nest), plan(plan),
+      weights(site.kernel.pass(transformWeights(nest, plan))),
       slotStride(2 * plan.countSteps(nest)) {
   tiling.laneLoop = plan.laneLoop;
-  tiling.lanes = kLanes;
+  tiling.lanes = plan.lanes;
+  tiling.rowLoops = {plan.pixelLoops[1]};
+  tiling.rows = plan.side;
+  shapeEpilogue(nest, tiling, site.core);
+  KernelRewriter &kernel = site.kernel;
   for (auto [index, access] : llvm::enumerate(nest.accesses))
     operands.accesses.push_back(index == plan.weights ? Operand()
                                                       : kernel.pass(access));
-  // A line between points keeps those of a patch out of one cache set.
+  // A line between points, and between slots of sums, spreads them over the
+  // sets of the cache.
   constexpr int64_t kWordsPerLine = 32;
   pointStride = plan.patchesPerChunk * slotStride + kWordsPerLine;
-  points = allocate(plan.countPoints() * pointStride, b.getI16Type());
-  sums = allocate(plan.patchesPerChunk * plan.countPoints() * kLanes,
-                  b.getI32Type());
-}
-
-Value WinogradEmitter::allocate(int64_t count, Type type) {
-  return memref::AllocaOp::create(
-      b, MemRefType::get({count}, type),
-      b.getI64IntegerAttr(KernelRewriter::kScratchAlignment));
+  sumsStride = plan.countPoints() * plan.lanes + kWordsPerLine / 2;
+  points = kernel.allocate(plan.countPoints() * pointStride, b.getI16Type());
+  sums = kernel.allocate(plan.patchesPerChunk * sumsStride, b.getI32Type());
 }
 
 Term WinogradEmitter::load(Value memory, Value address) {
-  return {&b, vector::LoadOp::create(
-                  b, VectorType::get({kLanes}, getElementTypeOrSelf(memory)),
-                  memory, address)};
+  return {&b,
+          vector::LoadOp::create(
+              b, VectorType::get({plan.lanes}, getElementTypeOrSelf(memory)),
+              memory, address)};
 }
 
-Value WinogradEmitter::locateSums(Value slot, Value point) {
-  return b.add(b.mul(slot, b.size(plan.countPoints() * kLanes)),
-               b.mul(point, b.size(kLanes)));
+Value WinogradEmitter::locateSums(Value slot, Value point, int64_t further) {
+  Value first =
+      b.add(b.mul(slot, b.size(sumsStride)), b.mul(point, b.size(plan.lanes)));
+  return b.add(first, b.size(further * plan.lanes));
 }
 
 /// Returns the first output of `patch`.
@@ -165,6 +164,17 @@ Point WinogradEmitter::locatePatch(Value patch) {
   return corner;
 }
 
+/// Returns the index that is `step` on from `corner`, or else the last one of
+/// an image that is `margin` larger than the output.
+Index WinogradEmitter::locateWithin(const Point &corner, unsigned loop,
+                                    int64_t step, int64_t margin) {
+  Value first = corner[loop].variable;
+  if (step <= margin || nest.sizes[loop].divide(plan.side))
+    return {first, step};
+  Value last = b.add(b.size(nest.sizes[loop]), b.size(margin - 1));
+  return {b.min(b.add(first, b.size(step)), last)};
+}
+
 //===----------------------------------------------------------------------===//
 // The stages
 //===----------------------------------------------------------------------===//
@@ -172,26 +182,20 @@ Point WinogradEmitter::locatePatch(Value patch) {
 void WinogradEmitter::transformInputs(Value patch, Value slot) {
   // A patch over the edge repeats the last inputs, for outputs that it drops.
   Point corner = locatePatch(patch);
-  auto locate = [&](unsigned loop, int64_t step) -> Index {
-    Value first = corner[loop].variable;
-    if (step < 3 || nest.sizes[loop].divide(plan.side))
-      return {first, step};
-    return {b.min(b.add(first, b.size(step)), b.size(nest.sizes[loop] + 1))};
-  };
   int64_t side = plan.getInputSide();
   SmallVector<Point> pixels;
   forEachIndex({side, side}, [&](ArrayRef<int64_t> at) {
     Point &pixel = pixels.emplace_back(corner);
     for (auto [loop, step] : llvm::zip_equal(plan.pixelLoops, at))
-      pixel[loop] = locate(loop, step);
+      pixel[loop] = locateWithin(corner, loop, step, /*margin=*/2);
   });
   TileMemory memory(b, nest, tiling, pixels, /*block=*/{}, /*activeLanes=*/{});
   const Operand &input = operands.accesses[plan.activation];
   int64_t channels = nest.sizes[plan.channelLoop].getStatic();
 
-  b.loopBy(b.size(0), b.size(channels), b.size(kLanes), [&](Value channel) {
-    if (channels % kLanes != 0)
-      channel = b.min(channel, b.size(channels - kLanes));
+  b.loopBy(b.size(0), b.size(channels), b.size(plan.lanes), [&](Value channel) {
+    if (channels % plan.lanes != 0)
+      channel = b.min(channel, b.size(channels - plan.lanes));
     SmallVector<Line> rows(side);
     for (int64_t x : llvm::seq(side)) {
       Line column;
@@ -218,7 +222,8 @@ void WinogradEmitter::transformInputs(Value patch, Value slot) {
 /// Slots past the chunk's last patch hold stale points, and their sums are not
 /// read.
 void WinogradEmitter::multiply(Value block, Value point, PanelPart part) {
-  int64_t panelWords = plan.countSteps(nest) * kStepWords;
+  int64_t stepWords = 2 * plan.lanes;
+  int64_t panelWords = plan.countSteps(nest) * stepWords;
   Value panel = b.mul(b.add(b.mul(block, b.size(plan.countPoints())), point),
                       b.size(panelWords));
   Value firstSlot = b.mul(part.tile, b.size(plan.rows));
@@ -227,22 +232,22 @@ void WinogradEmitter::multiply(Value block, Value point, PanelPart part) {
   SmallVector<Value> state(
       plan.rows,
       createScalarOrSplatConstant(
-          b, b.getLoc(), VectorType::get({kLanes}, b.getI32Type()), 0));
+          b, b.getLoc(), VectorType::get({plan.lanes}, b.getI32Type()), 0));
 
   // The address of the prefetch is carried after the sums.
   Prefetch prefetch = part.getPrefetch(b, b.add(panel, b.size(panelWords)),
-                                       plan.countSteps(nest), kStepWords);
+                                       plan.countSteps(nest), stepWords);
   state.push_back(prefetch.first);
   auto emitStep = [&](Value step, ValueRange carried) {
     Value ahead = prefetch.emitStep(b, weights, carried.back());
     Value rhs = vector::LoadOp::create(
-        b, VectorType::get({kStepWords}, b.getI16Type()), weights,
-        b.add(panel, b.mul(step, b.size(kStepWords))));
+        b, VectorType::get({stepWords}, b.getI16Type()), weights,
+        b.add(panel, b.mul(step, b.size(stepWords))));
     Value pair = b.add(firstRow, b.mul(step, b.size(2)));
     SmallVector<Value> next;
     for (int64_t row : llvm::seq(plan.rows)) {
       Value lhs = emitRepeatedLane(
-          b, points, b.add(pair, b.size(row * slotStride)), kLanes);
+          b, points, b.add(pair, b.size(row * slotStride)), plan.lanes);
       next.push_back(exec::DotOp::create(b, lhs, rhs, carried[row]));
     }
     next.push_back(ahead);
@@ -255,46 +260,44 @@ void WinogradEmitter::multiply(Value block, Value point, PanelPart part) {
                             locateSums(b.add(firstSlot, b.size(row)), point));
 }
 
-/// Leaves each output where the point of its row and column was.
-void WinogradEmitter::transformSums(Value slot) {
-  int64_t side = plan.getInputSide();
-  auto transformLine = [&](Value firstPoint, int64_t stride) {
-    auto locate = [&](int64_t step) {
-      return b.add(locateSums(slot, firstPoint),
-                   b.size(step * stride * kLanes));
-    };
-    Line line = transformSumLine(
-        llvm::map_to_vector(llvm::seq(side), [&](int64_t step) {
-          return load(sums, locate(step));
-        }));
-    for (int64_t step : llvm::seq(plan.side))
-      vector::StoreOp::create(b, line[step].value, sums, locate(step));
-  };
-  b.loop(b.size(0), b.size(side), [&](Value x) { transformLine(x, side); });
-  b.loop(b.size(0), b.size(plan.side),
-         [&](Value y) { transformLine(b.mul(y, b.size(side)), 1); });
+/// Returns the transform of the sums that lie `stride` points apart.
+Line WinogradEmitter::transformSums(Value slot, Value firstPoint,
+                                    int64_t stride) {
+  return transformSumLine(
+      llvm::map_to_vector(llvm::seq(plan.getInputSide()), [&](int64_t step) {
+        return load(sums, locateSums(slot, firstPoint, step * stride));
+      }));
 }
 
 void WinogradEmitter::storeOutputs(Value patch, Value slot, Value block) {
+  int64_t side = plan.getInputSide();
+  b.loop(b.size(0), b.size(side), [&](Value x) {
+    for (auto [y, term] : llvm::enumerate(transformSums(slot, x, side)))
+      vector::StoreOp::create(
+          b, term.value, sums,
+          locateSums(slot, x, static_cast<int64_t>(y) * side));
+  });
+
+  auto [down, across] = plan.pixelLoops;
   Point corner = locatePatch(patch), pixel = corner;
-  pixel[plan.laneLoop] = {b.min(b.mul(block, b.size(kLanes)),
-                                b.size(nest.sizes[plan.laneLoop] - kLanes))};
-  auto forSide = [&](unsigned loop, function_ref<void(Value)> body) {
-    Value first = corner[loop].variable, count = b.size(plan.side);
-    if (!nest.sizes[loop].divide(plan.side))
-      count = b.min(count, b.sub(b.size(nest.sizes[loop]), first));
-    b.loop(b.size(0), count, [&](Value step) {
-      pixel[loop] = {b.add(first, step)};
-      body(step);
-    });
-  };
-  forSide(plan.pixelLoops[0], [&](Value y) {
-    forSide(plan.pixelLoops[1], [&](Value x) {
-      Value point = b.add(b.mul(y, b.size(plan.getInputSide())), x);
-      Term sum =
-          divideExactly(load(sums, locateSums(slot, point)), plan.getScale());
-      emitEpilogue(b, nest, tiling, operands, pixel, sum.value);
-    });
+  pixel[plan.laneLoop] = {
+      b.min(b.mul(block, b.size(plan.lanes)),
+            b.size(nest.sizes[plan.laneLoop] - plan.lanes))};
+  Value height = b.size(plan.side), top = corner[down].variable;
+  if (!nest.sizes[down].divide(plan.side))
+    height = b.min(height, b.sub(b.size(nest.sizes[down]), top));
+  b.loop(b.size(0), height, [&](Value y) {
+    pixel[down] = {b.add(top, y)};
+    Line line = transformSums(slot, b.mul(y, b.size(side)), 1);
+    // Outputs over the edge go where the last one does, which is stored later.
+    SmallVector<Point> pixels;
+    SmallVector<Value> outputs;
+    for (int64_t x : llvm::reverse(llvm::seq(plan.side))) {
+      pixel[across] = locateWithin(corner, across, x, /*margin=*/0);
+      pixels.push_back(pixel);
+      outputs.push_back(divideExactly(line[x], plan.getScale()).value);
+    }
+    emitEpilogue(b, nest, tiling, operands, pixels, outputs);
   });
 }
 
@@ -324,7 +327,6 @@ void WinogradEmitter::emit(Share share) {
                [&](Value tile) { multiply(block, point, {tile, tiles}); });
       });
       b.loop(zero, count, [&](Value slot) {
-        transformSums(slot);
         storeOutputs(b.add(first, slot), slot, block);
       });
     });
@@ -332,5 +334,5 @@ void WinogradEmitter::emit(Share share) {
 }
 
 void x86::emitWinograd(const NestSite &site, const WinogradPlan &plan) {
-  WinogradEmitter(site.kernel, site.nest, plan).emit(site.share);
+  WinogradEmitter(site, plan).emit(site.share);
 }

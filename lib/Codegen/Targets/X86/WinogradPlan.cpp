@@ -37,7 +37,7 @@ Size WinogradPlan::countPatches(const LoopNest &nest) const {
 }
 
 int64_t WinogradPlan::countBlocks(const LoopNest &nest) const {
-  return divideCeilSigned(nest.sizes[laneLoop].getStatic(), kLanes);
+  return divideCeilSigned(nest.sizes[laneLoop].getStatic(), lanes);
 }
 
 int64_t WinogradPlan::countSteps(const LoopNest &nest) const {
@@ -52,13 +52,13 @@ static std::optional<WinogradPlan> matchLoops(const LoopNest &nest,
                                               const ContractionPlan &direct) {
   if (!direct.groupLoops.empty() || nest.getReductionLoops().size() != 3)
     return std::nullopt;
+  WinogradPlan plan{};
+  plan.lanes = 2 * direct.instruction->columns;
   const Access &activation = nest.accesses[direct.activation];
   if (!nest.accesses[direct.weights].constant ||
-      !activation.elementType.isInteger(8) ||
-      nest.sizes[direct.columnLoop].getStatic() < WinogradPlan::kLanes)
+      nest.sizes[direct.columnLoop].getStatic() < plan.lanes)
     return std::nullopt;
 
-  WinogradPlan plan{};
   plan.activation = direct.activation;
   plan.weights = direct.weights;
   plan.laneLoop = direct.columnLoop;
@@ -79,15 +79,23 @@ static std::optional<WinogradPlan> matchLoops(const LoopNest &nest,
   }
   plan.channelLoop = summed.front();
   if (summed.size() != 1 || activation.strides[plan.channelLoop] != 1 ||
-      nest.sizes[plan.channelLoop].getStatic() < WinogradPlan::kLanes)
+      nest.sizes[plan.channelLoop].getStatic() < plan.lanes)
     return std::nullopt;
   return plan;
 }
 
-/// Whether the points of the weights fit in words, and the outputs in what the
-/// scale leaves of 32 bits. Those of the inputs, at most 100 times a byte, do.
+/// Whether all points fit in words, and the outputs in what the scale leaves of
+/// 32 bits.
 static bool isExact(const LoopNest &nest, const WinogradPlan &plan,
-                    const TypedArray &values, int64_t largestCode) {
+                    const TypedArray &values) {
+  // The activations are unsigned bytes or signed words.
+  bool hasBytes = nest.accesses[plan.activation].elementType.isInteger(8);
+  int64_t largestCode = getLargestCode(nest.value.findReduction()->op,
+                                       hasBytes ? UINT8_MAX : -INT16_MIN);
+  int64_t inputGain = plan.side == 2 ? 2 * 2 : 10 * 10;
+  if (largestCode * inputGain > INT16_MAX)
+    return false;
+
   double gain = 0;
   for (const Filter &filter : getFilters(plan))
     gain = std::max(gain, std::abs(filter[0]) + std::abs(filter[1]) +
@@ -100,7 +108,7 @@ static bool isExact(const LoopNest &nest, const WinogradPlan &plan,
       getOffsets(nest, weights, llvm::to_vector(nest.getReductionLoops()));
   return llvm::all_of(
       getOffsets(nest, weights, plan.laneLoop), [&](int64_t lane) {
-        SumRange range(largestCode);
+        SumRange range(largestCode, hasBytes ? 0 : -largestCode);
         for (int64_t term : terms)
           range.add(values[weights.getStaticOffset() + lane + term]);
         return range.findOverflow(32 - llvm::countr_zero(plan.getScale())) == 0;
@@ -131,17 +139,17 @@ static double estimateCycles(const LoopNest &nest, const WinogradPlan &plan,
   int64_t patches = plan.countPatches(nest).getUpperBound();
   double points = toDouble(plan.countPoints());
   double steps = toDouble(plan.countSteps(nest));
-  double blocks = toDouble(plan.countBlocks(nest));
+  double blocks = toDouble(plan.countBlocks(nest)),
+         lanes = toDouble(plan.lanes);
   double tile = 2 * stepCycles * steps * (toDouble(plan.rows) + kOperandRows) *
                     kFullRows / (kFullRows + kOperandRows) +
                 kTileCycles;
   double cycles =
-      points *
-      (blocks * tile * toDouble(divideCeilSigned(patches, plan.rows)) +
-       toDouble(patches) * (kInputCycles * 2 * steps / WinogradPlan::kLanes +
-                            kOutputCycles * blocks));
+      points * (blocks * tile * toDouble(divideCeilSigned(patches, plan.rows)) +
+                toDouble(patches) * (kInputCycles * 2 * steps / lanes +
+                                     kOutputCycles * blocks));
   return addWeightCycles(
-      cycles, points * blocks * steps * 4 * WinogradPlan::kLanes,
+      cycles, points * blocks * steps * 4 * lanes,
       toDouble(divideCeilSigned(patches, plan.patchesPerChunk)));
 }
 
@@ -150,11 +158,11 @@ static double estimateCycles(const LoopNest &nest,
   int64_t depth = direct.instruction->depth;
   int64_t blocks = divideCeilSigned(nest.sizes[direct.columnLoop].getStatic(),
                                     direct.tileColumns);
-  double vectors =
-      toDouble(direct.getDepth(nest) / depth * blocks * direct.tileColumns) / 8;
+  double weights =
+      toDouble(direct.getDepth(nest) * blocks * direct.tileColumns);
   double pixels = toDouble(nest.getTripCount(direct.rowLoops).getUpperBound());
-  return addWeightCycles(vectors * pixels * stepCycles,
-                         vectors * 8 * toDouble(depth), 1);
+  double steps = weights / toDouble(depth * direct.instruction->columns);
+  return addWeightCycles(steps * pixels * stepCycles, weights, 1);
 }
 
 /// Returns false if not even one register tile has room.
@@ -163,7 +171,7 @@ static bool chooseChunk(const LoopNest &nest, WinogradPlan &plan) {
   // would only push the weights out of the cache.
   constexpr int64_t kScratchBytes = 352 << 10, kEnoughPatches = 25;
   int64_t patchBytes =
-      plan.countPoints() * 4 * (plan.countSteps(nest) + WinogradPlan::kLanes);
+      plan.countPoints() * 4 * (plan.countSteps(nest) + plan.lanes);
   int64_t most =
       std::min(kScratchBytes / patchBytes, kEnoughPatches) / plan.rows;
   if (most == 0)
@@ -182,19 +190,19 @@ void x86::chooseWinograd(const LoopNest &nest, ContractionPlan &plan,
   // Larger weights would take longer to read than a small image takes in all.
   constexpr int64_t kMostWeightBytes = 10 << 20;
   std::optional<WinogradPlan> own = matchLoops(nest, plan), best;
-  // The costs are those of a block that fills two registers.
-  if (!own || 2 * words.columns != WinogradPlan::kLanes)
+  // The target of last resort keeps its files small.
+  constexpr int64_t kLeastLanes = 16;
+  if (!own || own->lanes < kLeastLanes)
     return;
   TypedArray weights =
       TypedArray::fromAttr(nest.accesses[plan.weights].constant);
-  int64_t largestCode = getLargestCode(nest.value.findReduction()->op);
   double bestCycles = estimateCycles(nest, plan, stepCycles);
   for (int64_t side : {2, 4}) {
     own->side = side;
     if (own->countBlocks(nest) * own->countPoints() * own->countSteps(nest) *
-                WinogradPlan::kLanes * 4 >
+                own->lanes * 4 >
             kMostWeightBytes ||
-        !isExact(nest, *own, weights, largestCode))
+        !isExact(nest, *own, weights))
       continue;
     for (own->rows = 1;
          2 * own->rows <= core.maxAccumulators && chooseChunk(nest, *own);
@@ -211,7 +219,7 @@ void x86::chooseWinograd(const LoopNest &nest, ContractionPlan &plan,
   plan.instruction = &words;
   plan.unit = 1;
   plan.tileRows = best->rows;
-  plan.tileColumns = WinogradPlan::kLanes;
+  plan.tileColumns = best->lanes;
   plan.options = {{kSideOption, best->side},
                   {kPatchesOption, best->patchesPerChunk}};
 }
@@ -221,8 +229,7 @@ bool x86::isSound(const LoopNest &nest, const WinogradPlan &plan) {
   return (plan.side == 2 || plan.side == 4) && chooseChunk(nest, largest) &&
          plan.patchesPerChunk == largest.patchesPerChunk &&
          isExact(nest, plan,
-                 TypedArray::fromAttr(nest.accesses[plan.weights].constant),
-                 getLargestCode(nest.value.findReduction()->op));
+                 TypedArray::fromAttr(nest.accesses[plan.weights].constant));
 }
 
 std::optional<WinogradPlan> x86::getWinogradPlan(const LoopNest &nest,
@@ -243,7 +250,6 @@ std::optional<WinogradPlan> x86::getWinogradPlan(const LoopNest &nest,
 
 ElementsAttr x86::transformWeights(const LoopNest &nest,
                                    const WinogradPlan &plan) {
-  constexpr int64_t kLanes = WinogradPlan::kLanes;
   const Access &access = nest.accesses[plan.weights];
   NDArray source = NDArray::fromAttr(access.constant);
   SmallVector<int64_t> taps = getOffsets(nest, access, plan.tapLoops);
@@ -255,17 +261,18 @@ ElementsAttr x86::transformWeights(const LoopNest &nest,
   };
 
   int64_t blocks = plan.countBlocks(nest), steps = plan.countSteps(nest);
-  int64_t panel = steps * kLanes * 2;
+  int64_t panel = steps * plan.lanes * 2;
   NDArray packed({blocks * plan.countPoints() * panel});
-  forEachIndex({blocks, steps, kLanes, 2}, [&](ArrayRef<int64_t> at) {
+  forEachIndex({blocks, steps, plan.lanes, 2}, [&](ArrayRef<int64_t> at) {
     int64_t channel = 2 * at[1] + at[3];
     if (channel == std::ssize(channels))
       return;
-    int64_t lane = std::min(at[0] * kLanes, std::ssize(lanes) - kLanes) + at[2];
+    int64_t lane =
+        std::min(at[0] * plan.lanes, std::ssize(lanes) - plan.lanes) + at[2];
     ArrayRef<double> own = source.getValues().drop_front(
         access.getStaticOffset() + lanes[lane] + channels[channel]);
     int64_t position = at[0] * plan.countPoints() * panel +
-                       (at[1] * kLanes + at[2]) * 2 + at[3];
+                       (at[1] * plan.lanes + at[2]) * 2 + at[3];
     for (const Filter &down : filters) {
       Filter line;
       for (int64_t x : llvm::seq(kTaps))

@@ -17,8 +17,8 @@ namespace mlir::qtensor::x86 {
 /// outputs are right modulo 2^32 but for that scale. Its odd part has an
 /// inverse, and the rest costs high bits that the weights prove to be unused.
 struct WinogradPlan {
-  /// The channels of a vector of points, and those of a block of sums.
-  static constexpr int64_t kLanes = 16;
+  /// The channels of a register of points, and so of two of sums: a block.
+  int64_t lanes;
 
   /// The outputs along each side of a patch.
   int64_t side;

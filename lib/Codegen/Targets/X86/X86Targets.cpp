@@ -131,6 +131,11 @@ public:
                   ValueRange operands) const override;
   Value selectLookup(ImplicitLocOpBuilder &b, Value table,
                      Value positions) const override;
+  Value interleaveBytes(ImplicitLocOpBuilder &b,
+                        ArrayRef<Value> vectors) const override {
+    return uses("avx512f") ? x86::interleaveByPermutes(b, vectors)
+                           : CPUTarget::interleaveBytes(b, vectors);
+  }
   void populatePatterns(std::vector<RewritePatternSet> &rounds,
                         MLIRContext *context) const override;
 
@@ -267,8 +272,9 @@ Value X86Target::selectLookup(ImplicitLocOpBuilder &b, Value table,
 
 void X86Target::populatePatterns(std::vector<RewritePatternSet> &rounds,
                                  MLIRContext *context) const {
-  if (uses("avx2") && !uses("avx512f"))
-    x86::populateNarrowingPatterns(rounds.emplace_back(context));
+  if (uses("avx2"))
+    x86::populateNarrowingPatterns(rounds.emplace_back(context),
+                                   core.vectorBytes);
   x86::populateConversionPatterns(rounds.emplace_back(context));
 }
 

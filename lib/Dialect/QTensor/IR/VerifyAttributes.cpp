@@ -59,8 +59,8 @@ static Verdict judgeOnOp(Operation *op, StringRef name, Attribute value) {
     return {isFunction && isa<UnitAttr>(value), "a unit, on a function"};
   if (name == kLargestCodeAttrName)
     return {op->getName().getDialectNamespace() == "linalg" &&
-                isIntegerIn(value, {0, UINT8_MAX}),
-            "an i64 from 0 to 255, on a linalg op"};
+                isIntegerIn(value, {0, INT16_MAX}),
+            "an i64 from 0 to 32767, on a linalg op"};
   if (name == QTensorDialect::kFormulaAttrName)
     return {isa<StringAttr>(value) && symbolizeFormula(cast<StringAttr>(value)),
             "the name of a quantizer's formula"};

@@ -62,7 +62,7 @@ func.func private @f() attributes {qtensor.least_sizes = {n = -1}}
 func.func private @f() attributes {qtensor.names_checked = true}
 
 // -----
-// expected-error @+1 {{'qtensor.largest_code' must be an i64 from 0 to 255, on a linalg op}}
+// expected-error @+1 {{'qtensor.largest_code' must be an i64 from 0 to 32767, on a linalg op}}
 func.func private @f() attributes {qtensor.largest_code = 127}
 
 // -----
@@ -117,8 +117,8 @@ func.func @f(%x: !x) {
 
 // -----
 func.func @f(%x: tensor<2xi8>) {
-  // expected-error @+1 {{'qtensor.largest_code' must be an i64 from 0 to 255}}
-  %0 = linalg.copy {qtensor.largest_code = 256} ins(%x : tensor<2xi8>) outs(%x : tensor<2xi8>) -> tensor<2xi8>
+  // expected-error @+1 {{'qtensor.largest_code' must be an i64 from 0 to 32767}}
+  %0 = linalg.copy {qtensor.largest_code = 32768} ins(%x : tensor<2xi8>) outs(%x : tensor<2xi8>) -> tensor<2xi8>
   return
 }
 

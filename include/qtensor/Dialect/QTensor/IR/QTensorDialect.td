@@ -34,7 +34,7 @@ def QTensor_Dialect : Dialect {
     | `qtensor.input_tree`, `qtensor.result_tree` | A function | How its flat arguments and results nest for a Python caller, as JSON |
     | `qtensor.least_sizes` | A function | For each symbol that cannot be 0, the least value that its code is right for |
     | `qtensor.names_checked` | A function | That `qtensor-infer-names` has run, and has erased its renames |
-    | `qtensor.largest_code` | A linalg contraction of unsigned bytes with constant weights | That no such byte is above this. Dropping it costs speed on AVX2. A pass that changes the bytes must drop it, or sums will be wrong |
+    | `qtensor.largest_code` | A linalg contraction of unsigned bytes or signed words with constant weights | That none of those has a magnitude above this. Dropping it costs speed on x86. A pass that changes them must drop it, or sums will be wrong |
     | `qtensor.formula`, `qtensor.code_type` | A `linalg.generic` | The quantizer that `convert-qtensor-to-quant` has spelled out in it |
     | `qtensor.float_reason` | `conv`, `contract` | Why it computes in float |
     | `qtensor.declared_on` | `reshape` | The op, since replaced, whose declared grid this one keeps |
