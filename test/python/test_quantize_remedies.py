@@ -155,6 +155,19 @@ def of_any_loudness(*shape):
     return torch.randn(shape) * 1e-3 ** torch.rand(*shape[:-1], 1)
 
 
+def test_wide_input_leaves_room_for_winograd():
+    layer = nn.Conv2d(32, 32, 3, padding=1, bias=False)
+    model = Network(lambda m, x: F.normalize(m.layer(x)), layer=layer)
+    seen, unseen = torch.randn(2, 32, 32, 16, 16) * 0.005 ** torch.rand(2, 32, 1, 1, 1)
+    int8 = qt.quantize(model, [seen])
+    fast = qt.compile(int8, (unseen,), target=("cpu:avx2", "cpu:generic"))
+    assert "wide input" in remedies(int8)
+    assert "largest_code = 8191" in fast.mlir("linalg", weights=False)
+    in_bytes = qt.quantize(model, [seen], activations="static")
+    wide, narrow = (relative_error(own(unseen), model(unseen)) for own in (fast, in_bytes))
+    assert wide < narrow / 5
+
+
 def test_wide_input_for_rows_of_any_loudness():
     model = Network(lambda m, x: F.normalize(m.layer(x)), layer=nn.Linear(16, 8, bias=False))
     seen, unseen = of_any_loudness(2, 256, 16)

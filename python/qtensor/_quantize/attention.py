@@ -25,11 +25,11 @@ _COPIES = (
     *(_ATEN.dropout, _ATEN.to, _ATEN._to_copy, _ATEN.type_as, _ATEN.clone, _ATEN.contiguous),
     *(_ATEN.permute, _ATEN.view, _ATEN.reshape, _ATEN.unflatten, _ATEN.expand),
 )
-# Most probabilities of a long row would round to zero in a byte. With values of 8 bits, these keep
-# the sums of up to 4096 keys within 32 bits.
-_PROBABILITIES = PerToken(Codes(0, 4095))
-# In a byte, a channel that is this far below the largest of each token has an error of 10%.
-_LEAST_CHANNEL_SHARE = 1 / 44
+# Both have words, and share the bits that keep the sums of up to 4096 keys within 32. Most
+# probabilities of a long row would round to zero in a byte.
+_PROBABILITIES, _VALUES = PerToken(Codes(0, 2047)), PerToken(Codes(-255, 255))
+# A channel of values that is this far below the largest of each token has an error of 10%.
+_LEAST_CHANNEL_SHARE = 1 / 88
 
 
 def count_multiplies(node: fx.Node, values: Mapping[Any, Any], result: Any) -> int:
@@ -63,7 +63,7 @@ def _score(queries: Any, keys: Any, depth: int) -> Any:
 
 def _mix(probabilities: Any, values: Any) -> Any:
     """A step must be the same all along a sum, so that of each value goes to its probability."""
-    codes, steps, _ = PerToken().quantize(values)
+    codes, steps, _ = _VALUES.quantize(values)
     shares = _PROBABILITIES.round(_ATEN.mul.Tensor(probabilities, transpose(steps)))
     return _ATEN.matmul.default(shares, _ATEN._to_copy.default(codes, dtype=torch.float32))
 
@@ -90,7 +90,7 @@ def _rewrite_attention(node: fx.Node) -> bool:
         if given["enable_gqa"]:
             key, value = share_heads(key), share_heads(value)
         scale = depth**-0.5 if given["scale"] is None else given["scale"]
-        scores = _ATEN.mul.Tensor(_score(query, key, depth), scale)
+        scores = _score(_ATEN.mul.Tensor(query, scale), key, depth)
         if given["is_causal"]:
             rows, columns = (_ATEN.arange.default(_ATEN.sym_size.int(x, -2)) for x in (query, key))
             is_later = _ATEN.gt.Tensor(columns, _ATEN.unsqueeze.default(rows, 1))

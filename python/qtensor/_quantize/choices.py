@@ -25,6 +25,9 @@ from .sites import Site
 
 # The time that each remedy adds, as a share of that of the site and its layers.
 _COST_OF_ZERO_POINTS, _COST_OF_WINDOWS, _COST_OF_UNROUNDED, _COST_OF_WIDE = 0.1, 0.3, 0.5, 1.0
+_COST_OF_WINOGRAD_WIDE = 0.7
+# The share of a remedy's gain that may go for speed.
+_NEGLIGIBLE = 0.02
 # Factors, and then shifts, are worth their op if they leave at most this share of the noise.
 _WORTHWHILE = 0.85
 # They are also a risk on other data, above all for a static range. So they must remove this noise.
@@ -86,7 +89,7 @@ class Chooser:
         if self._options.may_widen and site.layers:
             wide = Codes.wide(max(x.depth for x in site.layers), self._options.weight_top)
             best = min((self._judge(own, wide) for own in milder), key=_NOISE)
-            choices.append(replace(best, cost=_COST_OF_WIDE))
+            choices.append(self._spare_bits(replace(best, cost=_COST_OF_WIDE), start))
             widths[wide] = _COST_OF_WIDE
         if site.others:
             choices += [
@@ -126,6 +129,15 @@ class Chooser:
             if own.noise < _WORTHWHILE * best.noise and best.noise - own.noise > least_gain:
                 best = own
         return best
+
+    def _spare_bits(self, wide: Choice, start: Choice) -> Choice:
+        """Leaves 3x3 convolutions the bits for Winograd's method, if that loses next to nothing."""
+        layers = self._site.layers
+        if not all(layer.suits_winograd for layer in layers):
+            return wide
+        codes = Codes.wide_for_winograd(max(x.depth for x in layers), self._options.weight_top)
+        own = replace(self._judge(wide.equalization, codes), cost=_COST_OF_WINOGRAD_WIDE)
+        return own if own.noise - wide.noise < _NEGLIGIBLE * (start.noise - wide.noise) else wide
 
     def _has_seen(self, rows: int) -> bool:
         """Whether a static range rests on this many distinct rows. Run-time steps need none."""

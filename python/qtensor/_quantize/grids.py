@@ -26,6 +26,12 @@ class Codes:
         top = min(max((2**31 - 1) // (depth * other_top), 2**11 - 1), 2**15 - 1)
         return cls(-top, top)
 
+    @classmethod
+    def wide_for_winograd(cls, depth: int, other_top: int) -> Self:
+        """Likewise, with two bits to spare in each code and each sum for Winograd's method."""
+        top = min(cls.wide(4 * depth, other_top).high, 2**13 - 1)
+        return cls(-top, top)
+
     @property
     def bits(self) -> int:
         return (self.high - self.low).bit_length()

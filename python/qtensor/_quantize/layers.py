@@ -77,6 +77,12 @@ class Layer:
         return self.bias is not None and not (self.is_convolution and self.windows.is_padded)
 
     @property
+    def suits_winograd(self) -> bool:
+        if self.kernel != (3, 3) or not self.is_dense or self.groups != 1:
+            return False
+        return {*self.windows.strides, *self.windows.dilations} == {1}
+
+    @property
     def windows(self) -> Windows:
         return Windows.of(self.node, self.kernel)
 

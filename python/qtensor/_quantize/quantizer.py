@@ -28,7 +28,7 @@ from .summary import QuantizationSummary, QuantizedLayer
 from .windows import round_each_window
 
 # Products of activations stay in float while they are a smaller share of the multiplies.
-_LEAST_ATTENTION_SHARE = 0.025
+_LEAST_ATTENTION_SHARE = 0.01
 _ASKED_FOR_FLOAT, _NEEDS_FLOAT = ("kept in float",), ("left in float",)
 
 
