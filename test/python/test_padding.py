@@ -289,6 +289,32 @@ def test_an_example_of_zeros_hides_nothing():
         qt.compile(lambda x, mask: x.sum(1), (x, mask), padding="mask", **OPEN)
 
 
+def test_results_that_are_nan_hide_nothing():
+    x, mask = map(torch.ones_like, example())
+    with pytest.raises(qt.CompileError, match="values in the padding"):
+        qt.compile(lambda x, mask: x.log().sum(1), (x, mask), padding="mask", **OPEN)
+    with pytest.raises(qt.CompileError, match="result 0 is NaN for all rows"):
+        qt.compile(lambda x, mask: (-1 - x * x).log().sum(1), (x, mask), padding="mask", **OPEN)
+
+
+def test_late_positions_are_compared():
+    def model(x, mask):
+        is_late = torch.arange(x.size(1))[:, None] >= 80
+        return torch.where(is_late, x.sum(1, keepdim=True), x)
+
+    options = OPEN | {"dynamic": {"batch": 4, "length": 200}}
+    with pytest.raises(qt.CompileError, match="values in the padding"):
+        qt.compile(model, example(), padding="mask", **options)
+
+
+def test_a_static_batch_of_many_rows():
+    x, mask = torch.randn(2100, 3), torch.ones(2100, 3)
+    options = {"names": [(None, "length")] * 2, "dynamic": {"length": 4}}
+    fast = qt.compile(lambda x, mask: x + 1, (x, mask), padding="mask", **options)
+    mask[:, 2] = 0
+    assert torch.equal(fast(x, mask), (x + 1) * mask)
+
+
 @pytest.mark.parametrize("target", ["cpu:neon", "reference"])
 def test_other_targets_are_checked_on_this_cpu(target):
     with pytest.raises(qt.CompileError, match="values in the padding"):

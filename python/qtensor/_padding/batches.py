@@ -47,3 +47,10 @@ class Batch:
         """Returns the index of the first array whose bits differ, but for those of a NaN."""
         pairs = enumerate(zip(self.arrays, other.arrays, strict=True))
         return next((index for index, pair in pairs if not _has_same_bits(*pair)), None)
+
+    def has_nan(self) -> bool:
+        return any(np.isnan(array).any() for array in self.arrays)
+
+    def find_all_nan(self) -> set[int]:
+        """Returns the indices of the arrays that have elements, but no numbers."""
+        return {index for index, x in enumerate(self.arrays) if x.size and np.isnan(x).all()}

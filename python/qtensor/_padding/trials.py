@@ -45,6 +45,8 @@ class Trials:
         self._engine, self._layout, self._examples = engine, layout, examples
         self._random = np.random.default_rng(0)
         self._fewest_rows = _clamp(1, layout.rows)
+        # The results of which only NaN has been compared, which says nothing.
+        self._unjudged = set(range(len(layout.outputs)))
         # An input is drawn from its example's values, which the model is known to take.
         self._values = [np.unique(x) if x.size else np.zeros(1, x.dtype) for x in examples]
 
@@ -59,29 +61,41 @@ class Trials:
             lengths = [1, size - 1, size // 2, size][: _clamp(count, rows)]
             lengths += [size] * (self._fewest_rows - len(lengths))
             self._compare(lengths, size)
-        size = _clamp(_MOST_POSITIONS // self._fewest_rows, length)
+        size = _clamp(max(_MOST_POSITIONS // self._fewest_rows, 2), length)
         # A bound may be more than the model takes.
-        while size > length.least and not self._takes(size):
+        while size > length.least and self._try(size) is None:
             size = _clamp(size // 2, length)
-        self._compare([size // 7] * self._fewest_rows, size)
+        for real in {size // 7, size - 1}:
+            self._compare([real] * self._fewest_rows, size)
+        if self._unjudged:
+            raise CompileError(
+                f"result {min(self._unjudged)} is NaN for all rows that are drawn from the "
+                "example's values, so give an example with real ones"
+            )
 
     def _vary_uniform_inputs(self) -> None:
         """An example with a single value would hide what depends on it, so it gets others."""
         for index, values in enumerate(self._values):
             if len(values) > 1 or index == self._layout.mask:
                 continue
-            is_real = values.dtype == np.float32
-            others = self._random.normal(size=256) if is_real else np.arange(2)
-            self._values[index] = np.union1d(values, others.astype(values.dtype))
-            if not self._takes(_clamp(16, self._layout.length)):
-                self._values[index] = values
+            normal = self._random.normal(size=256)
+            # Positive values suit a logarithm or a root.
+            choices = [normal, abs(normal)] if values.dtype == np.float32 else [np.arange(2)]
+            kept = values
+            for others in choices:
+                self._values[index] = np.union1d(values, others.astype(values.dtype))
+                if results := self._try(_clamp(16, self._layout.length)):
+                    kept = self._values[index]
+                    if not results.has_nan():
+                        break
+            self._values[index] = kept
 
-    def _takes(self, size: int) -> bool:
+    def _try(self, size: int) -> Batch | None:
+        """Returns the results for rows with no padding, unless the model fails."""
         try:
-            self._engine.run(self._draw([size] * self._fewest_rows, size).arrays)
-        except ValueError:
-            return False
-        return True
+            return self._call(self._draw([size] * self._fewest_rows, size))
+        except CompileError:
+            return None
 
     def _draw(self, lengths: Sequence[int], size: int) -> Batch:
         """Returns random rows of these lengths, padded to `size`."""
@@ -115,6 +129,7 @@ class Trials:
     def _compare_row(self, row: Batch, expected: Batch, length: int, size: int) -> None:
         """`row` has `length` real positions of `size`, and `expected` their results in a batch."""
         copies = range(self._fewest_rows)
+        self._unjudged &= expected.find_all_nan()
 
         def find_difference(inputs: Batch) -> int | None:
             return self._call(inputs).take(copies, length).find_difference(expected)
