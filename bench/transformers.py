@@ -72,13 +72,16 @@ def _tokens(bench: Bench) -> Table:
     table = Table("Recipe", "Batch x tokens", "Fixed", "Dynamic", caption=_DYNAMIC_CAPTION)
     table.title = "MiniLM"
     case = EncoderCase("minilm")
-    for recipe in bench.recipes or bench.some(_USUAL_RECIPES):
-        source, settings = compile_cost.load(case.source(recipe)), RECIPES[recipe].settings
-        dynamic = bench.compile(source, case.open_example, **case.options(recipe, dynamic=True))
+    for recipe in bench.recipes or [None]:
+        if recipe:
+            source, settings = compile_cost.load(case.source(recipe)), RECIPES[recipe].settings
+        else:
+            source = qt.quantize(case.model, case.user_batches(), progress=False)
+            settings = "defaults"
+        dynamic = bench.compile(source, case.open_example, **case.dynamic_options)
         for shape in bench.some(_TOKEN_SHAPES):
             batch = case.encoder.filled(*shape)[1][0]
-            fixed = bench.compile(source, batch, **case.options(recipe, dynamic=False))
-            calls = partial(fixed, **batch), partial(dynamic, **batch)
+            calls = partial(bench.compile(source, batch), **batch), partial(dynamic, **batch)
             table.add_row(settings, _by(shape), *bench.compare(f"{settings}, {shape}", *calls))
     return table
 
