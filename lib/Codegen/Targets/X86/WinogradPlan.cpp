@@ -129,14 +129,28 @@ static double addWeightCycles(double cycles, double bytes, double passes) {
          bytes * passes / kCacheBytesPerCycle;
 }
 
-/// Run-time sizes count at their bounds, where speed matters most.
+/// Returns the squares of `side` pixels that cover all images. A bound is
+/// seldom reached, and the larger weights would hurt most on a small input. So
+/// a run-time batch counts as one image, and a run-time side as a quarter of
+/// its bound.
+static int64_t countTypicalSquares(const LoopNest &nest,
+                                   const WinogradPlan &plan, int64_t side) {
+  int64_t count = nest.getTripCount(plan.imageLoops).getFactor();
+  for (unsigned loop : plan.pixelLoops) {
+    Size size = nest.sizes[loop];
+    count *= divideCeilSigned(size.getUpperBound(),
+                              size.isStatic() ? side : 4 * side);
+  }
+  return count;
+}
+
 static double estimateCycles(const LoopNest &nest, const WinogradPlan &plan,
                              double stepCycles) {
   // Transforming one vector of a point, and a tile's cycles outside its loop.
   constexpr double kInputCycles = 4, kOutputCycles = 6, kTileCycles = 12;
   // With fewer rows, a step waits for its loads.
   constexpr double kOperandRows = 0.6, kFullRows = 5;
-  int64_t patches = plan.countPatches(nest).getUpperBound();
+  int64_t patches = countTypicalSquares(nest, plan, plan.side);
   double points = toDouble(plan.countPoints());
   double steps = toDouble(plan.countSteps(nest));
   double blocks = toDouble(plan.countBlocks(nest)),
@@ -154,15 +168,15 @@ static double estimateCycles(const LoopNest &nest, const WinogradPlan &plan,
 }
 
 static double estimateCycles(const LoopNest &nest,
-                             const ContractionPlan &direct, double stepCycles) {
+                             const ContractionPlan &direct, int64_t pixels,
+                             double stepCycles) {
   int64_t depth = direct.instruction->depth;
   int64_t blocks = divideCeilSigned(nest.sizes[direct.columnLoop].getStatic(),
                                     direct.tileColumns);
   double weights =
       toDouble(direct.getDepth(nest) * blocks * direct.tileColumns);
-  double pixels = toDouble(nest.getTripCount(direct.rowLoops).getUpperBound());
   double steps = weights / toDouble(depth * direct.instruction->columns);
-  return addWeightCycles(steps * pixels * stepCycles, weights, 1);
+  return addWeightCycles(steps * toDouble(pixels) * stepCycles, weights, 1);
 }
 
 /// Returns false if not even one register tile has room.
@@ -196,7 +210,8 @@ void x86::chooseWinograd(const LoopNest &nest, ContractionPlan &plan,
     return;
   TypedArray weights =
       TypedArray::fromAttr(nest.accesses[plan.weights].constant);
-  double bestCycles = estimateCycles(nest, plan, stepCycles);
+  double bestCycles = estimateCycles(
+      nest, plan, countTypicalSquares(nest, *own, /*side=*/1), stepCycles);
   for (int64_t side : {2, 4}) {
     own->side = side;
     if (own->countBlocks(nest) * own->countPoints() * own->countSteps(nest) *
