@@ -42,6 +42,7 @@ _MATMULS = (
     ((12, 197, 64), 197, False),
 )
 _MATMUL_ERROR_LIMIT = 1e-5
+_DEFAULTS = "defaults"
 _USUAL_RECIPES = ("static7", "tensor7")
 _DYNAMIC_CAPTION = "ms when compiled for the size, and times that. It should be at most 1.15"
 
@@ -72,12 +73,12 @@ def _tokens(bench: Bench) -> Table:
     table = Table("Recipe", "Batch x tokens", "Fixed", "Dynamic", caption=_DYNAMIC_CAPTION)
     table.title = "MiniLM"
     case = EncoderCase("minilm")
-    for recipe in bench.recipes or [None]:
-        if recipe:
+    for recipe in bench.recipes or [_DEFAULTS]:
+        if recipe in RECIPES:
             source, settings = compile_cost.load(case.source(recipe)), RECIPES[recipe].settings
         else:
             source = qt.quantize(case.model, case.user_batches(), progress=False)
-            settings = "defaults"
+            settings = recipe
         dynamic = bench.compile(source, case.open_example, **case.dynamic_options)
         for shape in bench.some(_TOKEN_SHAPES):
             batch = case.encoder.filled(*shape)[1][0]

@@ -22,8 +22,9 @@ matchSparseRows(const LoopNest &nest, const Access &access, Size numRows) {
       llvm::seq<unsigned>(nest.sizes.size()),
       [&](unsigned loop) { return access.dependsOn(loop); });
   if (!isa_and_present<BlockArgument>(access.buffer) || access.constant ||
-      access.isGathered || loops.size() != 2 || nest.sizes[loops[0]] != numRows ||
-      access.strides[loops[1]] != 1 || !nest.sizes[loops[1]].isStatic())
+      access.isGathered || loops.size() != 2 ||
+      nest.sizes[loops[0]] != numRows || access.strides[loops[1]] != 1 ||
+      !nest.sizes[loops[1]].isStatic())
     return std::nullopt;
   SparseRows rows{nest.sizes[loops[1]].getStatic(), access.strides[loops[0]]};
   if (rows.length * getByteWidth(access.storageType) > kMostBytes ||
