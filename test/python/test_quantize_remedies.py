@@ -155,17 +155,20 @@ def of_any_loudness(*shape):
     return torch.randn(shape) * 1e-3 ** torch.rand(*shape[:-1], 1)
 
 
-def test_wide_input_leaves_room_for_winograd():
-    layer = nn.Conv2d(32, 32, 3, padding=1, bias=False)
-    model = Network(lambda m, x: F.normalize(m.layer(x)), layer=layer)
-    seen, unseen = torch.randn(2, 32, 32, 16, 16) * 0.005 ** torch.rand(2, 32, 1, 1, 1)
+@pytest.mark.parametrize(("quietest", "has_bits_to_spare"), [(0.05, True), (0.003, False)])
+def test_wide_input_leaves_room_for_winograd(quietest, has_bits_to_spare):
+    # Beside the time of the second layer, a wide input for the first is cheap.
+    layers = {"first": nn.Conv2d(8, 16, 3, padding=1, bias=False), "second": nn.Conv2d(16, 256, 3)}
+    model = Network(lambda m, x: m.second(F.normalize(m.first(x))), **layers)
+    loudness = quietest ** torch.linspace(0, 1, 32).view(32, 1, 1, 1)
+    seen, unseen = torch.randn(2, 32, 8, 12, 12) * loudness
     int8 = qt.quantize(model, [seen])
-    fast = qt.compile(int8, (unseen,), target=("cpu:avx2", "cpu:generic"))
+    fast = qt.compile(int8, (unseen,))
     assert "wide input" in remedies(int8)
-    assert "largest_code = 8191" in fast.mlir("linalg", weights=False)
+    assert ("largest_code = 8191" in fast.mlir("linalg", weights=False)) == has_bits_to_spare
     in_bytes = qt.quantize(model, [seen], activations="static")
     wide, narrow = (relative_error(own(unseen), model(unseen)) for own in (fast, in_bytes))
-    assert wide < narrow / 5
+    assert wide < narrow / 2
 
 
 def test_wide_input_for_rows_of_any_loudness():

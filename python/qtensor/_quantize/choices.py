@@ -137,7 +137,8 @@ class Chooser:
             return wide
         codes = Codes.wide_for_winograd(max(x.depth for x in layers), self._options.weight_top)
         own = replace(self._judge(wide.equalization, codes), cost=_COST_OF_WINOGRAD_WIDE)
-        return own if own.noise - wide.noise < _NEGLIGIBLE * (start.noise - wide.noise) else wide
+        allowed = min(_NEGLIGIBLE * (start.noise - wide.noise), _LEAST_STATIC_GAIN)
+        return own if own.noise - wide.noise < allowed else wide
 
     def _has_seen(self, rows: int) -> bool:
         """Whether a static range rests on this many distinct rows. Run-time steps need none."""
