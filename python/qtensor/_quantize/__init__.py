@@ -9,6 +9,7 @@ from typing import Any, Literal
 import torch
 from torch import nn
 
+from .._batch import Batch
 from .._capture.lock import exclusive_capture
 from .._capture.programs import is_exported
 from .._progress import show_progress
@@ -17,19 +18,20 @@ from .export import export
 from .graph import find_modules
 from .options import Options
 from .quantizer import Quantizer
-from .ranges import RANGES
 from .result import QuantizedModel
+from .uncalibrated import UncalibratedQuantizer
 
-__all__ = ["quantize"]
+__all__ = ["quantize", "quantize_by_block"]
 
 
 def quantize(
     model: nn.Module,
     batches: Iterable[Any],
     *,
-    activations: Literal["auto", "static", "per_token"] = "auto",
+    activations: Literal["auto", "static", "per_token", "per_block"] = "auto",
     ranges: Literal["auto", "minmax", "percentile", "mse"] = "auto",
     weight_bits: int = 8,
+    group_size: int | None = None,
     keep_float: str | Iterable[str] = (),
     progress: bool = True,
 ) -> QuantizedModel:
@@ -57,10 +59,7 @@ def quantize(
         CompileError: If the model keeps state, or PyTorch cannot export it faithfully.
     """
     _check_model(model)
-    _check_choice("activations", activations, ["auto", "static", "per_token"])
-    _check_choice("ranges", ranges, list(RANGES))
-    _check_choice("weight_bits", weight_bits, list(range(2, 9)))
-    options = Options(activations, ranges, weight_bits, find_modules(model, keep_float))
+    options = Options(activations, ranges, weight_bits, group_size, find_modules(model, keep_float))
     count = length_hint(batches) or None
     first, all_batches = read_batches(model, batches)
 
@@ -74,6 +73,44 @@ def quantize(
     return QuantizedModel.of(quantized, model, summary)
 
 
+def quantize_by_block(
+    model: nn.Module,
+    example: Any,
+    batches: Iterable[Any] | None = None,
+    *,
+    weight_bits: int = 8,
+    group_size: int | None = None,
+    integer_attention: bool = False,
+    keep_float: str | Iterable[str] = (),
+    progress: bool = True,
+) -> QuantizedModel:
+    """Does what `quantize` does with `activations="per_block"`, but needs no calibration data.
+
+    The model must not write to its weights, which are not copied.
+
+    Args:
+        example: The inputs of one short call. An axis stays open if its size here is above 1.
+        batches: Calibration data, each like `example`. An input may be empty, as a cache is.
+        integer_attention: Whether products of activations become integer. Those on a cache must
+            not.
+    """
+    _check_model(model)
+    in_float = find_modules(model, keep_float)
+    options = Options("per_block", "auto", weight_bits, group_size, in_float, integer_attention)
+    first = Batch.read(model, example)
+    with show_progress(progress) as stages, torch.inference_mode(False), torch.no_grad():
+        stages.begin("Exporting")
+        with _tracing():
+            quantized = export(model, first, shares_weights=True)
+        if batches is None:
+            summary = UncalibratedQuantizer(quantized, options).run([first], 1, stages)
+        else:
+            read = (Batch.read(model, own) for own in batches)
+            summary = Quantizer(quantized, options).run(read, length_hint(batches) or None, stages)
+    stages.leave(str(summary))
+    return QuantizedModel.of(quantized, model, summary)
+
+
 @contextmanager
 def _tracing() -> Iterator[None]:
     """Surrounds a step that uses PyTorch's tracers. Waiting for data must stay outside."""
@@ -81,11 +118,6 @@ def _tracing() -> Iterator[None]:
         # PyTorch's exporter uses parts of PyTorch that are deprecated.
         warnings.filterwarnings("ignore", message=r".*LeafSpec.* is deprecated")
         yield
-
-
-def _check_choice(option: str, value: object, choices: list[Any]) -> None:
-    if value not in choices:
-        raise ValueError(f"{option} must be one of {choices}, but is {value!r}")
 
 
 def _check_model(model: object) -> None:

@@ -153,7 +153,7 @@ class _Observer(Runner):
                 self.calibration.windows[layer].add_windows(layer.windows.view(x))
 
 
-def calibrate(
+def observe(
     model: fx.GraphModule,
     sites: Sequence[Site],
     layers: Collection[Layer],
@@ -174,6 +174,18 @@ def calibrate(
         largest = sorted([*calibration.batches, kept], key=lambda own: -own.norm)
         calibration.batches = largest[:_BATCHES_KEPT]
         on_batch()
+    return calibration
+
+
+def calibrate(
+    model: fx.GraphModule,
+    sites: Sequence[Site],
+    layers: Collection[Layer],
+    batches: Iterable[Batch],
+    on_batch: Callable[[], None],
+) -> Calibration:
+    """Observes the batches, and refuses them if they show no range."""
+    calibration = observe(model, sites, layers, batches, on_batch)
     if calibration.batches[0].norm == 0:
         raise ValueError("the calibration data is all zeros, and so shows no range")
     _require_ranges(model.graph, layers, {site: calibration.statistics[site] for site in sites})

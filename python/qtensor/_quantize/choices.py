@@ -1,6 +1,5 @@
 """Lists the ways to quantize a site, with the noise and the run time that each would add."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from .calibration import Statistics
 from .equalization import Equalization, propose_factors
-from .grids import SIGNED_BYTES, UNSIGNED_BYTES, Codes, Grid, PerToken, Static
+from .grids import SIGNED_BYTES, UNSIGNED_BYTES, Codes, Grid, PerBlock, PerToken, Static
 from .noise import (
     Sample,
     WeightNoise,
@@ -37,8 +36,6 @@ _LEAST_GAIN, _LEAST_STATIC_GAIN = 0.001**2, 0.004**2
 _STRENGTHS, _STATIC_STRENGTHS = (0.3, 0.5), (0.3, 0.5, 0.7, 1.0)
 # Fewer rows do not show how a channel varies, and a range that is fitted to them clips all others.
 _ROWS_TO_SCALE, _ROWS_TO_SHIFT = 2, 8
-# Each tap of a window is a copy of the input.
-_MOST_TAPS = 16
 _NOISE = attrgetter("noise")
 
 
@@ -79,6 +76,8 @@ class Chooser:
         """The first costs nothing. With `may_choose_steps`, any step may be a run-time one."""
         site, start = self._site, self._equalize()
         choices = [start]
+        if site.block:
+            return choices
         if site.is_per_token:
             lopsided = self._judge(start.equalization, UNSIGNED_BYTES)
             choices.append(replace(lopsided, cost=_COST_OF_ZERO_POINTS))
@@ -96,7 +95,7 @@ class Chooser:
                 replace(own, rounds_others=False, cost=own.cost + _COST_OF_UNROUNDED)
                 for own in choices
             ]
-        if may_choose_steps and self._can_round_windows:
+        if may_choose_steps and site.can_round_windows:
             for codes, cost in widths.items():
                 best = min((self._judge_windows(own, codes) for own in milder), key=_NOISE)
                 cost += _COST_OF_WINDOWS + _COST_OF_UNROUNDED * bool(site.others)
@@ -169,22 +168,14 @@ class Chooser:
         if site.others or any(layer.weights.lookups for layer in site.layers):
             yield from propose_factors(magnitudes, torch.ones_like(magnitudes), strengths)
 
-    @property
-    def _can_round_windows(self) -> bool:
-        return bool(self._site.layers) and all(
-            layer.is_convolution
-            and layer.bias is not None
-            and layer.groups == 1
-            and math.prod(layer.kernel) <= _MOST_TAPS
-            for layer in self._site.layers
-        )
-
     def _judge(self, equalization: Equalization, codes: Codes) -> Choice:
         layers, others = (
             equalize(x, equalization) for x in (self._exposure, self._others_exposure)
         )
         grid: Grid
-        if self._site.is_per_token:
+        if self._site.block:
+            grid = PerBlock(self._site.block)
+        elif self._site.is_per_token:
             grid = PerToken(codes, has_zero_point=codes == UNSIGNED_BYTES)
         else:
             exposure = (layers or others) if self._options.ranges == "auto" else None

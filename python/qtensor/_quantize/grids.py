@@ -100,4 +100,16 @@ class PerToken:
         return _QUANTIZED.dequantize_per_token.default(*arguments)
 
 
-Grid = Static | PerToken
+@dataclass(frozen=True)
+class PerBlock:
+    """A run-time step for each block of channels of a token, so that an outlier spoils only one."""
+
+    size: int
+    codes: Codes = SIGNED_BYTES
+
+    def round(self, x: Any) -> Any:
+        blocks = _ATEN.unflatten.int(x, -1, [-1, self.size])
+        return _ATEN.flatten.using_ints(PerToken(self.codes).round(blocks), -2)
+
+
+Grid = Static | PerToken | PerBlock

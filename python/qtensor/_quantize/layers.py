@@ -31,6 +31,11 @@ class Weights:
     def readers(self) -> list[fx.Node]:
         return sorted([*(layer.node for layer in self.layers), *self.lookups])
 
+    @property
+    def is_matrix(self) -> bool:
+        """Whether it has a row for each output channel, as a linear layer's and a table do."""
+        return self.values.dim() == 2 and self.axis == 0
+
 
 @dataclass(eq=False)
 class Layer:

@@ -20,12 +20,11 @@ from .noise import estimate_table_noise
 from .options import Options
 from .recurrent import find_recurrent, quantize_recurrent
 from .remedies import HOPELESS, choose_remedies
-from .rewriting import WeightWriter, write_quantizer
+from .rewriting import WeightWriter, write_quantizer, write_windows
 from .sensitivity import Sensitivity, measure_sensitivity
 from .sites import Site, find_sites, has_tokens
 from .spelling import respell
 from .summary import QuantizationSummary, QuantizedLayer
-from .windows import round_each_window
 
 # Products of activations stay in float while they are a smaller share of the multiplies.
 _LEAST_ATTENTION_SHARE = 0.01
@@ -46,10 +45,11 @@ class Quantizer:
         self._check_weights()
         readers = [node for own in found for node in own.readers]
         self._inexact = find_inexact(graph, [*readers, *self._recurrent])
-        self._is_per_token = options.activations == "per_token" or (
+        self._is_per_token = options.activations in ("per_token", "per_block") or (
             options.activations == "auto" and has_tokens(graph, self._layers)
         )
         self._sites = find_sites(graph, self._layers, self._in_float, self._is_per_token)
+        self._cut_into_blocks()
         self._calibration = Calibration()
         self._rows: dict[fx.Node, QuantizedLayer] = {}
 
@@ -62,9 +62,33 @@ class Quantizer:
                 module = module_of(own.readers[0]) or "(model)"
                 raise ValueError(f"the weights of module {module} are not finite")
 
+    def _cut_into_blocks(self) -> None:
+        options = self._options
+        if options.activations == "per_block" or (options.may_widen and options.has_groups):
+            for site in self._sites:
+                if site.is_per_token and all(x.weights.is_matrix for x in site.layers):
+                    site.block = options.fit_block(site.layers[0].depth)
+
     def run(
         self, batches: Iterable[Batch], count: int | None, stages: Stages
     ) -> QuantizationSummary:
+        model = self._model
+        noise = self._quantize_layers(batches, count, stages)
+        self._record_recurrent()
+        self._rewrite_products()
+        rows = tuple(self._rows[node] for node in sorted(self._rows))
+        for node in self._recurrent:
+            if self._rows[node].is_integer:
+                quantize_recurrent(model, node, self._options.weight_top)
+        model.graph.eliminate_dead_code()
+        drop_eps_at_joins(model.graph)
+        remove_unread(model)
+        return QuantizationSummary(rows, None if noise is None else math.sqrt(noise))
+
+    def _quantize_layers(
+        self, batches: Iterable[Batch], count: int | None, stages: Stages
+    ) -> float | None:
+        """Returns the noise of the layers and the tables, if that is known."""
         model = self._model
         stages.begin("Calibrating", count)
         self._calibration = calibrate(model, self._sites, self._layers, batches, stages.advance)
@@ -75,18 +99,8 @@ class Quantizer:
         choices = self._choose_for_sites(sensitivity, stages)
         self._record_layers(choices)
         noise = sum(own.noise for own in choices.values()) + self._choose_tables(sensitivity)
-
         self._rewrite_layers(choices, sensitivity, stages)
-        self._record_recurrent()
-        self._rewrite_products()
-        rows = tuple(self._rows[node] for node in sorted(self._rows))
-        for node in self._recurrent:
-            if self._rows[node].is_integer:
-                quantize_recurrent(model, node, self._options.weight_top)
-        model.graph.eliminate_dead_code()
-        drop_eps_at_joins(model.graph)
-        remove_unread(model)
-        return QuantizationSummary(rows, math.sqrt(noise))
+        return noise
 
     def _choose_for_sites(self, sensitivity: Sensitivity, stages: Stages) -> dict[Site, Choice]:
         """Leaves out the sites that are to stay in float, and those that were always empty."""
@@ -101,8 +115,7 @@ class Quantizer:
                 if not may_give_up or min(choice.noise for choice in own) <= HOPELESS**2:
                     choosers[site], choices[site] = chooser, own
                     continue
-            for layer in site.layers:
-                layer.weights.layers.remove(layer)
+            site.release_weights()
         times = {site: calibration.estimate_time(site) for site in self._sites}
         chosen = choose_remedies(choices, times)
         return {site: choosers[site].finish(choice) for site, choice in chosen.items()}
@@ -127,17 +140,15 @@ class Quantizer:
             write_quantizer(self._model, site, choice)
         writer = WeightWriter(self._model, self._calibration, sensitivity, choices)
         for own in stages.track("Rounding weights", [x for x in self._weights if x.readers]):
-            writer.write(own, self._options.weight_top if own.layers else SIGNED_BYTES.high)
-        for site, choice in choices.items():
-            if choice.is_per_window:
-                for layer in site.layers:
-                    round_each_window(layer.node, layer.windows, choice.grid)
+            writer.write(own, self._options.choose_format(own))
+        write_windows(choices)
 
     def _rewrite_products(self) -> None:
         multiplies, activations = self._calibration.multiplies, find_activations(self._model.graph)
         products = [node for node in multiplies if node in activations and node not in self._rows]
         share = sum(multiplies[node] for node in products) / (multiplies.total() or 1)
-        is_wanted = self._options.activations != "static" and share >= _LEAST_ATTENTION_SHARE
+        if (is_wanted := self._options.integer_attention) is None:
+            is_wanted = self._options.activations != "static" and share >= _LEAST_ATTENTION_SHARE
         # A product of masks, counts or positions is exact, and later ops may rely on that.
         roundable = self._inexact - self._in_float - self._calibration.fragile
         for node in products:

@@ -9,14 +9,16 @@ from torch import Tensor, fx
 
 from .calibration import Calibration
 from .choices import Choice
-from .editing import add_buffer, insert, replace
+from .editing import add_buffer, insert
 from .equalization import Equalization
 from .layers import Layer, Weights
 from .rounding import choose_steps, round_to_nearest, round_with_feedback
 from .sensitivity import Sensitivity
 from .sites import Site
+from .storing import Format, Rounded, store
+from .windows import round_each_window
 
-_ATEN, _QUANTIZED = torch.ops.aten, torch.ops.quantized_decomposed
+_ATEN = torch.ops.aten
 
 
 def write_quantizer(model: fx.GraphModule, site: Site, choice: Choice) -> None:
@@ -48,12 +50,12 @@ def write_quantizer(model: fx.GraphModule, site: Site, choice: Choice) -> None:
         node.replace_input_with(site.tensor, rounded)
 
 
-def _look_up(codes: Any, steps: Any, factors: Any, indices: Any) -> Any:
-    """Gathers codes, so that no float table is ever made."""
-    rows = _ATEN._to_copy.default(_ATEN.embedding.default(codes, indices), dtype=torch.float32)
-    steps = _ATEN.embedding.default(_ATEN.unsqueeze.default(steps, 1), indices)
-    rows = _ATEN.mul.Tensor(rows, steps)
-    return rows if factors is None else _ATEN.mul.Tensor(rows, factors)
+def write_windows(choices: Mapping[Site, Choice]) -> None:
+    """Comes last, since it replaces the convolutions that get a step for each window."""
+    for site, choice in choices.items():
+        if choice.is_per_window:
+            for layer in site.layers:
+                round_each_window(layer.node, layer.windows, choice.grid)
 
 
 class WeightWriter:
@@ -68,31 +70,22 @@ class WeightWriter:
         self._importance = sensitivity.importance
         self._sites = {layer: site for site in choices for layer in site.layers}
 
-    def write(self, weights: Weights, top: int) -> None:
-        """Gives all the readers of `weights` one buffer of codes from `-top` to `top`."""
+    def write(self, weights: Weights, format: Format) -> None:
+        """Gives all the readers of `weights` one buffer of codes."""
         values, factors = weights.values, None
         layers = [layer for layer in weights.layers if layer in self._sites]
         if layers and (factors := self._get_equalization(layers[0]).factors) is not None:
             values = layers[0].scale_inputs(1 / factors)
-        steps = choose_steps(values, weights.axis, top)
-        codes = self._round(layers, values / steps, top)
-
-        owner = weights.readers[0]
-        stored = (
-            add_buffer(self._model, owner, "weight_codes", codes),
-            add_buffer(self._model, owner, "weight_scale", steps.flatten()),
-        )
-
-        def dequantize(reader: fx.Node) -> fx.Node:
-            op = _QUANTIZED.dequantize_per_channel.default
-            return insert(reader, op, *stored, None, weights.axis, -top, top, torch.int8)
-
+        if format.group:
+            rounded = Rounded.nearest(values, weights.axis, format)
+        else:
+            top = format.codes.high
+            steps = choose_steps(values, weights.axis, top)
+            rounded = Rounded(format, self._round(layers, values / steps, top), steps)
+        is_by_block = any(self._sites[layer].block for layer in layers)
+        store(self._model, weights, layers, rounded, factors, is_by_block=is_by_block)
         for layer in layers:
-            layer.node.update_arg(layer.op.weight, dequantize(layer.node))
-            self._correct_bias(layer, codes * steps)
-        for node in weights.lookups:
-            undo = None if factors is None else add_buffer(self._model, node, "factors", factors)
-            replace(node, _look_up, *stored, undo, node.args[1])
+            self._correct_bias(layer, rounded.values)
 
     def _get_equalization(self, layer: Layer) -> Equalization:
         return self._choices[self._sites[layer]].equalization

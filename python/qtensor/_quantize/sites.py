@@ -1,5 +1,6 @@
 """Chooses where the quantizers of activations go."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,8 @@ from .layers import Layer
 
 _ATEN = torch.ops.aten
 _TRANSFORMER_OPS = (_ATEN.layer_norm, _ATEN.rms_norm, _ATEN.scaled_dot_product_attention)
+# Each tap of a window is a copy of the input.
+_MOST_TAPS = 16
 
 
 @dataclass(eq=False)
@@ -26,10 +29,27 @@ class Site:
     layers: list[Layer] = field(default_factory=list)
     # The readers that are not layers, such as a residual sum. They need no codes, but save memory.
     others: list[fx.Node] = field(default_factory=list)
+    # The number of a token's channels that share a step, if that is not all of them.
+    block: int | None = None
 
     @property
     def readers(self) -> list[fx.Node]:
         return sorted([*(layer.node for layer in self.layers), *self.others])
+
+    @property
+    def can_round_windows(self) -> bool:
+        return bool(self.layers) and all(
+            layer.is_convolution
+            and layer.bias is not None
+            and layer.groups == 1
+            and math.prod(layer.kernel) <= _MOST_TAPS
+            for layer in self.layers
+        )
+
+    def release_weights(self) -> None:
+        """Leaves the weights of its layers in float."""
+        for layer in self.layers:
+            layer.weights.layers.remove(layer)
 
     def put_channels_last(self, x: Tensor) -> Tensor:
         """Returns a view of `x` with two axes at least. Its vectors of channels are called rows."""

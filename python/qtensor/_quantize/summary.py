@@ -29,8 +29,8 @@ class QuantizationSummary:
     """The `summary` of a quantized model. It prints as a few lines."""
 
     layers: tuple[QuantizedLayer, ...]
-    # An estimate of the relative error of the results, on the calibration data.
-    error: float
+    # An estimate of the relative error of the results, on the calibration data, if there was any.
+    error: float | None
 
     @property
     def integer_share(self) -> float:
@@ -47,10 +47,9 @@ class QuantizationSummary:
         ):
             if found := [own.is_integer for own in self.layers if own.kind == kind]:
                 counts.append(f"{sum(found)} of {len(found)} {noun}")
-        lines = [
-            f"Quantized {', '.join(counts)}: {self.integer_share:.1%} of the multiplies.",
-            f"The results' error is about {self.error:.1%} on the calibration data.",
-        ]
+        lines = [f"Quantized {', '.join(counts)}: {self.integer_share:.1%} of the multiplies."]
+        if self.error is not None:
+            lines.append(f"The results' error is about {self.error:.1%} on the calibration data.")
         modules = defaultdict(list)
         for layer in sorted(self.layers, key=lambda own: -own.error):
             for remedy in layer.remedies:
