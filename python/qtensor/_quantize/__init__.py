@@ -7,21 +7,22 @@ from operator import length_hint
 from typing import Any, Literal
 
 import torch
-from torch import nn
+from torch import fx, nn
 
 from .._batch import Batch
 from .._capture.lock import exclusive_capture
 from .._capture.programs import is_exported
-from .._progress import show_progress
+from .._progress import Stages, show_progress
 from .batches import read_batches
 from .export import export
 from .graph import find_modules
 from .options import Options
 from .quantizer import Quantizer
 from .result import QuantizedModel
+from .summary import QuantizationSummary
 from .uncalibrated import UncalibratedQuantizer
 
-__all__ = ["quantize", "quantize_by_block"]
+__all__ = ["quantize", "quantize_by_block", "quantize_exported"]
 
 
 def quantize(
@@ -102,13 +103,23 @@ def quantize_by_block(
         stages.begin("Exporting")
         with _tracing():
             quantized = export(model, first, shares_weights=True)
-        if batches is None:
-            summary = UncalibratedQuantizer(quantized, options).run([first], 1, stages)
-        else:
-            read = (Batch.read(model, own) for own in batches)
-            summary = Quantizer(quantized, options).run(read, length_hint(batches) or None, stages)
+        summary = quantize_exported(quantized, first, batches, options, stages)
     stages.leave(str(summary))
     return QuantizedModel.of(quantized, model, summary)
+
+
+def quantize_exported(
+    exported: fx.GraphModule,
+    example: Batch,
+    batches: Iterable[Any] | None,
+    options: Options,
+    stages: Stages,
+) -> QuantizationSummary:
+    """Does the work of `quantize_by_block` on a model that is exported already, in place."""
+    if batches is None:
+        return UncalibratedQuantizer(exported, options).run([example], 1, stages)
+    read = (Batch.read(exported, own) for own in batches)
+    return Quantizer(exported, options).run(read, length_hint(batches) or None, stages)
 
 
 @contextmanager

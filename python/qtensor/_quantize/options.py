@@ -1,7 +1,9 @@
 """The options of `quantize`."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+
+from torch import fx
 
 from .groups import GROUP_UNIT, fit_group
 from .layers import Weights
@@ -20,8 +22,8 @@ class Options:
     weight_bits: int
     group_size: int | None
     keep_float: Collection[str]
-    # Whether products of activations become integer. With None, their share of the work decides.
-    integer_attention: bool | None = None
+    # Whether products of activations become integer, or which. With None, their share decides.
+    integer_attention: Callable[[fx.Node], bool] | bool | None = None
 
     def __post_init__(self) -> None:
         _check_choice("activations", self.activations, ["auto", "static", "per_token", "per_block"])

@@ -152,7 +152,8 @@ class Quantizer:
         # A product of masks, counts or positions is exact, and later ops may rely on that.
         roundable = self._inexact - self._in_float - self._calibration.fragile
         for node in products:
-            is_integer = is_wanted and node in roundable and quantize_product(node)
+            is_chosen = is_wanted(node) if callable(is_wanted) else is_wanted
+            is_integer = is_chosen and node in roundable and quantize_product(node)
             self._record(node, "attention", is_integer)
 
     def _record_layers(self, choices: Mapping[Site, Choice]) -> None:
