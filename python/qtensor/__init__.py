@@ -13,7 +13,7 @@ from ._passes import run_passes
 from ._report import Report, ReportRow
 
 if TYPE_CHECKING:
-    from . import array, named
+    from . import array, named, transformers
     from ._compare import Comparison, LayerError, ResultError, compare
     from ._dims import (
         Dim,
@@ -104,7 +104,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("array", "named"):
+    if name in ("array", "named", "transformers"):
         return importlib.import_module(f".{name}", __name__)
     for module, names in _LAZY.items():
         if name in names:

@@ -1,0 +1,61 @@
+"""Compiled language and speech models that stand in for those of `transformers`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from .._model import PathLike
+from ._model import load_stand_in, make_stand_in
+
+__all__ = ["compile", "load"]
+
+# What `compile` decides for itself, of the options of `qtensor.compile`.
+_OWN_OPTIONS = ("example_inputs", "example_keywords", "names", "dynamic", "padding")
+
+
+def compile(
+    model: Any,
+    batches: Iterable[Any] | None = None,
+    *,
+    weight_bits: int = 8,
+    group_size: int | None = None,
+    max_batch: int = 8,
+    max_length: int | None = None,
+    **options: Any,
+) -> Any:
+    """Quantizes and compiles a decoder or an encoder-decoder, and leaves the model unchanged.
+
+    The result is called like the model, and has its `generate`, `config` and `save_pretrained`.
+
+    Args:
+        model: A `transformers` model that generates, as it was loaded. One that torchao has
+            quantized keeps its weights as they are.
+        batches: Calibration data, such as a tokenizer's or a processor's results.
+        weight_bits: From 2 to 8. Below 7, weights have a step for each group.
+        group_size: The size of those groups, which is 32 by default.
+        max_batch: The most rows of a call. Each beam is a row.
+        max_length: The most tokens of a row, prompt and answer together. The default is the
+            model's own limit, up to 4096.
+        options: Those of `qtensor.compile`, such as `target` and `threads`.
+
+    Raises:
+        CompileError: If the model keeps other state than keys and values, or cannot be exported.
+    """
+    from .._pytorch import require_pytorch
+    from ._compiling import compile_program
+
+    require_pytorch()
+    for name, bound in (("max_batch", max_batch), ("max_length", max_length)):
+        if (name, bound) != ("max_length", None) and (not isinstance(bound, int) or bound < 1):
+            raise ValueError(f"{name} must be a positive integer, but is {bound!r}")
+    if name := next(filter(options.__contains__, _OWN_OPTIONS), ""):
+        raise TypeError(f"{name} does not apply here; max_batch and max_length give the sizes")
+    program, layout = compile_program(
+        model, batches, weight_bits, group_size, max_batch, max_length, options
+    )
+    return make_stand_in(type(model), model.config, model.generation_config, program, layout)
+
+
+def load(folder: PathLike, threads: int | None = None) -> Any:
+    """Opens what a compiled model's `save_pretrained` wrote. It is code, so you must trust it."""
+    return load_stand_in(Path(folder), threads)

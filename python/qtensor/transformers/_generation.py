@@ -1,0 +1,79 @@
+"""Cheaper forms of the hooks that `generate` calls, since a token may take only a millisecond."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import GenerationMixin
+
+from ._cache import make_cache
+
+
+class _OneTorchThread:
+    """After each op on the logits, PyTorch's threads would spin on the cores that the model needs.
+
+    The setting is each thread's own, but a new thread starts from the last one that was made. So
+    those that overlap all go back to what the first has found.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._usual = threading.Lock(), 0, 1
+        self._own = threading.local()
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        # An assistant generates within another model's call.
+        depth = getattr(self._own, "depth", 0)
+        with self._lock:
+            if not self._users:
+                self._usual = torch.get_num_threads()
+            self._users, self._own.depth = self._users + 1, depth + 1
+            torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users, self._own.depth = self._users - 1, depth
+                if not depth:
+                    torch.set_num_threads(self._usual)
+
+
+one_torch_thread = _OneTorchThread()
+
+
+class LeanGeneration(GenerationMixin):
+    def _supports_logits_to_keep(self) -> bool:
+        return True
+
+    def _prepare_cache_for_generation(
+        self: Any, generation_config: Any, model_kwargs: dict[str, Any], *others: Any
+    ) -> None:
+        """A compiled model has one kind of cache, whichever `cache_implementation` is asked for."""
+        if model_kwargs.get("cache") is None and generation_config.use_cache is not False:
+            model_kwargs["cache"] = make_cache(self.config.is_encoder_decoder)
+
+    def _prepare_position_ids_for_generation(
+        self, inputs_tensor: Tensor, model_kwargs: dict[str, Any]
+    ) -> Tensor | None:
+        """Without padding, the positions are those that the model takes by itself."""
+        mask = model_kwargs.get("attention_mask")
+        if mask is None or mask.all():
+            return None
+        return super()._prepare_position_ids_for_generation(inputs_tensor, model_kwargs)
+
+    def prepare_inputs_for_generation(
+        self, input_ids: Tensor, next_sequence_length: int | None = None, **kwargs: Any
+    ) -> dict[str, Any]:
+        """Cuts the ids and their positions to the new ones, which need no copy."""
+        if next_sequence_length is not None:
+            input_ids = input_ids[:, -next_sequence_length:]
+        prefix = "decoder_" if self.config.is_encoder_decoder else ""
+        kwargs[prefix + "input_ids"] = input_ids
+        if (positions := kwargs.get(prefix + "position_ids")) is not None:
+            kwargs[prefix + "position_ids"] = positions[..., -input_ids.shape[1] :]
+        for name in ("is_first_iteration", "labels"):
+            kwargs.pop(name, None)
+        return kwargs

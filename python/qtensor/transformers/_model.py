@@ -1,0 +1,275 @@
+"""The stand-in for a `transformers` model.
+
+Its class derives from the model's own, so it has that class's `generate`, and pipelines know it.
+Its modules are there for their settings, which some `generate` reads, but have no weights.
+"""
+
+import copy
+import dataclasses
+import functools
+import inspect
+import json
+import os
+import pkgutil
+from collections import OrderedDict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor, nn
+from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
+from transformers.cache_utils import Cache
+from transformers.modeling_outputs import BaseModelOutput, CausalLMOutputWithPast, Seq2SeqLMOutput
+from transformers.utils import ModelOutput
+
+from .._capture.exporter import name_positions
+from .._model import CompiledModel, PathLike, load, write_file
+from ._arguments import read_kept, refuse_others, to_array, to_ids, to_mask
+from ._cache import find_context, make_cache
+from ._context import Context
+from ._generation import LeanGeneration, one_torch_thread
+from ._layout import Layout
+from ._losses import cross_entropy, shift_labels
+
+_PROGRAM_FILE, _LAYOUT_FILE = "model.qtm", "qtensor.json"
+_CPU = torch.device("cpu")
+
+
+def _make_output(kind: type[ModelOutput], as_tuple: bool, **fields: Any) -> Any:
+    """Skips the constructor, which takes longer than all else that Python does for a token."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    if as_tuple:
+        return tuple(given.values())
+    output = OrderedDict.__new__(kind)
+    vars(output).update(given)
+    for name, value in given.items():
+        OrderedDict.__setitem__(output, name, value)
+    return output
+
+
+def _encode(
+    program: CompiledModel,
+    layout: Layout,
+    main: str,
+    /,
+    source: Tensor | None = None,
+    attention_mask: Tensor | None = None,
+    *,
+    return_dict: bool | None = None,
+    **others: Any,
+) -> Any:
+    source = others.pop(main, source)
+    refuse_others(others)
+    array = to_ids(source, main) if main == "input_ids" else to_array(source, main)
+    encoded = Context(program, layout).encode(array, to_mask(attention_mask, "attention_mask"))
+    hidden = torch.from_numpy(encoded)
+    return _make_output(BaseModelOutput, return_dict is False, last_hidden_state=hidden)
+
+
+def _refuse_call(*_: Any, **__: Any) -> NoReturn:
+    raise RuntimeError("a part of a compiled model cannot be called; call the whole model")
+
+
+class StandIn:
+    """What `compile` and `load` return. It is an instance of the model's own class too."""
+
+    device, dtype = _CPU, torch.float32
+    # The program, with the entries `decode`, and for an encoder-decoder `encode` and `attend`.
+    compiled: CompiledModel
+    _layout: Layout
+    _model_class: type[PreTrainedModel]
+
+    @property
+    def max_batch(self) -> int:
+        return self._layout.max_batch
+
+    @property
+    def max_length(self) -> int:
+        return self._layout.max_length
+
+    def __repr__(self) -> str:
+        return f"<{self._model_class.__name__} compiled for {self.compiled.target}>"
+
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        configs = self.config, self.generation_config
+        return make_stand_in, (self._model_class, *configs, self.compiled, self._layout)
+
+    def save_pretrained(self: Any, save_directory: PathLike) -> None:
+        """Writes the program beside the usual configuration, for `qtensor.transformers.load`."""
+        folder, kind = Path(save_directory), self._model_class
+        folder.mkdir(parents=True, exist_ok=True)
+        self.config.save_pretrained(folder)
+        self.generation_config.save_pretrained(folder)
+        self.compiled.save(folder / _PROGRAM_FILE)
+        fields = {"class": f"{kind.__module__}:{kind.__qualname__}"}
+        text = json.dumps(fields | dataclasses.asdict(self._layout), indent=2)
+        write_file(folder / _LAYOUT_FILE, f"{text}\n".encode())
+
+    def generate(self, *arguments: Any, **keywords: Any) -> Any:
+        """Is the model's own. If it fails, a cache that was passed in loses what it has added."""
+        cache = keywords.get("cache", keywords.get("past_key_values"))
+        context = None if cache is None else find_context(cache, self.compiled, self._layout)
+        length = context.length if context else 0
+        try:
+            with one_torch_thread():
+                return super().generate(*arguments, **keywords)  # type: ignore[misc]
+        except Exception:
+            if context:
+                context.truncate(length)
+            raise
+
+    def _find_loss(self, logits: Tensor, labels: Tensor | None) -> Tensor | None:
+        if labels is None:
+            return None
+        if self._layout.label_shift is None:
+            raise ValueError("this model has a loss of its own; compute that from the logits")
+        return cross_entropy(logits, labels, self._layout.label_shift)
+
+    def _decode(
+        self, context: Context, prefix: str, ids: Any, mask: Any, positions: Any, wanted: Any
+    ) -> Tensor:
+        ids = to_ids(ids, prefix + "input_ids")
+        mask = to_mask(mask, prefix + "attention_mask")
+        positions = None if positions is None else to_ids(positions, prefix + "position_ids")
+        kept, order = read_kept(wanted, ids.shape[1])
+        logits = torch.from_numpy(context.decode(ids, mask, positions, kept))
+        return logits if order is None else logits[order]
+
+
+class _Decoder(StandIn):
+    def _run(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        cache: Cache | None = None,
+        past_key_values: Cache | None = None,
+        labels: Tensor | None = None,
+        use_cache: bool | None = None,
+        logits_to_keep: int | Tensor = 0,
+        return_dict: bool | None = None,
+        **others: Any,
+    ) -> Any:
+        refuse_others(others)
+        if (cache := past_key_values if cache is None else cache) is None:
+            cache = make_cache(has_encoder=False)
+        context = find_context(cache, self.compiled, self._layout)
+        logits = self._decode(context, "", input_ids, attention_mask, position_ids, logits_to_keep)
+        return _make_output(
+            CausalLMOutputWithPast,
+            return_dict is False,
+            loss=self._find_loss(logits, labels),
+            logits=logits,
+            cache=None if use_cache is False else cache,
+        )
+
+
+class _EncoderDecoder(StandIn):
+    def _run(
+        self: Any,
+        attention_mask: Tensor | None = None,
+        decoder_input_ids: Tensor | None = None,
+        decoder_attention_mask: Tensor | None = None,
+        decoder_position_ids: Tensor | None = None,
+        encoder_outputs: Any = None,
+        cache: Cache | None = None,
+        past_key_values: Cache | None = None,
+        labels: Tensor | None = None,
+        use_cache: bool | None = None,
+        logits_to_keep: int | Tensor = 0,
+        return_dict: bool | None = None,
+        **others: Any,
+    ) -> Any:
+        source = others.pop(self.main_input_name, None)
+        refuse_others(others)
+        if encoder_outputs is None:
+            encoder_outputs = self.get_encoder()(source, attention_mask)
+        is_named = isinstance(encoder_outputs, ModelOutput)
+        encoded = encoder_outputs.last_hidden_state if is_named else encoder_outputs[0]
+        if decoder_input_ids is None and labels is not None:
+            decoder_input_ids = shift_labels(self, labels)
+        if (cache := past_key_values if cache is None else cache) is None:
+            cache = make_cache(has_encoder=True)
+        context = find_context(cache, self.compiled, self._layout)
+        if not context.length:
+            context.reset()
+            mask = to_mask(attention_mask, "attention_mask")
+            context.attend(to_array(encoded, "the encoder's result"), mask)
+        inputs = decoder_input_ids, decoder_attention_mask, decoder_position_ids
+        logits = self._decode(context, "decoder_", *inputs, logits_to_keep)
+        return _make_output(
+            Seq2SeqLMOutput,
+            return_dict is False,
+            loss=self._find_loss(logits, labels),
+            logits=logits,
+            cache=None if use_cache is False else cache,
+            encoder_last_hidden_state=encoded,
+        )
+
+
+def _make_forward(own: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns a `forward` with the parameters of `own`. `generate` goes by their names."""
+    signature = inspect.signature(own)
+    _, *names = name_positions(signature)
+
+    def forward(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if len(arguments) > len(names):
+            raise TypeError(f"the model takes {len(names)} arguments, but got {len(arguments)}")
+        return self._run(**dict(zip(names, arguments, strict=False)), **keywords)
+
+    vars(forward)["__signature__"] = signature
+    return forward
+
+
+@functools.cache
+def _derive_class(kind: type[PreTrainedModel], has_encoder: bool) -> type:
+    # What `kind` overrides of generation comes first, and reaches `LeanGeneration` by `super()`.
+    bases = _EncoderDecoder if has_encoder else _Decoder, kind, LeanGeneration
+    members = {"forward": _make_forward(kind.forward), "_model_class": kind}
+    return type(kind.__name__, bases, members | {"__module__": __name__})
+
+
+def _make_skeleton(kind: type[PreTrainedModel], config: PreTrainedConfig) -> Any:
+    """Returns a model whose weights are empty, and whose parts refuse to run."""
+    with torch.device("meta"):
+        model = kind(config)
+    empty = nn.Parameter(torch.empty(0), requires_grad=False)
+    for module in model.modules():
+        module._parameters = dict.fromkeys(module._parameters, empty)
+        module._buffers = {}
+        if module is not model:
+            vars(module)["forward"] = _refuse_call
+    return model.eval()
+
+
+def make_stand_in(
+    kind: type[PreTrainedModel],
+    config: PreTrainedConfig,
+    generation_config: GenerationConfig,
+    program: CompiledModel,
+    layout: Layout,
+) -> Any:
+    model = _make_skeleton(kind, copy.deepcopy(config))
+    model.__class__ = _derive_class(kind, config.is_encoder_decoder)
+    model.generation_config = copy.deepcopy(generation_config)
+    model.compiled, model._layout = program, layout
+    if config.is_encoder_decoder:
+        encode = functools.partial(_encode, program, layout, model.main_input_name)
+        vars(model.get_encoder())["forward"] = encode
+    return model
+
+
+def load_stand_in(folder: Path, threads: int | None) -> Any:
+    if not (folder / _LAYOUT_FILE).is_file():
+        raise FileNotFoundError(
+            f"{os.fspath(folder)!r} has no {_LAYOUT_FILE}; load() takes the folder that a compiled "
+            "model's save_pretrained has written"
+        )
+    fields = json.loads((folder / _LAYOUT_FILE).read_text())
+    kind = pkgutil.resolve_name(fields.pop("class"))
+    configs = (
+        own.from_pretrained(folder) for own in (kind.config_class, kind.generation_config_class)
+    )
+    program = load(folder / _PROGRAM_FILE, threads=threads)
+    return make_stand_in(kind, *configs, program, Layout(**fields))
