@@ -1,10 +1,12 @@
 """Times qt.quantize and qt.compile, with no option, beside PyTorch, ONNX Runtime and OpenVINO.
 
 Each peer gets its fastest recipe that does not saturate, and every result is checked.
+With no option, ./dev generation follows.
 """
 
 import argparse
 import os
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -51,7 +53,10 @@ def main() -> int:
     report.show(results, versions, widths)
     if options.chart:
         chart.draw(results, f"{machine.describe()}, {widths}", options.chart)
-    return 1 if any(result.failures for result in results) else 0
+    failed = any(result.failures for result in results)
+    if not sys.argv[1:]:
+        failed |= subprocess.run([sys.executable, "-m", "bench.generation"]).returncode != 0
+    return int(failed)
 
 
 def _workloads(options: argparse.Namespace) -> Iterator[Workload]:

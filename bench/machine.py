@@ -15,6 +15,11 @@ def describe() -> str:
     return f"{model[1] if model else platform.machine()} ({details})"
 
 
+def has(feature: str) -> bool:
+    """Whether the CPU has a feature, by Linux's name for it."""
+    return feature in _read_info().split()
+
+
 def widest_exact_weights(target: str) -> int:
     """The most bits that the peers' weights can have before their sums saturate."""
     return 8 if target != "cpu:avx2" and _EXACT_DOTS & {*_read_info().split()} else 7

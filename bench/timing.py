@@ -57,15 +57,16 @@ def alternate(
 
 def take_turn(call: Callable[[], object]) -> Turn:
     """Times `call` for a moment, and returns once this process is idle again."""
-    start, foreign = time.monotonic(), _foreign_cpu_seconds()
-    # The last engine took the caches, and this one's threads are asleep. That is nothing to a slow
-    # call.
-    seconds = _repeat(call, _WARM_UP_SECONDS)
-    if seconds[0] < _SLOW_CALL_SECONDS:
-        seconds = _repeat(call, _TURN_SECONDS)
-    turn = Turn(seconds, (_foreign_cpu_seconds() - foreign) / (time.monotonic() - start))
+    turn = Turn(*watch(partial(_warm_up_and_repeat, call)))
     wait_until_idle()
     return turn
+
+
+def watch[T](call: Callable[[], T]) -> tuple[T, float]:
+    """The result of `call`, and how many CPUs were busy with other processes meanwhile."""
+    start, foreign = time.monotonic(), _foreign_cpu_seconds()
+    result = call()
+    return result, (_foreign_cpu_seconds() - foreign) / (time.monotonic() - start)
 
 
 def median(turns: Sequence[Turn]) -> float:
@@ -77,6 +78,13 @@ def _foreign_cpu_seconds() -> float:
     fields = Path("/proc/stat").read_text().split(maxsplit=9)[1:9]
     user, nice, system, _idle, _waiting, _irq, _soft_irq, stolen = map(int, fields)
     return (user + nice + system + stolen) / os.sysconf("SC_CLK_TCK") - time.process_time()
+
+
+def _warm_up_and_repeat(call: Callable[[], object]) -> list[float]:
+    # The last engine took the caches, and this one's threads are asleep. That is nothing to a slow
+    # call.
+    seconds = _repeat(call, _WARM_UP_SECONDS)
+    return _repeat(call, _TURN_SECONDS) if seconds[0] < _SLOW_CALL_SECONDS else seconds
 
 
 def _repeat(call: Callable[[], object], min_seconds: float) -> list[float]:

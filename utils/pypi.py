@@ -16,6 +16,8 @@ FRONT_ENDS = _ROOT / "requirements" / "front-ends.txt"
 PEERS = _ROOT / "requirements" / "peers.txt"
 OPERATORS = _ROOT / "requirements" / "operators.txt"
 IREE = _ROOT / "requirements" / "iree.txt"
+LLAMA_CPP = _ROOT / "requirements" / "llama-cpp.txt"
+GENERATION = _ROOT / "requirements" / "generation.txt"
 ARRAY_BACKENDS = _ROOT / "requirements" / "array-backends.txt"
 
 
