@@ -22,7 +22,7 @@ from .result import QuantizedModel
 from .summary import QuantizationSummary
 from .uncalibrated import UncalibratedQuantizer
 
-__all__ = ["quantize", "quantize_by_block", "quantize_exported"]
+__all__ = ["quantize", "quantize_exported"]
 
 
 def quantize(
@@ -36,7 +36,7 @@ def quantize(
     keep_float: str | Iterable[str] = (),
     progress: bool = True,
 ) -> QuantizedModel:
-    """Returns an int8 form of a float model in eval mode, and leaves the model itself unchanged.
+    """Returns an integer form of a float model in eval mode, and leaves the model itself unchanged.
 
     The result runs in PyTorch and goes to `compile`, at any sizes that the model allows. Its
     `summary` says what was done to each layer.
@@ -45,12 +45,17 @@ def quantize(
         batches: Typical inputs, which are read once. Each is what `compile` takes for
             `example_inputs`: a tensor, a tuple of arguments, or a mapping of keyword arguments.
         activations: "static" fixes the step of every activation. "per_token" has linear layers
-            choose one for each row at run time. "auto" does that in a transformer, and also
-            widens the activations that lose too much in 8 bits.
+            choose one for each row at run time, and "per_block" one for each group of a row's
+            channels. "auto" does that in a transformer, by block if the weights have groups, and
+            also widens the activations that lose too much in 8 bits.
         ranges: How a static range is estimated. "minmax" clips nothing that it has seen,
             "percentile" clips 0.01% at each end, and "mse" seeks the least squared error. "auto"
             leaves room for larger values, where that loses less than clipping them would.
-        weight_bits: From 2 to 8. Weights have a step for each output channel.
+        weight_bits: From 2 to 8. Below 7, linear layers and tables have a step for each group of
+            a row, and the few weights that lose the most for their size get 8 bits. Other weights
+            have a step for each output channel.
+        group_size: A multiple of 8, and 32 by default. A row that it does not divide gets the
+            nearest size that does. With it, weights of 7 or 8 bits have groups too.
         keep_float: The names of modules to leave in float with all that they hold. Names may
             have wildcards, as in "encoder.layer.*.output".
         progress: Whether to show a progress bar and then a summary, in a terminal or a notebook.
@@ -74,40 +79,6 @@ def quantize(
     return QuantizedModel.of(quantized, model, summary)
 
 
-def quantize_by_block(
-    model: nn.Module,
-    example: Any,
-    batches: Iterable[Any] | None = None,
-    *,
-    weight_bits: int = 8,
-    group_size: int | None = None,
-    integer_attention: bool = False,
-    keep_float: str | Iterable[str] = (),
-    progress: bool = True,
-) -> QuantizedModel:
-    """Does what `quantize` does with `activations="per_block"`, but needs no calibration data.
-
-    The model must not write to its weights, which are not copied.
-
-    Args:
-        example: The inputs of one short call. An axis stays open if its size here is above 1.
-        batches: Calibration data, each like `example`. An input may be empty, as a cache is.
-        integer_attention: Whether products of activations become integer. Those on a cache must
-            not.
-    """
-    _check_model(model)
-    in_float = find_modules(model, keep_float)
-    options = Options("per_block", "auto", weight_bits, group_size, in_float, integer_attention)
-    first = Batch.read(model, example)
-    with show_progress(progress) as stages, torch.inference_mode(False), torch.no_grad():
-        stages.begin("Exporting")
-        with _tracing():
-            quantized = export(model, first, shares_weights=True)
-        summary = quantize_exported(quantized, first, batches, options, stages)
-    stages.leave(str(summary))
-    return QuantizedModel.of(quantized, model, summary)
-
-
 def quantize_exported(
     exported: fx.GraphModule,
     example: Batch,
@@ -115,7 +86,13 @@ def quantize_exported(
     options: Options,
     stages: Stages,
 ) -> QuantizationSummary:
-    """Does the work of `quantize_by_block` on a model that is exported already, in place."""
+    """Quantizes a model that is exported already, in place. Its float weights stay unchanged.
+
+    Args:
+        example: The inputs of one short call.
+        batches: Calibration data, each like `example`. Without any, every step of an activation is
+            chosen at run time, and weights are rounded to the nearest code.
+    """
     if batches is None:
         return UncalibratedQuantizer(exported, options).run([example], 1, stages)
     read = (Batch.read(exported, own) for own in batches)

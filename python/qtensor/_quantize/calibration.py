@@ -15,6 +15,7 @@ from .._capture.lock import exclusive_capture
 from .._layers import packet_of
 from .attention import count_multiplies, would_lose_channel
 from .batches import run_batch
+from .covariance import Covariance
 from .graph import find_downstream, is_float, module_of
 from .grids import LEAST_STEP
 from .layers import Layer
@@ -37,6 +38,8 @@ class Statistics:
     low: Tensor = field(default_factory=lambda: torch.tensor(math.inf))
     high: Tensor = field(default_factory=lambda: torch.tensor(-math.inf))
     sample: Reservoir = field(default_factory=Reservoir)
+    # Only for weights with groups.
+    covariance: Covariance | None = None
 
     # The sums, over the examples, of the magnitude of each channel and of its logarithm.
     _log_peaks: Tensor = field(default_factory=lambda: torch.zeros((), dtype=torch.float64))
@@ -118,9 +121,15 @@ class _NotFinite(Exception):
 
 
 class _Observer(Runner):
-    def __init__(self, model: fx.GraphModule, sites: Iterable[Site], layers: Iterable[Layer]):
+    def __init__(
+        self,
+        model: fx.GraphModule,
+        sites: Iterable[Site],
+        layers: Iterable[Layer],
+        calibration: Calibration,
+    ) -> None:
         super().__init__(model)
-        self.calibration = Calibration()
+        self.calibration = calibration
         self._layers = {layer.node: layer for layer in layers}
         self._sites: dict[fx.Node, list[Site]] = defaultdict(list)
         for site in sites:
@@ -148,6 +157,8 @@ class _Observer(Runner):
         statistics.add(rows[None] if site.is_per_token and rows.dim() == 2 else rows)
         if not (statistics.low.isfinite().all() and statistics.high.isfinite().all()):
             raise _NotFinite(site.readers[0])
+        if statistics.covariance:
+            statistics.covariance.add(rows.flatten(0, -2))
         for layer in site.layers:
             if layer.is_dense and math.prod(layer.kernel) > 1:
                 self.calibration.windows[layer].add_windows(layer.windows.view(x))
@@ -159,9 +170,10 @@ def observe(
     layers: Collection[Layer],
     batches: Iterable[Batch],
     on_batch: Callable[[], None],
-) -> Calibration:
-    observer: Any = _Observer(model, sites, layers)
-    calibration: Calibration = observer.calibration
+    calibration: Calibration,
+) -> None:
+    """Adds to `calibration` what the batches show."""
+    observer: Any = _Observer(model, sites, layers, calibration)
     for index, batch in enumerate(batches):
         before = calibration.multiplies.total()
         try:
@@ -174,7 +186,6 @@ def observe(
         largest = sorted([*calibration.batches, kept], key=lambda own: -own.norm)
         calibration.batches = largest[:_BATCHES_KEPT]
         on_batch()
-    return calibration
 
 
 def calibrate(
@@ -185,7 +196,11 @@ def calibrate(
     on_batch: Callable[[], None],
 ) -> Calibration:
     """Observes the batches, and refuses them if they show no range."""
-    calibration = observe(model, sites, layers, batches, on_batch)
+    calibration = Calibration()
+    for site in sites:
+        if site.group:
+            calibration.statistics[site].covariance = Covariance(site.layers[0].depth, site.group)
+    observe(model, sites, layers, batches, on_batch, calibration)
     if calibration.batches[0].norm == 0:
         raise ValueError("the calibration data is all zeros, and so shows no range")
     _require_ranges(model.graph, layers, {site: calibration.statistics[site] for site in sites})

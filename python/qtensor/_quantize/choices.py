@@ -10,6 +10,7 @@ from torch import Tensor
 from .calibration import Statistics
 from .equalization import Equalization, propose_factors
 from .grids import SIGNED_BYTES, UNSIGNED_BYTES, Codes, Grid, PerBlock, PerToken, Static
+from .layers import Layer
 from .noise import (
     Sample,
     WeightNoise,
@@ -69,7 +70,7 @@ class Chooser:
         self._center = shares @ rows
         self._sample = Sample(rows, shares).join(self._exposure)
         self._weight_noise = WeightNoise(
-            site, sensitivity, self._sample, self._center, options.weight_top
+            site, sensitivity, self._sample, self._center, statistics.covariance
         )
 
     def list_choices(self, may_choose_steps: bool) -> list[Choice]:
@@ -85,8 +86,9 @@ class Chooser:
         # A finer grid may need less equalization, which spares the weights.
         milder = start.equalization.list_parts()
         widths = {SIGNED_BYTES: 0.0}
-        if self._options.may_widen and site.layers:
-            wide = Codes.wide(max(x.depth for x in site.layers), self._options.weight_top)
+        # Kernels for groups take only bytes.
+        if self._options.may_widen and site.layers and not site.group:
+            wide = Codes.wide(max(x.depth for x in site.layers), self._weight_top)
             best = min((self._judge(own, wide) for own in milder), key=_NOISE)
             choices.append(self._spare_bits(replace(best, cost=_COST_OF_WIDE), start))
             widths[wide] = _COST_OF_WIDE
@@ -108,6 +110,13 @@ class Chooser:
         if ranges in ("auto", "minmax") or not isinstance(grid, Static) or grid.codes.bits > 8:
             return choice
         return replace(choice, grid=clip(self._statistics, choice.equalization, ranges))
+
+    def estimate_weight_noise(self, layer: Layer, choice: Choice) -> float:
+        return self._weight_noise.estimate_layer(layer, choice.equalization.factors)
+
+    @property
+    def _weight_top(self) -> int:
+        return max(layer.weights.format.codes.high for layer in self._site.layers)
 
     def _equalize(self) -> Choice:
         site = self._site
@@ -134,7 +143,7 @@ class Chooser:
         layers = self._site.layers
         if not all(layer.suits_winograd for layer in layers):
             return wide
-        codes = Codes.wide_for_winograd(max(x.depth for x in layers), self._options.weight_top)
+        codes = Codes.wide_for_winograd(max(x.depth for x in layers), self._weight_top)
         own = replace(self._judge(wide.equalization, codes), cost=_COST_OF_WINOGRAD_WIDE)
         allowed = min(_NEGLIGIBLE * (start.noise - wide.noise), _LEAST_STATIC_GAIN)
         return own if own.noise - wide.noise < allowed else wide
@@ -151,8 +160,7 @@ class Chooser:
 
     def _propose_factors(self, shifts: Tensor | None) -> Iterator[Tensor]:
         site = self._site
-        # Weights that are stored once can undo only one equalization.
-        if site.axis is None or any({*x.weights.layers} - {*site.layers} for x in site.layers):
+        if site.axis is None or not site.owns_weights:
             return
         if not site.is_per_token:
             low, high = bound_channels(self._statistics, shifts)

@@ -50,9 +50,8 @@ def _vary(x: torch.Tensor) -> torch.Tensor:
 class Reference:
     """A copy of a model in eval mode, with its results. Making one refuses a model with state."""
 
-    def __init__(self, model: nn.Module, batch: Batch, donor: nn.Module | None = None) -> None:
-        """The copy takes over the parameters of `donor`."""
-        self.model = copy_model(model, donor)
+    def __init__(self, model: nn.Module, batch: Batch) -> None:
+        self.model = copy_model(model)
         self.model.eval()  # A model that overrides `train` may return nothing.
 
         def call(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:

@@ -38,14 +38,9 @@ class _FollowData(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def export(model: nn.Module, batch: Batch, *, shares_weights: bool = False) -> fx.GraphModule:
-    """Exports a copy of `model`, and holds that against it. Call it under `exclusive_capture`.
-
-    Args:
-        shares_weights: Saves the memory of a copy, for a model that never writes to its weights.
-    """
-    is_float32 = all(own.dtype == torch.float32 for own in model.parameters())
-    reference = _find_reference(model, batch, model if shares_weights and is_float32 else None)
+def export(model: nn.Module, batch: Batch) -> fx.GraphModule:
+    """Exports a copy of `model`, and holds that against it. Call it under `exclusive_capture`."""
+    reference = _find_reference(model, batch)
     reference.refuse_data_sizes()
     exported = _export_faithfully(model, batch, reference)
     guards = Guards.of(exported)
@@ -76,12 +71,12 @@ def _export_faithfully(model: nn.Module, batch: Batch, reference: Reference) -> 
     return exported
 
 
-def _find_reference(model: nn.Module, batch: Batch, donor: nn.Module | None) -> Reference:
+def _find_reference(model: nn.Module, batch: Batch) -> Reference:
     """Two rows show as much as the whole batch, and sooner."""
     with contextlib.suppress(Exception):
-        if not (reference := Reference(model, batch.head(2), donor)).has_changed:
+        if not (reference := Reference(model, batch.head(2))).has_changed:
             return reference
-    return Reference(model, batch, donor)
+    return Reference(model, batch)
 
 
 def _export_as_open_as_possible(model: nn.Module, batch: Batch) -> fx.GraphModule:

@@ -7,18 +7,10 @@ from torch import Tensor
 
 from .grids import LEAST_STEP, Codes
 
-# Kernels take groups in multiples of this.
-GROUP_UNIT = 8
 # Where the largest weight of a group may land, as shares of the lowest code.
 _REACHES = (0.84, 0.88, 0.92, 0.96, 1.0, 1.04, 1.08, 1.14)
 # The weights that are worked on at once, to stay in the cache.
 _BLOCK_ELEMENTS = 2**16
-
-
-def fit_group(width: int, wanted: int) -> int | None:
-    """Returns the size nearest to `wanted` that cuts `width` evenly, if a kernel takes one."""
-    sizes = [size for size in range(GROUP_UNIT, width + 1, GROUP_UNIT) if width % size == 0]
-    return min(sizes, key=lambda size: abs(math.log(size / wanted)), default=None)
 
 
 def search_steps(groups: Tensor, codes: Codes, importance: Tensor | None = None) -> Tensor:
@@ -32,7 +24,8 @@ def search_steps(groups: Tensor, codes: Codes, importance: Tensor | None = None)
     """
     low, high = groups.amin(0), groups.amax(0)
     peaks = torch.where(high > -low, high, low)
-    peaks = peaks.where(peaks.abs() > LEAST_STEP * 2**8, LEAST_STEP * 2**8)
+    # A group that is too small for any step becomes zeros.
+    peaks = peaks.where(peaks.abs() > LEAST_STEP * 2**8, 1)
     # In units of the peak, no square overflows or vanishes.
     units = groups / peaks
     products, squares = [], []

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, fx
 
 from .._layers import LAYER_OPS, LayerOp, packet_of
+from .formats import BYTES, Format
 from .graph import Constants, arguments_of, is_float
 from .windows import Windows
 
@@ -19,13 +20,14 @@ _LEAST_TABLE_SHARE = 0.01
 
 @dataclass(eq=False)
 class Weights:
-    """A constant that is stored once, as codes with a step for each index along `axis`."""
+    """A constant that is stored once, as codes. Its output channels lie along `axis`."""
 
     values: Tensor
     axis: int
     layers: list["Layer"] = field(default_factory=list)
     # The embeddings that gather its rows.
     lookups: list[fx.Node] = field(default_factory=list)
+    format: Format = BYTES
 
     @property
     def readers(self) -> list[fx.Node]:
@@ -35,6 +37,10 @@ class Weights:
     def is_matrix(self) -> bool:
         """Whether it has a row for each output channel, as a linear layer's and a table do."""
         return self.values.dim() == 2 and self.axis == 0
+
+    def equalize(self, factors: Tensor | None) -> Tensor:
+        """Returns the values for layers whose input channels are multiplied by `factors`."""
+        return self.values if factors is None else self.layers[0].scale_inputs(1 / factors)
 
 
 @dataclass(eq=False)

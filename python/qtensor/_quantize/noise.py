@@ -7,22 +7,25 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .covariance import Covariance
 from .equalization import Equalization
 from .grids import LEAST_STEP, Codes, Grid
+from .group_feedback import Feedback
 from .layers import Layer, Weights
 from .sensitivity import Exposure, Sensitivity
 from .sites import Site
 
 # The variance of a rounding error, in squared steps.
 ROUNDING_VARIANCE = 1 / 12
-# Error feedback leaves about this share of the noise of rounded weights.
+# Error feedback leaves about this share of the noise of weights with a step for each channel.
 _FEEDBACK_GAIN = 0.5
 _MOST_WEIGHT_ROWS = 512
 
 
-def estimate_table_noise(weights: Weights, sensitivity: Sensitivity, top: int) -> float:
+def estimate_table_noise(weights: Weights, sensitivity: Sensitivity) -> float:
+    """Each group is taken to have the peak of its row."""
     gain = sum(sensitivity.of_rows[node] for node in weights.lookups)
-    return gain / top**2 * ROUNDING_VARIANCE
+    return gain / weights.format.codes.low**2 * ROUNDING_VARIANCE
 
 
 def _estimate_tied_noise(
@@ -83,9 +86,14 @@ class WeightNoise:
     """That of all the layers of a site. It is judged on some of the rows of their weights."""
 
     def __init__(
-        self, site: Site, sensitivity: Sensitivity, sample: Sample, center: Tensor, top: int
+        self,
+        site: Site,
+        sensitivity: Sensitivity,
+        sample: Sample,
+        center: Tensor,
+        covariance: Covariance | None,
     ) -> None:
-        self._sensitivity, self._top = sensitivity, top
+        self._sensitivity = sensitivity
         self._magnitudes = {
             layer: layer.to_blocks(layer.weights.values)[:, :: _stride(layer)].abs().amax(3)
             for layer in site.layers
@@ -93,6 +101,12 @@ class WeightNoise:
         # Bias correction cancels what rounded weights do to the center.
         is_corrected = all(layer.bias is not None for layer in site.layers)
         self._spreads = sample.measure_channels(center if is_corrected else None, 2)
+        # The share of the noise of each column of grouped weights that error feedback leaves.
+        self._left = torch.ones(())
+        if covariance and site.group:
+            pieces = covariance.estimate(None, is_corrected)
+            feedback = (Feedback.of(x, covariance.count, site.group) for x in pieces)
+            self._left = torch.cat([own.noise_left for own in feedback])
 
     @cached_property
     def columns(self) -> Tensor:
@@ -102,24 +116,27 @@ class WeightNoise:
 
     def estimate(self, factors: Tensor | None) -> float:
         """Takes the factors of an equalization."""
-        return sum(self._estimate_layer(layer, factors) for layer in self._magnitudes)
+        return sum(self.estimate_layer(layer, factors) for layer in self._magnitudes)
 
-    def _estimate_layer(self, layer: Layer, factors: Tensor | None) -> float:
+    def estimate_layer(self, layer: Layer, factors: Tensor | None) -> float:
         gradients = self._sensitivity.of_results.get(layer.node)
         if gradients is None:
             return 0.0
         magnitudes, spreads, groups = self._magnitudes[layer], self._spreads, layer.groups
         if factors is not None:
             magnitudes, spreads = magnitudes / factors.view(groups, 1, -1), spreads * factors
-        steps = magnitudes.amax(2) / self._top
+        format = layer.weights.format
+        size = format.group or magnitudes.shape[2]
+        steps = magnitudes.unflatten(2, (-1, size)).amax(3) / -format.codes.low
         if layer.is_dense:
-            gains = gradients.view(groups, -1)[:, :: _stride(layer)].square() * _stride(layer)
+            gains = gradients.view(groups, -1)[:, :: _stride(layer), None].square() * _stride(layer)
         else:
             gains = gradients.square().sum() / steps.numel()
-        energies = spreads.view(groups, -1).square().sum(1, keepdim=True) * math.prod(layer.kernel)
+        energies = spreads.square() * (self._left if format.group else _FEEDBACK_GAIN)
+        energies = energies.view(groups, 1, -1, size).sum(3) * math.prod(layer.kernel)
         noise = float((gains * steps.double().square() * energies).sum()) * ROUNDING_VARIANCE
         lookups = _estimate_tied_noise(layer.weights, self._sensitivity, steps, factors)
-        return _FEEDBACK_GAIN * noise + lookups
+        return noise + lookups
 
 
 def _stride(layer: Layer) -> int:

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from torch import fx
 
-from .groups import GROUP_UNIT, fit_group
+from .formats import BYTES, GROUP_UNIT, Format, fit_group
 from .layers import Weights
 from .ranges import RANGES
-from .storing import Format
 
 _GROUP_SIZE = 32
 # Wider weights lose little with one step for a whole row.
-_MOST_GROUPED_BITS = 6
+_MOST_NARROW_BITS = 6
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,12 @@ class Options:
         return self.activations == "auto"
 
     @property
+    def is_narrow(self) -> bool:
+        return self.weight_bits <= _MOST_NARROW_BITS
+
+    @property
     def has_groups(self) -> bool:
-        return self.group_size is not None or self.weight_bits <= _MOST_GROUPED_BITS
+        return self.group_size is not None or self.is_narrow
 
     def fit_block(self, width: int) -> int | None:
         """Returns the size of the groups of a row of weights, and of the blocks of its input."""
@@ -57,7 +60,7 @@ class Options:
         group = self.fit_block(weights.values.shape[1]) if weights.is_matrix else None
         if self.has_groups and group:
             return Format(self.weight_bits, group)
-        return Format(self.weight_bits if weights.layers else 8)
+        return Format(self.weight_bits) if weights.layers else BYTES
 
 
 def _check_choice(option: str, value: object, choices: list[object]) -> None:

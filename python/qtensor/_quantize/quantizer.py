@@ -10,16 +10,18 @@ from .._batch import Batch
 from .._progress import Stages
 from .attention import quantize_product
 from .calibration import Calibration, calibrate
-from .choices import Choice, Chooser
+from .choices import Choice
 from .editing import remove_unread
+from .formats import BYTES, Format
 from .graph import find_activations, find_inexact, is_within, module_of
-from .grids import SIGNED_BYTES, PerToken
+from .grids import PerToken
 from .joins import drop_eps_at_joins
-from .layers import find_weights, select_weights
+from .layers import Weights, find_weights, select_weights
 from .noise import estimate_table_noise
 from .options import Options
+from .planning import Planner
 from .recurrent import find_recurrent, quantize_recurrent
-from .remedies import HOPELESS, choose_remedies
+from .remedies import HOPELESS
 from .rewriting import WeightWriter, write_quantizer, write_windows
 from .sensitivity import Sensitivity, measure_sensitivity
 from .sites import Site, find_sites, has_tokens
@@ -43,6 +45,8 @@ class Quantizer:
         self._weights = select_weights(found, self._in_float)
         self._recurrent = find_recurrent(model)
         self._check_weights()
+        for own in self._weights:
+            own.format = self._choose_format(own)
         readers = [node for own in found for node in own.readers]
         self._inexact = find_inexact(graph, [*readers, *self._recurrent])
         self._is_per_token = options.activations in ("per_token", "per_block") or (
@@ -61,6 +65,9 @@ class Quantizer:
             if not torch.stack(own.values.aminmax()).isfinite().all():
                 module = module_of(own.readers[0]) or "(model)"
                 raise ValueError(f"the weights of module {module} are not finite")
+
+    def _choose_format(self, weights: Weights) -> Format:
+        return self._options.choose_format(weights)
 
     def _cut_into_blocks(self) -> None:
         options = self._options
@@ -103,33 +110,23 @@ class Quantizer:
         return noise
 
     def _choose_for_sites(self, sensitivity: Sensitivity, stages: Stages) -> dict[Site, Choice]:
-        """Leaves out the sites that are to stay in float, and those that were always empty."""
-        options, calibration = self._options, self._calibration
-        # Narrow weights or activations are the user's wish, however much they lose.
-        may_give_up = options.may_widen and options.weight_bits == 8
-        choosers, choices = {}, {}
+        planner = Planner(self._calibration, sensitivity, self._options, self._is_per_token)
         for site in stages.track("Choosing remedies", self._sites):
-            if (statistics := calibration.statistics[site]).elements:
-                chooser = Chooser(site, statistics, sensitivity, options)
-                own = chooser.list_choices(self._is_per_token)
-                if not may_give_up or min(choice.noise for choice in own) <= HOPELESS**2:
-                    choosers[site], choices[site] = chooser, own
-                    continue
-            site.release_weights()
-        times = {site: calibration.estimate_time(site) for site in self._sites}
-        chosen = choose_remedies(choices, times)
-        return {site: choosers[site].finish(choice) for site, choice in chosen.items()}
+            planner.add(site)
+        if self._options.is_narrow:
+            planner.promote(self._weights)
+        return planner.choose()
 
     def _choose_tables(self, sensitivity: Sensitivity) -> float:
         """Returns the noise of the tables. That of a tied one counts as its layer's."""
         total = 0.0
         for own in [x for x in self._weights if x.lookups]:
-            noise = 0.0 if own.layers else estimate_table_noise(own, sensitivity, SIGNED_BYTES.high)
-            if noise > HOPELESS**2:
+            noise = 0.0 if own.layers else estimate_table_noise(own, sensitivity)
+            if noise > HOPELESS**2 and own.format == BYTES:
                 while own.lookups:
                     self._record(own.lookups.pop(), "table", False, _NEEDS_FLOAT)
             for node in own.lookups:
-                self._record(node, "table", True, (), noise / len(own.lookups))
+                self._record(node, "table", True, self._name_format(own), noise / len(own.lookups))
                 total += noise / len(own.lookups)
         return total
 
@@ -140,7 +137,7 @@ class Quantizer:
             write_quantizer(self._model, site, choice)
         writer = WeightWriter(self._model, self._calibration, sensitivity, choices)
         for own in stages.track("Rounding weights", [x for x in self._weights if x.readers]):
-            writer.write(own, self._options.choose_format(own))
+            writer.write(own)
         write_windows(choices)
 
     def _rewrite_products(self) -> None:
@@ -163,7 +160,12 @@ class Quantizer:
         for site, choice in choices.items():
             for layer in site.layers:
                 noise = choice.noise / len(site.layers)
-                self._record(layer.node, "layer", True, _name_remedies(choice), noise)
+                remedies = _name_remedies(choice) + self._name_format(layer.weights)
+                self._record(layer.node, "layer", True, remedies, noise)
+
+    def _name_format(self, weights: Weights) -> tuple[str, ...]:
+        is_promoted = weights.format != self._options.choose_format(weights)
+        return ("8-bit weights",) if is_promoted else ()
 
     def _record_recurrent(self) -> None:
         for node in self._recurrent:

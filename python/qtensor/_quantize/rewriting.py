@@ -1,5 +1,6 @@
 """Writes the chosen quantizers, and the codes of the weights, into the graph."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -11,11 +12,12 @@ from .calibration import Calibration
 from .choices import Choice
 from .editing import add_buffer, insert
 from .equalization import Equalization
+from .group_feedback import Feedback, round_groups_with_feedback
 from .layers import Layer, Weights
 from .rounding import choose_steps, round_to_nearest, round_with_feedback
 from .sensitivity import Sensitivity
 from .sites import Site
-from .storing import Format, Rounded, store
+from .storing import Rounded, store
 from .windows import round_each_window
 
 _ATEN = torch.ops.aten
@@ -67,23 +69,25 @@ class WeightWriter:
         choices: Mapping[Site, Choice],
     ) -> None:
         self._model, self._calibration, self._choices = model, calibration, choices
-        self._importance = sensitivity.importance
+        self._importance, self._gradients = sensitivity.importance, sensitivity.of_results
         self._sites = {layer: site for site in choices for layer in site.layers}
 
-    def write(self, weights: Weights, format: Format) -> None:
+    def write(self, weights: Weights) -> None:
         """Gives all the readers of `weights` one buffer of codes."""
-        values, factors = weights.values, None
-        layers = [layer for layer in weights.layers if layer in self._sites]
-        if layers and (factors := self._get_equalization(layers[0]).factors) is not None:
-            values = layers[0].scale_inputs(1 / factors)
-        if format.group:
-            rounded = Rounded.nearest(values, weights.axis, format)
+        layers, format = weights.layers, weights.format
+        factors = self._get_equalization(layers[0]).factors if layers else None
+        values = weights.equalize(factors)
+        if not layers:
+            rounded = Rounded.nearest(weights, None)
+        elif format.group:
+            feedback = self._plan_feedback(weights, format.group, factors)
+            rounded = Rounded(format, *round_groups_with_feedback(values, feedback, format.codes))
         else:
             top = format.codes.high
             steps = choose_steps(values, weights.axis, top)
             rounded = Rounded(format, self._round(layers, values / steps, top), steps)
         is_by_block = any(self._sites[layer].block for layer in layers)
-        store(self._model, weights, layers, rounded, factors, is_by_block=is_by_block)
+        store(self._model, weights, rounded, factors, is_by_block=is_by_block)
         for layer in layers:
             self._correct_bias(layer, rounded.values)
 
@@ -104,7 +108,7 @@ class WeightWriter:
         return equalized
 
     def _round(self, layers: list[Layer], weights: Tensor, top: int) -> Tensor:
-        if not layers or any(not x.is_dense or x.groups != layers[0].groups for x in layers):
+        if any(not x.is_dense or x.groups != layers[0].groups for x in layers):
             return round_to_nearest(weights, top)
         samples = []
         for layer in layers:
@@ -116,6 +120,24 @@ class WeightWriter:
         blocks = layers[0].to_blocks(weights).flatten(2)
         inputs = torch.cat(samples).unflatten(1, (len(blocks), -1)).transpose(0, 1)
         return round_with_feedback(blocks, inputs, top).reshape(weights.shape)
+
+    def _plan_feedback(
+        self, weights: Weights, group: int, factors: Tensor | None
+    ) -> list[Feedback]:
+        """Each reader of the weights counts by how far its errors move the results."""
+        terms, count = [], 0.0
+        for layer in weights.layers:
+            covariance = self._calibration.statistics[self._sites[layer]].covariance
+            assert covariance is not None
+            gain = float(self._gradients.get(layer.node, torch.zeros(())).square().sum()) or 1
+            terms.append([gain * x for x in covariance.estimate(factors, layer.bias is not None)])
+            count += covariance.count
+        # Errors that cancel in a layer do not in a lookup.
+        for node in filter(self._gradients.__contains__, weights.lookups):
+            gains = (self._gradients[node] * (1 if factors is None else factors)).square()
+            terms.append([x.diag() for x in gains.split([len(x) for x in terms[0]])])
+        pieces = (functools.reduce(torch.add, own) for own in zip(*terms, strict=True))
+        return [Feedback.of(piece, count, group) for piece in pieces]
 
     def _correct_bias(self, layer: Layer, rounded: Tensor) -> None:
         """Makes the layer exact at the center of its inputs, which also undoes their shift."""

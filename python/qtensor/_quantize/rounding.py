@@ -37,17 +37,20 @@ def round_to_nearest(weights: Tensor, top: int) -> Tensor:
 
 
 def _estimate_covariance(inputs: Tensor) -> Tensor:
-    """Correlations in few rows are mostly chance, so the fewer, the more they are damped."""
     inputs = inputs / inputs.abs().amax((1, 2), keepdim=True).clamp(min=LEAST_STEP)
     # A few large samples count as few, however many small ones there are.
     energies = inputs.square().sum((0, 1)).double()
     count = float(energies.sum() ** 2 / energies.square().sum()) if energies.any() else 1
-    covariance: Tensor = inputs @ inputs.mT
-    variances = covariance.diagonal(dim1=1, dim2=2)
+    return damp(inputs @ inputs.mT, count)
+
+
+def damp(covariance: Tensor, count: float) -> Tensor:
+    """Correlations in few rows are mostly chance, so the fewer, the more they are damped."""
+    variances = covariance.diagonal(dim1=-2, dim2=-1)
     # A quiet column may be loud on other data, so it must not take up large errors.
-    least = _LEAST_DAMPING * variances.mean(1, keepdim=True).clamp(min=_LEAST_VARIANCE)
-    typical = variances.median(1, keepdim=True).values
-    variances += least + _DAMPING * inputs.shape[1] / count * (variances + typical) / 2
+    least = _LEAST_DAMPING * variances.mean(-1, keepdim=True).clamp(min=_LEAST_VARIANCE)
+    typical = variances.median(-1, keepdim=True).values
+    variances += least + _DAMPING * covariance.shape[-1] / count * (variances + typical) / 2
     return covariance
 
 

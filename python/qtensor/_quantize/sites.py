@@ -37,6 +37,16 @@ class Site:
         return sorted([*(layer.node for layer in self.layers), *self.others])
 
     @property
+    def group(self) -> int | None:
+        """The size of the groups of its layers' weights, if any have groups."""
+        return next(filter(None, (layer.weights.format.group for layer in self.layers)), None)
+
+    @property
+    def owns_weights(self) -> bool:
+        """Weights that are stored once can undo only one equalization."""
+        return all({*layer.weights.layers} <= {*self.layers} for layer in self.layers)
+
+    @property
     def can_round_windows(self) -> bool:
         return bool(self.layers) and all(
             layer.is_convolution

@@ -1,30 +1,17 @@
 """Stores rounded weights in the graph, for the layers and the lookups that read them."""
 
-from collections.abc import Collection
 from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, fx
 
 from .editing import add_buffer, insert, replace
-from .grids import Codes
+from .formats import Format
 from .groups import round_groups
-from .layers import Layer, Weights
+from .layers import Weights
 from .rounding import choose_steps, round_to_nearest
 
 _ATEN, _QUANTIZED = torch.ops.aten, torch.ops.quantized_decomposed
-
-
-class Format(NamedTuple):
-    """How weights are stored. Without a `group` size, they have a step for each output channel."""
-
-    bits: int
-    group: int | None = None
-
-    @property
-    def codes(self) -> Codes:
-        top = (1 << self.bits - 1) - 1
-        return Codes(-top - bool(self.group), top)
 
 
 class Rounded(NamedTuple):
@@ -34,7 +21,9 @@ class Rounded(NamedTuple):
     steps: Tensor
 
     @classmethod
-    def nearest(cls, values: Tensor, axis: int, format: Format) -> Self:
+    def nearest(cls, weights: Weights, factors: Tensor | None) -> Self:
+        """The columns are first divided by `factors`."""
+        values, axis, format = weights.equalize(factors), weights.axis, weights.format
         if format.group:
             return cls(format, *round_groups(values, format.group, format.codes))
         steps = choose_steps(values, axis, format.codes.high)
@@ -56,13 +45,12 @@ def _gather_codes(codes: Any, steps: Any, indices: Any) -> Any:
 def store(
     model: fx.GraphModule,
     weights: Weights,
-    layers: Collection[Layer],
     rounded: Rounded,
     factors: Tensor | None = None,
     *,
     is_by_block: bool = False,
 ) -> None:
-    """Has `layers` and the lookups of `weights` read one buffer of codes.
+    """Has the layers and the lookups of `weights` read one buffer of codes.
 
     Args:
         factors: What the columns of the weights were divided by.
@@ -90,7 +78,7 @@ def store(
         )
         return rows if undo is None else _ATEN.mul.Tensor(rows, undo)
 
-    for layer in layers:
+    for layer in weights.layers:
         layer.node.update_arg(layer.op.weight, dequantize(layer.node))
     for node in weights.lookups:
         undo = None if factors is None else add_buffer(model, node, "factors", factors)
