@@ -1,5 +1,7 @@
 add_qtensor_library(QTensorCodegen
   CPU/AddEntryPoints.cpp
+  CPU/BlockKernel.cpp
+  CPU/BlockPanels.cpp
   CPU/CPUTarget.cpp
   CPU/ChooseTiling.cpp
   CPU/CountWork.cpp

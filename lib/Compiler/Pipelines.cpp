@@ -44,6 +44,7 @@ void qtensor::buildFrontEnd(OpPassManager &pm, Stage last,
     pm.addPass(createFoldStackPass());
     pm.addPass(createPropagateEpsPass());
     pm.addPass(createMoveScalesPass());
+    pm.addPass(createSplitBlocksPass());
     pm.addPass(createHoistChecksPass());
     pm.addPass(createCheckEpsPass({options.strict}));
     pm.addPass(createCSEPass());

@@ -34,12 +34,14 @@ static std::string describeBits(Value value) {
 /// Returns text such as "ui8 x i8 -> i32".
 static std::string describeProduct(Operation *op,
                                    std::string (*describe)(Value)) {
-  return describe(op->getOperand(0)) + " x " + describe(op->getOperand(1)) +
-         " -> " + describe(op->getResult(0));
+  auto blocks = dyn_cast<ContractBlocksOp>(op);
+  return describe(op->getOperand(0)) + " x " +
+         describe(blocks ? blocks.getCodes() : op->getOperand(1)) + " -> " +
+         describe(op->getResult(0));
 }
 
 static StringRef getUserName(Operation *op) {
-  if (isa<ContractOp>(op))
+  if (isa<ContractOp, ContractBlocksOp>(op))
     return "matmul";
   if (auto apply = dyn_cast<ApplyOp>(op))
     return stringifyFunction(apply.getFunction());
@@ -80,6 +82,7 @@ class RunTimeQuantizers {
 public:
   explicit RunTimeQuantizers(func::FuncOp function) {
     function.walk([&](ScaleOp scale) { add(scale.getStep()); });
+    function.walk([&](ContractBlocksOp op) { add(op.getInputSteps()); });
     addChoices();
     function.walk([&](Operation *op) { addIfDerived(op); });
     function.walk([&](QuantizeOp quantize) { addApplication(quantize); });
@@ -92,7 +95,7 @@ public:
 private:
   static bool isPlainArithmetic(Operation *op) {
     return op && op->getNumResults() == 1 && !isa<WhileOp>(op) &&
-           !hasAnyTrait<IsTranscendental, IsContraction>(op);
+           !hasAnyTrait<IsTranscendental>(op) && !isSumOfProducts(op);
   }
   bool isParameter(Value value) const {
     return ops.contains(value.getDefiningOp());
@@ -156,9 +159,8 @@ void RunTimeQuantizers::addApplication(QuantizeOp quantize) {
 
 /// Says how well a float op explains the others around it.
 static int getWeightAsReason(Operation *op) {
-  if (hasAnyTrait<IsContraction>(op)) {
+  if (isSumOfProducts(op))
     return findWeights(op) ? 3 : 2;
-  }
   return hasAnyTrait<IsTranscendental>(op);
 }
 
@@ -170,7 +172,8 @@ static Value findEmbeddingTable(ArrayRef<Operation *> ops) {
         !gather.getInput().getDefiningOp<ConstantOp>())
       continue;
     QTensorType table = gather.getInput().getType();
-    if (table.getRank() == 2 && table.getSize(1) != Size(1))
+    if (table.getRank() >= 2 && table.getSizes().back() != Size(1) &&
+        gather.getIndices().getType().getSizes().back() == Size(1))
       return gather.getInput();
   }
   return {};
@@ -223,7 +226,7 @@ static ReportRow describeModule(StringRef module, ArrayRef<Operation *> ops,
   Strings names, precisions, widths;
   for (Operation *op : ops) {
     names.insert(getUserName(op).str());
-    if (!hasAnyTrait<IsContraction>(op))
+    if (!isSumOfProducts(op))
       continue;
     precisions.insert(describeProduct(op, describeType));
     if (!computesInFloat(op))
@@ -247,6 +250,8 @@ static ReportRow describeModule(StringRef module, ArrayRef<Operation *> ops,
   if (const auto *scale = llvm::find_if(ops, llvm::IsaPred<ScaleOp>);
       scale != ops.end())
     describeRunTimeEps(row, cast<ScaleOp>(*scale));
+  else if (llvm::any_of(ops, llvm::IsaPred<ContractBlocksOp>))
+    row.eps = row.briefEps = "by block";
   else
     describeStaticEps(row, getGrid(result));
   return row;
@@ -291,6 +296,16 @@ Counter::Counter(func::FuncOp function,
           sizes[symbol] = size;
 }
 
+/// The codes of blocks are nibbles, if they fit.
+static int64_t getStoredBits(ConstantOp constant) {
+  constexpr int64_t kNibble = 4;
+  QTensorType type = constant.getType();
+  bool isPacked = type.getRank() == 3 &&
+                  type.getElementType().isUnsignedInteger() &&
+                  type.getGrid().getCodeRange().getBitWidth() <= kNibble;
+  return isPacked ? kNibble : type.getElementType().getIntOrFloatBitWidth();
+}
+
 void Counter::addWeights(ReportRow &row, Operation *op) {
   for (OpOperand &use : op->getOpOperands()) {
     Operation *source = use.get().getDefiningOp();
@@ -305,15 +320,14 @@ void Counter::addWeights(ReportRow &row, Operation *op) {
         StringRef(array.getBytes().data(), array.getBytes().size()));
     if (firstUses.try_emplace(hash, &use).first->second != &use)
       continue;
-    int64_t bits = elements.getNumElements() *
-                   elements.getElementType().getIntOrFloatBitWidth();
+    int64_t bits = elements.getNumElements() * getStoredBits(constant);
     row.weightBytes +=
         llvm::divideCeilSigned(bits, CHAR_BIT * std::ssize(getModules(op)));
   }
 }
 
 void Counter::addMultiplies(ReportRow &row, Operation *op) const {
-  if (!hasAnyTrait<IsContraction>(op))
+  if (!isSumOfProducts(op))
     return;
   auto getSize = [&](Symbol symbol) {
     row.isCountedAtBounds |= !sizes.contains(symbol);
@@ -334,9 +348,8 @@ static DenseSet<Operation *> findChecks(func::FuncOp function) {
   DenseSet<Operation *> checks;
   auto isCheck = [&](Operation *op) { return checks.contains(op); };
   function.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (isa<FailIfOp>(op) ||
-        (!op->use_empty() && !hasAnyTrait<IsContraction>(op) &&
-         llvm::all_of(op->getUsers(), isCheck)))
+    if (isa<FailIfOp>(op) || (!op->use_empty() && !isSumOfProducts(op) &&
+                              llvm::all_of(op->getUsers(), isCheck)))
       checks.insert(op);
   });
   return checks;

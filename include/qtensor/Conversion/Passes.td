@@ -67,7 +67,8 @@ def ConvertQTensorToQuantPass
     `quant.dcast`. `quantize` becomes a `linalg.generic` that computes its codes,
     a `quant.scast` and, if its result is a float, a `quant.dcast`. That keeps
     its bits under `canonicalize` and `lower-quant-ops`, as `quant.qcast` would
-    not. A quantizer that does not round to the nearest stays.
+    not. A quantizer that does not round to the nearest stays. A constant with
+    positive steps [by block](#-qtensor-split-blocks) gets a sub-channel type.
 
     The constants that those ops read are converted too, and so is the signature
     of a function that has no callers. Any other op stays, behind a
@@ -109,7 +110,7 @@ def ConvertQuantToQTensorPass
     Any other op stays as it is, with a warning if it is a reduction.
 
     These stay, behind a `builtin.unrealized_conversion_cast`: sub-channel
-    types, expressed types other than `f32`, a dynamic size with no bound in
+    types but for constants, expressed types other than `f32`, a dynamic size with no bound in
     `qtensor.axes`, a `quant.qcast` to more than 23 bits, and codes whose zero
     point varies, unless they are constants or only go from a `quant.qcast` to a `quant.dcast`.
   }];

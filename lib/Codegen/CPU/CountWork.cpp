@@ -31,6 +31,8 @@ static LogicalResult countWork(func::FuncOp kernel, exec::LaunchOp launch) {
       return failure();
     // The products are integers if any factor is, even where floats add them.
     SmallVector<unsigned> factors = nest->getStepAccesses();
+    if (!factors.empty() && nest->value.findReduction()->findNested())
+      factors.truncate(2);
     bool hasIntegers = llvm::any_of(factors, [&](unsigned factor) {
       return nest->accesses[factor].elementType.isInteger();
     });

@@ -117,10 +117,13 @@ void qtensor::emitDepthwiseDots(const NestSite &site, const Tiling &tiling,
   SmallVector<unsigned> factors = nest.getStepAccesses();
   std::optional<Window> window = findOverlap(nest, tiling);
   SmallVector<TapGroup, 0> groups = groupTaps(nest, window);
-  TileOperands operands = site.passOperands(tiling, factors[1], [&] {
-    return site.kernel.pass(
-        packTaps(nest, tiling, nest.accesses[factors[1]], groups));
-  });
+  TileOperands operands =
+      site.passOperands(tiling, [&](unsigned access) -> std::optional<Operand> {
+        if (access != factors[1])
+          return std::nullopt;
+        return site.kernel.pass(
+            packTaps(nest, tiling, nest.accesses[factors[1]], groups));
+      });
   const Operand &weights = operands.accesses[factors[1]];
   int64_t width = kDotTerms * tiling.lanes;
 

@@ -2,6 +2,7 @@
 
 #include "../Tiles/RowReduction.h"
 #include "../Tiles/SerialKernel.h"
+#include "BlockKernel.h"
 #include "ChooseTiling.h"
 #include "DepthwiseKernel.h"
 #include "RowPrefetch.h"
@@ -49,6 +50,8 @@ static void emitNests(KernelRewriter &kernel, const CPUTarget &target,
     NestSite site{kernel, nest, target.core, share, tables};
     if (const ContractionPlan *plan = kernel.getPlan(nest))
       target.emitContraction(site, *plan);
+    else if (std::optional<BlockLoops> loops = findBlockLoops(nest))
+      emitBlockKernel(site, *loops, target);
     else
       emitUnplanned(site, target);
   }

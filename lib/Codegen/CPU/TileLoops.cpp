@@ -7,9 +7,9 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-TileOperands NestSite::passOperands(const Tiling &tiling,
-                                    std::optional<unsigned> weights,
-                                    function_ref<Operand()> passWeights) const {
+TileOperands NestSite::passOperands(
+    const Tiling &tiling,
+    function_ref<std::optional<Operand>(unsigned)> passOwn) const {
   TileOperands operands;
   for (auto [index, access] : llvm::enumerate(nest.accesses)) {
     Operand &operand = operands.accesses.emplace_back();
@@ -19,8 +19,8 @@ TileOperands NestSite::passOperands(const Tiling &tiling,
       operand.table = table;
     } else if (!access.constant || access.isGathered) {
       operand = kernel.pass(access);
-    } else if (weights == index) {
-      operand = passWeights();
+    } else if (auto own = passOwn ? passOwn(index) : std::nullopt) {
+      operand = std::move(*own);
     } else {
       operand = kernel.pass(
           packConstant(nest, access, {tiling.laneLoop, tiling.lanes}));
@@ -32,7 +32,9 @@ TileOperands NestSite::passOperands(const Tiling &tiling,
 TileOperands NestSite::passOperands(
     const Tiling &tiling, const ContractionPlan &plan,
     function_ref<Operand(PackedConstant &)> passPacked) const {
-  return passOperands(tiling, plan.weights, [&] {
+  return passOperands(tiling, [&](unsigned access) -> std::optional<Operand> {
+    if (access != plan.weights)
+      return std::nullopt;
     PackedConstant packed = packWeights(
         nest, plan, {plan.columnLoop, tiling.lanes, tiling.paddedLanes});
     return passPacked ? passPacked(packed) : passAsPacked(plan, packed);
@@ -169,11 +171,19 @@ void qtensor::forRows(const NestSite &site, const Tiling &tiling,
   if (all.isStatic() || !tiling.rowsWrap || tiling.rows < kMinHalvedRows ||
       all.getFactor() > tiling.rows || !tiling.numBlocks.isStatic())
     return body(rows);
+  Value left = b.sub(b.size(all), b.mul(visit.tile, b.size(tiling.rows)));
+  auto emitFirst = [&](int64_t count) {
+    body(ArrayRef(rows).take_front(count));
+  };
   int64_t half = tiling.rows / 2;
-  Value middle = b.add(b.mul(visit.tile, b.size(tiling.rows)), b.size(half));
-  b.when(
-      b.isLess(middle, b.size(all)), [&] { body(rows); },
-      [&] { body(ArrayRef(rows).take_front(half)); });
+  auto emitFew = [&] {
+    if (!tiling.hasLoneRowBody)
+      return emitFirst(half);
+    b.when(
+        b.isLess(b.size(1), left), [&] { emitFirst(half); },
+        [&] { emitFirst(1); });
+  };
+  b.when(b.isLess(b.size(half), left), [&] { body(rows); }, emitFew);
 }
 
 void qtensor::emitAllTiles(const NestSite &site, const Tiling &tiling,

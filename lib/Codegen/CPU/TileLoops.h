@@ -17,12 +17,12 @@ struct NestSite {
   Share share;
   PackedTables &tables;
 
-  /// Passes the buffer of each access, and packs constants for `tiling`. If the
-  /// access `weights` is such a constant, `passWeights` does that.
+  /// Passes the buffer of each access, and packs constants for `tiling`, but
+  /// for those that `passOwn` gives an operand for.
   TileOperands
   passOperands(const Tiling &tiling,
-               std::optional<unsigned> weights = std::nullopt,
-               function_ref<Operand()> passWeights = nullptr) const;
+               function_ref<std::optional<Operand>(unsigned access)> passOwn =
+                   nullptr) const;
   /// Likewise, with the weights packed for `plan`. They then go through
   /// `passPacked`, if that is given.
   TileOperands passOperands(

@@ -1,6 +1,7 @@
 //===- Contraction.cpp - Recognize the work in linalg ops -----------------===//
 
 #include "Contraction.h"
+#include "../Combiner.h"
 #include "IntegerProduct.h"
 #include "qtensor/Support/LinalgConventions.h"
 
@@ -32,6 +33,30 @@ std::optional<SmallVector<int64_t>> qtensor::matchTranspose(Operation *op) {
                              [&](AffineExpr loop) -> int64_t {
                                return *maps[0].getResultPosition(loop);
                              });
+}
+
+bool qtensor::isSumOfBlock(OpOperand &use) {
+  auto inner = use.get().getDefiningOp<linalg::GenericOp>();
+  auto outer = dyn_cast<linalg::GenericOp>(use.getOwner());
+  auto endsInOneReduction = [](linalg::GenericOp op) {
+    return op && op.getNumResults() == 1 && op.getNumReductionLoops() == 1 &&
+           op.getIndexingMapsArray().back() ==
+               AffineMap::getMultiDimIdentityMap(op.getNumLoops(),
+                                                 op.getContext())
+                   .getMajorSubMap(op.getNumLoops() - 1);
+  };
+  if (use.getOperandNumber() != 0 || !endsInOneReduction(inner) ||
+      !endsInOneReduction(outer) || outer.getNumLoops() < 2 ||
+      inner.getNumDpsInputs() < 2 || !use.get().hasOneUse() ||
+      inner->getBlock() != outer->getBlock() || findCombiner(outer) ||
+      !outer.getMatchingIndexingMap(&use).isIdentity())
+    return false;
+  // The loops end in outputs, blocks and terms.
+  SmallVector<AffineMap> maps = inner.getIndexingMapsArray();
+  return matchPattern(inner.getInputs()[1], m_Constant()) &&
+         maps[1].getNumResults() == 3 && maps[1].isMinorIdentity() &&
+         maps[0].isProjectedPermutation() &&
+         !maps[0].isFunctionOfDim(inner.getNumLoops() - 3);
 }
 
 int64_t qtensor::getLargestCode(Operation *op, int64_t ofType) {
@@ -127,7 +152,17 @@ static std::optional<Contraction> matchComputedWeights(linalg::GenericOp op,
 std::optional<Contraction>
 Contraction::match(linalg::GenericOp op, const Target &target,
                    function_ref<bool(ElementsAttr)> isTable) {
-  if (op.getNumReductionLoops() == 0 || op.getNumDpsInputs() != 2)
+  if (op->hasOneUse() && isSumOfBlock(*op->use_begin())) {
+    AffineExpr terms = getAffineDimExpr(op.getNumLoops() - 1, op.getContext());
+    return Contraction{
+        .activation = 0,
+        .weights = 1,
+        .resultAxis = op.getNumLoops() - 3,
+        .activationAxis =
+            op.getIndexingMapsArray()[0].getResultPosition(terms)};
+  }
+  if (op.getNumReductionLoops() == 0 || op.getNumDpsInputs() != 2 ||
+      isSumOfBlock(op->getOpOperand(0)))
     return std::nullopt;
   unsigned weights = matchPattern(op.getInputs()[1], m_Constant()) ? 1 : 0;
   unsigned activation = 1 - weights;

@@ -53,6 +53,10 @@ struct MatmulLoops {
   static std::optional<MatmulLoops> match(linalg::GenericOp op);
 };
 
+/// Whether `use` is the sums of a matmul for each block of constant weights,
+/// which its user takes in one by one. The two reductions then nest.
+bool isSumOfBlock(OpOperand &use);
+
 /// Whether `op` only permutes the axes of its input. Then axis `i` of its
 /// result is axis `permutation[i]`.
 std::optional<SmallVector<int64_t>> matchTranspose(Operation *op);

@@ -2,6 +2,8 @@
 
 #include "LoopNest.h"
 
+#include "../Combiner.h"
+
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -17,12 +19,20 @@ const Expression *Expression::findReduction() const {
   return nullptr;
 }
 
+static void appendStepAccesses(const Expression &reduction,
+                               SmallVectorImpl<unsigned> &steps) {
+  for (const Expression &input : llvm::drop_end(reduction.operands)) {
+    if (input.access)
+      steps.push_back(*input.access);
+    else if (input.isReduction())
+      appendStepAccesses(input, steps);
+  }
+}
+
 SmallVector<unsigned> LoopNest::getStepAccesses() const {
   SmallVector<unsigned> steps;
   if (const Expression *reduction = value.findReduction())
-    for (const Expression &input : llvm::drop_end(reduction->operands))
-      if (input.access)
-        steps.push_back(*input.access);
+    appendStepAccesses(*reduction, steps);
   return steps;
 }
 
@@ -43,6 +53,7 @@ private:
   struct Loop {
     Size size;
     bool isReduction;
+    bool isNested = false;
   };
   /// An access whose indices have not been turned into strides yet.
   struct IndexedAccess {
@@ -54,8 +65,8 @@ private:
     std::optional<ComputedIndex> computed = {};
   };
 
-  AffineExpr addLoop(Size size, bool isReduction) {
-    loops.push_back({size, isReduction});
+  AffineExpr addLoop(Size size, bool isReduction, bool isNested = false) {
+    loops.push_back({size, isReduction, isNested});
     return getAffineDimExpr(loops.size() - 1, store.getContext());
   }
 
@@ -74,6 +85,8 @@ private:
   exec::StoreOp store;
   ValueRange buffers;
   SmallVector<Loop> loops;
+  /// The outermost reduction, once it has been found.
+  linalg::LinalgOp reduction;
   SmallVector<IndexedAccess, 0> accesses;
 };
 
@@ -201,16 +214,19 @@ LogicalResult NestBuilder::addCounter(arith::IndexCastOp cast,
 FailureOr<Expression> NestBuilder::visit(linalg::LinalgOp op,
                                          const Indices &indices) {
   AffineMap resultMap = op.getIndexingMapsArray().back();
-  bool hasReduction =
-      llvm::any_of(loops, [](Loop loop) { return loop.isReduction; });
+  bool isNested = reduction && op->hasOneUse() &&
+                  reduction->getOperand(0).getDefiningOp() == op &&
+                  !findCombiner(reduction);
   if (op->getNumResults() != 1 || !resultMap.isProjectedPermutation() ||
       resultMap.getNumResults() != op.getNumParallelLoops() ||
       !hasElementwiseBody(op) ||
       (op.getNumReductionLoops() != 0 &&
-       (hasReduction ||
+       ((reduction && !isNested) ||
         !op.payloadUsesValueFromOperand(op.getDpsInitOperand(0)))))
     return op->emitOpError("cannot be turned into a loop nest");
 
+  if (!reduction && op.getNumReductionLoops() != 0)
+    reduction = op;
   Indices own(op.getNumLoops());
   for (auto [axis, index] : llvm::enumerate(indices))
     own[resultMap.getDimPosition(axis)] = index;
@@ -220,7 +236,7 @@ FailureOr<Expression> NestBuilder::visit(linalg::LinalgOp op,
     std::optional<Size> size = getLoopSize(op, loop);
     if (!size)
       return op->emitOpError("reduces over a size that no operand gives");
-    index = addLoop(*size, /*isReduction=*/true);
+    index = addLoop(*size, /*isReduction=*/true, isNested);
   }
 
   Expression result;
@@ -388,6 +404,7 @@ void NestBuilder::orderLoops(LoopNest &nest) {
     Loop outer = loops[kept.back()];
     // A static inner loop is kept, since tiles can be fitted to it.
     return outer.isReduction == loops[inner].isReduction &&
+           outer.isNested == loops[inner].isNested &&
            (outer.size.isStatic() || !loops[inner].size.isStatic() ||
             outer.isReduction) &&
            llvm::all_of(nest.accesses, [&](const Access &access) {
@@ -404,6 +421,7 @@ void NestBuilder::orderLoops(LoopNest &nest) {
   for (int64_t loop : kept) {
     nest.sizes.push_back(loops[loop].size);
     nest.numParallelLoops += !loops[loop].isReduction;
+    nest.numNestedLoops += loops[loop].isNested;
   }
   for (Access &access : nest.accesses) {
     access.strides = llvm::map_to_vector(
@@ -411,7 +429,7 @@ void NestBuilder::orderLoops(LoopNest &nest) {
     bool isStatic = llvm::all_of(access.offset, std::mem_fn(&Size::isStatic));
     for (auto [size, stride] : llvm::zip_equal(nest.sizes, access.strides))
       isStatic &= stride == 0 || (size * stride).isStatic();
-    if (!isStatic)
+    if (!isStatic && !access.isGathered)
       access.constant = {};
   }
 }

@@ -32,7 +32,8 @@ struct Access {
   SmallVector<Size> offset;
   /// One for each loop.
   SmallVector<Size> strides;
-  /// The buffer's contents, if it is a constant and the addresses are static.
+  /// The buffer's contents, if it is a constant, and is gathered from or has
+  /// static addresses.
   ElementsAttr constant;
   /// Whether a `tensor.extract` reads it. Such a constant keeps its layout.
   bool isGathered = false;
@@ -61,8 +62,12 @@ struct Expression {
   bool isReduction() const {
     return op && linalg::LinalgOp(op).getNumReductionLoops() != 0;
   }
-  /// Returns the reduction in this expression, of which there is one at most.
+  /// Returns the outermost reduction in this expression. There is one at most.
   const Expression *findReduction() const;
+  /// Returns the reduction that gives this one its first input, if any does.
+  const Expression *findNested() const {
+    return operands.front().isReduction() ? &operands.front() : nullptr;
+  }
 };
 
 /// The part of an axis that one block of rows covers.
@@ -89,6 +94,8 @@ struct LoopNest {
   exec::StoreOp store;
   SmallVector<Size> sizes;
   unsigned numParallelLoops = 0;
+  /// The last loops, which belong to a nested reduction.
+  unsigned numNestedLoops = 0;
   /// The first is the output.
   SmallVector<Access, 0> accesses;
   Expression value;
@@ -102,7 +109,8 @@ struct LoopNest {
   static FailureOr<LoopNest> describe(exec::StoreOp store, ValueRange buffers);
 
   const Access &getOutput() const { return accesses.front(); }
-  /// Returns the accesses that the reduction reads in each of its steps.
+  /// Returns the accesses that the reduction reads in each of its steps. Those
+  /// of a nested one come first.
   SmallVector<unsigned> getStepAccesses() const;
   /// Whether the computed index of `access` can change along `loop`.
   bool isScattered(const Access &access, unsigned loop) const {

@@ -4,6 +4,7 @@
 #include "../Plan/Contraction.h"
 #include "KernelContents.h"
 #include "qtensor/Codegen/Passes.h"
+#include "qtensor/Support/ElementTypeUtils.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -68,8 +69,35 @@ static bool suitsFusion(OpOperand *operand) {
   return !isEpilogue(producer) || !isEpilogue(consumer);
 }
 
+/// Whether `operand` is narrow integers made floats, which give a matmul of two
+/// activations its columns. All rows of a tile then share each conversion, and
+/// a cache of keys is read as it is stored.
+static bool widensColumns(OpOperand *operand) {
+  constexpr size_t kMostOps = 4;
+  auto producer = operand->get().getDefiningOp<linalg::GenericOp>();
+  auto matmul = dyn_cast<linalg::GenericOp>(operand->getOwner());
+  if (!producer || !matmul || producer->getBlock() != matmul->getBlock() ||
+      !producer.isSingleInputOutput() || producer.getNumReductionLoops() != 0 ||
+      isEpilogue(producer) || !getElementTypeOrSelf(operand->get()).isF32() ||
+      getByteWidth(getElementTypeOrSelf(producer.getInputs()[0])) > 2 ||
+      producer.getBody()->getOperations().size() > kMostOps + 1 ||
+      !readsEachElementOnce(producer, producer.getDpsInputOperand(0)) ||
+      producer.hasIndexSemantics() ||
+      !producer.getBody()->getOps<tensor::ExtractOp>().empty() ||
+      matmul.getNumReductionLoops() != 1 || matmul.getNumDpsInputs() != 2 ||
+      !matmul.isDpsInput(operand) ||
+      llvm::any_of(matmul.getInputs(), [](Value input) {
+        return matchPattern(input, m_Constant());
+      }))
+    return false;
+  std::optional<MatmulLoops> loops = MatmulLoops::match(matmul);
+  return loops ? loops->weights == operand->getOperandNumber()
+               : readsEachElementOnce(matmul, operand);
+}
+
 static bool shouldFuse(OpOperand *operand) {
-  return operand->get().hasOneUse() && suitsFusion(operand);
+  return operand->get().hasOneUse() &&
+         (suitsFusion(operand) || widensColumns(operand));
 }
 
 /// Whether `op` takes less time than storing its result and loading that: it

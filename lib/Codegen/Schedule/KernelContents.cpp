@@ -28,6 +28,8 @@ bool qtensor::isComputedInUser(OpOperand &use) {
   auto user = dyn_cast<GenericOp>(use.getOwner());
   if (!producer || !user)
     return false;
+  if (isSumOfBlock(use))
+    return true;
   // A fill or a broadcast gives a reduction its first value, unless it is the
   // epilogue of another.
   if (user.isDpsInit(&use))

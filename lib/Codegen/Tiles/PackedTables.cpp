@@ -2,20 +2,17 @@
 
 #include "PackedTables.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
 using namespace mlir;
 using namespace mlir::qtensor;
 
-Value PackedTable::locate(IndexBuilder &b, Value index) const {
-  Value row = b.div(index, b.size(rowLength));
-  Value column = b.rem(index, b.size(rowLength));
-  Value block = b.div(row, b.size(lanes));
+Value PackedTable::read(IndexBuilder &b, Value memory, Value index) const {
+  Value rowLength = b.size(original.size() / numRows);
+  Value row = b.div(index, rowLength), block = b.div(row, b.size(lanes));
   // The last block has moved back over its neighbour.
   Value firstRow = b.min(b.mul(block, b.size(lanes)), b.size(numRows - lanes));
-  Value step = b.div(column, b.size(depth));
-  Value lane = b.add(b.mul(step, b.size(paddedLanes)), b.sub(row, firstRow));
-  Value start = b.mul(block, b.size(blockStride));
-  start = b.add(start, b.mul(lane, b.size(depth)));
-  return b.add(start, b.rem(column, b.size(depth)));
+  return load(b, memory, block, b.sub(row, firstRow), b.rem(index, rowLength));
 }
 
 void PackedTables::record(const LoopNest &nest, const ContractionPlan &plan,
@@ -28,20 +25,60 @@ void PackedTables::record(const LoopNest &nest, const ContractionPlan &plan,
       weights.strides[rows] != nest.sizes[columns] ||
       nest.sizes[rows] * nest.sizes[columns] != weights.constant.size())
     return;
+  auto load = [paddedLanes = plan.tileColumns,
+               depth = plan.instruction->adjacentTerms,
+               blockStride = packed.blockStride](IndexBuilder &b, Value memory,
+                                                 Value block, Value lane,
+                                                 Value column) -> Value {
+    Value step = b.div(column, b.size(depth));
+    lane = b.add(b.mul(step, b.size(paddedLanes)), lane);
+    Value start = b.mul(block, b.size(blockStride));
+    start = b.add(start, b.mul(lane, b.size(depth)));
+    return memref::LoadOp::create(b, memory,
+                                  b.add(start, b.rem(column, b.size(depth))));
+  };
   int64_t numRows = nest.sizes[rows].getStatic();
-  tables.push_back(
-      {TypedArray::fromAttr(weights.constant), packed.values.toAttr(), numRows,
-       nest.sizes[columns].getStatic(), std::min(plan.tileColumns, numRows),
-       plan.tileColumns, plan.instruction->adjacentTerms, packed.blockStride});
+  record({TypedArray::fromAttr(weights.constant), packed.values.toAttr(),
+          numRows, std::min(plan.tileColumns, numRows), load});
 }
 
-const PackedTable *PackedTables::find(const Access &gather) const {
-  if (!gather.constant || !gather.computed || gather.computed->stride == 1)
+/// Returns the number that, added to each byte of `from`, gives that of `to`.
+static std::optional<char> findShift(ArrayRef<char> from, ArrayRef<char> to) {
+  auto shift = static_cast<char>(to.front() - from.front());
+  return llvm::equal(from, to,
+                     [&](char before, char after) {
+                       return static_cast<char>(before + shift) == after;
+                     })
+             ? std::optional(shift)
+             : std::nullopt;
+}
+
+const PackedTable *PackedTables::find(const Access &gather) {
+  if (!gather.constant || !gather.computed || gather.computed->stride == 1 ||
+      gather.constant.empty())
     return nullptr;
   TypedArray values = TypedArray::fromAttr(gather.constant);
-  auto found = llvm::find_if(tables, [&](const PackedTable &table) {
-    return table.original.getElementType() == values.getElementType() &&
-           table.original.getBytes() == values.getBytes();
-  });
-  return found == tables.end() ? nullptr : &*found;
+  Type type = values.getElementType();
+  for (const PackedTable &table : tables) {
+    std::optional<char> shift =
+        table.original.getElementType() == type
+            ? findShift(table.original.getBytes(), values.getBytes())
+            : std::nullopt;
+    if (shift == 0)
+      return &table;
+    if (!shift || !type.isInteger(8))
+      continue;
+    PackedTable shifted = table;
+    shifted.original = values;
+    shifted.load = [load = table.load, type,
+                    shift = static_cast<int8_t>(*shift)](
+                       IndexBuilder &b, Value memory, Value block, Value lane,
+                       Value column) -> Value {
+      return arith::AddIOp::create(
+          b, load(b, memory, block, lane, column),
+          arith::ConstantOp::create(b, b.getIntegerAttr(type, shift)));
+    };
+    return &tables.emplace_back(std::move(shifted));
+  }
+  return nullptr;
 }

@@ -20,11 +20,14 @@ namespace mlir::qtensor {
 struct PackedTable {
   TypedArray original;
   ElementsAttr packed;
-  int64_t numRows, rowLength;
-  int64_t lanes, paddedLanes, depth, blockStride;
+  int64_t numRows, lanes;
+  /// Loads the element in `column` of the row that is in `lane` of `block`.
+  std::function<Value(IndexBuilder &, Value memory, Value block, Value lane,
+                      Value column)>
+      load;
 
-  /// Returns where element `index` of the original lies in the packed form.
-  Value locate(IndexBuilder &builder, Value index) const;
+  /// Returns element `index` of the original. `memory` holds the packed form.
+  Value read(IndexBuilder &builder, Value memory, Value index) const;
 };
 
 /// The matrices that have been packed so far.
@@ -33,8 +36,10 @@ public:
   /// Notes the weights of `plan`, if they are a whole matrix.
   void record(const LoopNest &nest, const ContractionPlan &plan,
               const PackedConstant &packed);
-  /// Returns the packed form of what a gather reads rows of, or null.
-  const PackedTable *find(const Access &gather) const;
+  void record(PackedTable table) { tables.push_back(std::move(table)); }
+  /// Returns the packed form of what a gather reads rows of, or null. Bytes may
+  /// have been packed with one number added to all.
+  const PackedTable *find(const Access &gather);
 
 private:
   /// Operands point to these.

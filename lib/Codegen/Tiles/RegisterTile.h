@@ -27,7 +27,7 @@ public:
         memory(builder, nest, tiling, rows, block, activeLanes) {}
 
   void emit(MicroKernel microKernel);
-  RowVectors emitStep(const RowVectors &sums);
+  RowVectors emitStep(const Expression &reduction, const RowVectors &sums);
   EarlyLoads loadEarly(ArrayRef<unsigned> accesses);
   void emitAfterSums(ArrayRef<Value> sums, const EarlyLoads &early);
 

@@ -14,19 +14,28 @@ RowVectors RegisterTile::emitReduction(const Expression &reduction,
   RowVectors first;
   for (size_t row : llvm::seq(memory.getNumRows()))
     first.push_back(evaluate(reduction.operands.back(), {row}));
-  if (microKernel)
+  const Expression *nested = reduction.findNested();
+  if (microKernel && !nested)
     return microKernel(memory, first);
 
-  SmallVector<unsigned> loops = llvm::to_vector(nest.getReductionLoops());
-  bool endsShort = !loops.empty() && nest.sizes.back().isStatic() &&
+  SmallVector<unsigned> all = llvm::to_vector(nest.getReductionLoops());
+  ArrayRef<unsigned> loops = &reduction == nest.value.findReduction()
+                                 ? ArrayRef(all).drop_back(nest.numNestedLoops)
+                                 : ArrayRef(all).take_back(nest.numNestedLoops);
+  bool endsShort = !nested && !loops.empty() && nest.sizes.back().isStatic() &&
                    nest.sizes.back().getStatic() <= kMaxUnrolledTaps;
-  return memory.emitLoops(
-      loops, first, [&](const RowVectors &sums) { return emitStep(sums); },
-      tiling.unrollsReduction ? loops.size() : size_t{endsShort});
+  auto step = [&](const RowVectors &sums) {
+    if (nested)
+      reduced = emitReduction(*nested, microKernel);
+    return emitStep(reduction, sums);
+  };
+  return memory.emitLoops(loops, first, step,
+                          tiling.unrollsReduction ? loops.size()
+                                                  : size_t{endsShort});
 }
 
-RowVectors RegisterTile::emitStep(const RowVectors &sums) {
-  const Expression &reduction = *nest.value.findReduction();
+RowVectors RegisterTile::emitStep(const Expression &reduction,
+                                  const RowVectors &sums) {
   RowVectors next;
   for (auto [row, sum] : llvm::enumerate(sums)) {
     SmallVector<Value> arguments;
@@ -104,7 +113,7 @@ Value qtensor::emitReductionStep(IndexBuilder &builder, const LoopNest &nest,
                                  Value activeLanes) {
   return RegisterTile(builder, nest, tiling, operands, point, /*block=*/{},
                       activeLanes)
-      .emitStep({sums})
+      .emitStep(*nest.value.findReduction(), {sums})
       .front();
 }
 

@@ -13,7 +13,8 @@ struct TileOperands {
   SmallVector<Operand, 0> accesses;
 };
 
-/// Emits the reduction of a tile in place of its body, from its first values.
+/// Emits the innermost reduction of a tile in place of its body, from its first
+/// values.
 using MicroKernel =
     function_ref<RowVectors(TileMemory &memory, const RowVectors &first)>;
 

@@ -65,9 +65,14 @@ TileMemory::emitLoops(ArrayRef<unsigned> loops, const RowVectors &sums,
       carried = iterate({{}, index}, carried);
     return carried;
   }
-  return b.loop(b.size(0), b.size(size), sums,
-                [&](Value index, ValueRange carried) {
-                  return iterate({index}, carried);
+  int64_t steps =
+      loops.front() + 1 == nest.sizes.size() ? tiling.stepsPerRound : 1;
+  return b.loop(b.size(0), b.size(*size.divide(steps)), sums,
+                [&](Value round, RowVectors carried) {
+                  Value first = b.mul(round, b.size(steps));
+                  for (int64_t step : llvm::seq(steps))
+                    carried = iterate({first, step}, carried);
+                  return carried;
                 });
 }
 
@@ -118,7 +123,11 @@ Value TileMemory::load(const Operand &operand, size_t row,
                        ArrayRef<Value> offsets) {
   if (!operand.memory)
     return count(operand, row);
-  VectorType type = getVectorType(getElementTypeOrSelf(operand.memory));
+  if (operand.unpack)
+    return operand.unpack(*this, operand, row);
+  VectorType type =
+      getVectorType(operand.table ? operand.elementType
+                                  : getElementTypeOrSelf(operand.memory));
   Size stride = getLaneStride(operand);
   bool isScattered = offsets.size() > 1,
        isAdjacent = stride == 1 && !isScattered && !operand.table;
@@ -126,9 +135,11 @@ Value TileMemory::load(const Operand &operand, size_t row,
     Value address = locateLane(operand, row, lane);
     if (!offsets.empty())
       address = b.add(address, offsets[isScattered ? lane : 0]);
-    return operand.table ? operand.table->locate(b, address) : address;
+    return address;
   };
   auto loadLane = [&](int64_t lane) -> Value {
+    if (operand.table)
+      return operand.table->read(b, operand.memory, locate(lane));
     return memref::LoadOp::create(b, operand.memory, locate(lane));
   };
   Value vector;

@@ -8,6 +8,8 @@
 
 namespace mlir::qtensor {
 
+class TileMemory;
+
 /// The memory that an access goes to, once constants have been packed.
 struct Operand {
   /// A flat memref of the storage type, or null for a counter.
@@ -21,6 +23,8 @@ struct Operand {
   std::optional<int64_t> alignedLanes = {};
   /// If `memory` is the packed form of what the addresses refer to, its layout.
   const PackedTable *table = nullptr;
+  /// Loads a row's vector, if elements are stored in fewer bits than they have.
+  std::function<Value(TileMemory &, const Operand &, size_t row)> unpack = {};
 };
 
 /// One vector for each row.
@@ -39,6 +43,8 @@ public:
              ArrayRef<Point> rows, Value block, Value activeLanes);
 
   size_t getNumRows() const { return points.size(); }
+  /// Returns the position of all rows along a reduction loop.
+  Index getIndex(unsigned loop) const { return points.front()[loop]; }
   /// Moves all rows through reduction `loops`, of which the last `numUnrolled`
   /// are unrolled, and carries `sums` through `body`.
   RowVectors emitLoops(ArrayRef<unsigned> loops, const RowVectors &sums,

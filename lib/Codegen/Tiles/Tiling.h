@@ -42,6 +42,11 @@ struct Tiling {
 
   /// Whether to unroll all reduction loops, and not just a short last one.
   bool unrollsReduction = false;
+  /// The steps of the last loop that go in one round. This divides their
+  /// number.
+  int64_t stepsPerRound = 1;
+  /// Whether one row that a run-time size leaves has a body of its own.
+  bool hasLoneRowBody = false;
   /// A table of up to this many bytes is loaded whole, if the lanes share it.
   int64_t permutedTableBytes = 0;
 };

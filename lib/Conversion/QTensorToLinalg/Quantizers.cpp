@@ -99,7 +99,10 @@ static Value emitFloatRescale(LinalgBuilder &b, RescaleOp op,
         b, sumType,
         b.emitCount(elements[term], inputType, b.getWorkingType(inputType)));
     Value multiplier = elements[numTerms + term];
-    if (sumType.isF32())
+    if (term == 0 && isZeros(op.getOffset()) &&
+        getSplatValue(op.getMultipliers()[term]) == 1)
+      sum = n;
+    else if (sumType.isF32())
       sum = math::FmaOp::create(b, n, multiplier, sum);
     else
       sum = arith::AddFOp::create(b, arith::MulFOp::create(b, n, multiplier),

@@ -128,6 +128,85 @@ static Value lowerContraction(LinalgBuilder &b, OpTy op,
   return result;
 }
 
+/// Gives one generic for the sum of each block, and one that takes those in.
+static Value lowerContractBlocks(LinalgBuilder &b, ContractBlocksOp op,
+                                 ContractBlocksOp::Adaptor adaptor) {
+  SmallVector<AffineMap> maps =
+      op.getDimRule()->getIndexingMaps(b.getContext());
+  QTensorType inputType = op.getInput().getType();
+  QTensorType codeType = op.getCodes().getType();
+  bool isExact = inputType.hasCodes();
+  Type i32 = b.getI32Type(), f32 = b.getF32Type();
+  auto emitZeros = [&](ArrayRef<Size> sizes) {
+    Type type = isExact ? i32 : f32;
+    Value empty = tensor::EmptyOp::create(b, b.emitSizes(sizes), type);
+    return linalg::FillOp::create(b, b.emitScalar(type, 0), empty).getResult(0);
+  };
+  auto emitZeroPoint = [&](Value element) {
+    return b.emitCodeCast(element, op.getZeroPoints().getType(), i32);
+  };
+  // Returns the map of what is the same for all terms, in the other loops.
+  auto dropTerms = [&](AffineMap map) {
+    unsigned terms = map.getNumDims() - 1;
+    return map.replace(b.getAffineDimExpr(terms), b.getAffineConstantExpr(0),
+                       terms, /*numResultSyms=*/0);
+  };
+
+  SmallVector<Size> sizes = op.getType().getSizes();
+  sizes.push_back(codeType.getSize(1));
+  SmallVector<Value> factors{adaptor.getInput(), adaptor.getCodes()};
+  SmallVector<AffineMap> factorMaps{maps[0], maps[2]};
+  if (!isExact) {
+    factors.push_back(adaptor.getZeroPoints());
+    factorMaps.push_back(maps[3]);
+  }
+  Value sums = b.emitGeneric(
+      factors, factorMaps, emitZeros(sizes), [&](ValueRange elements) -> Value {
+        Value code = b.emitCodeCast(elements[1], codeType, i32);
+        if (isExact)
+          return arith::AddIOp::create(
+              b, elements[2],
+              arith::MulIOp::create(
+                  b, b.emitCodeCast(elements[0], inputType, i32), code));
+        Value count =
+            arith::SubIOp::create(b, code, emitZeroPoint(elements[2]));
+        return math::FmaOp::create(b, elements[0],
+                                   arith::SIToFPOp::create(b, f32, count),
+                                   elements[3]);
+      });
+
+  SmallVector<Value> inputs{sums, adaptor.getInputSteps(), adaptor.getSteps()};
+  SmallVector<AffineMap> inputMaps{b.getMultiDimIdentityMap(sizes.size()),
+                                   dropTerms(maps[1]), dropTerms(maps[4])};
+  // sum(q * (w - z)) is sum(q * w) - z * sum(q), whose last sum serves all
+  // outputs.
+  if (isExact) {
+    Value totals = b.emitGeneric(
+        adaptor.getInput(), b.getMultiDimIdentityMap(inputType.getRank()),
+        emitZeros(ArrayRef(inputType.getSizes()).drop_back()),
+        [&](ValueRange elements) {
+          return arith::AddIOp::create(
+              b, elements[1], b.emitCodeCast(elements[0], inputType, i32));
+        });
+    inputs.append({totals, adaptor.getZeroPoints()});
+    inputMaps.append({dropTerms(maps[0]).dropResult(inputType.getRank() - 1),
+                      dropTerms(maps[3])});
+  }
+  return b.emitGeneric(
+      inputs, inputMaps, emitFilledResult(b, 0), [&](ValueRange elements) {
+        Value sum = elements[0];
+        if (isExact) {
+          Value excess =
+              arith::MulIOp::create(b, elements[3], emitZeroPoint(elements[4]));
+          sum = arith::SIToFPOp::create(b, f32,
+                                        arith::SubIOp::create(b, sum, excess));
+        }
+        return math::FmaOp::create(b,
+                                   arith::MulFOp::create(b, sum, elements[1]),
+                                   elements[2], elements.back());
+      });
+}
+
 //===----------------------------------------------------------------------===//
 // Pools
 //===----------------------------------------------------------------------===//
@@ -186,6 +265,7 @@ void qtensor::populateReductionPatterns(const TypeConverter &converter,
                                         RewritePatternSet &patterns) {
   patterns.add<LowerOp<ConvOp, lowerContraction<ConvOp>>,
                LowerOp<ContractOp, lowerContraction<ContractOp>>,
+               LowerOp<ContractBlocksOp, lowerContractBlocks>,
                LowerOp<PoolOp, lowerPool>, LowerOp<ReduceOp, lowerReduce>>(
       converter, patterns.getContext());
 }

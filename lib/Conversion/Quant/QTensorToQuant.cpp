@@ -2,6 +2,7 @@
 
 #include "Casts.h"
 #include "ExactCast.h"
+#include "SilentErrors.h"
 #include "qtensor/Conversion/Passes.h"
 #include "qtensor/Conversion/QuantTypes.h"
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
@@ -67,7 +68,84 @@ static void convertToQuant(QuantizeOp op, bool usesQCast) {
   replaceWithCast(op, converted);
 }
 
+/// Returns the blocks along each axis of `whole`, which is a reshape of
+/// `split`, if each of `steps` covers one block.
+static std::optional<SmallVector<int64_t>>
+countBlocks(ArrayRef<int64_t> whole, ArrayRef<int64_t> split,
+            ArrayRef<int64_t> steps) {
+  SmallVector<int64_t> numBlocks;
+  size_t next = 0;
+  for (int64_t size : whole) {
+    int64_t covered = 1, blocks = 1;
+    for (; covered < size && next < split.size(); ++next) {
+      if (steps[next] != 1 && blocks != covered)
+        return std::nullopt;
+      covered *= split[next];
+      blocks *= steps[next];
+    }
+    if (covered != size)
+      return std::nullopt;
+    numBlocks.push_back(blocks);
+  }
+  return numBlocks;
+}
+
+/// Converts a constant with an eps by block, of which `op` gives the counts.
+static bool convertToSubChannel(DequantizeOp op) {
+  auto getSoleUser = [](Operation *own) {
+    return own && own->hasOneUse() ? *own->user_begin() : nullptr;
+  };
+  auto product = dyn_cast_if_present<MulOp>(getSoleUser(op));
+  auto merge = dyn_cast_if_present<ReshapeOp>(getSoleUser(product));
+  std::optional<TypedArray> codes = getConstantCounts(op.getInput());
+  std::optional<TypedArray> steps =
+      merge ? getConstantArray(product.getRhs()) : std::nullopt;
+  Grid grid = getGrid(op.getInput());
+  if (!codes || !steps || !grid.hasUnitSteps() || codes->size() == 0 ||
+      codes->size() != product.getType().getNumElements().getStaticOrDynamic())
+    return false;
+  SmallVector<int64_t> shape = merge.getType().getShape();
+  auto numBlocks = countBlocks(shape, codes->getShape(), steps->getShape());
+  if (!numBlocks)
+    return false;
+
+  ImplicitLocOpBuilder builder(op.getLoc(), merge);
+  SmallVector<int32_t> axes;
+  SmallVector<int64_t> blockSizes;
+  for (auto [axis, size, count] : llvm::enumerate(shape, *numBlocks)) {
+    axes.push_back(static_cast<int32_t>(axis));
+    blockSizes.push_back(size / count);
+  }
+  Type f32 = builder.getF32Type();
+  Type storage =
+      builder.getIntegerType(codes->getElementType().getIntOrFloatBitWidth());
+  Interval range = grid.range.hull({0, 1});
+  SilentErrors silent(op.getContext());
+  function_ref<InFlightDiagnostic()> emitError = silent;
+  Type element = quant::UniformQuantizedSubChannelType::getChecked(
+      emitError, unsigned{quant::QuantizationFlags::Signed}, storage, f32,
+      DenseElementsAttr::getFromRawBuffer(
+          RankedTensorType::get(*numBlocks, f32), steps->getBytes()),
+      cast<DenseElementsAttr>(
+          builder.getZeroAttr(RankedTensorType::get(*numBlocks, storage))),
+      ArrayRef(axes), ArrayRef(blockSizes), range.low, range.high);
+  if (!element || steps->getBounds().first <= 0 ||
+      codes->getElementType() != storage)
+    return false;
+  Value stored = quant::StorageCastOp::create(
+      builder, RankedTensorType::get(shape, element),
+      arith::ConstantOp::create(builder, codes->reshape(shape).toAttr()));
+  merge.replaceAllUsesWith(
+      createCast(builder,
+                 quant::DequantizeCastOp::create(
+                     builder, RankedTensorType::get(shape, f32), stored),
+                 merge.getType()));
+  return true;
+}
+
 static void convertToQuant(DequantizeOp op) {
+  if (convertToSubChannel(op))
+    return;
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   RankedTensorType result = toBuiltinTensor(op.getType());
   if (Value codes = result ? getBuiltinValue(builder, op.getInput()) : Value())

@@ -94,6 +94,25 @@ static void convertQuantizeCast(Operation *op) {
     replaceWithQuantizer(op, op->getResult(0));
 }
 
+/// Returns the values of constant `codes` of `type`, or null.
+static Value emitValues(Emitter &emitter, const TypedArray &codes,
+                        quant::QuantizedType type) {
+  auto blocked = dyn_cast<quant::UniformQuantizedSubChannelType>(type);
+  if (!blocked) {
+    QuantizerAttr quantizer = toQuantizer(type);
+    return quantizer ? emitDequantized(emitter, codes, quantizer) : Value();
+  }
+  if (!type.getExpressedType().isF32() || codes.size() == 0)
+    return {};
+  auto zeroPoints = blocked.getZeroPoints().mapValues(
+      IntegerType::get(type.getContext(), 64), [&](const APInt &code) {
+        return type.isSigned() ? code.sext(64) : code.zext(64);
+      });
+  NDArray scales = NDArray::fromAttr(blocked.getScales());
+  return emitDequantizedBlocks(emitter, codes, scales.getShape(), scales,
+                               NDArray::fromAttr(zeroPoints));
+}
+
 /// Returns what replaces `op`, or else its own result.
 static Value convertDequantizeCast(quant::DequantizeCastOp op) {
   if (Value fakeQuantized = replaceWithQuantizer(op, op.getInput()))
@@ -106,13 +125,12 @@ static Value convertDequantizeCast(quant::DequantizeCastOp op) {
                              QTensorType::get(getTensorType(codes).getAxes(),
                                               builder.getF32Type()),
                              codes));
-  // No type has a zero point for each channel, but a constant can lose them.
+  // No type has blocks, or a zero point for each channel. A constant needs
+  // none.
   std::optional<TypedArray> stored = getStoredConstant(op.getInput());
-  QuantizerAttr quantizer =
-      stored ? toQuantizer(op.getQuantizedType()) : nullptr;
   Emitter emitter(op.getLoc(), op->getBlock(), op->getIterator());
   Value values =
-      quantizer ? emitDequantized(emitter, *stored, quantizer) : Value();
+      stored ? emitValues(emitter, *stored, op.getQuantizedType()) : Value();
   return values ? replaceWithCast(op, values) : op.getResult();
 }
 

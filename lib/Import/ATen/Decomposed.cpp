@@ -7,8 +7,6 @@
 
 #include "Converter.h"
 
-#include <numeric>
-
 using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
@@ -55,32 +53,6 @@ static Argument applyParameters(Emitter &e, Value input,
                     dtype});
 }
 
-/// Emits `counts * steps`, for steps that no eps can describe. Each run of
-/// elements with one step is a row, which has an eps until it is reshaped. So
-/// later passes know these for quantized weights.
-static Value emitBlocks(Emitter &e, const TypedArray &counts,
-                        const NDArray &steps) {
-  // The steps are the same along the last axes, and need no copy for those.
-  Ints shape(counts.getShape());
-  for (auto [size, own] :
-       llvm::reverse(llvm::zip_equal(shape, steps.getShape()))) {
-    if (own != 1)
-      break;
-    size = 1;
-  }
-  NDArray all = steps.broadcastTo(shape);
-  ArrayRef<double> flat = all.getValues();
-  int64_t run = all.size();
-  for (int64_t index : llvm::seq<int64_t>(1, all.size()))
-    if (flat[index] != flat[index - 1])
-      run = std::gcd(run, index);
-  int64_t rows = all.size() / run, length = counts.size() / rows;
-  EpsAttr eps =
-      EpsAttr::fromSteps(e.getContext(), all.gather({rows, 1}, {run, 0}));
-  return e.reshape(e.quantizedConstant(counts.reshape({rows, length}), eps),
-                   SmallVector<Size>(counts.getShape()));
-}
-
 static Value undoParameters(Emitter &e, const Argument &input,
                             const Parameters &parameters) {
   NDArray scales =
@@ -95,7 +67,7 @@ static Value undoParameters(Emitter &e, const Argument &input,
     if (counts.size() == 0 || (known->dtype == Dtype::Int32 && isVector))
       return e.constant(NDArray::widen(counts) * scales);
     return eps ? e.quantizedConstant(counts, eps)
-               : emitBlocks(e, counts, scales);
+               : emitDequantizedBlocks(e, counts, scales.getShape(), scales);
   }
   const Tensor &tensor = **input.getIf<TensorRef>();
   if (tensor.quantizer && tensor.quantizer.getGrid().eps == eps &&
@@ -142,10 +114,9 @@ static std::optional<Parameters> layOutAlong(Emitter &e, const AnyTensor &input,
   return layOut(e, scales, zeroPoints, shape);
 }
 
-/// Gives each element of a block the block's own scale and zero point.
-static std::optional<Parameters>
-layOutBlocks(Emitter &e, const AnyTensor &input, const SmallVector<Size> &block,
-             const NDArray &scales, const MaybeArray &zeroPoints) {
+/// Returns the number of blocks along each axis.
+static std::optional<Ints> countBlocks(Emitter &e, const AnyTensor &input,
+                                       const SmallVector<Size> &block) {
   Ints shape;
   for (auto [size, length] : llvm::zip(input.shape, block))
     if (length.getStaticOrDynamic() == size)
@@ -153,10 +124,20 @@ layOutBlocks(Emitter &e, const AnyTensor &input, const SmallVector<Size> &block,
     else if (length.isStatic() && length.getStatic() > 0 && size > 0 &&
              size % length.getStatic() == 0)
       shape.push_back(size / length.getStatic());
-  if (shape.size() != input.shape.size()) {
-    e.fail("this quantizer's blocks do not tile its input");
+  if (shape.size() == input.shape.size())
+    return shape;
+  e.fail("this quantizer's blocks do not tile its input");
+  return std::nullopt;
+}
+
+/// Gives each element of a block the block's own scale and zero point.
+static std::optional<Parameters>
+layOutBlocks(Emitter &e, const AnyTensor &input, const SmallVector<Size> &block,
+             const NDArray &scales, const MaybeArray &zeroPoints) {
+  std::optional<Ints> counts = countBlocks(e, input, block);
+  if (!counts)
     return std::nullopt;
-  }
+  const Ints &shape = *counts;
   std::optional<Parameters> parameters = layOut(e, scales, zeroPoints, shape);
   for (auto [axis, count, size] : llvm::enumerate(shape, input.shape)) {
     if (!parameters || count == 1 || count == size)
@@ -247,8 +228,33 @@ static Value dequantizeBlocks(Emitter &e, const AnyTensor &input,
                               const MaybeArray &zeroPoints,
                               Ignored /*inputDtype*/, Ignored /*minCode*/,
                               Ignored /*maxCode*/, std::optional<Dtype> dtype) {
+  std::optional<Ints> counts = countBlocks(e, input, block);
+  if (!counts)
+    return {};
+  const auto *known = input.argument.getIf<Constant>();
+  bool isPerChannel =
+      llvm::equal(*counts, input.shape,
+                  [](int64_t count, int64_t size) {
+                    return count == 1 || count == size;
+                  }) &&
+      llvm::all_of(scales.getValues(), [](double scale) { return scale > 0; });
+  if (known && !isPerChannel &&
+      dtype.value_or(Dtype::Float32) == Dtype::Float32)
+    return emitDequantizedBlocks(e, known->values, *counts, scales, zeroPoints);
   return dequantizeWith(
       e, input, layOutBlocks(e, input, block, scales, zeroPoints), dtype);
+}
+
+static Value dequantizeGroups(Emitter &e, const AnyTensor &input,
+                              const NDArray &scales,
+                              const MaybeArray &zeroPoints, Ignored minCode,
+                              Ignored maxCode, Ignored inputDtype,
+                              int64_t groupSize, std::optional<Dtype> dtype) {
+  if (input.shape.size() != 2 || input.shape[1] <= 0)
+    return e.fail("groups must lie along the rows of a static matrix");
+  return dequantizeBlocks(e, input, {1, std::min(groupSize, input.shape[1])},
+                          scales, zeroPoints, inputDtype, minCode, maxCode,
+                          dtype);
 }
 
 void aten::addDecomposedConverters(ConverterTable &table) {
@@ -259,6 +265,8 @@ void aten::addDecomposedConverters(ConverterTable &table) {
             dequantizePerTensor);
   table.add({"quantized_decomposed::dequantize_per_channel"},
             dequantizeChannels);
+  table.add({"quantized_decomposed::dequantize_per_channel_group"},
+            dequantizeGroups);
   table.add({"torchao::quantize_affine"}, quantizeBlocks);
   table.add({"torchao::dequantize_affine"}, dequantizeBlocks);
 }

@@ -48,3 +48,32 @@ Value qtensor::emitDequantized(Emitter &e, const TypedArray &codes,
       subtractZeroPoints(codes, quantizer.getZeroPoints(codes.getRank())),
       quantizer.getGrid().eps);
 }
+
+/// Each block gets axes of its own, over which its step broadcasts. That is the
+/// form which `qtensor-split-blocks` knows.
+Value qtensor::emitDequantizedBlocks(Emitter &e, const TypedArray &codes,
+                                     ArrayRef<int64_t> numBlocks,
+                                     const NDArray &scales,
+                                     const std::optional<NDArray> &zeroPoints) {
+  int64_t count = ShapedType::getNumElements(numBlocks);
+  if (scales.size() != count || (zeroPoints && zeroPoints->size() != count) ||
+      !scales.isFinite())
+    return e.fail("this dequantizer needs " + Twine(count) +
+                  " finite scales, and as many zero points");
+  Ints split, blocks;
+  for (auto [size, own] : llvm::zip_equal(codes.getShape(), numBlocks)) {
+    split.push_back(own);
+    blocks.push_back(own);
+    if (size != own) {
+      split.push_back(size / own);
+      blocks.push_back(1);
+    }
+  }
+  TypedArray counts = codes.reshape(split);
+  if (zeroPoints)
+    counts = subtractZeroPoints(counts, zeroPoints->reshape(blocks));
+  Value values = e.mul(
+      e.quantizedConstant(counts, EpsAttr::getPerTensor(e.getContext(), 1)),
+      e.constant(scales.reshape(blocks)));
+  return e.reshape(values, SmallVector<Size>(codes.getShape()));
+}

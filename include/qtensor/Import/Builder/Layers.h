@@ -28,6 +28,12 @@ TypedArray subtractZeroPoints(const TypedArray &codes,
 Value emitDequantized(Emitter &emitter, const TypedArray &codes,
                       QuantizerAttr quantizer);
 
+/// Likewise, with a scale of any sign and a zero point for each block.
+/// `numBlocks` divide the sizes of `codes`.
+Value emitDequantizedBlocks(Emitter &emitter, const TypedArray &codes,
+                            ArrayRef<int64_t> numBlocks, const NDArray &scales,
+                            const std::optional<NDArray> &zeroPoints = {});
+
 //===----------------------------------------------------------------------===//
 // Convolutions and matmuls
 //===----------------------------------------------------------------------===//

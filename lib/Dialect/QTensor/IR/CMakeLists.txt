@@ -6,6 +6,7 @@ add_qtensor_library(QTensorDialect
   GridAlgebra.cpp
   LeastSizes.cpp
   Ops/Arithmetic.cpp
+  Ops/Blocks.cpp
   Ops/Casts.cpp
   Ops/Choices.cpp
   Ops/Constants.cpp

@@ -1,4 +1,7 @@
 add_qtensor_library(QTensorTransforms
+  Blocks/BlockedTensor.cpp
+  Blocks/BlockedWeights.cpp
+  Blocks/SplitBlocks.cpp
   DeclaredGrids.cpp
   Eps/CarriedGrids.cpp
   Eps/CheckEps.cpp

@@ -279,3 +279,59 @@ func.func @f(%shifted: !shifted) {
   %0 = qtensor.reduce max %shifted axes [0] : !shifted -> !qtensor.tensor<[1], i8, eps 1.0>
   return
 }
+
+// -----
+
+// contract_blocks_c1
+!x = !qtensor.tensor<[4, 4, 4], i8, eps 1.0>
+!t = !qtensor.tensor<[1, 1, 1], f32>
+!w = !qtensor.tensor<[3, 2, 8], ui8, eps 1.0>
+!z = !qtensor.tensor<[1, 1, 1], i8, eps 1.0>
+!s = !qtensor.tensor<[3, 2, 1], f32>
+func.func @f(%x: !x, %t: !t, %w: !w, %z: !z, %s: !s) {
+  // expected-error @+1 {{end in the same blocks and terms, but their shapes are [4, 4, 4] and [3, 2, 8]}}
+  %0 = qtensor.contract_blocks %x by %t, %w minus %z by %s : (!x, !t, !w, !z, !s) -> !qtensor.tensor<[4, 3], f32>
+  return
+}
+
+// -----
+
+// contract_blocks_c2
+!x = !qtensor.tensor<[4, 2, 8], i8, eps 1.0>
+!t = !qtensor.tensor<[1, 1, 1], f32>
+!w = !qtensor.tensor<[3, 2, 8], ui8, eps 1.0>
+!z = !qtensor.tensor<[1, 1, 1], i8, eps 1.0>
+!s = !qtensor.tensor<[3, 2, 8], f32>
+func.func @f(%x: !x, %t: !t, %w: !w, %z: !z, %s: !s) {
+  // expected-error @+1 {{cannot take shape [3, 2, 8] for the blocks of [3, 2, 8]}}
+  %0 = qtensor.contract_blocks %x by %t, %w minus %z by %s : (!x, !t, !w, !z, !s) -> !qtensor.tensor<[4, 3], f32>
+  return
+}
+
+// -----
+
+// contract_blocks_c3
+!x = !qtensor.tensor<[4, 2, 8], i8, eps 0.5>
+!t = !qtensor.tensor<[1, 1, 1], f32>
+!w = !qtensor.tensor<[3, 2, 8], ui8, eps 1.0>
+!z = !qtensor.tensor<[1, 1, 1], i8, eps 1.0>
+!s = !qtensor.tensor<[3, 2, 1], f32>
+func.func @f(%x: !x, %t: !t, %w: !w, %z: !z, %s: !s) {
+  // expected-error @+1 {{takes f32, or codes of eps 1 with no zero point}}
+  %0 = qtensor.contract_blocks %x by %t, %w minus %z by %s : (!x, !t, !w, !z, !s) -> !qtensor.tensor<[4, 3], f32>
+  return
+}
+
+// -----
+
+// contract_blocks_c4
+!x = !qtensor.tensor<[4, 2, 8], i32, eps 1.0>
+!t = !qtensor.tensor<[1, 1, 1], f32>
+!w = !qtensor.tensor<[3, 2, 8], ui8, eps 1.0>
+!z = !qtensor.tensor<[1, 1, 1], i8, eps 1.0>
+!s = !qtensor.tensor<[3, 2, 1], f32>
+func.func @f(%x: !x, %t: !t, %w: !w, %z: !z, %s: !s) {
+  // expected-error @+1 {{has blocks whose sums may not fit in 32 bits}}
+  %0 = qtensor.contract_blocks %x by %t, %w minus %z by %s : (!x, !t, !w, !z, !s) -> !qtensor.tensor<[4, 3], f32>
+  return
+}

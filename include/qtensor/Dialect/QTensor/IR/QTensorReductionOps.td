@@ -91,6 +91,50 @@ def QTensor_ContractOp : QTensor_ContractionOp<"contract"> {
   }];
 }
 
+def QTensor_ContractBlocksOp : QTensor_TensorOp<"contract_blocks", []> {
+  let summary = "a matmul whose steps cover blocks of the summed axis";
+  let arithmetic = [{
+    The input is `[rows..., blocks, terms]`, the codes of the weights are
+    `[outputs, blocks, terms]`, and the result is `[rows..., outputs]`. Each
+    block has its own sum of `input * (codes - zero_points)`. That is exact if
+    the input has codes, and else one chain of fused multiply-adds from zero.
+
+    The result starts from zero, and takes in the blocks in order:
+
+        result = fma(f32(sum) * input_steps, steps, result)
+  }];
+  let epsLaw = [{None. `qtensor-split-blocks` makes this op of a contraction
+    whose operands have an eps for each block.}];
+  let constraints = [
+    "The input has two or more axes, and the codes have three. They agree in "
+    "the last two, which are static.",
+    "The input's steps broadcast over it, and the zero points and the steps "
+    "over the codes. Each has size 1 along the terms.",
+    "The input is `f32` or codes. All codes have eps 1, and no zero point of "
+    "their own.",
+    "If the input has codes, the sum of a block fits in 32 bits."
+  ];
+  let example = [{
+    %y = qtensor.contract_blocks %x by %t, %codes minus %z by %s
+        : (!qtensor.tensor<[4, 2, 32], i8, eps 1.0>,
+           !qtensor.tensor<[4, 2, 1], f32>,
+           !qtensor.tensor<[16, 2, 32], ui8, eps 1.0, range [0, 15]>,
+           !qtensor.tensor<[1, 1, 1], i8, eps 1.0, range [8, 8]>,
+           !qtensor.tensor<[16, 2, 1], f32>)
+        -> !qtensor.tensor<[4, 16], f32>
+  }];
+
+  let arguments = (ins QTensor_Tensor:$input, QTensor_Reals:$input_steps,
+                       QTensor_Codes:$codes, QTensor_Codes:$zero_points,
+                       QTensor_Reals:$steps);
+  let results = (outs QTensor_Reals:$result);
+  let assemblyFormat =
+      "$input `by` $input_steps `,` $codes `minus` $zero_points `by` $steps"
+      # Signature<["input", "input_steps", "codes", "zero_points",
+                   "steps"]>.format;
+  let hasVerifier = 1;
+}
+
 class QTensor_PoolingOp<string mnemonic, list<Trait> traits>
     : QTensor_TensorOp<mnemonic, traits # [AllRealsOrAllCodes, IsPooling],
                        ["getCopiedOperands", "getHomogeneity"]> {

@@ -16,6 +16,12 @@ struct WeightedOperands {
   bool areQuantized;
 };
 
+/// Whether `op` is a convolution or a contraction, in blocks or not.
+inline bool isSumOfProducts(Operation *op) {
+  return hasAnyTrait<IsContraction>(op) ||
+         isa_and_present<ContractBlocksOp>(op);
+}
+
 /// Returns the operands of a convolution or a contraction that has weights.
 std::optional<WeightedOperands> findWeights(Operation *op);
 

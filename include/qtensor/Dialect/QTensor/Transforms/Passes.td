@@ -136,6 +136,28 @@ def MoveScalesPass : Pass<"qtensor-move-scales"> {
     tensor. It moves past each op that is homogeneous in it and whose dimension
     rule keeps its axes, so that the op works on the counts. Two such steps agree
     only if they are the same tensor.
+
+    A step also leaves a float product of two activations, such as attention on
+    a cache of codes. It goes to the result or, if it varies along the sum, to
+    the other operand.
+  }];
+}
+
+def SplitBlocksPass : Pass<"qtensor-split-blocks"> {
+  let summary = "Apply the eps laws to steps that cover blocks of an axis";
+  let description = [{
+    A tensor has an eps by block if it is a reshape of counts times steps, in
+    which each step covers a run of counts. The steps are an operand, and may be
+    constant or be chosen at run time.
+
+    A sum along such an axis splits into a sum for each block, which has one
+    step. So a matmul with constant weights, in which either operand has blocks,
+    becomes a `qtensor.contract_blocks`. So does one of floats and large
+    quantized weights, which then stay packed. A lookup of rows reads the same
+    codes, and scales only what it has read.
+
+    The codes are counted from their least, so that 16 levels fit in a nibble.
+    Each block gets a zero point of its own only if that makes them narrower.
   }];
 }
 

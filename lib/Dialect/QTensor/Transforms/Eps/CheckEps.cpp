@@ -48,7 +48,7 @@ public:
                       });
       // What a run-time step is chosen from gets quantized.
       if (passesOn || !isQTensorOp(op) || isa<YieldOp, ToBuiltinOp>(op) ||
-          op->hasTrait<IsContraction>())
+          isSumOfProducts(op))
         usedUnquantized.insert_range(
             op->getOperands().drop_back(isa<ScaleOp>(op)));
     });
@@ -103,7 +103,7 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
         checkAgreement(op, provenance);
         checkRunTimeSteps(op, provenance);
       }
-      if (!law && hasAnyTrait<IsContraction>(op))
+      if (!law && isSumOfProducts(op) && computesInFloat(op))
         checkFloatContraction(op, provenance);
       TypeSwitch<Operation *>(op).Case<GatherOp, ScatterOp>(
           [&](auto indexing) { checkIndices(indexing, provenance); });
@@ -194,8 +194,11 @@ struct CheckEps final : qtensor::impl::CheckEpsPassBase<CheckEps> {
 
   void checkFloatContraction(Operation *op, const EpsProvenance &provenance) {
     std::optional<WeightedOperands> operands = findWeights(op);
-    // Float weights are the model's own choice, and no fallback of ours.
-    if (!operands || (!strict && !operands->areQuantized))
+    // Float weights are the model's own choice, and no fallback of ours. So are
+    // the float inputs of weights with a step for each block.
+    auto blocks = dyn_cast<ContractBlocksOp>(op);
+    bool hasBlockSteps = blocks && blocks.getSteps().getType().getSize(1) != 1;
+    if (!operands || (!strict && (!operands->areQuantized || hasBlockSteps)))
       return;
     InFlightDiagnostic diag = reportUnlessLenient(op);
     diag << "this " << (isa<ConvOp>(op) ? "convolution" : "matmul")

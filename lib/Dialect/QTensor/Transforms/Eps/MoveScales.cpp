@@ -2,6 +2,7 @@
 
 #include "../Views.h"
 #include "InferGrid.h"
+#include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
 #include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 
@@ -112,11 +113,67 @@ static void moveStepsPast(AlgebraOpInterface op) {
   op->erase();
 }
 
+/// Returns `step`, of operand number `side`, as a tensor that broadcasts over
+/// the other operand. That is null if it varies along an axis which that lacks.
+static Value alignWithOther(TensorBuilder &b, ContractOp op, unsigned side,
+                            Value step) {
+  auto [own, other, result] = op.getLetters();
+  if (side == 1)
+    std::swap(own, other);
+  SmallVector<Size> sizes(other.size(), 1);
+  for (auto [letter, size] :
+       llvm::zip_equal(own, getTensorType(step).getSizes())) {
+    if (other.contains(letter))
+      sizes[other.find(letter)] = size;
+    else if (size != 1)
+      return {};
+  }
+  Ints order = llvm::to_vector(llvm::seq(std::ssize(own)));
+  std::ranges::stable_sort(order, {},
+                           [&](int64_t axis) { return other.find(own[axis]); });
+  return b.reshape(b.transpose(step, order), sizes);
+}
+
+/// Has a float product of two activations read the counts of one, so that those
+/// can stay codes until they are in registers.
+static void moveStepOutOfFloats(ContractOp op) {
+  if (getGrid(op) || findWeights(op))
+    return;
+  for (unsigned side : {1, 0}) {
+    Value operand = op->getOperand(side);
+    if (auto plain = operand.getDefiningOp<DropEpsOp>())
+      operand = plain.getInput();
+    std::optional<Scaled> scaled = Scaled::match(operand);
+    if (!scaled || Scaled::match(op->getOperand(1 - side)) ||
+        getGrid(op->getOperand(1 - side)))
+      continue;
+    Operation *before = op->getPrevNode();
+    TensorBuilder b(op);
+    std::array operands{op->getOperand(0), op->getOperand(1)};
+    operands[side] = scaled->counts;
+    Value after = followOperand(b, op->getOpOperand(side), scaled->step);
+    if (!after)
+      operands[1 - side] =
+          b.mul(operands[1 - side], alignWithOther(b, op, side, scaled->step));
+    Value result = b.contract(op.getEquation(), operands[0], operands[1]);
+    result = after ? b.mul(result, after) : result;
+    for (Operation *added = before->getNextNode(); added != op;
+         added = added->getNextNode())
+      inferGrid(added);
+    if (!result)
+      continue;
+    result.setType(op.getType());
+    op.replaceAllUsesWith(result);
+    return op.erase();
+  }
+}
+
 namespace {
 struct MoveScales final : qtensor::impl::MoveScalesPassBase<MoveScales> {
   void runOnOperation() override {
     auto transform = [](func::FuncOp function) {
       function.walk(moveStepsPast);
+      function.walk(moveStepOutOfFloats);
       return success();
     };
     if (failed(transformFunctions(getOperation(), Precondition::EpsInferred,

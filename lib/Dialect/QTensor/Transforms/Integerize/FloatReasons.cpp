@@ -12,7 +12,7 @@ static std::optional<bool> classifyWeights(Value value, int depth = 0) {
   constexpr int kMaxDepth = 32;
   Operation *op = value.getDefiningOp();
   if (!isa_and_present<DimRuleOpInterface>(op) || depth == kMaxDepth ||
-      op->hasTrait<IsContraction>() || isa<IotaOp>(op))
+      isSumOfProducts(op) || isa<IotaOp>(op))
     return std::nullopt;
   bool hadEps = static_cast<bool>(getGrid(value));
   for (OpOperand &use : op->getOpOperands()) {
@@ -25,6 +25,9 @@ static std::optional<bool> classifyWeights(Value value, int depth = 0) {
 }
 
 std::optional<WeightedOperands> qtensor::findWeights(Operation *op) {
+  if (auto blocks = dyn_cast<ContractBlocksOp>(op))
+    return WeightedOperands{blocks.getInput(), blocks.getCodes(),
+                            /*areQuantized=*/true};
   if (!hasAnyTrait<IsContraction>(op))
     return std::nullopt;
   for (unsigned side : {1, 0})
@@ -52,8 +55,11 @@ StringRef qtensor::explainFloatContraction(Operation *op) {
   if (operands && !operands->areQuantized)
     return "its weights are not quantized to a known grid";
   if (operands && !getGrid(operands->weights))
-    return "its weights have no single step for each output, as with a step "
-           "for each group of inputs";
+    return "its weights have no single step for each output, nor one for each "
+           "block of a matrix's inputs";
+  if (isa<ContractBlocksOp>(op))
+    return "its input is not quantized to 8 bits; put a quantizer in front of "
+           "it";
   auto withoutEps = llvm::make_filter_range(
       op->getOperands(), [](Value operand) { return !getGrid(operand); });
   if (!operands && !withoutEps.empty())
@@ -70,6 +76,8 @@ StringRef qtensor::explainFloatContraction(Operation *op) {
 }
 
 bool qtensor::computesInFloat(Operation *op) {
+  if (auto blocks = dyn_cast<ContractBlocksOp>(op))
+    return !blocks.getInput().getType().hasCodes();
   return isa<DimRuleOpInterface>(op) &&
          !getTensorType(op->getResult(0)).hasCodes() &&
          !isa<ConstantOp, RescaleOp, DequantizeOp, DropEpsOp, CastOp>(op);
@@ -89,6 +97,9 @@ std::string qtensor::explainFloat(Operation *op) {
   if (auto reason =
           op->getAttrOfType<StringAttr>(QTensorDialect::kFloatReasonAttrName))
     return reason.str();
+  if (isa<ContractBlocksOp>(op))
+    return computesInFloat(op) ? explainFloatContraction(op).str()
+                               : "it has a step for each block of its sum";
   if (isa<ScaleOp>(op))
     return "its step is chosen at run time";
   if (hasAnyTrait<IsTranscendental>(op)) {
@@ -179,7 +190,8 @@ void FloatFinder::visit(Operation *op) {
       rescale && !rescale.isFixedPoint() && !culprit) {
     culprit = rescale;
     quantizes = rescale.getType().hasCodes();
-  } else if (isa_and_present<RescaleOp>(culprit) && computesInFloat(op)) {
+  } else if (isa<ContractBlocksOp>(op) ||
+             (isa_and_present<RescaleOp>(culprit) && computesInFloat(op))) {
     culprit = op;
   }
   if (quantizes && culprit)

@@ -1,0 +1,267 @@
+//===- BlockPanels.cpp - Pack weights that have steps by block ------------===//
+
+#include "BlockPanels.h"
+
+#include "../Tiles/Shuffles.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+constexpr int64_t kNibbleBits = 4, kLargestNibble = 15;
+
+/// Whether bfloat16 holds all of `values`.
+static bool areShortFloats(const TypedArray &values) {
+  return values.getElementType().isF32() && values.allOf([](double value) {
+    return std::bit_cast<uint32_t>(static_cast<float>(value)) << 16 == 0;
+  });
+}
+
+BlockPanels::BlockPanels(const NestSite &site, const Tiling &tiling,
+                         BlockLoops loops, unsigned codes)
+    : site(site), b(site.kernel.getBuilder()), tiling(tiling), loops(loops),
+      codes(codes),
+      numBlocks(loops.blocks ? site.nest.sizes[*loops.blocks].getStatic() : 1),
+      numTerms(site.nest.sizes[loops.terms].getStatic()) {
+  const LoopNest &nest = site.nest;
+  TypedArray weights = TypedArray::fromAttr(nest.accesses[codes].constant);
+  bool fitsNibbles = numTerms % (2 * kDepth) == 0 &&
+                     llvm::all_of(weights.getBytes(), [](char code) {
+                       return static_cast<uint8_t>(code) <= kLargestNibble;
+                     });
+  termsPerLine = fitsNibbles ? 2 * kDepth : kDepth;
+  for (unsigned index : nest.getStepAccesses()) {
+    const Access &access = nest.accesses[index];
+    auto isOwn = [&](unsigned loop) {
+      return access.dependsOn(loop) ==
+             (loop == loops.columns || loop == loops.blocks);
+    };
+    if (!access.constant ||
+        !llvm::all_of(llvm::seq<unsigned>(nest.sizes.size()), isOwn))
+      continue;
+    int64_t width = areShortFloats(TypedArray::fromAttr(access.constant))
+                        ? 2
+                        : getByteWidth(access.storageType);
+    parameters.push_back({index, codesOffset, width});
+    codesOffset += llvm::divideCeilSigned(
+                       numBlocks * tiling.paddedLanes * width, kLineBytes) *
+                   kLineBytes;
+  }
+  panelBytes = codesOffset + numBlocks * getBlockBytes();
+  ElementsAttr packed = pack().toAttr();
+  stream = site.kernel.pass(packed);
+  shareWithLookups(packed);
+}
+
+//===----------------------------------------------------------------------===//
+// Packing
+//===----------------------------------------------------------------------===//
+
+TypedArray BlockPanels::pack() const {
+  int64_t numPanels = tiling.numBlocks.getStatic();
+  int64_t numColumns = site.nest.sizes[loops.columns].getStatic();
+  TypedArray packed({numPanels, panelBytes}, b.getI8Type());
+  // Calls `copy` with each block of each column of `access`, and its panel.
+  auto forEachBlock = [&](const Access &access, auto copy) {
+    TypedArray source = TypedArray::fromAttr(access.constant);
+    int64_t width = getByteWidth(access.storageType);
+    int64_t across = access.strides[loops.columns].getStatic();
+    int64_t along =
+        loops.blocks ? access.strides[*loops.blocks].getStatic() : 0;
+    for (int64_t panel : llvm::seq(numPanels)) {
+      int64_t first = std::min(panel * tiling.lanes, numColumns - tiling.lanes);
+      char *target = &packed.getMutableBytes()[panel * panelBytes];
+      for (int64_t lane : llvm::seq(tiling.lanes))
+        for (int64_t block : llvm::seq(numBlocks))
+          copy(&source.getBytes()[width *
+                                  (access.getStaticOffset() +
+                                   (first + lane) * across + block * along)],
+               target, lane, block);
+    }
+  };
+
+  for (const Parameter &parameter : parameters) {
+    const Access &access = site.nest.accesses[parameter.access];
+    int64_t dropped = getByteWidth(access.storageType) - parameter.width;
+    forEachBlock(access, [&](const char *from, char *panel, int64_t lane,
+                             int64_t block) {
+      std::copy_n(from + dropped, parameter.width,
+                  panel + parameter.offset +
+                      (block * tiling.paddedLanes + lane) * parameter.width);
+    });
+  }
+  const Access &weights = site.nest.accesses[codes];
+  int64_t stride = weights.strides[loops.terms].getStatic();
+  forEachBlock(weights, [&](const char *from, char *panel, int64_t lane,
+                            int64_t block) {
+    char *line = panel + codesOffset + block * getBlockBytes() + lane * kDepth;
+    for (int64_t first = 0; first < numTerms; first += termsPerLine) {
+      for (int64_t byte : llvm::seq(kDepth)) {
+        int high = hasNibbles() ? from[(first + kDepth + byte) * stride] : 0;
+        line[byte] = static_cast<char>(from[(first + byte) * stride] |
+                                       high << kNibbleBits);
+      }
+      line += getLineBytes();
+    }
+  });
+  return packed;
+}
+
+//===----------------------------------------------------------------------===//
+// Reading
+//===----------------------------------------------------------------------===//
+
+/// Takes vectors and scalars alike.
+static Value emitLike(IndexBuilder &b, Value like, int64_t number) {
+  return createScalarOrSplatConstant(b, b.getLoc(), like.getType(), number);
+}
+
+/// Turns the bytes of `count` parameters into a vector of `type`.
+static Value widenParameters(IndexBuilder &b, Value bytes, int64_t count,
+                             Type type) {
+  int64_t width = getVectorType(bytes).getNumElements() / count;
+  auto of = [&](Type element) { return VectorType::get({count}, element); };
+  if (width == getByteWidth(type))
+    return b.createOrFold<vector::BitCastOp>(of(type), bytes);
+  Value words = arith::ExtUIOp::create(
+      b, of(b.getI32Type()),
+      vector::BitCastOp::create(b, of(b.getI16Type()), bytes));
+  return arith::BitcastOp::create(
+      b, of(type), arith::ShLIOp::create(b, words, emitLike(b, words, 16)));
+}
+
+static Value loadBytes(IndexBuilder &b, Value memory, Value address,
+                       int64_t count) {
+  return vector::LoadOp::create(b, VectorType::get({count}, b.getI8Type()),
+                                memory, address);
+}
+
+/// Returns the operand whose addresses are those of each block's first byte.
+Operand BlockPanels::describe(Type elementType, int64_t offset,
+                              int64_t blockBytes) const {
+  Operand operand{stream,
+                  elementType,
+                  {offset},
+                  SmallVector<Size>(site.nest.sizes.size(), 0),
+                  panelBytes};
+  if (loops.blocks)
+    operand.strides[*loops.blocks] = blockBytes;
+  return operand;
+}
+
+Value BlockPanels::loadLine(TileMemory &memory, Index term) const {
+  Value line =
+      term.variable ? b.div(term.variable, b.size(termsPerLine)) : Value();
+  Value address = memory.getAddress(
+      describe(b.getI8Type(), codesOffset, getBlockBytes()), /*row=*/0,
+      {line, term.constant / termsPerLine}, getLineBytes());
+  return loadBytes(b, stream, address, getLineBytes());
+}
+
+std::optional<Operand> BlockPanels::find(unsigned access) const {
+  Type type = site.nest.accesses[access].elementType;
+  if (access == codes) {
+    Operand operand = describe(type, codesOffset, getBlockBytes());
+    operand.unpack = [this](TileMemory &memory, const Operand &own,
+                            size_t row) {
+      Index term = memory.getIndex(loops.terms);
+      if (row == 0 && term.variable && term.constant == 0)
+        prefetch(memory, term.variable, tiling.stepsPerRound);
+      Value words = vector::BitCastOp::create(
+          b, VectorType::get({tiling.paddedLanes}, b.getI32Type()),
+          loadLine(memory, term));
+      int64_t place = term.constant % termsPerLine;
+      words = b.createOrFold<arith::ShRUIOp>(
+          words, emitLike(b, words,
+                          place % kDepth * 8 + place / kDepth * kNibbleBits));
+      if (hasNibbles())
+        words =
+            arith::AndIOp::create(b, words, emitLike(b, words, kLargestNibble));
+      return arith::TruncIOp::create(b, memory.getVectorType(own.elementType),
+                                     takeLanes(b, words, 0, tiling.lanes));
+    };
+    return operand;
+  }
+  const auto *parameter =
+      std::ranges::find(parameters, access, &Parameter::access);
+  if (parameter == parameters.end())
+    return std::nullopt;
+  int64_t width = parameter->width;
+  Operand operand =
+      describe(type, parameter->offset, width * tiling.paddedLanes);
+  operand.unpack = [this, width](TileMemory &memory, const Operand &own,
+                                 size_t) {
+    Value bytes = loadBytes(b, stream, memory.getAddress(own, /*row=*/0),
+                            width * tiling.lanes);
+    return widenParameters(b, bytes, tiling.lanes, own.elementType);
+  };
+  return operand;
+}
+
+void BlockPanels::prefetch(TileMemory &memory, Value firstTerm,
+                           int64_t count) const {
+  // Far enough to cover the latency of memory. Past the last panel lie the
+  // weights of the next kernel.
+  int64_t kDistance = getenv("QD") ? atoi(getenv("QD")) : 4096;
+  int64_t rounds = numTerms / count;
+  int64_t share = llvm::divideCeilSigned(panelBytes, numBlocks * rounds);
+  Value first = memory.getAddress(
+      describe(b.getI8Type(), codesOffset + kDistance, rounds * share),
+      /*row=*/0, {b.div(firstTerm, b.size(count))}, share);
+  for (int64_t line = 0; kDistance && line < share; line += kLineBytes)
+    memref::PrefetchOp::create(b, stream, b.add(first, b.size(line)), false,
+                               getenv("QL") ? atoi(getenv("QL")) : 3, true);
+}
+
+void BlockPanels::shareWithLookups(ElementsAttr packed) const {
+  int64_t numRows = site.nest.sizes[loops.columns].getStatic();
+  // A table is a whole matrix, with a row for each column of the matmul.
+  auto record = [&](unsigned index, int64_t terms, auto load) {
+    const Access &access = site.nest.accesses[index];
+    if (access.constant.size() == numRows * numBlocks * terms &&
+        access.strides[loops.columns] == numBlocks * terms &&
+        (!loops.blocks || access.strides[*loops.blocks] == terms) &&
+        (terms == 1 || access.strides[loops.terms] == 1))
+      site.tables.record({TypedArray::fromAttr(access.constant), packed,
+                          numRows, tiling.lanes, load});
+  };
+  auto locate = [stride = panelBytes](IndexBuilder &b, Value panel,
+                                      int64_t offset, Value within) {
+    return b.add(b.add(b.mul(panel, b.size(stride)), b.size(offset)), within);
+  };
+  int64_t lanes = tiling.paddedLanes;
+  for (Parameter parameter : parameters)
+    record(parameter.access, 1,
+           [=, type = site.nest.accesses[parameter.access].elementType](
+               IndexBuilder &b, Value memory, Value panel, Value lane,
+               Value block) -> Value {
+             Value within = b.mul(b.add(b.mul(block, b.size(lanes)), lane),
+                                  b.size(parameter.width));
+             Value bytes = loadBytes(b, memory,
+                                     locate(b, panel, parameter.offset, within),
+                                     parameter.width);
+             return vector::ExtractOp::create(
+                 b, widenParameters(b, bytes, 1, type), 0);
+           });
+  record(
+      codes, numTerms,
+      [=, offset = codesOffset,
+       perLine = termsPerLine](IndexBuilder &b, Value memory, Value panel,
+                               Value lane, Value term) -> Value {
+        Value depth = b.size(kDepth), place = b.rem(term, b.size(perLine));
+        lane = b.add(b.mul(b.div(term, b.size(perLine)), b.size(lanes)), lane);
+        Value within = b.add(b.mul(lane, depth), b.rem(place, depth));
+        Value byte =
+            memref::LoadOp::create(b, memory, locate(b, panel, offset, within));
+        if (perLine == kDepth)
+          return byte;
+        Value high =
+            arith::ShRUIOp::create(b, byte, emitLike(b, byte, kNibbleBits));
+        Value low =
+            arith::AndIOp::create(b, byte, emitLike(b, byte, kLargestNibble));
+        return b.select(b.isLess(place, depth), low, high);
+      });
+}

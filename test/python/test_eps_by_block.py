@@ -1,0 +1,218 @@
+"""Matmuls and tables whose steps cover blocks of an axis, against exact arithmetic."""
+
+import pytest
+import torch
+import torch.ao.quantization.fx._decomposed
+from torch import nn
+
+import qtensor as qt
+from support.running import Everywhere, assert_same_bits, batched, run_everywhere
+
+QUANTIZED = torch.ops.quantized_decomposed
+
+
+def by_token(x):
+    steps = x.abs().amax(-1, keepdim=True).clamp(min=1e-9) / 127
+    return (x / steps).round().clamp(-127, 127) * steps
+
+
+def by_block(size):
+    return lambda x: by_token(x.unflatten(-1, (-1, size))).flatten(-2)
+
+
+def with_zero_point(x):
+    grid = *QUANTIZED.choose_qparams_per_token_asymmetric(x, torch.int8), -128, 127, torch.int8
+    return QUANTIZED.dequantize_per_token(
+        QUANTIZED.quantize_per_token(x, *grid), *grid, torch.float32
+    )
+
+
+INPUTS = {
+    "by token": by_token,
+    "by block": by_block(8),
+    "zero point": with_zero_point,
+    "static": lambda x: torch.fake_quantize_per_tensor_affine(x, 1 / 32, 100, 0, 255),
+    "float": lambda x: x,
+}
+
+
+class Grouped(nn.Module):
+    """Random codes, with steps of either sign."""
+
+    def __init__(self, outputs, blocks, terms, bits=4, has_zero_points=False, short_steps=False):
+        super().__init__()
+        self.bounds = low, high = -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
+        self.terms = terms
+        codes = torch.randint(low, high + 1, (outputs, blocks * terms), dtype=torch.int8)
+        # The largest sums that a block can have.
+        codes[0], codes[-1] = high, low
+        steps = torch.randn(outputs, blocks) / high
+        zero_points = torch.randint(low, high + 1, steps.shape) * has_zero_points
+        self.register_buffer("codes", codes)
+        self.register_buffer("steps", steps.bfloat16().float() if short_steps else steps)
+        self.register_buffer("zero_points", zero_points.int())
+
+    def forward(self):
+        parameters = self.steps, self.zero_points, *self.bounds, torch.int8, self.terms
+        return QUANTIZED.dequantize_per_channel_group(self.codes, *parameters, torch.float32)
+
+
+class Layers(nn.Module):
+    def __init__(self, quantize, *weights):
+        super().__init__()
+        self.quantize, self.weights = quantize, nn.ModuleList(weights)
+
+    def forward(self, *inputs):
+        pairs = zip(inputs, self.weights, strict=True)
+        return [nn.functional.linear(self.quantize(x), w()) for x, w in pairs]
+
+    def check(self, inputs, results):
+        """Only the roundings of f32 are allowed, which are far below one code."""
+        for x, w, result in zip(inputs, self.weights, results, strict=True):
+            x, w = self.quantize(x).double(), w().double()
+            # A zero point that is taken out of the sum leaves terms of the row's largest size.
+            size = x.abs().amax(-1, keepdim=True) * w.abs().sum(1)
+            assert ((result - x @ w.T).abs() <= 1e-6 * size).all()
+
+
+def draw(*shape):
+    x = torch.randn(shape)
+    x[..., 0, :] = -3
+    return x
+
+
+def count_ops(fast):
+    text = fast.mlir("integer", weights=False)
+    return text.count("qtensor.contract_blocks "), text.count("qtensor.contract ")
+
+
+@pytest.mark.parametrize("kind", INPUTS)
+def test_matmuls(kind):
+    # Nibbles and bytes, columns on both sides of a tile, and blocks of one and of several rounds.
+    weights = [
+        Grouped(37, 3, 32, short_steps=True),
+        Grouped(5, 2, 64, bits=8, has_zero_points=True),
+        Grouped(32, 2, 24, bits=2, has_zero_points=True),
+    ]
+    model = Layers(INPUTS[kind], *weights)
+    inputs = [draw(rows, w.codes.shape[1]) for rows, w in zip((7, 1, 2), weights, strict=True)]
+    fast = Everywhere(model, inputs, strict=kind != "float")
+    assert count_ops(fast.interpreter) == (3, 0)
+    model.check(inputs, fast(*inputs))
+
+
+def test_blocks_that_no_dot_fits():
+    model = Layers(by_token, Grouped(9, 3, 5), Grouped(1, 2, 8), Grouped(9, 3, 12))
+    inputs = draw(3, 15), draw(3, 16), draw(3, 36)
+    model.check(inputs, run_everywhere(model, *inputs))
+
+
+def test_any_number_of_rows_has_the_same_bits():
+    model, x = Layers(by_block(32), Grouped(40, 2, 32, has_zero_points=True)), draw(14, 64)
+    fast = Everywhere(model, (x,), **batched(x, bound=16))
+    (whole,) = fast(x)
+    model.check([x], [whole])
+    for rows in (0, 1, 2, 4, 7, 9):
+        assert_same_bits(fast(x[:rows])[0], whole[:rows])
+
+
+def test_weights_in_either_order():
+    weights, x = Grouped(9, 2, 16), draw(2, 3, 32)
+
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weights = weights
+
+        def forward(self, x):
+            w = self.weights()
+            return by_token(x) @ w.T, w @ x.mT, torch.einsum("nk,abk->bna", w, by_token(x))
+
+    fast = qt.compile(Model(), (x,))
+    assert count_ops(fast) == (3, 0)
+    torch.testing.assert_close(fast(x), Model()(x), rtol=0, atol=1e-4)
+
+
+class Tied(nn.Module):
+    def __init__(self, table):
+        super().__init__()
+        self.table = table
+
+    def forward(self, ids):
+        rows = nn.functional.embedding(ids, self.table())
+        return rows, nn.functional.linear(by_block(32)(rows), self.table())
+
+
+@pytest.mark.parametrize(
+    ("options", "bits"),
+    [
+        ({"short_steps": True}, 4.5),
+        ({"has_zero_points": True}, 5.25),
+        ({"bits": 6, "short_steps": True}, 8.5),
+    ],
+)
+def test_a_tied_table_is_stored_once_and_packed(tmp_path, options, bits):
+    model, ids = Tied(Grouped(2001, 4, 32, **options)), torch.tensor([[0, 2000, 1985, 77]])
+    rows, _ = Everywhere(model, (ids,), cuda_targets=())(ids)
+    assert torch.equal(rows, model(ids)[0])
+
+    def measure(model):
+        qt.compile(model, (ids,)).save(tmp_path / "model.qtm")
+        return (tmp_path / "model.qtm").stat().st_size
+
+    added = measure(Tied(Grouped(2001 + 4096, 4, 32, **options))) - measure(model)
+    assert added == pytest.approx(4096 * 128 * bits / 8, abs=4096)
+
+
+def test_large_weights_stay_packed_under_a_float_input(tmp_path):
+    codes, steps = torch.randint(-127, 128, (256, 256), dtype=torch.int8), torch.rand(256) + 0.5
+
+    def model(x):
+        w = QUANTIZED.dequantize_per_channel(codes, steps, None, 0, -127, 127, torch.int8)
+        return nn.functional.linear(x, w)
+
+    x = torch.randint(-9, 10, (3, 256)).float()
+    with pytest.warns(qt.CompileWarning, match="its input is not quantized"):
+        fast = Everywhere(model, (x,))
+    assert torch.equal(fast(x), (x @ codes.float().T) * steps)
+    next(iter(fast.executables.values())).save(tmp_path / "model.qtm")
+    assert (tmp_path / "model.qtm").stat().st_size < 1.5 * codes.numel()
+
+
+def test_report_and_refusals():
+    model, x = Layers(by_token, Grouped(64, 4, 32)), draw(2, 128)
+    (row,) = qt.compile(model, (x,)).report().rows
+    assert row.is_integer
+    assert row.multiplies == 2 * 64 * 128
+    assert row.weight_bytes == pytest.approx(64 * 128 * 5 / 8, abs=32)
+    with pytest.raises(qt.CompileError, match="its input is not quantized to 8 bits"):
+        qt.compile(Layers(INPUTS["float"], Grouped(8, 2, 8)), (draw(2, 16),), strict=True)
+    static = Layers(INPUTS["static"], Grouped(8, 2, 8))
+    with pytest.raises(qt.CompileError, match="a step for each block of its sum"):
+        qt.compile(lambda x: INPUTS["static"](static(x)[0]), (draw(2, 16),), requantize="integer")
+
+
+@pytest.mark.parametrize("mask", [None, "causal", "shared", "by head", "by key"])
+def test_grouped_queries_on_a_cache_of_codes(mask):
+    masks = {"shared": (2, 1, 3, 21), "by head": (6, 1, 21), "by key": (21,)}
+    options = {"is_causal": mask == "causal", "enable_gqa": mask != "shared"}
+
+    def model(query, keys, key_steps, values, value_steps, allowed):
+        cache = [keys.float() * key_steps, values.float() * value_steps]
+        if mask == "shared":
+            cache = [x[:, :, None].expand(2, 2, 3, 21, 16).reshape(2, 6, 21, 16) for x in cache]
+        allowed = allowed.expand(3, 21) if mask == "by key" else allowed
+        return nn.functional.scaled_dot_product_attention(
+            query, *cache, allowed if mask in masks else None, **options
+        )
+
+    inputs = [torch.randn(2, 6, 3, 16)]
+    for top, dtype in ((32767, torch.int16), (127, torch.int8)):
+        inputs += [torch.randint(-top, top, (2, 2, 21, 16), dtype=dtype)]
+        inputs += [torch.rand(2, 2, 21, 1) / top]
+    inputs.append(torch.rand(masks.get(mask, 1)) < 0.7)
+    fast = Everywhere(model, inputs)
+    torch.testing.assert_close(fast(*inputs), model(*inputs))
+    # Neither the heads nor the floats of the cache are ever made.
+    assert "[2, 6, 21, 16]" not in fast.interpreter.mlir("integer")
+    assert "tensor<2x2x21x16xf32>" not in qt.compile(model, inputs).mlir("target")
