@@ -1,12 +1,14 @@
 /*===- Runtime.h - Run compiled qtensor models --------------------*- C -*-===*\
 |*                                                                            *|
 |* A model is immutable, and any number of threads may use it. A context      *|
-|* holds the scratch memory of one caller. A pool holds threads, and may      *|
-|* serve many contexts, whose runs then take turns. Destroy contexts before   *|
+|* holds the scratch memory of one caller. A state holds what a model keeps   *|
+|* between calls, such as a cache. A pool holds threads, and may serve many   *|
+|* contexts, whose runs then take turns. Destroy contexts and states before   *|
 |* their model and their pool.                                                *|
 |*                                                                            *|
-|* A forked child may go on with what it inherits, but for a context that was *|
-|* running. A pool then starts new threads, and a model on a GPU fails.       *|
+|* A forked child may go on with what it inherits, but for a context or a     *|
+|* state that was in use. A pool then starts new threads, and a model on a    *|
+|* GPU fails.                                                                 *|
 |*                                                                            *|
 |* No function aborts. One that fails returns a status and leaves a message.  *|
 |*                                                                            *|
@@ -23,6 +25,9 @@ extern "C" {
 #endif
 
 #define QT_API __attribute__((visibility("default")))
+
+/** It rises with each release that adds to this header. */
+#define QT_API_VERSION 1
 
 #define QT_MAX_RANK 12
 #define QT_NO_DEVICE (-1)
@@ -57,6 +62,7 @@ typedef enum qt_dtype {
 } qt_dtype;
 
 typedef struct qt_model qt_model;
+typedef struct qt_state qt_state;
 typedef struct qt_pool qt_pool;
 typedef struct qt_context qt_context;
 
@@ -83,6 +89,9 @@ typedef struct qt_tensor_info {
   qt_axis_info axes[QT_MAX_RANK];
 } qt_tensor_info;
 
+/** Returns the `QT_API_VERSION` that the library was built with. */
+QT_API int32_t qt_api_version(void);
+
 /** Returns the message of this thread's last failure. */
 QT_API const char *qt_last_error(void);
 
@@ -94,6 +103,7 @@ QT_API size_t qt_dtype_size(qt_dtype dtype);
 /**
  * Loads a `.qtm` file. It holds machine code, so it must be one you trust. A
  * CUDA target goes to the calling thread's current device, or else the first.
+ * Processes share a large file's pages, and it may be replaced or overwritten.
  */
 QT_API qt_status qt_model_load(const char *path, qt_model **model);
 /** Likewise, from a copy of `size` bytes at `data`. */
@@ -106,6 +116,18 @@ QT_API qt_status qt_model_load_from_memory(const void *data, size_t size,
 QT_API qt_status qt_model_inspect(const void *data, size_t size,
                                   qt_model **model);
 QT_API void qt_model_destroy(qt_model *model);
+
+/**
+ * A file has one or more entries, which share its weights and its states. Each
+ * is a model, and the one that was loaded is the first.
+ */
+QT_API size_t qt_model_num_entries(const qt_model *model);
+/** Returns null if there is no such entry. It lives as long as the first. */
+QT_API const qt_model *qt_model_entry(const qt_model *model, size_t index);
+QT_API qt_status qt_model_find_entry(const qt_model *model, const char *name,
+                                     const qt_model **entry);
+/** Returns the entry's name, which is empty if the file has none. */
+QT_API const char *qt_model_name(const qt_model *model);
 
 /** Returns the bytes of the file, which live as long as the model. */
 QT_API const void *qt_model_bytes(const qt_model *model, size_t *size);
@@ -125,6 +147,13 @@ QT_API qt_status qt_model_input_info(const qt_model *model, size_t index,
 QT_API qt_status qt_model_output_info(const qt_model *model, size_t index,
                                       qt_tensor_info *info);
 
+/** Returns how many tensors a `qt_state` of the model holds. */
+QT_API size_t qt_model_num_states(const qt_model *model);
+/** Returns null if there is no such tensor. */
+QT_API const char *qt_model_state_name(const qt_model *model, size_t index);
+QT_API qt_status qt_model_state_info(const qt_model *model, size_t index,
+                                     qt_tensor_info *info);
+
 /** Returns how many kernels a run launches. */
 QT_API size_t qt_model_num_launches(const qt_model *model);
 /**
@@ -133,11 +162,47 @@ QT_API size_t qt_model_num_launches(const qt_model *model);
  */
 QT_API const char *qt_model_launch_module(const qt_model *model, size_t index);
 
-/** Sets the dtype, rank and shape of `outputs` from those of `inputs`. */
+/**
+ * Sets the dtype, rank and shape of `outputs` from those of `inputs`, as if any
+ * state had just been reset.
+ */
 QT_API qt_status qt_model_infer_outputs(const qt_model *model,
                                         const qt_tensor *inputs,
                                         size_t num_inputs, qt_tensor *outputs,
                                         size_t num_outputs);
+
+/**
+ * Creates a state for all entries of the model's file, as if it had been reset.
+ * A call that finds a state in use on another thread fails.
+ */
+QT_API qt_status qt_state_create(const qt_model *model, qt_state **state);
+QT_API void qt_state_destroy(qt_state *state);
+/**
+ * Gives static tensors their initial values. A dynamic one is then empty. The
+ * first run that reads it finds zeros, with the sizes that the inputs give its
+ * axes, and 0 along any other.
+ */
+QT_API qt_status qt_state_reset(qt_state *state);
+/** Both must have been created for the same loaded file. */
+QT_API qt_status qt_state_copy(qt_state *to, const qt_state *from);
+/** Stores the current size of the axis called `axis`. */
+QT_API qt_status qt_state_size(const qt_state *state, const char *axis,
+                               int64_t *size);
+/** Keeps the first `size` positions of each tensor with that dynamic axis. */
+QT_API qt_status qt_state_truncate(qt_state *state, const char *axis,
+                                   int64_t size);
+/** Keeps these positions of each tensor with that axis. They may repeat. */
+QT_API qt_status qt_state_select(qt_state *state, const char *axis,
+                                 const int64_t *indices, size_t num_indices);
+/** Sets the dtype, rank and shape of `tensor` to those of a state's tensor. */
+QT_API qt_status qt_state_shape(const qt_state *state, size_t index,
+                                qt_tensor *tensor);
+/** Copies it to `tensor`, which must be as `qt_state_shape` describes it. */
+QT_API qt_status qt_state_read(const qt_state *state, size_t index,
+                               const qt_tensor *tensor);
+/** Replaces it with `tensor`, which may have any sizes up to the bounds. */
+QT_API qt_status qt_state_write(qt_state *state, size_t index,
+                                const qt_tensor *tensor);
 
 /**
  * `threads` counts the caller's own. Zero is one for each CPU that the process
@@ -152,6 +217,19 @@ QT_API qt_status qt_context_create(const qt_model *model, qt_pool *pool,
                                    qt_context **context);
 QT_API void qt_context_destroy(qt_context *context);
 
+/**
+ * Has later runs read and update `state`, which a model with states needs. It
+ * may be null, and may serve several contexts in turn. A run that fails leaves
+ * it as it was, unless that had begun to overwrite it in place. Then each use
+ * of it fails until it is reset.
+ */
+QT_API qt_status qt_context_set_state(qt_context *context, qt_state *state);
+/** Like `qt_model_infer_outputs`, with the sizes of the context's state. */
+QT_API qt_status qt_context_infer_outputs(const qt_context *context,
+                                          const qt_tensor *inputs,
+                                          size_t num_inputs, qt_tensor *outputs,
+                                          size_t num_outputs);
+
 /** Returns nonzero to stop the run, whose outputs are then undefined. */
 typedef int (*qt_interrupt_callback)(void *data);
 /**
@@ -164,10 +242,10 @@ QT_API qt_status qt_context_set_interrupt(qt_context *context,
                                           void *data);
 
 /**
- * Computes `outputs`, which must be as `qt_model_infer_outputs` describes them,
- * and overlap neither the inputs nor each other. All are in host memory, also
- * for a model on a GPU. The arena grows only if the inputs are larger than any
- * that the context has seen, or are padded in another way.
+ * Computes `outputs`, which must be as `qt_context_infer_outputs` describes
+ * them, and overlap neither the inputs nor each other. All are in host memory,
+ * also for a model on a GPU. The arena grows only if the inputs are larger than
+ * any that the context has seen, or are padded in another way.
  */
 QT_API qt_status qt_context_run(qt_context *context, const qt_tensor *inputs,
                                 size_t num_inputs, const qt_tensor *outputs,
@@ -209,11 +287,11 @@ QT_API qt_status qt_context_limits(qt_context *context, qt_limit *limits,
 
 /**
  * Like `qt_context_run`, for tensors in the memory of the model's CUDA device.
- * It queues the run on `stream` and returns, unless the model has a loop or
- * a run-time check, or the arena must grow. `stream` is a `cudaStream_t` of
- * the device's primary context, or null for the default stream. A context's
- * runs take turns on any streams. A check that fails in a graph that `stream`
- * captures makes the context's next run or wait fail.
+ * It queues the run on `stream` and returns, unless the model has a loop,
+ * a run-time check or a state, or the arena must grow. `stream` is a
+ * `cudaStream_t` of the device's primary context, or null for the default
+ * stream. A context's runs take turns on any streams. A check that fails in a
+ * graph that `stream` captures makes the context's next run or wait fail.
  */
 QT_API qt_status qt_context_enqueue(qt_context *context,
                                     const qt_tensor *inputs, size_t num_inputs,

@@ -36,6 +36,8 @@ add_qtensor_library(QTensorCodegen
   Schedule/NormalizeLoops.cpp
   Schedule/Placer.cpp
   Schedule/PlanArena.cpp
+  Schedule/StateLayouts.cpp
+  Schedule/StateUpdate.cpp
   SerialLoop.cpp
   Subset/CheckSubset.cpp
   Subset/Generics.cpp

@@ -104,7 +104,7 @@ static LogicalResult runPasses(StringRef name, ModuleOp module,
   return failure(failed(pm.run(module)) || isCancelled(module.getContext()));
 }
 
-/// Makes one function of qtensor or linalg ops of `module`.
+/// Makes each entry of `module` one function of qtensor or linalg ops.
 static LogicalResult takeIn(ModuleOp module, const CompileOptions &options) {
   if (failed(runPasses(
           "Intake", module, options,
@@ -146,7 +146,7 @@ qtensor::describeModel(ModuleOp module, const CompileOptions &options,
       })))
     return failure();
   std::vector<ReportRow> rows =
-      buildReport(getEntryFunction(module), inputShapes);
+      buildReport(getEntryFunctions(module), inputShapes);
   if (options.targets.empty())
     return rows;
   auto targets = getTargets(options, module.getLoc());
@@ -185,7 +185,7 @@ FailureOr<std::string> qtensor::compile(ModuleOp module,
     if (failed(code))
       return failure();
     variants.push_back({target, target->getNeededFeatures(*copy),
-                        exec::getSchedule(*copy), std::move(*code)});
+                        exec::getSchedules(*copy), std::move(*code)});
   }
   return writeModel(variants);
 }

@@ -13,7 +13,8 @@ namespace mlir::qtensor {
 struct CompiledVariant {
   const Target *target;
   ArrayRef<StringRef> features;
-  exec::ScheduleOp schedule;
+  /// One for each entry.
+  SmallVector<exec::ScheduleOp> schedules;
   std::string code;
 };
 
@@ -24,8 +25,7 @@ std::string writeModel(MutableArrayRef<CompiledVariant> variants);
 using PlacedBytes = std::pair<qtm::Extent, StringRef>;
 
 /// Returns the file of a finished `program`, and of its `data` in order.
-std::string assembleFile(uint64_t version,
-                         const flatbuffers::FlatBufferBuilder &program,
+std::string assembleFile(const flatbuffers::FlatBufferBuilder &program,
                          ArrayRef<PlacedBytes> data);
 
 } // namespace mlir::qtensor

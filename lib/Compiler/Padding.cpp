@@ -120,6 +120,8 @@ static llvm::Expected<MaskAxes> findMaskAxes(const qtm::Program &program,
 llvm::Expected<PaddingLayout> qtensor::findPaddingLayout(StringRef file,
                                                          unsigned mask) {
   const qtm::Program &program = getProgram(file);
+  if (program.states() || program.other_entries())
+    return refuse("the model has state or several entries");
   llvm::Expected<MaskAxes> axes = findMaskAxes(program, mask);
   if (!axes)
     return axes.takeError();
@@ -167,6 +169,5 @@ std::string qtensor::markPadding(StringRef file, const PaddingLayout &layout) {
   qtm::Header header;
   std::memcpy(&header, file.data(), sizeof(header));
   StringRef data = file.drop_front(qtm::getDataOffset(header.programSize));
-  return assembleFile(qtm::kPaddingVersion, builder,
-                      PlacedBytes{qtm::Extent(0, data.size()), data});
+  return assembleFile(builder, PlacedBytes{qtm::Extent(0, data.size()), data});
 }

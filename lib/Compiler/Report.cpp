@@ -4,6 +4,7 @@
 
 #include "qtensor/Dialect/Exec/ExecOps.h"
 #include "qtensor/Dialect/QTensor/Transforms/FloatReasons.h"
+#include "qtensor/Support/States.h"
 
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/MapVector.h"
@@ -289,8 +290,12 @@ private:
 
 Counter::Counter(func::FuncOp function,
                  ArrayRef<std::vector<int64_t>> inputShapes) {
-  for (auto [type, shape] : llvm::zip(function.getArgumentTypes(), inputShapes))
-    if (auto tensor = dyn_cast<QTensorType>(type))
+  auto inputs = llvm::make_filter_range(
+      function.getArguments(), [&](BlockArgument argument) {
+        return !getStateRead(function, argument.getArgNumber());
+      });
+  for (auto [input, shape] : llvm::zip(inputs, inputShapes))
+    if (auto tensor = dyn_cast<QTensorType>(input.getType()))
       for (auto [axis, size] : llvm::zip(tensor.getAxes(), shape))
         if (Symbol symbol = axis.size.asSymbol())
           sizes[symbol] = size;
@@ -355,9 +360,13 @@ static DenseSet<Operation *> findChecks(func::FuncOp function) {
   return checks;
 }
 
-std::vector<ReportRow>
-qtensor::buildReport(func::FuncOp function,
-                     ArrayRef<std::vector<int64_t>> inputShapes) {
+/// Returns what a row calls `module` of an entry that is not the first.
+static std::string qualify(StringRef entry, StringRef module) {
+  return module.empty() ? entry.str() : (entry + ": " + module).str();
+}
+
+static std::vector<ReportRow> describeEntry(func::FuncOp function,
+                                            Counter &counter) {
   DenseSet<Operation *> checks = findChecks(function);
   llvm::MapVector<StringRef, SmallVector<Operation *>> modules;
   function.walk([&](Operation *op) {
@@ -370,7 +379,6 @@ qtensor::buildReport(func::FuncOp function,
       modules[module].push_back(op);
   });
   RunTimeQuantizers quantizers(function);
-  Counter counter(function, inputShapes);
   std::vector<ReportRow> rows;
   for (const auto &[module, ops] : modules) {
     ReportRow &row = rows.emplace_back(describeModule(module, ops, quantizers));
@@ -382,17 +390,38 @@ qtensor::buildReport(func::FuncOp function,
   return rows;
 }
 
-void qtensor::addPlans(MutableArrayRef<ReportRow> rows, ModuleOp schedule) {
-  DenseMap<StringRef, SetVector<StringRef>> instructions;
-  DenseMap<StringRef, StringRef> reasons;
-  schedule.walk([&](exec::StoreOp store) {
-    for (StringRef module : getModules(store)) {
-      if (exec::PlanAttr plan = store.getPlanAttr())
-        instructions[module].insert(plan.getInstruction());
-      if (std::optional<StringRef> reason = store.getUnplanned())
-        reasons.try_emplace(module, *reason);
+std::vector<ReportRow>
+qtensor::buildReport(ArrayRef<func::FuncOp> entries,
+                     ArrayRef<std::vector<int64_t>> inputShapes) {
+  Counter counter(entries.front(), inputShapes);
+  std::vector<ReportRow> rows = describeEntry(entries.front(), counter);
+  for (func::FuncOp entry : entries.drop_front()) {
+    for (ReportRow &row : describeEntry(entry, counter)) {
+      row.module = qualify(entry.getName(), row.module);
+      rows.push_back(std::move(row));
     }
-  });
+  }
+  return rows;
+}
+
+void qtensor::addPlans(MutableArrayRef<ReportRow> rows, ModuleOp schedule) {
+  llvm::StringMap<SetVector<StringRef>> instructions;
+  llvm::StringMap<StringRef> reasons;
+  SymbolTable kernels(schedule);
+  for (auto [index, entry] : llvm::enumerate(exec::getSchedules(schedule))) {
+    auto addStore = [&](exec::StoreOp store) {
+      for (StringRef own : getModules(store)) {
+        std::string module =
+            index == 0 ? own.str() : qualify(*entry.getEntry(), own);
+        if (exec::PlanAttr plan = store.getPlanAttr())
+          instructions[module].insert(plan.getInstruction());
+        if (std::optional<StringRef> reason = store.getUnplanned())
+          reasons.try_emplace(module, *reason);
+      }
+    };
+    for (exec::LaunchOp launch : entry.getLaunches())
+      kernels.lookup(launch.getKernelName())->walk(addStore);
+  }
   for (ReportRow &row : rows) {
     row.instructions = llvm::join(instructions.lookup(row.module), ", ");
     row.slowReason = reasons.lookup(row.module);

@@ -6,12 +6,34 @@
 #include "Error.h"
 
 #include <algorithm>
+#include <deque>
 
 using namespace qtensor;
 using namespace qtensor::runtime;
 
+struct LoadedFile;
+
 struct qt_model : Model {
-  using Model::Model;
+  qt_model(const Package &package, const qtm::Program &entry, LoadedFile &file)
+      : Model(package, entry), file(file) {}
+
+  LoadedFile &file;
+};
+
+/// A loaded file, with a model for each of its entries.
+struct LoadedFile {
+  LoadedFile(ModelFile file, Package::Use use) : package(std::move(file), use) {
+    for (const qtm::Program *entry :
+         qtm::getEntries(package.getFile().getRoot()))
+      entries.emplace_back(package, *entry, *this);
+  }
+
+  Package package;
+  std::deque<qt_model> entries;
+};
+
+struct qt_state : Instance {
+  using Instance::Instance;
 };
 struct qt_pool {
   explicit qt_pool(int32_t requested)
@@ -48,6 +70,8 @@ static qt_status guard(bool hasPointers, Body body) {
   }
 }
 
+int32_t qt_api_version() { return QT_API_VERSION; }
+
 const char *qt_last_error() { return lastError.data(); }
 
 const char *qt_dtype_name(qt_dtype dtype) { return getDtypeInfo(dtype).name; }
@@ -60,29 +84,62 @@ size_t qt_dtype_size(qt_dtype dtype) { return getDtypeInfo(dtype).size; }
 
 qt_status qt_model_load(const char *path, qt_model **model) {
   return guard(path && model, [&] {
-    *model = new qt_model(Model::readFile(path), Model::Use::Run);
+    *model =
+        &(new LoadedFile(ModelFile(path), Package::Use::Run))->entries.front();
   });
 }
 
-static qt_status openCopy(const void *data, size_t size, Model::Use use,
+static qt_status openCopy(const void *data, size_t size, Package::Use use,
                           qt_model **model) {
   return guard(data && model, [&] {
-    Memory copy(size);
-    std::copy_n(static_cast<const char *>(data), size, copy.data());
-    *model = new qt_model(std::move(copy), use);
+    ModelFile copy(std::string_view(static_cast<const char *>(data), size));
+    *model = &(new LoadedFile(std::move(copy), use))->entries.front();
   });
 }
 
 qt_status qt_model_load_from_memory(const void *data, size_t size,
                                     qt_model **model) {
-  return openCopy(data, size, Model::Use::Run, model);
+  return openCopy(data, size, Package::Use::Run, model);
 }
 
 qt_status qt_model_inspect(const void *data, size_t size, qt_model **model) {
-  return openCopy(data, size, Model::Use::Inspect, model);
+  return openCopy(data, size, Package::Use::Inspect, model);
 }
 
-void qt_model_destroy(qt_model *model) { delete model; }
+void qt_model_destroy(qt_model *model) {
+  if (model)
+    delete &model->file;
+}
+
+size_t qt_model_num_entries(const qt_model *model) {
+  return model->file.entries.size();
+}
+
+const qt_model *qt_model_entry(const qt_model *model, size_t index) {
+  return index < qt_model_num_entries(model) ? &model->file.entries[index]
+                                             : nullptr;
+}
+
+qt_status qt_model_find_entry(const qt_model *model, const char *name,
+                              const qt_model **entry) {
+  return guard(model && name && entry, [&] {
+    std::string known;
+    for (const qt_model &own : model->file.entries) {
+      if (std::string_view(name) == qt_model_name(&own)) {
+        *entry = &own;
+        return;
+      }
+      known +=
+          std::format("{}'{}'", known.empty() ? "" : ", ", qt_model_name(&own));
+    }
+    throw Error(QT_INVALID_ARGUMENT, "the model has no entry '{}'; it has {}",
+                name, known);
+  });
+}
+
+const char *qt_model_name(const qt_model *model) {
+  return flatbuffers::GetCstring(model->getProgram().name());
+}
 
 const void *qt_model_bytes(const qt_model *model, size_t *size) {
   *size = model->getBytes().size();
@@ -138,6 +195,25 @@ qt_status qt_model_output_info(const qt_model *model, size_t index,
   return getInfo(model, /*isInput=*/false, index, info);
 }
 
+size_t qt_model_num_states(const qt_model *model) {
+  return model->getPackage().getStates().size();
+}
+
+const char *qt_model_state_name(const qt_model *model, size_t index) {
+  return index < qt_model_num_states(model)
+             ? model->getPackage().getStates()[index].name
+             : nullptr;
+}
+
+qt_status qt_model_state_info(const qt_model *model, size_t index,
+                              qt_tensor_info *info) {
+  return guard(model && info, [&] {
+    if (index >= qt_model_num_states(model))
+      throw Error(QT_INVALID_ARGUMENT, "the model has no state {}", index);
+    *info = model->getPackage().getStates()[index].info;
+  });
+}
+
 size_t qt_model_num_launches(const qt_model *model) {
   return model->getVariant().launches()->size();
 }
@@ -152,12 +228,86 @@ const char *qt_model_launch_module(const qt_model *model, size_t index) {
 qt_status qt_model_infer_outputs(const qt_model *model, const qt_tensor *inputs,
                                  size_t num_inputs, qt_tensor *outputs,
                                  size_t num_outputs) {
-  return guard(model && (inputs || !num_inputs) && (outputs || !num_outputs),
-               [&] {
-                 RunSizes sizes(model->getProgram());
-                 sizes.bind({inputs, num_inputs});
-                 sizes.inferOutputs({outputs, num_outputs});
-               });
+  return guard(
+      model && (inputs || !num_inputs) && (outputs || !num_outputs), [&] {
+        RunSizes sizes(model->getProgram(), model->getPackage().getStates());
+        sizes.bind({inputs, num_inputs});
+        sizes.inferOutputs({outputs, num_outputs});
+      });
+}
+
+//===----------------------------------------------------------------------===//
+// States
+//===----------------------------------------------------------------------===//
+
+static void verifyCanRun(const Model &model) {
+  if (!model.getPackage().canRun())
+    throw Error(QT_INVALID_ARGUMENT, "an inspected model cannot run");
+}
+
+qt_status qt_state_create(const qt_model *model, qt_state **state) {
+  return guard(model && state, [&] {
+    verifyCanRun(*model);
+    *state = new qt_state(model->getPackage());
+  });
+}
+
+void qt_state_destroy(qt_state *state) { delete state; }
+
+/// Like `guard`, with a claim on `state`.
+template <typename Body>
+static qt_status onState(const qt_state *state, bool hasPointers, Body body) {
+  return guard(state && hasPointers, [&] {
+    Instance::Claim claim(*state);
+    body();
+  });
+}
+
+qt_status qt_state_reset(qt_state *state) {
+  return onState(state, /*hasPointers=*/true, [&] { state->reset(); });
+}
+
+qt_status qt_state_copy(qt_state *to, const qt_state *from) {
+  return onState(to, from, [&] {
+    if (to == from)
+      return;
+    Instance::Claim claim(*from);
+    to->copyFrom(*from);
+  });
+}
+
+qt_status qt_state_size(const qt_state *state, const char *axis,
+                        int64_t *size) {
+  return onState(state, axis && size, [&] { *size = state->getSize(axis); });
+}
+
+qt_status qt_state_truncate(qt_state *state, const char *axis, int64_t size) {
+  return onState(state, axis, [&] { state->truncate(axis, size); });
+}
+
+qt_status qt_state_select(qt_state *state, const char *axis,
+                          const int64_t *indices, size_t num_indices) {
+  return onState(state, axis && (indices || !num_indices),
+                 [&] { state->select(axis, {indices, num_indices}); });
+}
+
+qt_status qt_state_shape(const qt_state *state, size_t index,
+                         qt_tensor *tensor) {
+  return onState(state, tensor, [&] {
+    qt_tensor own = state->describe(index);
+    own.data = tensor->data;
+    *tensor = own;
+  });
+}
+
+qt_status qt_state_read(const qt_state *state, size_t index,
+                        const qt_tensor *tensor) {
+  return onState(state, tensor, [&] { state->read(index, *tensor); });
+}
+
+qt_status qt_state_write(qt_state *state, size_t index,
+                         const qt_tensor *tensor) {
+  return onState(state, tensor, [&] { state->write(index, *tensor); });
 }
 
 //===----------------------------------------------------------------------===//
@@ -182,14 +332,27 @@ static std::unique_ptr<Context> createContext(const Model &model,
 qt_status qt_context_create(const qt_model *model, qt_pool *pool,
                             qt_context **context) {
   return guard(model && context, [&] {
-    if (!model->canRun())
-      throw Error(QT_INVALID_ARGUMENT, "an inspected model cannot run");
+    verifyCanRun(*model);
     *context =
         new qt_context{createContext(*model, pool ? &pool->threads : nullptr)};
   });
 }
 
 void qt_context_destroy(qt_context *context) { delete context; }
+
+qt_status qt_context_set_state(qt_context *context, qt_state *state) {
+  return guard(context, [&] { context->runner->setState(state); });
+}
+
+qt_status qt_context_infer_outputs(const qt_context *context,
+                                   const qt_tensor *inputs, size_t num_inputs,
+                                   qt_tensor *outputs, size_t num_outputs) {
+  return guard(context && (inputs || !num_inputs) && (outputs || !num_outputs),
+               [&] {
+                 context->runner->inferOutputs({inputs, num_inputs},
+                                               {outputs, num_outputs});
+               });
+}
 
 qt_status qt_context_set_interrupt(qt_context *context,
                                    qt_interrupt_callback callback, void *data) {

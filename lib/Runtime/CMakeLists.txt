@@ -20,12 +20,17 @@ add_library(QTensorRuntimeCore OBJECT
   CUDA/Plan.cpp
   CUDA/Profile.cpp
   Fork.cpp
+  MappedFile.cpp
   Memory.cpp
   Model.cpp
+  ModelFile.cpp
   Padding/RowGroups.cpp
   Padding/TrimmedBatch.cpp
   Schedule.cpp
   Signature.cpp
+  State/Instance.cpp
+  State/StateLayout.cpp
+  State/StateMemory.cpp
   Verifier.cpp)
 target_link_libraries(QTensorRuntimeCore PUBLIC
   QTensorFormat Threads::Threads ${CMAKE_DL_LIBS})

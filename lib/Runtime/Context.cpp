@@ -28,19 +28,58 @@ static void verifyHasData(const char *what,
   }
 }
 
-void Context::bind(Tensors tensors) {
+void Context::bind(Tensors tensors, std::span<const StateShape> shapes) {
   interrupt.reset();
   hasSizes = false;
-  sizes.bind(tensors.inputs);
+  sizes.bind(tensors.inputs, shapes);
   sizes.verifyOutputs(tensors.outputs);
   verifyHasData("input", tensors.inputs);
   verifyHasData("output", tensors.outputs);
   hasSizes = true;
 }
 
+void Context::setState(Instance *replacement) {
+  if (replacement && &replacement->getPackage() != &model.getPackage())
+    throw Error(QT_INVALID_ARGUMENT, "the state is of another model");
+  state = replacement;
+}
+
+Instance &Context::getState() const {
+  if (!state)
+    throw Error(QT_INVALID_ARGUMENT,
+                "the model keeps state, but the call has none");
+  return *state;
+}
+
+void Context::inferOutputs(std::span<const qt_tensor> inputs,
+                           std::span<qt_tensor> outputs) const {
+  RunSizes own(model.getProgram(), model.getPackage().getStates());
+  if (usesState()) {
+    Instance::Claim claim(getState());
+    own.bind(inputs, state->getShapes());
+  } else {
+    own.bind(inputs);
+  }
+  own.inferOutputs(outputs);
+}
+
+void Context::call(Tensors tensors, const std::function<void()> &body) {
+  const ModelFile &file = model.getPackage().getFile();
+  file.verifyIntact();
+  std::optional<Instance::Claim> claim;
+  if (usesState())
+    claim.emplace(getState());
+  bind(tensors, claim ? state->getShapes() : std::span<const StateShape>());
+  if (claim)
+    state->beginRun(model.getProgram(), sizes);
+  body();
+  file.verifyIntact();
+  if (claim)
+    state->endRun(model.getProgram(), sizes);
+}
+
 void Context::run(Tensors tensors) {
-  bind(tensors);
-  runChecked(tensors);
+  call(tensors, [&] { runChecked(tensors); });
 }
 
 void Context::verifyRoom(size_t count, const char *what) const {
@@ -58,9 +97,8 @@ void Context::findLimits(std::span<qt_limit> limits) {
 
 void Context::profile(Tensors tensors, std::span<double> seconds) {
   verifyRoom(seconds.size(), "times");
-  bind(tensors);
   std::ranges::fill(seconds, 0);
-  profileChecked(tensors, seconds);
+  call(tensors, [&] { profileChecked(tensors, seconds); });
 }
 
 void Context::profileShares(Tensors tensors, std::span<double> seconds,
@@ -70,17 +108,23 @@ void Context::profileShares(Tensors tensors, std::span<double> seconds,
 }
 
 void Context::enqueue(Tensors tensors, void *stream) {
-  bind(tensors);
-  enqueueChecked(tensors, stream);
+  call(tensors, [&] { enqueueChecked(tensors, stream); });
 }
 
-void Context::verifyChecks(
-    const RunSizes &runSizes,
-    const std::function<std::span<const char>(uint32_t, size_t)> &read) const {
+void Context::beginOverwriting(const RunSizes &runSizes,
+                               const FlagReader &read) {
+  verifyChecks(runSizes, read, /*onlyEarly=*/true);
+  state->beginOverwriting();
+}
+
+void Context::verifyChecks(const RunSizes &runSizes, const FlagReader &read,
+                           bool onlyEarly) const {
   const qtm::Variant &variant = model.getVariant();
   if (!variant.checks())
     return;
   for (const qtm::Check *check : *variant.checks()) {
+    if (onlyEarly && !check->is_early())
+      continue;
     size_t bytes =
         runSizes.evaluate(*variant.arena()->Get(check->flags())->bytes());
     if (std::ranges::any_of(read(check->flags(), bytes), std::identity()))

@@ -1,45 +1,26 @@
-//===- Model.cpp - A loaded and checked .qtm file -------------------------===//
+//===- Model.cpp - A loaded .qtm file, and its entries --------------------===//
 
 #include "Model.h"
 
 #include "CPU/Features.h"
 #include "Error.h"
 
-#include <cstring>
-#include <filesystem>
-#include <fstream>
-
 using namespace qtensor;
 using namespace qtensor::runtime;
 
-Memory Model::readFile(const char *path) {
-  std::error_code error;
-  auto size = std::filesystem::file_size(path, error);
-  if (error)
-    throw Error(QT_IO_ERROR, "cannot read '{}': {}", path, error.message());
-  Memory contents(size);
-  if (!std::ifstream(path, std::ios::binary)
-           .read(contents.data(), static_cast<std::streamsize>(size)))
-    throw Error(QT_IO_ERROR, "cannot read '{}': {}", path,
-                std::strerror(errno));
-  return contents;
-}
-
-Model::Model(Memory contents, Use use)
-    : file(std::move(contents)), sections(verifyFile(file.view())) {
+Package::Package(ModelFile opened, Use use) : file(std::move(opened)) {
   if (use == Use::Run)
     loadBestVariant();
-  else
-    variant = getProgram().variants()->Get(0);
+  states = layOutStates(file.getRoot(),
+                        *file.getRoot().variants()->Get(variantIndex),
+                        file.getData());
 }
 
-void Model::loadBestVariant() {
+void Package::loadBestVariant() {
   std::string reasons;
-  for (const qtm::Variant *candidate : *getProgram().variants()) {
-    variant = candidate;
+  for (const qtm::Variant *variant : *file.getRoot().variants()) {
     try {
-      loadVariant();
-      return;
+      return load(*variant);
     } catch (const Error &error) {
       if (error.getStatus() != QT_UNSUPPORTED)
         throw;
@@ -47,17 +28,29 @@ void Model::loadBestVariant() {
       if (reasons.find(error.what()) == std::string::npos)
         reasons += std::format("; {}", error.what());
     }
+    ++variantIndex;
   }
   throw Error(QT_UNSUPPORTED, "this machine cannot run the model{}", reasons);
 }
 
-void Model::loadVariant() {
-  if (cuda::isForCUDA(*variant)) {
-    cudaModule.emplace(*variant, sections.data);
+void Package::load(const qtm::Variant &variant) {
+  if (cuda::isForCUDA(variant)) {
+    binary.emplace(file.getRoot(), variantIndex, file.getData());
     return;
   }
-  acquireFeatures(*variant);
-  library.emplace(getData(*variant->code()));
-  for (const qtm::Launch *launch : *variant->launches())
-    kernels.push_back(library->lookUp(launch->kernel()->c_str()));
+  acquireFeatures(variant);
+  library.emplace(
+      file.getData().substr(variant.code()->offset(), variant.code()->size()));
+}
+
+Model::Model(const Package &package, const qtm::Program &program)
+    : package(package), program(program),
+      variant(*program.variants()->Get(package.getVariantIndex())) {
+  if (const cuda::Binary *binary = package.getCUDABinary())
+    cudaModule.emplace(*binary, variant);
+  for (const qtm::Launch *launch : *variant.launches()) {
+    loops |= launch->loop() != nullptr;
+    if (const KernelLibrary *library = package.getLibrary())
+      kernels.push_back(library->lookUp(launch->kernel()->c_str()));
+  }
 }

@@ -1,34 +1,61 @@
-//===- Model.h - A loaded and checked .qtm file -----------------*- C++ -*-===//
+//===- Model.h - A loaded .qtm file, and its entries ------------*- C++ -*-===//
 
 #ifndef QTENSOR_LIB_RUNTIME_MODEL_H
 #define QTENSOR_LIB_RUNTIME_MODEL_H
 
 #include "CPU/KernelLibrary.h"
 #include "CUDA/Module.h"
-#include "Memory.h"
-#include "Verifier.h"
+#include "ModelFile.h"
+#include "State/StateLayout.h"
 
 #include <optional>
 #include <vector>
 
 namespace qtensor::runtime {
 
-class Model {
+/// What all entries of a file share: its bytes, its code and its states.
+class Package {
 public:
   enum class Use { Run, Inspect };
 
-  /// Checks all of `file` before it loads any code from it. To inspect it, this
-  /// loads none.
-  Model(Memory file, Use use);
+  /// Takes the best variant that this machine can run. To inspect the file, it
+  /// takes the best of all, and loads no code.
+  Package(ModelFile file, Use use);
 
-  static Memory readFile(const char *path);
+  const ModelFile &getFile() const { return file; }
+  uint32_t getVariantIndex() const { return variantIndex; }
+  bool canRun() const { return library || binary; }
+  /// At most one of these is not null.
+  const KernelLibrary *getLibrary() const {
+    return library ? &*library : nullptr;
+  }
+  const cuda::Binary *getCUDABinary() const {
+    return binary ? &*binary : nullptr;
+  }
+  std::span<const StateLayout> getStates() const { return states; }
 
-  std::string_view getBytes() const { return file.view(); }
-  const qtm::Program &getProgram() const { return *sections.program; }
-  bool canRun() const { return library || cudaModule; }
-  /// Returns the best variant that this machine can run, or if the model is
-  /// only inspected, the best of all.
-  const qtm::Variant &getVariant() const { return *variant; }
+private:
+  void loadBestVariant();
+  /// Throws `QT_UNSUPPORTED` if this machine cannot run `variant`.
+  void load(const qtm::Variant &variant);
+
+  ModelFile file;
+  uint32_t variantIndex = 0;
+  std::optional<KernelLibrary> library;
+  std::optional<cuda::Binary> binary;
+  std::vector<StateLayout> states;
+};
+
+/// One entry of a package.
+class Model {
+public:
+  Model(const Package &package, const qtm::Program &program);
+
+  const Package &getPackage() const { return package; }
+  std::string_view getBytes() const { return package.getFile().getBytes(); }
+  const qtm::Program &getProgram() const { return program; }
+  const qtm::Variant &getVariant() const { return variant; }
+  bool hasLoops() const { return loops; }
   /// Returns the kernel of each of a CPU variant's launches.
   const std::vector<Kernel> &getKernels() const { return kernels; }
   /// Returns null unless the model runs on a GPU.
@@ -37,18 +64,14 @@ public:
   }
 
   std::string_view getData(const qtm::Extent &extent) const {
-    return sections.data.substr(extent.offset(), extent.size());
+    return package.getFile().getData().substr(extent.offset(), extent.size());
   }
 
 private:
-  void loadBestVariant();
-  /// Throws `QT_UNSUPPORTED` if this machine cannot run `variant`.
-  void loadVariant();
-
-  Memory file;
-  Sections sections;
-  const qtm::Variant *variant = nullptr;
-  std::optional<KernelLibrary> library;
+  const Package &package;
+  const qtm::Program &program;
+  const qtm::Variant &variant;
+  bool loops = false;
   std::vector<Kernel> kernels;
   std::optional<cuda::Module> cudaModule;
 };

@@ -35,19 +35,19 @@ size_t runtime::countBytes(const qt_tensor &tensor) {
                          getDtypeInfo(tensor.dtype).size, std::multiplies<>());
 }
 
-static std::string describe(qt_dtype dtype) {
+std::string runtime::describe(qt_dtype dtype) {
   const char *name = getDtypeInfo(dtype).name;
   return name ? name : std::format("unknown dtype {}", static_cast<int>(dtype));
 }
 
-static std::string describe(const qt_tensor &tensor) {
+std::string runtime::describe(const qt_tensor &tensor) {
   std::string text;
   for (int32_t axis = 0; axis < std::min(tensor.rank, QT_MAX_RANK); ++axis)
     text += std::format("{}{}", axis ? ", " : "", tensor.shape[axis]);
   return "[" + text + "]";
 }
 
-static std::string describe(const qt_tensor_info &info) {
+std::string runtime::describe(const qt_tensor_info &info) {
   std::string text;
   for (const qt_axis_info &axis : std::span(info.axes, info.rank))
     text += std::format("{}{}{}{}{}", text.empty() ? "" : ", ",
@@ -69,7 +69,8 @@ static void verifyDtype(const char *what, size_t index, qt_dtype expected,
                 describe(expected), describe(actual));
 }
 
-void RunSizes::bind(std::span<const qt_tensor> inputs) {
+void RunSizes::bind(std::span<const qt_tensor> inputs,
+                    std::span<const StateShape> shapes) {
   verifyCount("inputs", program.inputs()->size(), inputs.size());
   std::ranges::fill(values, kUnbound);
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -103,6 +104,67 @@ void RunSizes::bind(std::span<const qt_tensor> inputs) {
       }
     }
   }
+  if (program.state_uses())
+    bindStates(shapes);
+  deriveSymbols();
+  if (program.state_uses())
+    verifyStatesHaveRoom();
+}
+
+void RunSizes::bindStates(std::span<const StateShape> shapes) {
+  symbolsOfStates.clear();
+  for (uint32_t symbol = 0, end = countGiven(); symbol < end; ++symbol)
+    if (values[symbol] == kUnbound)
+      symbolsOfStates.push_back(symbol);
+  for (const qtm::StateUse *use : *program.state_uses()) {
+    if (!use->current() || shapes.empty() || !shapes[use->state()])
+      continue;
+    for (uint32_t axis = 0; axis < use->current()->size(); ++axis) {
+      for (uint32_t symbol : *use->current()->Get(axis)->symbols()) {
+        int64_t size = (*shapes[use->state()])[axis];
+        int64_t earlier = std::exchange(values[symbol], size);
+        if (earlier != kUnbound && earlier != size)
+          throw Error(QT_INVALID_ARGUMENT,
+                      "axis '{}' has size {} in this call, but size {} in "
+                      "state '{}'; reset the state to change it",
+                      program.symbols()->Get(symbol)->name()->str(), earlier,
+                      size, states[use->state()].name);
+      }
+    }
+  }
+  for (uint32_t symbol : symbolsOfStates) {
+    const qtm::Symbol &own = *program.symbols()->Get(symbol);
+    values[symbol] = std::max<int64_t>(values[symbol], 0);
+    if (values[symbol] < own.least())
+      throw Error(QT_INVALID_ARGUMENT,
+                  "axis '{}' of the state has size {}, but the model needs at "
+                  "least {}",
+                  own.name()->str(), values[symbol], own.least());
+  }
+}
+
+void RunSizes::verifyStatesHaveRoom() const {
+  for (const qtm::StateUse *use : *program.state_uses()) {
+    const StateLayout &state = states[use->state()];
+    for (uint32_t axis = 0; use->next() && axis < use->next()->size(); ++axis) {
+      const qt_axis_info &own = state.info.axes[axis];
+      if (int64_t size = evaluate(*use->next()->Get(axis)); size > own.size)
+        throw Error(QT_INVALID_ARGUMENT,
+                    "axis '{}' of state '{}' would have size {}, but its bound "
+                    "is {}",
+                    own.name, state.name, size, own.size);
+    }
+  }
+}
+
+void RunSizes::roundUp(const RunSizes &exact) {
+  constexpr int64_t kStep = 64;
+  values = exact.values;
+  if (exact.symbolsOfStates.empty())
+    return;
+  for (uint32_t symbol : exact.symbolsOfStates)
+    values[symbol] = std::min((values[symbol] + kStep - 1) / kStep * kStep,
+                              program.symbols()->Get(symbol)->bound());
   deriveSymbols();
 }
 
@@ -142,6 +204,14 @@ int64_t RunSizes::evaluate(const qtm::Size &size) const {
   for (uint32_t symbol : *size.symbols())
     product *= values[symbol];
   return product;
+}
+
+PerAxis RunSizes::evaluate(
+    const flatbuffers::Vector<flatbuffers::Offset<qtm::Size>> &sizes) const {
+  PerAxis shape{};
+  for (uint32_t axis = 0; axis < sizes.size(); ++axis)
+    shape[axis] = evaluate(*sizes.Get(axis));
+  return shape;
 }
 
 qt_tensor RunSizes::inferOutput(size_t index) const {

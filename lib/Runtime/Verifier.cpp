@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 using namespace qtensor;
 using namespace qtensor::runtime;
@@ -58,8 +59,7 @@ static Sections verifyHeader(std::string_view file) {
   flatbuffers::Verifier verifier(start, header.programSize, options);
   require(qtm::VerifyProgramBuffer(verifier), "its program is malformed");
   const qtm::Program *program = qtm::GetProgram(start);
-  require(program->padding_mask().has_value() ==
-              (header.version == qtm::kPaddingVersion),
+  require(header.version == qtm::getVersion(*program),
           "its format version does not match its program");
   return {program, file.substr(qtm::getDataOffset(header.programSize))};
 }
@@ -74,18 +74,21 @@ static int64_t multiplyWithinLimit(int64_t lhs, int64_t rhs) {
 }
 
 /// FlatBuffers checks only that a vector is aligned to four bytes.
-template <typename Struct>
-static void verifyAligned(const flatbuffers::Vector<const Struct *> &vector) {
+template <typename Element>
+static void verifyAligned(const flatbuffers::Vector<Element> &vector) {
   require(vector.size() == 0 ||
-              reinterpret_cast<uintptr_t>(vector.Data()) % alignof(Struct) == 0,
+              reinterpret_cast<uintptr_t>(vector.Data()) %
+                      alignof(std::remove_pointer_t<Element>) ==
+                  0,
           "its program is misaligned");
 }
 
 namespace {
+/// Checks one entry of a file. The root must have been checked before another.
 class ProgramVerifier {
 public:
-  explicit ProgramVerifier(Sections sections)
-      : program(*sections.program), symbols(*program.symbols()),
+  ProgramVerifier(Sections sections, const qtm::Program &entry)
+      : root(*sections.program), program(entry), symbols(*program.symbols()),
         data(sections.data) {}
 
   void verify() const;
@@ -97,6 +100,10 @@ private:
   int64_t verifySize(const qtm::Size &size) const;
   void verifySymbols() const;
   void verifyTensor(const qtm::Tensor &tensor) const;
+  void verifyStates() const;
+  void verifyStateStrides(const qtm::Variant &variant) const;
+  void verifyStateUse(const qtm::StateUse &use) const;
+  void verifySharedWithRoot() const;
   void verifyInputsGiveSymbols() const;
   void verifyPadding(uint32_t maskIndex) const;
   void verifyExtent(const qtm::Extent &extent) const;
@@ -106,6 +113,7 @@ private:
   void verifyLoops(const qtm::Variant &variant) const;
   void verifyVariant(const qtm::Variant &variant) const;
 
+  const qtm::Program &root;
   const qtm::Program &program;
   const flatbuffers::Vector<flatbuffers::Offset<qtm::Symbol>> &symbols;
   std::string_view data;
@@ -155,8 +163,98 @@ void ProgramVerifier::verifyTensor(const qtm::Tensor &tensor) const {
     bytes = multiplyWithinLimit(bytes, verifySize(*axis->size()));
 }
 
+void ProgramVerifier::verifyStates() const {
+  for (const qtm::State *state : *root.states()) {
+    require(state->axes()->size() <= QT_MAX_RANK &&
+                state->element_type() <= qtm::ElementType::MAX,
+            "a state has a bad type");
+    auto bytes = static_cast<int64_t>(
+        getDtypeInfo(static_cast<qt_dtype>(state->element_type())).size);
+    for (const qtm::StateAxis *axis : *state->axes()) {
+      require(axis->size() > 0 &&
+                  (!axis->is_dynamic() || (axis->name() && !state->initial())),
+              "a state has a bad axis");
+      bytes = multiplyWithinLimit(bytes, axis->size());
+    }
+    if (const qtm::Extent *initial = state->initial()) {
+      verifyExtent(*initial);
+      require(std::cmp_equal(initial->size(), bytes),
+              "a state's initial value has the wrong size");
+    }
+  }
+  for (const qtm::Variant *variant : *root.variants())
+    verifyStateStrides(*variant);
+}
+
+/// Checks that no two elements of a state share their place.
+void ProgramVerifier::verifyStateStrides(const qtm::Variant &variant) const {
+  const flatbuffers::Vector<int64_t> *strides = variant.state_strides();
+  require(strides, "its states have no layout");
+  verifyAligned(*strides);
+  uint32_t next = 0;
+  int64_t total = 0;
+  for (const qtm::State *state : *root.states()) {
+    std::vector<std::pair<int64_t, int64_t>> stridesAndSizes;
+    for (const qtm::StateAxis *axis : *state->axes()) {
+      require(next < strides->size(), "its states have no layout");
+      stridesAndSizes.emplace_back(strides->Get(next++), axis->size());
+    }
+    std::ranges::sort(stridesAndSizes);
+    int64_t reach = 1;
+    for (auto [stride, size] : stridesAndSizes) {
+      require(stride >= reach, "a state has bad strides");
+      reach = multiplyWithinLimit(stride, size);
+    }
+    total += reach;
+    require(total <= qtlimits::kMaxBytes, "its states are too large");
+  }
+}
+
+void ProgramVerifier::verifyStateUse(const qtm::StateUse &use) const {
+  require(root.states() && use.state() < root.states()->size() &&
+              (use.current() || use.next()),
+          "an entry names a state that does not exist");
+  const auto &axes = *root.states()->Get(use.state())->axes();
+  for (const auto *sizes : {use.current(), use.next()}) {
+    if (!sizes)
+      continue;
+    require(sizes->size() == axes.size(), "a state has the wrong rank");
+    for (uint32_t index = 0; index < axes.size(); ++index) {
+      const qtm::Size &size = *sizes->Get(index);
+      bool reachesBound = verifySize(size) == axes.Get(index)->size();
+      size_t numSymbols = size.symbols()->size();
+      // A run checks the next size of a dynamic axis.
+      require(!axes.Get(index)->is_dynamic()
+                  ? reachesBound && numSymbols == 0
+                  : sizes != use.current() ||
+                        (reachesBound && numSymbols == 1 && size.factor() == 1),
+              "a state has the wrong size");
+    }
+  }
+}
+
+void ProgramVerifier::verifySharedWithRoot() const {
+  auto isShared = [](const qtm::Variant *own, const qtm::Variant *first) {
+    return own->constants() == first->constants() &&
+           own->code()->offset() == first->code()->offset() &&
+           cuda::isForCUDA(*own) == cuda::isForCUDA(*first);
+  };
+  require(!program.states() && !program.other_entries() &&
+              !program.padding_mask() &&
+              std::equal(program.variants()->begin(), program.variants()->end(),
+                         root.variants()->begin(), root.variants()->end(),
+                         isShared),
+          "an entry does not match the first");
+}
+
 void ProgramVerifier::verifyInputsGiveSymbols() const {
   std::vector<bool> isGiven(symbols.size());
+  if (program.state_uses())
+    for (const qtm::StateUse *use : *program.state_uses())
+      if (use->current())
+        for (const qtm::Size *size : *use->current())
+          for (uint32_t symbol : *size->symbols())
+            isGiven[symbol] = true;
   for (const qtm::Tensor *input : *program.inputs()) {
     for (const qtm::Axis *axis : *input->axes()) {
       const qtm::Size &size = *axis->size();
@@ -180,6 +278,7 @@ static bool isSame(const qtm::Size &lhs, const qtm::Size &rhs) {
 /// Checks that a tensor for fewer rows or positions differs only in the axes
 /// that have those roles.
 void ProgramVerifier::verifyPadding(uint32_t maskIndex) const {
+  require(!program.state_uses(), "it has both a mask and states");
   require(maskIndex < program.inputs()->size(), "its mask does not exist");
   const qtm::Tensor &mask = *program.inputs()->Get(maskIndex);
   std::array<const qtm::Size *, static_cast<size_t>(qtm::Role::MAX) + 1>
@@ -262,8 +361,10 @@ void ProgramVerifier::verifyArena(const qtm::Variant &variant) const {
 
 void ProgramVerifier::verifyLaunch(const qtm::Variant &variant,
                                    const qtm::Launch &launch) const {
-  std::array counts{program.inputs()->size(), program.outputs()->size(),
-                    variant.constants()->size(), variant.arena()->size()};
+  std::array counts{
+      program.inputs()->size(), program.outputs()->size(),
+      variant.constants()->size(), variant.arena()->size(),
+      program.state_uses() && root.states() ? root.states()->size() : 0};
   for (const qtm::Buffer *buffer : *launch.buffers()) {
     auto space = static_cast<size_t>(buffer->space());
     require(space < counts.size() && buffer->index() < counts[space],
@@ -317,6 +418,8 @@ void ProgramVerifier::verifyVariant(const qtm::Variant &variant) const {
   for (const qtm::Launch *launch : *variant.launches())
     verifyLaunch(variant, *launch);
   verifyLoops(variant);
+  require(!variant.first_overwrite() || program.state_uses(),
+          "it overwrites a state that it does not have");
 }
 
 void ProgramVerifier::verify() const {
@@ -324,6 +427,13 @@ void ProgramVerifier::verify() const {
   for (const auto *tensors : {program.inputs(), program.outputs()})
     for (const qtm::Tensor *tensor : *tensors)
       verifyTensor(*tensor);
+  if (&program != &root)
+    verifySharedWithRoot();
+  else if (root.states())
+    verifyStates();
+  if (program.state_uses())
+    for (const qtm::StateUse *use : *program.state_uses())
+      verifyStateUse(*use);
   verifyInputsGiveSymbols();
   require(program.variants()->size() != 0, "it has no code");
   for (const qtm::Variant *variant : *program.variants())
@@ -334,6 +444,7 @@ void ProgramVerifier::verify() const {
 
 Sections runtime::verifyFile(std::string_view file) {
   Sections sections = verifyHeader(file);
-  ProgramVerifier(sections).verify();
+  for (const qtm::Program *entry : qtm::getEntries(*sections.program))
+    ProgramVerifier(sections, *entry).verify();
   return sections;
 }

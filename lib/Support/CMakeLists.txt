@@ -6,5 +6,6 @@ add_qtensor_library(QTensorSupport
   NDArray.cpp
   Size.cpp
   SizeSyntax.cpp
+  States.cpp
   StridedView.cpp
   TypedArray.cpp)

@@ -3,19 +3,19 @@
 #include "qtensor/Compiler/Compiler.h"
 #include "Background.h"
 #include "Import.h"
+#include "Interpret.h"
 #include "Padding.h"
 #include "RunPasses.h"
-#include "Signals.h"
 #include "qtensor/Codegen/Target.h"
 #include "qtensor/Compiler/Report.h"
 #include "qtensor/Compiler/Taps.h"
 #include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
-#include "qtensor/Interpreter/Interpreter.h"
 #include "qtensor/Support/Cancellation.h"
-#include "qtensor/Support/FloatEnvironment.h"
 #include "qtensor/Support/LinalgConventions.h"
 
 #include "llvm-c/Core.h"
+
+#include <nanobind/stl/pair.h>
 
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -23,21 +23,6 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 using namespace qtensor_python;
-
-static std::string getCallersDtype(Type type, DictionaryAttr attrs) {
-  auto tensor = dyn_cast<QTensorType>(type);
-  Type dtype = getDtype(
-      tensor ? tensor.getElementType() : getElementTypeOrSelf(type), attrs);
-  return std::string(dtype ? findElementType(dtype)->dtype : "");
-}
-
-/// The interpreter holds codes less their zero point.
-static NDArray addZeroPoint(const NDArray &values, QTensorType type,
-                            int64_t sign) {
-  auto shift = static_cast<double>(sign * type.getGrid().zeroPoint);
-  return type.hasCodes() ? values.map([&](double n) { return n + shift; })
-                         : values;
-}
 
 static nb::bytes toBytes(const std::string &text) {
   return nb::bytes(text.data(), text.size());
@@ -150,61 +135,42 @@ public:
   /// Whether the model is made of qtensor ops, and its inputs and results have
   /// dtypes.
   bool isInterpretable() {
-    func::FuncOp function = getFunction();
-    return llvm::all_of(llvm::concat<const Type>(function.getArgumentTypes(),
-                                                 function.getResultTypes()),
-                        [](Type type) {
-                          auto tensor = dyn_cast<QTensorType>(type);
-                          return tensor &&
-                                 getDtype(tensor.getElementType(), {});
-                        });
+    auto hasDtype = [](Type type) {
+      auto tensor = dyn_cast<QTensorType>(type);
+      return tensor && getDtype(tensor.getElementType(), {});
+    };
+    return llvm::all_of(
+        getEntryFunctions(*get().module), [&](func::FuncOp entry) {
+          return llvm::all_of(entry.getArgumentTypes(), hasDtype) &&
+                 llvm::all_of(entry.getResultTypes(), hasDtype);
+        });
   }
 
-  std::vector<std::string> getInputDtypes() {
-    func::FuncOp function = getFunction();
-    std::vector<std::string> names;
-    for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
-      names.push_back(getCallersDtype(type, function.getArgAttrDict(index)));
-    return names;
+  std::vector<EntryInfo> getEntries() const {
+    SmallVector<func::FuncOp> entries = getEntryFunctions(*get().module);
+    return {entries.begin(), entries.end()};
   }
 
-  std::vector<OutputArray> run(const std::vector<InputArray> &arrays) {
-    func::FuncOp function = getFunction();
-    DefaultFloatEnvironment environment;
-    SmallVector<NDArray> inputs;
-    for (auto [array, type, expected] :
-         llvm::zip(arrays, function.getArgumentTypes(), getInputDtypes())) {
-      if (std::string given = getDtypeName(array.dtype()); given != expected)
-        throw nb::type_error(llvm::formatv("input {0} must be {1}, but is {2}",
-                                           inputs.size(), expected, given)
-                                 .str()
-                                 .c_str());
-      auto tensor = cast<QTensorType>(type);
-      NDArray values(ArrayRef(array.shape_ptr(), array.ndim()));
-      widenElements(tensor.getElementType(), array.data(), values.getValues());
-      inputs.push_back(addZeroPoint(values, tensor, /*sign=*/-1));
-    }
-    inputs.resize(arrays.size());
-    SignalPoll signals;
-    auto outputs =
-        withoutGIL([&] { return interpret(function, inputs, signals); });
-    if (!outputs) {
-      std::string message = toString(outputs.takeError());
-      signals.rethrow();
-      throw nb::value_error(message.c_str());
-    }
-    std::vector<OutputArray> results;
-    for (auto [index, output, type] :
-         llvm::enumerate(*outputs, function.getResultTypes())) {
-      auto tensor = cast<QTensorType>(type);
-      results.push_back(allocateArray(
-          output.getShape(),
-          getCallersDtype(type, function.getResultAttrDict(index))));
-      narrowElements(tensor.getElementType(),
-                     addZeroPoint(output, tensor, /*sign=*/1).getValues(),
-                     results.back().data());
-    }
-    return results;
+  EntryInfo getFirstEntry() const { return EntryInfo(getFunction()); }
+
+  StateDeclarations getStates() const {
+    FailureOr<StateDeclarations> states = declareStates(*get().module);
+    if (failed(states))
+      raiseError("CompileError", get().diagnostics.getText());
+    return std::move(*states);
+  }
+
+  std::pair<std::vector<OutputArray>, StateValues>
+  runEntry(size_t index, const std::vector<InputArray> &inputs,
+           const StateValues &values) const {
+    SmallVector<func::FuncOp> entries = getEntryFunctions(*get().module);
+    if (index >= entries.size())
+      throw nb::index_error("the model has no such entry");
+    return interpretEntry(entries[index], getStates(), inputs, values);
+  }
+
+  std::vector<OutputArray> run(const std::vector<InputArray> &inputs) const {
+    return runEntry(0, inputs, {}).first;
   }
 
   /// Uses the module up.
@@ -223,11 +189,6 @@ public:
 
   void tap(const std::vector<size_t> &numbers) {
     check(addTaps(getFunction(), numbers));
-  }
-
-  std::optional<std::string> getTree(StringRef attrName) {
-    auto tree = getFunction()->getAttrOfType<StringAttr>(attrName);
-    return tree ? std::optional(tree.str()) : std::nullopt;
   }
 
   const std::vector<std::string> &getWarnings() const { return warnings; }
@@ -324,13 +285,18 @@ NB_MODULE(_compiler, module) {
       .def("report", &Module::getReport, nb::arg("input_shapes") = nb::tuple())
       .def("values", &Module::getValues)
       .def("tap", &Module::tap)
-      .def_prop_ro("input_dtypes", &Module::getInputDtypes)
+      .def("run_entry", &Module::runEntry)
+      .def_prop_ro("entries", &Module::getEntries)
       .def_prop_ro(
-          "input_tree",
-          [](Module &self) { return self.getTree(kInputTreeAttrName); })
+          "states",
+          [](Module &self) { return describeStates(self.getStates()); })
       .def_prop_ro(
-          "result_tree",
-          [](Module &self) { return self.getTree(kResultTreeAttrName); })
+          "input_dtypes",
+          [](Module &self) { return self.getFirstEntry().inputDtypes; })
+      .def_prop_ro("input_tree",
+                   [](Module &self) { return self.getFirstEntry().inputTree; })
+      .def_prop_ro("result_tree",
+                   [](Module &self) { return self.getFirstEntry().resultTree; })
       .def_prop_ro("warnings", &Module::getWarnings);
   nb::class_<ReportRow>(module, "ReportRow")
       .def_ro("module", &ReportRow::module)
@@ -359,6 +325,7 @@ NB_MODULE(_compiler, module) {
                                  const std::vector<double> &limits) {
     return formatReport(rows, seconds, limits);
   });
+  bindEntries(module);
   bindImporter(module);
   bindPadding(module);
   module.def("create_memory_file", createMemoryFile);

@@ -8,6 +8,9 @@ from ._interface.arrays import Array
 
 # A file, a line in it, and a module path.
 _Where = tuple[bytes, int, str]
+# A name, bytecode, the states that its last arguments read and its last results write, and the
+# trees of the other inputs and results.
+_Entry = tuple[str, bytes, Sequence[str], Sequence[str], str | None, str | None]
 
 CHANGES_STATE: str
 OBSERVER_IS_ON: str
@@ -43,6 +46,21 @@ class ValueInfo:
     low: int
     high: int
 
+class EntryInfo:
+    name: str
+    input_dtypes: list[str]
+    input_tree: str | None
+    result_tree: str | None
+    reads: list[str]
+    writes: list[str]
+
+class StateInfo:
+    name: str
+    dtype: str
+    # The name of each, its size or its bound, and whether it is dynamic.
+    axes: list[tuple[str | None, int, bool]]
+    initial: Array | None
+
 class Module:
     def __init__(
         self, contents: bytes, name: bytes, targets: Sequence[str], strict: bool, requantize: str, /
@@ -54,9 +72,16 @@ class Module:
     def compile(self) -> bytes: ...
     def print(self, weights: bool, /) -> str: ...
     def run(self, inputs: Sequence[Array], /) -> list[Array]: ...
+    def run_entry(
+        self, entry: int, inputs: Sequence[Array], states: Mapping[str, Array], /
+    ) -> tuple[list[Array], dict[str, Array]]: ...
     def report(self, input_shapes: Sequence[Sequence[int]] = ()) -> list[ReportRow]: ...
     def values(self) -> list[ValueInfo]: ...
     def tap(self, numbers: Sequence[int], /) -> None: ...
+    @property
+    def entries(self) -> list[EntryInfo]: ...
+    @property
+    def states(self) -> list[StateInfo]: ...
     @property
     def input_dtypes(self) -> list[str]: ...
     @property
@@ -129,6 +154,7 @@ class Importer:
 def find_mismatch(
     op: str, result: Symbolic, scalar_type: int, shape: Sequence[int | None], /
 ) -> str | None: ...
+def join_entries(entries: Sequence[_Entry], initial: Mapping[str, Array], /) -> bytes: ...
 def find_padding_layout(file: bytes, mask: int, /) -> PaddingLayout: ...
 def mark_padding(file: bytes, layout: PaddingLayout, /) -> bytes: ...
 def run_passes(text: str, pipeline: str, /) -> tuple[str, list[str]]: ...

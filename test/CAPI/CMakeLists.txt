@@ -6,6 +6,7 @@ function(add_capi_test name source)
 endfunction()
 
 add_capi_test(qt-capi-test runtime.c QTensorRuntime)
+add_capi_test(qt-state-test state.c QTensorRuntime Threads::Threads)
 add_capi_test(qt-threads-test threads.c QTensorRuntime Threads::Threads)
 add_capi_test(qt-resources-test resources.c QTensorRuntime)
 set_target_properties(qt-resources-test PROPERTIES C_STANDARD 11)

@@ -77,17 +77,30 @@ private:
   void runFrames(const Launcher &launcher) override;
   void placeGuarded(Frame &frame, bool guardsEnds,
                     std::list<GuardedBuffer> &buffers) const;
-  /// Returns the bytes of each output of each frame.
+  /// Returns the memory of each of the caller's states.
+  std::vector<std::span<char>> getStates() const;
+  /// Returns the bytes of each output of each frame, and then of each state.
   std::vector<std::string> runGuarded(const Launcher &launcher,
                                       bool guardsEnds);
 };
 } // namespace
 
+std::vector<std::span<char>> GuardedContext::getStates() const {
+  std::vector<std::span<char>> states;
+  if (usesState())
+    for (const StateLayout &layout : model.getPackage().getStates())
+      states.emplace_back(state->getAddress(states.size()),
+                          layout.end - layout.offset);
+  return states;
+}
+
 void GuardedContext::placeGuarded(Frame &frame, bool guardsEnds,
                                   std::list<GuardedBuffer> &buffers) const {
   auto add = [&](qtm::Space space, size_t size,
                  size_t alignment) -> GuardedBuffer & {
-    size_t overread = space == qtm::Space::Arena ? qtm::kArenaOverread : 0;
+    size_t overread = space == qtm::Space::Arena || space == qtm::Space::State
+                          ? qtm::kArenaOverread
+                          : 0;
     buffers.emplace_back(size, alignment, overread, guardsEnds);
     frame.getAddresses(space).push_back(buffers.back().getBytes().data());
     return buffers.back();
@@ -106,6 +119,12 @@ void GuardedContext::placeGuarded(Frame &frame, bool guardsEnds,
   for (const qtm::ArenaBuffer *buffer : *model.getVariant().arena())
     add(qtm::Space::Arena, frame.getSizes().evaluate(*buffer->bytes()),
         qtm::kAlignment);
+  for (std::span<char> own : getStates()) {
+    std::ranges::copy(
+        own,
+        add(qtm::Space::State, own.size(), qtm::kAlignment).getBytes().data());
+  }
+  frame.listArguments(model.getVariant());
 }
 
 std::vector<std::string> GuardedContext::runGuarded(const Launcher &launcher,
@@ -122,6 +141,9 @@ std::vector<std::string> GuardedContext::runGuarded(const Launcher &launcher,
     for (const qt_tensor &output : frame->getTensors().outputs)
       outputs.emplace_back(*address++, countBytes(output));
   }
+  for (size_t index = 0; std::span<char> own : getStates())
+    outputs.emplace_back(
+        frames.front()->getAddresses(qtm::Space::State)[index++], own.size());
   return outputs;
 }
 
@@ -134,6 +156,8 @@ void GuardedContext::runFrames(const Launcher &launcher) {
   for (const Frame *frame : frames)
     for (const qt_tensor &output : frame->getTensors().outputs)
       std::ranges::copy(*bytes++, static_cast<char *>(output.data));
+  for (std::span<char> own : getStates())
+    std::ranges::copy(*bytes++, own.data());
 }
 
 std::unique_ptr<Context>

@@ -73,10 +73,12 @@ struct DeviceTensors {
 void qtensor::benchmarkGPU(const Run &run) {
   DeviceTensors in(run.model, run.inputs), out(run.model, run.outputs);
   auto runQueued = [&](size_t count) {
-    for (size_t index = 0; index < count; ++index)
+    for (size_t index = 0; index < count; ++index) {
+      run.resetState();
       check(qt_context_enqueue(run.context, in.tensors.data(),
                                in.tensors.size(), out.tensors.data(),
                                out.tensors.size(), /*stream=*/nullptr));
+    }
     check(qt_context_wait(run.context));
   };
   std::vector<double> alone =
@@ -97,6 +99,7 @@ void qtensor::printProfile(const Run &run) {
   std::vector<double> seconds(qt_model_num_launches(run.model));
   std::vector<std::vector<double>> samples(seconds.size());
   repeat(std::chrono::milliseconds(300), [&] {
+    run.resetState();
     check(qt_context_profile(run.context, run.inputs.data(), run.inputs.size(),
                              run.outputs.data(), run.outputs.size(),
                              seconds.data(), seconds.size()));

@@ -17,7 +17,13 @@ inline void check(qt_status status) {
 
 /// A run of a model on tensors in host memory, which can be repeated.
 struct Run {
+  /// Each run starts from a fresh state, so a cache never fills up.
+  void resetState() const {
+    if (state)
+      check(qt_state_reset(state));
+  }
   qt_status tryOnHost() const {
+    resetState();
     return qt_context_run(context, inputs.data(), inputs.size(), outputs.data(),
                           outputs.size());
   }
@@ -25,6 +31,8 @@ struct Run {
 
   const qt_model *model;
   qt_context *context;
+  /// Null if the model keeps none.
+  qt_state *state;
   std::span<const qt_tensor> inputs, outputs;
 };
 

@@ -12,6 +12,7 @@
 #include <getopt.h>
 #include <iostream>
 #include <memory>
+#include <optional>
 #include <span>
 
 using namespace qtensor;
@@ -21,6 +22,7 @@ constexpr std::string_view kUsage =
 
   --input FILE.npy   an input; once for each
   --output FILE.npy  where to write an output; once for each
+  --entry NAME       the entry to run or describe (default: the first)
   --threads N        the number of threads (default: one for each CPU)
   --bench            time the model, on made-up inputs unless some are given
   --profile          likewise, and print each launch's time, limits and module
@@ -32,6 +34,7 @@ struct Options {
   std::string modelPath;
   std::vector<std::string> inputPaths;
   std::vector<std::string> outputPaths;
+  std::optional<std::string> entry;
   int32_t threads = 0;
   bool bench = false;
   bool profile = false;
@@ -58,6 +61,7 @@ static int32_t parseThreads(std::string_view text) {
 static Options parseOptions(int argc, char **argv) {
   const option flags[] = {{"input", required_argument, nullptr, 'i'},
                           {"output", required_argument, nullptr, 'o'},
+                          {"entry", required_argument, nullptr, 'e'},
                           {"threads", required_argument, nullptr, 't'},
                           {"bench", no_argument, nullptr, 'b'},
                           {"profile", no_argument, nullptr, 'p'},
@@ -70,6 +74,8 @@ static Options parseOptions(int argc, char **argv) {
       options.inputPaths.emplace_back(optarg);
     else if (flag == 'o')
       options.outputPaths.emplace_back(optarg);
+    else if (flag == 'e')
+      options.entry = optarg;
     else if (flag == 't')
       options.threads = parseThreads(optarg);
     else if (flag == '?')
@@ -87,11 +93,14 @@ static Options parseOptions(int argc, char **argv) {
 }
 
 static void printTensors(const qt_model *model, const char *what, size_t count,
-                         decltype(qt_model_input_info) getInfo) {
+                         decltype(qt_model_input_info) getInfo,
+                         decltype(qt_model_state_name) getName = nullptr) {
   for (size_t index = 0; index < count; ++index) {
     qt_tensor_info info;
     check(getInfo(model, index, &info));
-    std::cout << std::format("{} {}: {} [", what, index,
+    std::cout << std::format("{} {}: {} [", what,
+                             getName ? getName(model, index)
+                                     : std::to_string(index),
                              qt_dtype_name(info.dtype));
     for (const qt_axis_info &axis : std::span(info.axes, info.rank))
       std::cout << (&axis == info.axes ? "" : ", ")
@@ -99,6 +108,16 @@ static void printTensors(const qt_model *model, const char *what, size_t count,
                 << (axis.is_dynamic ? "up to " : "") << axis.size;
     std::cout << "]\n";
   }
+}
+
+static void printEntries(const qt_model *model) {
+  size_t count = qt_model_num_entries(model);
+  if (count == 1)
+    return;
+  for (size_t index = 0; index < count; ++index)
+    std::cout << (index == 0 ? "entries: " : ", ")
+              << qt_model_name(qt_model_entry(model, index));
+  std::cout << "\nentry: " << qt_model_name(model) << '\n';
 }
 
 static void verifyNothingIsOverwritten(const Options &options) {
@@ -189,7 +208,13 @@ static void runModel(const qt_model *model, const Options &options) {
   check(qt_context_create(model, pool.get(), &newContext));
   Owner<qt_context> context(newContext, qt_context_destroy);
 
-  Run run{model, context.get(), in, out};
+  qt_state *newState = nullptr;
+  if (qt_model_num_states(model) != 0)
+    check(qt_state_create(model, &newState));
+  Owner<qt_state> state(newState, qt_state_destroy);
+  check(qt_context_set_state(context.get(), state.get()));
+
+  Run run{model, context.get(), state.get(), in, out};
   if (usesSamples)
     runOnSamples(run, inputs);
   else
@@ -229,12 +254,17 @@ int main(int argc, char **argv) try {
   verifyNothingIsOverwritten(options);
   Owner<qt_model> model = loadModel(options);
   const qt_model *loaded = model.get();
+  if (options.entry)
+    check(qt_model_find_entry(model.get(), options.entry->c_str(), &loaded));
   if (options.info) {
     std::cout << "target: " << qt_model_target(loaded) << '\n';
+    printEntries(loaded);
     printTensors(loaded, "input", qt_model_num_inputs(loaded),
                  qt_model_input_info);
     printTensors(loaded, "output", qt_model_num_outputs(loaded),
                  qt_model_output_info);
+    printTensors(loaded, "state", qt_model_num_states(loaded),
+                 qt_model_state_info, qt_model_state_name);
   }
   if (options.runs())
     runModel(loaded, options);

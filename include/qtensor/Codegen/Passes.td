@@ -84,7 +84,7 @@ def CheckSubsetPass : Pass<"qtensor-check-subset", "::mlir::func::FuncOp"> {
 def FormKernelsPass : TargetPass<"qtensor-form-kernels"> {
   let summary = "Split a linalg function into kernels, and lay out its tensors";
   let description = [{
-    Replaces the module's one function with a `qtexec.schedule` and its kernels.
+    Replaces each function with a `qtexec.schedule` and its kernels.
     A kernel is a reduction with its first value and its epilogue, an
     elementwise op, or an `scf.for` that updates single elements of one tensor.
     That tensor is updated in place where nothing else reads it.
@@ -94,6 +94,11 @@ def FormKernelsPass : TargetPass<"qtensor-form-kernels"> {
     instruction reads. Producers write straight into the padded or joined
     buffer that their consumers read, and slices, transposes and most reshapes
     are views.
+
+    A state has one layout for all functions, with room for its bounds. A concat
+    that appends to it works in place. So does a scatter or an update of a slice,
+    if nothing reads the old value afterwards. Any other next value is computed
+    aside, and copied by the last launch.
   }];
   let dependentDialects = ["::mlir::qtensor::exec::ExecDialect"];
 }
@@ -123,7 +128,8 @@ def PlanContractionsPass : TargetPass<"qtensor-plan-contractions"> {
     Sorts the loops of a contraction into groups, rows, columns, taps and a run
     of adjacent terms. Each instruction of the target that can read the factors
     gets a tile, and the cheapest is recorded as the `plan` of the store. Later
-    passes follow that.
+    passes follow that. Weights that an earlier schedule reads keep its
+    instruction and its tile's width, so that they are packed once.
 
     If no instruction fits, the store is marked `unplanned`, and a remark says
     why. Float contractions and depthwise ones have no plan, since they run lane

@@ -36,7 +36,7 @@ llvm::MemoryBufferRef skipByteOrderMark(llvm::MemoryBufferRef source);
 OwningOpRef<ModuleOp> parseModel(llvm::MemoryBufferRef source,
                                  MLIRContext &context);
 
-/// Reduces `module` to one function, and takes that on to `stage`. `Target` is
+/// Reduces `module` to its entries, and takes those on to `stage`. `Target` is
 /// for the best of the targets.
 LogicalResult lowerTo(ModuleOp module, Stage stage,
                       const CompileOptions &options);

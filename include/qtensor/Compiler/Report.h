@@ -48,10 +48,11 @@ struct ReportRow {
   bool couplesRows = false;
 };
 
-/// Describes a function at the stage `Integer`, in program order. Dynamic sizes
-/// are those of `inputShapes`, or else at their bounds.
+/// Describes entries at the stage `Integer`, in program order. Dynamic sizes
+/// are those of the first entry's `inputShapes`, or else at their bounds. The
+/// rows of any other entry start with its name.
 std::vector<ReportRow>
-buildReport(func::FuncOp function,
+buildReport(ArrayRef<func::FuncOp> entries,
             ArrayRef<std::vector<int64_t>> inputShapes = {});
 
 /// Adds what the plans in `schedule`, a module of the same model, say.

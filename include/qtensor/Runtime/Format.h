@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -28,14 +29,20 @@ constexpr std::array<char, 8> kMagic{'\x89', 'Q',  'T',    'M',
 /// A file has the earliest version whose runtimes compute it right. No release
 /// has written one before the first.
 constexpr uint64_t kFirstVersion = 2;
-/// An earlier runtime would ignore `Program.padding_mask`.
-constexpr uint64_t kPaddingVersion = 3;
-constexpr uint64_t kLatestVersion = kPaddingVersion;
+/// An earlier runtime would ignore padding, states and other entries.
+constexpr uint64_t kLatestVersion = 3;
+
+inline uint64_t getVersion(const Program &program) {
+  return program.padding_mask() || program.states() || program.other_entries()
+             ? kLatestVersion
+             : kFirstVersion;
+}
 
 /// Of every extent, and of every buffer in the arena.
 constexpr uint64_t kAlignment = 64;
 
-/// A kernel may read, and ignore, this much beyond a buffer in the arena.
+/// A kernel may read, and ignore, this much beyond a state or a buffer in the
+/// arena.
 constexpr uint64_t kArenaOverread = 256;
 
 struct Header {
@@ -58,6 +65,14 @@ constexpr uint64_t getDataOffset(uint64_t programSize) {
 inline uint64_t computeChecksum(std::string_view file) {
   file.remove_prefix(offsetof(Header, programSize));
   return XXH3_64bits(file.data(), file.size());
+}
+
+/// Returns `root`, and then its other entries.
+inline std::vector<const Program *> getEntries(const Program &root) {
+  std::vector<const Program *> entries{&root};
+  if (const auto *others = root.other_entries())
+    entries.insert(entries.end(), others->begin(), others->end());
+  return entries;
 }
 
 /// Returns the first axis of `tensor` that has `role`, if any does.

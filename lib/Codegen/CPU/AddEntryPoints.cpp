@@ -62,14 +62,21 @@ namespace {
 struct AddCPUEntryPoints final
     : qtensor::impl::AddCPUEntryPointsPassBase<AddCPUEntryPoints> {
   void runOnOperation() override {
-    exec::ScheduleOp schedule = exec::getSchedule(getOperation());
-    if (!schedule)
+    SmallVector<exec::ScheduleOp> schedules =
+        exec::getSchedules(getOperation());
+    if (schedules.empty())
       return signalPassFailure();
-    auto numSymbols = static_cast<int32_t>(schedule.getSymbols().size());
+    DenseMap<StringAttr, int32_t> numSymbols;
+    for (exec::ScheduleOp schedule : schedules) {
+      auto count = static_cast<int32_t>(schedule.getSymbols().size());
+      for (exec::LaunchOp launch : schedule.getLaunches())
+        numSymbols[launch.getKernelName()] = count;
+    }
     for (LLVM::LLVMFuncOp kernel :
          llvm::to_vector(getOperation().getOps<LLVM::LLVMFuncOp>()))
-      if (!kernel.isExternal())
-        addEntryPoint(kernel, numSymbols);
+      if (auto found = numSymbols.find(kernel.getSymNameAttr());
+          found != numSymbols.end() && !kernel.isExternal())
+        addEntryPoint(kernel, found->second);
   }
 };
 } // namespace

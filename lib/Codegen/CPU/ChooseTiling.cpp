@@ -213,6 +213,9 @@ static double chooseShape(const LoopNest &nest, const ContractionPlan *plan,
   double bestCost = HUGE_VAL;
   for (int64_t vectors : {1, 2, 4}) {
     candidate.paddedLanes = vectors * vectorLanes;
+    if (plan && plan->packedColumns != 0 &&
+        plan->packedColumns != candidate.paddedLanes)
+      continue;
     candidate.lanes = laneCount.isStatic() ? std::min(candidate.paddedLanes,
                                                       laneCount.getStatic())
                                            : candidate.paddedLanes;

@@ -48,15 +48,18 @@ static LogicalResult countWork(func::FuncOp kernel, exec::LaunchOp launch) {
 namespace {
 struct CountWork final : qtensor::impl::CountWorkPassBase<CountWork> {
   void runOnOperation() override {
-    exec::ScheduleOp schedule = exec::getSchedule(getOperation());
-    if (!schedule)
+    SmallVector<exec::ScheduleOp> schedules =
+        exec::getSchedules(getOperation());
+    if (schedules.empty())
       return signalPassFailure();
     SymbolTable kernels(getOperation());
-    for (exec::LaunchOp launch : schedule.getLaunches()) {
-      auto kernel = kernels.lookup<func::FuncOp>(launch.getKernelName());
-      if (failed(verifyKernel(kernel, launch)) ||
-          failed(countWork(kernel, launch)))
-        return signalPassFailure();
+    for (exec::ScheduleOp schedule : schedules) {
+      for (exec::LaunchOp launch : schedule.getLaunches()) {
+        auto kernel = kernels.lookup<func::FuncOp>(launch.getKernelName());
+        if (failed(verifyKernel(kernel, launch)) ||
+            failed(countWork(kernel, launch)))
+          return signalPassFailure();
+      }
     }
   }
 };

@@ -238,9 +238,9 @@ static std::string explainFactors(const LoopNest &nest,
          (hasConstant ? "" : " where both factors are computed");
 }
 
-llvm::Expected<ContractionPlan> ContractionPlan::choose(const LoopNest &nest,
-                                                        const Target &target,
-                                                        bool isInBlock) {
+llvm::Expected<ContractionPlan>
+ContractionPlan::choose(const LoopNest &nest, const Target &target,
+                        bool isInBlock, std::optional<Packing> packing) {
   llvm::Expected<IntegerProduct> product = matchProduct(nest);
   if (!product)
     return product.takeError();
@@ -250,7 +250,8 @@ llvm::Expected<ContractionPlan> ContractionPlan::choose(const LoopNest &nest,
   std::string reason;
   for (unsigned side : findWeights(nest)) {
     for (const MatrixInstruction &instruction : target.instructions) {
-      if (!product->suits(instruction, side) ||
+      if ((packing && packing->instruction != &instruction) ||
+          !product->suits(instruction, side) ||
           !nest.accesses[inputs[1 - side]].storageType.isInteger(
               instruction.factorBits) ||
           !(nest.accesses[inputs[side]].constant ||
@@ -258,6 +259,8 @@ llvm::Expected<ContractionPlan> ContractionPlan::choose(const LoopNest &nest,
         continue;
       llvm::Expected<ContractionPlan> plan =
           sortLoops(nest, *product, instruction, side);
+      if (plan && packing)
+        plan->packedColumns = packing->tileColumns;
       llvm::Expected<double> cycles =
           plan ? complete(nest, *plan, target, isInBlock) : plan.takeError();
       if (!cycles) {

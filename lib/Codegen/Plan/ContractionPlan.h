@@ -38,6 +38,9 @@ struct ContractionPlan {
   /// size, of which `span` is the bound.
   bool interleavesWeights;
 
+  /// If it is not 0, the `tileColumns` that the weights are packed for already.
+  int64_t packedColumns = 0;
+
   // The target chooses the rest.
 
   /// A run is read in units of this many activations. Those that are no term
@@ -49,9 +52,17 @@ struct ContractionPlan {
   /// Whatever else the target has decided, by name.
   std::map<StringRef, int64_t> options;
 
-  /// Returns the cheapest plan for `nest`, or why there is none.
+  /// What decides the layout of packed weights.
+  struct Packing {
+    const MatrixInstruction *instruction;
+    int64_t tileColumns;
+  };
+
+  /// Returns the cheapest plan for `nest`, or why there is none. It keeps to
+  /// `packing`, as far as the target's tiles can.
   static llvm::Expected<ContractionPlan>
-  choose(const LoopNest &nest, const Target &target, bool isInBlock);
+  choose(const LoopNest &nest, const Target &target, bool isInBlock,
+         std::optional<Packing> packing = std::nullopt);
 
   exec::PlanAttr toAttr(const LoopNest &nest) const;
   /// Reports an error unless `attr` is a plan for this nest and target.

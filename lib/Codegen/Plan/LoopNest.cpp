@@ -361,7 +361,8 @@ FailureOr<Access> NestBuilder::linearize(const IndexedAccess &indexed) {
                 constant ? constant.getValue() : nullptr,
                 indexed.isGathered,
                 indexed.computed,
-                isa_and_present<exec::AllocOp, exec::ScratchOp>(definition)};
+                isa_and_present<exec::AllocOp, exec::ScratchOp, exec::StateOp>(
+                    definition)};
   for (auto [index, stride] :
        llvm::zip_equal(indexed.indices, indexed.view.getStrides()))
     if (!addToAddress(access, index, stride))

@@ -4,6 +4,7 @@
 #include "../Subset/Subset.h"
 #include "KernelContents.h"
 #include "Placer.h"
+#include "StateUpdate.h"
 #include "qtensor/Codegen/Passes.h"
 #include "qtensor/Support/EntryFunction.h"
 #include "qtensor/Support/LinalgConventions.h"
@@ -29,12 +30,15 @@ namespace {
 /// Outlines kernels and launches them in order, on the buffers of a `Placer`.
 class ScheduleBuilder {
 public:
+  /// `numKernels` counts those of all entries.
   ScheduleBuilder(func::FuncOp function, const SymbolicShapes &shapes,
-                  const Target &target)
+                  const StateLayouts &states, const Target &target,
+                  unsigned &numKernels)
       : function(function), shapes(shapes),
         builder(function.getLoc(), function),
-        placer(function, shapes, target, builder,
-               [this]() -> KernelBuilder & { return startKernel(); }) {}
+        placer(function, shapes, states, target, builder,
+               [this]() -> KernelBuilder & { return startKernel(); }),
+        numKernels(numKernels) {}
 
   void run();
 
@@ -43,8 +47,10 @@ private:
 
   void emitGeneric(GenericOp op);
   Value cloneInto(KernelBuilder &kernel, GenericOp op, const Sources &sources);
-  void emitCopies(MutableArrayRef<OpOperand> tensors,
+  bool emitCopies(MutableArrayRef<OpOperand> tensors,
                   function_ref<Placement(OpOperand &)> getDestination);
+  void emitConcat(tensor::ConcatOp concat);
+  void emitReturn(func::ReturnOp end);
   void emitBorder(tensor::PadOp pad);
   void emitSerialLoop(scf::ForOp loop);
   void emitLoop(scf::WhileOp loop);
@@ -56,7 +62,7 @@ private:
   Placer placer;
   exec::ScheduleOp schedule;
   std::optional<KernelBuilder> lastKernel;
-  unsigned numKernels = 0;
+  unsigned &numKernels;
 };
 
 } // namespace
@@ -110,16 +116,15 @@ void ScheduleBuilder::emitGeneric(GenericOp op) {
   kernel.store(cloneInto(kernel, op, sources), destination);
 }
 
+static bool isSameMemory(Placement lhs, Placement rhs) {
+  return lhs.buffer == rhs.buffer && isSameMemory(lhs.view, rhs.view);
+}
+
 /// Copies, in one kernel, those of `tensors` that are not in place already.
-void ScheduleBuilder::emitCopies(
+/// Returns whether there are any.
+bool ScheduleBuilder::emitCopies(
     MutableArrayRef<OpOperand> tensors,
     function_ref<Placement(OpOperand &)> getDestination) {
-  auto isSameMemory = [](Placement lhs, Placement rhs) {
-    // Reshaping a view to its own sizes drops the strides that do not matter.
-    ArrayRef<Size> sizes = lhs.view.getSizes();
-    return lhs.buffer == rhs.buffer &&
-           lhs.view.reshape(sizes) == rhs.view.reshape(sizes);
-  };
   SmallVector<OpOperand *> misplaced;
   for (OpOperand &use : tensors)
     if (!isSameMemory(placer.getPlacement(use.get()), getDestination(use)))
@@ -129,6 +134,51 @@ void ScheduleBuilder::emitCopies(
   for (OpOperand *use : misplaced)
     lastKernel->copy(placer.getPlacement(use->get()), getDestination(*use),
                      getElementTypeOrSelf(use->get()));
+  return !misplaced.empty();
+}
+
+void ScheduleBuilder::emitConcat(tensor::ConcatOp concat) {
+  auto toPart = [&](OpOperand &part) { return placer.getPart(part); };
+  if (emitCopies(concat->getOpOperands(), toPart) &&
+      placer.overwritesState(concat))
+    lastKernel->markOverwriting();
+}
+
+/// The last launch gives states the next values that were computed aside. By
+/// then nothing needs their current ones, and all checks have been made.
+void ScheduleBuilder::emitReturn(func::ReturnOp end) {
+  auto isState = [&](OpOperand &result) {
+    return getStateWritten(function, result.getOperandNumber());
+  };
+  auto getOutput = [&](OpOperand &result) {
+    return placer.getOutput(result.getOperandNumber());
+  };
+  SmallVector<OpOperand *> aside;
+  DenseSet<Value> overwritten;
+  for (OpOperand &result : end->getOpOperands()) {
+    if (isState(result) &&
+        !isSameMemory(placer.getPlacement(result.get()), getOutput(result))) {
+      aside.push_back(&result);
+      overwritten.insert(getOutput(result).buffer);
+    }
+  }
+  // A next value that is a view of one of those states must be saved first.
+  DenseMap<OpOperand *, Placement> sources;
+  for (OpOperand *result : aside) {
+    Placement source = placer.getPlacement(result->get());
+    sources[result] = overwritten.contains(source.buffer)
+                          ? placer.allocateLike(result->get())
+                          : source;
+  }
+  emitCopies(end->getOpOperands(), [&](OpOperand &result) {
+    return sources.lookup_or(&result, getOutput(result));
+  });
+  if (aside.empty())
+    return;
+  startKernel().markOverwriting();
+  for (OpOperand *result : aside)
+    lastKernel->copy(sources[result], getOutput(*result),
+                     getElementTypeOrSelf(result->get()));
 }
 
 /// The arena reuses memory, so a border is refilled on every run. That joins
@@ -169,6 +219,8 @@ void ScheduleBuilder::emitSerialLoop(scf::ForOp loop) {
       placer.getPlacement(value);
 
   KernelBuilder &kernel = startKernel();
+  if (placer.overwritesState(loop))
+    kernel.markOverwriting();
   IRMapping mapping;
   for (Value value : captured) {
     if (auto type = dyn_cast<RankedTensorType>(value.getType()))
@@ -234,22 +286,19 @@ void ScheduleBuilder::emitBlock(Block &block) {
         .Case([&](GenericOp generic) { emitGeneric(generic); })
         .Case([&](scf::ForOp loop) { emitSerialLoop(loop); })
         .Case([&](scf::WhileOp loop) { emitLoop(loop); })
-        .Case([&](tensor::ConcatOp) { emitCopies(op.getOpOperands(), toPart); })
+        .Case([&](tensor::ConcatOp concat) { emitConcat(concat); })
         .Case([&](tensor::PadOp pad) {
           emitCopies(pad.getSourceMutable(), toPart);
           emitBorder(pad);
         })
-        .Case([&](func::ReturnOp) {
-          emitCopies(op.getOpOperands(), [&](OpOperand &result) {
-            return placer.getOutput(result.getOperandNumber());
-          });
-        });
+        .Case([&](func::ReturnOp end) { emitReturn(end); });
   }
 }
 
 void ScheduleBuilder::run() {
   schedule = exec::ScheduleOp::create(
-      builder, function->getAttrOfType<StringAttr>(kInputTreeAttrName),
+      builder, function.getSymNameAttr(),
+      function->getAttrOfType<StringAttr>(kInputTreeAttrName),
       function->getAttrOfType<StringAttr>(kResultTreeAttrName),
       function->getAttrOfType<DictionaryAttr>(kLeastSizesAttrName));
   builder.setInsertionPointToEnd(&schedule.getRegion().emplaceBlock());
@@ -267,15 +316,26 @@ struct FormKernels final : qtensor::impl::FormKernelsPassBase<FormKernels> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    func::FuncOp function = getEntryFunction(module);
+    SmallVector<func::FuncOp> entries = getEntryFunctions(module);
     const Target *machine = Target::lookUp(target, module.getLoc());
-    if (!function || !machine)
+    if (entries.empty() || !machine)
       return signalPassFailure();
-    FailureOr<SymbolicShapes> shapes = checkSubset(function);
-    if (failed(shapes))
+    SmallVector<SymbolicShapes> shapes;
+    for (func::FuncOp entry : entries) {
+      FailureOr<SymbolicShapes> own = checkSubset(entry);
+      if (failed(own))
+        return signalPassFailure();
+      shapes.push_back(std::move(*own));
+    }
+    FailureOr<StateLayouts> states =
+        StateLayouts::choose(entries, shapes, *machine);
+    if (failed(states))
       return signalPassFailure();
-    ScheduleBuilder(function, *shapes, *machine).run();
-    function.erase();
+    unsigned numKernels = 0;
+    for (auto [entry, own] : llvm::zip_equal(entries, shapes))
+      ScheduleBuilder(entry, own, *states, *machine, numKernels).run();
+    for (func::FuncOp entry : entries)
+      entry.erase();
   }
 };
 } // namespace

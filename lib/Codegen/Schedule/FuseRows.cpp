@@ -104,18 +104,20 @@ struct FuseRows final : qtensor::impl::FuseRowsPassBase<FuseRows> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    exec::ScheduleOp schedule = exec::getSchedule(module);
+    SmallVector<exec::ScheduleOp> schedules = exec::getSchedules(module);
     const Target *machine = Target::lookUp(target, module.getLoc());
-    if (!schedule || !machine)
+    if (schedules.empty() || !machine)
       return signalPassFailure();
 
-    // No launch moves past the start or the end of a loop.
+    // No launch moves past the start or the end of a schedule or a loop.
     SymbolTable kernels(module);
     DenseSet<Operation *> launched;
-    std::vector<Steps> stretches(1);
+    std::vector<Steps> stretches;
     WalkResult walked =
-        schedule.walk([&](Operation *op, const WalkStage &) -> WalkResult {
-          if (isa<exec::LoopOp>(op))
+        module.walk([&](Operation *op, const WalkStage &) -> WalkResult {
+          if (isa<func::FuncOp>(op))
+            return WalkResult::skip();
+          if (isa<exec::ScheduleOp, exec::LoopOp>(op))
             stretches.emplace_back();
           auto launch = dyn_cast<exec::LaunchOp>(op);
           if (!launch)

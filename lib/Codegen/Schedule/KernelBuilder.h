@@ -44,6 +44,9 @@ public:
   /// Sets all of `destination` to the value of the constant `scalar`.
   void fill(Placement destination, Value scalar);
 
+  /// Says that the kernel destroys some of a state's current value.
+  void markOverwriting() { launch.setOverwrites(true); }
+
 private:
   Value getArgument(Value buffer);
 

@@ -3,6 +3,7 @@
 #include "Layouts.h"
 #include "../Combiner.h"
 
+#include "qtensor/Support/States.h"
 #include "qtensor/Support/TypedArray.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -112,8 +113,18 @@ SmallVector<Size> Layouts::getRoom(Value tensor, ArrayRef<Size> sizes,
   return room;
 }
 
-Layouts::Layouts(func::FuncOp function, const Target &target) : target(target) {
-  function.walk([&](tensor::ExtractOp gather) {
+Layouts::Layouts(func::FuncOp function, const Target &target,
+                 const StateAxes &stateAxes)
+    : target(target) {
+  for (auto [index, argument] : llvm::enumerate(function.getArguments())) {
+    StringAttr state = getStateRead(function, index);
+    if (!state)
+      continue;
+    states.insert(argument);
+    if (stateAxes.contains(state))
+      innerAxes[argument] = stateAxes.at(state);
+  }
+  function->getParentOp()->walk([&](tensor::ExtractOp gather) {
     if (ElementsAttr table;
         matchPattern(gather.getTensor(), m_Constant(&table)))
       tables.insert(table);
@@ -157,7 +168,7 @@ void Layouts::recordContraction(linalg::GenericOp op) {
 
 void Layouts::offerInnerAxis(Value tensor, std::optional<int64_t> axis) {
   // Inputs and constants have the layout that they come in.
-  if (axis && !isa<BlockArgument>(tensor) &&
+  if (axis && (!isa<BlockArgument>(tensor) || states.contains(tensor)) &&
       !matchPattern(tensor, m_Constant()))
     innerAxes.try_emplace(tensor, axis);
 }
@@ -188,6 +199,11 @@ void Layouts::propagateToOperands(Operation *op) {
     return;
   }
   Value result = op->getResult(0);
+  // What a cache gains is little, and is best computed in its own layout.
+  if (auto concat = dyn_cast<tensor::ConcatOp>(op);
+      concat && states.contains(op->getOperand(0)) &&
+      getInnerAxis(result) == static_cast<int64_t>(concat.getDim()))
+    return offerInnerAxis(op->getOperand(0), getInnerAxis(result));
   // One part of a merged matmul, such as the keys, must not turn the others.
   if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op);
       slice && !slice.getSource().hasOneUse() && columnWishes.contains(result))

@@ -20,7 +20,12 @@ Value skipReshapes(Value tensor);
 /// them follow, which is how a convolutional network comes out channels-last.
 class Layouts {
 public:
-  Layouts(func::FuncOp function, const Target &target);
+  /// The innermost axis of each state, or nothing for row-major order.
+  using StateAxes = DenseMap<StringAttr, std::optional<int64_t>>;
+
+  /// A state that `stateAxes` lacks takes the axis that its readers wish.
+  Layouts(func::FuncOp function, const Target &target,
+          const StateAxes &stateAxes);
 
   /// Returns nothing for row-major order.
   std::optional<int64_t> getInnerAxis(Value tensor) const {
@@ -44,7 +49,9 @@ private:
   void propagateToResult(Operation *op);
 
   const Target &target;
-  /// The constants that are gathered from.
+  /// The arguments that are states.
+  DenseSet<Value> states;
+  /// The constants that any entry gathers from.
   DenseSet<ElementsAttr> tables;
   DenseMap<Operation *, std::optional<Contraction>> contractions;
   DenseMap<Value, std::optional<int64_t>> innerAxes;

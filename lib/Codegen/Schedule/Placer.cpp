@@ -3,6 +3,7 @@
 #include "Placer.h"
 
 #include "KernelContents.h"
+#include "StateUpdate.h"
 #include "qtensor/Support/LinalgConventions.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -23,17 +24,64 @@ Placement Placer::declare(Value tensor, DictionaryAttr attrs) {
           ViewAttr::getDense(element, shapes.getSizes(tensor))};
 }
 
+Placement Placer::placeInState(StringAttr name, Value tensor, bool isNext) {
+  exec::StateOp &state = stateBuffers[name];
+  if (!state) {
+    const StateDeclaration &own = states.getDeclaration(name);
+    state = exec::StateOp::create(builder, name.getValue(), own.axes, own.dtype,
+                                  states.getStrides(name), /*current=*/nullptr,
+                                  /*next=*/nullptr, own.initial);
+  }
+  ArrayRef<Size> sizes = shapes.getSizes(tensor);
+  auto axes = builder.getAttr<exec::AxesAttr>(getUnnamedAxes(sizes));
+  if (isNext)
+    state.setNextAttr(axes);
+  else
+    state.setCurrentAttr(axes);
+  return {state,
+          builder.getAttr<ViewAttr>(getElementTypeOrSelf(tensor), sizes,
+                                    SmallVector<Size>(state.getStrides()),
+                                    /*offset=*/ArrayRef<Size>())};
+}
+
 void Placer::declareSignature() {
-  for (auto [index, argument] : llvm::enumerate(function.getArguments()))
+  for (auto [index, argument] : llvm::enumerate(function.getArguments())) {
+    StringAttr state = getStateRead(function, index);
     placements[argument] =
-        declare<exec::InputOp>(argument, function.getArgAttrDict(index));
+        state
+            ? placeInState(state, argument, /*isNext=*/false)
+            : declare<exec::InputOp>(argument, function.getArgAttrDict(index));
+  }
   for (auto [index, result] :
-       llvm::enumerate(function.front().getTerminator()->getOperands()))
-    outputs.push_back(
-        function.getResultAttr(index, kFailureAttrName)
-            ? allocate(result, getElementTypeOrSelf(result), std::nullopt)
-            : declare<exec::OutputOp>(result,
-                                      function.getResultAttrDict(index)));
+       llvm::enumerate(function.front().getTerminator()->getOperands())) {
+    if (StringAttr state = getStateWritten(function, index))
+      outputs.push_back(placeInState(state, result, /*isNext=*/true));
+    else if (function.getResultAttr(index, kFailureAttrName))
+      outputs.push_back(
+          allocate(result, getElementTypeOrSelf(result), std::nullopt));
+    else
+      outputs.push_back(
+          declare<exec::OutputOp>(result, function.getResultAttrDict(index)));
+  }
+  placeUpdates();
+}
+
+/// Puts the values that lead to a state's next one into it, where that is safe.
+void Placer::placeUpdates() {
+  for (Value argument : function.getArguments()) {
+    Placement current = placements.at(argument);
+    for (auto [result, next] : llvm::zip_equal(
+             function.front().getTerminator()->getOperands(), outputs)) {
+      if (next.buffer != current.buffer)
+        continue;
+      for (auto [op, view, overwrites] : findUpdatesInPlace(
+               argument, current.view, result, next.view, shapes)) {
+        placements[op->getResult(0)] = {current.buffer, view};
+        if (overwrites)
+          overwriting.insert(op);
+      }
+    }
+  }
 }
 
 ViewAttr Placer::getOwnView(Value tensor, Type storageType,
@@ -111,7 +159,8 @@ Placement Placer::getPart(OpOperand &part) {
 std::optional<Placement> Placer::findOutputFor(Value tensor) {
   for (OpOperand &use : tensor.getUses()) {
     std::optional<Placement> output;
-    if (isa<func::ReturnOp>(use.getOwner()))
+    if (isa<func::ReturnOp>(use.getOwner()) &&
+        !getStateWritten(function, use.getOperandNumber()))
       output = outputs[use.getOperandNumber()];
     else if (isReshape(use.getOwner()))
       output = findOutputFor(use.getOwner()->getResult(0));
@@ -153,6 +202,7 @@ std::optional<Placement> Placer::findDestination(Value tensor) {
   for (OpOperand &use : tensor.getUses())
     if (isa<tensor::PadOp, tensor::ConcatOp>(use.getOwner()) &&
         use.getOwner()->getBlock() == tensor.getParentBlock() &&
+        !overwritesState(use.getOwner()) &&
         (!firstPart || use.getOwner()->isBeforeInBlock(firstPart->getOwner())))
       firstPart = &use;
   if (firstPart)
@@ -198,8 +248,9 @@ static bool suitsInstruction(Placement source, const Contraction &contraction) {
   if (!view.getStorageType().isInteger(instruction.factorBits) ||
       (inner && view.getStrides()[*inner] != 1))
     return false;
-  // It may read a little past the end, which only the arena allows for.
-  bool mayOverread = isa<exec::AllocOp>(source.buffer.getDefiningOp());
+  // It may read a little past the end, which only our own memory allows for.
+  bool mayOverread =
+      isa<exec::AllocOp, exec::StateOp>(source.buffer.getDefiningOp());
   if (instruction.leastAlignment == 1 || !inner)
     return mayOverread;
   auto isAligned = [&](Size size) {

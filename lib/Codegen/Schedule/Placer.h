@@ -5,7 +5,7 @@
 
 #include "../SymbolicShapes.h"
 #include "KernelBuilder.h"
-#include "Layouts.h"
+#include "StateLayouts.h"
 
 namespace mlir::qtensor {
 
@@ -20,14 +20,19 @@ public:
   /// Buffers go to the insertion point of `builder`. Each copy that a layout
   /// needs goes into a kernel from `startKernel`.
   Placer(func::FuncOp function, const SymbolicShapes &shapes,
-         const Target &target, ImplicitLocOpBuilder &builder,
+         const StateLayouts &states, const Target &target,
+         ImplicitLocOpBuilder &builder,
          std::function<KernelBuilder &()> startKernel)
-      : function(function), shapes(shapes), layouts(function, target),
-        builder(builder), startKernel(std::move(startKernel)) {}
+      : function(function), shapes(shapes), states(states),
+        layouts(function, target, states.getInnerAxes()), builder(builder),
+        startKernel(std::move(startKernel)) {}
 
-  /// Declares the inputs and the outputs, which must come first.
+  /// Declares the inputs, the outputs and the states, which must come first.
   void declareSignature();
+  /// Returns where a result has to end up, also if it is a state.
   Placement getOutput(unsigned result) const { return outputs[result]; }
+  /// Whether `op` destroys some of a state's current value.
+  bool overwritesState(Operation *op) const { return overwriting.contains(op); }
 
   /// Returns where `tensor` is or will be, and decides that on the first call.
   Placement getPlacement(Value tensor);
@@ -45,6 +50,9 @@ public:
 private:
   template <typename OpTy>
   Placement declare(Value tensor, DictionaryAttr attrs);
+  /// Declares the state of `tensor` if that is the first mention of it.
+  Placement placeInState(StringAttr name, Value tensor, bool isNext);
+  void placeUpdates();
   Placement allocate(Value tensor, Type storageType,
                      std::optional<int64_t> innerAxis);
   exec::ViewAttr getOwnView(Value tensor, Type storageType,
@@ -56,11 +64,14 @@ private:
 
   func::FuncOp function;
   const SymbolicShapes &shapes;
+  const StateLayouts &states;
   Layouts layouts;
   ImplicitLocOpBuilder &builder;
   std::function<KernelBuilder &()> startKernel;
   DenseMap<Value, Placement> placements;
   SmallVector<Placement> outputs;
+  DenseMap<StringAttr, exec::StateOp> stateBuffers;
+  DenseSet<Operation *> overwriting;
 };
 
 } // namespace mlir::qtensor

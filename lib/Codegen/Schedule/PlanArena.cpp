@@ -70,40 +70,45 @@ static int64_t findGap(const Buffer &buffer, ArrayRef<Buffer> placed) {
   return best.value_or(end);
 }
 
+static LogicalResult planArena(exec::ScheduleOp schedule) {
+  SmallVector<Buffer> buffers = findLifetimes(schedule), placed;
+  std::ranges::stable_sort(buffers, std::greater<>(), &Buffer::bytes);
+  for (Buffer &buffer : buffers) {
+    buffer.offset = findGap(buffer, placed);
+    if (buffer.bytes > qtlimits::kMaxBytes - buffer.offset)
+      return emitError(buffer.op.getLoc())
+             << "the tensors that are live at once may take at most "
+             << qtlimits::kMaxBytes
+             << " bytes, with every dynamic axis at its bound";
+    placed.insert(
+        std::ranges::upper_bound(placed, buffer.offset, {}, &Buffer::offset),
+        buffer);
+  }
+
+  // In address order, each buffer comes after those that it is above.
+  Block *body = schedule.getBody();
+  for (size_t index : llvm::reverse(llvm::seq(placed.size()))) {
+    Buffer &buffer = placed[index];
+    SmallVector<Value> below;
+    for (Buffer &other : MutableArrayRef(placed).take_front(index))
+      if (buffer.isLiveWith(other))
+        below.push_back(other.op);
+    buffer.op.getAboveMutable().assign(below);
+    buffer.op->moveBefore(body, body->begin());
+  }
+  return success();
+}
+
 namespace {
 struct PlanArena final : qtensor::impl::PlanArenaPassBase<PlanArena> {
   void runOnOperation() override {
-    exec::ScheduleOp schedule = exec::getSchedule(getOperation());
-    if (!schedule)
+    SmallVector<exec::ScheduleOp> schedules =
+        exec::getSchedules(getOperation());
+    if (schedules.empty())
       return signalPassFailure();
-
-    SmallVector<Buffer> buffers = findLifetimes(schedule), placed;
-    std::ranges::stable_sort(buffers, std::greater<>(), &Buffer::bytes);
-    for (Buffer &buffer : buffers) {
-      buffer.offset = findGap(buffer, placed);
-      if (buffer.bytes > qtlimits::kMaxBytes - buffer.offset) {
-        emitError(buffer.op.getLoc())
-            << "the tensors that are live at once may take at most "
-            << qtlimits::kMaxBytes
-            << " bytes, with every dynamic axis at its bound";
+    for (exec::ScheduleOp schedule : schedules)
+      if (failed(planArena(schedule)))
         return signalPassFailure();
-      }
-      placed.insert(
-          std::ranges::upper_bound(placed, buffer.offset, {}, &Buffer::offset),
-          buffer);
-    }
-
-    // In address order, each buffer comes after those that it is above.
-    Block *body = schedule.getBody();
-    for (size_t index : llvm::reverse(llvm::seq(placed.size()))) {
-      Buffer &buffer = placed[index];
-      SmallVector<Value> below;
-      for (Buffer &other : MutableArrayRef(placed).take_front(index))
-        if (buffer.isLiveWith(other))
-          below.push_back(other.op);
-      buffer.op.getAboveMutable().assign(below);
-      buffer.op->moveBefore(body, body->begin());
-    }
   }
 };
 } // namespace

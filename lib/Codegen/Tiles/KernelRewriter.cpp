@@ -74,6 +74,9 @@ static int64_t getMostBytes(Value buffer) {
         ElementsAttr value = constant.getValue();
         return value.getNumElements() * getByteWidth(value.getElementType());
       })
+      .Case([](exec::StateOp state) {
+        return state.getSpan() * getByteWidth(state.getDtype());
+      })
       .Case<exec::InputOp, exec::OutputOp>([](auto op) {
         return op.getNumElements().getUpperBound() *
                getByteWidth(op.getDtype());
@@ -160,13 +163,17 @@ LogicalResult KernelRewriter::run(const Target &target, Generator generate) {
 LogicalResult KernelRewriter::rewriteAll(ModuleOp module, const Target &target,
                                          bool hasStaticBuffers,
                                          Generator generate) {
-  exec::ScheduleOp schedule = exec::getSchedule(module);
-  if (!schedule)
+  SmallVector<exec::ScheduleOp> schedules = exec::getSchedules(module);
+  if (schedules.empty())
     return failure();
   SymbolTable kernels(module);
-  SmallVector<Symbol> symbols = schedule.getSymbols();
+  SmallVector<exec::LaunchOp> launches;
+  DenseMap<Operation *, SmallVector<Symbol>> symbolsOfSchedules;
+  for (exec::ScheduleOp schedule : schedules) {
+    launches.append(schedule.getLaunches());
+    symbolsOfSchedules[schedule] = schedule.getSymbols();
+  }
   // Gathers come last, so that they can read what other kernels have packed.
-  SmallVector<exec::LaunchOp> launches = schedule.getLaunches();
   std::ranges::stable_partition(launches, [&](exec::LaunchOp launch) {
     auto stop = [](tensor::ExtractOp) { return WalkResult::interrupt(); };
     Operation *kernel = kernels.lookup(launch.getKernelName());
@@ -174,6 +181,8 @@ LogicalResult KernelRewriter::rewriteAll(ModuleOp module, const Target &target,
   });
   for (exec::LaunchOp launch : launches) {
     auto kernel = kernels.lookup<func::FuncOp>(launch.getKernelName());
+    ArrayRef<Symbol> symbols =
+        symbolsOfSchedules[launch->getParentOfType<exec::ScheduleOp>()];
     FailureOr<KernelLoops> loops = KernelLoops::build(kernel, launch, symbols);
     if (failed(loops) || isCancelled(module.getContext()) ||
         failed(KernelRewriter(kernel, launch, std::move(*loops), symbols,
@@ -181,9 +190,10 @@ LogicalResult KernelRewriter::rewriteAll(ModuleOp module, const Target &target,
                    .run(target, generate)))
       return failure();
   }
-  schedule.walk([](exec::ConstantOp constant) {
-    if (constant->use_empty())
-      constant.erase();
-  });
+  for (exec::ScheduleOp schedule : schedules)
+    schedule.walk([](exec::ConstantOp constant) {
+      if (constant->use_empty())
+        constant.erase();
+    });
   return success();
 }

@@ -17,7 +17,7 @@ class KernelRewriter {
 public:
   using Generator = function_ref<void(KernelRewriter &)>;
 
-  /// Calls `generate` for each kernel of the schedule in `module`. With
+  /// Calls `generate` for each kernel of the schedules in `module`. With
   /// `hasStaticBuffers`, a buffer has the type of its largest size, so that it
   /// can be passed as a bare pointer.
   static LogicalResult rewriteAll(ModuleOp module, const Target &target,

@@ -47,8 +47,9 @@ FailureOr<Step> Step::of(exec::LaunchOp launch, func::FuncOp kernel,
   for (exec::StoreOp store : kernel.getOps<exec::StoreOp>())
     step.writes.insert(getPassed(launch, store.getBuffer()));
   auto stores = kernel.getOps<exec::StoreOp>();
+  // A state is overwritten as late as it can be, since a run may yet fail.
   if (!llvm::hasSingleElement(stores) || launch.getBlockRows() ||
-      findSerialLoop(kernel))
+      launch.getOverwrites() || findSerialLoop(kernel))
     return step;
 
   FailureOr<LoopNest> nest =

@@ -64,19 +64,21 @@ MemRefType exec::getBufferType(MLIRContext *context) {
 // The schedule
 //===----------------------------------------------------------------------===//
 
-ScheduleOp exec::getSchedule(ModuleOp module) {
-  auto schedules = module.getOps<ScheduleOp>();
-  if (llvm::hasSingleElement(schedules))
-    return *schedules.begin();
-  emitError(module.getLoc(),
-            "expected one qtexec.schedule; run qtensor-form-kernels first");
-  return nullptr;
+SmallVector<ScheduleOp> exec::getSchedules(ModuleOp module) {
+  SmallVector<ScheduleOp> schedules(module.getOps<ScheduleOp>());
+  if (schedules.empty())
+    emitError(module.getLoc(),
+              "expected a qtexec.schedule; run qtensor-form-kernels first");
+  return schedules;
 }
 
 SmallVector<Symbol> ScheduleOp::getSymbols() {
   SetVector<Symbol, SmallVector<Symbol>> symbols;
   for (InputOp input : getOps<InputOp>())
     symbols.insert_range(input.getNumElements().getSymbols());
+  for (StateOp state : getOps<StateOp>())
+    for (Axis axis : state.getCurrent().value_or(ArrayRef<Axis>()))
+      symbols.insert_range(axis.size.getSymbols());
   return symbols.takeVector();
 }
 
@@ -84,6 +86,22 @@ SmallVector<LaunchOp> ScheduleOp::getLaunches() {
   SmallVector<LaunchOp> launches;
   walk([&](LaunchOp launch) { launches.push_back(launch); });
   return launches;
+}
+
+int64_t StateOp::getSpan() {
+  int64_t last = 0;
+  for (auto [axis, stride] : llvm::zip_equal(getAxes(), getStrides()))
+    last += (axis.size.getUpperBound() - 1) * stride;
+  return last + 1;
+}
+
+LogicalResult StateOp::verify() {
+  size_t rank = getAxes().size();
+  if (getStrides().size() != rank ||
+      getCurrent().value_or(getAxes()).size() != rank ||
+      getNext().value_or(getAxes()).size() != rank)
+    return emitOpError("needs a stride and a size for each axis");
+  return success();
 }
 
 LogicalResult exec::ConstantOp::verify() {

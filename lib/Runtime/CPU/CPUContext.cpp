@@ -24,42 +24,52 @@ void CPUContext::addFrame(const RunSizes &frameSizes, Tensors tensors) {
   if (frames.size() == allFrames.size())
     allFrames.emplace_back();
   frames.push_back(&allFrames[frames.size()]);
-  frames.back()->reset(frameSizes, tensors);
+  frames.back()->set(frameSizes, tensors);
 }
 
-void CPUContext::placeBuffers() {
+void CPUContext::placeOwnBuffers() {
   const qtm::Variant &variant = model.getVariant();
   layouts.resize(std::max(layouts.size(), frames.size()));
   size_t bytes = 0;
   for (size_t index = 0; index < frames.size(); ++index) {
-    layouts[index].compute(variant, frames[index]->getSizes(), qtm::kAlignment);
+    rounded.roundUp(frames[index]->getSizes());
+    layouts[index].compute(variant, rounded, qtm::kAlignment);
     bytes += layouts[index].size();
   }
   arena.growTo(bytes);
 
   char *start = arena.data();
   for (size_t index = 0; index < frames.size(); ++index) {
-    auto add = [&](qtm::Space space, const void *address) {
-      frames[index]->getAddresses(space).push_back(
-          static_cast<char *>(const_cast<void *>(address)));
-    };
-    for (const qt_tensor &input : frames[index]->getTensors().inputs)
-      add(qtm::Space::Input, input.data);
-    for (const qt_tensor &output : frames[index]->getTensors().outputs)
-      add(qtm::Space::Output, output.data);
-    for (const qtm::Extent *constant : *variant.constants())
-      add(qtm::Space::Constant, model.getData(*constant).data());
+    std::vector<char *> &constants =
+        frames[index]->getAddresses(qtm::Space::Constant);
+    if (constants.empty())
+      for (const qtm::Extent *constant : *variant.constants())
+        constants.push_back(
+            const_cast<char *>(model.getData(*constant).data()));
+    std::vector<char *> &buffers =
+        frames[index]->getAddresses(qtm::Space::Arena);
+    buffers.clear();
     for (uint32_t buffer = 0; buffer < variant.arena()->size(); ++buffer)
-      add(qtm::Space::Arena, start + layouts[index].getOffset(buffer));
+      buffers.push_back(start + layouts[index].getOffset(buffer));
     start += layouts[index].size();
   }
 }
 
-void CPUContext::runSchedule(const Launcher &launcher) {
-  const qtm::Variant &variant = model.getVariant();
-  for (Frame *frame : frames)
-    frame->listArguments(variant);
+void CPUContext::placeCallersBuffers(Frame &frame) const {
+  auto place = [&](qtm::Space space, std::span<const qt_tensor> tensors) {
+    frame.getAddresses(space).clear();
+    for (const qt_tensor &tensor : tensors)
+      frame.getAddresses(space).push_back(static_cast<char *>(tensor.data));
+  };
+  place(qtm::Space::Input, frame.getTensors().inputs);
+  place(qtm::Space::Output, frame.getTensors().outputs);
+  std::vector<char *> &states = frame.getAddresses(qtm::Space::State);
+  states.resize(usesState() ? model.getPackage().getStates().size() : 0);
+  for (size_t index = 0; index < states.size(); ++index)
+    states[index] = state->getAddress(index);
+}
 
+void CPUContext::runSchedule(const Launcher &launcher) {
   ThreadPool &pool = getPool();
   std::optional<ThreadPool::Turn> turn(std::in_place, pool, interrupt);
   size_t depth = 0;
@@ -82,39 +92,63 @@ void CPUContext::runSchedule(const Launcher &launcher) {
     --depth;
     return false;
   };
-  framesInLoops.front() = frames;
-  walkSchedule(variant, goesOn, [&](uint32_t launch) {
+  auto readFlags = [](Frame *frame) {
+    return [frame](uint32_t buffer, size_t bytes) {
+      return std::span(frame->getAddresses(qtm::Space::Arena)[buffer], bytes);
+    };
+  };
+  std::optional<uint32_t> firstOverwrite = model.getVariant().first_overwrite();
+  auto runLaunch = [&](uint32_t launch) {
+    if (launch == firstOverwrite)
+      beginOverwriting(sizes, readFlags(frames.front()));
     launcher(*turn, {model.getKernels()[launch], framesInLoops[depth], launch,
                      slicings[launch]});
-  });
+  };
+  framesInLoops.front() = frames;
+  // Looking for loops would fetch each launch's table from memory.
+  if (model.hasLoops())
+    walkSchedule(model.getVariant(), goesOn, runLaunch);
+  else
+    for (uint32_t launch = 0; launch < model.getKernels().size(); ++launch)
+      runLaunch(launch);
 
   for (Frame *frame : frames)
-    verifyChecks(frame->getSizes(), [&](uint32_t buffer, size_t bytes) {
-      return std::span(frame->getAddresses(qtm::Space::Arena)[buffer], bytes);
-    });
+    verifyChecks(frame->getSizes(), readFlags(frame));
 }
 
 void CPUContext::runFrames(const Launcher &launcher) {
-  placeBuffers();
+  if (!areBuffersPlaced)
+    placeOwnBuffers();
+  for (Frame *frame : frames) {
+    placeCallersBuffers(*frame);
+    if (areBuffersPlaced)
+      frame->updateArguments();
+    else
+      frame->listArguments(model.getVariant());
+  }
+  areBuffersPlaced = true;
   runSchedule(launcher);
+}
+
+bool CPUContext::keepsSizes() {
+  bool isKept = plannedSizes.size() == frames.size();
+  plannedSizes.resize(frames.size());
+  for (size_t index = 0; index < frames.size(); ++index) {
+    rounded.roundUp(frames[index]->getSizes());
+    isKept &= plannedSizes[index] == rounded.getValues();
+    plannedSizes[index] = rounded.getValues();
+  }
+  return isKept;
 }
 
 /// Between two launches, the weights would have pushed the formulas of the work
 /// out of the cache, and all threads would wait for them. So this comes first.
 void CPUContext::chooseSlicings(int32_t threads) {
-  auto getValues = [](const Frame *frame) -> const std::vector<int64_t> & {
-    return frame->getSizes().getValues();
-  };
-  if (threads == slicedThreads &&
-      std::ranges::equal(frames, slicedSizes, {}, getValues))
-    return;
   slicings.resize(model.getKernels().size());
-  slicedSizes.resize(frames.size());
-  std::ranges::transform(frames, slicedSizes.begin(), getValues);
-  slicedThreads = threads;
   for (uint32_t launch = 0; launch < slicings.size(); ++launch)
     slicings[launch] =
         Slicing::choose(model.getVariant(), launch, frames, threads);
+  slicedThreads = threads;
 }
 
 void CPUContext::runCall(Tensors tensors, int32_t threads,
@@ -126,7 +160,12 @@ void CPUContext::runCall(Tensors tensors, int32_t threads,
       addFrame(part.sizes, {part.inputs, part.outputs});
   else
     addFrame(sizes, tensors);
-  chooseSlicings(threads);
+  if (!keepsSizes()) {
+    areBuffersPlaced = false;
+    slicedThreads = 0;
+  }
+  if (threads != slicedThreads)
+    chooseSlicings(threads);
   runFrames(launcher);
   if (isTrimmed)
     trimmed.scatter(tensors.outputs);
@@ -152,18 +191,16 @@ void CPUContext::profileChecked(Tensors tensors, std::span<double> seconds) {
 void CPUContext::profileShares(Tensors tensors, std::span<double> seconds,
                                int32_t threads) {
   verifyRoom(seconds.size() / threads, "rows of times");
-  bind(tensors);
   std::ranges::fill(seconds, 0);
-  runCall(tensors, threads,
-          [&](const ThreadPool::Turn &, const SlicedLaunch &launch) {
-            int32_t slices = launch.slicing.slicesPerShare;
-            for (int32_t share = 0; share < threads; ++share)
-              seconds[size_t{launch.index} * threads + share] +=
-                  measureSeconds([&] {
-                    for (int32_t slice = 0; slice < slices; ++slice)
-                      launch(share * slices + slice);
-                  });
-          });
+  auto timeShares = [&](const ThreadPool::Turn &, const SlicedLaunch &launch) {
+    int32_t slices = launch.slicing.slicesPerShare;
+    for (int32_t share = 0; share < threads; ++share)
+      seconds[size_t{launch.index} * threads + share] += measureSeconds([&] {
+        for (int32_t slice = 0; slice < slices; ++slice)
+          launch(share * slices + slice);
+      });
+  };
+  call(tensors, [&] { runCall(tensors, threads, timeShares); });
 }
 
 void CPUContext::findLimits(std::span<qt_limit> limits) {

@@ -19,7 +19,8 @@ class CPUContext : public Context {
 public:
   /// `pool` may be null.
   CPUContext(const Model &model, PerProcess<ThreadPool> *pool)
-      : Context(model), sharedPool(pool), trimmed(model.getProgram()) {}
+      : Context(model), sharedPool(pool), trimmed(model.getProgram()),
+        rounded(sizes) {}
 
   void profileShares(Tensors tensors, std::span<double> seconds,
                      int32_t threads) override;
@@ -32,7 +33,8 @@ protected:
 
   /// Gives the buffers of `frames` their addresses, and runs the schedule.
   virtual void runFrames(const Launcher &launcher);
-  /// Runs the schedule on all frames in lockstep.
+  /// Runs the schedule on all frames in lockstep, once they have listed their
+  /// arguments.
   void runSchedule(const Launcher &launcher);
 
   /// Those of the last run.
@@ -47,9 +49,12 @@ private:
   /// Has `launcher` run each launch, as sliced for `threads`.
   void runCall(Tensors tensors, int32_t threads, const Launcher &launcher);
   void addFrame(const RunSizes &frameSizes, Tensors tensors);
+  /// Returns whether the frames' sizes, rounded up, are those of the last run.
+  bool keepsSizes();
   void chooseSlicings(int32_t threads);
-  /// Makes room in the arena, and finds the address of every buffer.
-  void placeBuffers();
+  /// Makes room in the arena, and finds its buffers and the constants.
+  void placeOwnBuffers();
+  void placeCallersBuffers(Frame &frame) const;
 
   ThreadPool alone{1};
   PerProcess<ThreadPool> *sharedPool;
@@ -58,10 +63,13 @@ private:
   std::deque<Frame> allFrames;
   std::vector<ArenaLayout> layouts;
   Memory arena;
-  /// One for each launch, and the threads and the frames' sizes that they suit.
+  /// The rounded sizes of each frame, which the arena and the slicings suit.
+  std::vector<std::vector<int64_t>> plannedSizes;
+  RunSizes rounded;
+  bool areBuffersPlaced = false;
+  /// One for each launch, and the threads that they suit.
   std::vector<Slicing> slicings;
   int32_t slicedThreads = 0;
-  std::vector<std::vector<int64_t>> slicedSizes;
   /// The frames that are still running, at each depth of loops.
   std::array<std::vector<Frame *>, qtlimits::kMaxNesting + 1> framesInLoops;
 };

@@ -4,27 +4,24 @@
 
 using namespace qtensor::runtime;
 
-void Frame::reset(const RunSizes &newSizes, Tensors newTensors) {
-  sizes = &newSizes;
-  tensors = newTensors;
-  for (std::vector<char *> &space : addresses)
-    space.clear();
+void Frame::listArguments(const qtm::Variant &variant) {
+  firstArguments.clear();
+  callersArguments.clear();
+  size_t next = 0;
+  for (const qtm::Launch *launch : *variant.launches()) {
+    firstArguments.push_back(next);
+    for (const qtm::Buffer *buffer : *launch->buffers()) {
+      if (next == arguments.size())
+        arguments.push_back(nullptr);
+      if (buffer->space() != qtm::Space::Constant &&
+          buffer->space() != qtm::Space::Arena)
+        callersArguments.emplace_back(next, *buffer);
+      setArgument(next++, *buffer);
+    }
+  }
 }
 
-void Frame::listArguments(const qtm::Variant &variant) {
-  // Other threads have this table in their caches, until it is written to.
-  size_t next = 0;
-  auto add = [&](void *address) {
-    if (next == arguments.size())
-      arguments.push_back(address);
-    else if (arguments[next] != address)
-      arguments[next] = address;
-    ++next;
-  };
-  for (uint32_t index = 0; index < variant.launches()->size(); ++index) {
-    if (index == firstArguments.size())
-      firstArguments.push_back(next);
-    for (const qtm::Buffer *buffer : *variant.launches()->Get(index)->buffers())
-      add(getAddresses(buffer->space())[buffer->index()]);
-  }
+void Frame::updateArguments() {
+  for (auto [index, buffer] : callersArguments)
+    setArgument(index, buffer);
 }

@@ -13,8 +13,10 @@ namespace qtensor::runtime {
 /// rows, and the addresses of all buffers.
 class Frame {
 public:
-  /// Forgets all addresses, and keeps their memory.
-  void reset(const RunSizes &newSizes, Tensors newTensors);
+  void set(const RunSizes &newSizes, Tensors newTensors) {
+    sizes = &newSizes;
+    tensors = newTensors;
+  }
 
   const RunSizes &getSizes() const { return *sizes; }
   Tensors getTensors() const { return tensors; }
@@ -26,11 +28,20 @@ public:
 
   /// Lists the buffers of each launch, once all have their addresses.
   void listArguments(const qtm::Variant &variant);
+  /// Likewise, if only inputs, outputs and states have moved since.
+  void updateArguments();
   void *const *getArguments(uint32_t launch) const {
     return arguments.data() + firstArguments[launch];
   }
 
 private:
+  /// Other threads have the table in their caches, until it is written to.
+  void setArgument(size_t index, qtm::Buffer buffer) {
+    if (void *address = getAddresses(buffer.space())[buffer.index()];
+        arguments[index] != address)
+      arguments[index] = address;
+  }
+
   const RunSizes *sizes = nullptr;
   Tensors tensors;
   std::array<std::vector<char *>, static_cast<size_t>(qtm::Space::MAX) + 1>
@@ -39,6 +50,8 @@ private:
   std::vector<void *> arguments;
   /// Where each launch's buffers start among them.
   std::vector<size_t> firstArguments;
+  /// Those that are inputs, outputs or states.
+  std::vector<std::pair<size_t, qtm::Buffer>> callersArguments;
 };
 
 } // namespace qtensor::runtime

@@ -50,7 +50,8 @@ Plan &CUDAContext::findPlan(Tensors tensors) {
     plans.splice(plans.begin(), plans, found);
   else
     plans.emplace_front(module, sizes, tensors.inputs.size(),
-                        tensors.outputs.size());
+                        tensors.outputs.size(),
+                        model.getPackage().getStates().size());
   // The driver lets a graph that is still running finish.
   if (plans.size() > kMaxPlans)
     plans.pop_back();
@@ -90,6 +91,13 @@ Plan &CUDAContext::prepare(Tensors tensors, Place place, bool isCapturing) {
     }
   }
 
+  for (size_t index = 0; index < model.getPackage().getStates().size(); ++index)
+    addresses.push_back(usesState() ? getAddress(state->getAddress(index)) : 0);
+
+  if (isCapturing && usesState())
+    throw Error(QT_INVALID_ARGUMENT,
+                "a model with state cannot run on a stream that is being "
+                "captured, since the host keeps the state's sizes");
   if (isCapturing && plan.hasLoops())
     throw Error(QT_INVALID_ARGUMENT,
                 "a model with a loop cannot run on a stream that is being "
@@ -146,21 +154,27 @@ void CUDAContext::inTurn(CUstream stream, Launch launch) {
 }
 
 void CUDAContext::launchAll(Plan &plan, CUstream stream) {
-  if (plan.hasLoops())
-    plan.launchEach(stream, interrupt);
+  // The sizes of a state seldom come again, so a graph would not pay.
+  if (plan.hasLoops() || usesState())
+    plan.launchEach(stream, interrupt,
+                    [&] { beginOverwriting(sizes, readFlags(plan, stream)); });
   else
     plan.replay(stream, ownStream.get());
+}
+
+Context::FlagReader CUDAContext::readFlags(const Plan &plan, CUstream stream) {
+  return [this, &plan, stream](uint32_t buffer, size_t bytes) {
+    flags.resize(bytes);
+    copy(getAddress(flags.data()), plan.getArenaBuffer(buffer), bytes, stream);
+    synchronize(stream);
+    return std::span<const char>(flags);
+  };
 }
 
 void CUDAContext::finishRun(const Plan &plan, CUstream stream) {
   if (pendingFailures)
     pendingFailures->report(stream);
-  verifyChecks(sizes, [&](uint32_t buffer, size_t bytes) {
-    flags.resize(bytes);
-    copy(getAddress(flags.data()), plan.getArenaBuffer(buffer), bytes, stream);
-    synchronize(stream);
-    return std::span<const char>(flags);
-  });
+  verifyChecks(sizes, readFlags(plan, stream));
 }
 
 void CUDAContext::runChecked(Tensors tensors) {
@@ -175,7 +189,10 @@ void CUDAContext::profileChecked(Tensors tensors, std::span<double> seconds) {
   DeviceScope scope(device);
   Plan &plan = prepare(tensors, Place::Host, /*isCapturing=*/false);
   inTurn(ownStream.get(), [&] {
-    profileLaunches(module, plan, ownStream.get(), interrupt, seconds);
+    profileLaunches(
+        module, plan, ownStream.get(), interrupt,
+        [&] { beginOverwriting(sizes, readFlags(plan, ownStream.get())); },
+        seconds);
   });
   waitForLastRun();
   finishRun(plan, ownStream.get());
@@ -227,5 +244,8 @@ void CUDAContext::enqueueChecked(Tensors tensors, void *handle) {
         pendingFailures->record(plan, sizes, stream);
     });
   inTurn(stream, [&] { launchAll(plan, stream); });
+  // The next use of the state may be on any stream, or on the host.
+  if (usesState())
+    waitForLastRun();
   finishRun(plan, stream);
 }

@@ -51,6 +51,8 @@ private:
   template <typename Launch>
   void inTurn(CUstream stream, Launch launch);
   void launchAll(Plan &plan, CUstream stream);
+  /// Waits for `stream`, and then reads flags from the arena of `plan`.
+  FlagReader readFlags(const Plan &plan, CUstream stream);
   /// Waits for `stream` if the model has checks, and throws if one has failed.
   void finishRun(const Plan &plan, CUstream stream);
 
@@ -71,7 +73,7 @@ private:
 
   /// The most recently used first.
   std::list<Plan> plans;
-  /// Where the kernels find each input and output of the current run.
+  /// Where the kernels find each input, output and state of the current run.
   std::vector<CUdeviceptr> addresses;
   std::vector<Staged> staged;
   std::vector<char> flags;

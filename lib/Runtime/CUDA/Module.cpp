@@ -3,19 +3,30 @@
 #include "Module.h"
 
 #include <format>
-#include <map>
 
 using namespace qtensor::runtime;
 using namespace qtensor::runtime::cuda;
 
-Module::Module(const qtm::Variant &variant, std::string_view data)
-    : variant(variant), device(Device::open(variant)) {
-  DeviceScope scope(device);
-  loadKernels(data.data() + variant.code()->offset());
-  uploadConstants(data);
+Module::Module(const Binary &binary, const qtm::Variant &variant)
+    : binary(binary), variant(variant) {
+  for (const qtm::Launch *launch : *variant.launches())
+    kernels.push_back(binary.getKernel(*launch));
 }
 
-void Module::loadKernels(const char *ptx) {
+Binary::Binary(const qtm::Program &root, uint32_t variantIndex,
+               std::string_view data) {
+  const qtm::Variant &variant = *root.variants()->Get(variantIndex);
+  device = Device::open(variant);
+  DeviceScope scope(device);
+  loadCode(data.data() + variant.code()->offset());
+  for (const qtm::Program *entry : qtm::getEntries(root))
+    for (const qtm::Launch *launch :
+         *entry->variants()->Get(variantIndex)->launches())
+      loadKernel(*launch);
+  uploadConstants(variant, data);
+}
+
+void Binary::loadCode(const char *ptx) {
   const Driver &driver = getDriver();
   std::array<char, 4096> log{};
   std::array options{CU_JIT_ERROR_LOG_BUFFER,
@@ -31,27 +42,28 @@ void Module::loadKernels(const char *ptx) {
             : "load the model's PTX",
         log.data());
   code = {device, loaded};
-
-  // Launches that share a kernel need not ask for the same shared memory.
-  std::map<CUfunction, uint32_t> limits;
-  for (const qtm::Launch *launch : *variant.launches()) {
-    const char *name = launch->kernel()->c_str();
-    CUfunction &kernel = kernels.emplace_back();
-    check(driver.cuModuleGetFunction(&kernel, loaded, name),
-          std::format("load the kernel '{}'", name));
-    uint32_t bytes = launch->grid()->shared_bytes();
-    if (bytes <= limits[kernel])
-      continue;
-    limits[kernel] = bytes;
-    check(driver.cuFuncSetAttribute(
-              kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-              static_cast<int>(bytes)),
-          std::format("give the kernel '{}' {} bytes of shared memory", name,
-                      bytes));
-  }
 }
 
-void Module::uploadConstants(std::string_view data) {
+void Binary::loadKernel(const qtm::Launch &launch) {
+  const Driver &driver = getDriver();
+  const char *name = launch.kernel()->c_str();
+  Kernel &kernel = kernels[launch.kernel()->string_view()];
+  if (!kernel.function)
+    check(driver.cuModuleGetFunction(&kernel.function, code.get(), name),
+          std::format("load the kernel '{}'", name));
+  uint32_t bytes = launch.grid()->shared_bytes();
+  if (bytes <= kernel.mostSharedBytes)
+    return;
+  kernel.mostSharedBytes = bytes;
+  check(driver.cuFuncSetAttribute(
+            kernel.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+            static_cast<int>(bytes)),
+        std::format("give the kernel '{}' {} bytes of shared memory", name,
+                    bytes));
+}
+
+void Binary::uploadConstants(const qtm::Variant &variant,
+                             std::string_view data) {
   uint64_t total = 0;
   for (const qtm::Extent *extent : *variant.constants())
     total += qtm::alignUp(extent->size(), kBufferAlignment);

@@ -24,10 +24,10 @@ static unsigned countBlocks(const qtm::Launch &launch, const RunSizes &sizes) {
 }
 
 Plan::Plan(const Module &module, const RunSizes &runSizes, size_t numInputs,
-           size_t numOutputs)
+           size_t numOutputs, size_t numStates)
     : module(module), sizes(runSizes.getValues()),
       arenaBuffers(module.getVariant().arena()->size()),
-      tensors(numInputs + numOutputs) {
+      tensors(numInputs + numOutputs + numStates) {
   layout.compute(module.getVariant(), runSizes, kBufferAlignment);
 
   // The driver takes the address of each parameter, and reads it at the launch.
@@ -39,6 +39,8 @@ Plan::Plan(const Module &module, const RunSizes &runSizes, size_t numInputs,
       return &arenaBuffers[index];
     if (buffer.space() == qtm::Space::Output)
       index += numInputs;
+    if (buffer.space() == qtm::Space::State)
+      index += numInputs + numOutputs;
     step.usedTensors.push_back(index);
     return &tensors[index];
   };
@@ -88,11 +90,16 @@ bool Plan::isSet(uint32_t flag, CUstream stream, Interrupt &interrupt) const {
   return value != 0;
 }
 
-void Plan::launchEach(CUstream stream, Interrupt &interrupt) {
+void Plan::launchEach(CUstream stream, Interrupt &interrupt,
+                      const std::function<void()> &beforeOverwrite) {
   walkSchedule(
       module.getVariant(),
       [&](uint32_t flag, bool) { return isSet(flag, stream, interrupt); },
-      [&](uint32_t index) { launch(index, stream, /*mayOverlap=*/true); });
+      [&](uint32_t index) {
+        if (index == module.getVariant().first_overwrite())
+          beforeOverwrite();
+        launch(index, stream, /*mayOverlap=*/true);
+      });
 }
 
 /// Returns the node that a capturing stream was given last.

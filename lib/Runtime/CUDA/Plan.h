@@ -15,7 +15,7 @@ namespace qtensor::runtime::cuda {
 class Plan {
 public:
   Plan(const Module &module, const RunSizes &sizes, size_t numInputs,
-       size_t numOutputs);
+       size_t numOutputs, size_t numStates);
   /// The parameters point into the plan.
   Plan(const Plan &) = delete;
   Plan &operator=(const Plan &) = delete;
@@ -27,7 +27,7 @@ public:
     return arenaBuffers[index];
   }
 
-  /// Sets where the arena is, and each input and then each output.
+  /// Sets where the arena is, and each input, each output and each state.
   void bind(CUdeviceptr arena, std::span<const CUdeviceptr> addresses);
 
   /// Queues one launch. It may start early only if `mayOverlap`.
@@ -35,7 +35,9 @@ public:
   /// Waits for `stream`, and reads the first byte of an arena buffer.
   bool isSet(uint32_t flag, CUstream stream, Interrupt &interrupt) const;
   /// Queues the launches one by one, and waits wherever a loop tests its flag.
-  void launchEach(CUstream stream, Interrupt &interrupt);
+  /// A variant that overwrites a state needs `beforeOverwrite`.
+  void launchEach(CUstream stream, Interrupt &interrupt,
+                  const std::function<void()> &beforeOverwrite = {});
   /// Queues the launches, which have no loops, as a graph. If there is none
   /// yet, it is captured on `spare`.
   void replay(CUstream stream, CUstream spare);
@@ -44,7 +46,8 @@ private:
   struct Step {
     unsigned blocks = 0;
     std::vector<void *> parameters;
-    /// The inputs and outputs among its buffers, as indices of `tensors`.
+    /// The inputs, outputs and states among its buffers, as indices of
+    /// `tensors`.
     std::vector<size_t> usedTensors;
     CUgraphNode node = nullptr;
   };

@@ -50,7 +50,9 @@ static void timeStretch(Device device, Plan &plan, CUstream stream,
 }
 
 void cuda::profileLaunches(const Module &module, Plan &plan, CUstream stream,
-                           Interrupt &interrupt, std::span<double> seconds) {
+                           Interrupt &interrupt,
+                           const std::function<void()> &beforeOverwrite,
+                           std::span<double> seconds) {
   std::vector<uint32_t> pending;
   auto flush = [&] {
     if (!pending.empty())
@@ -61,7 +63,12 @@ void cuda::profileLaunches(const Module &module, Plan &plan, CUstream stream,
     flush();
     return plan.isSet(flag, stream, interrupt);
   };
-  walkSchedule(module.getVariant(), isSet,
-               [&](uint32_t index) { pending.push_back(index); });
+  walkSchedule(module.getVariant(), isSet, [&](uint32_t index) {
+    if (index == module.getVariant().first_overwrite()) {
+      flush();
+      beforeOverwrite();
+    }
+    pending.push_back(index);
+  });
   flush();
 }

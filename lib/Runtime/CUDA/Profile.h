@@ -9,7 +9,9 @@ namespace qtensor::runtime::cuda {
 
 /// Runs `plan` on `stream`, and adds the time of each launch to `seconds`.
 void profileLaunches(const Module &module, Plan &plan, CUstream stream,
-                     Interrupt &interrupt, std::span<double> seconds);
+                     Interrupt &interrupt,
+                     const std::function<void()> &beforeOverwrite,
+                     std::span<double> seconds);
 
 } // namespace qtensor::runtime::cuda
 

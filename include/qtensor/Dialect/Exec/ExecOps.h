@@ -28,8 +28,8 @@ MemRefType getBufferType(MLIRContext *context);
 #include "qtensor/Dialect/Exec/ExecOps.h.inc"
 
 namespace mlir::qtensor::exec {
-/// Returns the one schedule in `module`, or null after reporting an error.
-ScheduleOp getSchedule(ModuleOp module);
+/// Returns the schedule of each entry, or none after reporting an error.
+SmallVector<ScheduleOp> getSchedules(ModuleOp module);
 } // namespace mlir::qtensor::exec
 
 #endif // QTENSOR_DIALECT_EXEC_EXECOPS_H

@@ -176,12 +176,13 @@ class Exec_Op<string mnemonic, list<Trait> traits = []>
 
 def Exec_ScheduleOp
     : Exec_Op<"schedule", [IsolatedFromAbove, NoTerminator, SingleBlock]> {
-  let summary = "the buffers of a program, and its launches in order";
-  let arguments = (ins OptionalAttr<StrAttr>:$input_tree,
+  let summary = "the buffers of an entry, and its launches in order";
+  let arguments = (ins OptionalAttr<StrAttr>:$entry,
+                       OptionalAttr<StrAttr>:$input_tree,
                        OptionalAttr<StrAttr>:$result_tree,
                        OptionalAttr<DictionaryAttr>:$least_sizes);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "attr-dict-with-keyword $region";
+  let assemblyFormat = "($entry^)? attr-dict-with-keyword $region";
 
   let extraClassDeclaration = [{
     /// Returns the run-time sizes, in the order that kernels are given them.
@@ -214,6 +215,37 @@ class Exec_SignatureOp<string mnemonic> : Exec_BufferOp<mnemonic, [HasParent<"Sc
 def Exec_InputOp : Exec_SignatureOp<"input">;
 def Exec_OutputOp : Exec_SignatureOp<"output">;
 
+def Exec_StateOp : Exec_BufferOp<"state", [HasParent<"ScheduleOp">]> {
+  let summary = "a tensor that an instance keeps between calls";
+  let description = [{
+    All schedules give a state the same `axes`, `dtype`, `strides` and `initial`
+    value. The strides leave room for the bounds. If this entry reads the state,
+    its `current` sizes give their symbols. If it writes the state, that has the
+    `next` sizes after a run that succeeds.
+
+    ```mlir
+    qtexec.state "keys" [?past(64), 8] of i16 strides [1, 96]
+        current [?past(64), 8] next [(?past(64) + 1), 8]
+    ```
+  }];
+  let arguments = (ins StrAttr:$state, Exec_AxesAttr:$axes,
+                       TypeAttrOf<Exec_Dtype>:$dtype,
+                       DenseI64ArrayAttr:$strides,
+                       OptionalAttr<Exec_AxesAttr>:$current,
+                       OptionalAttr<Exec_AxesAttr>:$next,
+                       OptionalAttr<ElementsAttr>:$initial);
+  let assemblyFormat = [{
+    $state $axes `of` $dtype `strides` $strides (`current` $current^)?
+    (`next` $next^)? (`initial` $initial^)? attr-dict
+  }];
+  let hasVerifier = 1;
+
+  let extraClassDeclaration = [{
+    /// Returns the elements from the first to the last that there is room for.
+    int64_t getSpan();
+  }];
+}
+
 def Exec_ConstantOp : Exec_BufferOp<"constant", [Pure]> {
   let summary = "constant data, dense and row-major";
   let arguments = (ins ElementsAttr:$value);
@@ -239,16 +271,19 @@ def Exec_LaunchOp : Exec_Op<"launch", [
     With `block_rows`, the kernel's stores have `row_axes` of the same sizes.
     Each block of that many rows, along the last of those axes, goes through all
     stores in turn, and reads nothing that another block writes.
+
+    A launch that `overwrites` destroys some of a state's current value.
   }];
   let arguments = (ins SymbolRefAttr:$kernel,
                        Variadic<Exec_Buffer>:$buffers,
                        OptionalAttr<Exec_GridAttr>:$grid,
                        OptionalAttr<ConfinedAttr<Exec_IntAttr,
                                                  [IntPositive]>>:$block_rows,
-                       OptionalAttr<Exec_WorkAttr>:$work);
+                       OptionalAttr<Exec_WorkAttr>:$work,
+                       UnitAttr:$overwrites);
   let assemblyFormat = [{
     $kernel `(` $buffers `)` (`block_rows` $block_rows^)? (`grid` $grid^)?
-    (`work` $work^)? attr-dict
+    (`work` $work^)? (`overwrites` $overwrites^)? attr-dict
   }];
 
   let extraClassDeclaration = [{

@@ -40,10 +40,10 @@ struct FormGPUModule final
     : qtensor::impl::FormGPUModulePassBase<FormGPUModule> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    exec::ScheduleOp schedule = exec::getSchedule(module);
-    if (!schedule)
+    SmallVector<exec::ScheduleOp> schedules = exec::getSchedules(module);
+    if (schedules.empty())
       return signalPassFailure();
-    IRRewriter rewriter(schedule);
+    IRRewriter rewriter(schedules.front());
     auto device =
         gpu::GPUModuleOp::create(rewriter, module.getLoc(), "kernels");
     for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
@@ -53,10 +53,11 @@ struct FormGPUModule final
       else if (isa<memref::GlobalOp>(op))
         rewriter.moveOpBefore(&op, device.getBody(), device.getBody()->end());
     }
-    for (exec::LaunchOp launch : schedule.getLaunches())
-      launch.setKernelAttr(
-          SymbolRefAttr::get(device.getNameAttr(),
-                             FlatSymbolRefAttr::get(launch.getKernelName())));
+    for (exec::ScheduleOp schedule : schedules)
+      for (exec::LaunchOp launch : schedule.getLaunches())
+        launch.setKernelAttr(
+            SymbolRefAttr::get(device.getNameAttr(),
+                               FlatSymbolRefAttr::get(launch.getKernelName())));
   }
 };
 } // namespace

@@ -3,6 +3,7 @@
 #include "qtensor/Dialect/QTensor/IR/LeastSizes.h"
 
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+#include "qtensor/Support/States.h"
 
 #include <ranges>
 
@@ -10,20 +11,49 @@ using namespace mlir;
 using namespace mlir::qtensor;
 
 namespace {
+/// Finds values of the symbols from which on every size is large enough.
 class Requirements {
 public:
-  void visit(Operation *op);
+  Requirements(func::FuncOp function, const NamedAttrList &declared);
+
   const DenseMap<Symbol, int64_t> &getLeast() const { return least; }
 
 private:
-  void require(Size size, int64_t minimum);
+  struct Requirement {
+    Size size;
+    int64_t minimum;
+  };
 
+  void visit(Operation *op);
+  void require(Size size, int64_t minimum);
+  void meet(Requirement requirement);
+
+  /// Those of the inputs in order, and then those that only states give.
+  SetVector<Symbol> given;
+  /// Those on several symbols, which the others may already have met.
+  SmallVector<Requirement> shared;
   DenseMap<Symbol, int64_t> least;
 };
 } // namespace
 
-/// Raises the symbols of `size` together until it reaches `minimum`, and until
-/// none that it is derived from is negative.
+Requirements::Requirements(func::FuncOp function,
+                           const NamedAttrList &declared) {
+  for (bool isState : {false, true})
+    for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
+      if (auto tensor = dyn_cast<QTensorType>(type);
+          tensor && isState == static_cast<bool>(getStateRead(function, index)))
+        for (Size size : tensor.getSizes())
+          given.insert_range(size.getBaseSymbols());
+  for (Symbol symbol : given)
+    if (auto value =
+            dyn_cast_if_present<IntegerAttr>(declared.get(symbol.getName())))
+      least[symbol] = value.getInt();
+  function.walk([&](Operation *op) { visit(op); });
+  for (Requirement requirement : shared)
+    meet(requirement);
+}
+
+/// Also requires that nothing which `size` is derived from is negative.
 void Requirements::require(Size size, int64_t minimum) {
   if (size.isStatic())
     return;
@@ -33,20 +63,45 @@ void Requirements::require(Size size, int64_t minimum) {
   if (Symbol symbol = size.asSymbol())
     for (Size term : symbol.getTerms())
       require(term, 0);
+  if (size.getBaseSymbols().size() == 1)
+    meet({size, minimum});
+  else
+    shared.push_back({size, minimum});
+}
 
-  SmallVector<Symbol, 2> symbols = size.getBaseSymbols();
+/// Raises the symbols of the size together. Then each that the others make up
+/// for falls back, the last first, so `past + length` leaves `past` free to be
+/// 0.
+void Requirements::meet(Requirement requirement) {
+  SmallVector<Symbol, 2> symbols = requirement.size.getBaseSymbols();
   int64_t most = 0;
   for (Symbol symbol : symbols)
     most = std::max(most, symbol.getBound());
+  auto getRaised = [&](Symbol symbol, int64_t value) {
+    return std::max(least.lookup(symbol),
+                    llvm::is_contained(symbols, symbol)
+                        ? std::min(value, symbol.getBound())
+                        : 0);
+  };
+  auto fallsShort = [&](int64_t value) {
+    return requirement.size.evaluate([&](Symbol symbol) {
+      return getRaised(symbol, value);
+    }) < requirement.minimum;
+  };
+  if (!fallsShort(0))
+    return;
   int64_t enough = *std::ranges::partition_point(
-      std::views::iota(int64_t{0}, most + 1), [&](int64_t value) {
-        return value < most && size.evaluate([&](Symbol symbol) {
-          return std::min(value, symbol.getBound());
-        }) < minimum;
-      });
+      std::views::iota(int64_t{0}, most + 1),
+      [&](int64_t value) { return value < most && fallsShort(value); });
+  for (Symbol symbol : llvm::reverse(given)) {
+    if (!llvm::is_contained(symbols, symbol))
+      continue;
+    llvm::erase(symbols, symbol);
+    if (fallsShort(enough))
+      symbols.push_back(symbol);
+  }
   for (Symbol symbol : symbols)
-    least[symbol] =
-        std::max(least[symbol], std::min(enough, symbol.getBound()));
+    least[symbol] = getRaised(symbol, enough);
 }
 
 void Requirements::visit(Operation *op) {
@@ -72,9 +127,8 @@ static NamedAttrList getDeclared(func::FuncOp function) {
 }
 
 DictionaryAttr qtensor::getLeastSizes(func::FuncOp function) {
-  Requirements requirements;
-  function.walk([&](Operation *op) { requirements.visit(op); });
   NamedAttrList entries = getDeclared(function);
+  Requirements requirements(function, entries);
   for (auto [symbol, value] : requirements.getLeast())
     raiseEntry(entries, symbol.getName(), value);
   return entries.getDictionary(function.getContext());

@@ -1,6 +1,7 @@
 //===- VerifyAttributes.cpp - Check qtensor.* on other ops ----------------===//
 
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+#include "qtensor/Support/States.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/Support/JSON.h"
@@ -112,6 +113,16 @@ static Verdict judgeOnValue(Type type, StringRef name, Attribute value) {
   return {false, ""};
 }
 
+/// `all` has the attributes of each argument, or of each result.
+static Verdict judgeState(Attribute name, ArrayAttr all) {
+  auto isSame = [&](Attribute attrs) {
+    return cast<DictionaryAttr>(attrs).get(kStateAttrName) == name;
+  };
+  auto text = dyn_cast<StringAttr>(name);
+  return {text && !text.empty() && llvm::count_if(all, isSame) == 1,
+          "a name, which one argument and one result may have"};
+}
+
 LogicalResult QTensorDialect::verifyOperationAttribute(Operation *op,
                                                        NamedAttribute attr) {
   return reportVerdict(op, attr, "an op",
@@ -128,6 +139,8 @@ LogicalResult QTensorDialect::verifyRegionArgAttribute(Operation *op, unsigned,
     verdict = {isa<StringAttr>(value), "a string"};
   if (attr.getName() == kValueAttrName)
     verdict = {isa<ElementsAttr>(value), "a tensor's elements"};
+  if (attr.getName() == kStateAttrName)
+    verdict = judgeState(value, cast<FunctionOpInterface>(op).getAllArgAttrs());
   return reportVerdict(op, attr, "an argument", verdict);
 }
 
@@ -135,9 +148,18 @@ LogicalResult QTensorDialect::verifyRegionResultAttribute(Operation *op,
                                                           unsigned,
                                                           unsigned index,
                                                           NamedAttribute attr) {
-  Type type = cast<FunctionOpInterface>(op).getResultTypes()[index];
+  auto function = cast<FunctionOpInterface>(op);
+  Type type = function.getResultTypes()[index];
   Verdict verdict = judgeOnValue(type, attr.getName(), attr.getValue());
   if (attr.getName() == kFailureAttrName)
     verdict = {isa<StringAttr>(attr.getValue()), "a string"};
+  if (attr.getName() == kStateAttrName)
+    verdict = judgeState(attr.getValue(), function.getAllResultAttrs());
+  if (function.getResultAttr(index, kStateAttrName)) {
+    if (attr.getName() == kValueAttrName)
+      verdict = {isa<ElementsAttr>(attr.getValue()), "a tensor's elements"};
+    if (attr.getName() == kFailureAttrName)
+      verdict = {false, "on a result that is no state"};
+  }
   return reportVerdict(op, attr, "a result", verdict);
 }

@@ -25,7 +25,8 @@ namespace mlir::qtensor {
 using namespace mlir;
 using namespace mlir::qtensor;
 
-static func::FuncOp chooseEntry(ModuleOp module) {
+/// Returns none after reporting an error.
+static SmallVector<func::FuncOp> chooseEntries(ModuleOp module) {
   SmallVector<func::FuncOp> candidates;
   module.walk<WalkOrder::PreOrder>([&](func::FuncOp function) {
     if (!function.isExternal())
@@ -38,16 +39,17 @@ static func::FuncOp chooseEntry(ModuleOp module) {
   };
   prefer([](func::FuncOp function) { return function.isPublic(); });
   prefer([](func::FuncOp function) { return function.getName() == "main"; });
-  if (candidates.size() == 1)
-    return candidates.front();
+  if (candidates.size() == 1 ||
+      (!candidates.empty() && candidates.front().isPublic()))
+    return candidates;
   if (candidates.empty())
     emitError(module.getLoc(), "a model needs a function with a body");
   else
     emitError(candidates[1].getLoc())
         << "cannot tell whether @" << candidates[0].getName() << " or @"
         << candidates[1].getName()
-        << " is the model; name one of them main, or make the others private";
-  return nullptr;
+        << " is the model; name one of them main, or make each entry public";
+  return {};
 }
 
 static LogicalResult verifyOneBlock(func::FuncOp function) {
@@ -303,15 +305,20 @@ static LogicalResult verifySelfContained(func::FuncOp entry) {
 namespace {
 struct FlattenModel final : qtensor::impl::FlattenModelPassBase<FlattenModel> {
   void runOnOperation() override {
-    func::FuncOp entry = chooseEntry(getOperation());
-    if (!entry || failed(verifyOneBlock(entry)) ||
-        (needsExpanding(entry) && failed(Expander(entry).run())) ||
-        failed(verifySelfContained(entry)))
+    SmallVector<func::FuncOp> entries = chooseEntries(getOperation());
+    auto flatten = [](func::FuncOp entry) {
+      return succeeded(verifyOneBlock(entry)) &&
+             (!needsExpanding(entry) || succeeded(Expander(entry).run())) &&
+             succeeded(verifySelfContained(entry));
+    };
+    if (entries.empty() || !llvm::all_of(entries, flatten))
       return signalPassFailure();
     Block *body = getOperation().getBody();
-    entry->remove();
+    for (func::FuncOp entry : entries)
+      entry->remove();
     body->clear();
-    body->push_back(entry);
+    for (func::FuncOp entry : entries)
+      body->push_back(entry);
   }
 };
 } // namespace

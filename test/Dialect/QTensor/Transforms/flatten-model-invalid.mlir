@@ -6,9 +6,9 @@ module {
 }
 
 // -----
-func.func @a() { return }
+func.func private @a() { return }
 // expected-error @+1 {{cannot tell whether @a or @b is the model}}
-func.func @b() { return }
+func.func private @b() { return }
 
 // -----
 func.func private @outside()

@@ -5,6 +5,7 @@
 #include "Average.h"
 #include "Integerizer.h"
 #include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
+#include "qtensor/Support/States.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -326,6 +327,33 @@ MaybeForm Integerizer::visit(ScatterOp op) {
   return sums ? MaybeForm(AffineForm::of(sums)) : std::nullopt;
 }
 
+/// Returns how the state that `old` is copied from, if any, stores its codes.
+static std::optional<Storage> findStateStorage(Value old) {
+  while (Operation *op = old.getDefiningOp()) {
+    auto copied = getCopiedOperands(op);
+    if (!isa<DequantizeOp>(op) && copied.empty())
+      return std::nullopt;
+    old = copied.empty() ? op->getOperand(0) : copied.front().get();
+  }
+  auto entry = dyn_cast<func::FuncOp>(old.getParentBlock()->getParentOp());
+  if (!entry || !old.getParentBlock()->isEntryBlock() ||
+      !getStateRead(entry, cast<BlockArgument>(old).getArgNumber()) ||
+      !getTensorType(old).hasCodes())
+    return std::nullopt;
+  return Storage::of(old);
+}
+
+/// Returns a storage for `range`. That of a state's own codes lets it be joined
+/// or updated in place.
+static Storage chooseCommonStorage(ArrayRef<Value> olds, Interval range) {
+  for (Value old : olds)
+    if (std::optional<Storage> own = findStateStorage(old);
+        own &&
+        Interval::of(own->elementType).contains(range.shiftBy(own->zeroPoint)))
+      return *own;
+  return Storage::forActivation(olds.front().getContext(), range);
+}
+
 /// Copies the operands' codes, which must then be stored in one way.
 MaybeForm Integerizer::visitCopy(Operation *op) {
   auto olds = llvm::map_to_vector(getCopiedOperands(op),
@@ -349,7 +377,7 @@ MaybeForm Integerizer::visitCopy(Operation *op) {
         range = range.hull({std::llrint(low), std::llrint(high)});
       }
     }
-    common = Storage::forActivation(op->getContext(), range);
+    common = chooseCommonStorage(olds, range);
   }
 
   SmallVector<Value> operands;
