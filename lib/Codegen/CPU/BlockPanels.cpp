@@ -205,15 +205,14 @@ void BlockPanels::prefetch(TileMemory &memory, Value firstTerm,
                            int64_t count) const {
   // Far enough to cover the latency of memory. Past the last panel lie the
   // weights of the next kernel.
-  int64_t kDistance = getenv("QD") ? atoi(getenv("QD")) : 4096;
+  constexpr int64_t kDistance = 8192;
   int64_t rounds = numTerms / count;
   int64_t share = llvm::divideCeilSigned(panelBytes, numBlocks * rounds);
   Value first = memory.getAddress(
       describe(b.getI8Type(), codesOffset + kDistance, rounds * share),
       /*row=*/0, {b.div(firstTerm, b.size(count))}, share);
-  for (int64_t line = 0; kDistance && line < share; line += kLineBytes)
-    memref::PrefetchOp::create(b, stream, b.add(first, b.size(line)), false,
-                               getenv("QL") ? atoi(getenv("QL")) : 3, true);
+  for (int64_t line = 0; line < share; line += kLineBytes)
+    emitPrefetch(b, stream, b.add(first, b.size(line)));
 }
 
 void BlockPanels::shareWithLookups(ElementsAttr packed) const {
