@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ._build import VERSION as __version__  # noqa: F401
 from ._compile import available_targets, compile
 from ._errors import CompileError, CompileWarning, EpsWarning, LoadError
+from ._instance import Instance
 from ._interface.outputs import ModelOutput
 from ._model import CompiledModel, load
 from ._noise import filter_noise
@@ -71,6 +72,7 @@ __all__ = [
     "DimTensor",
     "DimensionBindError",
     "EpsWarning",
+    "Instance",
     "LayerError",
     "LoadError",
     "ModelOutput",

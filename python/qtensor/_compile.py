@@ -1,83 +1,22 @@
 """`qtensor.compile`. PyTorch and the compiler are imported only once they are needed."""
 
-from __future__ import annotations
-
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from ._cache import Cache, Entry
-from ._engines import Engine, Interpreter, open_contents
-from ._errors import CompileWarning
-from ._interface.signature import AxisNames, Signature
-from ._model import CompiledModel, PathLike, check_threads
-from ._passes import Watch
-from ._progress import Stages, show_progress
+from ._building import ReadModel, build
+from ._interface.signature import AxisNames
+from ._model import CompiledModel, PathLike
 from ._pytorch import require_pytorch
-
-if TYPE_CHECKING:
-    from ._source import Source
-
-# The stage that each reference target interprets.
-_REFERENCE_STAGES = {"reference": "integer", "reference:checked": "checked"}
 
 
 def _is_ir_file(model: Any) -> bool:
     return isinstance(model, str | os.PathLike) and Path(model).suffix in (".mlir", ".mlirbc")
 
 
-def _to_mlir(
-    model: Any,
-    example_inputs: Any,
-    example_keywords: Mapping[str, Any] | None,
-    names: AxisNames | None,
-    dynamic: Mapping[str, int] | None,
-    strict: bool,
-) -> tuple[bytes, Signature | None, str]:
-    """Returns the model as MLIR, its inputs unless it was IR, and what to call it in messages."""
-    path = Path(model) if isinstance(model, str | os.PathLike) else None
-    if path is not None and _is_ir_file(path):
-        if names is not None or dynamic is not None:
-            raise ValueError("an MLIR file gives its own names and dynamic sizes")
-        return path.read_bytes(), None, str(path)
-
-    from ._capture.models import Capture
-
-    name = str(path or "<model>")
-    capture = Capture(name, names, dynamic, strict)
-    return *capture.to_mlir(path or model, example_inputs, example_keywords), name
-
-
 def _is_same_file(first: PathLike, second: PathLike) -> bool:
     return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
-
-
-def _generate(
-    source: Source,
-    signature: Signature | None,
-    threads: int | None,
-    cache: Cache | None,
-    watch: Watch,
-    stages: Stages,
-) -> Entry:
-    from ._padding import skip_padding
-
-    key = source.fingerprint() if cache else ""
-    if cache and not watch and (entry := cache.get(key)):
-        return entry
-    module = source.parsed()
-    watch.start(module)
-    stages.begin("Generating code")
-    contents = module.compile()
-    if signature and source.padding_mask is not None:
-        stages.begin("Checking the padding")
-        contents = skip_padding(contents, source, signature, threads)
-    entry = Entry(contents, module.warnings)
-    if cache:
-        cache.put(key, entry)
-    return entry
 
 
 def compile(
@@ -85,6 +24,7 @@ def compile(
     example_inputs: Any = None,
     *,
     example_keywords: Mapping[str, Any] | None = None,
+    methods: Mapping[str, Any] | None = None,
     target: str | Sequence[str] = "cpu",
     threads: int | None = None,
     strict: bool = False,
@@ -100,6 +40,8 @@ def compile(
 ) -> CompiledModel:
     """Compiles a quantized model, and leaves the model itself unchanged.
 
+    The tensors that a module changes and reads again in a later call become the result's state.
+
     Args:
         model: A module, a function, a ScriptModule, an ExportedProgram, or the path of a .pt,
             .pt2 or .mlir file.
@@ -108,6 +50,8 @@ def compile(
             names. A mapping, such as a tokenizer's result, holds keyword arguments if the model
             takes its keys. An exported program has its own.
         example_keywords: Keyword arguments, to go with the positional ones of `example_inputs`.
+        methods: Further entry points, by the name of the module's method, each with its example
+            inputs. They share the weights and the state.
         target: "cpu" for this machine, "cuda", the name of one target, such as "cpu:avx2" or
             "cuda:sm_90", or a list of those, from which the best is picked at load. "reference" is
             the interpreter. A model that this machine cannot run compiles and saves, and raises
@@ -117,7 +61,7 @@ def compile(
         requantize: "float" rescales accumulators in f32. "integer" multiplies, adds and shifts,
             and refuses a model that needs float between two quantizers.
         names: For each input tensor, the names of its axes, in a list or by the input's name. Any
-            of them may be None.
+            of them may be None. A dict may also have the path of a state, such as "cache.keys".
         dynamic: The named axes whose size is chosen at run time, each with its bound.
         padding: The name or the index of the input that is zero at the padding, along its last
             axis, which is dynamic. Padding at the end of a row is then skipped, and its results
@@ -132,56 +76,42 @@ def compile(
     Raises:
         CompileError: With every problem found, and the source line of each.
     """
-    from ._padding import check_targets, find_mask, interpret_with_padding
-    from ._source import Source, lower
-
-    check_threads(threads)
-    if requantize not in ("float", "integer"):
-        raise ValueError(f"requantize must be 'float' or 'integer', but is {requantize!r}")
-    if isinstance(model, str | os.PathLike) and reproducer and _is_same_file(model, reproducer):
+    is_path, is_ir = isinstance(model, str | os.PathLike), _is_ir_file(model)
+    if is_path and reproducer and _is_same_file(model, reproducer):
         raise ValueError(f"the reproducer {os.fspath(reproducer)!r} would overwrite the model")
-    chosen_cache = Cache.choose(cache)
-    targets = [target] if isinstance(target, str) else list(target)
-    reference_stage = _REFERENCE_STAGES.get(target) if isinstance(target, str) else None
-    if padding is not None:
-        check_targets(targets)
-        if _is_ir_file(model):
-            raise ValueError("padding is checked on example inputs, which an MLIR file lacks")
-    watch = Watch(print_ir, time_passes, reproducer)
-    engine: Engine
-    if not (is_ir := _is_ir_file(model)):
+    if not is_ir:
         require_pytorch()
-    # The passes write straight to standard error, where the line of progress would be.
-    with show_progress(progress and not (is_ir or print_ir or time_passes)) as stages:
-        stages.begin("Reading the model")
-        contents, signature, name = _to_mlir(
-            model, example_inputs, example_keywords, names, dynamic, strict
-        )
-        mask = find_mask(padding, signature) if signature and padding is not None else None
-        source = Source(
-            contents, name, ["cpu"] if reference_stage else targets, strict, requantize, mask
-        )
+    elif padding is not None:
+        raise ValueError("padding is checked on example inputs, which an MLIR file lacks")
+    elif names is not None or dynamic is not None:
+        raise ValueError("an MLIR file gives its own names and dynamic sizes")
+    elif methods:
+        raise ValueError("an MLIR file gives its own entry points")
 
-        if reference_stage:
-            module = source.parsed()
-            watch.start(module)
-            stages.begin("Running the passes")
-            lower(module, reference_stage)
-            messages = module.warnings
-            if signature and mask is not None:
-                engine = interpret_with_padding(module, targets[0], source, signature, threads)
-            else:
-                engine = Interpreter(module, targets[0])
-        else:
-            executable, messages = _generate(
-                source, signature, threads, chosen_cache, watch, stages
-            )
-            # A model for another machine can still be saved.
-            must_run = set(targets) <= {"cpu", *available_targets()}
-            engine = open_contents(executable, threads, must_run)
-    for message in messages:
-        warnings.warn(message, CompileWarning, stacklevel=2)
-    return CompiledModel(engine, source, threads)
+    def read() -> ReadModel:
+        source, name = (Path(model), str(Path(model))) if is_path else (model, "<model>")
+        if is_ir:
+            return ReadModel(source.read_bytes(), name)
+
+        from ._capture.models import Capture
+        from ._state.importing import import_model
+
+        capture = Capture(name, names, dynamic, strict)
+        return import_model(capture, source, example_inputs, example_keywords, methods)
+
+    return build(
+        read,
+        target=target,
+        threads=threads,
+        strict=strict,
+        requantize=requantize,
+        padding=padding,
+        cache=cache,
+        progress=progress and not is_ir,
+        print_ir=print_ir,
+        time_passes=time_passes,
+        reproducer=reproducer,
+    )
 
 
 def available_targets() -> list[str]:

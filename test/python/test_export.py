@@ -166,8 +166,8 @@ def test_writes_to_constants_and_through_views():
 def test_model_that_changes_its_own_state():
     program = export(lambda x, total: x + total.add_(1), torch.ones(2), total=torch.zeros(2))
     for form in both_forms(program):
-        with pytest.raises(qt.CompileError, match="changes its own state"):
-            qt.compile(form)
+        fast = qt.compile(form, target="reference")
+        assert [fast(torch.ones(2)).tolist() for _ in range(2)] == [[2, 2], [3, 3]]
     assert not program.state_dict["total"].any()
 
 

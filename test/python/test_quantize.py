@@ -298,11 +298,10 @@ def count_calls(model, x, layer):
     [
         (remember_the_input, "changes its own state .* 'previous'"),
         (count_calls, "changes its own state .* 'calls'"),
-        (lambda model, x, f: f(x) + model.matrix.add_(1).sum(), "changes its own state"),
         (lambda _, x, f: f(x) + random.uniform(1, 1e6), r"py:\d+: .* does not agree"),
         (lambda _, x, f: f(x if torch.compiler.is_exporting() else x.round()), "on other values"),
     ],
-    ids=["attribute", "counter", "parameter", "python_number", "other_path"],
+    ids=["attribute", "counter", "python_number", "other_path"],
 )
 def test_unfaithful_export_is_refused(function, message):
     random.seed(0)

@@ -1,5 +1,6 @@
-"""A model whose result depends on earlier calls is refused. One that merely changes is not."""
+"""What counts as state: tensors are kept, other kinds are refused, and mere changes are neither."""
 
+import functools
 import types
 from collections import deque
 
@@ -45,32 +46,32 @@ def interpreted(model, example, **options):
 
 
 def rebinds_a_buffer(self, x):
-    self.total = self.total + x  # here
+    self.total = self.total + x
     return self.total * 1
 
 
 def adds_to_a_buffer(self, x):
-    self.total += x  # here
+    self.total += x
     return x + self.total
 
 
 def adds_through_data(self, x):
-    self.total.data.add_(x)  # here
+    self.total.data.add_(x)
     return x + self.total
 
 
 def adds_to_an_attribute(self, x):
-    self.plain.add_(x)  # here
+    self.plain.add_(x)
     return self.plain * 1
 
 
 def decays_a_weight(self, x):
-    self.weight.data.mul_(0.5)  # here
+    self.weight.data.mul_(0.5)
     return x * self.weight
 
 
 def replaces_the_data(self, x):
-    self.total.data = self.total + x  # here
+    self.total.data = self.total + x
     return x + self.total
 
 
@@ -103,11 +104,11 @@ def fills_a_dict(self, x):
 
 def delays(self, x):
     self.queue.append(x)
-    return self.queue[0] * 1  # here
+    return self.queue[0] * 1
 
 
 def rebinds_a_tuple(self, x):
-    self.pair = (self.pair[1], x)  # here
+    self.pair = (self.pair[1], x)
     return self.pair[0] * 1
 
 
@@ -117,13 +118,13 @@ def counts_in_an_array(self, x):
 
 
 def uses_slots(self, x):
-    y = x + self.memory.last  # here
+    y = x + self.memory.last
     self.memory.last = x
     return y
 
 
 def uses_a_namespace(self, x):
-    self.space.sum = self.space.sum + x  # here
+    self.space.sum = self.space.sum + x
     return self.space.sum
 
 
@@ -142,23 +143,62 @@ def counts_in_a_global(self, x):
     return x if CALLS < 1000 else -x  # here
 
 
-STATEFUL = [
+def counts_in_a_tensor(self, x):
+    self.plain = self.plain + 1
+    self.total = torch.where(self.plain > 5, 1.0, self.total)
+    return x + self.total
+
+
+def marks_its_first_call(self, x):
+    y = x + self.total
+    self.total.fill_(1)
+    return y
+
+
+def rebuilds_a_deque(self, x):
+    self.queue = deque([x, *self.queue], maxlen=9)
+    self.queue.pop()
+    return self.queue[2] + 1
+
+
+def also_keeps_a_record(self, x):
+    self.count += 1
+    self.plain, self.last = x[:2] * 2, x + 1
+    self.weight.data.clamp_(-1, 1)
+    self.total += x * self.weight
+    return self.total
+
+
+def counts_beside_a_tensor(self, x):
+    self.count += 1
+    self.total += x
+    return self.total * (self.count < 1000)  # here
+
+
+KEPT = [
     rebinds_a_buffer,
     adds_to_a_buffer,
     adds_through_data,
     adds_to_an_attribute,
     decays_a_weight,
     replaces_the_data,
+    delays,
+    rebinds_a_tuple,
+    uses_slots,
+    uses_a_namespace,
+    counts_in_a_tensor,
+    marks_its_first_call,
+    rebuilds_a_deque,
+    also_keeps_a_record,
+]
+REFUSED = [
     keeps_the_first,
     keeps_the_peak,
     warms_up,
     grows_a_list,
     fills_a_dict,
-    delays,
-    rebinds_a_tuple,
     counts_in_an_array,
-    uses_slots,
-    uses_a_namespace,
+    counts_beside_a_tensor,
     counts_with_an_iterator,
     counts_in_the_class,
     counts_in_a_global,
@@ -166,12 +206,84 @@ STATEFUL = [
 
 
 # Zeros leave most state as it was.
-@pytest.mark.parametrize("example", [torch.zeros(3), torch.tensor([1.0, -2.0, 4.0])])
-@pytest.mark.parametrize("function", STATEFUL)
-def test_state_is_refused_on_its_line(function, example):
+EXAMPLES = [torch.zeros(3), torch.tensor([1.0, -2.0, 4.0])]
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+@pytest.mark.parametrize("function", KEPT)
+def test_tensors_are_kept_between_calls(function, example):
+    model, untouched = Stateful(function), Stateful(function)
+    fast = interpreted(model, example)
+    for x in torch.randn(10, 3):
+        expected = untouched(x).detach()
+        assert_same_bits([fast(x), model(x).detach()], [expected, expected])
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+@pytest.mark.parametrize("function", REFUSED)
+def test_other_state_is_refused_on_its_line(function, example):
     with pytest.raises(qt.CompileError, match=marked_line(function) + ".*its own state"):
         interpreted(Stateful(function), example)
     assert Stateful.shared == CALLS == 0
+
+
+def shares_its_memory(self, x):
+    self.total += x
+    y = self.plain + self.total
+    self.plain = self.total
+    return y
+
+
+def counts_in_its_tuple(self, x):
+    total, count = self.pair[0] + x, self.pair[1] if isinstance(self.pair[1], int) else 0
+    self.pair = (total, count + 1)
+    return total * (count < 1000)
+
+
+def changes_its_dtype(self, x):
+    self.plain = (self.plain + x).int()
+    return self.plain * 1
+
+
+def indexes_by_its_state(self, x):
+    self.total += 1
+    return x * [1, 2, 3, 4, 5, 6][int(self.total[0])]
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (shares_its_memory, "'total', which shares its memory with 'plain'"),
+        (counts_in_its_tuple, "its own state"),
+        (changes_its_dtype, "'plain' starts as torch.float32, and must not become torch.int32"),
+        (indexes_by_its_state, "only for its first state"),
+    ],
+)
+def test_tensors_that_cannot_be_kept(function, message):
+    with pytest.raises(qt.CompileError, match=message):
+        interpreted(Stateful(function), torch.zeros(3))
+
+
+def test_state_that_is_also_read_another_way_is_refused():
+    class Hides(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.total = torch.zeros(3)
+            self.read = functools.partial(torch.mul, self.total)
+
+        def forward(self, x):
+            self.total += x
+            return self.read(x)
+
+    with pytest.raises(qt.CompileError, match="two places"):
+        interpreted(Hides(), torch.zeros(3))
+
+
+def test_statistics_of_training_are_no_state():
+    model = nn.Sequential(Stateful(adds_to_a_buffer), nn.BatchNorm1d(3))
+    model[0].total = torch.zeros(2, 3)
+    with pytest.raises(qt.CompileError, match=r"call eval\(\)"):
+        interpreted(model, torch.randn(2, 3))
 
 
 def test_state_of_a_function_is_refused_and_put_back():

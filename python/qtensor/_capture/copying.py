@@ -10,6 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from .._interface.arrays import is_half
+from .._state.pure import PureModel
 from .caches import leave_out_caches
 
 
@@ -105,7 +106,8 @@ def _widen_halves(model: torch.nn.Module, memo: dict[int, Any]) -> None:
         for table in (module._parameters, module._buffers, vars(module)):
             for own in table.values():
                 if isinstance(own, torch.Tensor) and is_half(own) and id(own) not in memo:
-                    wide = own.detach().float()
+                    # Unlike `float()`, this reaches the steps in a weight of torchao.
+                    wide = own.detach().to(torch.float32)
                     is_parameter = isinstance(own, torch.nn.Parameter)
                     memo[id(own)] = (
                         torch.nn.Parameter(wide, own.requires_grad) if is_parameter else wide
@@ -118,6 +120,8 @@ def copy_model(model: torch.nn.Module, donor: torch.nn.Module | None = None) -> 
     The copy has float32 for float16 and bfloat16, and returns no cache of keys and values.
     It takes over the parameters of `donor`, an earlier copy that is no longer needed.
     """
+    if isinstance(model, PureModel):
+        return model.around(copy_model(model.__wrapped__, donor))
     # Packed weights never change, and copying them means packing them again.
     shared: dict[int, Any] = {
         id(value): value

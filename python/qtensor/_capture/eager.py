@@ -12,17 +12,23 @@ from typing import Any, NoReturn, Self
 import torch
 from torch.overrides import BaseTorchFunctionMode
 
-from .._compiler import CHANGES_STATE
 from .._errors import CompileError
 from .._labels.gradients import gradients_unwanted
 from .data_sizes import find_data_size
 from .memory import MemoryWatch, as_bytes, memory_of, tensors_in
-from .places import Place, describe_error, find_user_frame, place_of
+from .places import Place, describe_error, find_user_frame, place_of, summarize
 from .snapshots import Holder, Snapshot, is_equal
 
 Inputs = Sequence[torch.Tensor]
 Results = list[torch.Tensor]
 _Slot = tuple[Holder, Any]
+
+CANNOT_KEEP = "only the tensors that an nn.Module holds from the start can be kept between calls"
+_CHANGES_STATE = "the model changes its own state when it runs"
+
+
+class KeepsState(CompileError):
+    """A call of the model reads what an earlier call has left."""
 
 
 class _WriteOnly:
@@ -137,12 +143,21 @@ class EagerModel:
 
     def _refuse_state(self) -> None:
         settled = Snapshot(self._model)
-        self.run(self.example)
+        try:
+            self.run(self.example)
+        except CompileError:
+            raise
+        except Exception as error:
+            message = f"{_CHANGES_STATE}, and fails on a second call: {summarize(error)}"
+            raise KeepsState(describe_error(error, message)) from error
         watch = self._watches[-1]
         for memory, write in watch.writes.items():
             is_changed = watch.is_data(memory) or not as_bytes(memory).equal(as_bytes(write.before))
             if is_changed and not watch.is_literal(memory):
-                raise CompileError(f"{write.place.prefix}error: {CHANGES_STATE}")
+                raise KeepsState(
+                    f"{write.place.prefix}error: {_CHANGES_STATE}; if it is in training mode, call "
+                    f"eval() on it; {CANNOT_KEEP}"
+                )
 
         def is_data(value: object) -> bool:
             return isinstance(value, torch.Tensor) and any(
@@ -164,7 +179,10 @@ class EagerModel:
 
     def _run_without(self, slots: list[_Slot], earlier: Snapshot) -> None:
         """Refuses the model if it needs what these slots hold."""
-        message = f"{CHANGES_STATE}; it reads {_name(slots)}, which an earlier call has set"
+        message = (
+            f"{_CHANGES_STATE}; it reads {_name(slots)}, which an earlier call has set, but "
+            f"{CANNOT_KEEP}"
+        )
         reads: list[Place] = []
         for holder, key in slots:
             value = holder.contents.get(key)
@@ -180,8 +198,8 @@ class EagerModel:
             described = describe_error(error, message)
             if reads and (isinstance(error, CompileError) or described.startswith("error")):
                 described = f"{reads[0].prefix}error: {message}"
-            raise CompileError(described) from None
+            raise KeepsState(described) from None
         # A delay line only passes it on, to read it some calls later.
         reached = _find_slots(Snapshot(self._model), lambda value: type(value) is _WriteOnly)
         if not _identify(reached) <= _identify(slots):
-            raise CompileError(f"{reads[0].prefix if reads else ''}error: {message}")
+            raise KeepsState(f"{reads[0].prefix if reads else ''}error: {message}")

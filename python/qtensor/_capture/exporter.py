@@ -8,6 +8,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
+from .._state.pure import find_code
 from .places import summarize
 from .silence import silenced
 from .whole_recurrences import WholeRecurrences, restore_recurrences
@@ -21,7 +22,7 @@ def name_positions(signature: inspect.Signature) -> list[str]:
 def _declare_parameters(module: torch.nn.Module, count: int, keywords: Sequence[str]) -> None:
     """Gives `forward` a parameter for each argument. The exporter mishandles `**kwargs`."""
     original, kind = module.forward, inspect.Parameter
-    names = name_positions(inspect.signature(original))[:count]
+    names = name_positions(inspect.signature(find_code(module)))[:count]
     names += [f"args_{index}" for index in range(len(names), count)]
 
     def forward(*arguments: Any, **given: Any) -> Any:

@@ -36,13 +36,13 @@ class Captured(NamedTuple):
     graph: bytes | Program
     result_tree: str | None
     # Why it must not be compiled. The importer's own errors are more exact, so they come first.
-    objection: str | None = None
+    objection: CompileError | None = None
     # Whether it computes with an `item()`, and could hold the example's value instead.
     has_stand_ins: bool = False
 
 
 @contextlib.contextmanager
-def _failing_as(message: str) -> Iterator[None]:
+def failing_as(message: str) -> Iterator[None]:
     """Turns an error of the model's or of PyTorch's into one on the user's line."""
     try:
         yield
@@ -86,12 +86,12 @@ def _find_looked_up_sizes(live: LiveModel, traced: Trace) -> Sequence[Sizes]:
 
 
 def _trace(live: LiveModel, eager: EagerModel) -> Captured:
-    with _failing_as("PyTorch cannot trace the model"):
+    with failing_as("PyTorch cannot trace the model"):
         traced = _trace_example(live)
     if live.signature.dynamic:
         allowed, objection = check_trace(live, traced)
         if objection:
-            return Captured(serialize(traced.graph), traced.result_tree, str(objection))
+            return Captured(serialize(traced.graph), traced.result_tree, objection)
         if any(values is not None for values in allowed.values()):
             traced = live.trace(live.make_inputs({}), allowed)
     captured = Captured(
@@ -101,12 +101,12 @@ def _trace(live: LiveModel, eager: EagerModel) -> Captured:
     try:
         verify(live, eager, traced.run, traced.may_loop, suspects)
     except Mismatch as error:
-        return _try_export(live, eager, suspects) or captured._replace(objection=str(error))
+        return _try_export(live, eager, suspects) or captured._replace(objection=error)
     return captured
 
 
 def _export(live: LiveModel, eager: EagerModel | None, suspects: Sequence[Sizes] = ()) -> Captured:
-    with _failing_as("PyTorch cannot export the model"):
+    with failing_as("PyTorch cannot export the model"):
         exported = live.export()
     program = Program.of(exported.program)
     signature = program.with_least_sizes(live.signature)
@@ -128,7 +128,7 @@ def _export(live: LiveModel, eager: EagerModel | None, suspects: Sequence[Sizes]
         verify_least_sizes(live, eager, run, program.may_loop, suspects)
         verify(live, eager, run, program.may_loop)
     except Mismatch as error:
-        return Captured(program, exported.result_tree, str(error))
+        return Captured(program, exported.result_tree, error)
     return Captured(program, exported.result_tree)
 
 
@@ -173,7 +173,7 @@ def _trace_or_export(live: LiveModel, eager: EagerModel) -> Captured:
 def _run_eagerly(live: LiveModel) -> EagerModel | None:
     """Returns None for a model that runs only when it is exported."""
     try:
-        with _failing_as("PyTorch cannot run the model"):
+        with failing_as("PyTorch cannot run the model"):
             return live.run_eagerly()
     except CannotRun as error:
         # Eagerly, `torch.cond` goes through Dynamo, which takes no QTensor.

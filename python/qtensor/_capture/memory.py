@@ -97,6 +97,9 @@ class MemoryWatch(TorchDispatchMode):
         """Whether `memory` may hold values that differ from call to call."""
         return memory in self._data
 
+    def add_data(self, memories: Iterable[torch.UntypedStorage]) -> None:
+        self._data.update(memories)
+
     def overlaps_data(self, memory: torch.UntypedStorage) -> bool:
         """Likewise, for memory that another library may have handed back under a new name."""
         address = memory.data_ptr()

@@ -4,10 +4,10 @@ import contextlib
 import gc
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -23,6 +23,7 @@ from .._interface.trees import is_plain
 from .._labels import LabelError
 from .archives import serialize
 from .copying import find_user_hooks
+from .eager import KeepsState
 from .examples import read_examples
 from .fake_quantizers import check_observers
 from .live import CannotRun, Captured, capture_live, refuse_data_sizes
@@ -30,18 +31,27 @@ from .lock import exclusive_capture
 from .places import describe_error
 from .program_files import load_program
 from .programs import Program, is_exported
-from .reader import can_read, import_program
+from .reader import Imported, can_read, import_program
 from .script_graphs import write_decomposition
 
 # The bytes from which freeing a copy of the model is worth a garbage collection.
 _LARGE_ARCHIVE = 2**26
 
 
-class Imported(NamedTuple):
-    """A model as MLIR, and the inputs that it was imported for."""
-
-    contents: bytes
-    signature: Signature
+@contextlib.contextmanager
+def capturing() -> Iterator[None]:
+    """Surrounds all use of a `Capture`."""
+    with exclusive_capture(), warnings.catch_warnings(), torch.no_grad():
+        # PyTorch deprecates TorchScript, which is our choice and not the caller's.
+        warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+. is deprecated")
+        # What the tracer warns of is checked at run time, or refused.
+        warnings.filterwarnings("ignore", category=TracerWarning)
+        try:
+            yield
+        except LabelError as error:
+            raise CompileError(describe_error(error, str(error))) from error
+        except CannotRun as error:
+            raise CompileError(str(error)) from error.__cause__
 
 
 @dataclass(frozen=True)
@@ -53,25 +63,16 @@ class Capture:
     dynamic: Mapping[str, int] | None
     strict: bool
 
-    def to_mlir(self, model: Any, inputs: Any, keywords: Mapping[str, Any] | None) -> Imported:
-        with exclusive_capture(), warnings.catch_warnings(), torch.no_grad():
-            # PyTorch deprecates TorchScript, which is our choice and not the caller's.
-            warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+. is deprecated")
-            # What the tracer warns of is checked at run time, or refused.
-            warnings.filterwarnings("ignore", category=TracerWarning)
-            try:
-                return self._import_any(self._open(model), inputs, keywords)
-            except LabelError as error:
-                raise CompileError(describe_error(error, str(error))) from error
-            except CannotRun as error:
-                raise CompileError(str(error)) from error.__cause__
+    def load(self, model: Any) -> Any:
+        """Returns the program in a .pt2 file, and any other model as it is."""
+        if isinstance(model, Path) and model.suffix == ".pt2":
+            return load_program(model.read_bytes(), self.name)
+        return model
 
     def _open(self, model: Any) -> Any:
         """Returns a Program, the path of a TorchScript file, or something to call."""
         if isinstance(model, Path):
-            if model.suffix != ".pt2":
-                return model
-            model = load_program(model.read_bytes(), self.name)
+            return model
         if isinstance(model, torch.export.ExportedProgram):
             return Program.of(model)
         if isinstance(model, Mapping):
@@ -83,7 +84,8 @@ class Capture:
             raise TypeError(f"cannot compile a {type(model).__name__}")
         return model
 
-    def _import_any(self, model: Any, inputs: Any, keywords: Mapping[str, Any] | None) -> Imported:
+    def import_any(self, model: Any, inputs: Any, keywords: Mapping[str, Any] | None) -> Imported:
+        model = self._open(model)
         if (
             inputs is None
             and not keywords
@@ -94,14 +96,14 @@ class Capture:
             )
         likelier, *others = read_examples(model, inputs, keywords)
         try:
-            return self._import(model, likelier)
+            return self.import_call(model, likelier)
         except (CannotRun, TypeError):
             for examples in others:
                 with contextlib.suppress(CannotRun, TypeError):
-                    return self._import(model, examples)
+                    return self.import_call(model, examples)
             raise
 
-    def _import(self, model: Any, examples: Examples) -> Imported:
+    def import_call(self, model: Any, examples: Examples) -> Imported:
         if isinstance(model, Path):
             return self._import_script(model.read_bytes(), examples)
         if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
@@ -120,20 +122,20 @@ class Capture:
         signature = program.with_least_sizes(Signature.of(examples, self.names, self.dynamic))
         program.check(signature)
         if program is model or can_read(model):
-            return Imported(import_program(program, self.name, signature, self.strict), signature)
+            return import_program(program, self.name, signature, self.strict)
         return self._import_live(model, examples)
 
     def _import_live(self, model: Any, examples: Examples) -> Imported:
         signature = Signature.of(examples, self.names, self.dynamic)
         try:
-            return Imported(self._capture_and_import(model, examples, signature), signature)
+            return self._capture_and_import(model, examples, signature)
         except CompileError as error:
             # Such a size causes many errors, none of which says where to cut the model.
-            if not isinstance(error, CannotRun):
+            if not isinstance(error, CannotRun | KeepsState):
                 refuse_data_sizes(model, examples, signature)
             raise
 
-    def _capture_and_import(self, model: Any, examples: Examples, signature: Signature) -> bytes:
+    def _capture_and_import(self, model: Any, examples: Examples, signature: Signature) -> Imported:
         captured = capture_live(model, examples, signature)
         try:
             return self._import_captured(captured, signature)
@@ -145,20 +147,20 @@ class Capture:
                     return self._import_captured(pinned, signature)
             raise
 
-    def _import_captured(self, captured: Captured, signature: Signature) -> bytes:
+    def _import_captured(self, captured: Captured, signature: Signature) -> Imported:
         if isinstance(captured.graph, Program):
-            signature = captured.graph.with_least_sizes(signature)
+            narrowed = captured.graph.with_least_sizes(signature)
             contents = import_program(
-                captured.graph, self.name, signature, self.strict, captured.result_tree
-            )
+                captured.graph, self.name, narrowed, self.strict, captured.result_tree
+            ).contents
         else:
             # The importer is about to load the weights again, and hooks keep a copy in a cycle.
             if len(captured.graph) > _LARGE_ARCHIVE:
                 gc.collect()
             contents = self._import_archive(captured.graph, signature, False, captured.result_tree)
         if captured.objection:
-            raise CompileError(captured.objection)
-        return contents
+            raise captured.objection
+        return Imported(contents, signature, captured.result_tree)
 
     def _import_script(self, archive: bytes, examples: Examples) -> Imported:
         leaves = torch.utils._pytree.tree_leaves((examples.arguments, examples.keywords))

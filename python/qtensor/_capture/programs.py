@@ -154,7 +154,12 @@ class Program:
         arguments, keywords = pytree.tree_unflatten(recorded, self._in_spec)
         if examples.arguments or not examples.keywords.keys().isdisjoint(self._parameters):
             arguments = examples.arguments
-        return Examples(arguments, examples.keywords or keywords, self._parameters)
+        return replace(
+            examples,
+            arguments=arguments,
+            keywords=examples.keywords or keywords,
+            parameters=self._parameters,
+        )
 
     def with_least_sizes(self, signature: Signature) -> Signature:
         """Leaves out the small sizes that PyTorch would refuse too, as below a window's."""

@@ -8,7 +8,7 @@ import json
 import operator
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import fx
@@ -18,10 +18,12 @@ from torch.utils import _pytree as pytree
 from .. import _compiler
 from .._decompose import Call, Undecomposable, decompose, may_decompose, outline_of
 from .._eps.capture import declare_in_program
+from .._errors import CompileError
 from .._interface.signature import Signature
 from .._interface.trees import flatten_result
 from .constants import Constants, is_wrapper
 from .copying import find_user_hooks
+from .eager import KeepsState
 from .fake_quantizers import is_stock_fake_quantizer, refresh_fused_quantizer, run_fake_quantizer
 from .places import Place, find_places
 from .programs import Program, find_needed
@@ -279,10 +281,18 @@ class _Reader:
         return self.to_importer(values)
 
 
+class Imported(NamedTuple):
+    """A model as MLIR, the inputs that it was imported for, and how its results nest."""
+
+    contents: bytes
+    signature: Signature
+    result_tree: str | None = None
+
+
 def import_program(
     program: Program, name: str, signature: Signature, strict: bool, result_tree: str | None = None
-) -> bytes:
-    """Returns the MLIR bytecode of `program`. One with flat results may have a `result_tree`."""
+) -> Imported:
+    """A `program` with flat results may have a `result_tree`."""
     importer = _compiler.Importer(os.fsencode(name), *signature.to_importer(), strict)
     reader = _Reader(importer)
     examples = [own.example for own in signature.inputs]
@@ -295,9 +305,13 @@ def import_program(
     for result in results or [None]:
         if not isinstance(result, torch.Tensor | _compiler.Symbolic | _compiler.Constant):
             results = [reader.fail(f"the model must return tensors, but returns {result!r}")]
-    return importer.finish(
-        reader.to_importer(results),
-        signature.tree.to_json(),
-        result_tree or (None if isinstance(tree, int) else json.dumps(tree)),
-        signature.least,
-    )
+    result_tree = result_tree or (None if isinstance(tree, int) else json.dumps(tree))
+    try:
+        contents = importer.finish(
+            reader.to_importer(results), signature.tree.to_json(), result_tree, signature.least
+        )
+    except CompileError as error:
+        if _compiler.CHANGES_STATE in str(error):
+            raise KeepsState(*error.args) from None
+        raise
+    return Imported(contents, signature, result_tree)

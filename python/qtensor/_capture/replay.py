@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from .._state.pure import unwrap_pure
 from .places import Place, find_places
 from .programs import counts_batches
 
@@ -72,6 +73,6 @@ class _Replay(fx.Interpreter):
 
 def replay_fx_modules(model: torch.nn.Module) -> None:
     """Changes `model` so that it is good only for being run or traced."""
-    for path, module in list(model.named_modules()):
+    for path, module in list(unwrap_pure(model).named_modules()):
         if isinstance(module, fx.GraphModule) and "forward" not in vars(module):
             vars(module)["forward"] = _Replay(module, path).forward

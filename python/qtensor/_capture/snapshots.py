@@ -32,7 +32,8 @@ _RECORDS = (
     UserDict,
     UserList,
 )
-_MODULE_TABLES = ("_buffers", "_modules", "_parameters")
+# These add nothing to a path: the tables of a module, a cell's value, and what a PureModel wraps.
+_SILENT_KEYS = ("_buffers", "_modules", "_parameters", "cell_contents", "_stateful")
 
 
 class Holder(NamedTuple):
@@ -46,7 +47,7 @@ class Holder(NamedTuple):
 
     def path_of(self, key: object) -> str:
         name = isinstance(key, str) and key.isidentifier()
-        if key in _MODULE_TABLES or key == "cell_contents":
+        if key in _SILENT_KEYS:
             return self.path
         return f"{self.path}.{key}".removeprefix(".") if name else f"{self.path}[{key!r}]"
 
@@ -85,15 +86,22 @@ def _is_library(module_name: object) -> bool:
     return str(module_name).partition(".")[0] in _LIBRARIES
 
 
+def is_record(value: object) -> bool:
+    """Whether the attributes of `value` may be the user's."""
+    return isinstance(value, _RECORDS) or not (
+        isinstance(value, ModuleType) or _is_library(type(value).__module__)
+    )
+
+
 @functools.lru_cache(maxsize=4096)
 def _names_in(code: CodeType) -> frozenset[str]:
     inner = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
     return frozenset(code.co_names).union(*inner)
 
 
-def _find_used_members(kind: type) -> frozenset[str]:
-    """Returns the names that calling an instance of `kind` may look up, in it or in its class."""
-    names, pending = set(), ["forward", "__call__"]
+def _find_used_members(kind: type, *methods: str) -> frozenset[str]:
+    """Returns the names that these methods of `kind` may look up, in an object or its class."""
+    names, pending = set(), list(methods)
     while pending:
         if (name := pending.pop()) not in names:
             names.add(name)
@@ -173,6 +181,8 @@ class Snapshot:
             self._visit_function(value)
         elif isinstance(value, MethodType):
             self._pending += [(value.__self__, path), (value.__func__, path)]
+            kind = type(value.__self__)
+            self._visit_class(kind, _find_used_members(kind, getattr(value, "__name__", "")))
         elif isinstance(value, staticmethod | classmethod):
             self._pending.append((value.__func__, path))
         elif isinstance(value, property):
@@ -180,10 +190,8 @@ class Snapshot:
         elif isinstance(value, functools.partial):
             self._pending += [(each, path) for each in (value.func, value.args, value.keywords)]
         elif isinstance(value, type):
-            self._visit_class(value, _find_used_members(value))
-        elif isinstance(value, _RECORDS) or not (
-            isinstance(value, ModuleType) or _is_library(type(value).__module__)
-        ):
+            self._visit_class(value, _find_used_members(value, "forward", "__call__"))
+        elif is_record(value):
             self._visit_object(value, path)
 
     def _visit_object(self, value: object, path: str) -> None:

@@ -16,6 +16,7 @@ from .._interface.arrays import to_numpy
 from .._interface.signature import Examples, Signature
 from .._interface.trees import flatten_result, is_named, is_plain
 from .._labels import LabelError
+from .._state.pure import find_code, unwrap_pure
 from .autograd_functions import autograd_functions_inlined
 from .caches import drop_caches
 from .copying import copy_model
@@ -23,6 +24,7 @@ from .eager import EagerModel
 from .escapes import Allowed
 from .exporter import export_program
 from .nncf import prepare_nncf_quantizers
+from .nncf_weights import expose_nncf_weights
 from .numbers import traced_len
 from .places import Place, place_of_function
 from .programs import as_list
@@ -47,6 +49,30 @@ def _refill(example: Any, leaves: Iterator[torch.Tensor]) -> Any:
     return example if is_plain(example) else next(leaves)
 
 
+def make_inputs(signature: Signature, sizes: Mapping[str, int]) -> list[torch.Tensor]:
+    """Returns the example tensors, cut or repeated to other sizes of their dynamic axes."""
+    inputs = []
+    for own in signature.inputs:
+        shape = list(map(sizes.get, own.names, own.shape))
+        if 0 in own.shape or getattr(own.example, "is_meta", False):
+            inputs.append(torch.zeros(shape, dtype=getattr(torch, own.dtype)))
+            continue
+        tensor = torch.tensor(to_numpy(own.example, own.dtype, own.label))
+        for axis, (size, old) in enumerate(zip(shape, own.shape, strict=True)):
+            if size != old:
+                tensor = tensor.index_select(axis, torch.arange(size) % old)
+        inputs.append(tensor)
+    return inputs
+
+
+def nest_like(
+    examples: Examples, inputs: Sequence[torch.Tensor]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Returns the arguments and the keywords of the example call, with other tensors."""
+    arguments, keywords = _refill((tuple(examples.arguments), examples.keywords), iter(inputs))
+    return arguments, keywords
+
+
 def unwrap(result: Any) -> Any:
     """Replaces each tensor wrapper, such as Brevitas's QuantTensor, by its value."""
 
@@ -60,7 +86,7 @@ def unwrap(result: Any) -> Any:
 
 def hides_sizes(model: Any) -> bool:
     """Whether `model` holds a graph of ATen ops, whose sizes a trace would bake in as numbers."""
-    modules = model.modules() if isinstance(model, torch.nn.Module) else []
+    modules = unwrap_pure(model).modules() if isinstance(model, torch.nn.Module) else []
     return any(
         getattr(node.target, "namespace", None) == "aten"
         for module in modules
@@ -188,27 +214,19 @@ class LiveModel:
     @property
     def place(self) -> Place:
         """Where the model's code starts."""
-        return place_of_function(getattr(self.model, "forward", self.model))
+        return place_of_function(find_code(self.model))
 
     def make_inputs(self, sizes: Mapping[str, int]) -> list[torch.Tensor]:
-        """Returns the example tensors, cut or repeated to other sizes of their dynamic axes."""
-        inputs = []
-        for own in self.signature.inputs:
-            shape = list(map(sizes.get, own.names, own.shape))
-            if 0 in own.shape or getattr(own.example, "is_meta", False):
-                inputs.append(torch.zeros(shape, dtype=getattr(torch, own.dtype)))
-                continue
-            tensor = torch.tensor(to_numpy(own.example, own.dtype, own.label))
-            for axis, (size, old) in enumerate(zip(shape, own.shape, strict=True)):
-                if size != old:
-                    tensor = tensor.index_select(axis, torch.arange(size) % old)
-            inputs.append(tensor)
-        return inputs
+        return make_inputs(self.signature, sizes)
 
-    def _nest(self, inputs: Sequence[torch.Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        call = (tuple(self._examples.arguments), self._examples.keywords)
-        arguments, keywords = _refill(call, iter(inputs))
-        return arguments, keywords
+    def make_later_inputs(self) -> Iterator[list[torch.Tensor]]:
+        """Yields the example tensors with the states of later calls, if those are within bounds."""
+        for states in self._examples.later_states:
+            inputs = self.make_inputs({})
+            inputs[len(inputs) - len(states) :] = [state.clone() for state in states]
+            sizes = self.signature.sizes_of([x.shape for x in inputs])
+            if all(size <= self.signature.dynamic[axis] for axis, size in sizes.items()):
+                yield inputs
 
     def _copy(self, donor: torch.nn.Module | None = None) -> torch.nn.Module:
         is_module = isinstance(self.model, torch.nn.Module)
@@ -220,7 +238,7 @@ class LiveModel:
         replay_fx_modules(module)
 
         def call(leaves: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-            arguments, keywords = self._nest(leaves)
+            arguments, keywords = nest_like(self._examples, leaves)
             given = Snapshot((arguments, *keywords.values()))
             with prepare_nncf_quantizers(module):
                 result = module(*arguments, **keywords)
@@ -242,7 +260,7 @@ class LiveModel:
 
         def start(leaves: Sequence[torch.Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
             watch.start()
-            return self._nest(leaves)
+            return nest_like(self._examples, leaves)
 
         def finish(result: Any) -> Any:
             flat = results.flatten(result)
@@ -259,6 +277,7 @@ class LiveModel:
             if isinstance(self.model, torch.nn.Module):
                 traceable = self._last_copy = self._copy(self._last_copy)
                 replay_fx_modules(traceable)
+                expose_nncf_weights(traceable)
                 _surround_call(traceable, start, finish)
                 stack.enter_context(prepare_nncf_quantizers(traceable))
             for scope in self.len_scopes if self.stands_in else ():
@@ -282,8 +301,9 @@ class LiveModel:
             open_axes[tensor] = dict.fromkeys(axes, torch.export.Dim.AUTO)
         results = _Results()
         module = self._last_copy = self._copy()
+        expose_nncf_weights(module)
         module.register_forward_hook(lambda _module, _inputs, result: results.flatten(result))
-        arguments, keywords = self._nest(inputs)
+        arguments, keywords = nest_like(self._examples, inputs)
         self.restore()
         try:
             program = export_program(module, arguments, keywords, open_axes)

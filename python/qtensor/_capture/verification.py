@@ -63,6 +63,10 @@ def _is_near(actual: torch.Tensor, expected: torch.Tensor) -> bool:
     return distance <= _TOLERANCE * float(expected.double().nan_to_num(0, 0, 0).norm())
 
 
+def are_near(actual: Results, expected: Results) -> bool:
+    return len(actual) == len(expected) and all(map(_is_near, actual, expected))
+
+
 def _is_within_noise(actual: torch.Tensor, expected: torch.Tensor, noisy: torch.Tensor) -> bool:
     return _distance(actual, expected) <= _NOISE_MARGIN * _distance(noisy, expected) < math.inf
 
@@ -75,7 +79,7 @@ def _find_difference(
     far = [i for i, pair in enumerate(zip(actual, expected, strict=True)) if not _is_near(*pair)]
     # A model may take another path when it is captured, and one flipped rounding spreads.
     with contextlib.suppress(Exception):
-        if far and all(map(_is_near, eager.run(inputs), expected)):
+        if far and are_near(eager.run(inputs), expected):
             for seed in range(_NOISY_RUNS):
                 noisy = eager.run(inputs, _noisy(seed))
                 far = [i for i in far if not _is_within_noise(actual[i], expected[i], noisy[i])]
@@ -84,7 +88,7 @@ def _find_difference(
     return f"result {far[0]} differs" if far else None
 
 
-def _redraw(x: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+def redraw(x: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
     """Returns other values of about the range of those in `x`."""
     if x.is_floating_point():
         finite = x.nan_to_num(0, 0, 0)
@@ -110,7 +114,7 @@ def _vary(live: LiveModel, sizes: Sizes, may_loop: bool) -> Iterator[Inputs]:
     generator = torch.Generator().manual_seed(0)
     example = live.make_inputs(sizes)
     # A loop need not end on values that the model was not written for.
-    for change in (_nudge,) if may_loop else (_redraw, _rearrange, _nudge):
+    for change in (_nudge,) if may_loop else (redraw, _rearrange, _nudge):
         inputs = [change(x, generator) if x.numel() else x for x in example]
         for index, described in enumerate(live.signature.inputs):
             if isinstance(described.example, QTensor) and described.example.eps is not None:
@@ -171,6 +175,15 @@ def verify(
     if fault:
         causes = "it may be random, keep state, use autocast, or act otherwise when it is captured"
         raise refuse("on the example", fault, causes)
+
+    for inputs in live.make_later_inputs():
+        try:
+            run(inputs)
+        except Exception as error:
+            raise Mismatch(
+                f"{live.place.prefix}error: what PyTorch captures of the model holds only for its "
+                f"first state, and fails in the next call with {summarize(error)}"
+            ) from None
 
     own_sizes = live.signature.sizes
     other_sizes = {axis: n // 2 + 1 if n > 2 else n + 1 for axis, n in own_sizes.items()}

@@ -47,11 +47,13 @@ def compare(
         raise TypeError(f"compare() takes an nn.Module and a CompiledModel, but got a {given}")
     if fast._source is None:
         raise ValueError("a .qtm file holds no IR; only a model from compile() can be compared")
+    if fast._engine.states or len(fast.entries) > 1:
+        raise ValueError("compare() takes a model with no state and one entry point")
     if not tolerance >= 0:
         raise ValueError(f"tolerance must be at least 0, but is {tolerance!r}")
 
     batch = Batch.read(model, inputs, keywords)
-    tensors = fast._flatten(*batch)
+    tensors = fast._entry.flatten(*batch)
     check_values(tensors, "the batch")
     with show_progress(progress) as stages:
         stages.begin("Running both models")
@@ -61,7 +63,7 @@ def compare(
         pairs = _pair_results(list(actual.values()), reference.results, graph)
         results = [result.judge(padding, logits) for result in pairs]
 
-        arrays = list(map(to_numpy, tensors.values(), fast._dtypes, tensors))
+        arrays = list(map(to_numpy, tensors.values(), fast._entry.dtypes, tensors))
         measurement = Measurement(graph, arrays, padding)
         measurement.add_results(results)
         measurement.add_layers(reference, stages)

@@ -14,6 +14,10 @@ AxisNames = Sequence[_Axes] | Mapping[str, _Axes]
 _INPUT_DTYPES = ("float32", *HALF_DTYPES, "uint8", "int8", "int16", "int32", "int64", "bool")
 
 
+class UnknownInput(ValueError):
+    """`names` has a key that is not the name of an input."""
+
+
 @dataclass(frozen=True)
 class Examples:
     """A call of a model."""
@@ -22,6 +26,8 @@ class Examples:
     keywords: Mapping[str, Any]
     # The names of the model's positional parameters, as far as they are known.
     parameters: Sequence[str]
+    # If the last tensors are states, what those hold in later calls.
+    later_states: Sequence[Sequence[Any]] = ()
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,9 @@ def _list_axes(names: AxisNames | None, leaves: list[Leaf], called: list[str]) -
         ]
         if unknown := [key for key in names if key not in keys]:
             known = ", ".join(filter(None, called)) or "unnamed, so give a list"
-            raise ValueError(f"names has the key {unknown[0]!r}, but the input tensors are {known}")
+            raise UnknownInput(
+                f"names has the key {unknown[0]!r}, but the input tensors are {known}"
+            )
         names = [names.get(key) for key in keys]
     if len(names) != len(leaves) or any(isinstance(own, str) for own in names):
         raise ValueError(
@@ -96,7 +104,7 @@ def _describe(label: str, name: str, example: Any, names: _Axes, leaf: Leaf) -> 
     return Input(label, name, example, dtype, spelled)
 
 
-def _read_bounds(dynamic: Mapping[str, int] | None) -> dict[str, int]:
+def read_bounds(dynamic: Mapping[str, int] | None) -> dict[str, int]:
     bounds = {} if dynamic is None else dynamic
     if not isinstance(bounds, Mapping) or not all(
         isinstance(name, str) and type(bound) is int for name, bound in bounds.items()
@@ -128,7 +136,7 @@ class Signature:
         called = [_name_of(leaf, call.parameters) for leaf in leaves]
         axes = _list_axes(names, leaves, called)
         inputs = map(_describe, examples, called, examples.values(), axes, leaves)
-        return cls(list(inputs), tree, _read_bounds(dynamic))
+        return cls(list(inputs), tree, read_bounds(dynamic))
 
     def find_input(self, name: str) -> int | None:
         """Returns the index of the input of this name. A tensor in a dict also goes by its key."""

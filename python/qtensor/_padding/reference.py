@@ -25,7 +25,7 @@ class ZeroingInterpreter(Interpreter):
         super().__init__(module, target)
         self._layout = layout
 
-    def run(self, inputs: Sequence[Array], /) -> list[Array]:
+    def run(self, inputs: Sequence[Array], state: object = None, /) -> list[Array]:
         inputs = list(map(read_exported, inputs))
         results = super().run(inputs)
         mask = inputs[self._layout.mask]

@@ -14,11 +14,11 @@ from .._capture.lock import exclusive_capture
 from .._capture.programs import is_exported
 from .._progress import Stages, show_progress
 from .batches import read_batches
-from .export import export
 from .graph import find_modules
 from .options import Options
 from .quantizer import Quantizer
 from .result import QuantizedModel
+from .stateful import StatefulQuantizedModel, export_any
 from .summary import QuantizationSummary
 from .uncalibrated import UncalibratedQuantizer
 
@@ -35,7 +35,7 @@ def quantize(
     group_size: int | None = None,
     keep_float: str | Iterable[str] = (),
     progress: bool = True,
-) -> QuantizedModel:
+) -> QuantizedModel | StatefulQuantizedModel:
     """Returns an integer form of a float model in eval mode, and leaves the model itself unchanged.
 
     The result runs in PyTorch and goes to `compile`, at any sizes that the model allows. Its
@@ -44,6 +44,7 @@ def quantize(
     Args:
         batches: Typical inputs, which are read once. Each is what `compile` takes for
             `example_inputs`: a tensor, a tuple of arguments, or a mapping of keyword arguments.
+            For a model that keeps state, they are one call after another.
         activations: "static" fixes the step of every activation. "per_token" has linear layers
             choose one for each row at run time, and "per_block" one for each group of a row's
             channels. "auto" does that in a transformer, by block if the weights have groups, and
@@ -62,7 +63,7 @@ def quantize(
 
     Raises:
         ValueError: If the data is empty, all zeros or not finite, or the model makes it so.
-        CompileError: If the model keeps state, or PyTorch cannot export it faithfully.
+        CompileError: If PyTorch cannot export the model faithfully, or its state is not tensors.
     """
     _check_model(model)
     options = Options(activations, ranges, weight_bits, group_size, find_modules(model, keep_float))
@@ -73,10 +74,12 @@ def quantize(
     with show_progress(progress) as stages, torch.inference_mode(False), torch.no_grad():
         stages.begin("Exporting")
         with _tracing():
-            quantized = export(model, first)
-        summary = Quantizer(quantized, options).run(all_batches, count, stages)
+            quantized, stream = export_any(model, first)
+        calls = stream.feed(all_batches) if stream else all_batches
+        summary = Quantizer(quantized, options).run(calls, count, stages)
     stages.leave(str(summary))
-    return QuantizedModel.of(quantized, model, summary)
+    result = QuantizedModel.of(quantized, model, summary)
+    return stream.wrap(result) if stream else result
 
 
 def quantize_exported(

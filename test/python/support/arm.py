@@ -67,7 +67,7 @@ class _Emulator(Unloaded):
         super().__init__(Path(path).read_bytes(), "it runs only under the emulator")
         self._guarded = guarded
 
-    def run(self, inputs):
+    def run(self, inputs, state):
         with tempfile.TemporaryDirectory() as directory:
             model = Path(directory, "model.qtm")
             model.write_bytes(self.to_bytes())

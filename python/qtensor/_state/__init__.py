@@ -1,0 +1,1 @@
+"""Models that keep tensors from one call to the next."""

@@ -1,0 +1,42 @@
+"""The reverse of `pure`: a module that keeps the state of a pure function."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import nn
+
+from .pure import STATE_KEYWORD
+
+
+class StatefulModel(nn.Module):
+    """Holds each state as a buffer, at its path. `compile` takes the pure function from it."""
+
+    def __init__(self, pure: nn.Module, initial: Mapping[str, torch.Tensor]) -> None:
+        """`pure` reads and writes every state, in the order of `initial`."""
+        super().__init__()
+        self.pure, self._initial = pure, dict(initial)
+        self.reset()
+        self.eval()
+
+    def reset(self) -> None:
+        """Goes back to the first state."""
+        self._store(value.clone() for value in self._initial.values())
+
+    def _store(self, states: Iterable[torch.Tensor]) -> None:
+        for path, value in zip(self._initial, states, strict=True):
+            *parents, name = path.split(".")
+            owner: Any = self
+            for parent in parents:
+                if parent not in owner._modules:
+                    owner.add_module(parent, nn.Module())
+                owner = owner._modules[parent]
+            # The state dict is for the weights, whatever size a cache has.
+            owner._buffers[name] = value.detach()
+            owner._non_persistent_buffers_set.add(name)
+
+    def forward(self, /, *arguments: Any, **keywords: Any) -> Any:
+        states = tuple(map(self.get_buffer, self._initial))
+        result, following = self.pure(*arguments, **keywords, **{STATE_KEYWORD: states})
+        self._store(following)
+        return result
