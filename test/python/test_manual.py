@@ -108,6 +108,19 @@ def array_libraries(monkeypatch):
         yield
 
 
+@pytest.fixture
+def narrow_decoders(monkeypatch):
+    """A pretrained decoder would take a minute to compile."""
+    import transformers
+
+    def make(name):
+        sizes = {"num_hidden_layers": 1, "hidden_size": 36, "intermediate_size": 32}
+        config = transformers.AutoConfig.from_pretrained(name, **sizes)
+        return transformers.AutoModelForCausalLM.from_config(config)
+
+    monkeypatch.setattr(transformers.AutoModelForCausalLM, "from_pretrained", make)
+
+
 def run_shell(code):
     """Returns what the commands print."""
     if LONG_COMMAND.search(code):
@@ -179,6 +192,8 @@ def test_examples(page, given, request):
         request.getfixturevalue("software_gpu")
     if page.name == "arrays.md":
         request.getfixturevalue("array_libraries")
+    if page.name == "generating.md":
+        request.getfixturevalue("narrow_decoders")
     for block in BLOCK.finditer(text):
         language, code = block.groups()
         if language == "python":

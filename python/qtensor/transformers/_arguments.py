@@ -1,5 +1,6 @@
-"""Reads the arguments of a stand-in's call."""
+"""Reads the arguments of a stand-in's call, and packs its results."""
 
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from transformers.utils import ModelOutput
 
 from ._context import Integers
 
@@ -52,3 +54,15 @@ def read_kept(wanted: int | Tensor, length: int) -> tuple[Integers, Any]:
     kept, order = torch.arange(length)[wanted].unique(return_inverse=True)
     rows = torch.arange(len(order))[:, None] if order.dim() == 2 else slice(None)
     return kept.numpy(), (rows, order)
+
+
+def make_output(kind: type[ModelOutput], as_tuple: bool, **fields: Any) -> Any:
+    """Skips the constructor, which takes longer than all else that Python does for a token."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    if as_tuple:
+        return tuple(given.values())
+    output = OrderedDict.__new__(kind)
+    vars(output).update(given)
+    for name, value in given.items():
+        OrderedDict.__setitem__(output, name, value)
+    return output

@@ -58,9 +58,9 @@ def make_entries(
         if data is None and options.has_groups:
             stages.begin("Writing calibration text")
             data = sample_batches(model, max_length)
-        # From here on, each float weight is freed once it has been rounded.
+        # The graph alone then holds the weights that were widened, and frees them.
         del model
-        calls = data and [own.tensors for own in data]
+        calls = None if data is None else [own.tensors for own in data]
         stages.leave(
             str(quantize_exported(graph, Batch(example.tensors, {}), calls, options, stages))
         )

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from .._model import CompiledModel
 from ._layout import Layout, name_steps
 
-Integers, Floats = NDArray[np.int64], NDArray[np.float32]
+Integers = NDArray[np.int64]
+Floats = NDArray[np.float32]
 
 
 class Context:
@@ -26,6 +27,7 @@ class Context:
 
     def reset(self) -> None:
         self._instance.reset()
+        self.length = 0
 
     def truncate(self, length: int) -> None:
         if length <= 0:
@@ -46,8 +48,9 @@ class Context:
 
     def read(self, name: str) -> Floats:
         """Returns a copy of the keys or the values of a layer."""
-        states = self._instance.state_dict()
-        return np.asarray(states[name]) * np.asarray(states[name_steps(name)])
+        states = self._instance.state_dict(name, name_steps(name))
+        values: Floats = states[name] * states[name_steps(name)]
+        return values
 
     def _check_rows(self, rows: int) -> None:
         if rows > self.layout.max_batch:

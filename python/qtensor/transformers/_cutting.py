@@ -99,5 +99,5 @@ class _Part:
 def cut(
     whole: fx.GraphModule, inputs: Mapping[str, fx.Node], outputs: Sequence[fx.Node]
 ) -> fx.GraphModule:
-    """Returns the model that computes `outputs` from `inputs`, and shares the weights of `whole`."""
+    """Returns the model that computes `outputs` from `inputs`, with the weights of `whole`."""
     return _Part(whole, inputs).build(outputs)

@@ -21,7 +21,7 @@ from .._quantize.grids import SIGNED_BYTES, Codes, PerToken
 from ._cutting import cut, formula_of
 from ._layout import find_layer, name_steps
 from ._marks import APPENDED, ENCODED, SOURCE_MASK, STORED
-from ._step import Inputs
+from ._step import Inputs, find_inputs
 
 _ATEN = torch.ops.aten
 # Softmax magnifies the error of a key, and a few channels of keys are far larger than the rest.
@@ -67,9 +67,7 @@ class Entries:
             getattr(getattr(x.target, "_schema", None), "is_mutable", 0) for x in whole.graph.nodes
         ):
             raise CompileError("error: the model changes its own buffers as it generates")
-        self._inputs = dict(
-            zip(Inputs._fields, self._graph.find_nodes(op="placeholder"), strict=False)
-        )
+        self._inputs = find_inputs(whole)
         self._axis_names = self._name_axes()
         # The placeholder of each state, and the next values that `decode` and `attend` give them.
         self._states: dict[str, fx.Node] = {}

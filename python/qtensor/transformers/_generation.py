@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import GenerationMixin
 
 from ._cache import make_cache
+from ._processors import QuickProcessors
 
 
 class _OneTorchThread:
@@ -48,6 +49,12 @@ class LeanGeneration(GenerationMixin):
     def _supports_logits_to_keep(self) -> bool:
         return True
 
+    def _supports_mm_encoder_outputs(self) -> bool:
+        return False
+
+    def _get_logits_processor(self, *arguments: Any, **keywords: Any) -> QuickProcessors:
+        return QuickProcessors(super()._get_logits_processor(*arguments, **keywords))
+
     def _prepare_cache_for_generation(
         self: Any, generation_config: Any, model_kwargs: dict[str, Any], *others: Any
     ) -> None:
@@ -57,7 +64,7 @@ class LeanGeneration(GenerationMixin):
 
     def _prepare_position_ids_for_generation(
         self, inputs_tensor: Tensor, model_kwargs: dict[str, Any]
-    ) -> Tensor | None:
+    ) -> Any:
         """Without padding, the positions are those that the model takes by itself."""
         mask = model_kwargs.get("attention_mask")
         if mask is None or mask.all():
@@ -69,6 +76,8 @@ class LeanGeneration(GenerationMixin):
     ) -> dict[str, Any]:
         """Cuts the ids and their positions to the new ones, which need no copy."""
         if next_sequence_length is not None:
+            if next_sequence_length < 1:
+                raise ValueError("the prompt must be longer than the cache, which holds its start")
             input_ids = input_ids[:, -next_sequence_length:]
         prefix = "decoder_" if self.config.is_encoder_decoder else ""
         kwargs[prefix + "input_ids"] = input_ids

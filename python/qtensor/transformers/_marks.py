@@ -58,11 +58,11 @@ class _MarkingLayer(DynamicLayer):
         """A layer of cross-attention has None for `past`."""
         super().__init__()
         self._names = name_states(index, is_cross=past is None)
-        self._past = past
+        self._past, self._is_written = past, False
         self._length = 0 if past is None else past
 
     def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
-        if self.is_initialized or {keys.dim(), values.dim()} != {4}:
+        if self._is_written or {keys.dim(), values.dim()} != {4}:
             raise CompileError(
                 "error: a layer must store its keys and values once in each call, as "
                 "(batch, heads, length, width)"
@@ -71,7 +71,8 @@ class _MarkingLayer(DynamicLayer):
             STORED(x, name) if self._past is None else APPENDED(x, self._past, name)
             for x, name in zip((keys, values), self._names, strict=True)
         )
-        self.is_initialized, self._length = True, self._length + keys.shape[2]
+        self._is_written = self.is_initialized = True
+        self._length += keys.shape[2]
         return self.keys, self.values
 
     def get_seq_length(self) -> int:

@@ -11,7 +11,6 @@ import inspect
 import json
 import os
 import pkgutil
-from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -20,51 +19,21 @@ import torch
 from torch import Tensor, nn
 from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
 from transformers.cache_utils import Cache
-from transformers.modeling_outputs import BaseModelOutput, CausalLMOutputWithPast, Seq2SeqLMOutput
+from transformers.modeling_outputs import CausalLMOutputWithPast, Seq2SeqLMOutput
 from transformers.utils import ModelOutput
 
 from .._capture.exporter import name_positions
 from .._model import CompiledModel, PathLike, load, write_file
-from ._arguments import read_kept, refuse_others, to_array, to_ids, to_mask
+from ._arguments import make_output, read_kept, refuse_others, to_array, to_ids, to_mask
 from ._cache import find_context, make_cache
 from ._context import Context
+from ._encoder import encode, remembering_encodings
 from ._generation import LeanGeneration, one_torch_thread
 from ._layout import Layout
 from ._losses import cross_entropy, shift_labels
 
 _PROGRAM_FILE, _LAYOUT_FILE = "model.qtm", "qtensor.json"
 _CPU = torch.device("cpu")
-
-
-def _make_output(kind: type[ModelOutput], as_tuple: bool, **fields: Any) -> Any:
-    """Skips the constructor, which takes longer than all else that Python does for a token."""
-    given = {name: value for name, value in fields.items() if value is not None}
-    if as_tuple:
-        return tuple(given.values())
-    output = OrderedDict.__new__(kind)
-    vars(output).update(given)
-    for name, value in given.items():
-        OrderedDict.__setitem__(output, name, value)
-    return output
-
-
-def _encode(
-    program: CompiledModel,
-    layout: Layout,
-    main: str,
-    /,
-    source: Tensor | None = None,
-    attention_mask: Tensor | None = None,
-    *,
-    return_dict: bool | None = None,
-    **others: Any,
-) -> Any:
-    source = others.pop(main, source)
-    refuse_others(others)
-    array = to_ids(source, main) if main == "input_ids" else to_array(source, main)
-    encoded = Context(program, layout).encode(array, to_mask(attention_mask, "attention_mask"))
-    hidden = torch.from_numpy(encoded)
-    return _make_output(BaseModelOutput, return_dict is False, last_hidden_state=hidden)
 
 
 def _refuse_call(*_: Any, **__: Any) -> NoReturn:
@@ -112,7 +81,7 @@ class StandIn:
         context = None if cache is None else find_context(cache, self.compiled, self._layout)
         length = context.length if context else 0
         try:
-            with one_torch_thread():
+            with one_torch_thread(), remembering_encodings():
                 return super().generate(*arguments, **keywords)  # type: ignore[misc]
         except Exception:
             if context:
@@ -132,7 +101,7 @@ class StandIn:
         ids = to_ids(ids, prefix + "input_ids")
         mask = to_mask(mask, prefix + "attention_mask")
         positions = None if positions is None else to_ids(positions, prefix + "position_ids")
-        kept, order = read_kept(wanted, ids.shape[1])
+        kept, order = read_kept(0 if wanted is None else wanted, ids.shape[1])
         logits = torch.from_numpy(context.decode(ids, mask, positions, kept))
         return logits if order is None else logits[order]
 
@@ -156,7 +125,7 @@ class _Decoder(StandIn):
             cache = make_cache(has_encoder=False)
         context = find_context(cache, self.compiled, self._layout)
         logits = self._decode(context, "", input_ids, attention_mask, position_ids, logits_to_keep)
-        return _make_output(
+        return make_output(
             CausalLMOutputWithPast,
             return_dict is False,
             loss=self._find_loss(logits, labels),
@@ -198,7 +167,7 @@ class _EncoderDecoder(StandIn):
             context.attend(to_array(encoded, "the encoder's result"), mask)
         inputs = decoder_input_ids, decoder_attention_mask, decoder_position_ids
         logits = self._decode(context, "decoder_", *inputs, logits_to_keep)
-        return _make_output(
+        return make_output(
             Seq2SeqLMOutput,
             return_dict is False,
             loss=self._find_loss(logits, labels),
@@ -223,7 +192,7 @@ def _make_forward(own: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @functools.cache
-def _derive_class(kind: type[PreTrainedModel], has_encoder: bool) -> type:
+def _derive_class(kind: Any, has_encoder: bool) -> type:
     # What `kind` overrides of generation comes first, and reaches `LeanGeneration` by `super()`.
     bases = _EncoderDecoder if has_encoder else _Decoder, kind, LeanGeneration
     members = {"forward": _make_forward(kind.forward), "_model_class": kind}
@@ -244,7 +213,7 @@ def _make_skeleton(kind: type[PreTrainedModel], config: PreTrainedConfig) -> Any
 
 
 def make_stand_in(
-    kind: type[PreTrainedModel],
+    kind: Any,
     config: PreTrainedConfig,
     generation_config: GenerationConfig,
     program: CompiledModel,
@@ -255,8 +224,8 @@ def make_stand_in(
     model.generation_config = copy.deepcopy(generation_config)
     model.compiled, model._layout = program, layout
     if config.is_encoder_decoder:
-        encode = functools.partial(_encode, program, layout, model.main_input_name)
-        vars(model.get_encoder())["forward"] = encode
+        forward = functools.partial(encode, program, layout, model.main_input_name)
+        vars(model.get_encoder())["forward"] = forward
     return model
 
 
@@ -268,8 +237,8 @@ def load_stand_in(folder: Path, threads: int | None) -> Any:
         )
     fields = json.loads((folder / _LAYOUT_FILE).read_text())
     kind = pkgutil.resolve_name(fields.pop("class"))
-    configs = (
+    config, generation_config = (
         own.from_pretrained(folder) for own in (kind.config_class, kind.generation_config_class)
     )
     program = load(folder / _PROGRAM_FILE, threads=threads)
-    return make_stand_in(kind, *configs, program, Layout(**fields))
+    return make_stand_in(kind, config, generation_config, program, Layout(**fields))

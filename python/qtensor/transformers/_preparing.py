@@ -27,6 +27,11 @@ def check_model(model: object) -> None:
             f"error: {type(model).__name__} keeps a recurrent state, but only the keys and values "
             "of attention can be cached"
         )
+    for name, module in model.named_modules():
+        if "num_experts" in vars(module) and any(x.dim() == 3 for x in module.parameters(False)):
+            raise CompileError(
+                f"error: module {name} is a mixture of experts, whose sizes depend on the data"
+            )
     for name, weight in model.named_parameters():
         if not weight.is_cpu or weight.dtype == torch.float64:
             raise TypeError(

@@ -4,7 +4,8 @@ import inspect
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from transformers import PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
@@ -18,6 +19,8 @@ from .._capture.silence import silenced
 from .._errors import CompileError
 from .._quantize.writes import remove_writes
 from ._marks import ENCODED, SOURCE_MASK, STORED, make_marking_cache
+from ._positions import defer_position_checks
+from ._selection import select_early
 
 
 class Inputs(NamedTuple):
@@ -126,7 +129,19 @@ class Step(nn.Module):
         return logits if has_selected else select(logits)
 
 
-def export_step(step: Step, example: Inputs) -> torch.fx.GraphModule:
+def find_inputs(graph: fx.GraphModule) -> dict[str, fx.Node]:
+    return dict(zip(Inputs._fields, graph.graph.find_nodes(op="placeholder"), strict=False))
+
+
+def _drop_empty_parts(graph: fx.Graph) -> None:
+    """A rotary embedding joins the channels that it turns to the rest, which may be none."""
+    for node in graph.find_nodes(op="call_function", target=torch.ops.aten.cat.default):
+        parts: Any = node.args[0]
+        filled = [x for x in parts if not statically_known_true(x.meta["val"].numel() == 0)]
+        node.update_arg(0, filled or parts)
+
+
+def export_step(step: Step, example: Inputs) -> fx.GraphModule:
     """Leaves every size open, except those of an image or a sound."""
     arguments = Batch(example.tensors, {}).copy().arguments
     has_features = example.source is not None and example.source.is_floating_point()
@@ -145,4 +160,7 @@ def export_step(step: Step, example: Inputs) -> torch.fx.GraphModule:
         raise CompileError(describe_error(error, message)) from error
     # PyTorch's own can be read only while the graph has just these inputs.
     graph._guards_fn = Guards.of(graph)
+    _drop_empty_parts(graph.graph)
+    defer_position_checks(graph)
+    select_early(graph, find_inputs(graph)["logits_to_keep"])
     return graph

@@ -43,6 +43,21 @@ class _CachingInterpreter(fx.Interpreter):
         return None if target == "_guards_fn" else super().call_module(target, args, kwargs)
 
 
+def _measure_error(actual: Tensor, expected: Tensor) -> float:
+    """Returns the largest relative error of a token's logits. A NaN is an infinite one."""
+    errors = (actual - expected).where(actual != expected, 0).norm(dim=1)
+    sizes = expected.nan_to_num(0, 0, 0).norm(dim=1).clamp_min(torch.finfo().tiny)
+    return float((errors / sizes).nan_to_num(math.inf).max())
+
+
+def _find_label_shift(logits: Tensor, labels: Tensor, loss: Tensor | None) -> int | None:
+    if loss is not None:
+        for shift in (0, 1):
+            if math.isclose(cross_entropy(logits, labels, shift), loss, rel_tol=1e-6):
+                return shift
+    return None
+
+
 class Trial:
     """Runs the model as it was loaded, with no positions given, and keeps the results."""
 
@@ -55,29 +70,33 @@ class Trial:
         source = {model.main_input_name: inputs.source, "attention_mask": inputs.source_mask}
         keywords = {name: x for name, x in source.items() if x is not None}
         keywords |= name_decoder_inputs(model, input_ids=ids, attention_mask=mask)
+        # A last row repeats the one before it, but for its last token.
+        rows = [*range(len(ids)), -1]
+        keywords, labels = {name: x[rows] for name, x in keywords.items()}, labels[rows]
+        keywords[next(iter(name_decoder_inputs(model, input_ids=ids)))][-1, -1] += 1
         try:
             result = model(**keywords, labels=labels, use_cache=False, return_dict=True)
         except Exception as error:
             message = f"PyTorch cannot run the model on token ids: {summarize(error)}"
             raise CompileError(describe_error(error, message)) from error
-        self._logits: Tensor = result.logits
-        self.label_shift = self._find_label_shift(labels, result.get("loss"))
-
-    def _find_label_shift(self, labels: Tensor, loss: Tensor | None) -> int | None:
-        for shift in (0, 1) if loss is not None else ():
-            if math.isclose(cross_entropy(self._logits, labels, shift), loss or 0, rel_tol=1e-6):
-                return shift
-        return None
+        self._logits: Tensor = result.logits[:-1]
+        if _measure_error(*result.logits[-2:, :-1]) > _TOLERANCE:
+            raise CompileError(
+                f"{self._place.prefix}error: the model's logits depend on later tokens, so its "
+                "keys and values cannot be cached"
+            )
+        self.label_shift = _find_label_shift(result.logits, labels, result.get("loss"))
 
     def _measure(self, graph: fx.GraphModule, positions: Tensor) -> float:
-        """Returns the largest relative error of a token's logits."""
         whole, interpreter = (
             self._inputs._replace(position_ids=positions),
             _CachingInterpreter(graph),
         )
         ids, kept = whole.input_ids, whole.logits_to_keep
         first = whole._replace(
-            input_ids=ids[:, :-1], position_ids=positions[:, :-1], logits_to_keep=kept[:, :-1]
+            input_ids=ids[:, :-1],
+            position_ids=positions[:, :-1],
+            logits_to_keep=kept[:, :-1].flip(1),
         )
         last = whole._replace(
             input_ids=ids[:, -1:],
@@ -86,11 +105,10 @@ class Trial:
             past=ids[:, :-1],
         )
         is_real = whole.attention_mask[:, :-1].bool()
-        early = interpreter.run(*first.tensors)[is_real]
+        early = interpreter.run(*first.tensors).flip(1)[is_real]
         late = interpreter.run(*(x[:1] for x in last.tensors))[0]
         expected = torch.cat([self._logits[:, :-1][is_real], self._logits[:1, -1]])
-        errors = (torch.cat([early, late]) - expected).nan_to_num(math.inf).norm(dim=1)
-        return float((errors / expected.norm(dim=1).clamp_min(torch.finfo().tiny)).max())
+        return _measure_error(torch.cat([early, late]), expected)
 
     def check(self, graph: fx.GraphModule) -> bool:
         """Refuses a graph that differs. Returns whether the model's positions skip the padding."""
@@ -102,8 +120,8 @@ class Trial:
         if (error := min(by_index, by_count)) > self._tolerance:
             raise CompileError(
                 f"{self._place.prefix}error: token by token, the model's logits differ by "
-                f"{error:.1%} from those for a whole text; it may look at later tokens, count "
-                "positions in a way of its own, or keep state outside of its cache"
+                f"{error:.1%} from those for a whole text; it may count positions in a way of its "
+                "own, or keep state outside of its cache"
             )
         # Rotary embeddings give the same in both ways, but for the noise of a quantized model.
         return by_count < by_index / 2 and by_index > self._tolerance / 2
