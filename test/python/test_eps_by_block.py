@@ -216,3 +216,13 @@ def test_grouped_queries_on_a_cache_of_codes(mask):
     # Neither the heads nor the floats of the cache are ever made.
     assert "[2, 6, 21, 16]" not in fast.interpreter.mlir("integer")
     assert "tensor<2x2x21x16xf32>" not in qt.compile(model, inputs).mlir("target")
+
+
+def test_layers_of_one_input_are_merged():
+    weights = [Grouped(9, 2, 32), Grouped(20, 2, 32, bits=8), Grouped(3, 2, 32)]
+    weights += [Grouped(size, 2, 32, has_zero_points=True) for size in (33, 7)]
+    layers, x = Layers(lambda x: x, *weights), draw(3, 64)
+    fast = Everywhere(lambda x: layers(*[by_block(32)(x)] * 5), (x,))
+    # Those with nibbles and one zero point, those with more, and that with bytes.
+    assert count_ops(fast.interpreter) == (3, 0)
+    layers.check([by_block(32)(x)] * 5, fast(x))

@@ -2,10 +2,23 @@
 
 #include "TileLoops.h"
 
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-
 using namespace mlir;
 using namespace mlir::qtensor;
+
+/// A cache of keys or values comes from memory. If each step of a sum has a
+/// line of its own, the lines of a later tile are fetched, and else those of a
+/// later step.
+static int64_t choosePrefetchDistance(const LoopNest &nest,
+                                      const Tiling &tiling,
+                                      const Access &access) {
+  constexpr int64_t kBytesAlongLanes = 192, kBytesAlongSteps = 2048;
+  if (!access.isState || !tiling.laneLoop ||
+      access.strides[*tiling.laneLoop] != 1)
+    return 0;
+  return (nest.sizes[*tiling.laneLoop].isStatic() ? kBytesAlongSteps
+                                                  : kBytesAlongLanes) /
+         getByteWidth(access.storageType);
+}
 
 TileOperands NestSite::passOperands(
     const Tiling &tiling,
@@ -19,6 +32,8 @@ TileOperands NestSite::passOperands(
       operand.table = table;
     } else if (!access.constant || access.isGathered) {
       operand = kernel.pass(access);
+      if (llvm::is_contained(nest.getStepAccesses(), index))
+        operand.prefetchDistance = choosePrefetchDistance(nest, tiling, access);
     } else if (auto own = passOwn ? passOwn(index) : std::nullopt) {
       operand = std::move(*own);
     } else {
@@ -45,12 +60,6 @@ Operand NestSite::passAsPacked(const ContractionPlan &plan,
                                const PackedConstant &weights) const {
   tables.record(nest, plan, weights);
   return kernel.pass(weights);
-}
-
-void qtensor::emitPrefetch(IndexBuilder &b, Value memory, Value address) {
-  constexpr uint32_t kSecondLevel = 2;
-  memref::PrefetchOp::create(b, memory, address, /*isWrite=*/false,
-                             kSecondLevel, /*isDataCache=*/true);
 }
 
 Value Prefetch::emitStep(IndexBuilder &b, Value weights, Value address) const {

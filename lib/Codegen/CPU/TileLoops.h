@@ -33,10 +33,6 @@ struct NestSite {
                        const PackedConstant &weights) const;
 };
 
-/// Has the line at `address` brought to the second cache. That may lie past the
-/// end of `memory`, since nothing is read.
-void emitPrefetch(IndexBuilder &builder, Value memory, Value address);
-
 /// Fetches some weights in each step of a loop, which carries the address.
 struct Prefetch {
   Value first;

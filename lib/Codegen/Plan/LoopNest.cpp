@@ -362,7 +362,8 @@ FailureOr<Access> NestBuilder::linearize(const IndexedAccess &indexed) {
                 indexed.isGathered,
                 indexed.computed,
                 isa_and_present<exec::AllocOp, exec::ScratchOp, exec::StateOp>(
-                    definition)};
+                    definition),
+                isa_and_present<exec::StateOp>(definition)};
   for (auto [index, stride] :
        llvm::zip_equal(indexed.indices, indexed.view.getStrides()))
     if (!addToAddress(access, index, stride))

@@ -40,6 +40,8 @@ struct Access {
   std::optional<ComputedIndex> computed = {};
   /// Whether a kernel may read a little past the end of the buffer.
   bool mayOverread = false;
+  /// Whether the buffer is a state, which no cache is likely to hold still.
+  bool isState = false;
 
   bool dependsOn(unsigned loop) const { return strides[loop] != 0; }
   int64_t getStaticOffset() const {

@@ -27,6 +27,12 @@ Value qtensor::emitLaneMask(IndexBuilder &b, int64_t lanes, Value count) {
                    b.createOrFold<arith::IndexCastOp>(b.getI32Type(), count)));
 }
 
+void qtensor::emitPrefetch(IndexBuilder &b, Value memory, Value address) {
+  constexpr uint32_t kSecondLevel = 2;
+  memref::PrefetchOp::create(b, memory, address, /*isWrite=*/false,
+                             kSecondLevel, /*isDataCache=*/true);
+}
+
 TileMemory::TileMemory(IndexBuilder &builder, const LoopNest &nest,
                        const Tiling &tiling, ArrayRef<Point> rows, Value block,
                        Value activeLanes)
@@ -142,6 +148,12 @@ Value TileMemory::load(const Operand &operand, size_t row,
       return operand.table->read(b, operand.memory, locate(lane));
     return memref::LoadOp::create(b, operand.memory, locate(lane));
   };
+  if (operand.prefetchDistance != 0 && row == 0)
+    for (int64_t lane = 0; lane < tiling.lanes;
+         lane += kLineBytes / getByteWidth(type.getElementType()))
+      emitPrefetch(
+          b, operand.memory,
+          getAddress(operand, row, {{}, operand.prefetchDistance + lane}));
   Value vector;
   int64_t width = operand.alignedLanes.value_or(tiling.lanes);
   if (isAdjacent && activeLanes) {

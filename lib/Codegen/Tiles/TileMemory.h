@@ -23,6 +23,8 @@ struct Operand {
   std::optional<int64_t> alignedLanes = {};
   /// If `memory` is the packed form of what the addresses refer to, its layout.
   const PackedTable *table = nullptr;
+  /// If this is not 0, each load has the elements so far ahead fetched.
+  int64_t prefetchDistance = 0;
   /// Loads a row's vector, if elements are stored in fewer bits than they have.
   std::function<Value(TileMemory &, const Operand &, size_t row)> unpack = {};
 };
@@ -32,6 +34,10 @@ using RowVectors = SmallVector<Value>;
 
 /// Returns a vector of `lanes` flags, of which the first `count` are set.
 Value emitLaneMask(IndexBuilder &builder, int64_t lanes, Value count);
+
+/// Has the line at `address` brought to the second cache. That may lie past the
+/// end of `memory`, since nothing is read.
+void emitPrefetch(IndexBuilder &builder, Value memory, Value address);
 
 /// Moves the vectors of a tile's rows to and from memory.
 class TileMemory {

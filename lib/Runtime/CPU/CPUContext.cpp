@@ -173,7 +173,10 @@ void CPUContext::runCall(Tensors tensors, int32_t threads,
 
 static void runOnPool(const ThreadPool::Turn &turn,
                       const SlicedLaunch &launch) {
-  turn.run(launch, launch.slicing.slicesPerShare);
+  if (launch.slicing.isWhole())
+    launch(0);
+  else
+    turn.run(launch, launch.slicing.slicesPerShare);
 }
 
 void CPUContext::runChecked(Tensors tensors) {
@@ -194,7 +197,7 @@ void CPUContext::profileShares(Tensors tensors, std::span<double> seconds,
   std::ranges::fill(seconds, 0);
   auto timeShares = [&](const ThreadPool::Turn &, const SlicedLaunch &launch) {
     int32_t slices = launch.slicing.slicesPerShare;
-    for (int32_t share = 0; share < threads; ++share)
+    for (int32_t share = 0; share < launch.slicing.numSlices / slices; ++share)
       seconds[size_t{launch.index} * threads + share] += measureSeconds([&] {
         for (int32_t slice = 0; slice < slices; ++slice)
           launch(share * slices + slice);

@@ -34,11 +34,22 @@ static int32_t countSlicesToCache(const Work &work, int32_t threads) {
       std::ceil(work.weightBytes / threads / kCachedWeightBytes), kMostSlices));
 }
 
+/// Whether one thread is done sooner than several could meet, and pass the
+/// results between their caches.
+static bool isTooSmallToShare(const Work &work) {
+  constexpr double kMostBytes = 24 << 10, kMostProducts = 32 << 10;
+  return work.tensorBytes != 0 &&
+         work.tensorBytes + work.weightBytes <= kMostBytes &&
+         work.integerProducts + work.floatProducts <= kMostProducts;
+}
+
 Slicing Slicing::choose(const qtm::Variant &variant, uint32_t launch,
                         std::span<Frame *const> frames, int32_t threads) {
   if (threads == 1 && frames.size() == 1)
     return {};
   Work work = countWork(variant, launch, frames);
+  if (isTooSmallToShare(work))
+    return {};
   int32_t slices = countSlicesToBalance(work, threads);
   // The same part of each frame has the same weights. Where those are few, it
   // matters more that small frames do not all fall to one thread.

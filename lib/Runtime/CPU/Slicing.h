@@ -15,6 +15,9 @@ struct Slicing {
   /// How far a slice's part moves on from each frame to the next.
   int32_t rotation = 0;
 
+  /// Whether the caller runs the whole launch, and leaves the pool alone.
+  bool isWhole() const { return numSlices == 1; }
+
   static Slicing choose(const qtm::Variant &variant, uint32_t launch,
                         std::span<Frame *const> frames, int32_t threads);
 };

@@ -8,8 +8,8 @@ include "mlir/Pass/PassBase.td"
 def FlattenModelPass : Pass<"qtensor-flatten-model", "::mlir::ModuleOp"> {
   let summary = "Reduce a module to the one function that the back ends take";
   let description = [{
-    The model is the only function with a body, or else the only public one, or
-    else the one called `main`, in a nested module too. Its calls are inlined,
+    The entries are the public functions, or only `main` if there is one, or else
+    the only function with a body, in a nested module too. Their calls are inlined,
     each `scf.for` is unrolled and each `scf.if` gives way to the branch that it
     takes. A loop that only updates single elements of a builtin tensor stays.
     The rest of the module is dropped.
@@ -199,6 +199,8 @@ def MergeSiblingsPass : Pass<"qtensor-merge-siblings"> {
 
     That pays only for layers too narrow to fill a register tile by themselves.
     A wider one gains nothing, and may lose an epilogue that reads its sibling.
+    But `qtensor.contract_blocks` ops merge at any width, since they are mostly
+    bound by memory.
   }];
   let options = [
     Option<"narrowerThan", "narrower-than", "int64_t", /*default=*/"32",

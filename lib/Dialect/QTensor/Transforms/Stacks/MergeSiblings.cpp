@@ -174,6 +174,90 @@ static void mergeSiblings(Block *block, int64_t narrowerThan) {
     }
 }
 
+//===----------------------------------------------------------------------===//
+// Matmuls in blocks
+//===----------------------------------------------------------------------===//
+
+/// Returns the codes, the zero points and the steps.
+static OperandRange getWeightParts(ContractBlocksOp op) {
+  return op.getOperands().drop_front(2);
+}
+
+/// Parts join if each has a row for each output, or if all share them. Nibbles
+/// do not join bytes.
+static bool canJoin(ContractBlocksOp lhs, ContractBlocksOp rhs) {
+  auto hasNibbles = [](ContractBlocksOp op) {
+    return getGrid(op.getCodes()).range.getBitWidth() <= 4;
+  };
+  auto areAlike = [](Value left, Value right) {
+    QTensorType first = getTensorType(left), second = getTensorType(right);
+    return left.getDefiningOp<ConstantOp>() &&
+           right.getDefiningOp<ConstantOp>() &&
+           first.getElementType() == second.getElementType() &&
+           first.getSize(1) == second.getSize(1) &&
+           (first.getSize(0) == 1 ? left == right : second.getSize(0) != 1);
+  };
+  return lhs.getCodes().getType().getSize(0) != 1 &&
+         hasNibbles(lhs) == hasNibbles(rhs) &&
+         llvm::equal(getWeightParts(lhs), getWeightParts(rhs), areAlike);
+}
+
+static void merge(MutableArrayRef<ContractBlocksOp> siblings) {
+  ContractBlocksOp first = siblings.front();
+  OpBuilder builder(first);
+  Location loc = builder.getFusedLoc(llvm::map_to_vector(
+      siblings, [](ContractBlocksOp op) { return op.getLoc(); }));
+  SmallVector<Value> parts(getWeightParts(first));
+  for (auto [index, part] : llvm::enumerate(parts)) {
+    if (getTensorType(part).getSize(0) == 1)
+      continue;
+    SmallVector<TypedArray, 0> arrays;
+    Grid grid = getGrid(part);
+    for (ContractBlocksOp op : siblings) {
+      Value own = getWeightParts(op)[index];
+      arrays.push_back(*getConstantArray(own));
+      grid.range = grid.range.hull(getGrid(own).range);
+    }
+    part = ConstantOp::create(builder, loc, TypedArray::concat(arrays, 0),
+                              grid.eps ? grid : Grid::none());
+  }
+  Value whole =
+      TensorBuilder(loc, first->getBlock(), first->getIterator())
+          .create<ContractBlocksOp>(first.getInput(), first.getInputSteps(),
+                                    parts[0], parts[1], parts[2]);
+  if (!whole)
+    return;
+  setGrid(whole, Grid::none());
+  int64_t start = 0;
+  for (ContractBlocksOp op : siblings) {
+    int64_t count = op.getCodes().getType().getShape().front();
+    Value part = TensorBuilder(op).slice(whole, op.getType().getRank() - 1,
+                                         start, count);
+    part.setType(op.getType());
+    op.replaceAllUsesWith(part);
+    start += count;
+  }
+}
+
+/// Such matmuls are mostly bound by memory. One stream of weights keeps that
+/// busy, and threads then meet once.
+static void mergeSiblingsInBlocks(Block *block) {
+  llvm::MapVector<std::pair<Value, Value>,
+                  SmallVector<SmallVector<ContractBlocksOp>>>
+      families;
+  for (ContractBlocksOp op : block->getOps<ContractBlocksOp>()) {
+    auto &groups = families[{op.getInput(), op.getInputSteps()}];
+    auto *group = llvm::find_if(groups, [&](ArrayRef<ContractBlocksOp> others) {
+      return canJoin(others.front(), op);
+    });
+    (group == groups.end() ? groups.emplace_back() : *group).push_back(op);
+  }
+  for (auto &[input, groups] : families)
+    for (SmallVector<ContractBlocksOp> &group : groups)
+      if (group.size() > 1)
+        merge(group);
+}
+
 namespace {
 struct MergeSiblings final
     : qtensor::impl::MergeSiblingsPassBase<MergeSiblings> {
@@ -181,7 +265,10 @@ struct MergeSiblings final
 
   void runOnOperation() override {
     auto transform = [&](func::FuncOp function) {
-      function.walk([&](Block *block) { mergeSiblings(block, narrowerThan); });
+      function.walk([&](Block *block) {
+        mergeSiblings(block, narrowerThan);
+        mergeSiblingsInBlocks(block);
+      });
       eraseDeadOps(function);
       return success();
     };
