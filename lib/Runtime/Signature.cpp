@@ -112,10 +112,6 @@ void RunSizes::bind(std::span<const qt_tensor> inputs,
 }
 
 void RunSizes::bindStates(std::span<const StateShape> shapes) {
-  symbolsOfStates.clear();
-  for (uint32_t symbol = 0, end = countGiven(); symbol < end; ++symbol)
-    if (values[symbol] == kUnbound)
-      symbolsOfStates.push_back(symbol);
   for (const qtm::StateUse *use : *program.state_uses()) {
     if (!use->current() || shapes.empty() || !shapes[use->state()])
       continue;
@@ -132,7 +128,7 @@ void RunSizes::bindStates(std::span<const StateShape> shapes) {
       }
     }
   }
-  for (uint32_t symbol : symbolsOfStates) {
+  for (uint32_t symbol = 0, end = countGiven(); symbol < end; ++symbol) {
     const qtm::Symbol &own = *program.symbols()->Get(symbol);
     values[symbol] = std::max<int64_t>(values[symbol], 0);
     if (values[symbol] < own.least())
@@ -158,13 +154,14 @@ void RunSizes::verifyStatesHaveRoom() const {
 }
 
 void RunSizes::roundUp(const RunSizes &exact) {
-  constexpr int64_t kStep = 64;
+  constexpr int64_t kMostExact = 8, kStep = 64;
   values = exact.values;
-  if (exact.symbolsOfStates.empty())
+  if (!program.state_uses())
     return;
-  for (uint32_t symbol : exact.symbolsOfStates)
-    values[symbol] = std::min((values[symbol] + kStep - 1) / kStep * kStep,
-                              program.symbols()->Get(symbol)->bound());
+  for (uint32_t symbol = 0, end = countGiven(); symbol < end; ++symbol)
+    if (values[symbol] > kMostExact)
+      values[symbol] = std::min((values[symbol] + kStep - 1) / kStep * kStep,
+                                program.symbols()->Get(symbol)->bound());
   deriveSymbols();
 }
 

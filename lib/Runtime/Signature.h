@@ -37,8 +37,9 @@ public:
   /// from the states. With no `shapes`, those have just been reset.
   void bind(std::span<const qt_tensor> inputs,
             std::span<const StateShape> shapes = {});
-  /// Takes the values of `exact`, and rounds up those that only states give.
-  /// What is planned for these sizes then serves a growing cache for many runs.
+  /// Takes the values of `exact`, and rounds up the larger ones if there is
+  /// state. What is planned for those then serves a growing cache for many
+  /// runs.
   void roundUp(const RunSizes &exact);
 
   const std::vector<int64_t> &getValues() const { return values; }
@@ -63,8 +64,6 @@ private:
   const qtm::Program &program;
   std::span<const StateLayout> states;
   std::vector<int64_t> values;
-  /// The symbols that no input gives.
-  std::vector<uint32_t> symbolsOfStates;
 };
 
 } // namespace qtensor::runtime

@@ -41,10 +41,13 @@ extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   qt_model *model = nullptr;
   if (qt_model_inspect(file.data(), file.size(), &model) != QT_OK)
     return 0;
-  inferOutputs(model, /*isLargest=*/true);
-  inferOutputs(model, /*isLargest=*/false);
-  for (size_t index = 0; index < qt_model_num_launches(model); ++index)
-    qt_model_launch_module(model, index);
+  for (size_t number = 0; number < qt_model_num_entries(model); ++number) {
+    const qt_model *entry = qt_model_entry(model, number);
+    inferOutputs(entry, /*isLargest=*/true);
+    inferOutputs(entry, /*isLargest=*/false);
+    for (size_t index = 0; index < qt_model_num_launches(entry); ++index)
+      qt_model_launch_module(entry, index);
+  }
   qt_model_destroy(model);
   return 0;
 }

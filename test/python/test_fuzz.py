@@ -30,6 +30,8 @@ def make_qtm_seeds(folder):
     fast = qt.compile(lambda x: x[:, None] * x[..., None], torch.ones(2, 3), padding=0, **dynamic)
     fast.save(folder / "model.qtm")
     yield (folder / "model.qtm").read_bytes()
+    qt.compile(TESTS / "CAPI/state.mlir").save(folder / "model.qtm")
+    yield (folder / "model.qtm").read_bytes()
 
 
 def make_npy_seeds(folder):

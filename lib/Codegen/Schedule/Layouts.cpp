@@ -204,6 +204,10 @@ void Layouts::propagateToOperands(Operation *op) {
       concat && states.contains(op->getOperand(0)) &&
       getInnerAxis(result) == static_cast<int64_t>(concat.getDim()))
     return offerInnerAxis(op->getOperand(0), getInnerAxis(result));
+  // A scatter works in the memory of the state that it updates.
+  if (auto loop = dyn_cast<scf::ForOp>(op);
+      loop && states.contains(loop.getInitArgs().front()))
+    return offerInnerAxis(loop.getInitArgs().front(), getInnerAxis(result));
   // One part of a merged matmul, such as the keys, must not turn the others.
   if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op);
       slice && !slice.getSource().hasOneUse() && columnWishes.contains(result))

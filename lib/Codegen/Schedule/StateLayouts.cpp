@@ -42,8 +42,10 @@ SmallVector<int64_t> StateLayouts::getStrides(StringAttr name) const {
   SmallVector<Size> room(ArrayRef<int64_t>(state.getBounds()));
   std::optional<int64_t> inner = innerAxes.at(name);
   // Rows that a tile walks down start on lines, of different cache sets.
-  if (inner && !state.axes[*inner].size.isStatic()) {
-    int64_t width = getByteWidth(state.dtype);
+  int64_t width = getByteWidth(state.dtype);
+  if (inner && (!state.axes[*inner].size.isStatic() ||
+                (*inner + 1 != std::ssize(room) &&
+                 room[*inner].getStatic() * width >= kCollidingBytes))) {
     int64_t bytes =
         llvm::divideCeilSigned(room[*inner].getStatic() * width, kLineBytes) *
         kLineBytes;
