@@ -31,6 +31,7 @@ class Stateful(nn.Module):
         self.function = function
         self.weight = nn.Parameter(torch.tensor([-2.0, 0.5, 3.0]))
         self.register_buffer("total", torch.zeros(3))
+        self.register_buffer("position", torch.tensor([0]))
         self.plain, self.last, self.count, self.peak = torch.zeros(3), None, 0, 0.0
         self.past, self.table, self.queue = [], {}, deque([torch.zeros(3)] * 8, maxlen=8)
         self.array, self.pair = np.zeros(3, np.float32), (torch.zeros(3), torch.zeros(3))
@@ -169,6 +170,12 @@ def also_keeps_a_record(self, x):
     return self.total
 
 
+def writes_to_a_ring(self, x):
+    self.total[self.position] = x.amax()
+    self.position = (self.position + 1) % 3
+    return self.total * 1
+
+
 def counts_beside_a_tensor(self, x):
     self.count += 1
     self.total += x
@@ -190,6 +197,7 @@ KEPT = [
     marks_its_first_call,
     rebuilds_a_deque,
     also_keeps_a_record,
+    writes_to_a_ring,
 ]
 REFUSED = [
     keeps_the_first,
@@ -262,6 +270,15 @@ def indexes_by_its_state(self, x):
 def test_tensors_that_cannot_be_kept(function, message):
     with pytest.raises(qt.CompileError, match=message):
         interpreted(Stateful(function), torch.zeros(3))
+
+
+def test_one_state_in_two_places():
+    model = Stateful(lambda self, x: self.table["sum"].add_(x) + self.total)
+    model.table["sum"] = model.total
+    fast = interpreted(model, torch.ones(3))
+    assert list(fast.state_dict()) == ["total"]
+    for x in torch.randn(3, 3):
+        assert_same_bits(fast(x), model(x))
 
 
 def test_state_that_is_also_read_another_way_is_refused():

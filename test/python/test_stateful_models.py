@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import qtensor as qt
-from support.running import assert_same_bits
+from support.running import Everywhere, assert_same_bits
 from support.stateful import (
     GROWING,
     GrowingCache,
@@ -26,12 +26,8 @@ def chunks(batch, channels, lengths=(3, 1, 1, 5)):
     return [torch.randn(batch, length, channels) for length in lengths]
 
 
-def check_both_targets(model, inputs, **options):
-    results = [
-        check_calls(qt.compile(model, (inputs[0],), target=target, **options), model, inputs)
-        for target in ("cpu", "reference")
-    ]
-    assert_same_bits(*results)
+def check_everywhere(model, inputs, **options):
+    check_calls(Everywhere(model, (inputs[0],), **options), model, inputs)
 
 
 def test_streaming_convolutions_go_on_from_the_models_state():
@@ -39,7 +35,7 @@ def test_streaming_convolutions_go_on_from_the_models_state():
     with torch.no_grad():
         model(torch.randn(1, 4, 6))
     before = copy.deepcopy(model.state_dict())
-    check_both_targets(model, inputs, names=[(None, None, "length")], dynamic={"length": 8})
+    check_everywhere(model, inputs, names=[(None, None, "length")], dynamic={"length": 8})
     assert_same_bits(dict(model.state_dict()), dict(before))
 
 
@@ -58,7 +54,7 @@ def test_recurrent_state_takes_its_batch_from_the_first_call():
 
 
 def test_cache_that_grows():
-    check_both_targets(GrowingCache(batch=2), chunks(2, 8), **GROWING)
+    check_everywhere(GrowingCache(batch=2), chunks(2, 8), **GROWING)
 
 
 def test_cache_that_starts_with_no_shape():
@@ -71,7 +67,7 @@ def test_cache_that_starts_with_no_shape():
 
 
 def test_cache_of_a_fixed_size():
-    check_both_targets(StaticCache(), chunks(1, 8), **LENGTH)
+    check_everywhere(StaticCache(), chunks(1, 8), **LENGTH)
 
 
 def test_example_that_fills_the_cache():

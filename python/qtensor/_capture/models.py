@@ -33,6 +33,7 @@ from .program_files import load_program
 from .programs import Program, is_exported
 from .reader import Imported, can_read, import_program
 from .script_graphs import write_decomposition
+from .verification import Mismatch
 
 # The bytes from which freeing a copy of the model is worth a garbage collection.
 _LARGE_ARCHIVE = 2**26
@@ -50,7 +51,7 @@ def capturing() -> Iterator[None]:
             yield
         except LabelError as error:
             raise CompileError(describe_error(error, str(error))) from error
-        except CannotRun as error:
+        except (CannotRun, KeepsState, Mismatch) as error:
             raise CompileError(str(error)) from error.__cause__
 
 

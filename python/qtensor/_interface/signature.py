@@ -11,7 +11,7 @@ from .trees import Leaf
 _Axes = Sequence[str | None] | None
 AxisNames = Sequence[_Axes] | Mapping[str, _Axes]
 
-_INPUT_DTYPES = ("float32", *HALF_DTYPES, "uint8", "int8", "int16", "int32", "int64", "bool")
+INPUT_DTYPES = ("float32", *HALF_DTYPES, "uint8", "int8", "int16", "int32", "int64", "bool")
 
 
 class UnknownInput(ValueError):
@@ -91,9 +91,9 @@ def _describe(label: str, name: str, example: Any, names: _Axes, leaf: Leaf) -> 
             raise ValueError(f"{label} has the axes {tuple(own_names)}, but names gives {names!r}")
         names = own_names
     dtype = dtype_of(example, label)
-    if dtype not in _INPUT_DTYPES:
+    if dtype not in INPUT_DTYPES:
         raise TypeError(
-            f"{label} must have one of the dtypes {', '.join(_INPUT_DTYPES)}, but has {dtype}"
+            f"{label} must have one of the dtypes {', '.join(INPUT_DTYPES)}, but has {dtype}"
         )
     dtype = "float32" if dtype in HALF_DTYPES else dtype
     spelled = [""] * len(example.shape) if names is None else [axis or "" for axis in names]

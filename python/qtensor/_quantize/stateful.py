@@ -11,6 +11,7 @@ from .._batch import Batch
 from .._capture.copying import copy_model
 from .._capture.eager import KeepsState
 from .._capture.lock import exclusive_capture
+from .._errors import CompileError
 from .._state.agreement import check_sequence
 from .._state.discovery import Call, Discovery, discover_state
 from .._state.pure import STATE_KEYWORD, PureModel
@@ -71,10 +72,10 @@ def export_any(model: nn.Module, batch: Batch) -> tuple[fx.GraphModule, Stream |
 
     try:
         return export(model, batch), None
-    except KeepsState:
+    except KeepsState as error:
         found = discover_state(model, [Call("forward", list(batch.tensors.values()), nest)])
         if not found.initial:
-            raise
+            raise CompileError(str(error)) from None
     stream = Stream(model, found)
     exported = stream.export(batch)
     check_sequence(model, found)

@@ -6,7 +6,8 @@ from fnmatch import fnmatchcase
 import torch
 
 from .._errors import CompileError
-from .._interface.signature import AxisNames
+from .._interface.arrays import dtype_of
+from .._interface.signature import INPUT_DTYPES, AxisNames
 from .discovery import Discovery
 from .slots import Slot, name_of
 
@@ -39,6 +40,8 @@ class StateAxes:
         self._initial, self._bounds = found.initial, bounds
         self.names = {k: _read_axes(names, k, value.dim()) for k, value in found.initial.items()}
         for slot, initial in found.initial.items():
+            if (dtype := dtype_of(initial, "a state")) not in INPUT_DTYPES:
+                raise _refuse(slot, f"is {dtype}, but must be one of {', '.join(INPUT_DTYPES)}")
             for step in found.steps:
                 self._check_change(slot, step.after.get(slot, initial))
             if self.is_dynamic(slot) and initial.any():

@@ -6,7 +6,7 @@ What this misses is not compiled wrongly: capturing the pure function finds it, 
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -68,8 +68,21 @@ class _Touches(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        self._touched.update(map(memory_of, tensors_in((args, [*kwargs.values()]))))
+        # Eagerly, `torch.cond` goes through Dynamo, which cannot follow this.
+        if not torch.compiler.is_dynamo_compiling():
+            self._touched.update(map(memory_of, tensors_in((args, [*kwargs.values()]))))
         return func(*args, **kwargs)
+
+
+class _OperandWatch(MemoryWatch):
+    """Also collects the memory of each operand, since scripted code passes no function mode."""
+
+    def __init__(self, inputs: Iterable[torch.Tensor], earlier: MemoryWatch | None) -> None:
+        super().__init__(inputs, earlier)
+        self.touched: set[Memory] = set()
+
+    def on_result(self, op: Any, args: Any, result: Any) -> None:
+        self.touched.update(map(memory_of, tensors_in(args)))
 
 
 def _values_of(tensors: Tensors, slots: Sequence[Slot]) -> Tensors:
@@ -90,33 +103,35 @@ class _Survey:
 
     def __init__(self, model: nn.Module) -> None:
         self._model = copy_in_eval_mode(model)
-        self._slots = list(find_tensors(self._model))
         self._watch: MemoryWatch | None = None
         self.changing: set[Slot] = set()
         # By the name of the method.
         self.reads: dict[str, set[Slot]] = defaultdict(set)
         self.writes: dict[str, set[Slot]] = defaultdict(set)
+        self._initial = find_tensors(self._model)
+        self._replaced: set[Slot] = set()
         # Pairs of slots with the same memory, of which the first has been written in place.
-        self.aliases: list[tuple[Slot, Slot]] = []
+        self._sharing: list[tuple[Slot, Slot]] = []
 
     def observe(self, call: Call, is_first: bool) -> None:
         before = find_tensors(self._model)
         memories = {slot: memory_of(tensor) for slot, tensor in before.items()}
         # An assignment to `.data` changes the tensor itself.
         views = {slot: tensor.data for slot, tensor in before.items()}
-        watch = self._watch = MemoryWatch(call.inputs, self._watch)
+        watch = self._watch = _OperandWatch(call.inputs, self._watch)
         watch.add_data(memories[slot] for slot in self.changing & before.keys())
-        touched: set[Memory] = set()
+        touched = watch.touched
         with watch, _Touches(touched), gradients_unwanted():
             result = call.run(find_method(self._model, call.method), call.inputs)
         touched.update(map(memory_of, tensors_in(pytree.tree_leaves(result))))
 
         after = find_tensors(self._model)
-        slots = [slot for slot in self._slots if slot in before and slot in after]
+        slots = [slot for slot in self._initial if slot in before and slot in after]
         for slot in slots:
             old, new, write = views[slot], after[slot], watch.writes.get(memories[slot])
             is_replaced = new is not before[slot] or not new.is_set_to(old)
             if is_replaced:
+                self._replaced.add(slot)
                 # A tensor that only moves to another slot is read too.
                 touched.add(memory_of(new))
             elif not write:
@@ -133,9 +148,24 @@ class _Survey:
                 self.changing.add(slot)
             if write:
                 others = (own for own in before if own != slot and memories[own] is memories[slot])
-                self.aliases += [(slot, other) for other in others]
+                self._sharing += [(slot, other) for other in others]
         touched.update(watch.writes)
         self.reads[call.method].update(slot for slot in slots if memories[slot] in touched)
+
+    def find_aliases(self, states: Collection[Slot]) -> dict[Slot, Slot]:
+        """A state that is written in place may be in several slots, if it stays in all of them."""
+        firsts = {id(tensor): slot for slot, tensor in reversed(self._initial.items())}
+        aliases = {}
+        for slot, other in (pair for pair in self._sharing if pair[0] in states):
+            tensor = self._initial[slot]
+            if self._initial.get(other) is not tensor or self._replaced & {slot, other}:
+                raise CompileError(
+                    f"error: the model writes in place to its state {name_of(slot)!r}, which "
+                    f"shares its memory with {name_of(other)!r}; give each a tensor of its own"
+                )
+            if slot != firsts[id(tensor)]:
+                aliases[slot] = firsts[id(tensor)]
+        return aliases
 
     def settle(self, calls: Sequence[Call]) -> None:
         """Goes on while calls show more: the far end of a delay line changes only after many."""
@@ -193,24 +223,20 @@ def discover_state(model: nn.Module, calls: Sequence[Call]) -> Discovery:
     try:
         survey, order = _survey_in_some_order(model, calls)
         shared.restore()
-        changing = sorted(survey.changing, key=name_of)
-        states = [own for own in changing if any(own in read for read in survey.reads.values())]
+        read = set[Slot]().union(*survey.reads.values())
+        aliases = survey.find_aliases(survey.changing & read)
+        changing = sorted(survey.changing - aliases.keys(), key=name_of)
+        states = [slot for slot in changing if slot in read]
         steps = _record_steps(model, order, states) if states else []
     finally:
         shared.restore()
-    for slot, other in survey.aliases:
-        if slot in states:
-            raise CompileError(
-                f"error: the model writes in place to its state {name_of(slot)!r}, which shares "
-                f"its memory with {name_of(other)!r}; give each a tensor of its own"
-            )
     for slot in states:
         _shape_empty_state(slot, steps)
 
     def access_of(method: str) -> Access:
         reads = [slot for slot in states if slot in survey.reads[method]]
         writes = [slot for slot in states if slot in survey.writes[method]]
-        return Access(method, reads, writes, [slot for slot in changing if slot not in reads])
+        return Access(method, reads, writes, [x for x in changing if x not in reads], aliases)
 
     accesses = {call.method: access_of(call.method) for call in calls}
     return Discovery(steps[0].before if steps else {}, accesses, steps)

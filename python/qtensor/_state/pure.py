@@ -1,6 +1,6 @@
 """One method of a model that keeps state, as a pure function of its inputs and of that state."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -24,6 +24,8 @@ class Access:
     writes: Sequence[Slot]
     # Those that it does not read. They include the ones that no method reads, which are no state.
     unread: Sequence[Slot]
+    # Each further slot that holds the very tensor of a state, and the slot of that state.
+    aliases: Mapping[Slot, Slot]
 
 
 class UnreadState:
@@ -61,7 +63,7 @@ class PureModel(nn.Module):
 
     def around(self, twin: nn.Module) -> Self:
         """Returns the same function of a copy of the model, which it takes over."""
-        for slot in (*self._access.reads, *self._access.unread):
+        for slot in (*self._access.reads, *self._access.unread, *self._access.aliases):
             slots.make_attribute(twin, slot)
         return type(self)(twin, self._access)
 
@@ -75,18 +77,21 @@ class PureModel(nn.Module):
         given: dict[Slot, object] = dict.fromkeys(access.unread, UnreadState())
         for slot, value in zip(access.reads, keywords.pop(STATE_KEYWORD), strict=True):
             given[slot] = value.clone() if slot in access.writes else value
+        given |= {alias: given[slot] for alias, slot in access.aliases.items()}
         substitution = slots.Substitution(model, given)
         try:
             result = vars(self)["_stateful_method"](*arguments, **keywords)
-            states = {slot: slots.get(model, slot) for slot in (*access.reads, *access.writes)}
+            states = {slot: slots.get(model, slot) for slot in given}
         finally:
             substitution.undo(model)
-        for slot, value in states.items():
-            if not (torch.is_tensor(value) if slot in access.writes else value is given[slot]):
-                raise CompileError(
-                    f"error: the model must set its state {slots.name_of(slot)!r} to a tensor in "
-                    f"every call of {access.method}, or in none"
-                )
+        faulty = [slot for slot in access.writes if not torch.is_tensor(states[slot])]
+        faulty += [x for x in access.reads if x not in access.writes and states[x] is not given[x]]
+        faulty += [x for x, slot in access.aliases.items() if states[x] is not states[slot]]
+        if faulty:
+            raise CompileError(
+                f"error: the model must set its state {slots.name_of(faulty[0])!r} to a tensor in "
+                f"every call of {access.method}, or in none"
+            )
         return result, tuple(states[slot] for slot in access.writes)
 
 

@@ -1,6 +1,7 @@
 """The reverse of `pure`: a module that keeps the state of a pure function."""
 
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -16,7 +17,15 @@ class StatefulModel(nn.Module):
         """`pure` reads and writes every state, in the order of `initial`."""
         super().__init__()
         self.pure, self._initial = pure, dict(initial)
-        self.reset()
+        for path, value in initial.items():
+            *parents, name = path.split(".")
+            owner: Any = self
+            for parent in parents:
+                if parent not in owner._modules:
+                    owner.add_module(parent, nn.Module())
+                owner = owner._modules[parent]
+            # The state dict is for the weights, whatever size a cache has.
+            owner.register_buffer(name, value.clone(), persistent=False)
         self.eval()
 
     def reset(self) -> None:
@@ -25,18 +34,11 @@ class StatefulModel(nn.Module):
 
     def _store(self, states: Iterable[torch.Tensor]) -> None:
         for path, value in zip(self._initial, states, strict=True):
-            *parents, name = path.split(".")
-            owner: Any = self
-            for parent in parents:
-                if parent not in owner._modules:
-                    owner.add_module(parent, nn.Module())
-                owner = owner._modules[parent]
-            # The state dict is for the weights, whatever size a cache has.
-            owner._buffers[name] = value.detach()
-            owner._non_persistent_buffers_set.add(name)
+            parent, _, name = path.rpartition(".")
+            setattr(self.get_submodule(parent), name, value.detach())
 
     def forward(self, /, *arguments: Any, **keywords: Any) -> Any:
-        states = tuple(map(self.get_buffer, self._initial))
+        states = tuple(attrgetter(path)(self) for path in self._initial)
         result, following = self.pure(*arguments, **keywords, **{STATE_KEYWORD: states})
         self._store(following)
         return result

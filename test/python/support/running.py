@@ -63,11 +63,13 @@ class Everywhere:
         self.interpreter = qt.compile(model, inputs, target="reference", **options)
         self.executables = {}
         self.ptx = {}
+        # The emulator and a recording make each call by itself.
+        is_pure = not self.interpreter.state_dict()
         with tempfile.TemporaryDirectory() as directory:
             # No stage up to this one depends on the target, so the model is captured only once.
             source, path = Path(directory, "integer.mlir"), Path(directory, "model.qtm")
             source.write_text(self.interpreter.mlir("integer"))
-            for target in dict.fromkeys([*targets, *self.further_targets]):
+            for target in dict.fromkeys([*targets, *(self.further_targets if is_pure else ())]):
                 qt.compile(source, target=target).save(path)
                 self._load(target, path)
             for target in cuda.choose_targets(cuda_targets):
@@ -77,7 +79,7 @@ class Everywhere:
                 if assembles:
                     cuda.check_ptx(self.ptx[target])
                 self.executables[target] = qt.load(path)
-            self.recording = cuda.settings.recordings and cuda.Recording(source)
+            self.recording = is_pure and cuda.settings.recordings and cuda.Recording(source)
 
     def _load(self, target, path):
         if target in arm.CORES:

@@ -77,10 +77,8 @@ class StaticCache(nn.Module):
 
 
 def check_calls(fast, model, inputs):
-    """Holds `fast` against a copy of `model`, and returns its results."""
-    eager, results = copy.deepcopy(model), []
-    for x in inputs:
-        results.append(fast(x))
-        with torch.no_grad():
-            torch.testing.assert_close(results[-1], eager(x))
-    return results
+    """Holds `fast` against a copy of `model`."""
+    eager = copy.deepcopy(model)
+    with torch.no_grad():
+        for x in inputs:
+            torch.testing.assert_close(fast(x), eager(x))
