@@ -155,7 +155,10 @@ def test_every_target_gives_the_same_bits(fast, folder, target, tmp_path):
 )
 def test_generate_is_that_of_the_library(model, fast, options):
     for batch in (make_prompts(6), make_prompts(4, 9)):
-        generate_alike(fast, model, **batch, max_new_tokens=8, **options)
+        expected = generate_alike(fast, model, **batch, max_new_tokens=8, **options)
+        # With no scores to return, a single row takes a loop of its own.
+        torch.manual_seed(1)
+        assert_same_bits(fast.generate(**batch, max_new_tokens=8, **options), expected)
 
 
 def test_assistants_change_no_token(fast):
@@ -193,7 +196,7 @@ def test_a_cache_is_cropped_repeated_and_reset(fast):
 def test_a_failed_call_leaves_the_cache_usable(fast):
     ids = make_prompts(MAX_LENGTH + 1)["input_ids"]
     cache = fast(ids[:, :5]).cache
-    with pytest.raises(ValueError, match="needs 151 positions, but .* max_length=150"):
+    with pytest.raises(ValueError, match=r"needs 151 positions, but .* max_length=150"):
         fast(ids[:, 5:], cache=cache)
     with pytest.raises(ValueError, match="needs 151 positions"):
         fast.generate(ids[:, :148], cache=cache, max_new_tokens=9, min_new_tokens=9)

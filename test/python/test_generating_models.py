@@ -108,6 +108,8 @@ def test_t5(tmp_path):
     assert_same_bits(alone.logits, actual.logits[1:])
     for beams in (1, 3):
         generate_alike(fast, model, **batch, max_new_tokens=5, num_beams=beams)
+    row = {name: x[1:] for name, x in batch.items()} | {"max_new_tokens": 5}
+    assert torch.equal(fast.generate(**row), generate_alike(fast, model, **row))
     with pytest.raises(ValueError, match="the encoder's input needs 41 positions"):
         fast.generate(**make_prompts(41), max_new_tokens=1)
 

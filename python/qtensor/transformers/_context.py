@@ -1,5 +1,7 @@
 """The tokens that a compiled decoder has seen, and how more of them are run."""
 
+from collections.abc import Callable
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +19,6 @@ class Context:
 
     def __init__(self, program: CompiledModel, layout: Layout) -> None:
         self.program, self.layout = program, layout
-        self.length = 0
         self._instance: Any = program.instance()
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -27,14 +28,16 @@ class Context:
 
     def reset(self) -> None:
         self._instance.reset()
-        self.length = 0
 
     def truncate(self, length: int) -> None:
         if length <= 0:
             self.reset()
         elif length < self.length:
             self._instance.truncate("past", length)
-            self.length = length
+
+    @property
+    def length(self) -> int:
+        return int(self._instance.sizes["past"])
 
     @property
     def rows(self) -> int:
@@ -113,12 +116,23 @@ class Context:
             else:
                 logits = self._decode_chunks(ids, mask, positions, kept)
         except BaseException:
-            # An interrupt may come just after a chunk has run.
-            self.length = self._instance.sizes["past"]
             self.truncate(past)
             raise
-        self.length = total
         return logits
+
+    def make_appender(self) -> Callable[[int], Floats]:
+        """Returns a quick `decode` of one token, for a single row with no padding."""
+        decode, mask = self._instance.decode, np.ones((1, self.layout.max_length), np.int64)
+        (ids, positions, kept), counter = np.zeros((3, 1, 1), np.int64), count(self.length)
+
+        def append(token: int) -> Floats:
+            past = next(counter)
+            self._check_length("the context", past + 1)
+            ids[0, 0], positions[0, 0] = token, past
+            logits: Floats = decode(ids, mask[:, : past + 1], positions, kept)[0]
+            return logits
+
+        return append
 
     def _decode_chunk(
         self, ids: Integers, mask: Integers, positions: Integers, kept: Integers

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from transformers import GenerationMixin
 
-from ._cache import make_cache
+from ._cache import find_context, make_cache
+from ._one_row import continue_row
 from ._processors import QuickProcessors
 
 
@@ -70,6 +71,38 @@ class LeanGeneration(GenerationMixin):
         if mask is None or mask.all():
             return None
         return super()._prepare_position_ids_for_generation(inputs_tensor, model_kwargs)
+
+    def _runs_plainly(self: Any, config: Any, model_kwargs: dict[str, Any]) -> bool:
+        """Whether a step takes nothing but the last token, and nobody looks at its results."""
+        prefix = "decoder_" if self.config.is_encoder_decoder else ""
+        hooks = "prepare_inputs_for_generation", "_update_model_kwargs_for_generation"
+        return (
+            not (config.return_dict_in_generate or self._forward_hooks or self._forward_pre_hooks)
+            and bool(model_kwargs["use_cache"])
+            and all(
+                model_kwargs.get(prefix + x) is None for x in ("attention_mask", "position_ids")
+            )
+            and all(getattr(type(self), x) is getattr(LeanGeneration, x) for x in hooks)
+            and vars(self).keys().isdisjoint(["forward", *hooks])
+        )
+
+    def _sample(
+        self: Any,
+        input_ids: Tensor,
+        logits_processor: Any,
+        stopping_criteria: Any,
+        generation_config: Any,
+        synced_gpus: bool = False,
+        streamer: Any = None,
+        **model_kwargs: Any,
+    ) -> Any:
+        config, rules = generation_config, (logits_processor, stopping_criteria)
+        if len(input_ids) > 1 or synced_gpus or not self._runs_plainly(config, model_kwargs):
+            return super()._sample(input_ids, *rules, config, synced_gpus, streamer, **model_kwargs)
+        first = self._prefill(input_ids, config, model_kwargs)
+        context = find_context(first.cache, self.compiled, self._layout)
+        logits = first.logits[:, -1].numpy()
+        return continue_row(context, input_ids, logits, *rules, config.do_sample, streamer)
 
     def prepare_inputs_for_generation(
         self, input_ids: Tensor, next_sequence_length: int | None = None, **kwargs: Any
