@@ -46,11 +46,8 @@ BlockPanels::BlockPanels(const NestSite &site, const Tiling &tiling,
                         ? 2
                         : getByteWidth(access.storageType);
     parameters.push_back({index, codesOffset, width});
-    codesOffset += llvm::divideCeilSigned(
-                       numBlocks * tiling.paddedLanes * width, kLineBytes) *
-                   kLineBytes;
+    codesOffset += tiling.paddedLanes * width;
   }
-  panelBytes = codesOffset + numBlocks * getBlockBytes();
   ElementsAttr packed = pack().toAttr();
   stream = site.kernel.pass(packed);
   shareWithLookups(packed);
@@ -63,8 +60,9 @@ BlockPanels::BlockPanels(const NestSite &site, const Tiling &tiling,
 TypedArray BlockPanels::pack() const {
   int64_t numPanels = tiling.numBlocks.getStatic();
   int64_t numColumns = site.nest.sizes[loops.columns].getStatic();
-  TypedArray packed({numPanels, panelBytes}, b.getI8Type());
-  // Calls `copy` with each block of each column of `access`, and its panel.
+  TypedArray packed({numPanels, getPanelBytes()}, b.getI8Type());
+  // Calls `copy` with each block of each column of `access`, and with the start
+  // of its packed block.
   auto forEachBlock = [&](const Access &access, auto copy) {
     TypedArray source = TypedArray::fromAttr(access.constant);
     int64_t width = getByteWidth(access.storageType);
@@ -73,31 +71,28 @@ TypedArray BlockPanels::pack() const {
         loops.blocks ? access.strides[*loops.blocks].getStatic() : 0;
     for (int64_t panel : llvm::seq(numPanels)) {
       int64_t first = std::min(panel * tiling.lanes, numColumns - tiling.lanes);
-      char *target = &packed.getMutableBytes()[panel * panelBytes];
+      char *target = &packed.getMutableBytes()[panel * getPanelBytes()];
       for (int64_t lane : llvm::seq(tiling.lanes))
         for (int64_t block : llvm::seq(numBlocks))
           copy(&source.getBytes()[width *
                                   (access.getStaticOffset() +
                                    (first + lane) * across + block * along)],
-               target, lane, block);
+               target + block * getBlockBytes(), lane);
     }
   };
 
   for (const Parameter &parameter : parameters) {
     const Access &access = site.nest.accesses[parameter.access];
     int64_t dropped = getByteWidth(access.storageType) - parameter.width;
-    forEachBlock(access, [&](const char *from, char *panel, int64_t lane,
-                             int64_t block) {
+    forEachBlock(access, [&](const char *from, char *block, int64_t lane) {
       std::copy_n(from + dropped, parameter.width,
-                  panel + parameter.offset +
-                      (block * tiling.paddedLanes + lane) * parameter.width);
+                  block + parameter.offset + lane * parameter.width);
     });
   }
   const Access &weights = site.nest.accesses[codes];
   int64_t stride = weights.strides[loops.terms].getStatic();
-  forEachBlock(weights, [&](const char *from, char *panel, int64_t lane,
-                            int64_t block) {
-    char *line = panel + codesOffset + block * getBlockBytes() + lane * kDepth;
+  forEachBlock(weights, [&](const char *from, char *block, int64_t lane) {
+    char *line = block + codesOffset + lane * kDepth;
     for (int64_t first = 0; first < numTerms; first += termsPerLine) {
       for (int64_t byte : llvm::seq(kDepth)) {
         int high = hasNibbles() ? from[(first + kDepth + byte) * stride] : 0;
@@ -139,32 +134,31 @@ static Value loadBytes(IndexBuilder &b, Value memory, Value address,
                                 memory, address);
 }
 
-/// Returns the operand whose addresses are those of each block's first byte.
-Operand BlockPanels::describe(Type elementType, int64_t offset,
-                              int64_t blockBytes) const {
+/// Returns the operand whose addresses are `offset` bytes into each block.
+Operand BlockPanels::describe(Type elementType, int64_t offset) const {
   Operand operand{stream,
                   elementType,
                   {offset},
                   SmallVector<Size>(site.nest.sizes.size(), 0),
-                  panelBytes};
+                  getPanelBytes()};
   if (loops.blocks)
-    operand.strides[*loops.blocks] = blockBytes;
+    operand.strides[*loops.blocks] = getBlockBytes();
   return operand;
 }
 
 Value BlockPanels::loadLine(TileMemory &memory, Index term) const {
   Value line =
       term.variable ? b.div(term.variable, b.size(termsPerLine)) : Value();
-  Value address = memory.getAddress(
-      describe(b.getI8Type(), codesOffset, getBlockBytes()), /*row=*/0,
-      {line, term.constant / termsPerLine}, getLineBytes());
+  Value address =
+      memory.getAddress(describe(b.getI8Type(), codesOffset), /*row=*/0,
+                        {line, term.constant / termsPerLine}, getLineBytes());
   return loadBytes(b, stream, address, getLineBytes());
 }
 
 std::optional<Operand> BlockPanels::find(unsigned access) const {
   Type type = site.nest.accesses[access].elementType;
   if (access == codes) {
-    Operand operand = describe(type, codesOffset, getBlockBytes());
+    Operand operand = describe(type, codesOffset);
     operand.unpack = [this](TileMemory &memory, const Operand &own,
                             size_t row) {
       Index term = memory.getIndex(loops.terms);
@@ -190,8 +184,7 @@ std::optional<Operand> BlockPanels::find(unsigned access) const {
   if (parameter == parameters.end())
     return std::nullopt;
   int64_t width = parameter->width;
-  Operand operand =
-      describe(type, parameter->offset, width * tiling.paddedLanes);
+  Operand operand = describe(type, parameter->offset);
   operand.unpack = [this, width](TileMemory &memory, const Operand &own,
                                  size_t) {
     Value bytes = loadBytes(b, stream, memory.getAddress(own, /*row=*/0),
@@ -206,11 +199,9 @@ void BlockPanels::prefetch(TileMemory &memory, Value firstTerm,
   // Far enough to cover the latency of memory. Past the last panel lie the
   // weights of the next kernel.
   constexpr int64_t kDistance = 8192;
-  int64_t rounds = numTerms / count;
-  int64_t share = llvm::divideCeilSigned(panelBytes, numBlocks * rounds);
-  Value first = memory.getAddress(
-      describe(b.getI8Type(), codesOffset + kDistance, rounds * share),
-      /*row=*/0, {b.div(firstTerm, b.size(count))}, share);
+  int64_t share = llvm::divideCeilSigned(getBlockBytes(), numTerms / count);
+  Value first = memory.getAddress(describe(b.getI8Type(), kDistance), /*row=*/0,
+                                  {b.div(firstTerm, b.size(count))}, share);
   for (int64_t line = 0; line < share; line += kLineBytes)
     emitPrefetch(b, stream, b.add(first, b.size(line)));
 }
@@ -227,34 +218,35 @@ void BlockPanels::shareWithLookups(ElementsAttr packed) const {
       site.tables.record({TypedArray::fromAttr(access.constant), packed,
                           numRows, tiling.lanes, load});
   };
-  auto locate = [stride = panelBytes](IndexBuilder &b, Value panel,
-                                      int64_t offset, Value within) {
-    return b.add(b.add(b.mul(panel, b.size(stride)), b.size(offset)), within);
+  auto locate = [blocks = numBlocks, stride = getBlockBytes()](
+                    IndexBuilder &b, Value panel, Value block, Value within) {
+    block = b.add(b.mul(panel, b.size(blocks)), block);
+    return b.add(b.mul(block, b.size(stride)), within);
   };
-  int64_t lanes = tiling.paddedLanes;
   for (Parameter parameter : parameters)
     record(parameter.access, 1,
            [=, type = site.nest.accesses[parameter.access].elementType](
                IndexBuilder &b, Value memory, Value panel, Value lane,
                Value block) -> Value {
-             Value within = b.mul(b.add(b.mul(block, b.size(lanes)), lane),
-                                  b.size(parameter.width));
-             Value bytes = loadBytes(b, memory,
-                                     locate(b, panel, parameter.offset, within),
+             Value within = b.add(b.mul(lane, b.size(parameter.width)),
+                                  b.size(parameter.offset));
+             Value bytes = loadBytes(b, memory, locate(b, panel, block, within),
                                      parameter.width);
              return vector::ExtractOp::create(
                  b, widenParameters(b, bytes, 1, type), 0);
            });
   record(
       codes, numTerms,
-      [=, offset = codesOffset,
-       perLine = termsPerLine](IndexBuilder &b, Value memory, Value panel,
-                               Value lane, Value term) -> Value {
+      [=, offset = codesOffset, terms = numTerms, perLine = termsPerLine,
+       lanes = tiling.paddedLanes](IndexBuilder &b, Value memory, Value panel,
+                                   Value lane, Value column) -> Value {
+        Value block = b.div(column, b.size(terms));
+        Value term = b.rem(column, b.size(terms));
         Value depth = b.size(kDepth), place = b.rem(term, b.size(perLine));
         lane = b.add(b.mul(b.div(term, b.size(perLine)), b.size(lanes)), lane);
         Value within = b.add(b.mul(lane, depth), b.rem(place, depth));
-        Value byte =
-            memref::LoadOp::create(b, memory, locate(b, panel, offset, within));
+        Value byte = memref::LoadOp::create(
+            b, memory, locate(b, panel, block, b.add(within, b.size(offset))));
         if (perLine == kDepth)
           return byte;
         Value high =

@@ -16,8 +16,8 @@ struct BlockLoops {
 };
 
 /// The constants of such a matmul as one stream, with a panel for each tile of
-/// columns. A panel has the parameters of all blocks, such as steps and zero
-/// points, and then the codes. Those come in lines, which give 32 bits to each
+/// columns. Each block of a panel has its parameters, such as steps and zero
+/// points, and then its codes. Those come in lines, which give 32 bits to each
 /// column: four bytes, or four low nibbles and then four high ones.
 ///
 /// The layout depends on the weights and the target alone, and so is the same
@@ -45,7 +45,7 @@ public:
 private:
   struct Parameter {
     unsigned access;
-    /// In bytes, from the start of the panel.
+    /// In bytes, from the start of the block.
     int64_t offset;
     /// Floats keep only their upper halves, if the lower are all zero.
     int64_t width;
@@ -53,10 +53,11 @@ private:
 
   int64_t getLineBytes() const { return kDepth * tiling.paddedLanes; }
   int64_t getBlockBytes() const {
-    return numTerms / termsPerLine * getLineBytes();
+    return codesOffset + numTerms / termsPerLine * getLineBytes();
   }
+  int64_t getPanelBytes() const { return numBlocks * getBlockBytes(); }
   TypedArray pack() const;
-  Operand describe(Type elementType, int64_t offset, int64_t blockBytes) const;
+  Operand describe(Type elementType, int64_t offset) const;
   void shareWithLookups(ElementsAttr packed) const;
 
   const NestSite &site;
@@ -66,7 +67,7 @@ private:
   unsigned codes;
   int64_t numBlocks, numTerms, termsPerLine;
   SmallVector<Parameter> parameters;
-  int64_t codesOffset = 0, panelBytes;
+  int64_t codesOffset = 0;
   Value stream;
 };
 
