@@ -12,8 +12,11 @@
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/IR/AsmState.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/SourceMgr.h"
+
+#include <malloc.h>
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -166,12 +169,39 @@ static LogicalResult lowerLinalgToLLVM(ModuleOp module, const Target &target,
                    [&](OpPassManager &pm) { buildLinalgToLLVM(pm, target); });
 }
 
+/// A context keeps each blob until it is destroyed. This frees those that no op
+/// within `roots` names.
+static void freeOtherBlobs(ArrayRef<Operation *> roots) {
+  DenseSet<StringRef> used;
+  AttrTypeWalker walker;
+  walker.addWalk([&](DenseResourceElementsAttr value) {
+    used.insert(value.getRawHandle().getKey());
+  });
+  for (Operation *root : roots)
+    root->walk([&](Operation *op) { walker.walk(op->getAttrDictionary()); });
+  DialectResourceBlobManager &blobs =
+      DenseResourceElementsHandle::getManagerInterface(
+          roots.front()->getContext())
+          .getBlobManager();
+  SmallVector<StringRef> unused;
+  blobs.getBlobMap([&](const auto &all) {
+    llvm::copy_if(all.keys(), std::back_inserter(unused),
+                  [&](StringRef name) { return !used.contains(name); });
+  });
+  for (StringRef name : unused)
+    blobs.update(name, AsmResourceBlob());
+  // The heap would keep the pages, and could not use them for the file.
+  malloc_trim(0);
+}
+
 FailureOr<std::string> qtensor::compile(ModuleOp module,
                                         const CompileOptions &options) {
   DefaultFloatEnvironment environment;
   auto targets = getTargets(options, module.getLoc());
   if (failed(targets) || failed(lowerTo(module, Stage::Linalg, options)))
     return failure();
+  if (options.ownsContext)
+    freeOtherBlobs(module.getOperation());
   // All passes run first, since linking resets the command-line options.
   SmallVector<OwningOpRef<ModuleOp>> copies;
   for (const Target *target : *targets)
@@ -186,6 +216,12 @@ FailureOr<std::string> qtensor::compile(ModuleOp module,
       return failure();
     variants.push_back({target, target->getNeededFeatures(*copy),
                         exec::getSchedules(*copy), std::move(*code)});
+  }
+  if (options.ownsContext) {
+    SmallVector<Operation *> schedules;
+    for (const CompiledVariant &variant : variants)
+      llvm::append_range(schedules, variant.schedules);
+    freeOtherBlobs(schedules);
   }
   return writeModel(variants);
 }

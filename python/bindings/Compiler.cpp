@@ -51,6 +51,7 @@ struct PassTimer {
 /// A model in a context of its own, whose weights are freed along with it.
 struct Compilation {
   explicit Compilation(CompileOptions options) : options(std::move(options)) {
+    this->options.ownsContext = true;
     cancelWhen(*context, [this] { return isAbandoned.load(); });
   }
 

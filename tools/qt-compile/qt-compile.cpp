@@ -117,6 +117,7 @@ int main(int argc, char **argv) {
   TimingScope timing = timer.getRootScope();
   CompileOptions watched = options;
   watched.timing = &timing;
+  watched.ownsContext = true;
   watched.instrument = [](PassManager &pm) {
     (void)applyPassManagerCLOptions(pm);
   };

@@ -24,6 +24,9 @@ struct CompileOptions {
   std::function<void(PassManager &)> instrument = {};
   /// If this is set, it gets the time of each pass, and of emitting code.
   TimingScope *timing = nullptr;
+  /// Whether the context holds nothing but the module. Compiling then frees
+  /// each form of the weights once it is done with it.
+  bool ownsContext = false;
 };
 
 std::unique_ptr<MLIRContext> createContext();
