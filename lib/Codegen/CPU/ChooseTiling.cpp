@@ -54,7 +54,11 @@ static std::optional<unsigned> chooseLaneLoop(const LoopNest &nest,
           return access.strides[loop] == 1;
         }))
       continue;
-    int64_t lanes = std::min(nest.sizes[loop].getUpperBound(), vectorLanes);
+    // A cache mostly grows by one position, which would fill one lane.
+    bool isGrowth = nest.getOutput().isState && !nest.sizes[loop].isStatic();
+    int64_t lanes = std::min(isGrowth ? nest.sizes[loop].getFactor()
+                                      : nest.sizes[loop].getUpperBound(),
+                             vectorLanes);
     double cost = 0;
     for (auto [index, access] : llvm::enumerate(nest.accesses)) {
       cost += toCost(llvm::is_contained(stepAccesses, index) ? steps : 1) *
@@ -357,6 +361,11 @@ Tiling qtensor::chooseTiling(const LoopNest &nest, const Core &core,
     tiling.rowsAlternate = true;
   }
   shapeEpilogue(nest, tiling, core);
+  // A cache is mostly read for one new position.
+  tiling.hasLoneRowBody =
+      llvm::any_of(nest.getStepAccesses(), [&](unsigned index) {
+        return nest.accesses[index].isState;
+      });
   // A block of rows is small, and is one thread's.
   if (!isInBlock)
     tiling.tilesPerChunk = chooseTilesPerChunk(nest, tiling, core);

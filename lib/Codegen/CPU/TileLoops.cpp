@@ -5,19 +5,21 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-/// A cache of keys or values comes from memory. If each step of a sum has a
-/// line of its own, the lines of a later tile are fetched, and else those of a
+/// A cache of keys or values comes from memory. If the steps of a sum are far
+/// apart, the lines of a later tile are fetched, and else those of a
 /// later step.
 static int64_t choosePrefetchDistance(const LoopNest &nest,
                                       const Tiling &tiling,
                                       const Access &access) {
   constexpr int64_t kBytesAlongLanes = 192, kBytesAlongSteps = 2048;
+  constexpr int64_t kMostNearBytes = 512;
   if (!access.isState || !tiling.laneLoop ||
       access.strides[*tiling.laneLoop] != 1)
     return 0;
-  return (nest.sizes[*tiling.laneLoop].isStatic() ? kBytesAlongSteps
-                                                  : kBytesAlongLanes) /
-         getByteWidth(access.storageType);
+  int64_t width = getByteWidth(access.storageType);
+  bool areStepsFar =
+      access.strides.back().getUpperBound() * width > kMostNearBytes;
+  return (areStepsFar ? kBytesAlongLanes : kBytesAlongSteps) / width;
 }
 
 TileOperands NestSite::passOperands(
@@ -178,7 +180,8 @@ void qtensor::forRows(const NestSite &site, const Tiling &tiling,
   // A run-time size may leave few rows, of which a whole tile would waste most.
   Size all = nest.getTripCount(tiling.rowLoops);
   if (all.isStatic() || !tiling.rowsWrap || tiling.rows < kMinHalvedRows ||
-      all.getFactor() > tiling.rows || !tiling.numBlocks.isStatic())
+      all.getFactor() > tiling.rows ||
+      !(tiling.numBlocks.isStatic() || tiling.hasLoneRowBody))
     return body(rows);
   Value left = b.sub(b.size(all), b.mul(visit.tile, b.size(tiling.rows)));
   auto emitFirst = [&](int64_t count) {
