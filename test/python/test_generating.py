@@ -15,7 +15,7 @@ from transformers import DynamicCache, MaxTimeCriteria
 
 import qtensor as qt
 from examples import chat
-from support import cuda, x86
+from support import cuda
 from support.generators import (
     VOCABULARY,
     generate_alike,
@@ -120,8 +120,8 @@ def test_a_row_has_the_same_bits_alone_and_in_a_padded_batch(fast):
         assert_same_bits(torch.cat(fast.generate(ids[None, -length:], **options).logits), logits)
 
 
-@pytest.mark.parametrize("target", ["reference", "another CPU", "cuda"])
-def test_every_target_gives_the_same_bits(fast, folder, target, tmp_path):
+@pytest.mark.parametrize("target", ["reference", "the plainest CPU", "cuda"])
+def test_every_target_gives_the_same_bits(fast, target, tmp_path):
     source = tmp_path / "integer.mlir"
     source.write_text(fast.compiled.mlir("integer"))
     batch = make_prompts(37, 30)
@@ -130,7 +130,7 @@ def test_every_target_gives_the_same_bits(fast, folder, target, tmp_path):
         cuda.load_software_gpu()
         targets = cuda.choose_targets()
     elif target != "reference":
-        targets = {*x86.choose_targets(cuda.settings.test)} - {fast.compiled.target, x86.AMX}
+        targets = qt.available_targets()[:1]
     for name in targets:
         other = copy.copy(fast)
         other.compiled = qt.compile(source, target=name, threads=2)

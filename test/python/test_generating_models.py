@@ -21,6 +21,8 @@ from support.generators import (
 )
 from support.running import assert_same_bits
 
+# Generating code takes longer than all the rest, and changes no bit.
+INTERPRETED = {"target": "reference", "strict": True}
 WHISPER = "openai/whisper-tiny"
 LONG_ROTARY = {
     "rope_type": "longrope",
@@ -66,7 +68,7 @@ def check_logits(fast, model, tolerance):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_decoders_match_pytorch(family):
     model = make_decoder(family, **FAMILIES[family])
-    fast = qt.transformers.compile(model, target="reference", strict=True)
+    fast = qt.transformers.compile(model, **INTERPRETED)
     check_logits(fast, model, 0.04)
     if family == "phi3":
         assert fast.max_length == 24
@@ -76,7 +78,7 @@ def test_decoders_match_pytorch(family):
 
 def test_four_bits_of_a_bfloat16_model_are_calibrated_on_its_own_text():
     model = make_decoder("gpt2").bfloat16()
-    fast = qt.transformers.compile(model, weight_bits=4, max_length=20, strict=True)
+    fast = qt.transformers.compile(model, weight_bits=4, max_length=20, **INTERPRETED)
     assert model.dtype == torch.bfloat16
     check_logits(fast, model.float(), 0.25)
 
@@ -88,18 +90,17 @@ def test_a_model_of_torchao_keeps_its_weights():
     )
     quantization.quantize_(model, config)
     # Rounding the weights again would give several times this error.
-    check_logits(qt.transformers.compile(model, strict=True), model, 0.025)
+    check_logits(qt.transformers.compile(model, **INTERPRETED), model, 0.025)
 
 
-def test_t5(tmp_path):
+def test_t5():
     sizes = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 1, "num_heads": 2}
     config = transformers.T5Config(vocab_size=VOCABULARY, **sizes, decoder_start_token_id=0)
     model = transformers.T5ForConditionalGeneration(config).eval()
     batch = {name: x.flip(1) for name, x in make_prompts(11, 6).items()}
     labels = make_prompts(7, 7)["input_ids"]
-    compiled = qt.transformers.compile(model, [batch, batch | {"labels": labels}], max_length=40)
-    compiled.save_pretrained(tmp_path)
-    fast = qt.transformers.load(tmp_path)
+    batches = [batch, batch | {"labels": labels}]
+    fast = qt.transformers.compile(model, batches, max_length=40, **INTERPRETED)
 
     actual, expected = fast(**batch, labels=labels), model(**batch, labels=labels)
     assert relative_error(actual.logits, expected.logits) < 0.04
@@ -128,7 +129,8 @@ def test_whisper(tmp_path, monkeypatch, capsys):
     config = transformers.AutoConfig.from_pretrained(WHISPER, **sizes)
     model = transformers.WhisperForConditionalGeneration(config).eval()
     model.generation_config = transformers.GenerationConfig.from_pretrained(WHISPER, max_length=6)
-    fast = qt.transformers.compile(model, strict=True)
+    qt.transformers.compile(model, strict=True).save_pretrained(tmp_path)
+    fast = qt.transformers.load(tmp_path)
     assert fast.max_length == config.max_target_positions
 
     batch = {"input_features": torch.randn(2, 80, 3000)}

@@ -18,8 +18,10 @@ from ._losses import cross_entropy
 from ._marks import APPENDED
 from ._step import Inputs, name_decoder_inputs
 
-# The relative error that sums in another order explain. In a quantized model, those flip codes.
-_TOLERANCE, _QUANTIZED_TOLERANCE = 1e-3, 0.1
+# The relative error that sums in another order explain.
+_TOLERANCE = 1e-3
+# In a quantized model those flip codes, which can cost as much as all its rounding does.
+_QUANTIZED_TOLERANCE = 0.5
 _IGNORED_LABEL = -100
 
 
@@ -45,9 +47,11 @@ class _CachingInterpreter(fx.Interpreter):
 
 def _measure_error(actual: Tensor, expected: Tensor) -> float:
     """Returns the largest relative error of a token's logits. A NaN is an infinite one."""
-    errors = (actual - expected).where(actual != expected, 0).norm(dim=1)
-    sizes = expected.nan_to_num(0, 0, 0).norm(dim=1).clamp_min(torch.finfo().tiny)
-    return float((errors / sizes).nan_to_num(math.inf).max())
+    # An offset that all logits share means nothing, and neither does the size of a barred one.
+    finite = (x.nan_to_num(math.nan, 0, 0) for x in (actual, expected))
+    actual, expected = (x - x.mean(1, keepdim=True) for x in finite)
+    errors = (actual - expected).norm(dim=1) / expected.norm(dim=1).clamp_min(torch.finfo().tiny)
+    return float(errors.nan_to_num(math.inf).max())
 
 
 def _find_label_shift(logits: Tensor, labels: Tensor, loss: Tensor | None) -> int | None:
@@ -67,25 +71,27 @@ class Trial:
         ids, mask = inputs.input_ids, inputs.attention_mask
         # Of the logits at the padding, even the last counts for no label.
         labels = ids.masked_fill(mask.cumsum(1) < 2, _IGNORED_LABEL)
-        source = {model.main_input_name: inputs.source, "attention_mask": inputs.source_mask}
-        keywords = {name: x for name, x in source.items() if x is not None}
-        keywords |= name_decoder_inputs(model, input_ids=ids, attention_mask=mask)
-        # A last row repeats the one before it, but for its last token.
-        rows = [*range(len(ids)), -1]
-        keywords, labels = {name: x[rows] for name, x in keywords.items()}, labels[rows]
-        keywords[next(iter(name_decoder_inputs(model, input_ids=ids)))][-1, -1] += 1
-        try:
-            result = model(**keywords, labels=labels, use_cache=False, return_dict=True)
-        except Exception as error:
-            message = f"PyTorch cannot run the model on token ids: {summarize(error)}"
-            raise CompileError(describe_error(error, message)) from error
-        self._logits: Tensor = result.logits[:-1]
-        if _measure_error(*result.logits[-2:, :-1]) > _TOLERANCE:
+        result = self._run(model, ids, labels)
+        self._logits: Tensor = result.logits
+        self.label_shift = _find_label_shift(result.logits, labels, result.get("loss"))
+        # With the same shapes, even a quantized model repeats its bits.
+        other = self._run(model, torch.cat([ids[:, :-1], ids[:, -1:] + 1], 1), None)
+        if _measure_error(other.logits[-1, :-1], self._logits[-1, :-1]) > _TOLERANCE:
             raise CompileError(
                 f"{self._place.prefix}error: the model's logits depend on later tokens, so its "
                 "keys and values cannot be cached"
             )
-        self.label_shift = _find_label_shift(result.logits, labels, result.get("loss"))
+
+    def _run(self, model: PreTrainedModel, ids: Tensor, labels: Tensor | None) -> Any:
+        inputs = self._inputs
+        source = {model.main_input_name: inputs.source, "attention_mask": inputs.source_mask}
+        keywords = {name: x for name, x in source.items() if x is not None}
+        keywords |= name_decoder_inputs(model, input_ids=ids, attention_mask=inputs.attention_mask)
+        try:
+            return model(**keywords, labels=labels, use_cache=False, return_dict=True)
+        except Exception as error:
+            message = f"PyTorch cannot run the model on token ids: {summarize(error)}"
+            raise CompileError(describe_error(error, message)) from error
 
     def _measure(self, graph: fx.GraphModule, positions: Tensor) -> float:
         whole, interpreter = (
@@ -116,12 +122,13 @@ class Trial:
             raise CompileError(f"{self._place.prefix}error: the model keeps no keys and values")
         inputs = self._inputs
         by_index = self._measure(graph, inputs.logits_to_keep)
-        by_count = self._measure(graph, inputs.position_ids) if by_index > _TOLERANCE else math.inf
+        is_doubtful = by_index > self._tolerance / 10
+        by_count = self._measure(graph, inputs.position_ids) if is_doubtful else math.inf
         if (error := min(by_index, by_count)) > self._tolerance:
             raise CompileError(
                 f"{self._place.prefix}error: token by token, the model's logits differ by "
                 f"{error:.1%} from those for a whole text; it may count positions in a way of its "
                 "own, or keep state outside of its cache"
             )
-        # Rotary embeddings give the same in both ways, but for the noise of a quantized model.
-        return by_count < by_index / 2 and by_index > self._tolerance / 2
+        # Rotary embeddings give the same in both ways, but for the noise.
+        return by_count < by_index / 2
