@@ -36,7 +36,10 @@ class CompiledModel(Instance):
 
     def instance(self) -> Instance:
         """Returns a callable with a state of its own, as the model's was when it was compiled."""
-        return self._share(Instance)
+        instance = self._share(Instance)
+        # The IR is a second copy of the weights, which an instance need not keep alive.
+        del vars(instance)["_source"]
+        return instance
 
     def report(self, /, *inputs: Any, **keywords: Any) -> Report:
         """Returns the precision and the size of each module, and why any is left in float.

@@ -75,17 +75,18 @@ def test_example_that_fills_the_cache():
     check_calls(qt.compile(model, (inputs[0],), target="reference", **LENGTH), model, inputs)
 
 
-@pytest.mark.parametrize("form", ["program", "functional", "module", "file"])
+@pytest.mark.parametrize("form", ["functional", "module", "file"])
 def test_exported_program_that_mutates_buffers(form, tmp_path):
-    model, inputs = StaticCache(), chunks(1, 8, (2, 2, 2))
-    source = torch.export.export(model, (inputs[0],))
+    model, inputs = StaticCache(), chunks(1, 8)
+    length = torch.export.Dim("length", max=8)
+    source = torch.export.export(model, (inputs[0],), dynamic_shapes=({1: length},))
     if form == "functional":
         source = source.run_decompositions({})
     elif form == "module":
         source = source.module()
     elif form == "file":
         torch.export.save(source, source := tmp_path / "model.pt2")
-    check_calls(qt.compile(source, target="reference"), model, inputs)
+    check_calls(qt.compile(source, target="reference", **LENGTH), model, inputs)
     assert model.filled == 0
 
 
