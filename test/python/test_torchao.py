@@ -201,7 +201,7 @@ def test_layers_of_every_width():
     check_converted(calibrated(model, batch, NarrowingQuantizer()), x, len(WIDTHS))
 
 
-def test_weights_with_a_step_for_each_group_are_announced():
+def test_weights_with_a_step_for_each_group_under_a_static_input():
     codes, steps = torch.randint(-8, 8, (4, 16), dtype=torch.int8), torch.rand(4, 2) + 0.5
 
     class Grouped(nn.Module):
@@ -210,8 +210,7 @@ def test_weights_with_a_step_for_each_group_are_announced():
             return x @ dequantize_affine(codes, (1, 8), steps, None, torch.int8, -8, 7).T
 
     x = torch.randn(3, 16)
-    with pytest.warns(qt.CompileWarning, match="a step for each group"):
-        fast = qt.compile(export(Grouped(), x), (x,), target="reference")
+    fast = qt.compile(export(Grouped(), x), (x,), target="reference", strict=True)
     (row,) = fast.report().rows
-    assert not row.is_integer and "a step for each group" in row.reason
+    assert row.is_integer
     torch.testing.assert_close(fast(x), Grouped()(x))
