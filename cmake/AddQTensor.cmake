@@ -71,6 +71,10 @@ function(add_qtensor_library name)
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC ${ARG_LINK} QTensorUpstream)
   qtensor_use_mlir(${name} ${ARG_PRECOMPILE})
+  # Most of a source's time goes into upstream's templates, which a batch of
+  # sources instantiates once.
+  set_target_properties(${name} PROPERTIES
+    UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
   if(NOT ARG_INTERNAL)
     qtensor_install(${name} Compiler)
   endif()

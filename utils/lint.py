@@ -78,7 +78,9 @@ def tidy_all(sources: list[Path]) -> bool:
     batches: dict[str, dict[str, Path]] = defaultdict(dict)
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         file = Path(entry["file"])
-        if file in sources and not (stamp := find_stamp(entry)).exists():
+        # CMake includes the sources of a library in the files of a folder of that name.
+        is_ours = file in sources or file.parent.name == "Unity"
+        if is_ours and not (stamp := find_stamp(entry)).exists():
             target, _, _ = entry["output"].partition(".dir/")
             batches[target][entry["file"]] = stamp
     largest_first = sorted(batches.values(), key=len, reverse=True)
