@@ -6,6 +6,7 @@ import torch.nn.functional as F
 
 import qtensor as qt
 from support import arm
+from support.blocks import Grouped, Layers, by_block
 from support.grids import Grid
 from support.layers import Contraction
 from support.running import Everywhere
@@ -38,6 +39,12 @@ def test_exact_sums(weight_shape, input_shape, attributes):
     x = SOURCE.values(codes)
     actual = on_arm(layer.module("qat", SOURCE, None), x)(x)
     assert torch.equal(actual.double(), layer.exact(SOURCE.exact(codes)))
+
+
+def test_steps_by_block():
+    model = Layers(by_block(8), Grouped(11, 2, 32), Grouped(11, 2, 8, bits=8, has_zero_points=True))
+    inputs = torch.randn(7, 64), torch.randn(1, 16)
+    model.check(inputs, on_arm(model, *inputs)(*inputs))
 
 
 def test_rounding_and_tables():

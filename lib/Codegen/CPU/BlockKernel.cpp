@@ -125,9 +125,10 @@ Value BlockDots::loadWeights(TileMemory &memory, Index term, Part part) {
     part =
         term.constant / BlockPanels::kDepth % 2 == 0 ? Part::Low : Part::High;
   if (part == Part::Low)
-    return arith::AndIOp::create(b, line, splat(line, 15));
-  return part == Part::High ? arith::ShRUIOp::create(b, line, splat(line, 4))
-                            : line;
+    return arith::AndIOp::create(b, line, splat(line, kLargestNibble));
+  return part == Part::High
+             ? arith::ShRUIOp::create(b, line, splat(line, kNibbleBits))
+             : line;
 }
 
 RowVectors BlockDots::emitRound(TileMemory &memory, Value firstTerm, Part part,
@@ -154,11 +155,11 @@ RowVectors BlockDots::emitRound(TileMemory &memory, Value firstTerm, Part part,
   }
   for (auto [sum, own] : llvm::zip_equal(sums, partial)) {
     if (sumsInWords)
-      sum = exec::DotOp::create(b, own, splat(own, part == Part::High ? 16 : 1),
-                                sum);
+      sum = exec::DotOp::create(
+          b, own, splat(own, part == Part::High ? 1 << kNibbleBits : 1), sum);
     else if (part == Part::High)
-      sum = arith::AddIOp::create(b, sum,
-                                  arith::ShLIOp::create(b, own, splat(own, 4)));
+      sum = arith::AddIOp::create(
+          b, sum, arith::ShLIOp::create(b, own, splat(own, kNibbleBits)));
     else
       sum = own;
   }

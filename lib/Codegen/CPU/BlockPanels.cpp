@@ -11,8 +11,6 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-constexpr int64_t kNibbleBits = 4, kLargestNibble = 15;
-
 /// Whether bfloat16 holds all of `values`.
 static bool areShortFloats(const TypedArray &values) {
   return values.getElementType().isF32() && values.allOf([](double value) {
@@ -28,10 +26,7 @@ BlockPanels::BlockPanels(const NestSite &site, const Tiling &tiling,
       numTerms(site.nest.sizes[loops.terms].getStatic()) {
   const LoopNest &nest = site.nest;
   TypedArray weights = TypedArray::fromAttr(nest.accesses[codes].constant);
-  bool fitsNibbles = numTerms % (2 * kDepth) == 0 &&
-                     llvm::all_of(weights.getBytes(), [](char code) {
-                       return static_cast<uint8_t>(code) <= kLargestNibble;
-                     });
+  bool fitsNibbles = numTerms % (2 * kDepth) == 0 && areNibbles(weights);
   termsPerLine = fitsNibbles ? 2 * kDepth : kDepth;
   for (unsigned index : nest.getStepAccesses()) {
     const Access &access = nest.accesses[index];
@@ -247,12 +242,7 @@ void BlockPanels::shareWithLookups(ElementsAttr packed) const {
         Value within = b.add(b.mul(lane, depth), b.rem(place, depth));
         Value byte = memref::LoadOp::create(
             b, memory, locate(b, panel, block, b.add(within, b.size(offset))));
-        if (perLine == kDepth)
-          return byte;
-        Value high =
-            arith::ShRUIOp::create(b, byte, emitLike(b, byte, kNibbleBits));
-        Value low =
-            arith::AndIOp::create(b, byte, emitLike(b, byte, kLargestNibble));
-        return b.select(b.isLess(place, depth), low, high);
+        return perLine == kDepth ? byte
+                                 : emitNibble(b, byte, b.isLess(place, depth));
       });
 }

@@ -7,6 +7,22 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
+bool qtensor::areNibbles(const TypedArray &bytes) {
+  return llvm::all_of(bytes.getBytes(), [](char code) {
+    return static_cast<uint8_t>(code) <= kLargestNibble;
+  });
+}
+
+Value qtensor::emitNibble(IndexBuilder &b, Value byte, Value isLow) {
+  auto emitByte = [&](int64_t number) -> Value {
+    return arith::ConstantOp::create(b,
+                                     b.getIntegerAttr(byte.getType(), number));
+  };
+  Value low = arith::AndIOp::create(b, byte, emitByte(kLargestNibble));
+  return b.select(isLow, low,
+                  arith::ShRUIOp::create(b, byte, emitByte(kNibbleBits)));
+}
+
 Value PackedTable::read(IndexBuilder &b, Value memory, Value index) const {
   Value rowLength = b.size(original.size() / numRows);
   Value row = b.div(index, rowLength), block = b.div(row, b.size(lanes));
@@ -53,6 +69,24 @@ static std::optional<char> findShift(ArrayRef<char> from, ArrayRef<char> to) {
              : std::nullopt;
 }
 
+/// Packs a large table of bytes two to one, if each fits in a nibble.
+static std::optional<PackedTable> packNibbles(const TypedArray &values) {
+  constexpr int64_t kLeastSize = 1 << 16;
+  if (!values.getElementType().isInteger(8) || values.size() < kLeastSize ||
+      !areNibbles(values))
+    return std::nullopt;
+  TypedArray packed({(values.size() + 1) / 2}, values.getElementType());
+  MutableArrayRef<char> pairs = packed.getMutableBytes();
+  for (auto [index, code] : llvm::enumerate(values.getBytes()))
+    pairs[index / 2] =
+        static_cast<char>(pairs[index / 2] | code << (index % 2 * kNibbleBits));
+  auto load = [](IndexBuilder &b, Value memory, Value, Value, Value index) {
+    Value pair = memref::LoadOp::create(b, memory, b.div(index, b.size(2)));
+    return emitNibble(b, pair, b.isLess(b.rem(index, b.size(2)), b.size(1)));
+  };
+  return PackedTable{values, packed.toAttr(), /*numRows=*/1, /*lanes=*/1, load};
+}
+
 const PackedTable *PackedTables::find(const Access &gather) {
   if (!gather.constant || !gather.computed || gather.computed->stride == 1 ||
       gather.constant.empty())
@@ -80,5 +114,6 @@ const PackedTable *PackedTables::find(const Access &gather) {
     };
     return &tables.emplace_back(std::move(shifted));
   }
-  return nullptr;
+  std::optional<PackedTable> own = packNibbles(values);
+  return own ? &tables.emplace_back(std::move(*own)) : nullptr;
 }

@@ -16,6 +16,13 @@
 
 namespace mlir::qtensor {
 
+constexpr int64_t kNibbleBits = 4, kLargestNibble = 15;
+
+/// Whether each of `bytes` fits in a nibble.
+bool areNibbles(const TypedArray &bytes);
+/// Returns the low half of `byte`, or else the high one.
+Value emitNibble(IndexBuilder &builder, Value byte, Value isLow);
+
 /// A matrix of weights, packed with one row in each lane.
 struct PackedTable {
   TypedArray original;
@@ -38,7 +45,8 @@ public:
               const PackedConstant &packed);
   void record(PackedTable table) { tables.push_back(std::move(table)); }
   /// Returns the packed form of what a gather reads rows of, or null. Bytes may
-  /// have been packed with one number added to all.
+  /// have been packed with one number added to all. A table of nibbles that no
+  /// layer has is packed by itself.
   const PackedTable *find(const Access &gather);
 
 private:

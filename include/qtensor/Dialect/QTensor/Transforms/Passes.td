@@ -6,7 +6,7 @@
 include "mlir/Pass/PassBase.td"
 
 def FlattenModelPass : Pass<"qtensor-flatten-model", "::mlir::ModuleOp"> {
-  let summary = "Reduce a module to the one function that the back ends take";
+  let summary = "Reduce a module to the entries that the back ends take";
   let description = [{
     The entries are the public functions, or only `main` if there is one, or else
     the only function with a body, in a nested module too. Their calls are inlined,
