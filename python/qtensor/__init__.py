@@ -14,7 +14,8 @@ from ._passes import run_passes
 from ._report import Report, ReportRow
 
 if TYPE_CHECKING:
-    from . import array, named, transformers
+    from . import array, named
+    from . import transformers as transformers  # Not in `__all__`, since it is optional.
     from ._compare import Comparison, LayerError, ResultError, compare
     from ._dims import (
         Dim,

@@ -35,8 +35,9 @@ class Rounded(NamedTuple):
         return self.codes * (self.steps.repeat_interleave(group, 1) if group else self.steps)
 
 
-def _gather_codes(codes: Any, steps: Any, indices: Any) -> Any:
+def _gather_codes(table: tuple[Any, Any], indices: Any) -> Any:
     """No float table is ever made."""
+    codes, steps = table
     rows = _ATEN._to_copy.default(_ATEN.embedding.default(codes, indices), dtype=torch.float32)
     steps = _ATEN.embedding.default(_ATEN.unsqueeze.default(steps, 1), indices)
     return _ATEN.mul.Tensor(rows, steps)
@@ -72,10 +73,8 @@ def store(
         return insert(reader, op, *stored, None, weights.axis, *codes.arguments)
 
     def look_up(table: Any, indices: Any, undo: Any) -> Any:
-        is_codes = isinstance(table, tuple)
-        rows = (
-            _gather_codes(*table, indices) if is_codes else _ATEN.embedding.default(table, indices)
-        )
+        gather = _gather_codes if isinstance(table, tuple) else _ATEN.embedding.default
+        rows = gather(table, indices)
         return rows if undo is None else _ATEN.mul.Tensor(rows, undo)
 
     for layer in weights.layers:

@@ -7,7 +7,7 @@ import torch
 from transformers import PreTrainedModel
 
 from .._batch import Batch
-from .._entries import Entry, compile_entries
+from .._entries import Entry, compile_entries, select_bounds
 from .._model import CompiledModel
 from .._progress import Stages, show_progress
 from .._quantize import quantize_exported
@@ -83,8 +83,7 @@ def find_bounds(layout: Layout, entries: Iterable[Entry]) -> dict[str, int]:
     """Returns the bound of each dynamic axis of `entries`."""
     bounds = {"batch": layout.max_batch, "length": layout.chunk, "kept": layout.chunk}
     bounds |= dict.fromkeys(("context", "past", "source"), layout.max_length)
-    used = {name for entry in entries for names in entry.names for name in names}
-    return {name: bound for name, bound in bounds.items() if name in used}
+    return select_bounds(bounds, [axes for entry in entries for axes in entry.names or ()])
 
 
 def compile_program(
