@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 import qtensor as qt
+from qtensor._entries import Entry, compile_entries
 from support.blocks import QUANTIZED, Grouped, Layers, by_block, by_token
 from support.running import Everywhere, assert_same_bits, batched, run_everywhere
 
@@ -112,6 +113,27 @@ def test_a_tied_table_is_stored_once_and_packed(tmp_path, options, bits):
 
     added = measure(Tied(Grouped(2001 + 4096, 4, 32, **options))) - measure(model)
     assert added == pytest.approx(4096 * 128 * bits / 8, abs=4096)
+
+
+@pytest.mark.parametrize("quantize", [by_block(32), INPUTS["static"]], ids=["blocks", "bytes"])
+@pytest.mark.parametrize("looks_up_first", [True, False])
+def test_a_table_is_tied_to_a_layer_of_another_entry(tmp_path, quantize, looks_up_first):
+    grouped = Grouped(2001, 4, 32, bits=8, has_zero_points=True)
+    ids, x = torch.tensor([0, 2000, 1985, 77]), draw(3, 128)
+
+    def table():
+        if quantize is INPUTS["static"]:
+            return QUANTIZED.dequantize_per_tensor(grouped.codes, 0.5, 0, -128, 127, torch.int8)
+        return grouped()
+
+    embed = Entry("embed", lambda ids: nn.functional.embedding(ids, table()), (ids,))
+    score = Entry("score", lambda x: nn.functional.linear(quantize(x), table()), (x,))
+    path = tmp_path / "model.qtm"
+    compile_entries([embed, score] if looks_up_first else [score, embed]).save(path)
+    assert path.stat().st_size < 1.5 * grouped.codes.numel()
+    fast = qt.load(path)
+    assert torch.equal(fast.embed(ids), table()[ids])
+    torch.testing.assert_close(fast.score(x), score.model(x), rtol=0, atol=1e-4)
 
 
 def test_a_table_of_its_own_has_nibbles(tmp_path):

@@ -52,3 +52,43 @@ func.func @along_the_sum(%n: !counts, %step: !step) -> !qtensor.tensor<[1, 4], f
   %1 = qtensor.reduce sum %0 axes [0] : (!x) -> !qtensor.tensor<[1, 4], f32>
   return %1 : !qtensor.tensor<[1, 4], f32>
 }
+
+!keys = !qtensor.tensor<[3, 4], f32, eps 1.0, range [-127, 127]>
+!key_steps = !qtensor.tensor<[3, 1], f32>
+!scaled = !qtensor.tensor<[3, 4], f32>
+!scores = !qtensor.tensor<[?n(8), 3], f32>
+
+// The step of each key leaves a float product, and goes to its scores.
+// CHECK-LABEL: @to_the_result
+// CHECK-DAG: %[[STEPS:.*]] = qtensor.{{reshape|transpose}} %arg2 {{.*}} -> !qtensor.tensor<[1, 3], f32
+// CHECK-DAG: %[[SUMS:.*]] = qtensor.contract "mk,nk->mn" %arg0, %arg1
+// CHECK: %[[Y:.*]] = qtensor.mul %[[SUMS]], %[[STEPS]]
+// CHECK: return %[[Y]]
+func.func @to_the_result(%queries: !x, %keys: !keys, %steps: !key_steps) -> !scores {
+  %0 = qtensor.scale %keys by %steps : (!keys, !key_steps) -> !scaled
+  %1 = qtensor.contract "mk,nk->mn" %queries, %0 : (!x, !scaled) -> !scores
+  return %1 : !scores
+}
+
+// Steps that vary along the sum go to the other operand.
+// CHECK-LABEL: @to_the_other_operand
+// CHECK: %[[STEPS:.*]] = qtensor.{{reshape|transpose}} %arg2 {{.*}} -> !qtensor.tensor<[1, 3], f32
+// CHECK: %[[WEIGHTED:.*]] = qtensor.mul %arg0, %[[STEPS]]
+// CHECK: %[[Y:.*]] = qtensor.contract "mn,nk->mk" %[[WEIGHTED]], %arg1
+// CHECK: return %[[Y]]
+func.func @to_the_other_operand(%scores: !scores, %values: !keys, %steps: !key_steps) -> !x {
+  %0 = qtensor.scale %values by %steps : (!keys, !key_steps) -> !scaled
+  %1 = qtensor.contract "mn,nk->mk" %scores, %0 : (!scores, !scaled) -> !x
+  return %1 : !x
+}
+
+// Those that also vary along an axis of their own have nowhere to go.
+// CHECK-LABEL: @along_both
+// CHECK: %[[VALUES:.*]] = qtensor.scale %arg1 by %arg2
+// CHECK: %[[Y:.*]] = qtensor.contract "mn,nk->mk" %arg0, %[[VALUES]]
+// CHECK: return %[[Y]]
+func.func @along_both(%scores: !scores, %values: !keys, %steps: !scaled) -> !x {
+  %0 = qtensor.scale %values by %steps : (!keys, !scaled) -> !scaled
+  %1 = qtensor.contract "mn,nk->mk" %scores, %0 : (!scores, !scaled) -> !x
+  return %1 : !x
+}
