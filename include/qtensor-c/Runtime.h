@@ -129,7 +129,8 @@ QT_API qt_status qt_model_find_entry(const qt_model *model, const char *name,
 /** Returns the entry's name, which is empty if the file has none. */
 QT_API const char *qt_model_name(const qt_model *model);
 
-/** Returns the bytes of the file, which live as long as the model. */
+/** Returns the bytes of the file, which live as long as the model. Returns
+ * null if those of a mapped file were lost, as `qt_last_error` then says. */
 QT_API const void *qt_model_bytes(const qt_model *model, size_t *size);
 /** Returns the target that was chosen for this machine, such as "cpu:avx2". */
 QT_API const char *qt_model_target(const qt_model *model);

@@ -142,8 +142,10 @@ const char *qt_model_name(const qt_model *model) {
 }
 
 const void *qt_model_bytes(const qt_model *model, size_t *size) {
-  *size = model->getBytes().size();
-  return model->getBytes().data();
+  std::string_view bytes;
+  guard(/*hasPointers=*/true, [&] { bytes = model->getBytes(); });
+  *size = bytes.size();
+  return bytes.data();
 }
 
 const char *qt_model_target(const qt_model *model) {

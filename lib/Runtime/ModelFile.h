@@ -17,6 +17,7 @@ public:
   explicit ModelFile(std::string_view contents);
 
   std::string_view getBytes() const {
+    verifyIntact();
     return mapped ? mapped->view() : own.view();
   }
   /// Returns the first entry.

@@ -168,16 +168,13 @@ public:
                       file.size())) {}
 
   nb::bytes getBytes() const {
-    size_t size = 0;
-    const void *data = qt_model_bytes(model.get(), &size);
-    return nb::bytes(data, size);
+    std::string_view contents = getContents();
+    return nb::bytes(contents.data(), contents.size());
   }
 
   /// Returns `errno`, or 0.
   int save(const std::filesystem::path &path) const {
-    size_t size = 0;
-    const void *data = qt_model_bytes(model.get(), &size);
-    return writeWithoutGIL(path, {static_cast<const char *>(data), size});
+    return writeWithoutGIL(path, getContents());
   }
 
   std::vector<const char *> getEntries() const {
@@ -222,6 +219,13 @@ public:
   }
 
 protected:
+  std::string_view getContents() const {
+    size_t size = 0;
+    const void *data = qt_model_bytes(model.get(), &size);
+    check(data ? QT_OK : QT_IO_ERROR);
+    return {static_cast<const char *>(data), size};
+  }
+
   explicit ModelFile(SharedModel opened) : model(std::move(opened)) {
     for (size_t index = 0; index < qt_model_num_inputs(model.get()); ++index) {
       qt_tensor_info info;

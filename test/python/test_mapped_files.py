@@ -94,3 +94,26 @@ assert (fast(x) == expected).all() and os.wait()[1] == 0
 
 def test_a_forked_child_shares_the_file_and_outlasts_it(path):
     subprocess.run([sys.executable, "-c", FORK, path], check=True, timeout=30)
+
+
+NO_ROOM_FOR_A_COPY = """
+import os, resource, sys
+import numpy as np, pytest, qtensor as qt
+path, other = sys.argv[1:]
+fast = qt.load(path, threads=1)
+limits = resource.getrlimit(resource.RLIMIT_DATA)
+resource.setrlimit(resource.RLIMIT_DATA, (1, limits[1]))
+os.truncate(path, 0)
+resource.setrlimit(resource.RLIMIT_DATA, limits)
+x = np.ones((1, 512), np.float32)
+for use in (lambda: fast(x), lambda: fast.save(other), fast.__reduce__):
+    with pytest.raises(qt.LoadError, match="was overwritten"):
+        use()
+"""
+
+
+def test_a_model_that_has_lost_its_weights_is_not_saved(path, tmp_path):
+    other = tmp_path / "other.qtm"
+    other.write_bytes(b"kept")
+    subprocess.run([sys.executable, "-c", NO_ROOM_FOR_A_COPY, path, other], check=True, timeout=30)
+    assert other.read_bytes() == b"kept"

@@ -10,7 +10,12 @@ from ._model import load_stand_in, make_stand_in
 __all__ = ["compile", "load"]
 
 # What `compile` decides for itself, of the options of `qtensor.compile`.
-_OWN_OPTIONS = ("example_inputs", "example_keywords", "names", "dynamic", "padding")
+_OWN_OPTIONS = ("example_inputs", "example_keywords", "names", "dynamic", "padding", "methods")
+
+
+def _check_bound(name: str, bound: object) -> None:
+    if not isinstance(bound, int) or bound < 1:
+        raise ValueError(f"{name} must be a positive integer, but is {bound!r}")
 
 
 def compile(
@@ -45,11 +50,12 @@ def compile(
     from ._compiling import compile_program
 
     require_pytorch()
-    for name, bound in (("max_batch", max_batch), ("max_length", max_length)):
-        if (name, bound) != ("max_length", None) and (not isinstance(bound, int) or bound < 1):
-            raise ValueError(f"{name} must be a positive integer, but is {bound!r}")
-    if name := next(filter(options.__contains__, _OWN_OPTIONS), ""):
-        raise TypeError(f"{name} does not apply here; max_batch and max_length give the sizes")
+    _check_bound("max_batch", max_batch)
+    if max_length is not None:
+        _check_bound("max_length", max_length)
+    for name in _OWN_OPTIONS:
+        if name in options:
+            raise TypeError(f"{name} does not apply here; max_batch and max_length give the sizes")
     program, layout = compile_program(
         model, batches, weight_bits, group_size, max_batch, max_length, options
     )

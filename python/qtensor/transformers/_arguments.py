@@ -41,6 +41,15 @@ def refuse_others(keywords: Mapping[str, Any]) -> None:
             raise ValueError(f"a compiled model does not support {name}")
 
 
+def refuse_packed(positions: Tensor | None) -> None:
+    """With no mask and no cache, the library starts another sequence wherever positions jump."""
+    if positions is not None and (np.diff(to_ids(positions, "position_ids")) != 1).any():
+        raise ValueError(
+            "a compiled model does not support packed sequences; give each a row, or for one "
+            "sequence with these position_ids, pass its attention_mask"
+        )
+
+
 def read_kept(wanted: int | Tensor, length: int) -> tuple[Integers, Any]:
     """Returns the positions that `logits_to_keep` asks for, and an index that orders their logits.
 

@@ -1,6 +1,7 @@
 """The tokens that a compiled decoder has seen, and how more of them are run."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any, Self
 
@@ -34,6 +35,16 @@ class Context:
             self.reset()
         elif length < self.length:
             self._instance.truncate("past", length)
+
+    @contextlib.contextmanager
+    def undoing_on_error(self) -> Iterator[None]:
+        """An error or an interrupt takes away the positions that have been added within."""
+        length = self.length
+        try:
+            yield
+        except BaseException:
+            self.truncate(length)
+            raise
 
     @property
     def length(self) -> int:
@@ -89,7 +100,7 @@ class Context:
     def decode(
         self, ids: Integers, mask: Integers | None, positions: Integers | None, kept: Integers
     ) -> Floats:
-        """Appends `ids`, or after an error nothing. Returns the logits of the ascending `kept`."""
+        """Appends `ids`, and returns the logits of the ascending `kept`."""
         (rows, length), past = ids.shape, self.length
         total = past + length
         self._check_rows(rows)
@@ -109,16 +120,8 @@ class Context:
             positions = np.arange(past, total)[None]
         if len(positions) != rows:
             positions = np.broadcast_to(positions, ids.shape)
-
-        try:
-            if length <= self.layout.chunk:
-                logits = self._decode_chunk(ids, mask, positions, kept)
-            else:
-                logits = self._decode_chunks(ids, mask, positions, kept)
-        except BaseException:
-            self.truncate(past)
-            raise
-        return logits
+        decode = self._decode_chunk if length <= self.layout.chunk else self._decode_chunks
+        return decode(ids, mask, positions, kept)
 
     def make_appender(self) -> Callable[[int], Floats]:
         """Returns a quick `decode` of one token, for a single row with no padding."""

@@ -1,7 +1,8 @@
 """The inputs with which a step is exported, checked and calibrated."""
 
+import contextlib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -20,6 +21,14 @@ _MOST_SAMPLING_WEIGHTS = 400_000_000
 _ANSWER_LENGTH = 64
 # The size of the trial. No two axes are equal, or the export could take one for the other.
 _TRIAL_LENGTH, _TRIAL_PADDING, _TRIAL_SOURCE = 7, 2, 9
+
+
+@contextlib.contextmanager
+def _seeded() -> Iterator[None]:
+    """Leaves the caller's random numbers alone. `torch.manual_seed` would seed each GPU too."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        yield
 
 
 def _draw_ids(model: PreTrainedModel, *shape: int) -> Tensor:
@@ -62,8 +71,7 @@ def _make_source(model: PreTrainedModel, batches: list[Inputs] | None) -> list[T
 
 def make_trial(model: PreTrainedModel, batches: list[Inputs] | None) -> Inputs:
     """Returns a first step of two short rows, of which the first has left padding."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+    with _seeded():
         ids = _draw_ids(model, 2, _TRIAL_LENGTH)
         mask = torch.ones_like(ids)
         mask[0, :_TRIAL_PADDING] = 0
@@ -88,7 +96,10 @@ def _find_decoder_ids(model: PreTrainedModel, batch: Mapping[str, Tensor]) -> tu
     if "labels" in batch:
         return shift_labels(model, batch["labels"]), batch["labels"] >= 0
     given = {x: batch[x] for x in (model.main_input_name, "attention_mask") if x in batch}
-    ids = model.generate(**given, max_new_tokens=_ANSWER_LENGTH, return_dict_in_generate=True)[0]
+    with _seeded():
+        ids, *_ = model.generate(
+            **given, max_new_tokens=_ANSWER_LENGTH, return_dict_in_generate=True
+        ).values()
     return ids, torch.ones_like(ids)
 
 
@@ -127,8 +138,7 @@ def sample_batches(model: PreTrainedModel, max_length: int) -> list[Inputs] | No
     length = min(_SAMPLED_LENGTH, max_length)
     # The model's own settings may narrow the choice of tokens, or stop early.
     model.generation_config = GenerationConfig(do_sample=True, top_k=0, max_length=length)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+    with _seeded():
         first = _draw_ids(model, _SAMPLED_ROWS, 1)
         ids = model.generate(first, attention_mask=torch.ones_like(first), use_cache=True)
     return [Inputs.of(rows, torch.ones_like(rows)) for rows in ids.split(2)]

@@ -6,12 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import GenerationMixin
+from transformers.generation import GenerationMode
 
-from ._cache import find_context, make_cache
+from ._cache import make_cache
 from ._one_row import continue_row
 from ._processors import QuickProcessors
+
+# What the library's loop calls for each token, and a model may override.
+_STEP_METHODS = "prepare_inputs_for_generation", "_update_model_kwargs_for_generation"
 
 
 class _OneTorchThread:
@@ -46,6 +50,14 @@ class _OneTorchThread:
 one_torch_thread = _OneTorchThread()
 
 
+def _has_forward_hooks(model: nn.Module) -> bool:
+    everywhere = (
+        nn.modules.module._global_forward_hooks,
+        nn.modules.module._global_forward_pre_hooks,
+    )
+    return any((model._forward_hooks, model._forward_pre_hooks, *everywhere))
+
+
 class LeanGeneration(GenerationMixin):
     def _supports_logits_to_keep(self) -> bool:
         return True
@@ -57,11 +69,19 @@ class LeanGeneration(GenerationMixin):
         return QuickProcessors(super()._get_logits_processor(*arguments, **keywords))
 
     def _prepare_cache_for_generation(
-        self: Any, generation_config: Any, model_kwargs: dict[str, Any], *others: Any
+        self, config: Any, model_kwargs: dict[str, Any], mode: GenerationMode, *_: Any
     ) -> None:
-        """A compiled model has one kind of cache, whichever `cache_implementation` is asked for."""
-        if model_kwargs.get("cache") is None and generation_config.use_cache is not False:
-            model_kwargs["cache"] = make_cache(self.config.is_encoder_decoder)
+        """A compiled model has one kind of cache, and cuts a prompt into chunks by itself."""
+        config.prefill_chunk_size, cache = None, model_kwargs.get("cache")
+        if cache is None:
+            if config.use_cache:
+                model_kwargs["cache"] = make_cache(self.config.is_encoder_decoder)
+        elif not config.use_cache:
+            raise ValueError("a cache needs use_cache=True, or each step would fill it again")
+        elif mode is GenerationMode.ASSISTED_GENERATION and cache.get_seq_length():
+            raise ValueError(
+                "assisted generation needs an empty cache, since it runs the whole prompt"
+            )
 
     def _prepare_position_ids_for_generation(
         self, inputs_tensor: Tensor, model_kwargs: dict[str, Any]
@@ -72,22 +92,21 @@ class LeanGeneration(GenerationMixin):
             return None
         return super()._prepare_position_ids_for_generation(inputs_tensor, model_kwargs)
 
-    def _runs_plainly(self: Any, config: Any, model_kwargs: dict[str, Any]) -> bool:
+    def _runs_plainly(self, config: Any, model_kwargs: dict[str, Any]) -> bool:
         """Whether a step takes nothing but the last token, and nobody looks at its results."""
         prefix = "decoder_" if self.config.is_encoder_decoder else ""
-        hooks = "prepare_inputs_for_generation", "_update_model_kwargs_for_generation"
         return (
-            not (config.return_dict_in_generate or self._forward_hooks or self._forward_pre_hooks)
+            not (config.return_dict_in_generate or _has_forward_hooks(self))
             and bool(model_kwargs["use_cache"])
             and all(
                 model_kwargs.get(prefix + x) is None for x in ("attention_mask", "position_ids")
             )
-            and all(getattr(type(self), x) is getattr(LeanGeneration, x) for x in hooks)
-            and vars(self).keys().isdisjoint(["forward", *hooks])
+            and all(getattr(type(self), x) is getattr(LeanGeneration, x) for x in _STEP_METHODS)
+            and vars(self).keys().isdisjoint(["forward", *_STEP_METHODS])
         )
 
     def _sample(
-        self: Any,
+        self,
         input_ids: Tensor,
         logits_processor: Any,
         stopping_criteria: Any,
@@ -100,8 +119,7 @@ class LeanGeneration(GenerationMixin):
         if len(input_ids) > 1 or synced_gpus or not self._runs_plainly(config, model_kwargs):
             return super()._sample(input_ids, *rules, config, synced_gpus, streamer, **model_kwargs)
         first = self._prefill(input_ids, config, model_kwargs)
-        context = find_context(first.cache, self.compiled, self._layout)
-        logits = first.logits[:, -1].numpy()
+        context, logits = self._find_context(first.cache), first.logits[:, -1].numpy()
         return continue_row(context, input_ids, logits, *rules, config.do_sample, streamer)
 
     def prepare_inputs_for_generation(

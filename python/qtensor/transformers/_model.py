@@ -4,6 +4,7 @@ Its class derives from the model's own, so it has that class's `generate`, and p
 Its modules are there for their settings, which some `generate` reads, but have no weights.
 """
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -23,8 +24,17 @@ from transformers.modeling_outputs import CausalLMOutputWithPast, Seq2SeqLMOutpu
 from transformers.utils import ModelOutput
 
 from .._capture.exporter import name_positions
+from .._errors import LoadError
 from .._model import CompiledModel, PathLike, load, write_file
-from ._arguments import make_output, read_kept, refuse_others, to_array, to_ids, to_mask
+from ._arguments import (
+    make_output,
+    read_kept,
+    refuse_others,
+    refuse_packed,
+    to_array,
+    to_ids,
+    to_mask,
+)
 from ._cache import find_context, make_cache
 from ._context import Context
 from ._encoder import encode, remembering_encodings
@@ -34,6 +44,8 @@ from ._losses import cross_entropy, shift_labels
 
 _PROGRAM_FILE, _LAYOUT_FILE = "model.qtm", "qtensor.json"
 _CPU = torch.device("cpu")
+# Every stand-in takes this, so `generate` may hand it to one that assists.
+_LOGITS_TO_KEEP = inspect.Parameter("logits_to_keep", inspect.Parameter.KEYWORD_ONLY, default=0)
 
 
 def _refuse_call(*_: Any, **__: Any) -> NoReturn:
@@ -78,15 +90,13 @@ class StandIn:
     def generate(self, *arguments: Any, **keywords: Any) -> Any:
         """Is the model's own. If it fails, a cache that was passed in loses what it has added."""
         cache = keywords.get("cache", keywords.get("past_key_values"))
-        context = None if cache is None else find_context(cache, self.compiled, self._layout)
-        length = context.length if context else 0
-        try:
-            with one_torch_thread(), remembering_encodings():
-                return super().generate(*arguments, **keywords)  # type: ignore[misc]
-        except Exception:
-            if context:
-                context.truncate(length)
-            raise
+        with one_torch_thread(), remembering_encodings(), contextlib.ExitStack() as stack:
+            if cache is not None:
+                stack.enter_context(self._find_context(cache).undoing_on_error())
+            return super().generate(*arguments, **keywords)  # type: ignore[misc]
+
+    def _find_context(self, cache: Cache) -> Context:
+        return find_context(cache, self.compiled, self._layout)
 
     def _find_loss(self, logits: Tensor, labels: Tensor | None) -> Tensor | None:
         if labels is None:
@@ -96,19 +106,28 @@ class StandIn:
         return cross_entropy(logits, labels, self._layout.label_shift)
 
     def _decode(
-        self, context: Context, prefix: str, ids: Any, mask: Any, positions: Any, wanted: Any
-    ) -> Tensor:
+        self,
+        context: Context,
+        prefix: str,
+        inputs: tuple[Any, Any, Any],
+        logits_to_keep: int | Tensor | None,
+        labels: Tensor | None,
+    ) -> dict[str, Tensor | None]:
+        """Returns the loss and the logits. `inputs` are the ids, their mask and their positions."""
+        ids, mask, positions = inputs
         ids = to_ids(ids, prefix + "input_ids")
         mask = to_mask(mask, prefix + "attention_mask")
         positions = None if positions is None else to_ids(positions, prefix + "position_ids")
-        kept, order = read_kept(0 if wanted is None else wanted, ids.shape[1])
-        logits = torch.from_numpy(context.decode(ids, mask, positions, kept))
-        return logits if order is None else logits[order]
+        kept, order = read_kept(0 if logits_to_keep is None else logits_to_keep, ids.shape[1])
+        with context.undoing_on_error():
+            logits = torch.from_numpy(context.decode(ids, mask, positions, kept))
+            logits = logits if order is None else logits[order]
+            return {"loss": self._find_loss(logits, labels), "logits": logits}
 
 
 class _Decoder(StandIn):
     def _run(
-        self,
+        self: Any,
         input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         position_ids: Tensor | None = None,
@@ -121,16 +140,17 @@ class _Decoder(StandIn):
         **others: Any,
     ) -> Any:
         refuse_others(others)
+        use_cache = getattr(self.config, "use_cache", True) if use_cache is None else use_cache
         if (cache := past_key_values if cache is None else cache) is None:
             cache = make_cache(has_encoder=False)
-        context = find_context(cache, self.compiled, self._layout)
-        logits = self._decode(context, "", input_ids, attention_mask, position_ids, logits_to_keep)
+            if not use_cache and attention_mask is None:
+                refuse_packed(position_ids)
+        inputs = input_ids, attention_mask, position_ids
         return make_output(
             CausalLMOutputWithPast,
             return_dict is False,
-            loss=self._find_loss(logits, labels),
-            logits=logits,
-            cache=None if use_cache is False else cache,
+            **self._decode(self._find_context(cache), "", inputs, logits_to_keep, labels),
+            cache=cache if use_cache else None,
         )
 
 
@@ -160,18 +180,16 @@ class _EncoderDecoder(StandIn):
             decoder_input_ids = shift_labels(self, labels)
         if (cache := past_key_values if cache is None else cache) is None:
             cache = make_cache(has_encoder=True)
-        context = find_context(cache, self.compiled, self._layout)
+        context = self._find_context(cache)
         if not context.length:
             context.reset()
             mask = to_mask(attention_mask, "attention_mask")
             context.attend(to_array(encoded, "the encoder's result"), mask)
         inputs = decoder_input_ids, decoder_attention_mask, decoder_position_ids
-        logits = self._decode(context, "decoder_", *inputs, logits_to_keep)
         return make_output(
             Seq2SeqLMOutput,
             return_dict is False,
-            loss=self._find_loss(logits, labels),
-            logits=logits,
+            **self._decode(context, "decoder_", inputs, logits_to_keep, labels),
             cache=None if use_cache is False else cache,
             encoder_last_hidden_state=encoded,
         )
@@ -187,7 +205,10 @@ def _make_forward(own: Callable[..., Any]) -> Callable[..., Any]:
             raise TypeError(f"the model takes {len(names)} arguments, but got {len(arguments)}")
         return self._run(**dict(zip(names, arguments, strict=False)), **keywords)
 
-    vars(forward)["__signature__"] = signature
+    parameters = dict(signature.parameters)
+    parameters.setdefault(_LOGITS_TO_KEEP.name, _LOGITS_TO_KEEP)
+    in_order = sorted(parameters.values(), key=lambda parameter: parameter.kind)
+    vars(forward)["__signature__"] = signature.replace(parameters=in_order)
     return forward
 
 
@@ -229,16 +250,30 @@ def make_stand_in(
     return model
 
 
+def _read_layout(path: Path) -> tuple[Any, Layout]:
+    """Returns the model's class too."""
+    try:
+        fields = json.loads(path.read_text())
+        name, layout = fields.pop("class"), Layout(**fields)
+    except (ValueError, AttributeError, KeyError, TypeError) as error:
+        raise LoadError(
+            f"{path} is damaged, or from another version of qtensor: {error}"
+        ) from error
+    try:
+        return pkgutil.resolve_name(name), layout
+    except (ValueError, AttributeError, ImportError) as error:
+        raise LoadError(f"the model's class {name} cannot be imported: {error}") from error
+
+
 def load_stand_in(folder: Path, threads: int | None) -> Any:
     if not (folder / _LAYOUT_FILE).is_file():
         raise FileNotFoundError(
             f"{os.fspath(folder)!r} has no {_LAYOUT_FILE}; load() takes the folder that a compiled "
             "model's save_pretrained has written"
         )
-    fields = json.loads((folder / _LAYOUT_FILE).read_text())
-    kind = pkgutil.resolve_name(fields.pop("class"))
+    kind, layout = _read_layout(folder / _LAYOUT_FILE)
     config, generation_config = (
         own.from_pretrained(folder) for own in (kind.config_class, kind.generation_config_class)
     )
     program = load(folder / _PROGRAM_FILE, threads=threads)
-    return make_stand_in(kind, config, generation_config, program, Layout(**fields))
+    return make_stand_in(kind, config, generation_config, program, layout)

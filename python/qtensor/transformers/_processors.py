@@ -13,7 +13,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 from transformers.generation import logits_process as stock
+
+# If barred tokens are left out in multiples of this, each other keeps its lane in a softmax's sum,
+# and so the probabilities keep their bits.
+_LANES = 256
 
 
 def _bar(scores: Tensor, tokens: Tensor, is_due: bool = True) -> Tensor:
@@ -27,10 +32,13 @@ def _bar(scores: Tensor, tokens: Tensor, is_due: bool = True) -> Tensor:
 def _on_candidates(processor: Any, ids: Tensor, scores: Tensor) -> Tensor:
     """Shows `processor` only the tokens that some row has not barred, as `top_k` bars most."""
     columns = torch.from_numpy(np.flatnonzero((scores.numpy(force=True) != -math.inf).any(0)))
-    if processor.filter_value != -math.inf or len(columns) == scores.shape[1]:
+    barred = scores.shape[1] - len(columns)
+    if processor.filter_value != -math.inf or barred < 2 * _LANES:
         filtered: Tensor = processor(ids, scores)
         return filtered
-    return scores.index_copy(1, columns, processor(ids, scores[:, columns]))
+    padding = _LANES + barred % _LANES
+    candidates = functional.pad(scores[:, columns], (padding, 0), value=-math.inf)
+    return scores.index_copy(1, columns, processor(ids, candidates)[:, padding:])
 
 
 # Each reads its processor at every call, since Whisper changes those between two segments.
