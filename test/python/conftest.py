@@ -70,6 +70,11 @@ def pytest_addoption(parser):
             help=f"add {target}, under an emulator, to every model that runs everywhere",
         )
     parser.addoption(
+        "--require-boards",
+        action="store_true",
+        help="fail the tests of firmware, and do not skip them, if qemu-system or GCC is missing",
+    )
+    parser.addoption(
         "--graphs",
         type=parse_seeds,
         default=range(20),

@@ -1,0 +1,1 @@
+"""Counts the instructions of small networks on emulated microcontrollers."""

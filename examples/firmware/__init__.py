@@ -1,0 +1,1 @@
+"""A model in a bare-metal program, and the emulated boards that run it."""
