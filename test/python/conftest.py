@@ -25,7 +25,7 @@ import torch
 pypi.activate(pypi.FRONT_ENDS)
 pytest.register_assert_rewrite("support")
 
-from support import arm, cuda, running  # noqa: E402
+from support import arm, cuda, firmware, running  # noqa: E402
 
 # Warnings from PyTorch and the front ends about things that the tests do on purpose.
 PYTORCH_NOTICES = (
@@ -82,6 +82,13 @@ def pytest_addoption(parser):
         help="the seeds of the random graphs",
     )
     parser.addoption(
+        "--firmware-graphs",
+        type=parse_seeds,
+        default=range(6),
+        metavar="FIRST:END",
+        help="the seeds of the random graphs for the microcontrollers and C",
+    )
+    parser.addoption(
         "--layers",
         type=parse_seeds,
         default=range(24),
@@ -118,6 +125,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     cuda.settings.software_gpu = config.getoption("software_gpu")
     cuda.settings.recordings = config.getoption("record_cuda")
+    firmware.settings.requires_boards = config.getoption("require_boards")
     running.Everywhere.shares_cpu_targets = config.getoption("cpu_targets") == "share"
     running.Everywhere.further_targets = config.getoption("arm_targets") or ()
     # There is a test process for each core already.

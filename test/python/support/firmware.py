@@ -1,0 +1,97 @@
+"""Runs exported models on emulated boards and on the host, and holds them to the interpreter."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._pytree import tree_leaves
+
+import qtensor as qt
+from examples.firmware.boards import BOARDS
+from examples.firmware.harness import Host, measure
+
+M4, M55, RV32 = CORES = tuple(BOARDS)
+TARGETS = (*CORES, "c")
+SANITIZERS = ("-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+
+
+class settings:
+    requires_boards = False
+
+
+def _skip_if(missing):
+    if missing:
+        (pytest.fail if settings.requires_boards else pytest.skip)(missing)
+
+
+def find_board(core):
+    _skip_if(BOARDS[core].find_missing())
+    return BOARDS[core]
+
+
+def find_host(compiler):
+    _skip_if(not shutil.which(compiler) and f"{compiler} is not on PATH")
+    return Host(compiler)
+
+
+def find_machine(target):
+    return find_host("clang") if target == "c" else find_board(target)
+
+
+def draw_codes(fast, count=2):
+    """Calls with codes from all of each input's range."""
+    rng = np.random.default_rng(0)
+    return [
+        tuple(rng.integers(c.low, c.high, c.shape, c.dtype, endpoint=True) for c in fast.inputs)
+        for _ in range(count)
+    ]
+
+
+def to_codes(fast, *inputs):
+    return tuple(c.quantize(x.numpy()) for c, x in zip(fast.inputs, inputs, strict=True))
+
+
+def check_firmware(fast, calls, machine=None, flags=()):
+    """Checks the bits and the stack of each call, and returns what was measured."""
+    measured = measure(fast, calls, machine or find_machine(fast.target), flags)
+    interpreter = fast.instance()
+    for index, (codes, call) in enumerate(zip(calls, measured, strict=True)):
+        where = f"call {index} on {fast.target}"
+        assert call.status == 0, where
+        for actual, expected in zip(call.results, tree_leaves(interpreter(*codes)), strict=True):
+            np.testing.assert_array_equal(actual, expected, where, strict=True)
+        if fast.target != "c":
+            assert call.stack <= fast.footprint.stack, where
+    return measured
+
+
+class OnEveryChip:
+    """A model compiled for the firmware targets. A call checks them all, from the first state.
+
+    It takes floats, and returns the reals that the codes of the results stand for.
+    """
+
+    def __init__(self, model, inputs, targets=TARGETS, **options):
+        self.interpreter = qt.compile(model, inputs, target="reference", codes=True, **options)
+        # The model is captured only once.
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "imported.mlir")
+            source.write_text(self.interpreter.mlir("imported"))
+            self.models = [qt.compile(source, target=target) for target in targets]
+
+    def run_calls(self, calls):
+        """Takes and returns a tuple of codes for each call."""
+        interpreter = self.interpreter.instance()
+        expected = [tree_leaves(interpreter(*codes)) for codes in calls]
+        for fast in self.models:
+            measured = check_firmware(fast, calls, flags=SANITIZERS * (fast.target == "c"))
+            np.testing.assert_equal([call.results for call in measured], expected, fast.target)
+        return expected
+
+    def __call__(self, *inputs):
+        (results,) = self.run_calls([to_codes(self.interpreter, *inputs)])
+        codings = self.interpreter.outputs
+        return [c.dequantize(torch.from_numpy(y)) for c, y in zip(codings, results, strict=True)]
