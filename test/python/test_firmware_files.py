@@ -196,10 +196,11 @@ def test_layers_return_each_quantizers_codes(tmp_path):
     hidden = HIDDEN.codes(model.first(SOURCE.values(codes)))
     index = counts.index(str(hidden.numel()))
     buffers = [f"static model_layers_output{n}_t y{n}[{count}];" for n, count in enumerate(counts)]
+    outputs = ", ".join(f"y{n}" for n in range(len(counts)))
     body = f"""
         static const uint8_t input[] = {spell(codes)}, expected[] = {spell(hidden)};
         {" ".join(buffers)}
-        CHECK(model_layers_run(memory, input, {", ".join(f"y{n}" for n in range(len(counts)))}) == 0);
+        CHECK(model_layers_run(memory, input, {outputs}) == 0);
         for (int i = 0; i < {hidden.numel()}; ++i)
           CHECK(y{index}[i] == expected[i]);
         CHECK(model_layers_self_test(memory) == 0);

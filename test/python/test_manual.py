@@ -210,7 +210,10 @@ def test_examples(page, given, request):
         else:
             assert language == "mlir"
             check_mlir(code)
-    if c_blocks:
+    if page.name == "firmware.md":
+        Path("main.c").write_text("".join(c_blocks))
+        run_tool("clang", "-Wall", "-Werror", "-Ifirmware", "-c", "main.c")
+    elif c_blocks:
         run_c(*c_blocks)
 
 
