@@ -240,6 +240,14 @@ def test_run_time_quantizers_make_no_layer_float():
     assert all(row.is_integer and not row.reason and not row.float_ops for row in rows)
 
 
+def test_an_input_with_a_step_for_each_block_makes_no_layer_float():
+    layer, x = Layer(_quantize_by_block, _static), torch.randn(4, 8)
+    fast = qt.compile(layer, (x,), target="reference")
+    (row,) = fast.report().rows
+    assert row.has_weights and row.is_integer
+    torch.testing.assert_close(fast(x), layer(x).detach())
+
+
 def test_float_work_beside_a_run_time_quantizer_is_reported():
     layer = Layer(_quantize_by_token, _static, after=lambda y: y / y.T[:1, :1])
     (row,) = qt.compile(layer, (X,), target="reference").report().rows
@@ -253,7 +261,6 @@ def test_float_work_beside_a_run_time_quantizer_is_reported():
         (_static, _round_groups, "its weights have no single step"),
         (_quantize_by_token, _round_groups, "its weights have no single step"),
         (_static, lambda w: _static(w) + w / 100, "its weights have no single step"),
-        (_quantize_by_block, _static, "its input's run-time step"),
         (torch.tanh, _static, "its input is not quantized"),
     ],
 )

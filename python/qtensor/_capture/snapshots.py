@@ -21,8 +21,9 @@ from torch.utils import _pytree as pytree
 from .memory import memory_of, tensors_in
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
-# The code and the objects of these keep no state that a result depends on.
-_LIBRARIES = {*sys.stdlib_module_names, "numpy", "qtensor", "sympy", "torch"}
+# The code and the objects of these keep no state that a result depends on. An `assert` that pytest
+# has rewritten would lead to all of its tests.
+_LIBRARIES = {*sys.stdlib_module_names, "_pytest", "numpy", "qtensor", "sympy", "torch"}
 # But these are made to hold a user's.
 _RECORDS = (
     torch.nn.Module,
