@@ -37,7 +37,7 @@ endfunction()
 
 add_qtensor_extension(_runtime Runtime.cpp QTensorRuntime)
 add_qtensor_extension(_compiler
-  "Background.cpp;Compiler.cpp;Entries.cpp;Importer.cpp;Interpret.cpp;Padding.cpp;RunPasses.cpp"
+  "Background.cpp;Compiler.cpp;Entries.cpp;Firmware.cpp;Importer.cpp;Interpret.cpp;Padding.cpp;RunPasses.cpp"
   QTensorAllDialects QTensorImport QTensorInterpreter)
 add_qtensor_extension(_torchscript TorchScript.cpp QTensorTorchScript)
 qtensor_use_mlir(_compiler)

@@ -33,6 +33,7 @@ add_qtensor_library(QTensorCodegen
   Schedule/KernelContents.cpp
   Schedule/Layouts.cpp
   Schedule/LegalizeStorage.cpp
+  Schedule/Lifetimes.cpp
   Schedule/NormalizeLoops.cpp
   Schedule/Placer.cpp
   Schedule/PlanArena.cpp
@@ -62,4 +63,5 @@ target_link_libraries(QTensorCodegen PRIVATE lldELF lldCommon)
 
 add_subdirectory(Targets/Arm)
 add_subdirectory(Targets/CUDA)
+add_subdirectory(Targets/Micro)
 add_subdirectory(Targets/X86)

@@ -19,7 +19,7 @@ bool Target::isFasterThan(const Target &other) const {
     double peak = 0;
     for (const MatrixInstruction &instruction : target.instructions)
       peak = std::max(peak, instruction.getProductsPerCycle());
-    return std::tuple(target.isDevice(),
+    return std::tuple(!target.isFirmware(), target.isDevice(),
                       target.status != TargetStatus::Emulated, peak);
   };
   return getRank(*this) > getRank(other);
@@ -28,7 +28,8 @@ bool Target::isFasterThan(const Target &other) const {
 std::string Target::listNames() {
   SetVector<StringRef> families, names;
   for (const Target *target : getAll()) {
-    families.insert(target->getFamily());
+    if (target->status == TargetStatus::Proven)
+      families.insert(target->getFamily());
     if (target->status != TargetStatus::Emulated)
       names.insert(target->name);
   }

@@ -1,11 +1,17 @@
 add_qtensor_library(QTensorCompiler
   Compiler.cpp
+  Firmware/Budgets.cpp
+  Firmware/Codings.cpp
+  Firmware/Firmware.cpp
+  Firmware/Header.cpp
+  Firmware/SelfTest.cpp
   ModelLimits.cpp
   ModelWriter.cpp
   Padding.cpp
   Pipelines.cpp
   Report.cpp
   ReportTable.cpp
+  Steps.cpp
   Taps.cpp
   LINK
   QTensorCodegen

@@ -4,8 +4,8 @@
 
 #include "ModelLimits.h"
 #include "ModelWriter.h"
+#include "Steps.h"
 #include "qtensor/Conversion/Passes.h"
-#include "qtensor/Support/Cancellation.h"
 #include "qtensor/Support/EntryFunction.h"
 #include "qtensor/Support/FloatEnvironment.h"
 
@@ -47,27 +47,6 @@ OwningOpRef<ModuleOp> qtensor::parseModel(llvm::MemoryBufferRef source,
   return parseSourceFile<ModuleOp>(sources, &context);
 }
 
-/// Returns the distinct targets in `options`, the best first.
-static FailureOr<SmallVector<const Target *>>
-getTargets(const CompileOptions &options, Location loc) {
-  SmallVector<const Target *> targets;
-  for (const std::string &name : options.targets) {
-    llvm::Expected<SmallVector<const Target *>> named = Target::find(name);
-    if (!named)
-      return emitError(loc, toString(named.takeError()));
-    llvm::copy_if(*named, std::back_inserter(targets),
-                  [&](const Target *target) {
-                    return !llvm::is_contained(targets, target);
-                  });
-  }
-  if (targets.empty())
-    return emitError(loc, "there must be at least one target");
-  llvm::stable_sort(targets, [](const Target *lhs, const Target *rhs) {
-    return lhs->isFasterThan(*rhs);
-  });
-  return targets;
-}
-
 static void buildBackEnd(OpPassManager &pm, const Target &target) {
   buildSchedule(pm, target);
   target.buildKernels(pm);
@@ -86,25 +65,6 @@ static Operation *findQuantOp(ModuleOp module) {
       found = op;
   });
   return found;
-}
-
-static TimingScope startTiming(const CompileOptions &options, StringRef name) {
-  return options.timing ? options.timing->nest(name) : TimingScope();
-}
-
-/// Runs the passes that `build` adds, and times them under `name`.
-static LogicalResult runPasses(StringRef name, ModuleOp module,
-                               const CompileOptions &options,
-                               function_ref<void(OpPassManager &)> build) {
-  DefaultFloatEnvironment environment;
-  TimingScope timing = startTiming(options, name);
-  PassManager pm(module.getContext());
-  build(pm);
-  if (options.instrument)
-    options.instrument(pm);
-  pm.enableTiming(timing);
-  // A pass that is skipped does not fail.
-  return failure(failed(pm.run(module)) || isCancelled(module.getContext()));
 }
 
 /// Makes each entry of `module` one function of qtensor or linalg ops.
@@ -134,7 +94,7 @@ LogicalResult qtensor::lowerTo(ModuleOp module, Stage stage,
   if (failed(targets) || failed(takeIn(module, options)))
     return failure();
   return runPasses("Front end", module, options, [&](OpPassManager &pm) {
-    buildFrontEnd(pm, stage, options.frontEnd);
+    buildFrontEnd(pm, stage, getFrontEnd(options));
     if (stage == Stage::Target)
       buildBackEnd(pm, *targets->front());
   });
@@ -145,7 +105,7 @@ qtensor::describeModel(ModuleOp module, const CompileOptions &options,
                        ArrayRef<std::vector<int64_t>> inputShapes) {
   if (failed(takeIn(module, options)) ||
       failed(runPasses("Front end", module, options, [&](OpPassManager &pm) {
-        buildFrontEnd(pm, Stage::Integer, options.frontEnd);
+        buildFrontEnd(pm, Stage::Integer, getFrontEnd(options));
       })))
     return failure();
   std::vector<ReportRow> rows =
@@ -245,7 +205,7 @@ FailureOr<std::string> qtensor::printReproducer(ModuleOp module,
   pm.addPass(createFlattenModelPass());
   if (findQuantOp(module))
     pm.addPass(createConvertQuantToQTensorPass());
-  buildFrontEnd(pm, Stage::Linalg, options.frontEnd);
+  buildFrontEnd(pm, Stage::Linalg, getFrontEnd(options));
   buildLinalgToLLVM(pm, *targets->front());
   std::string pipeline, text;
   llvm::raw_string_ostream pipelineStream(pipeline), os(text);

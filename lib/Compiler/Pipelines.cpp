@@ -42,6 +42,8 @@ void qtensor::buildFrontEnd(OpPassManager &pm, Stage last,
     // Stacks fold before their parts can lose a per-channel eps, and siblings
     // merge once each has been checked under its own name.
     pm.addPass(createFoldStackPass());
+    if (options.codes)
+      pm.addPass(createEncodeInputsPass());
     pm.addPass(createPropagateEpsPass());
     pm.addPass(createMoveScalesPass());
     pm.addPass(createSplitBlocksPass());
@@ -51,16 +53,20 @@ void qtensor::buildFrontEnd(OpPassManager &pm, Stage last,
     pm.addPass(createFoldStackPass());
     pm.addPass(createMergeSiblingsPass());
   }
-  if (last >= Stage::Integer) {
-    pm.addPass(createFoldRangesPass());
-    pm.addPass(createSplitZeroPointsPass());
-    pm.addPass(createHoistQuantizersPass());
-    pm.addPass(createIntegerizePass({options.requantize}));
-    pm.addPass(createMergeEpiloguesPass());
-    pm.addPass(createCSEPass());
-  }
+  if (last >= Stage::Integer)
+    buildIntegerConversion(pm, options);
   if (last >= Stage::Linalg)
     buildLinalgConversion(pm);
+}
+
+void qtensor::buildIntegerConversion(OpPassManager &pm,
+                                     FrontEndOptions options) {
+  pm.addPass(createFoldRangesPass());
+  pm.addPass(createSplitZeroPointsPass());
+  pm.addPass(createHoistQuantizersPass());
+  pm.addPass(createIntegerizePass({options.requantize, options.codes}));
+  pm.addPass(createMergeEpiloguesPass());
+  pm.addPass(createCSEPass());
 }
 
 void qtensor::buildLinalgConversion(OpPassManager &pm) {
@@ -103,8 +109,11 @@ void qtensor::buildSchedule(OpPassManager &pm, const Target &target) {
   buildBackEndEntry(pm);
   target.buildPreparation(pm);
   pm.addPass(createFormKernelsPass({target.name.str()}));
-  pm.addPass(createFuseRowsPass({target.name.str()}));
-  pm.addPass(createPlanArenaPass());
+  // Firmware has no cache to stay in, and plans its arena around its tiles.
+  if (!target.isFirmware()) {
+    pm.addPass(createFuseRowsPass({target.name.str()}));
+    pm.addPass(createPlanArenaPass());
+  }
   pm.addPass(createPlanContractionsPass({target.name.str()}));
 }
 
@@ -135,7 +144,7 @@ struct BackEndOptions : PassPipelineOptions<BackEndOptions> {
   Option<std::string> target{*this, "target",
                              llvm::cl::desc("The target, if not the best one")};
   Option<bool> toLLVM{*this, "to-llvm", llvm::cl::init(true),
-                      llvm::cl::desc("Go on from vectors to the LLVM dialect")};
+                      llvm::cl::desc("Go on from loops to the LLVM dialect, or EmitC")};
 };
 } // namespace
 
@@ -152,7 +161,7 @@ static LogicalResult buildBackEnd(OpPassManager &pm, StringRef family,
     return refuse(toString(found.takeError()));
   const Target &target = **found;
   pm.addPass(createFlattenModelPass());
-  buildFrontEnd(pm, Stage::Linalg, {/*strict=*/false, options.requantize});
+  buildFrontEnd(pm, Stage::Linalg, {/*strict=*/false, options.requantize, /*codes=*/target.isFirmware()});
   buildSchedule(pm, target);
   target.buildKernels(pm);
   if (options.toLLVM)

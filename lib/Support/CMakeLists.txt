@@ -1,5 +1,6 @@
 add_qtensor_library(QTensorSupport
   Axes.cpp
+  CSyntax.cpp
   Cancellation.cpp
   DiagnosticCollector.cpp
   ElementTypeUtils.cpp

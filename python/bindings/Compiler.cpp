@@ -2,6 +2,7 @@
 
 #include "qtensor/Compiler/Compiler.h"
 #include "Background.h"
+#include "Firmware.h"
 #include "Import.h"
 #include "Interpret.h"
 #include "Padding.h"
@@ -69,12 +70,12 @@ class Module {
 public:
   Module(const nb::bytes &source, const nb::bytes &name,
          std::vector<std::string> targets, bool strict,
-         const std::string &requantize)
+         const std::string &requantize, bool codes)
       : source(source),
         compilation(std::make_shared<Compilation>(CompileOptions{
             std::move(targets),
             {strict, requantize == "integer" ? Requantize::Integer
-                                             : Requantize::Float}})) {
+                                             : Requantize::Float, codes}})) {
     llvm::MemoryBufferRef file({source.c_str(), source.size()}, name.c_str());
     compilation->module =
         withoutGIL([&] { return parseModel(file, *compilation->context); });
@@ -121,6 +122,31 @@ public:
     compilation.reset();
     releaseFreedMemory();
     return toBytes(*file);
+  }
+
+  /// Uses the module up. Without `testInputs`, there is no self-test.
+  nb::tuple compileFirmware(
+      std::string name, std::optional<int64_t> flash, std::optional<int64_t> ram,
+      const std::optional<std::vector<std::vector<InputArray>>> &testInputs,
+      bool layers) {
+    FirmwareOptions own{std::move(name), flash, ram, testInputs.has_value(),
+                        readTestInputs(testInputs.value_or(
+                            std::vector<std::vector<InputArray>>())),
+                        layers};
+    FailureOr<Firmware> firmware =
+        transform([own](ModuleOp module, const CompileOptions &options) {
+          return qtensor::compileFirmware(module, options, own);
+        });
+    check(firmware);
+    compilation.reset();
+    return describeFirmware(*firmware);
+  }
+
+  nb::tuple getCodings() {
+    FailureOr<std::vector<EntryCodings>> entries =
+        describeCodings(*get().module);
+    check(entries);
+    return describeCodings(entries->front());
   }
 
   std::string print(bool withWeights) {
@@ -274,12 +300,15 @@ NB_MODULE(_compiler, module) {
       .value("target", Stage::Target);
   nb::class_<Module>(module, "Module")
       .def(nb::init<const nb::bytes &, const nb::bytes &,
-                    std::vector<std::string>, bool, const std::string &>())
+                    std::vector<std::string>, bool, const std::string &, bool>())
       .def("print_ir", &Module::printIR)
       .def("time_passes", &Module::timePasses)
       .def("reproducer", &Module::getReproducer)
       .def("lower", &Module::lower)
       .def("compile", &Module::compile)
+      .def("compile_firmware", &Module::compileFirmware, nb::arg(),
+           nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg())
+      .def("codings", &Module::getCodings)
       .def("print", &Module::print)
       .def("run", &Module::run)
       .def_prop_ro("is_interpretable", &Module::isInterpretable)
@@ -332,5 +361,8 @@ NB_MODULE(_compiler, module) {
   module.def("create_memory_file", createMemoryFile);
   module.def("run_passes", runPasses);
   module.def("available_targets", getAvailableTargets);
+  module.def("is_for_firmware", [](std::vector<std::string> targets) {
+    return isForFirmware({std::move(targets)});
+  });
   module.def("upstream_libraries", getUpstreamLibraries);
 }

@@ -4,8 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._build import VERSION as __version__  # noqa: F401
+from ._codings import Coding
 from ._compile import available_targets, compile
 from ._errors import CompileError, CompileWarning, EpsWarning, LoadError
+from ._firmware import Firmware, Footprint
 from ._instance import Instance
 from ._interface.outputs import ModelOutput
 from ._model import CompiledModel, load
@@ -64,6 +66,7 @@ _LAZY = {
 }
 
 __all__ = [
+    "Coding",
     "Comparison",
     "CompileError",
     "CompileWarning",
@@ -73,6 +76,8 @@ __all__ = [
     "DimTensor",
     "DimensionBindError",
     "EpsWarning",
+    "Firmware",
+    "Footprint",
     "Instance",
     "LayerError",
     "LoadError",

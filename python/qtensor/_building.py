@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from ._cache import Cache, Entry
 from ._engines import Engine, Interpreter, open_contents
 from ._errors import CompileWarning
+from ._firmware import Budgets, Firmware, Footprint
 from ._interface.signature import Signature
 from ._model import CompiledModel, PathLike, check_threads
 from ._passes import Watch
@@ -63,7 +64,10 @@ def build(
     target: str | Sequence[str] = "cpu",
     threads: int | None = None,
     strict: bool = False,
-    requantize: Literal["float", "integer"] = "float",
+    requantize: Literal["float", "integer"] | None = None,
+    codes: bool = False,
+    flash: int | None = None,
+    ram: int | None = None,
     padding: str | int | None = None,
     cache: bool | PathLike = True,
     progress: bool = True,
@@ -73,14 +77,20 @@ def build(
 ) -> CompiledModel:
     """Checks these options of `qtensor.compile`, and then compiles what `read` gives."""
     from ._padding import check_targets, find_mask, interpret_with_padding
-    from ._source import Source, available_targets, lower
+    from ._source import Source, available_targets, is_for_firmware, lower
 
     check_threads(threads)
-    if requantize not in ("float", "integer"):
+    if requantize not in (None, "float", "integer"):
         raise ValueError(f"requantize must be 'float' or 'integer', but is {requantize!r}")
     chosen_cache = Cache.choose(cache)
     targets = [target] if isinstance(target, str) else list(target)
     reference_stage = _REFERENCE_STAGES.get(target) if isinstance(target, str) else None
+    is_firmware = is_for_firmware(targets)
+    Budgets(flash, ram).check(is_firmware)
+    codes = bool(codes) or is_firmware
+    if codes and (requantize == "float" or padding is not None):
+        raise ValueError("a model that takes codes cannot have requantize='float', or padding")
+    requantize = requantize or ("integer" if codes else "float")
     if padding is not None:
         check_targets(targets)
     watch = Watch(print_ir, time_passes, reproducer)
@@ -92,11 +102,18 @@ def build(
         if padding is not None and signature is None:
             raise ValueError("padding is for a model with no state and one entry point")
         mask = find_mask(padding, signature) if signature and padding is not None else None
-        source = Source(
-            contents, name, ["cpu"] if reference_stage else targets, strict, requantize, mask
-        )
+        machines = ["cpu"] if reference_stage else targets
+        source = Source(contents, name, machines, strict, requantize, codes, mask)
 
-        if reference_stage:
+        if is_firmware:
+            module = source.parsed()
+            watch.start(module)
+            stages.begin("Generating code")
+            _, footprint = module.compile_firmware("model", flash, ram, None, False)
+            messages = module.warnings
+            stand_in = Interpreter(source.lowered("integer"), targets[0])
+            model: CompiledModel = Firmware(stand_in, source, Footprint(*footprint))
+        elif reference_stage:
             module = source.parsed()
             watch.start(module)
             stages.begin("Running the passes")
@@ -106,13 +123,14 @@ def build(
                 engine = interpret_with_padding(module, targets[0], source, signature, threads)
             else:
                 engine = Interpreter(module, targets[0])
+            model = CompiledModel(engine, source, threads)
         else:
             executable, messages = _generate(
                 source, signature, threads, chosen_cache, watch, stages
             )
             # A model for another machine can still be saved.
             must_run = set(targets) <= {"cpu", *available_targets()}
-            engine = open_contents(executable, threads, must_run)
+            model = CompiledModel(open_contents(executable, threads, must_run), source, threads)
     for message in messages:
         warnings.warn(message, CompileWarning, skip_file_prefixes=(os.path.dirname(__file__),))
-    return CompiledModel(engine, source, threads)
+    return model

@@ -28,7 +28,10 @@ def compile(
     target: str | Sequence[str] = "cpu",
     threads: int | None = None,
     strict: bool = False,
-    requantize: Literal["float", "integer"] = "float",
+    requantize: Literal["float", "integer"] | None = None,
+    codes: bool = False,
+    flash: int | None = None,
+    ram: int | None = None,
     names: AxisNames | None = None,
     dynamic: Mapping[str, int] | None = None,
     padding: str | int | None = None,
@@ -55,11 +58,17 @@ def compile(
         target: "cpu" for this machine, "cuda", the name of one target, such as "cpu:avx2" or
             "cuda:sm_90", or a list of those, from which the best is picked at load. "reference" is
             the interpreter. A model that this machine cannot run compiles and saves, and raises
-            `LoadError` when it is called.
+            `LoadError` when it is called. "mcu:cortex-m4", "mcu:cortex-m55", "mcu:rv32imc" and "c"
+            give `Firmware`, and imply `codes`.
         threads: The number of threads to run on. The default is one for each CPU.
         strict: Whether a lost eps, or any weights that are left in float, are an error.
         requantize: "float" rescales accumulators in f32. "integer" multiplies, adds and shifts,
-            and refuses a model that needs float between two quantizers.
+            and refuses a model that needs float between two quantizers. The default is "float",
+            unless the model takes codes.
+        codes: Whether to take and give integer codes, and leave no float at all. The results then
+            have the bits of firmware. `inputs` and `outputs` of the result describe the codes.
+        flash: The most bytes that firmware's code and weights may take.
+        ram: The most bytes for its arena, its stack, and the inputs and results of a call.
         names: For each input tensor, the names of its axes, in a list or by the input's name. Any
             of them may be None. A dict may also have the path of a state, such as "cache.keys".
         dynamic: The named axes whose size is chosen at run time, each with its bound.
@@ -105,6 +114,9 @@ def compile(
         threads=threads,
         strict=strict,
         requantize=requantize,
+        codes=codes,
+        flash=flash,
+        ram=ram,
         padding=padding,
         cache=cache,
         progress=progress and not is_ir,

@@ -9,6 +9,7 @@ from . import _compiler
 from ._building import ReadModel, build
 from ._capture.models import Capture, capturing
 from ._errors import CompileError
+from ._firmware import Firmware
 from ._interface.arrays import dtype_of, to_numpy
 from ._interface.calls import CallTree
 from ._interface.signature import AxisNames, read_bounds
@@ -46,7 +47,7 @@ def check_entry_name(name: object) -> None:
     if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name):
         raise ValueError(f"the name of a method must be an identifier, but is {name!r}")
     # In the IR, a function called `main` is the only entry point.
-    if name.startswith("_") or name == "main" or hasattr(CompiledModel, name):
+    if name.startswith("_") or name == "main" or hasattr(Firmware, name):
         raise ValueError(f"a compiled model has its own use for the name {name!r}; choose another")
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _runtime
-from ._engines import Engine, Interpreter
+from ._codings import Coding
+from ._engines import Engine
 from ._errors import LoadError
 from ._instance import Instance
 from ._report import Report, limit_modules, make_report, time_modules
@@ -41,6 +43,23 @@ class CompiledModel(Instance):
         del vars(instance)["_source"]
         return instance
 
+    @functools.cached_property
+    def _codings(self) -> list[list[Coding]]:
+        if self._source is None or not self._source.codes:
+            raise AttributeError("only a model from compile() with codes=True has codings")
+        sides = self._source.lowered("integer").codings()
+        return [[Coding(*fields) for fields in side] for side in sides]
+
+    @property
+    def inputs(self) -> list[Coding]:
+        """For firmware, or with `codes=True`: how each input tensor is held as codes."""
+        return list(self._codings[0])
+
+    @property
+    def outputs(self) -> list[Coding]:
+        """Likewise, for each tensor of the result."""
+        return list(self._codings[1])
+
     def report(self, /, *inputs: Any, **keywords: Any) -> Report:
         """Returns the precision and the size of each module, and why any is left in float.
 
@@ -48,7 +67,7 @@ class CompiledModel(Instance):
         """
         if self._source is None:
             raise ValueError("a .qtm file holds no report; only a model from compile() has one")
-        target = None if isinstance(self._engine, Interpreter) else self.target
+        target = None if self.target.startswith("reference") else self.target
         if not inputs and not keywords:
             return make_report(self._source, target, [])
         times = time_modules(lambda: self.profile(*inputs, **keywords))

@@ -26,6 +26,10 @@ def available_targets() -> list[str]:
     return _compiler.available_targets()
 
 
+def is_for_firmware(targets: list[str]) -> bool:
+    return _compiler.is_for_firmware(targets)
+
+
 def lower(module: _compiler.Module, stage: str) -> None:
     stages = _compiler.Stage.__members__
     if stage not in stages:
@@ -40,6 +44,7 @@ class Source:
     targets: list[str]
     strict: bool
     requantize: str
+    codes: bool = False
     # The index of the input that `padding` names.
     padding_mask: int | None = None
 
@@ -52,7 +57,8 @@ class Source:
 
     def parsed(self) -> _compiler.Module:
         name = os.fsencode(self.name)
-        return _compiler.Module(self.contents, name, self.targets, self.strict, self.requantize)
+        options = self.targets, self.strict, self.requantize, self.codes
+        return _compiler.Module(self.contents, name, *options)
 
     def lowered(self, stage: str) -> _compiler.Module:
         module = self.parsed()

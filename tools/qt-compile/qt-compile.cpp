@@ -1,14 +1,15 @@
-//===- qt-compile.cpp - Compile a model to a .qtm file --------------------===//
+//===- qt-compile.cpp - Compile a model to a .qtm file, or to firmware ----===//
 
 #include "Driver.h"
 #include "InputOptions.h"
-#include "qtensor/Compiler/Compiler.h"
+#include "qtensor/Compiler/Firmware.h"
 #include "qtensor/Compiler/Report.h"
 #include "qtensor/Import/TorchScript.h"
 #include "qtensor/Support/AtomicFile.h"
 #include "qtensor/Support/EntryFunction.h"
 
 #include "mlir/IR/AsmState.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Path.h"
 
@@ -64,6 +65,32 @@ static LogicalResult writeReproducer(ModuleOp module,
   return success();
 }
 
+/// Writes the files into `folder`, and returns what to print.
+static FailureOr<std::string> exportFirmware(ModuleOp module,
+                                             const CompileOptions &options,
+                                             const FirmwareOptions &own,
+                                             const std::string &folder,
+                                             const std::string &inputPath) {
+  Location loc = UnknownLoc::get(module.getContext());
+  if (folder == "-")
+    return emitError(loc, "firmware is several files, so -o must be a folder");
+  FailureOr<Firmware> firmware = compileFirmware(module, options, own);
+  if (failed(firmware))
+    return failure();
+  if (std::error_code error = llvm::sys::fs::create_directories(folder))
+    return emitError(loc) << "cannot create '" << folder
+                          << "': " << error.message();
+  for (const auto &[name, contents] : firmware->files) {
+    std::string path = std::filesystem::path(folder) / name;
+    if (qtfile::isSameFile(path, inputPath))
+      return emitError(loc) << "'" << path << "' would overwrite the input";
+    if (std::error_code error = qtfile::writeAtomically(path, contents))
+      return emitError(loc)
+             << "cannot write '" << path << "': " << error.message();
+  }
+  return std::string();
+}
+
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   cl::OptionCategory category("qt-compile options");
@@ -72,7 +99,7 @@ int main(int argc, char **argv) {
                                  cl::desc("<model.pt or model.mlir>"));
   cl::opt<std::string> outputPath("o", cl::cat(category),
                                   cl::value_desc("file"),
-                                  cl::desc("Where to write the .qtm file"));
+                                  cl::desc("Where to write the .qtm file, or the folder for firmware"));
   std::string targetHelp = "Some of " + Target::listNames() +
                            ". The default, cpu, is this machine. Of several, "
                            "the best is picked at load";
@@ -85,6 +112,20 @@ int main(int argc, char **argv) {
       "requantize", cl::cat(category), cl::init(Requantize::Float),
       cl::desc("How sums become the next quantizer's codes"),
       getRequantizeValues());
+  cl::opt<bool> codes(
+      "codes", cl::cat(category),
+      cl::desc("Take and give integer codes, with the bits of firmware"));
+  cl::opt<std::string> name(
+      "name", cl::cat(category), cl::init("model"),
+      cl::desc("What the files and the functions of firmware are called"));
+  cl::opt<uint32_t> flash("flash", cl::cat(category), cl::value_desc("bytes"),
+                          cl::desc("The most for firmware's code and weights"));
+  cl::opt<uint32_t> ram(
+      "ram", cl::cat(category), cl::value_desc("bytes"),
+      cl::desc("The most for its arena, stack, inputs and results"));
+  cl::opt<bool> layerVectors(
+      "layer-vectors", cl::cat(category),
+      cl::desc("Add a second model that tests the codes of each layer"));
   cl::opt<bool> report(
       "report", cl::cat(category),
       cl::desc("Print the precision and the size of each module"));
@@ -109,9 +150,23 @@ int main(int argc, char **argv) {
     return 1;
   }
   CompileOptions options;
-  options.frontEnd = {strict, requantize};
+  options.frontEnd = {strict, requantize, codes};
   if (!targets.empty())
     options.targets = targets;
+  bool isFirmware = isForFirmware(options);
+  if ((codes || isFirmware) && requantize.getNumOccurrences() != 0 &&
+      requantize == Requantize::Float)
+    return requantize.error("cannot be float for firmware, or with --codes");
+  for (cl::Option *option :
+       std::array<cl::Option *, 4>{&name, &flash, &ram, &layerVectors})
+    if (option->getNumOccurrences() != 0 && !isFirmware)
+      return option->error("is for firmware, such as --target=mcu:cortex-m4");
+  FirmwareOptions firmware{.name = name, .hasLayerVectors = layerVectors};
+  if (flash.getNumOccurrences() != 0)
+    firmware.flash = flash;
+  if (ram.getNumOccurrences() != 0)
+    firmware.ram = ram;
+  bool writesFolder = isFirmware && !emitAssembly;
   DefaultTimingManager timer;
   applyDefaultTimingManagerCLOptions(timer);
   TimingScope timing = timer.getRootScope();
@@ -136,9 +191,11 @@ int main(int argc, char **argv) {
       ScopedDiagnosticHandler silence(context.get(), [](Diagnostic &) {});
       llvm::outs() << describe(*module, options).value_or("");
     }
+    if (writesFolder)
+      return exportFirmware(*module, watched, firmware, outputPath, inputPath);
     return emitAssembly ? compileToAssembly(*module, watched)
                         : compile(*module, watched);
   };
   return transformFile(*context, inputPath,
-                       outputPath.empty() ? "-" : outputPath.c_str(), run);
+                       outputPath.empty() || writesFolder ? "-" : outputPath.c_str(), run);
 }

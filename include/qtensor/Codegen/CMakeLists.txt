@@ -1,2 +1,3 @@
 qtensor_tablegen(Passes.td Passes.h.inc "-gen-pass-decls -name Codegen")
 add_subdirectory(Targets/CUDA)
+add_subdirectory(Targets/Micro)

@@ -81,6 +81,8 @@ public:
   /// Whether kernels run on a device, which the compiler does not look for.
   virtual bool isDevice() const { return false; }
   virtual bool runsOnHost() const { return false; }
+  /// Whether this is a `FirmwareTarget`, whose code runs with no runtime.
+  virtual bool isFirmware() const { return false; }
 
   //===--------------------------------------------------------------------===//
   // Contractions

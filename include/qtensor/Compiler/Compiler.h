@@ -29,6 +29,9 @@ struct CompileOptions {
   bool ownsContext = false;
 };
 
+/// Whether `compileFirmware` is what compiles for these targets.
+bool isForFirmware(const CompileOptions &options);
+
 std::unique_ptr<MLIRContext> createContext();
 
 /// Drops the mark that some editors put in front of UTF-8 text.

@@ -300,7 +300,8 @@ void ScheduleBuilder::run() {
       builder, function.getSymNameAttr(),
       function->getAttrOfType<StringAttr>(kInputTreeAttrName),
       function->getAttrOfType<StringAttr>(kResultTreeAttrName),
-      function->getAttrOfType<DictionaryAttr>(kLeastSizesAttrName));
+      function->getAttrOfType<DictionaryAttr>(kLeastSizesAttrName),
+      /*arena_bytes=*/nullptr);
   builder.setInsertionPointToEnd(&schedule.getRegion().emplaceBlock());
   placer.declareSignature();
   emitBlock(function.front());

@@ -30,7 +30,7 @@ Placement Placer::placeInState(StringAttr name, Value tensor, bool isNext) {
     const StateDeclaration &own = states.getDeclaration(name);
     state = exec::StateOp::create(builder, name.getValue(), own.axes, own.dtype,
                                   states.getStrides(name), /*current=*/nullptr,
-                                  /*next=*/nullptr, own.initial);
+                                  /*next=*/nullptr, own.initial, /*offset=*/nullptr);
   }
   ArrayRef<Size> sizes = shapes.getSizes(tensor);
   auto axes = builder.getAttr<exec::AxesAttr>(getUnnamedAxes(sizes));
@@ -98,7 +98,7 @@ Placement Placer::allocate(Value tensor, Type storageType,
       getProduct(layouts.getRoom(tensor, shapes.getSizes(tensor), innerAxis));
   auto bytes =
       builder.getAttr<exec::SizeAttr>(room * getByteWidth(storageType));
-  return {exec::AllocOp::create(builder, bytes, /*above=*/ValueRange()),
+  return {exec::AllocOp::create(builder, bytes, /*above=*/ValueRange(), /*offset=*/nullptr),
           getOwnView(tensor, storageType, innerAxis)};
 }
 
@@ -252,7 +252,7 @@ static bool suitsInstruction(Placement source, const Contraction &contraction) {
   bool mayOverread =
       isa<exec::AllocOp, exec::StateOp>(source.buffer.getDefiningOp());
   if (instruction.leastAlignment == 1 || !inner)
-    return mayOverread;
+    return mayOverread || instruction.depth == 1;
   auto isAligned = [&](Size size) {
     return size.divide(instruction.leastAlignment).has_value();
   };

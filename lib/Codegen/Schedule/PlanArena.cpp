@@ -1,9 +1,7 @@
 //===- PlanArena.cpp - Let buffers share memory ---------------------------===//
 
+#include "Lifetimes.h"
 #include "qtensor/Codegen/Passes.h"
-#include "qtensor/Dialect/Exec/ExecOps.h"
-
-#include "mlir/Transforms/RegionUtils.h"
 
 namespace mlir::qtensor {
 #define GEN_PASS_DEF_PLANARENAPASS
@@ -14,43 +12,10 @@ using namespace mlir;
 using namespace mlir::qtensor;
 
 namespace {
-struct Buffer {
-  exec::AllocOp op;
-  /// The size when every symbol is at its bound.
-  int64_t bytes;
-  int64_t firstLaunch;
-  int64_t lastLaunch;
+struct Buffer : Lifetime {
   int64_t offset = 0;
-
-  bool isLiveWith(const Buffer &other) const {
-    return firstLaunch <= other.lastLaunch && other.firstLaunch <= lastLaunch;
-  }
 };
 } // namespace
-
-static SmallVector<Buffer> findLifetimes(exec::ScheduleOp schedule) {
-  llvm::MapVector<Operation *, Buffer, DenseMap<Operation *, unsigned>> buffers;
-  int64_t now = -1;
-  // A loop comes after its body, and keeps alive what it reads from outside.
-  schedule.getBody()->walk([&](Operation *op) {
-    SetVector<Value> used;
-    if (auto loop = dyn_cast<exec::LoopOp>(op))
-      getUsedValuesDefinedAbove(loop.getRegion(), used);
-    else if (isa<exec::LaunchOp>(op))
-      ++now;
-    else if (!isa<exec::FailIfOp>(op))
-      return;
-    used.insert_range(op->getOperands());
-    for (Value operand : used) {
-      if (auto alloc = operand.getDefiningOp<exec::AllocOp>()) {
-        Buffer fresh{alloc, alloc.getBytes().getValue().getUpperBound(), now,
-                     now};
-        buffers.insert({alloc, fresh}).first->second.lastLaunch = now;
-      }
-    }
-  });
-  return llvm::to_vector(llvm::make_second_range(buffers));
-}
 
 /// Returns the offset of the tightest gap that `buffer` fits in, among those of
 /// `placed`, which is sorted by offset, that are live with it.
@@ -71,7 +36,9 @@ static int64_t findGap(const Buffer &buffer, ArrayRef<Buffer> placed) {
 }
 
 static LogicalResult planArena(exec::ScheduleOp schedule) {
-  SmallVector<Buffer> buffers = findLifetimes(schedule), placed;
+  SmallVector<Buffer> buffers, placed;
+  for (const Lifetime &lifetime : findLifetimes(schedule))
+    buffers.push_back({lifetime});
   std::ranges::stable_sort(buffers, std::greater<>(), &Buffer::bytes);
   for (Buffer &buffer : buffers) {
     buffer.offset = findGap(buffer, placed);

@@ -3,6 +3,7 @@
 #include "Targets.h"
 
 #include "qtensor/Codegen/Targets/CUDA/Passes.h"
+#include "qtensor/Codegen/Targets/Micro/Passes.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -12,6 +13,7 @@ ArrayRef<const Target *> Target::getAll() {
     SmallVector<const Target *> all = getX86Targets();
     all.append(getArmTargets());
     all.append(getCUDATargets());
+    all.append(getMicroTargets());
     llvm::stable_sort(all, [](const Target *lhs, const Target *rhs) {
       return rhs->isFasterThan(*lhs);
     });
@@ -25,4 +27,4 @@ void qtensor::registerTargetDialects(DialectRegistry &registry) {
     target->getDependentDialects(registry);
 }
 
-void qtensor::registerTargetPasses() { registerCUDAPasses(); }
+void qtensor::registerTargetPasses() { registerCUDAPasses(); registerMicroPasses(); }

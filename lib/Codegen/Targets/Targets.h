@@ -9,6 +9,7 @@ namespace mlir::qtensor {
 
 SmallVector<const Target *> getArmTargets();
 SmallVector<const Target *> getCUDATargets();
+SmallVector<const Target *> getMicroTargets();
 SmallVector<const Target *> getX86Targets();
 
 } // namespace mlir::qtensor

@@ -1,6 +1,7 @@
 add_qtensor_library(QTensorToLinalg
   Control.cpp
   Elementwise.cpp
+  FixedPoint.cpp
   FoldTransposes.cpp
   LinalgBuilder.cpp
   Lines.cpp

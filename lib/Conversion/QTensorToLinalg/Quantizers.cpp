@@ -1,8 +1,7 @@
 //===- Quantizers.cpp - Lower the ops that round to codes -----------------===//
 
 #include "EmittedFloat.h"
-
-#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "FixedPoint.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -122,85 +121,6 @@ static Value emitFloatRescale(LinalgBuilder &b, RescaleOp op,
   return b.emitStoredCode(
       emitRoundToInteger(b, sum, bounds, working, op.getRounding()),
       grid.zeroPoint - op.getShift(), type);
-}
-
-/// Returns the narrowest type in which no step of a fixed-point sum overflows.
-static IntegerType getFixedPointType(RescaleOp op, int bits, int offsetShift) {
-  auto getMagnitude = [](Value value) {
-    return static_cast<double>(getGrid(value).range.getMagnitude());
-  };
-  double bound = std::ldexp(getMagnitude(op.getOffset()) + 1, offsetShift) +
-                 std::ldexp(1, bits);
-  for (auto [input, multiplier] :
-       llvm::zip_equal(op.getInputs(), op.getMultipliers()))
-    bound += getMagnitude(input) * getMagnitude(multiplier);
-  Grid grid = getGrid(op);
-  bound = std::max(bound, static_cast<double>(grid.range.shiftBy(op.getShift())
-                                                  .hull(grid.getCodeRange())
-                                                  .getMagnitude()));
-  // The bound itself is rounded, so it keeps a bit to spare.
-  return IntegerType::get(op.getContext(),
-                          bound < 0x1p30 ? 32 : (bound < 0x1p62 ? 64 : 128));
-}
-
-/// Rounds `sum / 2^bits`. The shift floors, and a bias does the rest.
-static Value emitRoundingShift(LinalgBuilder &b, Value sum, int bits,
-                               Rounding rounding) {
-  if (bits == 0)
-    return sum;
-  Type type = sum.getType();
-  auto getLowBits = [&](unsigned count) -> Value {
-    return arith::ConstantOp::create(
-        b, b.getIntegerAttr(type, APInt::getLowBitsSet(
-                                      type.getIntOrFloatBitWidth(), count)));
-  };
-  auto shiftRight = [&](Value value, unsigned amount) -> Value {
-    return arith::ShRSIOp::create(b, value, b.emitScalar(type, amount));
-  };
-  Value bias;
-  switch (rounding) {
-  case Rounding::NearestEven:
-    bias = arith::AndIOp::create(b, shiftRight(sum, bits), getLowBits(1));
-    bias = arith::AddIOp::create(b, bias, getLowBits(bits - 1));
-    break;
-  case Rounding::Floor:
-    return shiftRight(sum, bits);
-  case Rounding::Ceil:
-    bias = getLowBits(bits);
-    break;
-  case Rounding::Trunc:
-    bias = shiftRight(sum, type.getIntOrFloatBitWidth() - 1);
-    bias = arith::AndIOp::create(b, bias, getLowBits(bits));
-    break;
-  }
-  return shiftRight(arith::AddIOp::create(b, sum, bias), bits);
-}
-
-static Value emitFixedPointRescale(LinalgBuilder &b, RescaleOp op,
-                                   ValueRange elements) {
-  int bits = op.getFractionBits(op.getMultipliers().front());
-  int offsetShift = bits - op.getFractionBits(op.getOffset());
-  Type sumType = getFixedPointType(op, bits, offsetShift);
-  // Widening from i32 last lets a back end use a 32 by 32 bit multiply.
-  auto read = [&](size_t operand) {
-    QTensorType type = getTensorType(op->getOperand(operand));
-    Value count = b.emitCount(elements[operand], type, b.getWorkingType(type));
-    return convertScalarToDtype(b, b.getLoc(), count, sumType,
-                                /*isUnsignedCast=*/false);
-  };
-  size_t numTerms = op.getInputs().size();
-  Value sum = read(2 * numTerms);
-  sum = b.createOrFold<arith::ShLIOp>(sum, b.emitScalar(sumType, offsetShift));
-  for (size_t term : llvm::seq(numTerms)) {
-    Value n = read(term), multiplier = read(numTerms + term);
-    sum =
-        arith::AddIOp::create(b, sum, arith::MulIOp::create(b, n, multiplier));
-  }
-  Grid grid = getGrid(op);
-  Value rounded = b.emitClamp(emitRoundingShift(b, sum, bits, op.getRounding()),
-                              grid.range.shiftBy(op.getShift()));
-  return b.emitStoredCode(rounded, grid.zeroPoint - op.getShift(),
-                          op.getType());
 }
 
 static Value lowerRescale(LinalgBuilder &b, RescaleOp op,

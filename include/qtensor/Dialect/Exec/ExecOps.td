@@ -36,6 +36,9 @@ def Exec_IntAttr : TypedSignlessIntegerAttrBase<
   let convertFromStorage = "$_self.getInt()";
 }
 
+// A fixed place in the arena, in bytes.
+def Exec_OffsetAttr : OptionalAttr<ConfinedAttr<Exec_IntAttr, [IntNonNegative]>>;
+
 def Exec_SizeAttr : AttrDef<Exec_Dialect, "Size"> {
   let mnemonic = "size";
   let summary = "a static or symbolic size";
@@ -180,7 +183,8 @@ def Exec_ScheduleOp
   let arguments = (ins OptionalAttr<StrAttr>:$entry,
                        OptionalAttr<StrAttr>:$input_tree,
                        OptionalAttr<StrAttr>:$result_tree,
-                       OptionalAttr<DictionaryAttr>:$least_sizes);
+                       OptionalAttr<DictionaryAttr>:$least_sizes,
+                       Exec_OffsetAttr:$arena_bytes);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "($entry^)? attr-dict-with-keyword $region";
 
@@ -233,10 +237,11 @@ def Exec_StateOp : Exec_BufferOp<"state", [HasParent<"ScheduleOp">]> {
                        DenseI64ArrayAttr:$strides,
                        OptionalAttr<Exec_AxesAttr>:$current,
                        OptionalAttr<Exec_AxesAttr>:$next,
-                       OptionalAttr<ElementsAttr>:$initial);
+                       OptionalAttr<ElementsAttr>:$initial,
+                       Exec_OffsetAttr:$offset);
   let assemblyFormat = [{
     $state $axes `of` $dtype `strides` $strides (`current` $current^)?
-    (`next` $next^)? (`initial` $initial^)? attr-dict
+    (`next` $next^)? (`initial` $initial^)? (`at` $offset^)? attr-dict
   }];
   let hasVerifier = 1;
 
@@ -258,9 +263,13 @@ def Exec_AllocOp : Exec_BufferOp<"alloc"> {
   let description = [{
     The buffer starts where the highest of those that it is `above` ends. Unlike
     fixed offsets, that order is right, and tight, for any run-time sizes.
+
+    Firmware has static sizes, and its buffers are `at` offsets.
   }];
-  let arguments = (ins Exec_SizeAttr:$bytes, Variadic<Exec_Buffer>:$above);
-  let assemblyFormat = "$bytes (`above` `(` $above^ `)`)? attr-dict";
+  let arguments = (ins Exec_SizeAttr:$bytes, Variadic<Exec_Buffer>:$above,
+                       Exec_OffsetAttr:$offset);
+  let assemblyFormat =
+      "$bytes (`above` `(` $above^ `)`)? (`at` $offset^)? attr-dict";
 }
 
 def Exec_LaunchOp : Exec_Op<"launch", [
@@ -272,7 +281,9 @@ def Exec_LaunchOp : Exec_Op<"launch", [
     Each block of that many rows, along the last of those axes, goes through all
     stores in turn, and reads nothing that another block writes.
 
-    A launch that `overwrites` destroys some of a state's current value.
+    A launch that `overwrites` destroys some of a state's current value. One
+    that goes `backward` runs the outermost loop of its first store from the end,
+    so that this may overwrite an input as it goes.
   }];
   let arguments = (ins SymbolRefAttr:$kernel,
                        Variadic<Exec_Buffer>:$buffers,
@@ -280,10 +291,11 @@ def Exec_LaunchOp : Exec_Op<"launch", [
                        OptionalAttr<ConfinedAttr<Exec_IntAttr,
                                                  [IntPositive]>>:$block_rows,
                        OptionalAttr<Exec_WorkAttr>:$work,
-                       UnitAttr:$overwrites);
+                       UnitAttr:$overwrites, UnitAttr:$backward);
   let assemblyFormat = [{
     $kernel `(` $buffers `)` (`block_rows` $block_rows^)? (`grid` $grid^)?
-    (`work` $work^)? (`overwrites` $overwrites^)? attr-dict
+    (`work` $work^)? (`overwrites` $overwrites^)? (`backward` $backward^)?
+    attr-dict
   }];
 
   let extraClassDeclaration = [{

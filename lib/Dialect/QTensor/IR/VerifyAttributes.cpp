@@ -137,6 +137,10 @@ LogicalResult QTensorDialect::verifyRegionArgAttribute(Operation *op, unsigned,
   Verdict verdict = judgeOnValue(type, attr.getName(), value);
   if (attr.getName() == kNameAttrName)
     verdict = {isa<StringAttr>(value), "a string"};
+  if (attr.getName() == kOffsetAttrName)
+    verdict = {isa<FloatAttr>(value) &&
+                   cast<FloatAttr>(value).getValue().isFinite(),
+               "a finite float"};
   if (attr.getName() == kValueAttrName)
     verdict = {isa<ElementsAttr>(value), "a tensor's elements"};
   if (attr.getName() == kStateAttrName)

@@ -3,6 +3,7 @@ add_qtensor_library(QTensorTransforms
   Blocks/BlockedWeights.cpp
   Blocks/SplitBlocks.cpp
   DeclaredGrids.cpp
+  EncodeInputs.cpp
   Eps/CarriedGrids.cpp
   Eps/CheckEps.cpp
   Eps/ExactIntegers.cpp
@@ -17,12 +18,16 @@ add_qtensor_library(QTensorTransforms
   HoistSlices.cpp
   Integerize/AffineForm.cpp
   Integerize/Average.cpp
+  Integerize/Curve.cpp
   Integerize/FloatReasons.cpp
+  Integerize/FlooredSums.cpp
   Integerize/FoldRanges.cpp
   Integerize/Forms.cpp
   Integerize/HoistQuantizers.cpp
   Integerize/Integerize.cpp
   Integerize/Rescaler.cpp
+  Integerize/Spline.cpp
+  Integerize/SplineFit.cpp
   Integerize/SplitZeroPoints.cpp
   Integerize/Table.cpp
   Integerize/TensorMap.cpp

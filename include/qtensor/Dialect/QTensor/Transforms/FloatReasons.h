@@ -37,6 +37,9 @@ std::string explainFloat(Operation *op);
 /// Reports each op that takes values from one quantizer to another in float.
 LogicalResult verifyNoFloatBetweenQuantizers(func::FuncOp function);
 
+/// Reports each op that is the first to need float on its way.
+LogicalResult verifyNoFloat(func::FuncOp function);
+
 } // namespace mlir::qtensor
 
 #endif // QTENSOR_DIALECT_QTENSOR_TRANSFORMS_FLOATREASONS_H

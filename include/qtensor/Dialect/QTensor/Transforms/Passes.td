@@ -235,6 +235,20 @@ def HoistQuantizersPass : Pass<"qtensor-hoist-quantizers"> {
   }];
 }
 
+def EncodeInputsPass : Pass<"qtensor-encode-inputs", "::mlir::ModuleOp"> {
+  let summary = "Take float inputs, and keep float states, as codes";
+  let description = [{
+    Runs in front of `qtensor-propagate-eps`, on functions that nothing calls.
+    An input gets the codes of the one quantizer that reads it. Moves, clamps
+    and arithmetic with single numbers may come in between, and the argument's
+    step, zero point and `qtensor.offset` account for them. Any other use of the
+    input is an error, unless its type has a grid.
+
+    A state gets the codes of the quantizer that writes it, if its first value
+    lies on that grid, and else of the one that reads it.
+  }];
+}
+
 def IntegerizePass : Pass<"qtensor-integerize"> {
   let summary = "Compute on integer codes wherever values lie on a grid";
   let description = [{
@@ -250,11 +264,18 @@ def IntegerizePass : Pass<"qtensor-integerize"> {
 
     Signatures, and the tensors that other dialects take or give, keep their
     element types. Afterwards only those can be floats with a grid.
+
+    `codes` implies that, and any float is an error. A function of one wide
+    tensor becomes a spline. A float result becomes the codes of its grid, or
+    else 24 bits with a step that is a power of two. Inputs get their codes from
+    `qtensor-encode-inputs`.
   }];
   let options = [
     Option<"requantize", "requantize", "::mlir::qtensor::Requantize",
            /*default=*/"::mlir::qtensor::Requantize::Float",
-           "The arithmetic of rescales", "::mlir::qtensor::getRequantizeValues()">
+           "The arithmetic of rescales", "::mlir::qtensor::getRequantizeValues()">,
+    Option<"codes", "codes", "bool", /*default=*/"false",
+           "Leave no float at all, and give the results as codes">
   ];
 }
 

@@ -213,3 +213,47 @@ void FloatFinder::report(Operation *culprit, Operation *quantizer) {
 LogicalResult qtensor::verifyNoFloatBetweenQuantizers(func::FuncOp function) {
   return FloatFinder().run(function);
 }
+
+/// Says why `op` is in float, where functions may be approximated.
+static std::string explainLastFloat(Operation *op) {
+  if (isa<RescaleOp, ConstantOp, DequantizeOp>(op))
+    return "no fixed-point grid holds these values";
+  if (isa<QuantizeOp>(op))
+    return "what this quantizer reads cannot be computed accurately enough in "
+           "integers; quantize a tensor on the way to it";
+  if (hasAnyTrait<IsTranscendental>(op) || isa<DivOp>(op))
+    return "this is no smooth and bounded function of one tensor, over all "
+           "values that its operands could have; quantize or clamp those";
+  return explainFloat(op);
+}
+
+LogicalResult qtensor::verifyNoFloat(func::FuncOp function) {
+  auto isFloat = [](Value value) {
+    auto type = dyn_cast<QTensorType>(value.getType());
+    return type && !type.hasCodes();
+  };
+  // An op that needs floats explains more than the rescale that gives them.
+  auto needsFloat = [&](Operation *op) {
+    auto rescale = dyn_cast<RescaleOp>(op);
+    if (rescale && !rescale.isFixedPoint() && rescale.getType().hasCodes())
+      return true;
+    return isa<ContractBlocksOp>(op) ||
+           (!isa<RescaleOp>(op) && llvm::any_of(op->getOperands(), isFloat)) ||
+           (op->getNumResults() == 1 && computesInFloat(op));
+  };
+  DenseSet<Value> tainted;
+  DenseSet<Location> reported;
+  function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    bool follows = llvm::any_of(op->getOperands(), [&](Value operand) {
+      return tainted.contains(operand);
+    });
+    if (!follows && !needsFloat(op))
+      return;
+    tainted.insert_range(llvm::make_filter_range(op->getResults(), isFloat));
+    if (!follows && reported.insert(op->getLoc()).second)
+      emitError(op->getLoc())
+          << "this needs float, but the model must run on integer codes alone: "
+          << explainLastFloat(op);
+  });
+  return success(reported.empty());
+}

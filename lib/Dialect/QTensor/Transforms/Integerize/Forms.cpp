@@ -3,6 +3,7 @@
 #include "../MonotonicOp.h"
 #include "../Weights.h"
 #include "Average.h"
+#include "Curve.h"
 #include "Integerizer.h"
 #include "qtensor/Dialect/QTensor/IR/IntegerMarks.h"
 #include "qtensor/Support/States.h"
@@ -11,6 +12,10 @@
 
 using namespace mlir;
 using namespace mlir::qtensor;
+
+/// A layer with an approximated function must be within this many steps. The
+/// bound takes every sum to be at the end of its range, and is far from tight.
+constexpr double kFunctionTolerance = 0.25;
 
 static std::optional<NDArray> getFiniteConstant(Value value) {
   std::optional<NDArray> elements = getConstantElements(value);
@@ -46,24 +51,34 @@ MaybeForm Integerizer::visit(ConstantOp op) {
       emitConstantCodes(builder, *evaluateWeights(op), getGrid(op).eps));
 }
 
-Value Integerizer::emitLookup(const Table &table, QuantizerAttr quantizer) {
+AffineForm Integerizer::emitLookup(const Table &table, QuantizerAttr quantizer) {
   MLIRContext *context = builder.getContext();
   Value codes = tensors.getCodes(table.getSource());
   QTensorType type = getTensorType(codes);
   Interval range = type.getGrid().range;
+  Grid grid = quantizer.getGrid();
+  NDArray counts = table.computeEntries(range);
+  // An input's own codes come back from its quantizer, but for a zero point.
+  NDArray ramp = NDArray::alongAxis(
+      type.getRank(), table.getAxis(),
+      llvm::to_vector_of<double>(llvm::seq_inclusive(range.low, range.high)));
+  if (std::optional<double> shift = (counts - ramp).getSplatValue();
+      shift && givesCodes) {
+    NDArray steps = grid.eps.getSteps(type.getRank());
+    return {{{codes, steps}}, steps * NDArray::scalar(type.getRank(), *shift)};
+  }
+
   Grid positions =
       Grid::get(EpsAttr::getPerTensor(context, 1), range.shiftBy(-range.low),
                 type.getGrid().getCodeRange().low);
   Value indices =
       ReinterpretOp::create(builder, type.withGrid(positions), codes);
 
-  Grid grid = quantizer.getGrid();
-  Value entries =
-      emitConstantCodes(builder, table.computeEntries(range), grid.eps,
+  Value entries = emitConstantCodes(builder, counts, grid.eps,
                         Storage::forActivation(context, grid.range));
-  return GatherOp::create(builder,
+  return AffineForm::of(GatherOp::create(builder,
                           getTensorType(entries).withAxes(type.getAxes()),
-                          entries, indices, table.getAxis());
+                          entries, indices, table.getAxis()));
 }
 
 MaybeForm Integerizer::visit(QuantizeOp op) {
@@ -80,12 +95,14 @@ MaybeForm Integerizer::visit(QuantizeOp op) {
   // The rescale needs the other half of the tolerance.
   MaybeForm form = tensors.getForm(input);
   double finest = grid.eps.getSteps(op.getType().getRank()).getBounds().first;
-  if (form && form->error > finest * kRoundingTolerance / 2)
+  double tolerance =
+      approximated.contains(input) ? kFunctionTolerance : kRoundingTolerance / 2;
+  if (form && form->error > finest * tolerance)
     form.reset();
   if (std::optional<Table> table = Table::match(op);
       table && (!form || !table->isAffine() || table->normalizesInput() ||
                 table->breaksTies()))
-    return AffineForm::of(emitLookup(*table, quantizer));
+    return emitLookup(*table, quantizer);
 
   Rescaler rescaler = tensors.getRescaler(op);
   if (form) {
@@ -426,4 +443,22 @@ MaybeForm Integerizer::visit(Operation *op) {
         return form ? form->clamp(min, max) : form;
       })
       .Default([](Operation *) { return std::nullopt; });
+}
+
+MaybeForm Integerizer::visitOrApproximate(Operation *op) {
+  MaybeForm form = visit(op);
+  Value result = op->getResult(0);
+  if (!givesCodes || isa<QuantizeOp>(op))
+    return form;
+  if (llvm::any_of(op->getOperands(),
+                   [&](Value own) { return approximated.contains(own); }))
+    approximated.insert(result);
+  if (form && form->error == 0)
+    return form;
+  std::optional<Curve> curve = Curve::match(op, tensors);
+  MaybeForm fitted = curve ? curve->emit(builder, tensors) : std::nullopt;
+  if (!fitted || (form && form->error <= fitted->error))
+    return form;
+  approximated.insert(result);
+  return fitted;
 }

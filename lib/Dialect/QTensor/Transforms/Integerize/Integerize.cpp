@@ -130,11 +130,32 @@ void Integerizer::visitLoop(WhileOp old) {
   recordCarried(old.getResults(), loop.getResults());
 }
 
+/// A result that lies on no one grid gets as many bits as an f32 has.
+Value Integerizer::emitResultCodes(Value old) {
+  constexpr int kBits = std::numeric_limits<float>::digits;
+  MaybeForm form = tensors.getForm(old);
+  if (!form)
+    return tensors.getStored(old);
+  builder.setLoc(old.getLoc());
+  if (Grid grid = getGrid(old); grid && grid.eps.getPerTensorStep())
+    return tensors.getCodes(old);
+  double step = std::ldexp(2, std::ilogb(form->getMagnitude() + 0x1p-100) - kBits);
+  Grid grid = Grid::get(EpsAttr::getPerTensor(builder.getContext(), step),
+                        {-(1 << kBits), 1 << kBits});
+  return Rescaler(builder, getTensorType(old).getAxes(), avoidsFloat,
+                  kInnerTolerance)
+      .emitCodes(*form, grid, Storage{builder.getI32Type()});
+}
+
 /// An op that meets another dialect stays, and reads tensors of its own types.
 void Integerizer::keepInPlace(Operation *op) {
-  for (OpOperand &use : op->getOpOperands())
-    if (isa<QTensorType>(use.get().getType()))
-      use.set(tensors.getStored(use.get()));
+  for (OpOperand &use : op->getOpOperands()) {
+    Value old = use.get();
+    if (!isa<QTensorType>(old.getType()))
+      continue;
+    use.set(givesCodes && isa<func::ReturnOp>(op) ? emitResultCodes(old)
+                                                  : tensors.getStored(old));
+  }
   op->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
   for (Region &region : op->getRegions())
     visitRegion(region);
@@ -155,7 +176,7 @@ void Integerizer::visitOps(llvm::iterator_range<Block::iterator> ops) {
         op->getNumResults() == 1 && !getTensorType(op->getResult(0)).hasCodes();
     if (auto loop = dyn_cast<WhileOp>(op))
       visitLoop(loop);
-    else if (MaybeForm form = givesReals ? visit(op) : std::nullopt)
+    else if (MaybeForm form = givesReals ? visitOrApproximate(op) : std::nullopt)
       tensors.recordForm(op->getResult(0), std::move(*form));
     else if (Value codes = givesReals ? Value() : emitCodesFromIntegers(op))
       tensors.recordStored(op->getResult(0), codes);
@@ -227,9 +248,12 @@ struct Integerize final : qtensor::impl::IntegerizePassBase<Integerize> {
   void runOnOperation() override {
     FunctionUses uses(getOperation());
     auto transform = [&](func::FuncOp function) {
-      Integerizer(function, requantize).run(uses.mayRetype(function));
+      bool mayRetype = uses.mayRetype(function);
+      Integerizer(function, requantize, codes && mayRetype).run(mayRetype);
       if (failed(removeRepeatedWork(function)))
         return failure();
+      if (codes)
+        return verifyNoFloat(function);
       return requantize == Requantize::Integer
                  ? verifyNoFloatBetweenQuantizers(function)
                  : success();

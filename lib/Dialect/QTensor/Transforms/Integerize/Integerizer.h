@@ -12,10 +12,10 @@ namespace mlir::qtensor {
 /// Forms.cpp says what each op becomes, and Integerize.cpp walks the function.
 class Integerizer {
 public:
-  Integerizer(func::FuncOp function, Requantize requantize)
+  Integerizer(func::FuncOp function, Requantize requantize, bool givesCodes)
       : function(function), builder(function.getLoc(), function.getContext()),
-        avoidsFloat(requantize == Requantize::Integer),
-        tensors(builder, avoidsFloat) {}
+        avoidsFloat(givesCodes || requantize == Requantize::Integer),
+        givesCodes(givesCodes), tensors(builder, avoidsFloat, givesCodes) {}
 
   void run(bool mayRetype);
 
@@ -30,6 +30,8 @@ private:
   MaybeForm visit(RoundOp op);
   MaybeForm visit(CompareOp op);
   MaybeForm visit(ScatterOp op);
+  /// Likewise, but may also approximate the function that `op` ends.
+  MaybeForm visitOrApproximate(Operation *op);
   MaybeForm visitAccumulation(Operation *op);
   MaybeForm visitCopy(Operation *op);
   MaybeForm multiplyOut(MulOp op);
@@ -38,19 +40,24 @@ private:
   void keepInPlace(Operation *op);
   void visitLoop(WhileOp old);
   Value emitOperand(OpOperand &use);
+  Value emitResultCodes(Value old);
   /// Returns the codes that `op` gives, if its input is in integers already.
   Value emitCodesFromIntegers(Operation *op);
   void cloneAsItIs(Operation *op);
 
   Value emitAccumulation(Operation *op, ValueRange codes, ArrayRef<Axis> axes);
-  Value emitLookup(const Table &table, QuantizerAttr quantizer);
+  AffineForm emitLookup(const Table &table, QuantizerAttr quantizer);
   MaybeForm withConstant(Value old, Value constant,
                          MaybeForm (AffineForm::*apply)(const NDArray &) const);
 
   func::FuncOp function;
   ImplicitLocOpBuilder builder;
   bool avoidsFloat;
+  /// Whether the results are codes too, so that nothing is left in float.
+  bool givesCodes;
   TensorMap tensors;
+  /// The tensors that an approximated function leads to, up to a quantizer.
+  DenseSet<Value> approximated;
   SmallVector<Operation *> replaced;
 };
 

@@ -184,9 +184,8 @@ double qtensor::getLeastTolerance(const AffineForm &steps) {
   return std::ldexp(getErrorWeight(steps), 2 - room);
 }
 
-/// Returns bits after the point that keep the sum within half the tolerance.
-static std::optional<int> getAccurateFractionBits(const AffineForm &steps,
-                                                  double tolerance) {
+std::optional<int> qtensor::getAccurateFractionBits(const AffineForm &steps,
+                                                    double tolerance) {
   int bits = std::ilogb(getErrorWeight(steps) / tolerance) + 1;
   if (!hasRoomFor(steps, bits, std::min(bits, kMinOffsetBits)))
     return std::nullopt;
@@ -223,7 +222,8 @@ static AffineForm favourWholeNumbers(AffineForm steps, Rounding rounding,
 
 Value Rescaler::emitFixedPointSum(const AffineForm &steps, QTensorType type,
                                   int fractionBits, int64_t shift,
-                                  Rounding rounding) {
+                                  Rounding rounding,
+                                  std::optional<int> offsetBits) {
   // The constants alone may give the result some of its axes.
   bool termsSpanResult = llvm::any_of(steps.terms, [&](const Term &term) {
     return getTensorType(term.codes).getSizes() == type.getSizes();
@@ -243,7 +243,8 @@ Value Rescaler::emitFixedPointSum(const AffineForm &steps, QTensorType type,
     multipliers.push_back(emitConstant(term.multiplier, fractionBits));
   }
   Value offset = emitConstant(
-      steps.offset, std::min(fractionBits, getRoomForFraction(steps.offset)));
+      steps.offset, std::min({fractionBits, offsetBits.value_or(fractionBits),
+                              getRoomForFraction(steps.offset)}));
   return RescaleOp::create(builder, type, inputs, multipliers, offset, shift,
                            rounding);
 }
@@ -314,6 +315,25 @@ Value Rescaler::emitTruncated(const AffineForm &steps, QTensorType type) {
                            /*shift=*/0, Rounding::NearestEven);
 }
 
+/// Whether `bits` after the point hold all constants of some channel exactly,
+/// and those are not all whole. Only then can a sum land on a tie.
+static bool mayTie(const AffineForm &steps, int bits) {
+  auto getFractions = [](const NDArray &values, int bits) {
+    return values.map([&](double value) {
+      return std::abs(std::remainder(std::ldexp(value, bits), 1));
+    });
+  };
+  NDArray lost = getFractions(steps.offset, bits);
+  NDArray fractions = getFractions(steps.offset, 0);
+  for (const Term &term : steps.terms) {
+    lost = lost + getFractions(term.multiplier, bits);
+    fractions = fractions + getFractions(term.multiplier, 0);
+  }
+  return NDArray::zip(lost, fractions, [](double error, double fraction) {
+           return error == 0 && fraction != 0;
+         }).getMagnitude() != 0;
+}
+
 Value Rescaler::emitCodes(const AffineForm &form, Grid grid,
                           std::optional<Storage> storage, Rounding rounding,
                           bool tiesToOdd) {
@@ -353,6 +373,16 @@ Value Rescaler::emitCodes(const AffineForm &form, Grid grid,
     if (rounding == Rounding::Trunc &&
         (steps.terms.size() > 1 || steps.offset.getMagnitude() != 0))
       return emitTruncated(steps, type);
+    if (isNearest &&
+        (tolerance > kRoundingTolerance || !mayTie(steps, *enough))) {
+      // With no ties to break, the floor of a half more is the nearest.
+      double addend = static_cast<double>(storage->zeroPoint - shift) + 0.5;
+      // Each term that is floored may lose 1.25 of the last bit.
+      double lastBits = 1.25 * static_cast<double>(steps.terms.size()) + 0.5;
+      return emitFloored(*steps.plus(NDArray::scalar(rank, addend)), type,
+                         storage->zeroPoint,
+                         std::ilogb(2 * lastBits / tolerance) + 1);
+    }
     bits = enough;
     steps = favourWholeNumbers(std::move(steps), rounding, *bits);
   }
@@ -367,6 +397,13 @@ Value Rescaler::emitCodes(const AffineForm &form, Grid grid,
   if (useF64 && getExactFractionBits(steps) == 0)
     return emitFixedPointSum(steps, type, /*fractionBits=*/0, shift, rounding);
   return emitFloatSum(steps, type, useF64, shift, rounding);
+}
+
+AffineForm Rescaler::emitOnStep(const AffineForm &form, double step,
+                                Rounding rounding) {
+  Grid grid = Grid::get(EpsAttr::getPerTensor(builder.getContext(), step),
+                        {-Interval::kLimit, Interval::kLimit});
+  return AffineForm::of(emitCodes(form, grid, std::nullopt, rounding));
 }
 
 //===----------------------------------------------------------------------===//
@@ -427,7 +464,7 @@ Value Rescaler::emitRounded(const AffineForm &form, Grid grid,
   // first rounding, to binary parts of a step, puts ties and only those on it.
   auto parts = static_cast<int64_t>(llvm::PowerOf2Ceil(denominator));
   NDArray partsPerStep = NDArray::scalar(rank, static_cast<double>(parts));
-  Rescaler snapper(builder, axes, avoidsFloat, /*tolerance=*/0.25);
+  Rescaler snapper(builder, axes, avoidsFloat, kInnerTolerance);
   Value counts = snapper.emitCodes(
       *steps.times(partsPerStep),
       Grid::get(EpsAttr::getPerTensor(builder.getContext(), 1),
@@ -449,9 +486,9 @@ static bool mustRoundFirst(const AffineForm &form, QuantizerAttr quantizer,
   NDArray multipliers = form.terms.front().multiplier /
                         quantizer.getGrid().eps.getSteps(shifts.getRank());
   auto isOdd = [](double shift) { return std::fmod(shift, 2) != 0; };
-  auto mayTie = [](double value) { return getDenominator(value).has_value(); };
+  auto isSimple = [](double value) { return getDenominator(value).has_value(); };
   return llvm::any_of(shifts.getValues(), isOdd) &&
-         llvm::any_of(multipliers.getValues(), mayTie);
+         llvm::any_of(multipliers.getValues(), isSimple);
 }
 
 std::optional<AffineForm> Rescaler::emitQuantized(const AffineForm &form,

@@ -10,6 +10,8 @@ namespace mlir::qtensor {
 
 /// A result may be one step off only this close to a rounding boundary.
 constexpr double kRoundingTolerance = 0.001;
+/// For a grid that is the compiler's own, whose boundaries mean nothing.
+constexpr double kInnerTolerance = 0.25;
 /// Beyond this many steps, a few roundings of an f32 could exceed that.
 constexpr int64_t kMaxStepsInF32 = 1 << 12;
 
@@ -35,6 +37,11 @@ Value emitConstantCodes(ImplicitLocOpBuilder &builder, const NDArray &counts,
 /// Returns the fewest bits after the point that hold every constant of `steps`
 /// exactly, if a fixed-point sum has room for them.
 std::optional<int> getExactFractionBits(const AffineForm &steps);
+
+/// Returns bits after the point that keep a fixed-point sum of `steps` within
+/// half of `tolerance`, if there is room for them.
+std::optional<int> getAccurateFractionBits(const AffineForm &steps,
+                                           double tolerance);
 
 /// Whether every constant of `form` has so few bits after the point that f32
 /// gives the same sum, folded or not.
@@ -62,7 +69,12 @@ public:
                   Rounding rounding = Rounding::NearestEven,
                   bool tiesToOdd = false);
 
-  /// Likewise, for a form that may lie exactly halfway between two points.
+  /// Likewise, and returns the form of those codes. They have one `step`, and
+  /// the range that `form` needs.
+  AffineForm emitOnStep(const AffineForm &form, double step,
+                        Rounding rounding = Rounding::NearestEven);
+
+  /// As `emitCodes`, for a form that may lie exactly halfway between two points.
   Value emitRounded(const AffineForm &form, Grid grid, Rounding rounding,
                     bool tiesToOdd = false);
 
@@ -79,7 +91,12 @@ private:
   Value emitFloatSum(const AffineForm &steps, QTensorType type, bool useF64,
                      int64_t shift, Rounding rounding);
   Value emitFixedPointSum(const AffineForm &steps, QTensorType type,
-                          int fractionBits, int64_t shift, Rounding rounding);
+                          int fractionBits, int64_t shift, Rounding rounding,
+                          std::optional<int> offsetBits = std::nullopt);
+  // FlooredSums.cpp has these, for a sum that includes `shift` and a half.
+  Value emitFloored(const AffineForm &steps, QTensorType type, int64_t shift,
+                    int offsetBits);
+  AffineForm emitFlooredTerm(const AffineForm::Term &term, int bits);
 
   ImplicitLocOpBuilder &builder;
   ArrayRef<Axis> axes;

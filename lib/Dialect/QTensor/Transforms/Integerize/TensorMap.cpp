@@ -153,9 +153,9 @@ Grid TensorMap::getDroppedGrid(ValueRange olds) const {
 }
 
 /// Terms of very different ranges may leave no room for the usual tolerance.
-static double getFineTolerance(const AffineForm &form, double step) {
+double TensorMap::getFineTolerance(const AffineForm &form, double step) const {
   NDArray steps = NDArray::scalar(form.offset.getRank(), step);
-  return std::max(kRoundingTolerance,
+  return std::max(fitsWords ? kInnerTolerance : kRoundingTolerance,
                   getLeastTolerance(*form.withoutClamp().over(steps)));
 }
 
@@ -179,6 +179,7 @@ Grid TensorMap::getFineGrid(ValueRange olds, int bits) {
   if (bits < kMinFineBits ||
       llvm::none_of(olds, [&](Value old) { return forms.contains(old); }))
     return {};
+  bits = fitsWords ? std::min(bits, 30) : bits;
   double magnitude = std::numeric_limits<float>::min();
   for (Value old : olds) {
     if (MaybeForm form = getForm(old)) {

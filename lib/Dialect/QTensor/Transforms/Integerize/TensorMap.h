@@ -24,8 +24,9 @@ public:
   static constexpr int kMaxFineBits = 34;
   static constexpr int kMinFineBits = 23;
 
-  TensorMap(ImplicitLocOpBuilder &builder, bool avoidsFloat)
-      : builder(builder), avoidsFloat(avoidsFloat) {}
+  /// With `fitsWords`, no such tensor has more bits than an i32.
+  TensorMap(ImplicitLocOpBuilder &builder, bool avoidsFloat, bool fitsWords)
+      : builder(builder), avoidsFloat(avoidsFloat), fitsWords(fitsWords) {}
 
   /// Finds the tensors in `root` that are compared with others, or lead to
   /// such. Each gets the same bits for all of its readers, so `x == max(x)`
@@ -75,12 +76,14 @@ public:
 
 private:
   Grid getDroppedGrid(ValueRange olds) const;
+  double getFineTolerance(const AffineForm &form, double step) const;
   /// Whether folding would change the bits of a tensor that is compared.
   bool keepsOwnBits(Value old);
   Value emitAsWritten(Operation *op);
 
   ImplicitLocOpBuilder &builder;
   bool avoidsFloat;
+  bool fitsWords;
   DenseMap<Value, AffineForm> forms;
   IRMapping stored;
   /// The least number of arithmetic ops from each tensor to its comparison.

@@ -1,0 +1,101 @@
+//===- FlooredSums.cpp - Rescales for a core of 32 bits -------------------===//
+//
+// A floor can be taken in stages. If the offset has s bits after the point, and
+// the multiplier up to 32 more, then all that counts of their product is its
+// high word. That is one instruction on most cores, and all else fits 32 bits.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Rescaler.h"
+
+using namespace mlir;
+using namespace mlir::qtensor;
+
+using Term = AffineForm::Term;
+
+/// Whether a signed integer of `width` holds each partial sum of `steps`, with
+/// `bits` after the point, and has a bit to spare.
+static bool fitsWidth(const AffineForm &steps, int bits, int width) {
+  double bound = steps.offset.getMagnitude() + 2;
+  for (const Term &term : steps.terms)
+    bound += term.multiplier.getMagnitude() * term.getMaxCount();
+  return std::ldexp(bound, bits) < std::ldexp(0.99, width - 2);
+}
+
+/// Returns the bits after the point with which the multiplier of `term` fills a
+/// word, if its codes can then be shifted up so that the high word of the
+/// product has `offsetBits`. That is off by a quarter of its last bit at most.
+static std::optional<int> getHighWordBits(const Term &term, int offsetBits) {
+  double largest = std::ldexp(term.multiplier.getMagnitude(), offsetBits);
+  int more = std::min(32, 30 - std::ilogb(largest * (1 + 0x1p-20) + 0x1p-40));
+  if (more < 0 || std::ldexp(term.getMaxCount(), 32 - more) > INT32_MAX)
+    return std::nullopt;
+  return offsetBits + more;
+}
+
+/// Returns `term` within 1.25 of the last of `bits` after the point.
+AffineForm Rescaler::emitFlooredTerm(const Term &term, int bits) {
+  int64_t rank = std::ssize(axes);
+  AffineForm scaled =
+      *AffineForm{{term}, NDArray::scalar(rank, 0)}.times(
+          NDArray::scalar(rank, std::ldexp(1, bits)));
+  NDArray step = NDArray::scalar(rank, std::ldexp(1, -bits));
+  if (getExactFractionBits(scaled) == 0)
+    return *scaled.times(step);
+
+  // With room for the error, the result needs no clamp.
+  auto [least, greatest] = scaled.getBounds();
+  Grid grid = Grid::get(EpsAttr::getPerTensor(builder.getContext(), 1),
+                        {std::llrint(least) - 2, std::llrint(greatest) + 2});
+  Storage storage{grid.range.getSignedType(builder.getContext(), 32)};
+  // A term that is broadcast stays small.
+  SmallVector<Axis> own(axes);
+  for (auto [axis, size, multipliers] :
+       llvm::zip_equal(own, getTensorType(term.codes).getSizes(),
+                       term.multiplier.getShape()))
+    if (size == 1)
+      axis = multipliers == 1 ? Axis{.size = 1} : axis;
+  Value codes = Rescaler(builder, own, avoidsFloat, kInnerTolerance)
+                    .emitFloored(scaled, storage.getType(own, grid),
+                                 /*shift=*/0, /*offsetBits=*/0);
+  return *AffineForm::of(codes).times(step);
+}
+
+Value Rescaler::emitFloored(const AffineForm &steps, QTensorType type,
+                            int64_t shift, int offsetBits) {
+  auto emitSum = [&](const AffineForm &sum, int bits,
+                     std::optional<int> bitsOfOffset = std::nullopt) {
+    return emitFixedPointSum(sum, type, bits, shift, Rounding::Floor,
+                             bitsOfOffset);
+  };
+  int bits = *getAccurateFractionBits(steps, tolerance);
+  bits = std::min(bits, getExactFractionBits(steps).value_or(bits));
+  if (fitsWidth(steps, bits, 32))
+    return emitSum(steps, bits);
+
+  const Term &first = steps.terms.front();
+  bool stagesFit = fitsWidth(steps, offsetBits, 32);
+  if (std::optional<int> high = getHighWordBits(first, offsetBits);
+      high && stagesFit && steps.terms.size() == 1)
+    return emitSum(steps, *high, offsetBits);
+
+  if (steps.terms.size() > 1 && (stagesFit || !fitsWidth(steps, bits, 64)) &&
+      fitsWidth(steps, offsetBits, 48)) {
+    AffineForm sum{{}, steps.offset};
+    for (const Term &term : steps.terms)
+      sum = sum + emitFlooredTerm(term, offsetBits);
+    return emitSum(sum, offsetBits);
+  }
+
+  // The low bits of very wide codes are below the tolerance. Without them, the
+  // product needs no third word.
+  int idle =
+      std::ilogb(tolerance / 8 / (first.multiplier.getMagnitude() + 0x1p-60));
+  if (steps.terms.size() > 1 || fitsWidth(steps, bits, 64) || idle < 1)
+    return emitSum(steps, bits);
+  NDArray one = NDArray::scalar(std::ssize(axes), 1);
+  AffineForm high = *emitFlooredTerm({first.codes, one}, -idle)
+                         .times(first.multiplier)
+                         ->plus(steps.offset);
+  return emitSum(high, *getAccurateFractionBits(high, tolerance / 2));
+}
