@@ -143,8 +143,9 @@ struct BackEndOptions : PassPipelineOptions<BackEndOptions> {
                                 getRequantizeValues()};
   Option<std::string> target{*this, "target",
                              llvm::cl::desc("The target, if not the best one")};
-  Option<bool> toLLVM{*this, "to-llvm", llvm::cl::init(true),
-                      llvm::cl::desc("Go on from loops to the LLVM dialect, or EmitC")};
+  Option<bool> toLLVM{
+      *this, "to-llvm", llvm::cl::init(true),
+      llvm::cl::desc("Go on from loops to the LLVM dialect, or EmitC")};
 };
 } // namespace
 
@@ -161,7 +162,9 @@ static LogicalResult buildBackEnd(OpPassManager &pm, StringRef family,
     return refuse(toString(found.takeError()));
   const Target &target = **found;
   pm.addPass(createFlattenModelPass());
-  buildFrontEnd(pm, Stage::Linalg, {/*strict=*/false, options.requantize, /*codes=*/target.isFirmware()});
+  buildFrontEnd(
+      pm, Stage::Linalg,
+      {/*strict=*/false, options.requantize, /*codes=*/target.isFirmware()});
   buildSchedule(pm, target);
   target.buildKernels(pm);
   if (options.toLLVM)

@@ -43,13 +43,14 @@ qtensor::getTargets(const CompileOptions &options, Location loc) {
   return targets;
 }
 
-TimingScope qtensor::startTiming(const CompileOptions &options, StringRef name) {
+TimingScope qtensor::startTiming(const CompileOptions &options,
+                                 StringRef name) {
   return options.timing ? options.timing->nest(name) : TimingScope();
 }
 
 LogicalResult qtensor::runPasses(StringRef name, ModuleOp module,
-                               const CompileOptions &options,
-                               function_ref<void(OpPassManager &)> build) {
+                                 const CompileOptions &options,
+                                 function_ref<void(OpPassManager &)> build) {
   DefaultFloatEnvironment environment;
   TimingScope timing = startTiming(options, name);
   PassManager pm(module.getContext());

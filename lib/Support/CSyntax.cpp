@@ -45,6 +45,7 @@ std::string qtensor::escapeForCComment(StringRef text) {
   };
   std::string escaped;
   for (char c : text)
-    escaped += isSafe(c) ? std::string(1, c) : "%" + llvm::toHex(StringRef(&c, 1));
+    escaped +=
+        isSafe(c) ? std::string(1, c) : "%" + llvm::toHex(StringRef(&c, 1));
   return escaped;
 }

@@ -74,8 +74,9 @@ public:
       : source(source),
         compilation(std::make_shared<Compilation>(CompileOptions{
             std::move(targets),
-            {strict, requantize == "integer" ? Requantize::Integer
-                                             : Requantize::Float, codes}})) {
+            {strict,
+             requantize == "integer" ? Requantize::Integer : Requantize::Float,
+             codes}})) {
     llvm::MemoryBufferRef file({source.c_str(), source.size()}, name.c_str());
     compilation->module =
         withoutGIL([&] { return parseModel(file, *compilation->context); });
@@ -126,10 +127,14 @@ public:
 
   /// Uses the module up. Without `testInputs`, there is no self-test.
   nb::tuple compileFirmware(
-      std::string name, std::optional<int64_t> flash, std::optional<int64_t> ram,
+      std::string name, std::optional<int64_t> flash,
+      std::optional<int64_t> ram,
       const std::optional<std::vector<std::vector<InputArray>>> &testInputs,
       bool layers) {
-    FirmwareOptions own{std::move(name), flash, ram, testInputs.has_value(),
+    FirmwareOptions own{std::move(name),
+                        flash,
+                        ram,
+                        testInputs.has_value(),
                         readTestInputs(testInputs.value_or(
                             std::vector<std::vector<InputArray>>())),
                         layers};
@@ -299,8 +304,9 @@ NB_MODULE(_compiler, module) {
       .value("linalg", Stage::Linalg)
       .value("target", Stage::Target);
   nb::class_<Module>(module, "Module")
-      .def(nb::init<const nb::bytes &, const nb::bytes &,
-                    std::vector<std::string>, bool, const std::string &, bool>())
+      .def(
+          nb::init<const nb::bytes &, const nb::bytes &,
+                   std::vector<std::string>, bool, const std::string &, bool>())
       .def("print_ir", &Module::printIR)
       .def("time_passes", &Module::timePasses)
       .def("reproducer", &Module::getReproducer)

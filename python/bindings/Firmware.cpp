@@ -9,10 +9,10 @@ using namespace qtensor_python;
 static nb::list listCodings(ArrayRef<Coding> codings) {
   nb::list list;
   for (const Coding &coding : codings)
-    list.append(nb::make_tuple(
-        nb::tuple(nb::cast(coding.shape)),
-        std::string(findElementType(coding.dtype)->dtype), coding.step,
-        coding.zeroPoint, coding.low, coding.high));
+    list.append(
+        nb::make_tuple(nb::tuple(nb::cast(coding.shape)),
+                       std::string(findElementType(coding.dtype)->dtype),
+                       coding.step, coding.zeroPoint, coding.low, coding.high));
   return list;
 }
 

@@ -97,9 +97,9 @@ int main(int argc, char **argv) {
   cl::opt<std::string> inputPath(cl::Positional, cl::Required,
                                  cl::cat(category),
                                  cl::desc("<model.pt or model.mlir>"));
-  cl::opt<std::string> outputPath("o", cl::cat(category),
-                                  cl::value_desc("file"),
-                                  cl::desc("Where to write the .qtm file, or the folder for firmware"));
+  cl::opt<std::string> outputPath(
+      "o", cl::cat(category), cl::value_desc("file"),
+      cl::desc("Where to write the .qtm file, or the folder for firmware"));
   std::string targetHelp = "Some of " + Target::listNames() +
                            ". The default, cpu, is this machine. Of several, "
                            "the best is picked at load";
@@ -196,6 +196,7 @@ int main(int argc, char **argv) {
     return emitAssembly ? compileToAssembly(*module, watched)
                         : compile(*module, watched);
   };
-  return transformFile(*context, inputPath,
-                       outputPath.empty() || writesFolder ? "-" : outputPath.c_str(), run);
+  return transformFile(
+      *context, inputPath,
+      outputPath.empty() || writesFolder ? "-" : outputPath.c_str(), run);
 }

@@ -17,8 +17,8 @@ enum class Stage : uint8_t { Imported, Checked, Integer, Linalg, Target };
 struct FrontEndOptions {
   bool strict = false;
   Requantize requantize = Requantize::Float;
-  /// Whether float inputs, results and states become integer codes, and no float
-  /// may be left. It overrides `requantize`.
+  /// Whether float inputs, results and states become integer codes, and no
+  /// float may be left. It overrides `requantize`.
   bool codes = false;
 };
 
@@ -32,7 +32,8 @@ void registerPassesAndPipelines();
 /// any op, and reach each function within it.
 void buildFrontEnd(OpPassManager &pm, Stage last, FrontEndOptions options);
 
-/// These add the last of those: from `Checked` to `Integer`, and on to `Linalg`.
+/// These add the last of those: from `Checked` to `Integer`, and on to
+/// `Linalg`.
 void buildIntegerConversion(OpPassManager &pm, FrontEndOptions options);
 void buildLinalgConversion(OpPassManager &pm);
 

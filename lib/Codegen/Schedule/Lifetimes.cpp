@@ -8,7 +8,8 @@ using namespace mlir;
 using namespace mlir::qtensor;
 
 SmallVector<Lifetime> qtensor::findLifetimes(exec::ScheduleOp schedule) {
-  llvm::MapVector<Operation *, Lifetime, DenseMap<Operation *, unsigned>> buffers;
+  llvm::MapVector<Operation *, Lifetime, DenseMap<Operation *, unsigned>>
+      buffers;
   int64_t now = -1;
   // A loop comes after its body, and keeps alive what it reads from outside.
   schedule.getBody()->walk([&](Operation *op) {
@@ -23,7 +24,7 @@ SmallVector<Lifetime> qtensor::findLifetimes(exec::ScheduleOp schedule) {
     for (Value operand : used) {
       if (auto alloc = operand.getDefiningOp<exec::AllocOp>()) {
         Lifetime fresh{alloc, alloc.getBytes().getValue().getUpperBound(), now,
-                     now};
+                       now};
         buffers.insert({alloc, fresh}).first->second.lastLaunch = now;
       }
     }

@@ -30,7 +30,8 @@ Placement Placer::placeInState(StringAttr name, Value tensor, bool isNext) {
     const StateDeclaration &own = states.getDeclaration(name);
     state = exec::StateOp::create(builder, name.getValue(), own.axes, own.dtype,
                                   states.getStrides(name), /*current=*/nullptr,
-                                  /*next=*/nullptr, own.initial, /*offset=*/nullptr);
+                                  /*next=*/nullptr, own.initial,
+                                  /*offset=*/nullptr);
   }
   ArrayRef<Size> sizes = shapes.getSizes(tensor);
   auto axes = builder.getAttr<exec::AxesAttr>(getUnnamedAxes(sizes));
@@ -98,7 +99,8 @@ Placement Placer::allocate(Value tensor, Type storageType,
       getProduct(layouts.getRoom(tensor, shapes.getSizes(tensor), innerAxis));
   auto bytes =
       builder.getAttr<exec::SizeAttr>(room * getByteWidth(storageType));
-  return {exec::AllocOp::create(builder, bytes, /*above=*/ValueRange(), /*offset=*/nullptr),
+  return {exec::AllocOp::create(builder, bytes, /*above=*/ValueRange(),
+                                /*offset=*/nullptr),
           getOwnView(tensor, storageType, innerAxis)};
 }
 

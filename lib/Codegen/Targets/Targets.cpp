@@ -27,4 +27,7 @@ void qtensor::registerTargetDialects(DialectRegistry &registry) {
     target->getDependentDialects(registry);
 }
 
-void qtensor::registerTargetPasses() { registerCUDAPasses(); registerMicroPasses(); }
+void qtensor::registerTargetPasses() {
+  registerCUDAPasses();
+  registerMicroPasses();
+}

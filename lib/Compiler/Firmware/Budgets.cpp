@@ -36,10 +36,9 @@ LayerCosts::LayerCosts(ModuleOp module) : loc(module.getLoc()) {
     layer.buffers = std::max(layer.buffers, buffers);
   });
   module.walk([&](exec::StateOp state) {
-    footprint.state =
-        std::max(footprint.state,
-                 *state.getOffset() +
-                     state.getSpan() * getByteWidth(state.getDtype()));
+    footprint.state = std::max(
+        footprint.state,
+        *state.getOffset() + state.getSpan() * getByteWidth(state.getDtype()));
     // A first value that is the same all over takes no flash.
     if (ElementsAttr initial = state.getInitialAttr())
       if (auto [least, greatest] = TypedArray::fromAttr(initial).getBounds();

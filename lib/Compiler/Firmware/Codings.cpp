@@ -27,11 +27,11 @@ static FailureOr<Coding> describeCoding(Value value, DictionaryAttr attrs) {
   for (Size size : type.getSizes())
     coding.shape.push_back(size.getUpperBound());
   NamedAttrList all(attrs);
-  if (auto offset =
-          dyn_cast_if_present<FloatAttr>(all.get(QTensorDialect::kOffsetAttrName)))
+  if (auto offset = dyn_cast_if_present<FloatAttr>(
+          all.get(QTensorDialect::kOffsetAttrName)))
     coding.zeroPoint -= offset.getValueAsDouble() / coding.step;
-  if (auto name =
-          dyn_cast_if_present<StringAttr>(all.get(QTensorDialect::kNameAttrName)))
+  if (auto name = dyn_cast_if_present<StringAttr>(
+          all.get(QTensorDialect::kNameAttrName)))
     coding.label = name.str();
   else if (auto module = value.getLoc()->findInstanceOf<NameLoc>())
     coding.label = module.getName().str();

@@ -19,7 +19,8 @@ using namespace mlir::qtensor;
 
 static bool isCName(StringRef name) {
   return !name.empty() && llvm::isAlpha(name.front()) &&
-         llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; });
+         llvm::all_of(name,
+                      [](char c) { return llvm::isAlnum(c) || c == '_'; });
 }
 
 static LogicalResult verifyCNames(ModuleOp module, StringRef model) {
@@ -146,7 +147,8 @@ FailureOr<Firmware> qtensor::compileFirmware(ModuleOp module,
 
   OwningOpRef<ModuleOp> tapped =
       firmware.hasLayerVectors ? module.clone() : nullptr;
-  FailureOr<Firmware> result = compileChecked(module, target, options, firmware);
+  FailureOr<Firmware> result =
+      compileChecked(module, target, options, firmware);
   if (failed(result) || !tapped)
     return result;
   // It is for finding faults, and need not keep to the budgets.

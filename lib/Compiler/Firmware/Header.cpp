@@ -34,7 +34,8 @@ static std::string printTensor(raw_ostream &os, const std::string &prefix,
   os << "typedef " << getCTypeName(coding.dtype) << ' ' << prefix << name
      << "_t;\n#define " << macro << "_SHAPE {";
   // C has no empty list, so a single number has one axis.
-  llvm::interleaveComma(coding.shape.empty() ? std::vector<int64_t>{1} : coding.shape, os);
+  llvm::interleaveComma(
+      coding.shape.empty() ? std::vector<int64_t>{1} : coding.shape, os);
   os << std::format("}}\n"
                     "#define {0}_COUNT {1}\n"
                     "#define {0}_STEP {2:#}\n"
@@ -54,8 +55,9 @@ static void printEntry(raw_ostream &os, const FirmwareInterface &interface,
       (index == 0 ? interface.name : interface.getFunctionName(index)) + "_";
   std::string parameters = "void *arena";
   for (auto [number, input] : llvm::enumerate(entry.inputs))
-    parameters += ",\n    const " +
-                  printTensor(os, prefix, std::format("input{}", number), input);
+    parameters +=
+        ",\n    const " +
+        printTensor(os, prefix, std::format("input{}", number), input);
   for (auto [number, output] : llvm::enumerate(entry.outputs))
     parameters +=
         ",\n    " +

@@ -18,8 +18,8 @@ struct FirmwareInterface {
   std::string getFunctionName(size_t entry) const {
     return name + "_" + (entry == 0 ? "run" : entries[entry].name);
   }
-  /// Returns the offset of each output of `entry` in the self-test's memory, and
-  /// then their end.
+  /// Returns the offset of each output of `entry` in the self-test's memory,
+  /// and then their end.
   SmallVector<int64_t> placeTestOutputs(size_t entry) const;
 };
 

@@ -50,7 +50,8 @@ SelfTestWriter::SelfTestWriter(ModuleOp module,
                                const FirmwareInterface &interface)
     : interface(interface), functions(getEntryFunctions(module)) {
   for (func::FuncOp function : functions)
-    for (ArrayAttr all : {function.getAllArgAttrs(), function.getAllResultAttrs()})
+    for (ArrayAttr all :
+         {function.getAllArgAttrs(), function.getAllResultAttrs()})
       for (Attribute attrs : all ? all.getValue() : ArrayRef<Attribute>())
         if (auto own = cast<DictionaryAttr>(attrs);
             own.contains(kStateAttrName) && own.contains(kInitialValueAttrName))
@@ -150,8 +151,8 @@ static Codes drawCodes(ArrayRef<Coding> inputs, double low, double high,
   Codes codes;
   for (const Coding &input : inputs) {
     auto clamp = [&](double steps) {
-      return std::llrint(std::clamp<double>(input.zeroPoint + steps, input.low,
-                                            input.high));
+      return std::llrint(
+          std::clamp<double>(input.zeroPoint + steps, input.low, input.high));
     };
     // The standard's distributions differ between libraries.
     uint64_t count = clamp(high) - clamp(low) + 1;

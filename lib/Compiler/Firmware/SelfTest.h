@@ -7,8 +7,8 @@
 
 namespace mlir::qtensor {
 
-/// Returns the source of `NAME_self_test`, with the results that `module`, which
-/// is at the stage `Integer`, gives in the interpreter. `given` are as
+/// Returns the source of `NAME_self_test`, with the results that `module`,
+/// which is at the stage `Integer`, gives in the interpreter. `given` are as
 /// `FirmwareOptions::testInputs`.
 FailureOr<std::string> writeSelfTest(ModuleOp module,
                                      const FirmwareInterface &interface,

@@ -51,8 +51,9 @@ using Rewriter = ConversionPatternRewriter;
 static void lowerToC(ImplicitLocOpBuilder &b, memref::GlobalOp op,
                      memref::GlobalOp::Adaptor, Rewriter &rewriter) {
   // EmitC would print all weights on one line, which C99 does not allow.
-  emitVerbatim(b, defineCArray(op.getSymName(),
-                               TypedArray::fromAttr(op.getConstantInitValue())));
+  emitVerbatim(b,
+               defineCArray(op.getSymName(),
+                            TypedArray::fromAttr(op.getConstantInitValue())));
   rewriter.eraseOp(op);
 }
 
@@ -66,8 +67,9 @@ static void lowerToC(ImplicitLocOpBuilder &b, memref::GetGlobalOp op,
 
 static void lowerToC(ImplicitLocOpBuilder &b, memref::ViewOp op,
                      memref::ViewOp::Adaptor adaptor, Rewriter &rewriter) {
-  Value bytes = emitc::AddOp::create(b, adaptor.getSource().getType(),
-                                     adaptor.getSource(), adaptor.getByteShift());
+  Value bytes = emitc::ApplyOp::create(
+      b, adaptor.getSource().getType(), "&",
+      emitElement(b, adaptor.getSource(), adaptor.getByteShift()));
   rewriter.replaceOpWithNewOp<emitc::CastOp>(
       op, emitc::PointerType::get(op.getType().getElementType()), bytes);
 }
@@ -101,8 +103,8 @@ static void lowerToC(ImplicitLocOpBuilder &b, scf::WhileOp op,
                      scf::WhileOp::Adaptor adaptor, Rewriter &rewriter) {
   auto declareAll = [&](TypeRange types) {
     return llvm::map_to_vector(types, [&](Type type) {
-      return declareVariable(
-          b, type.isIndex() ? b.getType<emitc::SizeTType>() : type);
+      return declareVariable(b, type.isIndex() ? b.getType<emitc::SizeTType>()
+                                               : type);
     });
   };
   auto assignAll = [&](ValueRange variables, ValueRange values) {
@@ -225,10 +227,10 @@ static LogicalResult convertToEmitC(ModuleOp module) {
       matchHeader(function);
     silenceUnused(function);
   }
-  auto b = ImplicitLocOpBuilder::atBlockBegin(module.getLoc(), module.getBody());
-  emitc::IncludeOp::create(
-      b, (module.getName().value_or("model") + ".h").str(),
-      /*is_standard_include=*/false);
+  auto b =
+      ImplicitLocOpBuilder::atBlockBegin(module.getLoc(), module.getBody());
+  emitc::IncludeOp::create(b, (module.getName().value_or("model") + ".h").str(),
+                           /*is_standard_include=*/false);
   for (StringRef header : {"stdbool.h", "stddef.h", "string.h"})
     emitc::IncludeOp::create(b, header, /*is_standard_include=*/true);
   return success();

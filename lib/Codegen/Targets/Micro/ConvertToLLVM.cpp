@@ -1,6 +1,7 @@
 //===- ConvertToLLVM.cpp - Lower firmware to LLVM -------------------------===//
 
 #include "qtensor/Codegen/Targets/Micro/Passes.h"
+#include "qtensor/Support/LinalgConventions.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -29,6 +30,10 @@ struct ConvertFirmwareToLLVM final
   void runOnOperation() override {
     ModuleOp module = getOperation();
     MLIRContext *context = &getContext();
+    // Only C tells signed bytes from unsigned ones.
+    for (auto function : module.getOps<func::FuncOp>())
+      for (unsigned index : llvm::seq(function.getNumArguments()))
+        function.removeArgAttr(index, kDtypeAttrName);
     LowerToLLVMOptions options(context);
     options.useBarePtrCallConv = true;
     options.overrideIndexBitwidth(32);

@@ -22,7 +22,7 @@ static Value callWordIntrinsic(ImplicitLocOpBuilder &builder, StringRef name,
 }
 
 static Value emitWord(ImplicitLocOpBuilder &builder, int64_t value) {
-  return arith::ConstantIntOp::create(builder, value, 32);
+  return builder.create<arith::ConstantIntOp>(value, 32);
 }
 
 namespace {
@@ -119,11 +119,13 @@ public:
   SmallVector<Value> emitFactors(ImplicitLocOpBuilder &builder, Value codes,
                                  bool isUnsigned) const override {
     auto bytes = cast<VectorType>(codes.getType());
-    Type full = bytes.clone(builder.getIntegerType(128 / bytes.getNumElements()));
+    Type full =
+        bytes.clone(builder.getIntegerType(128 / bytes.getNumElements()));
     if (full == bytes)
       return {codes};
-    return {isUnsigned ? arith::ExtUIOp::create(builder, full, codes).getResult()
-                       : arith::ExtSIOp::create(builder, full, codes)};
+    return {isUnsigned
+                ? arith::ExtUIOp::create(builder, full, codes).getResult()
+                : arith::ExtSIOp::create(builder, full, codes)};
   }
 
   Value emitDot(ImplicitLocOpBuilder &builder, ValueRange activations,

@@ -20,7 +20,8 @@ using namespace mlir::qtensor;
 static LogicalResult verifyFitsFirmware(ModuleOp module) {
   WalkResult walked = module.walk([](Operation *op) -> WalkResult {
     if (auto schedule = dyn_cast<exec::ScheduleOp>(op);
-        schedule && (!schedule.getArenaBytes() || !schedule.getSymbols().empty()))
+        schedule &&
+        (!schedule.getArenaBytes() || !schedule.getSymbols().empty()))
       return op->emitOpError("needs static sizes and offsets; run "
                              "qtensor-plan-static-arena first");
     if (auto launch = dyn_cast<exec::LaunchOp>(op);

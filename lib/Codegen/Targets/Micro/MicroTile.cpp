@@ -129,7 +129,8 @@ static MicroTile chooseUnplannedTile(const LoopNest &nest, MicroCore core) {
     return tile;
   BodyCensus bodies(nest.value);
   unsigned inner = nest.numParallelLoops - 1;
-  int64_t most = std::clamp<int64_t>(kMaxOps / (bodies.numOps + 1), 1, kMaxRows);
+  int64_t most =
+      std::clamp<int64_t>(kMaxOps / (bodies.numOps + 1), 1, kMaxRows);
 
   // A copy or a fill has as many lanes as its elements allow.
   int64_t lanes = core.lanes;
@@ -137,10 +138,10 @@ static MicroTile chooseUnplannedTile(const LoopNest &nest, MicroCore core) {
       llvm::all_of(nest.accesses, [&](const Access &access) {
         return access.strides[inner] == 1;
       }))
-    lanes = std::max(
-        lanes, std::min<int64_t>(
-                   lanes * 4 / getByteWidth(nest.getOutput().storageType),
-                   llvm::bit_floor<uint64_t>(getLength(nest, inner))));
+    lanes = std::max(lanes,
+                     std::min<int64_t>(
+                         lanes * 4 / getByteWidth(nest.getOutput().storageType),
+                         llvm::bit_floor<uint64_t>(getLength(nest, inner))));
   tile.columnLoop = inner;
   tile.isVector = lanes > 1 && !bodies.isWide &&
                   nest.getOutput().strides[inner] == 1 &&

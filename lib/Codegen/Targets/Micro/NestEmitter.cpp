@@ -139,9 +139,9 @@ SmallVector<Cursors> NestEmitter::spread(const Cursors &corner,
 }
 
 Lanes NestEmitter::getLanes(unsigned stream) const {
-  return tile.isVector
-             ? Lanes{tile.getColumns(), streams[stream].strides[*tile.columnLoop]}
-             : Lanes();
+  return tile.isVector ? Lanes{tile.getColumns(),
+                               streams[stream].strides[*tile.columnLoop]}
+                       : Lanes();
 }
 
 //===----------------------------------------------------------------------===//
@@ -157,7 +157,8 @@ Value NestEmitter::evaluateBody(const Expression &owner, ValueRange operands,
   auto lookUp = [&](Value value) {
     return mapping.contains(value)
                ? mapping.lookup(value)
-               : lanes.broadcast(b, b.clone(*value.getDefiningOp())->getResult(0));
+               : lanes.broadcast(b,
+                                 b.clone(*value.getDefiningOp())->getResult(0));
   };
   for (Operation &op : body->without_terminator()) {
     Value result = op.getResult(0);
@@ -165,14 +166,14 @@ Value NestEmitter::evaluateBody(const Expression &owner, ValueRange operands,
       unsigned index = read->second;
       const std::optional<ComputedIndex> &computed =
           nest.accesses[index].computed;
-      mapping.map(result,
-                  computed ? streams[index].gather(
-                                 b, cursors[index], getLanes(index),
-                                 lookUp(computed->position),
-                                 computed->stride.getStatic())
-                           : streams[index].load(b, cursors[index],
-                                                 getLanes(index)));
-    } else if (!result.getType().isIndex() && !matchPattern(&op, m_Constant())) {
+      mapping.map(
+          result,
+          computed ? streams[index].gather(b, cursors[index], getLanes(index),
+                                           lookUp(computed->position),
+                                           computed->stride.getStatic())
+                   : streams[index].load(b, cursors[index], getLanes(index)));
+    } else if (!result.getType().isIndex() &&
+               !matchPattern(&op, m_Constant())) {
       Values inputs = llvm::map_to_vector(op.getOperands(), lookUp);
       Operation *copy = b.clone(op, mapping);
       copy->setOperands(inputs);
@@ -187,8 +188,8 @@ Value NestEmitter::evaluate(const Expression &expression,
   if (std::optional<unsigned> index = expression.access)
     return streams[*index].load(b, cursors[*index], getLanes(*index));
   if (Value scalar = expression.scalar)
-    return getLanes(0).broadcast(b,
-                                 b.clone(*scalar.getDefiningOp())->getResult(0));
+    return getLanes(0).broadcast(
+        b, b.clone(*scalar.getDefiningOp())->getResult(0));
   if (expression.isReduction())
     return reduced;
   if (!expression.op)
@@ -257,18 +258,19 @@ NestEmitter::Values NestEmitter::emitReduction(const Expression &reduction,
   for (unsigned loop : nest.getReductionLoops())
     loops.push_back({nest.sizes[loop].getStatic(), getStrides(loop)});
   unrollShortRounds(loops, 3 * std::ssize(first));
-  return emitSteps(loops, corner, first, [&](const Cursors &at, ValueRange sums) {
-    Values next;
-    for (auto [point, sum] :
-         llvm::zip_equal(spread(at, /*joinsLanes=*/true), sums)) {
-      Values operands;
-      for (const Expression &input : llvm::drop_end(reduction.operands))
-        operands.push_back(evaluate(input, point));
-      operands.push_back(sum);
-      next.push_back(evaluateBody(reduction, operands, point));
-    }
-    return next;
-  });
+  return emitSteps(
+      loops, corner, first, [&](const Cursors &at, ValueRange sums) {
+        Values next;
+        for (auto [point, sum] :
+             llvm::zip_equal(spread(at, /*joinsLanes=*/true), sums)) {
+          Values operands;
+          for (const Expression &input : llvm::drop_end(reduction.operands))
+            operands.push_back(evaluate(input, point));
+          operands.push_back(sum);
+          next.push_back(evaluateBody(reduction, operands, point));
+        }
+        return next;
+      });
 }
 
 NestEmitter::Values NestEmitter::emitDotStep(const Cursors &corner,
@@ -283,7 +285,7 @@ NestEmitter::Values NestEmitter::emitDotStep(const Cursors &corner,
     if (isCentred)
       codes = arith::XOrIOp::create(
           b, codes,
-          terms.broadcast(b, arith::ConstantIntOp::create(b, INT8_MIN, 8)));
+          terms.broadcast(b, b.create<arith::ConstantIntOp>(INT8_MIN, 8)));
     rows.push_back(target.emitFactors(
         b, codes, plan->hasUnsignedActivation && !isCentred));
   }
@@ -331,7 +333,7 @@ NestEmitter::Values NestEmitter::emitDots(const Expression &reduction,
 
   // Each sum has a register of its own, until those become lanes.
   Values zeros(plan->tileRows * plan->tileColumns,
-               arith::ConstantIntOp::create(b, 0, 32));
+               b.create<arith::ConstantIntOp>(0, 32));
   Values sums = emitSteps(loops, corner, zeros, step), rows;
   for (auto [row, point] : llvm::enumerate(points)) {
     Value lanes = vector::FromElementsOp::create(
@@ -350,8 +352,8 @@ void NestEmitter::emitTile(const Cursors &corner) {
   SmallVector<Cursors> points = spread(corner, /*joinsLanes=*/true);
   Values values(points.size());
   if (const Expression *reduction = nest.value.findReduction())
-    values = plan ? emitDots(*reduction, corner)
-                  : emitReduction(*reduction, corner);
+    values =
+        plan ? emitDots(*reduction, corner) : emitReduction(*reduction, corner);
   // With all loads in front of all stores, results can share them.
   for (auto [point, value] : llvm::zip_equal(points, values))
     value = evaluate(nest.value, point, value);
@@ -379,10 +381,10 @@ void NestEmitter::emitLoops(unsigned loop, const Cursors &cursors,
     Value start = b.mul(number, b.size(extent));
     if (length % extent != 0)
       start = b.min(start, b.size(length - extent));
-    emitLoops(loop + 1,
-              advance(b, advance(b, cursors, strides, start), blockStrides,
-                      number),
-              /*isBackward=*/false);
+    emitLoops(
+        loop + 1,
+        advance(b, advance(b, cursors, strides, start), blockStrides, number),
+        /*isBackward=*/false);
     return Values();
   });
 }

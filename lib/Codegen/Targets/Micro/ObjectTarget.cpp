@@ -28,7 +28,8 @@ struct Frames {
   uint64_t kernel = 0;
 
   static void record(const llvm::DiagnosticInfo *diagnostic, void *frames) {
-    if (const auto *size = dyn_cast<llvm::DiagnosticInfoStackSize>(diagnostic)) {
+    if (const auto *size =
+            dyn_cast<llvm::DiagnosticInfoStackSize>(diagnostic)) {
       auto *self = static_cast<Frames *>(frames);
       uint64_t &most =
           size->getFunction().hasLocalLinkage() ? self->kernel : self->entry;
@@ -42,21 +43,22 @@ FailureOr<FirmwareCode>
 ObjectTarget::emit(ModuleOp module, llvm::CodeGenFileType fileType) const {
   initializeBackEnd();
   Frames frames;
-  FailureOr<std::string> file = emitFile(
-      module, *createMachine(*this, features, llvm::Reloc::Static), fileType,
-      [&](llvm::Function &function) {
-        // Without this, Arm's tables would name a routine for unwinding.
-        function.setDoesNotThrow();
-        function.addFnAttr("warn-stack-size", "0");
-        function.getContext().setDiagnosticHandlerCallBack(Frames::record,
-                                                           &frames);
-        adjustModule(*function.getParent());
-      });
+  FailureOr<std::string> file =
+      emitFile(module, *createMachine(*this, features, llvm::Reloc::Static),
+               fileType, [&](llvm::Function &function) {
+                 // Without this, Arm's tables would name a routine for
+                 // unwinding.
+                 function.setDoesNotThrow();
+                 function.addFnAttr("warn-stack-size", "0");
+                 function.getContext().setDiagnosticHandlerCallBack(
+                     Frames::record, &frames);
+                 adjustModule(*function.getParent());
+               });
   if (failed(file))
     return failure();
-  return FirmwareCode{
-      .contents = std::move(*file),
-      .stackBytes = static_cast<int64_t>(frames.entry + frames.kernel)};
+  return FirmwareCode{.contents = std::move(*file),
+                      .stackBytes =
+                          static_cast<int64_t>(frames.entry + frames.kernel)};
 }
 
 FailureOr<std::string> ObjectTarget::emitAssembly(ModuleOp module) const {
@@ -68,7 +70,8 @@ FailureOr<std::string> ObjectTarget::emitAssembly(ModuleOp module) const {
 }
 
 FailureOr<FirmwareCode> ObjectTarget::emitFirmware(ModuleOp module) const {
-  FailureOr<FirmwareCode> code = emit(module, llvm::CodeGenFileType::ObjectFile);
+  FailureOr<FirmwareCode> code =
+      emit(module, llvm::CodeGenFileType::ObjectFile);
   if (failed(code))
     return failure();
   std::unique_ptr<llvm::object::ObjectFile> object = llvm::cantFail(

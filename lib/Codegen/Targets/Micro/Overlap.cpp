@@ -31,8 +31,8 @@ struct Window {
 static int64_t getLeastLead(Window leader, Window follower, int64_t rounds,
                             int64_t extent) {
   return follower.end + (extent - 1) * follower.stride - leader.begin +
-         std::max<int64_t>(
-             0, (rounds - extent) * (follower.stride - leader.stride));
+         std::max<int64_t>(0, (rounds - extent) *
+                                  (follower.stride - leader.stride));
 }
 
 std::optional<Overlap> Overlap::find(const LoopNest &nest,

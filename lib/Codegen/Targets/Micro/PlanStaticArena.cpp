@@ -49,8 +49,8 @@ public:
 private:
   void findHandovers(exec::LaunchOp launch, ArrayRef<LoopNest> nests,
                      const MicroTile &tile);
-  /// If `buffer` may not lie where it is, given `other`, returns the next offset
-  /// to try. Otherwise `added` gains any direction that this needs.
+  /// If `buffer` may not lie where it is, given `other`, returns the next
+  /// offset to try. Otherwise `added` gains any direction that this needs.
   std::optional<int64_t> findConflict(Placed buffer, Placed other,
                                       const ArenaLayout &layout,
                                       Directions &added) const;
@@ -100,12 +100,11 @@ void ArenaPlanner::findHandovers(exec::LaunchOp launch,
           llvm::map_range(later.accesses, std::mem_fn(&Access::buffer)),
           access.buffer);
     };
-    bool isLastUse =
-        llvm::all_of(input->getUsers(),
-                     [&](Operation *user) {
-                       return user == launch || comesBefore(user);
-                     }) &&
-        llvm::none_of(nests.drop_front(), usesInput);
+    bool isLastUse = llvm::all_of(input->getUsers(),
+                                  [&](Operation *user) {
+                                    return user == launch || comesBefore(user);
+                                  }) &&
+                     llvm::none_of(nests.drop_front(), usesInput);
     if (input != output && isLastUse)
       if (auto overlap = Overlap::find(nest, tile, access.buffer))
         handovers[{input, output}] = {launch, *overlap};
@@ -132,8 +131,9 @@ LogicalResult ArenaPlanner::inspect(SymbolTable &kernels,
         int64_t &extra = overreads[read];
         extra = std::max(extra, plan->getRunLength() - plan->span);
         if (auto state = dyn_cast<exec::StateOp>(read))
-          endOfStateReads = std::max(
-              endOfStateReads, *state.getOffset() + getStateBytes(state) + extra);
+          endOfStateReads =
+              std::max(endOfStateReads,
+                       *state.getOffset() + getStateBytes(state) + extra);
       }
       if (index == 0)
         findHandovers(
@@ -144,9 +144,9 @@ LogicalResult ArenaPlanner::inspect(SymbolTable &kernels,
   return success();
 }
 
-std::optional<int64_t>
-ArenaPlanner::findConflict(Placed buffer, Placed other,
-                           const ArenaLayout &layout, Directions &added) const {
+std::optional<int64_t> ArenaPlanner::findConflict(Placed buffer, Placed other,
+                                                  const ArenaLayout &layout,
+                                                  Directions &added) const {
   if (buffer.offset + buffer.bytes <= other.offset ||
       other.offset + other.bytes <= buffer.offset)
     return std::nullopt;
@@ -188,7 +188,8 @@ ArenaLayout ArenaPlanner::placeInOrder(ArrayRef<Lifetime> order) const {
     Placed buffer{lifetime.op, lifetime.bytes, start};
     Directions added;
     for (size_t clear = 0; clear < neighbours.size();) {
-      if (auto next = findConflict(buffer, neighbours[clear++], layout, added)) {
+      if (auto next =
+              findConflict(buffer, neighbours[clear++], layout, added)) {
         buffer.offset = *next;
         added.clear();
         clear = 0;

@@ -25,7 +25,7 @@ class ScheduleConverter {
 public:
   ScheduleConverter(ModuleOp module, int64_t arenaBytes)
       : module(module), symbols(module),
-        b(module.getLoc(), module.getBody(), /*symbols=*/{}),
+        b(module.getLoc(), module.getBody(), DenseMap<Symbol, Value>()),
         arenaType(MemRefType::get({arenaBytes}, b.getI8Type())) {}
 
   LogicalResult convert(exec::ScheduleOp schedule, StringRef suffix);
@@ -123,14 +123,14 @@ void ScheduleConverter::emitLaunch(exec::LaunchOp launch) {
   };
   if (!status || !launch.getOverwrites())
     return call();
-  Value zero = arith::ConstantIntOp::create(b, 0, 32);
+  Value zero = b.create<arith::ConstantIntOp>(0, 32);
   b.when(arith::CmpIOp::create(b, arith::CmpIPredicate::eq, status, zero),
          call);
 }
 
 Value ScheduleConverter::emitIsAnySet(Value flags, int64_t count) {
   Value bytes = emitBuffer(flags, getFlatType(count, b.getI8Type()));
-  Value zero = arith::ConstantIntOp::create(b, 0, 8);
+  Value zero = b.create<arith::ConstantIntOp>(0, 8);
   SmallVector<Value> any =
       b.loop(b.size(0), b.size(count), zero, [&](Value index, ValueRange own) {
         return SmallVector<Value>{arith::OrIOp::create(
@@ -153,9 +153,9 @@ void ScheduleConverter::emitCheck(exec::FailIfOp check) {
   auto flags = check.getFlags().getDefiningOp<exec::AllocOp>();
   Value hasFailed =
       emitIsAnySet(flags, flags.getBytes().getValue().getStatic());
-  Value zero = arith::ConstantIntOp::create(b, 0, 32);
+  Value zero = b.create<arith::ConstantIntOp>(0, 32);
   Value own = b.select(hasFailed,
-                       arith::ConstantIntOp::create(b, ++numChecks, 32), zero);
+                       b.create<arith::ConstantIntOp>(++numChecks, 32), zero);
   status = status ? b.select(arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
                                                    status, zero),
                              own, status)
@@ -179,7 +179,8 @@ LogicalResult ScheduleConverter::convert(exec::ScheduleOp schedule,
   SmallVector<DictionaryAttr> attrs{b.getDictionaryAttr({})};
   auto declare = [&](auto op, bool isInput) {
     buffers.push_back(op);
-    types.push_back(getFlatType(op.getNumElements().getStatic(), op.getDtype()));
+    types.push_back(
+        getFlatType(op.getNumElements().getStatic(), op.getDtype()));
     NamedAttrList own;
     if (isInput)
       own.set(LLVM::LLVMDialect::getReadonlyAttrName(), b.getUnitAttr());
@@ -201,7 +202,7 @@ LogicalResult ScheduleConverter::convert(exec::ScheduleOp schedule,
   status = nullptr;
   emitBlock(*schedule.getBody());
   func::ReturnOp::create(b, status ? status
-                                   : arith::ConstantIntOp::create(b, 0, 32));
+                                   : b.create<arith::ConstantIntOp>(0, 32));
   return success();
 }
 
@@ -238,8 +239,8 @@ ScheduleConverter::emitReset(ArrayRef<exec::ScheduleOp> schedules) {
       b.loop(b.size(0), b.size(first.size()), [&](Value index) {
         Value code =
             source ? memref::LoadOp::create(b, source, index).getResult()
-                   : arith::ConstantIntOp::create(b, type.getElementType(),
-                                                  static_cast<int64_t>(least));
+                   : b.create<arith::ConstantIntOp>(
+                         type.getElementType(), static_cast<int64_t>(least));
         memref::StoreOp::create(b, code, memory, index);
       });
     }

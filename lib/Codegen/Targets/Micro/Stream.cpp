@@ -76,9 +76,9 @@ Value Stream::load(IndexBuilder &builder, Cursor cursor, Lanes lanes) const {
                            readEachLane(builder, *this, Lanes(), getAddress));
   if (lanes.stride != 1 || !memory)
     return readEachLane(builder, *this, lanes, getAddress);
-  return vector::LoadOp::create(
-      builder, VectorType::get({lanes.count}, elementType), memory,
-      getAddress(0));
+  return vector::LoadOp::create(builder,
+                                VectorType::get({lanes.count}, elementType),
+                                memory, getAddress(0));
 }
 
 Value Stream::gather(IndexBuilder &builder, Cursor cursor, Lanes lanes,

@@ -80,9 +80,10 @@ static std::optional<Line> matchLine(Operation *op) {
   if (isa<DropEpsOp>(op))
     return Line();
   std::optional<MonotonicOp> link = MonotonicOp::match(op);
-  std::optional<double> number = link && link->constant && hasAnyTrait<IsArithmetic>(op)
-                                     ? link->constant->getSplatValue()
-                                     : std::nullopt;
+  std::optional<double> number =
+      link && link->constant && hasAnyTrait<IsArithmetic>(op)
+          ? link->constant->getSplatValue()
+          : std::nullopt;
   if (!number || (*number == 0 && !isa<AddOp>(op)))
     return std::nullopt;
   if (isa<AddOp>(op))
@@ -104,10 +105,9 @@ bool EncodingFinder::followReader(OpOperand &use, Line line) {
   if (auto end = dyn_cast<func::ReturnOp>(op)) {
     StringAttr state =
         getStateWritten(end.getParentOp(), use.getOperandNumber());
-    return states.contains(state) && llvm::all_of(states.find(state)->second.reads,
-                                 [&](Value read) {
-                                   return followReaders(read, line);
-                                 });
+    return states.contains(state) &&
+           llvm::all_of(states.find(state)->second.reads,
+                        [&](Value read) { return followReaders(read, line); });
   }
   if (std::optional<Line> own = matchLine(op))
     return followReaders(op->getResult(0), line.then(*own));
@@ -172,8 +172,8 @@ static std::pair<Grid, double> getStandIns(Encoding encoding) {
   steps += quantizer.getRounding() == Rounding::Floor ? 0.5 : 0;
   steps -= quantizer.getRounding() == Rounding::Ceil ? 0.5 : 0;
   Interval withZero = own.range.hull({});
-  int64_t whole = std::llrint(std::clamp<double>(
-      std::nearbyint(steps), -withZero.high, -withZero.low));
+  int64_t whole = std::llrint(
+      std::clamp<double>(std::nearbyint(steps), -withZero.high, -withZero.low));
   double rest = steps - static_cast<double>(whole);
   step /= encoding.line.scale;
   return {Grid::get(EpsAttr::getPerTensor(quantizer.getContext(), step),
@@ -304,11 +304,10 @@ static FailureOr<Encoding> findEncoding(StringAttr name, const States &states) {
 
 static void encodeState(const StateUses &state, Encoding encoding) {
   Storage storage = getStorage(encoding);
-  ElementsAttr initial =
-      applyLine(encoding.quantizer.quantize(
-                    applyLine(getInitialValue(state), encoding.line)),
-                {1, static_cast<double>(storage.zeroPoint)})
-          .toAttr(storage.elementType);
+  ElementsAttr initial = applyLine(encoding.quantizer.quantize(applyLine(
+                                       getInitialValue(state), encoding.line)),
+                                   {1, static_cast<double>(storage.zeroPoint)})
+                             .toAttr(storage.elementType);
   for (OpOperand *write : state.writes) {
     encodeResult(*write, encoding);
     getEntry(write->get())
@@ -365,7 +364,8 @@ static LogicalResult encodeInputs(ArrayRef<func::FuncOp> entries) {
       changes.push_back([input, grid, encoding = finder.found]() mutable {
         if (encoding)
           return encodeArgument(input, *encoding);
-        Storage storage = Storage::forActivation(input.getContext(), grid.range);
+        Storage storage =
+            Storage::forActivation(input.getContext(), grid.range);
         grid.zeroPoint = storage.zeroPoint;
         encodeArgument(input, storage.elementType, grid, /*offset=*/0);
       });

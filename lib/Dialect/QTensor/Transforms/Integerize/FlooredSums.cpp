@@ -36,9 +36,8 @@ static std::optional<int> getHighWordBits(const Term &term, int offsetBits) {
 /// Returns `term` within 1.25 of the last of `bits` after the point.
 AffineForm Rescaler::emitFlooredTerm(const Term &term, int bits) {
   int64_t rank = std::ssize(axes);
-  AffineForm scaled =
-      *AffineForm{{term}, NDArray::scalar(rank, 0)}.times(
-          NDArray::scalar(rank, std::ldexp(1, bits)));
+  AffineForm scaled = *AffineForm{{term}, NDArray::scalar(rank, 0)}.times(
+      NDArray::scalar(rank, std::ldexp(1, bits)));
   NDArray step = NDArray::scalar(rank, std::ldexp(1, -bits));
   if (getExactFractionBits(scaled) == 0)
     return *scaled.times(step);

@@ -51,7 +51,8 @@ MaybeForm Integerizer::visit(ConstantOp op) {
       emitConstantCodes(builder, *evaluateWeights(op), getGrid(op).eps));
 }
 
-AffineForm Integerizer::emitLookup(const Table &table, QuantizerAttr quantizer) {
+AffineForm Integerizer::emitLookup(const Table &table,
+                                   QuantizerAttr quantizer) {
   MLIRContext *context = builder.getContext();
   Value codes = tensors.getCodes(table.getSource());
   QTensorType type = getTensorType(codes);
@@ -74,11 +75,11 @@ AffineForm Integerizer::emitLookup(const Table &table, QuantizerAttr quantizer) 
   Value indices =
       ReinterpretOp::create(builder, type.withGrid(positions), codes);
 
-  Value entries = emitConstantCodes(builder, counts, grid.eps,
-                        Storage::forActivation(context, grid.range));
-  return AffineForm::of(GatherOp::create(builder,
-                          getTensorType(entries).withAxes(type.getAxes()),
-                          entries, indices, table.getAxis()));
+  Value entries = emitConstantCodes(
+      builder, counts, grid.eps, Storage::forActivation(context, grid.range));
+  return AffineForm::of(
+      GatherOp::create(builder, getTensorType(entries).withAxes(type.getAxes()),
+                       entries, indices, table.getAxis()));
 }
 
 MaybeForm Integerizer::visit(QuantizeOp op) {
@@ -95,8 +96,8 @@ MaybeForm Integerizer::visit(QuantizeOp op) {
   // The rescale needs the other half of the tolerance.
   MaybeForm form = tensors.getForm(input);
   double finest = grid.eps.getSteps(op.getType().getRank()).getBounds().first;
-  double tolerance =
-      approximated.contains(input) ? kFunctionTolerance : kRoundingTolerance / 2;
+  double tolerance = approximated.contains(input) ? kFunctionTolerance
+                                                  : kRoundingTolerance / 2;
   if (form && form->error > finest * tolerance)
     form.reset();
   if (std::optional<Table> table = Table::match(op);

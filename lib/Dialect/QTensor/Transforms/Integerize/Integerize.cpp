@@ -139,7 +139,8 @@ Value Integerizer::emitResultCodes(Value old) {
   builder.setLoc(old.getLoc());
   if (Grid grid = getGrid(old); grid && grid.eps.getPerTensorStep())
     return tensors.getCodes(old);
-  double step = std::ldexp(2, std::ilogb(form->getMagnitude() + 0x1p-100) - kBits);
+  double step =
+      std::ldexp(2, std::ilogb(form->getMagnitude() + 0x1p-100) - kBits);
   Grid grid = Grid::get(EpsAttr::getPerTensor(builder.getContext(), step),
                         {-(1 << kBits), 1 << kBits});
   return Rescaler(builder, getTensorType(old).getAxes(), avoidsFloat,
@@ -176,7 +177,8 @@ void Integerizer::visitOps(llvm::iterator_range<Block::iterator> ops) {
         op->getNumResults() == 1 && !getTensorType(op->getResult(0)).hasCodes();
     if (auto loop = dyn_cast<WhileOp>(op))
       visitLoop(loop);
-    else if (MaybeForm form = givesReals ? visitOrApproximate(op) : std::nullopt)
+    else if (MaybeForm form =
+                 givesReals ? visitOrApproximate(op) : std::nullopt)
       tensors.recordForm(op->getResult(0), std::move(*form));
     else if (Value codes = givesReals ? Value() : emitCodesFromIntegers(op))
       tensors.recordStored(op->getResult(0), codes);

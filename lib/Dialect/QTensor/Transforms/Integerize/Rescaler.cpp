@@ -486,7 +486,9 @@ static bool mustRoundFirst(const AffineForm &form, QuantizerAttr quantizer,
   NDArray multipliers = form.terms.front().multiplier /
                         quantizer.getGrid().eps.getSteps(shifts.getRank());
   auto isOdd = [](double shift) { return std::fmod(shift, 2) != 0; };
-  auto isSimple = [](double value) { return getDenominator(value).has_value(); };
+  auto isSimple = [](double value) {
+    return getDenominator(value).has_value();
+  };
   return llvm::any_of(shifts.getValues(), isOdd) &&
          llvm::any_of(multipliers.getValues(), isSimple);
 }

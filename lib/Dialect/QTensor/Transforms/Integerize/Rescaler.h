@@ -74,7 +74,8 @@ public:
   AffineForm emitOnStep(const AffineForm &form, double step,
                         Rounding rounding = Rounding::NearestEven);
 
-  /// As `emitCodes`, for a form that may lie exactly halfway between two points.
+  /// As `emitCodes`, for a form that may lie exactly halfway between two
+  /// points.
   Value emitRounded(const AffineForm &form, Grid grid, Rounding rounding,
                     bool tiesToOdd = false);
 

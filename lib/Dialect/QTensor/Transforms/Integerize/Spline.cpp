@@ -69,19 +69,20 @@ MaybeForm FunctionEmitter::emitPieces(const SplineFit &fit,
   for (ArrayRef<double> own : llvm::drop_begin(fit.coefficients))
     largestFactor += NDArray::alongAxis(1, 0, own).getMagnitude();
   int64_t count = fit.getNumPieces();
-  int bits = std::min(
-      {kMostFractionBits,
-       kPositionBits - static_cast<int>(llvm::Log2_64_Ceil(count)),
-       kProductBits - 1 - std::ilogb(largestFactor / step + SplineFit::kDegree)});
+  int bits =
+      std::min({kMostFractionBits,
+                kPositionBits - static_cast<int>(llvm::Log2_64_Ceil(count)),
+                kProductBits - 1 -
+                    std::ilogb(largestFactor / step + SplineFit::kDegree)});
   if (bits < kLeastFractionBits)
     return std::nullopt;
 
   double fine = std::ldexp(1, -bits);
-  AffineForm position = rescaler.emitOnStep(
-      input.plus(number(-fit.start))
-          ->over(number(fit.width))
-          ->clamp(0, static_cast<double>(count)),
-      fine);
+  AffineForm position =
+      rescaler.emitOnStep(input.plus(number(-fit.start))
+                              ->over(number(fit.width))
+                              ->clamp(0, static_cast<double>(count)),
+                          fine);
   Value index = emitIndex(position, count);
   AffineForm fraction = rescaler.emitOnStep(
       (position + *AffineForm::of(index).times(number(-1))).clamp(0, 1), fine);
@@ -103,7 +104,8 @@ MaybeForm FunctionEmitter::emitPieces(const SplineFit &fit,
     if (slope == 0)
       return;
     AffineForm beyond = input.plus(number(-from))->clamp(min, max);
-    double own = std::max(fine * fit.width, getStepFor(beyond.getMagnitude(), 30));
+    double own =
+        std::max(fine * fit.width, getStepFor(beyond.getMagnitude(), 30));
     inputStep = std::max(inputStep, own);
     result = *result + *rescaler.emitOnStep(beyond, own).times(number(slope));
   };
@@ -137,7 +139,8 @@ MaybeForm FunctionEmitter::emitByOctaves(RealFunction function,
     return std::nullopt;
 
   SmallVector<double> exponents, scales;
-  for (int64_t whole : llvm::seq_inclusive<int64_t>(1, std::llrint(high / base))) {
+  for (int64_t whole :
+       llvm::seq_inclusive<int64_t>(1, std::llrint(high / base))) {
     exponents.push_back(llvm::Log2_64(whole));
     scales.push_back(std::ldexp(1, -static_cast<int>(exponents.back())));
   }
