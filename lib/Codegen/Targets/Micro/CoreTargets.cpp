@@ -107,14 +107,17 @@ constexpr MatrixInstruction describeHeliumDot(StringRef name, int64_t depth) {
 class CortexM55Target final : public CortexMTarget {
 public:
   CortexM55Target()
-      : CortexMTarget({.name = "mcu:cortex-m55",
-                       .status = TargetStatus::Unproven,
-                       .triple = "thumbv8.1m.main-none-eabi",
-                       .processor = "cortex-m55",
-                       .features = kFeatures,
-                       .instructions = kDots,
-                       .hasCacheSets = false},
-                      {.sums = 4, .lanes = 4}) {}
+      : CortexMTarget(
+            {.name = "mcu:cortex-m55",
+             .status = TargetStatus::Unproven,
+             .triple = "thumbv8.1m.main-none-eabi",
+             .processor = "cortex-m55",
+             .features = kFeatures,
+             .instructions = kDots,
+             .hasCacheSets = false},
+
+            // A longer round would outrun the offsets that its loads can have.
+            {.sums = 4, .lanes = 4, .roundInstructions = 80}) {}
 
   SmallVector<Value> emitFactors(ImplicitLocOpBuilder &builder, Value codes,
                                  bool isUnsigned) const override {
@@ -148,14 +151,17 @@ private:
 class RV32Target final : public ObjectTarget {
 public:
   RV32Target()
-      : ObjectTarget({.name = "mcu:rv32imc",
-                      .status = TargetStatus::Unproven,
-                      .triple = "riscv32-unknown-elf",
-                      .processor = "generic-rv32",
-                      .features = kFeatures,
-                      .instructions = kMultiply,
-                      .hasCacheSets = false},
-                     {.sums = 12}) {}
+      : ObjectTarget(
+            {.name = "mcu:rv32imc",
+             .status = TargetStatus::Unproven,
+             .triple = "riscv32-unknown-elf",
+             .processor = "generic-rv32",
+             .features = kFeatures,
+             .instructions = kMultiply,
+             .hasCacheSets = false},
+
+            // LLVM would regroup the sums of a longer round, and spill them.
+            {.sums = 12, .roundInstructions = 0}) {}
 
 private:
   void initializeBackEnd() const override {

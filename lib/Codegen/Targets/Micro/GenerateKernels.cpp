@@ -74,6 +74,11 @@ static void passViews(func::FuncOp kernel, exec::LaunchOp launch) {
   kernel.front().eraseArguments(0, numBuffers);
   kernel.setType(FunctionType::get(kernel.getContext(),
                                    kernel.front().getArgumentTypes(), {}));
+  // Every buffer but the caller's own starts on a word.
+  for (auto [index, buffer] : llvm::enumerate(buffers))
+    if (!isa<exec::InputOp, exec::OutputOp>(buffer.getDefiningOp()))
+      kernel.setArgAttr(index, LLVM::LLVMDialect::getAlignAttrName(),
+                        Builder(kernel).getI64IntegerAttr(4));
   kernel.setPrivate();
   launch.getBuffersMutable().assign(buffers);
 }

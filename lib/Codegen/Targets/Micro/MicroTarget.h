@@ -15,6 +15,8 @@ struct MicroCore {
   int64_t sums;
   /// The lanes of 32 bits in a vector, or 1.
   int64_t lanes = 1;
+  /// The most instructions that unrolling may put in one round of dots.
+  int64_t roundInstructions = 112;
 };
 
 /// Each of its matrix instructions has one row and one column, and its `cycles`

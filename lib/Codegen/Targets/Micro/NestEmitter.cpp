@@ -207,11 +207,13 @@ Value NestEmitter::evaluate(const Expression &expression,
 // Reductions
 //===----------------------------------------------------------------------===//
 
+/// Enough for a tile of a 3x3 window.
+constexpr int64_t kPlainRoundInstructions = 112;
+
 /// Unrolls `loops` from the inside out, while a round stays short.
 static void unrollShortRounds(MutableArrayRef<StepLoop> loops,
-                              int64_t stepInstructions) {
-  constexpr int64_t kMaxInstructions = 112;
-  int64_t room = std::max<int64_t>(kMaxInstructions / stepInstructions, 1);
+                              int64_t mostSteps) {
+  int64_t room = std::max<int64_t>(mostSteps, 1);
   for (StepLoop &loop : llvm::reverse(loops)) {
     loop.unrolled = std::min(loop.length, room);
     // The steps that are left over are unrolled too, after the rounds.
@@ -257,7 +259,7 @@ NestEmitter::Values NestEmitter::emitReduction(const Expression &reduction,
   SmallVector<StepLoop, 0> loops;
   for (unsigned loop : nest.getReductionLoops())
     loops.push_back({nest.sizes[loop].getStatic(), getStrides(loop)});
-  unrollShortRounds(loops, 3 * std::ssize(first));
+  unrollShortRounds(loops, kPlainRoundInstructions / (3 * std::ssize(first)));
   return emitSteps(
       loops, corner, first, [&](const Cursors &at, ValueRange sums) {
         Values next;
@@ -311,7 +313,8 @@ NestEmitter::Values NestEmitter::emitDots(const Expression &reduction,
                                      SmallVector<int64_t>(streams.size(), 0));
   run.strides[plan->activation] = plan->unit;
   run.strides[plan->weights] = plan->unit * plan->tileColumns;
-  unrollShortRounds(loops, countStepInstructions(*plan, target));
+  unrollShortRounds(loops, target.core.roundInstructions /
+                               countStepInstructions(*plan, target));
 
   SmallVector<Cursors> points = spread(corner, /*joinsLanes=*/true);
   auto emitFirst = [&](const Cursors &point) {

@@ -8,8 +8,11 @@
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Object/ObjectFile.h"
+#include "llvm/Transforms/Utils/Local.h"
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -39,6 +42,16 @@ struct Frames {
 };
 } // namespace
 
+/// An aligned load may have a longer offset, or be paired with the next.
+static void inferAlignments(llvm::Function &function) {
+  for (llvm::Instruction &instruction : llvm::instructions(function))
+    if (llvm::Value *address = llvm::getLoadStorePointerOperand(&instruction))
+      llvm::setLoadStoreAlignment(
+          &instruction,
+          std::max(llvm::getLoadStoreAlignment(&instruction),
+                   llvm::getKnownAlignment(address, function.getDataLayout())));
+}
+
 FailureOr<FirmwareCode>
 ObjectTarget::emit(ModuleOp module, llvm::CodeGenFileType fileType) const {
   initializeBackEnd();
@@ -52,6 +65,7 @@ ObjectTarget::emit(ModuleOp module, llvm::CodeGenFileType fileType) const {
                  function.addFnAttr("warn-stack-size", "0");
                  function.getContext().setDiagnosticHandlerCallBack(
                      Frames::record, &frames);
+                 inferAlignments(function);
                  adjustModule(*function.getParent());
                });
   if (failed(file))
