@@ -1,6 +1,7 @@
 """A compiled decoder stands in for its model. `test_generating_models.py` has other families."""
 
 import copy
+import json
 import pickle
 import shutil
 import sys
@@ -15,6 +16,7 @@ from transformers import DynamicCache, MaxTimeCriteria
 
 import qtensor as qt
 from examples import chat
+from qtensor.transformers._processors import QuickProcessors
 from support import cuda
 from support.generators import (
     VOCABULARY,
@@ -95,12 +97,30 @@ def test_only_the_kept_logits_are_given(fast):
         1,
         20,
         500,
+        [7, 2],
         torch.tensor([139, 3, -1]),
         torch.tensor([[1, 130], [9, 1]]),
         ids < 9,
     ):
         expected = transformers.modeling_utils.slice_logits_to_keep(whole, wanted)
         assert_same_bits(fast(ids, logits_to_keep=wanted).logits, expected)
+
+
+def test_packed_sequences_are_refused_only_where_the_model_would_split_them(model, fast):
+    batch = {"input_ids": make_prompts(8)["input_ids"], "position_ids": torch.arange(8)[None] % 4}
+    with pytest.raises(ValueError, match="does not support packed sequences"):
+        fast(**batch, use_cache=False)
+    packed = model(**batch, use_cache=False).logits.detach()
+    for keywords in (
+        {},
+        {"use_cache": False, "attention_mask": torch.ones(1, 8)},
+        {"use_cache": False, "cache": DynamicCache()},
+        {"use_cache": False, "position_ids": torch.arange(3, 11)[None]},
+    ):
+        actual, expected = (own(**batch | copy.deepcopy(keywords)) for own in (fast, model))
+        assert list(actual) == list(expected)
+        assert relative_error(actual.logits, expected.logits) < 0.05
+        assert relative_error(actual.logits, packed) > 0.2
 
 
 def test_every_cutting_of_a_prompt_gives_the_same_bits(fast):
@@ -161,12 +181,47 @@ def test_generate_is_that_of_the_library(model, fast, options):
         assert_same_bits(fast.generate(**batch, max_new_tokens=8, **options), expected)
 
 
-def test_assistants_change_no_token(fast):
+def test_top_p_has_the_librarys_bits_after_top_k():
+    """Each `top_p` is on the border of a token, where the last bit of a sum decides."""
+    scores = transformers.TopKLogitsWarper(50)(None, torch.randn(2, 5003))
+    for border in scores[0].sort().values.softmax(0).cumsum(0)[-50:-1].tolist():
+        warper = transformers.TopPLogitsWarper(1 - border)
+        assert torch.equal(QuickProcessors([warper])(None, scores), warper(None, scores))
+
+
+def test_prefill_chunk_size_changes_no_token(fast):
+    ids = make_prompts(9)["input_ids"]
+    expected = fast.generate(ids, max_new_tokens=4)
+    for keywords in ({}, {"use_cache": False}, {"cache": fast(ids[:, :3]).cache}):
+        actual = fast.generate(ids, max_new_tokens=4, prefill_chunk_size=2, **keywords)
+        assert torch.equal(actual, expected)
+
+
+def test_hooks_see_every_step(fast):
+    ids, seen = make_prompts(3)["input_ids"], []
+    for register in (
+        fast.register_forward_hook,
+        fast.register_forward_pre_hook,
+        torch.nn.modules.module.register_module_forward_hook,
+        torch.nn.modules.module.register_module_forward_pre_hook,
+    ):
+        seen.clear()
+        with register(lambda module, *_: seen.append(module)):
+            fast.generate(ids, max_new_tokens=4, eos_token_id=None)
+        assert seen == [fast] * 4
+
+
+def test_assistants_change_no_token(model, fast):
     ids = make_prompts(5)["input_ids"].repeat(1, 3)
     expected = fast.generate(ids, max_new_tokens=12)
     assert torch.equal(fast.generate(ids, max_new_tokens=12, prompt_lookup_num_tokens=3), expected)
     assert torch.equal(
         fast.generate(ids, max_new_tokens=12, assistant_model=copy.copy(fast)), expected
+    )
+    assert torch.equal(fast.generate(ids, max_new_tokens=12, assistant_model=model), expected)
+    assert torch.equal(
+        model.generate(ids, max_new_tokens=12, assistant_model=fast),
+        model.generate(ids, max_new_tokens=12),
     )
 
 
@@ -203,8 +258,19 @@ def test_a_failed_call_leaves_the_cache_usable(fast):
     # The bad id is in the second chunk.
     with pytest.raises(ValueError, match="out of range"):
         fast(ids[:, 5:140].index_fill(1, torch.tensor(-1), VOCABULARY), cache=cache)
-    with pytest.raises(ValueError, match="'batch'"):
+    with pytest.raises(ValueError, match=r"2 rows, .* but the cache has 1"):
         fast(ids[[0, 0], 5:6], cache=cache)
+    # These fail once all of their tokens have run.
+    with pytest.raises(IndexError, match="out of bounds"):
+        fast(ids[:, 5:9], cache=cache, labels=ids[:, 5:9] + VOCABULARY)
+
+    def interrupt(so_far, scores):
+        if so_far.shape[1] == 11:
+            raise KeyboardInterrupt
+        return scores
+
+    with pytest.raises(KeyboardInterrupt):
+        fast.generate(ids[:, :9], cache=cache, max_new_tokens=9, logits_processor=[interrupt])
     assert cache.get_seq_length() == 5
     assert_same_bits(fast(ids[:, 5:9], cache=cache).logits, fast(ids[:, :9]).logits[:, 5:])
 
@@ -215,14 +281,25 @@ def test_bad_calls_are_named(model, fast):
         ({"input_ids": ids.repeat(7, 1)}, "7 rows, .* max_batch=6"),
         ({"input_ids": ids[0]}, r"input_ids must be integers of shape \(batch, length\)"),
         ({"attention_mask": ids[:, :3]}, r"mask must have the shape \(1, 4\)"),
+        ({"position_ids": ids[:, :3]}, r"positions must have the shape \(1, 4\)"),
         ({"inputs_embeds": torch.ones(1, 4, 64)}, "does not support inputs_embeds"),
         ({"output_hidden_states": True}, "does not support output_hidden_states"),
         ({"cache": model(ids).cache}, "filled by another model"),
     ]:
         with pytest.raises(ValueError, match=message):
             fast(**({"input_ids": ids} | keywords))
-    with pytest.raises(ValueError, match="prompt must be longer than the cache"):
-        fast.generate(ids, cache=fast(ids).cache, max_new_tokens=1)
+    started = fast(ids[:, :2]).cache
+    for keywords, message in [
+        ({"cache": fast(ids).cache}, "prompt must be longer than the cache"),
+        ({"cache": started, "use_cache": False}, "a cache needs use_cache=True"),
+        ({"cache": started, "prompt_lookup_num_tokens": 2}, "needs an empty cache"),
+        ({"inputs_embeds": torch.ones(1, 4, 64)}, "does not support inputs_embeds"),
+        ({"cache_implementation": "paged"}, "does not support continuous batching"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            fast.generate(ids, max_new_tokens=1, **keywords)
+    with pytest.raises(TypeError, match="compiled already"):
+        qt.transformers.compile(fast)
     with pytest.raises(ValueError, match="belongs to a compiled model"):
         model(ids, cache=fast(ids).cache)
     with pytest.raises(RuntimeError, match="call the whole model"):
@@ -243,6 +320,31 @@ def test_it_is_loaded_pickled_and_shared_by_threads(model, fast, folder):
             assert torch.equal(ids, expected)
     with pytest.raises(FileNotFoundError, match=r"has no qtensor\.json"):
         qt.transformers.load(folder.parent)
+
+
+def test_a_damaged_folder_is_named(folder, tmp_path):
+    layout = shutil.copytree(folder, tmp_path / "copy") / "qtensor.json"
+    fields = json.loads(layout.read_text())
+    for text, message in [
+        ("{", "is damaged"),
+        ("[]", "is damaged"),
+        ("{}", "is damaged"),
+        (json.dumps(fields | {"novelty": 1}), "another version .* 'novelty'"),
+        (json.dumps(fields | {"max_length": "9"}), "max_length cannot be '9'"),
+        (json.dumps(fields | {"chunk": 0}), "must be positive"),
+        (json.dumps(fields | {"class": "transformers:Missing"}), "cannot be imported"),
+        (json.dumps(fields | {"class": "builtins:dict"}), "is no model of transformers"),
+    ]:
+        layout.write_text(text)
+        with pytest.raises(qt.LoadError, match=message):
+            qt.transformers.load(layout.parent)
+    layout.write_text(json.dumps(fields))
+    qt.compile(ROOT / "examples/layer.mlir").save(layout.with_name("model.qtm"))
+    with pytest.raises(qt.LoadError, match=r"model\.qtm is not from"):
+        qt.transformers.load(layout.parent)
+    layout.with_name("config.json").unlink()
+    with pytest.raises(FileNotFoundError, match=r"has no config\.json"):
+        qt.transformers.load(layout.parent)
 
 
 def test_generate_gives_pytorch_its_threads_back(fast):

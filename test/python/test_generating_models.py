@@ -2,6 +2,7 @@
 
 import sys
 import wave
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -65,6 +66,16 @@ def check_logits(fast, model, tolerance):
     assert relative_error(torch.cat(pieces, 1)[mask.bool()], expected[mask.bool()]) < tolerance
 
 
+def compile_without_drawing(*arguments, **options):
+    """Checks that the caller's random numbers go on as they would have, on a GPU too."""
+    before = torch.get_rng_state()
+    with mock.patch("torch.cuda.manual_seed_all") as seed_gpus:
+        fast = qt.transformers.compile(*arguments, **options, **INTERPRETED)
+    seed_gpus.assert_not_called()
+    assert torch.equal(torch.get_rng_state(), before)
+    return fast
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_decoders_match_pytorch(family):
     model = make_decoder(family, **FAMILIES[family])
@@ -78,7 +89,7 @@ def test_decoders_match_pytorch(family):
 
 def test_four_bits_of_a_bfloat16_model_are_calibrated_on_its_own_text():
     model = make_decoder("gpt2").bfloat16()
-    fast = qt.transformers.compile(model, weight_bits=4, max_length=20, **INTERPRETED)
+    fast = compile_without_drawing(model, weight_bits=4, max_length=20)
     assert model.dtype == torch.bfloat16
     check_logits(fast, model.float(), 0.25)
 
@@ -100,7 +111,10 @@ def test_t5():
     batch = {name: x.flip(1) for name, x in make_prompts(11, 6).items()}
     labels = make_prompts(7, 7)["input_ids"]
     batches = [batch, batch | {"labels": labels}]
-    fast = qt.transformers.compile(model, batches, max_length=40, **INTERPRETED)
+    # So it samples its answer to the batch without labels.
+    model.generation_config.do_sample = True
+    fast = compile_without_drawing(model, batches, max_length=40)
+    model.generation_config.do_sample = fast.generation_config.do_sample = False
 
     actual, expected = fast(**batch, labels=labels), model(**batch, labels=labels)
     assert relative_error(actual.logits, expected.logits) < 0.04
@@ -111,6 +125,9 @@ def test_t5():
         generate_alike(fast, model, **batch, max_new_tokens=5, num_beams=beams)
     row = {name: x[1:] for name, x in batch.items()} | {"max_new_tokens": 5}
     assert torch.equal(fast.generate(**row), generate_alike(fast, model, **row))
+    assert torch.equal(fast.generate(**row, assistant_model=fast), fast.generate(**row))
+    with pytest.raises(ValueError, match=r"encoder's attention mask must have the shape \(2, 11"):
+        fast(batch["input_ids"], batch["attention_mask"][:, :5], labels=labels)
     with pytest.raises(ValueError, match="the encoder's input needs 41 positions"):
         fast.generate(**make_prompts(41), max_new_tokens=1)
 
@@ -178,6 +195,8 @@ def test_bad_arguments_are_named():
         ([model, []], {}, ValueError, "batches is empty"),
         ([model, ["text"]], {}, TypeError, "calibration batch 0 must be"),
         ([model], {"max_batch": 0}, ValueError, "max_batch must be a positive integer"),
+        ([model], {"max_length": True}, ValueError, "max_length must be a positive integer"),
+        ([model, []], {"thread": 1}, TypeError, "unexpected keyword argument 'thread'"),
         ([model], {"weight_bits": 9}, ValueError, "weight_bits must be"),
         ([model], {"dynamic": {}}, TypeError, "dynamic does not apply"),
     ]:

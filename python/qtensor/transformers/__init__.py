@@ -1,11 +1,13 @@
 """Compiled language and speech models that stand in for those of `transformers`."""
 
+import inspect
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from .._compile import compile as compile_module
 from .._model import PathLike
-from ._model import load_stand_in, make_stand_in
+from ._model import StandIn, load_stand_in, make_stand_in
 
 __all__ = ["compile", "load"]
 
@@ -14,8 +16,17 @@ _OWN_OPTIONS = ("example_inputs", "example_keywords", "names", "dynamic", "paddi
 
 
 def _check_bound(name: str, bound: object) -> None:
-    if not isinstance(bound, int) or bound < 1:
+    if type(bound) is not int or bound < 1:
         raise ValueError(f"{name} must be a positive integer, but is {bound!r}")
+
+
+def _check_options(names: Iterable[str]) -> None:
+    """Finds a misspelled one before quantizing, which may take minutes."""
+    for name in names:
+        if name in _OWN_OPTIONS:
+            raise TypeError(f"{name} does not apply here; max_batch and max_length give the sizes")
+        if name not in inspect.signature(compile_module).parameters:
+            raise TypeError(f"compile() got an unexpected keyword argument {name!r}")
 
 
 def compile(
@@ -53,9 +64,9 @@ def compile(
     _check_bound("max_batch", max_batch)
     if max_length is not None:
         _check_bound("max_length", max_length)
-    for name in _OWN_OPTIONS:
-        if name in options:
-            raise TypeError(f"{name} does not apply here; max_batch and max_length give the sizes")
+    _check_options(options)
+    if isinstance(model, StandIn):
+        raise TypeError("the model is compiled already, and has no weights; pass the original")
     program, layout = compile_program(
         model, batches, weight_bits, group_size, max_batch, max_length, options
     )

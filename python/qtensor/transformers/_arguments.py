@@ -20,6 +20,10 @@ def to_array(x: Any, name: str) -> NDArray[Any]:
     return (x if x.dtype is wanted else x.to(wanted)).numpy(force=True)
 
 
+def to_cpu(x: Any) -> Any:
+    return x.cpu() if isinstance(x, Tensor) else x
+
+
 def to_ids(x: Any, name: str) -> Integers:
     ids = to_array(x, name)
     if ids.ndim != 2 or ids.dtype != np.int64 or not ids.size:
@@ -57,7 +61,7 @@ def read_kept(wanted: int | Tensor, length: int) -> tuple[Integers, Any]:
     """
     if isinstance(wanted, int):
         return np.arange(*slice(-wanted, None).indices(length)), None
-    if wanted.dtype == torch.bool and wanted.dim() == 2:
+    if isinstance(wanted, Tensor) and wanted.dtype == torch.bool and wanted.dim() == 2:
         columns = wanted.any(0)
         return columns.nonzero()[:, 0].numpy(), wanted[:, columns]
     kept, order = torch.arange(length)[wanted].unique(return_inverse=True)

@@ -84,6 +84,11 @@ class Context:
         if not self.layout.takes_source_mask:
             return []
         ones = np.ones((len(source), self.layout.source_frames or source.shape[1]), np.int64)
+        if mask is not None and mask.shape != ones.shape:
+            raise ValueError(
+                f"the encoder's attention mask must have the shape {ones.shape}, but has "
+                f"{mask.shape}"
+            )
         return [ones if mask is None else mask]
 
     def encode(self, source: NDArray[Any], mask: Integers | None) -> Floats:
@@ -105,6 +110,11 @@ class Context:
         total = past + length
         self._check_rows(rows)
         self._check_length("the context", total)
+        if past and rows != self.rows:
+            raise ValueError(
+                f"the batch has {rows} rows, with all its beams, but the cache has {self.rows}; "
+                "its batch_repeat_interleave and batch_select_indices change that"
+            )
         if mask is None:
             mask = np.ones((rows, total), np.int64)
         elif mask.ndim != 2 or len(mask) != rows or mask.shape[1] < total:
@@ -118,6 +128,11 @@ class Context:
             positions = ((mask.cumsum(1) - 1) * mask)[:, past:]
         elif positions is None:
             positions = np.arange(past, total)[None]
+        elif positions.shape not in (ids.shape, (1, length)):
+            raise ValueError(
+                f"the positions must have the shape {ids.shape} of the new tokens, but have "
+                f"{positions.shape}"
+            )
         if len(positions) != rows:
             positions = np.broadcast_to(positions, ids.shape)
         decode = self._decode_chunk if length <= self.layout.chunk else self._decode_chunks
@@ -146,8 +161,6 @@ class Context:
     def _decode_chunks(
         self, ids: Integers, mask: Integers, positions: Integers, kept: Integers
     ) -> Floats:
-        if positions.shape != ids.shape:
-            raise ValueError(f"the positions have the shape {positions.shape}, not {ids.shape}")
         for start in range(0, ids.shape[1], self.layout.chunk):
             chunk = slice(start, start + self.layout.chunk)
             own = slice(*kept.searchsorted([chunk.start, chunk.stop]))

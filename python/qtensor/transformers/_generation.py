@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
@@ -64,6 +64,13 @@ class LeanGeneration(GenerationMixin):
 
     def _supports_mm_encoder_outputs(self) -> bool:
         return False
+
+    def init_continuous_batching(self, *_: Any, **__: Any) -> NoReturn:
+        """Its thread would only log the model's error, and leave each prompt with no answer."""
+        raise ValueError(
+            "a compiled model does not support continuous batching or a paged cache; call "
+            "generate with a batch that has left padding"
+        )
 
     def _get_logits_processor(self, *arguments: Any, **keywords: Any) -> QuickProcessors:
         return QuickProcessors(super()._get_logits_processor(*arguments, **keywords))

@@ -1,6 +1,7 @@
 """What a stand-in must know of its compiled program, and the names that the two share."""
 
 from dataclasses import dataclass
+from typing import get_type_hints
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,13 @@ class Layout:
     takes_source_mask: bool
     # The size of that mask, if it is fixed, as for a sound.
     source_frames: int | None
+
+    def __post_init__(self) -> None:
+        for name, kind in get_type_hints(Layout).items():
+            if not isinstance(value := getattr(self, name), kind):
+                raise TypeError(f"{name} cannot be {value!r}")
+        if min(self.max_batch, self.max_length, self.chunk, self.layers) < 1:
+            raise ValueError("each size must be positive")
 
 
 def name_states(layer: int, *, is_cross: bool) -> tuple[str, str]:

@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
 from transformers.cache_utils import Cache
 from transformers.modeling_outputs import CausalLMOutputWithPast, Seq2SeqLMOutput
-from transformers.utils import ModelOutput
+from transformers.utils import CONFIG_NAME, GENERATION_CONFIG_NAME, ModelOutput
 
 from .._capture.exporter import name_positions
 from .._errors import LoadError
@@ -32,6 +32,7 @@ from ._arguments import (
     refuse_others,
     refuse_packed,
     to_array,
+    to_cpu,
     to_ids,
     to_mask,
 )
@@ -89,6 +90,10 @@ class StandIn:
 
     def generate(self, *arguments: Any, **keywords: Any) -> Any:
         """Is the model's own. If it fails, a cache that was passed in loses what it has added."""
+        refuse_others({"inputs_embeds": keywords.get("inputs_embeds")})
+        # A pipeline moves the inputs to a GPU, if there is one.
+        arguments = tuple(map(to_cpu, arguments))
+        keywords = {name: to_cpu(x) for name, x in keywords.items()}
         cache = keywords.get("cache", keywords.get("past_key_values"))
         with one_torch_thread(), remembering_encodings(), contextlib.ExitStack() as stack:
             if cache is not None:
@@ -97,6 +102,16 @@ class StandIn:
 
     def _find_context(self, cache: Cache) -> Context:
         return find_context(cache, self.compiled, self._layout)
+
+    def _open_cache(
+        self: Any, cache: Cache | None, use_cache: bool | None
+    ) -> tuple[Cache | None, Context]:
+        """Returns the cache that a call gives back, if any, and the context that it runs in."""
+        if cache is None:
+            if not (getattr(self.config, "use_cache", True) if use_cache is None else use_cache):
+                return None, Context(self.compiled, self._layout)
+            cache = make_cache(self.config.is_encoder_decoder)
+        return cache, self._find_context(cache)
 
     def _find_loss(self, logits: Tensor, labels: Tensor | None) -> Tensor | None:
         if labels is None:
@@ -140,17 +155,15 @@ class _Decoder(StandIn):
         **others: Any,
     ) -> Any:
         refuse_others(others)
-        use_cache = getattr(self.config, "use_cache", True) if use_cache is None else use_cache
-        if (cache := past_key_values if cache is None else cache) is None:
-            cache = make_cache(has_encoder=False)
-            if not use_cache and attention_mask is None:
-                refuse_packed(position_ids)
+        cache, context = self._open_cache(past_key_values if cache is None else cache, use_cache)
+        if cache is None and attention_mask is None:
+            refuse_packed(position_ids)
         inputs = input_ids, attention_mask, position_ids
         return make_output(
             CausalLMOutputWithPast,
             return_dict is False,
-            **self._decode(self._find_context(cache), "", inputs, logits_to_keep, labels),
-            cache=cache if use_cache else None,
+            **self._decode(context, "", inputs, logits_to_keep, labels),
+            cache=cache,
         )
 
 
@@ -178,9 +191,7 @@ class _EncoderDecoder(StandIn):
         encoded = encoder_outputs.last_hidden_state if is_named else encoder_outputs[0]
         if decoder_input_ids is None and labels is not None:
             decoder_input_ids = shift_labels(self, labels)
-        if (cache := past_key_values if cache is None else cache) is None:
-            cache = make_cache(has_encoder=True)
-        context = self._find_context(cache)
+        cache, context = self._open_cache(past_key_values if cache is None else cache, use_cache)
         if not context.length:
             context.reset()
             mask = to_mask(attention_mask, "attention_mask")
@@ -190,7 +201,7 @@ class _EncoderDecoder(StandIn):
             Seq2SeqLMOutput,
             return_dict is False,
             **self._decode(context, "decoder_", inputs, logits_to_keep, labels),
-            cache=None if use_cache is False else cache,
+            cache=cache,
             encoder_last_hidden_state=encoded,
         )
 
@@ -260,20 +271,26 @@ def _read_layout(path: Path) -> tuple[Any, Layout]:
             f"{path} is damaged, or from another version of qtensor: {error}"
         ) from error
     try:
-        return pkgutil.resolve_name(name), layout
-    except (ValueError, AttributeError, ImportError) as error:
+        kind = pkgutil.resolve_name(name)
+    except (ValueError, AttributeError, ImportError, TypeError) as error:
         raise LoadError(f"the model's class {name} cannot be imported: {error}") from error
+    if not (isinstance(kind, type) and issubclass(kind, PreTrainedModel)):
+        raise LoadError(f"{path} is damaged: {name} is no model of transformers")
+    return kind, layout
 
 
 def load_stand_in(folder: Path, threads: int | None) -> Any:
-    if not (folder / _LAYOUT_FILE).is_file():
-        raise FileNotFoundError(
-            f"{os.fspath(folder)!r} has no {_LAYOUT_FILE}; load() takes the folder that a compiled "
-            "model's save_pretrained has written"
-        )
+    for name in (_LAYOUT_FILE, _PROGRAM_FILE, CONFIG_NAME, GENERATION_CONFIG_NAME):
+        if not (folder / name).is_file():
+            raise FileNotFoundError(
+                f"{os.fspath(folder)!r} has no {name}; load() takes the folder that a compiled "
+                "model's save_pretrained has written"
+            )
     kind, layout = _read_layout(folder / _LAYOUT_FILE)
     config, generation_config = (
         own.from_pretrained(folder) for own in (kind.config_class, kind.generation_config_class)
     )
     program = load(folder / _PROGRAM_FILE, threads=threads)
+    if "decode" not in program.entries:
+        raise LoadError(f"{folder / _PROGRAM_FILE} is not from qtensor.transformers.compile")
     return make_stand_in(kind, config, generation_config, program, layout)
