@@ -181,12 +181,14 @@ def test_generate_is_that_of_the_library(model, fast, options):
         assert_same_bits(fast.generate(**batch, max_new_tokens=8, **options), expected)
 
 
-def test_top_p_has_the_librarys_bits_after_top_k():
+@pytest.mark.parametrize(("rows", "top_k"), [(1, 7), (2, 50)])
+def test_top_p_has_the_librarys_bits_after_top_k(rows, top_k):
     """Each `top_p` is on the border of a token, where the last bit of a sum decides."""
-    scores = transformers.TopKLogitsWarper(50)(None, torch.randn(2, 5003))
-    for border in scores[0].sort().values.softmax(0).cumsum(0)[-50:-1].tolist():
-        warper = transformers.TopPLogitsWarper(1 - border)
-        assert torch.equal(QuickProcessors([warper])(None, scores), warper(None, scores))
+    for logits in torch.randn(10, rows, 1003):
+        scores = transformers.TopKLogitsWarper(top_k)(None, logits)
+        for border in scores[0].sort().values.softmax(0).cumsum(0)[-top_k:-1].tolist():
+            warper = transformers.TopPLogitsWarper(1 - border)
+            assert torch.equal(QuickProcessors([warper])(None, scores), warper(None, scores))
 
 
 def test_prefill_chunk_size_changes_no_token(fast):

@@ -1,5 +1,6 @@
 """Families of decoders and encoder-decoders compile as they are, or are refused."""
 
+import copy
 import sys
 import wave
 from unittest import mock
@@ -155,6 +156,13 @@ def test_whisper(tmp_path, monkeypatch, capsys):
     with torch.no_grad():
         expected = model(**batch, decoder_input_ids=ids).logits
     assert relative_error(fast(**batch, decoder_input_ids=ids).logits, expected) < 0.04
+
+    sound = batch["input_features"][:1]
+    drafter = copy.copy(fast)
+    drafter.generation_config.num_assistant_tokens = 1
+    for own in (fast, model):
+        assisted = own.generate(sound, assistant_model=drafter)
+        assert torch.equal(assisted, own.generate(sound))
 
     tone = np.sin(np.arange(16000) * 2 * np.pi / 40)
     write_sound(tmp_path / "tone.wav", np.sin(np.arange(48000) * 2 * np.pi / 120), 48000)

@@ -88,17 +88,24 @@ class StandIn:
         text = json.dumps(fields | dataclasses.asdict(self._layout), indent=2)
         write_file(folder / _LAYOUT_FILE, f"{text}\n".encode())
 
-    def generate(self, *arguments: Any, **keywords: Any) -> Any:
+    def generate(self: Any, *arguments: Any, **keywords: Any) -> Any:
         """Is the model's own. If it fails, a cache that was passed in loses what it has added."""
         refuse_others({"inputs_embeds": keywords.get("inputs_embeds")})
         # A pipeline moves the inputs to a GPU, if there is one.
         arguments = tuple(map(to_cpu, arguments))
         keywords = {name: to_cpu(x) for name, x in keywords.items()}
         cache = keywords.get("cache", keywords.get("past_key_values"))
+        is_assistant = getattr(keywords.get("generation_config"), "is_assistant", False)
+        if is_assistant and cache is None:
+            cache = keywords["cache"] = make_cache(self.config.is_encoder_decoder)
         with one_torch_thread(), remembering_encodings(), contextlib.ExitStack() as stack:
             if cache is not None:
                 stack.enter_context(self._find_context(cache).undoing_on_error())
-            return super().generate(*arguments, **keywords)  # type: ignore[misc]
+            result = super().generate(*arguments, **keywords)  # type: ignore[misc]
+        if is_assistant:
+            # The next draft goes on from it, but Whisper's `generate` returns a copy in tensors.
+            result["cache"] = cache
+        return result
 
     def _find_context(self, cache: Cache) -> Context:
         return find_context(cache, self.compiled, self._layout)
