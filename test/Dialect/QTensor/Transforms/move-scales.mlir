@@ -92,3 +92,19 @@ func.func @along_both(%scores: !scores, %values: !keys, %steps: !scaled) -> !x {
   %1 = qtensor.contract "mn,nk->mk" %scores, %0 : (!scores, !scaled) -> !x
   return %1 : !x
 }
+
+// The product is the first op of its block.
+// CHECK-LABEL: @in_a_region
+// CHECK: scf.if
+// CHECK: qtensor.contract "mk,nk->mn" %arg0, %arg1
+// CHECK: qtensor.mul
+func.func @in_a_region(%queries: !x, %keys: !keys, %steps: !key_steps, %flag: i1, %other: !scores) -> !scores {
+  %0 = qtensor.scale %keys by %steps : (!keys, !key_steps) -> !scaled
+  %1 = scf.if %flag -> !scores {
+    %2 = qtensor.contract "mk,nk->mn" %queries, %0 : (!x, !scaled) -> !scores
+    scf.yield %2 : !scores
+  } else {
+    scf.yield %other : !scores
+  }
+  return %1 : !scores
+}

@@ -157,8 +157,9 @@ static void moveStepOutOfFloats(ContractOp op) {
           b.mul(operands[1 - side], alignWithOther(b, op, side, scaled->step));
     Value result = b.contract(op.getEquation(), operands[0], operands[1]);
     result = after ? b.mul(result, after) : result;
-    for (Operation *added = before->getNextNode(); added != op;
-         added = added->getNextNode())
+    for (Operation *added = before ? before->getNextNode()
+                                   : &op->getBlock()->front();
+         added != op; added = added->getNextNode())
       inferGrid(added);
     if (!result)
       continue;
