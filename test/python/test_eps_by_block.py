@@ -58,6 +58,24 @@ def test_blocks_that_no_dot_fits():
     model.check(inputs, run_everywhere(model, *inputs))
 
 
+def test_zero_points_far_from_their_codes():
+    weights = Grouped(9, 2, 32), Grouped(9, 2, 32)
+    weights[0].zero_points += 2**22
+    weights[1].zero_points = weights[1].zero_points.long() + 2**31 + 2**30
+    model, inputs = Layers(by_token, *weights), draw(2, 3, 64).unbind()
+    model.check(inputs, qt.compile(model, inputs)(*inputs))
+
+
+@pytest.mark.parametrize("blocks", [1, 2])
+@pytest.mark.parametrize("zero_point", [0.5, torch.nan])
+def test_zero_points_must_be_whole(blocks, zero_point):
+    weights = Grouped(9, blocks, 32)
+    weights.steps, weights.zero_points = weights.steps.abs(), torch.full((9, blocks), zero_point)
+    program = torch.export.export(Layers(by_token, weights), (draw(3, 32 * blocks),))
+    with pytest.raises(qt.CompileError, match="must be whole numbers"):
+        qt.compile(program, target="reference")
+
+
 def test_any_number_of_rows_has_the_same_bits():
     model, x = Layers(by_block(32), Grouped(40, 2, 32, has_zero_points=True)), draw(14, 64)
     fast = Everywhere(model, (x,), **batched(x, bound=16))
@@ -134,6 +152,22 @@ def test_a_table_is_tied_to_a_layer_of_another_entry(tmp_path, quantize, looks_u
     fast = qt.load(path)
     assert torch.equal(fast.embed(ids), table()[ids])
     torch.testing.assert_close(fast.score(x), score.model(x), rtol=0, atol=1e-4)
+
+
+def test_a_tied_table_is_stored_once_where_dots_saturate(tmp_path):
+    codes = (35 * torch.randn(2001, 128)).clamp(-127, 127).to(torch.int8)
+    ids, steps = torch.tensor([0, 2000, 1985, 77]), torch.rand(2001) + 0.5
+
+    def model(ids):
+        table = QUANTIZED.dequantize_per_channel(codes, steps, None, 0, -127, 127, torch.int8)
+        rows = nn.functional.embedding(ids, table)
+        return rows, nn.functional.linear(INPUTS["static"](rows), table)
+
+    for target in qt.available_targets():
+        fast = qt.compile(model, (ids,), target=target)
+        assert torch.equal(fast(ids)[0], model(ids)[0])
+        fast.save(tmp_path / "model.qtm")
+        assert (tmp_path / "model.qtm").stat().st_size < 1.5 * codes.numel(), target
 
 
 def test_a_table_of_its_own_has_nibbles(tmp_path):

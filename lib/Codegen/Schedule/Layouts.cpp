@@ -2,6 +2,7 @@
 
 #include "Layouts.h"
 #include "../Combiner.h"
+#include "../Tiles/PackedTables.h"
 
 #include "qtensor/Support/States.h"
 #include "qtensor/Support/TypedArray.h"
@@ -147,12 +148,14 @@ Layouts::Layouts(func::FuncOp function, const Target &target,
     propagateToResult(op);
 }
 
-/// Whether a gather reads `weights` too.
+/// Whether a gather reads `weights` too, perhaps reshaped and made unsigned.
 bool Layouts::isTable(ElementsAttr weights) const {
   return llvm::any_of(tables, [&](ElementsAttr table) {
-    return table.getType() == weights.getType() &&
-           TypedArray::fromAttr(table).getBytes() ==
-               TypedArray::fromAttr(weights).getBytes();
+    return table.getElementType() == weights.getElementType() &&
+           table.size() == weights.size() &&
+           findShift(TypedArray::fromAttr(weights).getBytes(),
+                     TypedArray::fromAttr(table).getBytes())
+               .has_value();
   });
 }
 

@@ -58,8 +58,9 @@ void PackedTables::record(const LoopNest &nest, const ContractionPlan &plan,
           numRows, std::min(plan.tileColumns, numRows), load});
 }
 
-/// Returns the number that, added to each byte of `from`, gives that of `to`.
-static std::optional<char> findShift(ArrayRef<char> from, ArrayRef<char> to) {
+std::optional<char> qtensor::findShift(ArrayRef<char> from, ArrayRef<char> to) {
+  if (from.empty() || to.empty())
+    return std::nullopt;
   auto shift = static_cast<char>(to.front() - from.front());
   return llvm::equal(from, to,
                      [&](char before, char after) {

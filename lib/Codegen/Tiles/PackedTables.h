@@ -22,6 +22,8 @@ constexpr int64_t kNibbleBits = 4, kLargestNibble = 15;
 bool areNibbles(const TypedArray &bytes);
 /// Returns the low half of `byte`, or else the high one.
 Value emitNibble(IndexBuilder &builder, Value byte, Value isLow);
+/// Returns the number that, added to each byte of `from`, gives that of `to`.
+std::optional<char> findShift(ArrayRef<char> from, ArrayRef<char> to);
 
 /// A matrix of weights, packed with one row in each lane.
 struct PackedTable {

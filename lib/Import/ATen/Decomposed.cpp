@@ -7,6 +7,8 @@
 
 #include "Converter.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::qtensor;
 using namespace mlir::qtensor::aten;
@@ -53,12 +55,28 @@ static Argument applyParameters(Emitter &e, Value input,
                     dtype});
 }
 
+/// Constant codes become integer counts, which would lose any fraction.
+static bool verifyWholeCodes(Emitter &e, const TypedArray &codes,
+                             const MaybeArray &zeroPoints) {
+  auto isWhole = [](double number) {
+    return std::abs(number) <= UINT32_MAX && number == std::rint(number);
+  };
+  if ((codes.getElementType().isInteger() || codes.allOf(isWhole)) &&
+      (!zeroPoints || llvm::all_of(zeroPoints->getValues(), isWhole)))
+    return true;
+  e.fail("the codes and the zero points of weights must be whole numbers of up "
+         "to 32 bits");
+  return false;
+}
+
 static Value undoParameters(Emitter &e, const Argument &input,
                             const Parameters &parameters) {
   NDArray scales =
       parameters.scales.map([](double s) { return static_cast<float>(s); });
   EpsAttr eps = EpsAttr::fromSteps(e.getContext(), scales);
   if (const auto *known = input.getIf<Constant>()) {
+    if (!verifyWholeCodes(e, known->values, parameters.zeroPoints))
+      return {};
     TypedArray counts =
         subtractZeroPoints(known->values, parameters.zeroPoints);
     // A bias is folded into a rescale, where its step is of no use.
@@ -240,7 +258,10 @@ static Value dequantizeBlocks(Emitter &e, const AnyTensor &input,
       llvm::all_of(scales.getValues(), [](double scale) { return scale > 0; });
   if (known && !isPerChannel &&
       dtype.value_or(Dtype::Float32) == Dtype::Float32)
-    return emitDequantizedBlocks(e, known->values, *counts, scales, zeroPoints);
+    return verifyWholeCodes(e, known->values, zeroPoints)
+               ? emitDequantizedBlocks(e, known->values, *counts, scales,
+                                       zeroPoints)
+               : Value();
   return dequantizeWith(
       e, input, layOutBlocks(e, input, block, scales, zeroPoints), dtype);
 }

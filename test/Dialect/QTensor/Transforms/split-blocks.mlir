@@ -56,3 +56,22 @@ func.func @lookup(%ids: !ids) -> !x {
   %rows = qtensor.gather %w[%ids] axis 0 : (!w, !ids) -> !x
   return %rows : !x
 }
+
+!row_codes = !qtensor.tensor<[1, 2, 2, 2], i8, eps 1.0>
+!row_split = !qtensor.tensor<[1, 2, 2, 2], f32>
+!row_steps = !qtensor.tensor<[1, 2, 2, 1], f32>
+!row = !qtensor.tensor<[1, 8], f32>
+!zeros = !qtensor.tensor<[3, 1], i8, eps 1.0, range [0, 0]>
+!rows = !qtensor.tensor<[3, 8], f32>
+
+// CHECK-LABEL: @table_of_one_row
+// CHECK: qtensor.gather {{.*}} -> !qtensor.tensor<[3, 8], f32, no_eps>
+func.func @table_of_one_row(%ids: !zeros) -> !rows {
+  %codes = qtensor.constant dense<1> : tensor<1x2x2x2xi8> -> !row_codes
+  %counts = qtensor.dequantize %codes : !row_codes -> !row_split
+  %steps = qtensor.constant dense<[[[[0.5], [2.0]], [[3.0], [7.0]]]]> : tensor<1x2x2x1xf32>
+  %blocks = qtensor.mul %counts, %steps : (!row_split, !row_steps) -> !row_split
+  %w = qtensor.reshape %blocks : !row_split -> !row
+  %rows = qtensor.gather %w[%ids] axis 0 : (!row, !zeros) -> !rows
+  return %rows : !rows
+}

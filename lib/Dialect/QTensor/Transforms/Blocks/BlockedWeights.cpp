@@ -78,7 +78,7 @@ NDArray BlockedWeights::sumRows() const {
 }
 
 std::optional<UnsignedCodes> UnsignedCodes::of(const TypedArray &counts) {
-  constexpr double kLargestNibble = 15;
+  constexpr double kLargestNibble = 15, kLargestCount = 1 << 24;
   ArrayRef<int64_t> shape = counts.getShape();
   NDArray least =
       NDArray::scalar(3, HUGE_VAL).broadcastTo({shape[0], shape[1], 1});
@@ -95,7 +95,7 @@ std::optional<UnsignedCodes> UnsignedCodes::of(const TypedArray &counts) {
   double lowest = least.getBounds().first;
   double span = greatest.getBounds().second - lowest;
   double blockSpan = (greatest - least).getBounds().second;
-  if (blockSpan > UINT8_MAX)
+  if (blockSpan > UINT8_MAX || std::max(-lowest, lowest + span) > kLargestCount)
     return std::nullopt;
   bool isShared =
       span <= (blockSpan <= kLargestNibble ? kLargestNibble : UINT8_MAX);

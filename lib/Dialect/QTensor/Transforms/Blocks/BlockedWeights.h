@@ -31,7 +31,8 @@ struct UnsignedCodes {
   NDArray zeroPoints;
   int64_t largestCode;
 
-  /// Returns nothing if the counts of a block span more than a byte does.
+  /// Returns nothing if the counts of a block span more than a byte does, or
+  /// are too large for f32.
   static std::optional<UnsignedCodes> of(const TypedArray &counts);
 };
 

@@ -18,8 +18,6 @@ using namespace mlir::qtensor;
 
 /// Fewer weights with a step for each row are as well kept in float.
 constexpr int64_t kLeastPackedWeights = 1 << 16;
-/// The sum of this many products of bytes fits in 32 bits.
-constexpr int64_t kMostTerms = 1 << 15;
 
 /// Erases `op`, and the ops that only it has needed. Later passes would make
 /// floats of all weights that are left.
@@ -191,6 +189,13 @@ static Value emitProduct(BlockBuilder &b, Value tensor, const Input &input,
                              : reshapeRows(spread(*input.steps, 1), {1}));
 }
 
+/// Whether 32 bits hold any sum of `terms` products of `codes` and signed
+/// bytes.
+static bool sumsFit(const UnsignedCodes &codes, int64_t terms) {
+  double largestCount = UINT8_MAX + codes.zeroPoints.getMagnitude();
+  return largestCount * -INT8_MIN * static_cast<double>(terms) <= INT32_MAX;
+}
+
 /// Tries operand number `side` of `op` as the weights.
 static bool splitContraction(ContractOp op, unsigned side) {
   auto [lhs, rhs, result] = op.getLetters();
@@ -218,11 +223,11 @@ static bool splitContraction(ContractOp op, unsigned side) {
   if (weights->getNumBlocks() == 1 &&
       weights->counts.size() < kLeastPackedWeights)
     return false;
-  if (weights->getBlockSize() > kMostTerms)
-    input = {tensor};
   std::optional<UnsignedCodes> codes = UnsignedCodes::of(weights->counts);
   if (!codes)
     return false;
+  if (!sumsFit(*codes, weights->getBlockSize()))
+    input = {tensor};
   b.replaceWith(
       b.transpose(emitProduct(b, tensor, input, *weights, *codes),
                   llvm::map_to_vector(result, [&](char letter) -> int64_t {
@@ -234,7 +239,8 @@ static bool splitContraction(ContractOp op, unsigned side) {
 /// Looks up the codes and the steps of some rows, and multiplies only those.
 static void splitLookup(GatherOp op) {
   if (op.getAxis() != 0 || op.getType().getRank() != 2 ||
-      op.getIndices().getType().getSize(1) != 1)
+      op.getIndices().getType().getSize(1) != 1 ||
+      op.getInput().getType().getSize(0) == 1)
     return;
   std::optional<BlockedWeights> table = BlockedWeights::read(op.getInput(), 1);
   if (!table || (table->getNumBlocks() == 1 &&
