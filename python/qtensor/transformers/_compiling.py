@@ -55,9 +55,9 @@ def make_entries(
     positions_skip_padding = trial.check(graph)
 
     if is_float:
-        if data is None and options.has_groups:
+        if data is None:
             stages.begin("Writing calibration text")
-            data = sample_batches(model, max_length)
+            data = sample_batches(model, max_length, options.has_groups)
         # The graph alone then holds the weights that were widened, and frees them.
         del model
         calls = None if data is None else [own.tensors for own in data]

@@ -13,8 +13,9 @@ from .._batch import check_values, widen_halves
 from ._losses import shift_labels
 from ._step import Inputs, takes
 
-# The rows and the tokens of the text that a model writes for its own calibration.
-_SAMPLED_ROWS, _SAMPLED_LENGTH = 16, 256
+# The rows and the tokens of the text that a model writes for its own calibration. A little shows
+# which channels are large, while weights in groups are rounded against a covariance.
+_SAMPLE_SHAPE, _SAMPLE_SHAPE_FOR_GROUPS = (8, 128), (16, 256)
 # Writing and calibrating take too long for a model with more weights than this.
 _MOST_SAMPLING_WEIGHTS = 400_000_000
 # The most tokens that a decoder writes for a batch that has none.
@@ -131,14 +132,18 @@ def read_batches(model: PreTrainedModel, batches: Iterable[Any]) -> list[Inputs]
     return read
 
 
-def sample_batches(model: PreTrainedModel, max_length: int) -> list[Inputs] | None:
+def sample_batches(
+    model: PreTrainedModel, max_length: int, has_groups: bool
+) -> list[Inputs] | None:
     """Returns text that a small decoder writes itself, with each row from a random token."""
     if model.config.is_encoder_decoder or model.num_parameters() > _MOST_SAMPLING_WEIGHTS:
         return None
-    length = min(_SAMPLED_LENGTH, max_length)
+    count, length = _SAMPLE_SHAPE_FOR_GROUPS if has_groups else _SAMPLE_SHAPE
+    # An export takes the cache to hold two tokens, which may count against the model's limit.
+    length = min(length, max(max_length - 2, 2))
     # The model's own settings may narrow the choice of tokens, or stop early.
     model.generation_config = GenerationConfig(do_sample=True, top_k=0, max_length=length)
     with _seeded():
-        first = _draw_ids(model, _SAMPLED_ROWS, 1)
+        first = _draw_ids(model, count, 1)
         ids = model.generate(first, attention_mask=torch.ones_like(first), use_cache=True)
     return [Inputs.of(rows, torch.ones_like(rows)) for rows in ids.split(2)]
