@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
@@ -53,12 +54,13 @@ class Firmware(CompiledModel):
     def _read_call(self, call: Any) -> list[Array]:
         inputs = call if isinstance(call, tuple) else (call,)
         tensors = self._entry.flatten(inputs, {})
-        return [
-            np.ascontiguousarray(to_numpy(tensor, coding.dtype, label), np.int64).reshape(
-                np.shape(tensor)
-            )
-            for (label, tensor), coding in zip(tensors.items(), self.inputs, strict=True)
-        ]
+        arrays = []
+        for (label, tensor), coding in zip(tensors.items(), self.inputs, strict=True):
+            array = to_numpy(tensor, coding.dtype, label)
+            if array.shape != coding.shape:
+                raise ValueError(f"{label} must have shape {coding.shape}, but has {array.shape}")
+            arrays.append(array.astype(np.int64, order="C"))
+        return arrays
 
     def export(
         self,
@@ -78,6 +80,11 @@ class Firmware(CompiledModel):
             layers: Whether to add a model NAME_layers, which also gives the codes of each
                 quantizer. Its self-test finds the first layer that goes wrong.
         """
+        if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):
+            raise ValueError(
+                f"the name {name!r} must be ASCII letters, digits and underscores, with a letter "
+                "first"
+            )
         calls = [self._read_call(call) for call in (() if inputs is None else inputs)]
         module = self._firmware_source.parsed()
         files, _ = module.compile_firmware(name, None, None, calls, layers)

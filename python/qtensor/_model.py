@@ -46,7 +46,9 @@ class CompiledModel(Instance):
     @functools.cached_property
     def _codings(self) -> list[list[Coding]]:
         if self._source is None or not self._source.codes:
-            raise AttributeError("only a model from compile() with codes=True has codings")
+            raise ValueError(
+                "only firmware, or a model from compile() with codes=True, has codings"
+            )
         sides = self._source.lowered("integer").codings()
         return [[Coding(*fields) for fields in side] for side in sides]
 

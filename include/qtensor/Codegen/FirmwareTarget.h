@@ -10,8 +10,8 @@ namespace mlir::qtensor {
 /// An object or a source file.
 struct FirmwareCode {
   std::string contents;
-  /// Of its instructions, or 0 if another compiler makes those.
-  int64_t codeBytes = 0;
+  /// All that it puts in flash, or 0 if another compiler decides that.
+  int64_t flashBytes = 0;
   /// The most that a call takes.
   int64_t stackBytes = 0;
 };

@@ -23,17 +23,21 @@ LayerCosts::LayerCosts(ModuleOp module) : loc(module.getLoc()) {
                        .insert({path ? path.getName().getValue() : "",
                                 Layer{launch.getLoc()}})
                        .first->second;
-    int64_t buffers = 0;
+    int64_t buffers = 0, begin = INT32_MAX, end = 0;
     for (Value buffer : launch.getBuffers()) {
       if (auto constant = buffer.getDefiningOp<exec::ConstantOp>()) {
         int64_t bytes = addConstant(constant.getValue());
         layer.weights += bytes;
         footprint.weights += bytes;
       } else if (auto alloc = buffer.getDefiningOp<exec::AllocOp>()) {
-        buffers += alloc.getBytes().getValue().getStatic();
+        int64_t bytes = alloc.getBytes().getValue().getStatic();
+        buffers += bytes;
+        begin = std::min(begin, *alloc.getOffset());
+        end = std::max(end, *alloc.getOffset() + bytes);
       }
     }
-    layer.buffers = std::max(layer.buffers, buffers);
+    // An output may overlap an input, and a layer's buffers may leave gaps.
+    layer.buffers = std::max(layer.buffers, std::min(buffers, end - begin));
   });
   module.walk([&](exec::StateOp state) {
     footprint.state = std::max(

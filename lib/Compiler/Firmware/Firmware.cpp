@@ -6,11 +6,12 @@
 #include "Budgets.h"
 #include "SelfTest.h"
 #include "qtensor/Codegen/FirmwareTarget.h"
-#include "qtensor/Compiler/Taps.h"
 #include "qtensor/Dialect/Exec/ExecOps.h"
 #include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
+#include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
 #include "qtensor/Support/EntryFunction.h"
 #include "qtensor/Support/FloatEnvironment.h"
+#include "qtensor/Support/LinalgConventions.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -40,6 +41,15 @@ static LogicalResult verifyCNames(ModuleOp module, StringRef model) {
   return success();
 }
 
+/// Returns where the model reads `argument`, past the ops that only decode it.
+static Location findFirstLine(BlockArgument argument) {
+  Value value = argument;
+  while (value.getLoc() == argument.getLoc() && !value.use_empty() &&
+         value.user_begin()->getNumResults() != 0)
+    value = value.user_begin()->getResult(0);
+  return value.getLoc();
+}
+
 /// Every dynamic size comes from an argument.
 static LogicalResult verifyStaticSizes(ModuleOp module) {
   for (func::FuncOp entry : module.getOps<func::FuncOp>()) {
@@ -48,31 +58,41 @@ static LogicalResult verifyStaticSizes(ModuleOp module) {
       if (!type)
         return emitError(argument.getLoc(),
                          "firmware takes qtensor tensors, and no builtin ones");
-      if (!type.getNumElements().isStatic())
-        return emitError(argument.use_empty()
-                             ? argument.getLoc()
-                             : argument.getUsers().begin()->getLoc())
-               << "firmware needs static sizes, but argument "
-               << argument.getArgNumber()
-               << " has a dynamic one; compile the model for one shape";
+      for (auto [index, axis] : llvm::enumerate(type.getAxes()))
+        if (!axis.size.isStatic())
+          return emitError(findFirstLine(argument))
+                 << "firmware needs static sizes, but the axis "
+                 << (axis.name ? "'" + axis.name.str() + "'"
+                               : std::to_string(index))
+                 << " of input " << argument.getArgNumber()
+                 << " is dynamic; compile the model for one shape";
     }
   }
   return success();
 }
 
-/// Has the first entry also return what each quantizer of an activation gives.
-static LogicalResult tapQuantizers(func::FuncOp entry) {
-  std::vector<ValueInfo> values = listValues(entry);
-  SmallVector<size_t> taps;
-  BitVector varies(values.size());
-  for (auto [number, value] : llvm::enumerate(values)) {
-    varies[number] =
-        value.op == "input" ||
-        llvm::any_of(value.operands, [&](size_t own) { return varies[own]; });
-    if (value.op == "quantize" && varies[number])
-      taps.push_back(number);
+/// Has `entry` return what each quantizer of an activation gives, in front of
+/// its own results. The first output that is wrong is then the layer at fault.
+static void tapQuantizers(func::FuncOp entry) {
+  DenseSet<Value> varying(llvm::from_range, entry.getArguments());
+  SmallVector<Value> taps;
+  for (Operation &op : entry.front()) {
+    if (llvm::none_of(op.getOperands(),
+                      [&](Value own) { return varying.contains(own); }))
+      continue;
+    varying.insert_range(op.getResults());
+    if (auto quantize = dyn_cast<QuantizeOp>(op);
+        quantize && getGrid(quantize) != getGrid(quantize.getInput()))
+      taps.push_back(quantize);
   }
-  return addTaps(entry, taps);
+  SmallVector<DictionaryAttr> attrs(taps.size(),
+                                    DictionaryAttr::get(entry.getContext()));
+  entry.getAllResultAttrs(attrs);
+  entry.front().getTerminator()->insertOperands(0, taps);
+  entry.removeResAttrsAttr();
+  refreshSignature(entry);
+  entry.setAllResultAttrs(attrs);
+  entry->removeDiscardableAttr(kResultTreeAttrName);
 }
 
 /// Compiles one model, which is at the stage `Checked`.
@@ -110,7 +130,8 @@ static FailureOr<Firmware> compileChecked(ModuleOp module,
   if (failed(code))
     return failure();
   interface.footprint = costs.footprint;
-  interface.footprint.code = code->codeBytes;
+  interface.footprint.code =
+      std::max<int64_t>(code->flashBytes - costs.footprint.weights, 0);
   interface.footprint.stack = code->stackBytes;
   if (failed(costs.check(interface, firmware)))
     return failure();
@@ -154,8 +175,7 @@ FailureOr<Firmware> qtensor::compileFirmware(ModuleOp module,
   // It is for finding faults, and need not keep to the budgets.
   FirmwareOptions second{.name = firmware.name + "_layers",
                          .testInputs = firmware.testInputs};
-  if (failed(tapQuantizers(getEntryFunction(*tapped))))
-    return failure();
+  tapQuantizers(getEntryFunction(*tapped));
   FailureOr<Firmware> layers = compileChecked(*tapped, target, options, second);
   if (failed(layers))
     return failure();

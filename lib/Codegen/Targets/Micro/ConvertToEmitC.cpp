@@ -62,7 +62,8 @@ static void lowerToC(ImplicitLocOpBuilder &b, memref::GetGlobalOp op,
   Type element = op.getType().getElementType();
   rewriter.replaceOpWithNewOp<emitc::LiteralOp>(
       op, emitc::PointerType::get(element),
-      b.getStringAttr("(" + getCTypeName(element) + " *)" + op.getName()));
+      b.getStringAttr("((" + getCTypeName(element) + " *)" + op.getName() +
+                      ")"));
 }
 
 static void lowerToC(ImplicitLocOpBuilder &b, memref::ViewOp op,
@@ -133,6 +134,21 @@ static void lowerToC(ImplicitLocOpBuilder &b, scf::WhileOp op,
 }
 
 namespace {
+/// Upstream's patterns divide integers, but no `size_t`.
+template <typename ArithOp, typename COp>
+struct DivideIndices final : OpConversionPattern<ArithOp> {
+  using OpConversionPattern<ArithOp>::OpConversionPattern;
+
+  LogicalResult matchAndRewrite(ArithOp op, typename ArithOp::Adaptor adaptor,
+                                Rewriter &rewriter) const override {
+    if (!op.getType().isIndex())
+      return failure();
+    rewriter.replaceOpWithNewOp<COp>(op, adaptor.getLhs().getType(),
+                                     adaptor.getLhs(), adaptor.getRhs());
+    return success();
+  }
+};
+
 template <typename OpTy>
 struct LowerToC final : OpConversionPattern<OpTy> {
   using OpConversionPattern<OpTy>::OpConversionPattern;
@@ -212,7 +228,9 @@ static LogicalResult convertToEmitC(ModuleOp module) {
   populateArithToEmitCPatterns(converter, patterns);
   populateFuncToEmitCPatterns(converter, patterns);
   populateSCFToEmitCConversionPatterns(patterns, converter);
-  patterns.add<LowerToC<memref::GetGlobalOp>, LowerToC<memref::GlobalOp>,
+  patterns.add<DivideIndices<arith::DivUIOp, emitc::DivOp>,
+               DivideIndices<arith::RemUIOp, emitc::RemOp>,
+               LowerToC<memref::GetGlobalOp>, LowerToC<memref::GlobalOp>,
                LowerToC<memref::LoadOp>, LowerToC<memref::StoreOp>,
                LowerToC<memref::ViewOp>, LowerToC<scf::WhileOp>>(converter,
                                                                  context);

@@ -6,6 +6,8 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/TargetSelect.h"
 
@@ -43,8 +45,8 @@ protected:
 
   /// No float is passed. This value of Tag_ABI_VFP_args tells a linker that the
   /// object suits both the soft and the hard ABI.
-  void adjustModule(llvm::Module &module) const final {
-    module.setModuleInlineAsm(".eabi_attribute 28, 3");
+  void adjustFunction(llvm::Function &function) const override {
+    function.getParent()->setModuleInlineAsm(".eabi_attribute 28, 3");
   }
 };
 
@@ -138,6 +140,26 @@ public:
     return callWordIntrinsic(
         builder, "llvm.arm.mve.vmldava",
         {no, no, no, sum, activations.front(), weights.front()});
+  }
+
+  /// A load of words reaches four times as far from its pointer as one of
+  /// bytes, and LLVM counts its pointers by the type that is loaded.
+  void adjustFunction(llvm::Function &function) const override {
+    CortexMTarget::adjustFunction(function);
+    llvm::IRBuilder<> b(function.getContext());
+    llvm::Type *bytes = llvm::FixedVectorType::get(b.getInt8Ty(), 16);
+    for (llvm::Instruction &instruction :
+         llvm::make_early_inc_range(llvm::instructions(function))) {
+      auto *load = dyn_cast<llvm::LoadInst>(&instruction);
+      if (!load || load->getType() != bytes || load->getAlign() < 4)
+        continue;
+      b.SetInsertPoint(load);
+      llvm::Value *words =
+          b.CreateAlignedLoad(llvm::FixedVectorType::get(b.getInt32Ty(), 4),
+                              load->getPointerOperand(), load->getAlign());
+      load->replaceAllUsesWith(b.CreateBitCast(words, bytes));
+      load->eraseFromParent();
+    }
   }
 
 private:

@@ -11,7 +11,7 @@
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/Module.h"
-#include "llvm/Object/ObjectFile.h"
+#include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Transforms/Utils/Local.h"
 
 using namespace mlir;
@@ -66,7 +66,7 @@ ObjectTarget::emit(ModuleOp module, llvm::CodeGenFileType fileType) const {
                  function.getContext().setDiagnosticHandlerCallBack(
                      Frames::record, &frames);
                  inferAlignments(function);
-                 adjustModule(*function.getParent());
+                 adjustFunction(function);
                });
   if (failed(file))
     return failure();
@@ -96,8 +96,8 @@ FailureOr<FirmwareCode> ObjectTarget::emitFirmware(ModuleOp module) const {
       return emitError(module.getLoc())
              << "on " << name << " this model would need the library function "
              << llvm::cantFail(symbol.getName());
-  for (const llvm::object::SectionRef &section : object->sections())
-    if (section.isText())
-      code->codeBytes += static_cast<int64_t>(section.getSize());
+  for (llvm::object::ELFSectionRef section : object->sections())
+    if (section.getFlags() & llvm::ELF::SHF_ALLOC)
+      code->flashBytes += static_cast<int64_t>(section.getSize());
   return code;
 }

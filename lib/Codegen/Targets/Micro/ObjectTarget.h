@@ -23,7 +23,8 @@ protected:
 
   /// Registers LLVM's back end. It may be called from any thread, and again.
   virtual void initializeBackEnd() const = 0;
-  virtual void adjustModule(llvm::Module &module) const {}
+  /// Sees each function last before code generation.
+  virtual void adjustFunction(llvm::Function &function) const {}
 
 private:
   FailureOr<FirmwareCode> emit(ModuleOp module,

@@ -157,8 +157,8 @@ bool EncodingFinder::followWriters(Value value, StringAttr state, Line line) {
 //===----------------------------------------------------------------------===//
 
 static Storage getStorage(Encoding encoding) {
-  return Storage::forActivation(encoding.quantizer.getContext(),
-                                encoding.quantizer.getGrid().range);
+  return Storage::forCaller(encoding.quantizer.getContext(),
+                            encoding.quantizer.getGrid());
 }
 
 /// Returns the grid of the values that stand for each code, and what is left of
@@ -364,8 +364,7 @@ static LogicalResult encodeInputs(ArrayRef<func::FuncOp> entries) {
       changes.push_back([input, grid, encoding = finder.found]() mutable {
         if (encoding)
           return encodeArgument(input, *encoding);
-        Storage storage =
-            Storage::forActivation(input.getContext(), grid.range);
+        Storage storage = Storage::forCaller(input.getContext(), grid);
         grid.zeroPoint = storage.zeroPoint;
         encodeArgument(input, storage.elementType, grid, /*offset=*/0);
       });

@@ -82,6 +82,60 @@ AffineForm Integerizer::emitLookup(const Table &table,
                        entries, indices, table.getAxis()));
 }
 
+template <typename OpTy>
+static Value emitCodeLimit(ImplicitLocOpBuilder &builder, Value codes,
+                           const NDArray &counts) {
+  Storage storage = Storage::of(codes);
+  Value bounds =
+      emitConstantCodes(builder, counts, getGrid(codes).eps, storage);
+  auto op = OpTy::create(builder, codes.getType(), codes, bounds);
+  op.getResult().setType(
+      storage.getType(op.getType().getAxes(), applyEpsLaw(op)));
+  return op;
+}
+
+/// A shift for each channel, after a clamp, gives each channel its own bounds,
+/// which no form has. Rounding is monotonic, so those can apply to the codes.
+MaybeForm Integerizer::quantizeThenClamp(QuantizeOp op) {
+  QuantizerAttr quantizer = op.getQuantizer();
+  auto chain =
+      MonotonicOp::matchChain(op.getInput(), [&](const MonotonicOp &link) {
+        MaybeForm own = tensors.getForm(link.op->getResult(0));
+        return joinsRescale(link.op) && own && own->error != 0;
+      });
+  MaybeForm form =
+      chain.empty() ? std::nullopt : tensors.getForm(chain.front().getInput());
+  if (!form || form->error != 0 || quantizer.getAxis())
+    return std::nullopt;
+  int64_t rank = op.getType().getRank();
+  NDArray low = NDArray::scalar(rank, form->getBounds().first);
+  NDArray high = NDArray::scalar(rank, form->getBounds().second);
+  bool hasLow = std::isfinite(form->low), hasHigh = std::isfinite(form->high);
+  form = form->withoutClamp();
+  for (const MonotonicOp &link : chain) {
+    low = link.evaluate(low);
+    high = link.evaluate(high);
+    if (link.isLimit())
+      hasLow = hasHigh = true;
+    else if (isa<AddOp>(link.op))
+      form = form->plus(*link.constant);
+    else if (link.constant)
+      form = isa<MulOp>(link.op) ? form->times(*link.constant)
+                                 : form->over(*link.constant);
+  }
+
+  Rescaler rescaler = tensors.getRescaler(op);
+  Grid grid = quantizer.getGrid();
+  Storage storage = Storage::forActivation(op.getContext(), grid.range);
+  Value codes = rescaler.emitCodes(*rescaler.emitQuantized(*form, quantizer),
+                                   grid, storage);
+  if (hasLow)
+    codes = emitCodeLimit<MaximumOp>(builder, codes, quantizer.quantize(low));
+  if (hasHigh)
+    codes = emitCodeLimit<MinimumOp>(builder, codes, quantizer.quantize(high));
+  return AffineForm::of(codes);
+}
+
 MaybeForm Integerizer::visit(QuantizeOp op) {
   QuantizerAttr quantizer = op.getQuantizer();
   Grid grid = quantizer.getGrid();
@@ -104,6 +158,9 @@ MaybeForm Integerizer::visit(QuantizeOp op) {
       table && (!form || !table->isAffine() || table->normalizesInput() ||
                 table->breaksTies()))
     return emitLookup(*table, quantizer);
+
+  if (MaybeForm clamped = quantizeThenClamp(op))
+    return clamped;
 
   Rescaler rescaler = tensors.getRescaler(op);
   if (form) {

@@ -130,6 +130,18 @@ void Integerizer::visitLoop(WhileOp old) {
   recordCarried(old.getResults(), loop.getResults());
 }
 
+/// Returns the grid of the quantizer that `value` is a copy from, or its own.
+static Grid findOwnGrid(Value value) {
+  Operation *op = value.getDefiningOp();
+  while (op && (getCopiedOperands(op).size() == 1 || isa<ClampOp>(op)))
+    op = (isa<ClampOp>(op) ? op->getOperand(0)
+                           : getCopiedOperands(op).front().get())
+             .getDefiningOp();
+  auto quantize = dyn_cast_if_present<QuantizeOp>(op);
+  Grid own = quantize ? quantize.getQuantizer().getGrid() : Grid();
+  return own && own.range.contains(getGrid(value).range) ? own : getGrid(value);
+}
+
 /// A result that lies on no one grid gets as many bits as an f32 has.
 Value Integerizer::emitResultCodes(Value old) {
   constexpr int kBits = std::numeric_limits<float>::digits;
@@ -138,7 +150,8 @@ Value Integerizer::emitResultCodes(Value old) {
     return tensors.getStored(old);
   builder.setLoc(old.getLoc());
   if (Grid grid = getGrid(old); grid && grid.eps.getPerTensorStep())
-    return tensors.getCodes(old);
+    return tensors.getCodes(
+        old, Storage::forCaller(builder.getContext(), findOwnGrid(old)));
   double step =
       std::ldexp(2, std::ilogb(form->getMagnitude() + 0x1p-100) - kBits);
   Grid grid = Grid::get(EpsAttr::getPerTensor(builder.getContext(), step),

@@ -35,6 +35,7 @@ private:
   MaybeForm visitAccumulation(Operation *op);
   MaybeForm visitCopy(Operation *op);
   MaybeForm multiplyOut(MulOp op);
+  MaybeForm quantizeThenClamp(QuantizeOp op);
   void visitOps(llvm::iterator_range<Block::iterator> ops);
   void visitRegion(Region &region);
   void keepInPlace(Operation *op);

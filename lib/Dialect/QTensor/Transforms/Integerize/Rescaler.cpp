@@ -21,6 +21,17 @@ Storage Storage::forActivation(MLIRContext *context, Interval range) {
   return {range.getSignedType(context)};
 }
 
+Storage Storage::forCaller(MLIRContext *context, Grid grid) {
+  Storage usual = forActivation(context, grid.range);
+  Interval codes = grid.range.hull({}).shiftBy(grid.zeroPoint);
+  auto byte = IntegerType::get(context, 8, IntegerType::Unsigned);
+  Storage own{Interval::of(byte).contains(codes) ? byte
+                                                 : codes.getSignedType(context),
+              grid.zeroPoint};
+  return own.elementType.getWidth() <= usual.elementType.getWidth() ? own
+                                                                    : usual;
+}
+
 Storage Storage::of(Value codes) {
   return {cast<IntegerType>(getTensorType(codes).getElementType()),
           getGrid(codes).zeroPoint};

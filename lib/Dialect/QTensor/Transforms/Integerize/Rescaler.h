@@ -22,6 +22,9 @@ struct Storage {
 
   /// Prefers unsigned bytes, which dot instructions take on their left.
   static Storage forActivation(MLIRContext *context, Interval range);
+  /// Keeps the zero point of `grid` if that takes no more room, so that callers
+  /// see a quantizer's own codes.
+  static Storage forCaller(MLIRContext *context, Grid grid);
   static Storage of(Value codes);
 
   QTensorType getType(ArrayRef<Axis> axes, Grid grid) const;
