@@ -40,6 +40,7 @@ _BYTES = ("Arena", "In and out", "Stack", "Code", "Weights")
 def run(name: str, int8: nn.Module, target: str) -> Result:
     x = NETWORKS[name].draw()
     fast = qt.compile(int8, (x,), target=target)
+    assert isinstance(fast, qt.Firmware)
     codes = fast.inputs[0].quantize(x.numpy())
     (call,) = measure(fast, [(codes,)])
     if call.status or not np.array_equal(call.results[0], fast(codes)):

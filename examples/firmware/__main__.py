@@ -56,6 +56,7 @@ def main() -> None:
     print(f"In PyTorch, {right} of {len(answers)} held-out digits are right.")
 
     fast = qt.compile(int8, (held_out[:1],), target=options.target, flash=32_768, ram=8_192)
+    assert isinstance(fast, qt.Firmware)
     size = fast.footprint
     print(f"Flash: {size.code:,} bytes of code and {size.weights:,} of weights.")
     print(f"RAM: {size.arena:,} bytes of arena and {size.stack:,} of stack.")

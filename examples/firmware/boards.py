@@ -25,7 +25,7 @@ def execute(*command: str | Path) -> str:
     except subprocess.TimeoutExpired:
         raise BoardError(f"{command[0]} did not end in {_SECONDS} s") from None
     if done.returncode:
-        output = (done.stdout + done.stderr)[-4000:]
+        output = (done.stderr + done.stdout)[-4000:]
         raise BoardError(f"{command[0]} ended with status {done.returncode}:\n{output}")
     return done.stdout
 

@@ -56,7 +56,7 @@ class Host:
     def build(self, program: Path, sources: Iterable[Path], flags: Sequence[str] = ()) -> None:
         # The linker next to the compiler, and not the first on PATH, knows its libraries.
         tools = Path(shutil.which(self.compiler) or self.compiler).parent
-        folders = (f"-B{tools}", f"-I{SUPPORT}", f"-I{program.parent}")
+        folders = (f"-B{tools}", f"-iquote{SUPPORT}", f"-I{program.parent}")
         execute(self.compiler, *WARNINGS, "-O2", *folders, *flags, *sources, "-o", program)
 
     def run(self, program: Path) -> str:
@@ -73,7 +73,7 @@ class Call:
     stack: int
 
 
-def _write_program(fast: qt.CompiledModel, calls: Sequence[Sequence[ArrayLike]]) -> str:
+def _write_program(fast: qt.Firmware, calls: Sequence[tuple[ArrayLike, ...]]) -> str:
     vectors, buffers, prints, arguments = [], [], [], ["arena"]
     for index in range(len(fast.inputs)):
         name, kind = f"input{index}", f"model_input{index}_t"
@@ -98,7 +98,7 @@ def _write_program(fast: qt.CompiledModel, calls: Sequence[Sequence[ArrayLike]])
     )
 
 
-def _read_calls(fast: qt.CompiledModel, output: str) -> list[Call]:
+def _read_calls(fast: qt.Firmware, output: str) -> list[Call]:
     lines = defaultdict(list)
     for line in output.splitlines():
         label, _, value = line.partition(" ")
@@ -117,12 +117,12 @@ def _read_calls(fast: qt.CompiledModel, output: str) -> list[Call]:
 
 
 def measure(
-    fast: qt.CompiledModel,
-    calls: Sequence[Sequence[ArrayLike]],
+    fast: qt.Firmware,
+    calls: Sequence[tuple[ArrayLike, ...]],
     machine: Machine | None = None,
     flags: Sequence[str] = (),
 ) -> list[Call]:
-    """Exports `fast`, and runs its self-test and then `calls`, which are tuples of input codes.
+    """Exports `fast`, and runs `calls`, which are tuples of input codes, after a self-test.
 
     Each buffer has the size and the alignment that the header asks for, and no more. Between
     calls, only the arena's state is kept. `machine` is by default the target's board, or the host.
@@ -131,6 +131,6 @@ def measure(
     with tempfile.TemporaryDirectory() as folder:
         main, program = Path(folder, "main.c"), Path(folder, "program")
         main.write_text(_write_program(fast, calls))
-        sources = [Path(path) for path in fast.export(folder) if Path(path).suffix != ".h"]
+        sources = [path for path in fast.export(folder, inputs=calls[:1]) if path.suffix != ".h"]
         machine.build(program, [main, SUPPORT / "harness.c", *sources], flags)
         return _read_calls(fast, machine.run(program))

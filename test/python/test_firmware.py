@@ -6,6 +6,7 @@
 import itertools
 import re
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -55,21 +56,22 @@ def test_mlperf_tiny(name):
     int8, x = MLPERF_TINY[name].quantize(), MLPERF_TINY[name].draw()
     chips = OnEveryChip(int8, (x,))
     codes = to_codes(chips.interpreter, x)
+    result = chips.interpreter(*codes)
     with torch.no_grad():
-        expected = int8(x)
-    actual = chips.interpreter.outputs[0].dequantize(chips.interpreter(*codes))
+        actual, expected = chips.interpreter.outputs[0].dequantize(result), int8(x)
     # A code that is a step off near a tie moves many of those after it.
     assert np.linalg.norm(actual - expected.numpy()) < 0.05 * expected.norm()
 
+    check = partial(check_firmware, calls=[codes], expected=[[result]])
     *cores, portable = chips.models
     for fast in cores:
-        (call,) = check_firmware(fast, [codes])
+        (call,) = check(fast)
         assert fast.footprint.arena <= peers.TFLITE_MICRO_ACTIVATIONS[name], fast.target
         assert fast.footprint.code < 32_000, fast.target
         if theirs := peers.CMSIS_NN_INSTRUCTIONS.get(fast.target):
             assert call.instructions <= theirs[name], fast.target
-    check_firmware(portable, [codes], find_host("clang"), SANITIZERS)
-    check_firmware(portable, [codes], find_host("gcc"))
+    check(portable, machine=find_host("clang"), flags=SANITIZERS)
+    check(portable, machine=find_host("gcc"))
 
 
 def draw_integer_graph(seed):

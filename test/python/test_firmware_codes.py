@@ -58,7 +58,7 @@ def test_inputs_and_results_are_their_quantizers_codes(grid, dtype):
 
 def test_scalar_arithmetic_is_part_of_an_inputs_coding():
     def model(x):
-        return rounded((x - 128) / 32)
+        return rounded((x - 128) / 31)
 
     x = torch.arange(256.0)
     assert torch.equal(in_codes(model, x)[0], model(x))
@@ -174,7 +174,7 @@ def test_a_desktop_gives_the_same_bits():
     int8, x = network.quantize(), network.draw()
     fast = qt.compile(int8, (x,), target=M55)
     cuda.load_software_gpu()
-    for target in ("reference", "cpu", "cpu:generic", "cuda:sm_80"):
+    for target in ("reference", "cpu", "cpu:generic", *cuda.choose_targets()):
         twin = qt.compile(int8, (x,), target=target, codes=True)
         assert (twin.inputs, twin.outputs) == (fast.inputs, fast.outputs), target
         for codes in [to_codes(fast, x), *draw_codes(fast, 1)]:
@@ -236,16 +236,17 @@ def lopsided():
     return model, qt.quantize(model, [x, torch.randn(8, 2, 16, 16)], activations="static"), x
 
 
-@pytest.mark.parametrize(("budget", "costliest"), [("flash", "dense"), ("ram", "wide|narrow")])
+@pytest.mark.parametrize(("budget", "costliest"), [("flash", "dense"), ("ram", "narrow")])
 def test_a_budget_holds_to_the_byte(lopsided, budget, costliest):
     _, int8, x = lopsided
     size = qt.compile(int8, (x,), target=M4).footprint
-    needed = size.code + size.weights if budget == "flash" else size.arena + size.stack
+    buffers = x.numel() + 64 * 4
+    needed = size.code + size.weights if budget == "flash" else size.arena + size.stack + buffers
     assert qt.compile(int8, (x,), target=M4, **{budget: needed}).footprint == size
     with pytest.raises(qt.CompileError, match=rf"(?i)\b{budget}\b") as raised:
         qt.compile(int8, (x,), target=M4, **{budget: needed - 1})
     assert str(needed) in str(raised.value).replace(",", "")
-    assert re.fullmatch(costliest, re.search("wide|narrow|dense", str(raised.value))[0])
+    assert re.search(r"note: .*\(in module (\w+)\)", str(raised.value))[1] == costliest
 
 
 @pytest.mark.parametrize(
@@ -257,9 +258,7 @@ def test_a_budget_is_bytes_of_a_chip(options):
         qt.compile(rounded, (torch.zeros(3),), **options)
 
 
-def test_only_firmware_exports(tmp_path):
-    with pytest.raises(ValueError, match="mcu:"):
-        qt.compile(rounded, (torch.zeros(3),)).export(tmp_path)
+def test_firmware_is_no_qtm_file(tmp_path):
     with pytest.raises(ValueError, match="export"):
         qt.compile(rounded, (torch.zeros(3),), target=M4).save(tmp_path / "model.qtm")
 
@@ -274,6 +273,22 @@ def test_compare_takes_the_floats_of_the_model(lopsided, options):
     assert [row.module for row in coded.layers] == [row.module for row in plain.layers]
     assert [row.own for row in coded.layers] == pytest.approx([r.own for r in plain.layers], 0.01)
     assert coded.report.integer_share == 1
+
+
+class Labeller(nn.Module):
+    """Takes an integer and twice the same float, and gives a label and a float."""
+
+    def forward(self, x, *, offset, y):
+        total = rounded(rounded(x) + rounded(y, Grid(0.05, 70)))
+        return {"label": total.argmax(1) + offset, "total": total}
+
+
+def test_compare_codes_only_floats():
+    x, offset = torch.randn(20, 6), torch.arange(20, dtype=torch.uint8)
+    keywords = {"y": x, "offset": offset}
+    fast = qt.compile(Labeller(), (x,), example_keywords=keywords, target="c")
+    comparison = qt.compare(Labeller(), fast, x, keywords=keywords)
+    assert [result.error for result in comparison.results] == [0, 0]
 
 
 def test_the_report_shows_no_float(lopsided):

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import qtensor as qt
-from examples.firmware.boards import BOARDS, WARNINGS
+from examples.firmware.boards import BOARDS, SUPPORT, WARNINGS
 from support.firmware import (
     M4,
     M55,
@@ -32,20 +32,20 @@ SOURCE, HIDDEN, RESULT = Grid(0.0213, 101), Grid(0.047, 3), Grid(0.11, -7, -128,
 SHAPE = (1, 3, 8, 9)
 
 
-def make_network(first="first", second="second"):
+def make_network():
     def draw(*shape, **options):
         scales = torch.linspace(0.0005, 0.002, shape[0])
         codes = torch.randint(-127, 128, shape)
         return Contraction(codes, scales, bias=torch.randn(shape[0]), **options)
 
     model = nn.Sequential()
-    model.add_module(first, draw(8, 3, 3, 3, relu=True, padding=1).module("qat", SOURCE, HIDDEN))
-    model.add_module(second, draw(5, 8, 3, 3, stride=2).module("qat", HIDDEN, RESULT))
+    model.first = draw(8, 3, 3, 3, relu=True, padding=1).module("qat", SOURCE, HIDDEN)
+    model.second = draw(5, 8, 3, 3, stride=2).module("qat", HIDDEN, RESULT)
     return model.eval()
 
 
-def compile_network(target, **names):
-    return qt.compile(make_network(**names), (torch.zeros(SHAPE),), target=target)
+def compile_network(target):
+    return qt.compile(make_network(), (torch.zeros(SHAPE),), target=target)
 
 
 def run_program(target, folder, body, headers):
@@ -121,7 +121,7 @@ def test_an_object_stands_alone(target, tmp_path):
     _, path, _ = fast.export(tmp_path)
     if target == "c":
         # With no FPU and no runtime library, any float or long division would be a call.
-        flags = (*BOARDS[RV32].flags, *WARNINGS, "-O2", "-ffreestanding")
+        flags = (*BOARDS[RV32].flags, *WARNINGS, "-O2", "-ffreestanding", f"-I{SUPPORT}")
         run_tool("clang", *flags, "-c", path, "-o", path := tmp_path / "model.o")
     symbols, sections = read_symbols(path), read_sections(path)
     assert symbols.pop("U", set()) <= {"memcpy", "memset"}
@@ -163,7 +163,15 @@ def test_two_models_link_into_one_program(target, tmp_path):
 @pytest.mark.parametrize("target", [RV32, "c"])
 def test_any_module_name_is_safe(target, tmp_path):
     first, second = '*/\n#error "injected"\n/* ??/', "größe\u202e %s \r#error too\\"
-    compile_network(target, first=first, second=second).export(tmp_path, layers=True)
+    # PyTorch cannot capture a name with a quote or a newline, but IR may have any.
+    text = compile_network(target).mlir("imported")
+    for plain, hostile in (("first", first), ("second", second)):
+        escaped = "".join(f"\\{byte:02X}" for byte in hostile.encode())
+        text = text.replace(f'"{plain}"', f'"{escaped}"')
+    (source := tmp_path / "hostile.mlir").write_text(text)
+    fast = qt.compile(source, target=target)
+    assert {first, second} <= {row.module for row in fast.report().rows}
+    fast.export(tmp_path, layers=True)
     for path in tmp_path.glob("*.[ch]"):
         assert re.fullmatch(rb"[ -~\n]*", path.read_bytes()), path.name
     body = "CHECK(model_self_test(memory) == 0);\nCHECK(model_layers_self_test(memory) == 0);"
@@ -269,7 +277,7 @@ LAYER = Path(__file__).resolve().parents[2] / "examples/layer.mlir"
         (("--target=c", "--name=a-b"), "name"),
         (("--target=mcu:cortex-m3",), "mcu:cortex-m4"),
         (("--target=cpu", "--ram=16"), "ram"),
-        (("--target=cpu,mcu:rv32imc",), "mcu:rv32imc"),
+        (("--target=cpu,mcu:rv32imc",), "one target"),
     ],
 )
 def test_qt_compile_refuses(flags, message, tmp_path):

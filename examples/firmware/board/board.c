@@ -2,6 +2,8 @@
 
 #include "board.h"
 
+#include <string.h>
+
 typedef uint32_t __attribute__((may_alias)) Word;
 
 // From sections.ld.

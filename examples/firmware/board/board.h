@@ -3,7 +3,6 @@
 #ifndef BOARD_H
 #define BOARD_H
 
-#include <stddef.h>
 #include <stdint.h>
 
 void board_print(const char *text);
@@ -17,8 +16,5 @@ uint32_t board_count(void);
 
 // Sets up memory, runs `main` and exits. Each core's reset code ends with it.
 void board_start(void) __attribute__((noreturn));
-
-void *memcpy(void *to, const void *from, size_t size);
-void *memset(void *to, int value, size_t size);
 
 #endif // BOARD_H

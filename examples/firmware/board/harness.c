@@ -1,5 +1,7 @@
 #include "harness.h"
 
+#include <string.h>
+
 enum { kJunk = 0xa5, kFenceBytes = 64, kMaxAllocations = 512 };
 
 static struct {
@@ -12,7 +14,6 @@ static size_t allocationCount;
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 static void board_print(const char *text) { fputs(text, stdout); }
 static void board_print_number(uint32_t n) { printf("%lu", (unsigned long)n); }

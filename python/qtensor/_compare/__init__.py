@@ -11,6 +11,7 @@ from .._interface.arrays import to_numpy
 from .._model import CompiledModel
 from .._progress import show_progress
 from .._report import make_report
+from .codes import to_codes, to_values
 from .comparison import DEFAULT_TOLERANCE, Comparison, LayerError
 from .compiled import CompiledGraph
 from .measure import Measurement
@@ -36,7 +37,8 @@ def compare(
     Args:
         model: The float model, or else the quantized one that `fast` was compiled from.
         fast: From `compile`. It is compiled again, to return the values inside it.
-        inputs: A tensor, a tuple of arguments, or a mapping of keyword arguments.
+        inputs: A tensor, a tuple of arguments, or a mapping of keyword arguments. They are
+            `model`'s, even if `fast` takes codes.
         keywords: Keyword arguments, to go with positional `inputs`.
         tolerance: The accumulated error above which a layer is said to differ.
         logits: Whether the results are logits. By default, their names and values decide.
@@ -57,13 +59,21 @@ def compare(
     check_values(tensors, "the batch")
     with show_progress(progress) as stages:
         stages.begin("Running both models")
-        actual = flatten_outputs(batch.run(fast))
+        takes_codes = fast._source.codes
+        call = to_codes(fast, batch) if takes_codes else batch
+        actual = list(flatten_outputs(call.run(fast)).values())
         reference, graph = run_reference(model, batch), CompiledGraph(fast._source)
+        if takes_codes:
+            actual = list(to_values(fast, actual, reference.results.values()))
         padding = Padding.find(model, batch)
-        pairs = _pair_results(list(actual.values()), reference.results, graph)
+        pairs = _pair_results(actual, reference.results, graph)
         results = [result.judge(padding, logits) for result in pairs]
 
-        arrays = list(map(to_numpy, tensors.values(), fast._entry.dtypes, tensors))
+        dtypes = [
+            "float32" if x.is_floating_point() else dtype
+            for x, dtype in zip(tensors.values(), fast._entry.dtypes, strict=True)
+        ]
+        arrays = list(map(to_numpy, tensors.values(), dtypes, tensors))
         measurement = Measurement(graph, arrays, padding)
         measurement.add_results(results)
         measurement.add_layers(reference, stages)

@@ -61,7 +61,10 @@ class CompiledGraph:
     def __init__(self, source: Source) -> None:
         # Every target gives the same bits, and a tap must not count as a lost eps.
         self._source = replace(source, targets=["cpu"], strict=False)
-        *self._values, terminator = source.lowered("imported").values()
+        if source.codes:
+            # Taps are floats, and functions such as a softmax are then in float too.
+            self._source = replace(self._source, codes=False, requantize="float")
+        *self._values, terminator = self._source.lowered("imported").values()
         if any(value.op == "bind" for value in self._values):
             raise ValueError(
                 "a model that binds dims cannot be compared: its values have no layout"

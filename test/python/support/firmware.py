@@ -54,15 +54,21 @@ def to_codes(fast, *inputs):
     return tuple(c.quantize(x.numpy()) for c, x in zip(fast.inputs, inputs, strict=True))
 
 
-def check_firmware(fast, calls, machine=None, flags=()):
+def interpret_calls(fast, calls):
+    """The flat results of each call, from the first state on."""
+    instance = fast.instance()
+    return [tree_leaves(instance(*codes)) for codes in calls]
+
+
+def check_firmware(fast, calls, machine=None, flags=(), expected=None):
     """Checks the bits and the stack of each call, and returns what was measured."""
     measured = measure(fast, calls, machine or find_machine(fast.target), flags)
-    interpreter = fast.instance()
-    for index, (codes, call) in enumerate(zip(calls, measured, strict=True)):
+    expected = expected or interpret_calls(fast, calls)
+    for index, (call, results) in enumerate(zip(measured, expected, strict=True)):
         where = f"call {index} on {fast.target}"
         assert call.status == 0, where
-        for actual, expected in zip(call.results, tree_leaves(interpreter(*codes)), strict=True):
-            np.testing.assert_array_equal(actual, expected, where, strict=True)
+        for actual, wanted in zip(call.results, results, strict=True):
+            np.testing.assert_array_equal(actual, wanted, where, strict=True)
         if fast.target != "c":
             assert call.stack <= fast.footprint.stack, where
     return measured
@@ -84,11 +90,9 @@ class OnEveryChip:
 
     def run_calls(self, calls):
         """Takes and returns a tuple of codes for each call."""
-        interpreter = self.interpreter.instance()
-        expected = [tree_leaves(interpreter(*codes)) for codes in calls]
+        expected = interpret_calls(self.interpreter, calls)
         for fast in self.models:
-            measured = check_firmware(fast, calls, flags=SANITIZERS * (fast.target == "c"))
-            np.testing.assert_equal([call.results for call in measured], expected, fast.target)
+            check_firmware(fast, calls, flags=SANITIZERS * (fast.target == "c"), expected=expected)
         return expected
 
     def __call__(self, *inputs):
