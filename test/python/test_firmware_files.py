@@ -162,15 +162,15 @@ def test_two_models_link_into_one_program(target, tmp_path):
 
 @pytest.mark.parametrize("target", [RV32, "c"])
 def test_any_module_name_is_safe(target, tmp_path):
-    first, second = '*/\n#error "injected"\n/* ??/', "größe\u202e %s \r#error too\\"
     # PyTorch cannot capture a name with a quote or a newline, but IR may have any.
-    text = compile_network(target).mlir("imported")
-    for plain, hostile in (("first", first), ("second", second)):
-        escaped = "".join(f"\\{byte:02X}" for byte in hostile.encode())
-        text = text.replace(f'"{plain}"', f'"{escaped}"')
+    name = '*/\n#error "injected"\n/* größe\u202e %s ??/\r#error too\\'
+    literal = '"' + "".join(f"\\{byte:02X}" for byte in name.encode()) + '"'
+    text = compile_network(target).mlir("imported").replace('"input"', literal)
+    location = f" loc({literal}({literal}:1:1))"
+    text = re.sub(r"(?m)^ +%\d+ = .*", lambda op: op[0] + location, text)
     (source := tmp_path / "hostile.mlir").write_text(text)
     fast = qt.compile(source, target=target)
-    assert {first, second} <= {row.module for row in fast.report().rows}
+    assert name in [row.module for row in fast.report().rows]
     fast.export(tmp_path, layers=True)
     for path in tmp_path.glob("*.[ch]"):
         assert re.fullmatch(rb"[ -~\n]*", path.read_bytes()), path.name

@@ -15,7 +15,7 @@ from examples.firmware.harness import Host, measure
 
 M4, M55, RV32 = CORES = tuple(BOARDS)
 TARGETS = (*CORES, "c")
-SANITIZERS = ("-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+SANITIZERS = ("-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 
 
 class settings:
