@@ -19,13 +19,29 @@ namespace mlir::qtensor {
 using namespace mlir;
 using namespace mlir::qtensor;
 
+/// Whether `op` joins the two sides of one function of wide values, as in ELU.
+/// Taken alone, a side may grow without bound where it is not chosen.
+static bool joinsSidesOfFunction(Operation *op) {
+  auto select = dyn_cast<SelectOp>(op);
+  auto test =
+      select ? select.getCondition().getDefiningOp<CompareOp>() : nullptr;
+  return test && getSplatValue(test.getRhs()) &&
+         !isNarrow(getGrid(test.getLhs())) &&
+         llvm::any_of(getCopiedOperands(op), [](OpOperand &side) {
+           Operation *own = side.get().getDefiningOp();
+           while (joinsRescale(own))
+             own = own->getOperand(0).getDefiningOp();
+           return hasAnyTrait<IsTranscendental>(own);
+         });
+}
+
 static bool isWorthHoistingOver(Operation *op, QuantizerAttr quantizer) {
   Value result = op->getResult(0);
   Grid grid = getGrid(result);
   // Parts that differ in eps are each rescaled once, straight into the result.
   if (isa<ConcatOp>(op))
     return !isNarrow(grid) || !grid.eps.getPerTensorStep();
-  if (isNarrow(grid))
+  if (isNarrow(grid) || joinsSidesOfFunction(op))
     return false;
   // The f32 that would be moved is not faithful to so many steps.
   if (quantizer.getGrid().range.getMagnitude() > kMaxStepsInF32)
