@@ -144,6 +144,15 @@ MaybeForm Integerizer::visit(QuantizeOp op) {
     return AffineForm::of(
         emitConstantCodes(builder, quantizer.quantize(*values), grid.eps));
 
+  if (std::optional<NDArray> values = getUnbroadcastElements(input);
+      values && !quantizer.getAxis()) {
+    Value codes =
+        emitConstantCodes(builder, quantizer.quantize(*values), grid.eps,
+                          Storage::forActivation(op.getContext(), grid.range));
+    return AffineForm::of(BroadcastOp::create(
+        builder, getTensorType(codes).withAxes(getResultAxes(op)), codes));
+  }
+
   if (auto average = avoidsFloat ? std::nullopt : Average::match(op))
     return average->emit(builder, tensors);
 

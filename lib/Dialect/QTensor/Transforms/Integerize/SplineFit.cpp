@@ -120,7 +120,9 @@ std::optional<SplineFit> SplineFit::fit(RealFunction function, double low,
     return to <= from || std::abs(rise) <= lineTolerance ? 0
                                                          : rise / (to - from);
   };
-  for (int exponent = std::ilogb(last - first + 0x1p-60);; --exponent) {
+  // Even a single point gets a piece of some width.
+  double span = std::max(last - first, std::abs(first) / 16);
+  for (int exponent = span > 0 ? std::ilogb(span) : 0;; --exponent) {
     double width = std::ldexp(1, exponent);
     SplineFit fit{std::floor(first / width) * width, width};
     double count = std::max(std::ceil((last - fit.start) / width), 1.0);
