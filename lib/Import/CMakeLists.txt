@@ -36,6 +36,7 @@ add_qtensor_library(QTensorImport
   ATen/Sizes.cpp
   ATen/Sorting.cpp
   ATen/Writes.cpp
+  FileKinds.cpp
   Signature.cpp
   LINK QTensorImportBuilder QTensorTransforms)
 

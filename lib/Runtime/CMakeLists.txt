@@ -1,5 +1,6 @@
 # The runtime needs neither LLVM, PyTorch nor the CUDA toolkit.
 add_library(QTensorRuntimeCore OBJECT
+  Arena.cpp
   CAPI.cpp
   Context.cpp
   CPU/Affinity.cpp
@@ -34,7 +35,8 @@ add_library(QTensorRuntimeCore OBJECT
   Verifier.cpp)
 target_link_libraries(QTensorRuntimeCore PUBLIC
   QTensorFormat Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(QTensorRuntimeCore INTERFACE
+# The thread that reclaims arenas may still be asleep at a `dlclose`.
+target_link_options(QTensorRuntimeCore INTERFACE LINKER:-z,nodelete
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 
 # test/TestRuntime has the same core, and other versions of the sources that

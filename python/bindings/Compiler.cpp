@@ -11,6 +11,7 @@
 #include "qtensor/Compiler/Report.h"
 #include "qtensor/Compiler/Taps.h"
 #include "qtensor/Dialect/QTensor/IR/QTensorTypes.h"
+#include "qtensor/Import/FileKinds.h"
 #include "qtensor/Support/Cancellation.h"
 #include "qtensor/Support/LinalgConventions.h"
 
@@ -367,6 +368,10 @@ NB_MODULE(_compiler, module) {
   module.def("create_memory_file", createMemoryFile);
   module.def("run_passes", runPasses);
   module.def("available_targets", getAvailableTargets);
+  module.def("explain_foreign_file", [](const nb::bytes &start,
+                                        const nb::bytes &name) {
+    return explainForeignFile({{start.c_str(), start.size()}, name.c_str()});
+  });
   module.def("is_for_firmware", [](std::vector<std::string> targets) {
     return isForFirmware({std::move(targets)});
   });

@@ -35,21 +35,39 @@ static std::optional<std::string> copyUnlessNull(StringAttr text) {
   return text ? std::optional(text.str()) : std::nullopt;
 }
 
+static AxisInfos describeAxes(ArrayRef<Axis> axes) {
+  AxisInfos infos;
+  for (Axis axis : axes)
+    infos.emplace_back(copyUnlessNull(axis.name), axis.size.getUpperBound(),
+                       !axis.size.isStatic());
+  return infos;
+}
+
 EntryInfo::EntryInfo(func::FuncOp entry)
     : name(entry.getName()),
       inputTree(
           copyUnlessNull(entry->getAttrOfType<StringAttr>(kInputTreeAttrName))),
       resultTree(copyUnlessNull(
           entry->getAttrOfType<StringAttr>(kResultTreeAttrName))) {
+  auto describe = [](Type type, DictionaryAttr attrs) {
+    auto tensor = dyn_cast<QTensorType>(type);
+    return std::tuple(getCallersDtype(type, attrs),
+                      tensor ? describeAxes(tensor.getAxes()) : AxisInfos());
+  };
   for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes())) {
-    if (StringAttr state = getStateRead(entry, index))
+    if (StringAttr state = getStateRead(entry, index)) {
       reads.push_back(state.str());
-    else
-      inputDtypes.push_back(getCallersDtype(type, entry.getArgAttrDict(index)));
+    } else {
+      inputs.push_back(describe(type, entry.getArgAttrDict(index)));
+      inputDtypes.push_back(std::get<std::string>(inputs.back()));
+    }
   }
-  for (unsigned index : llvm::seq(entry.getNumResults()))
+  for (auto [index, type] : llvm::enumerate(entry.getResultTypes())) {
     if (StringAttr state = getStateWritten(entry, index))
       writes.push_back(state.str());
+    else
+      outputs.push_back(describe(type, entry.getResultAttrDict(index)));
+  }
 }
 
 FailureOr<StateDeclarations> qtensor_python::declareStates(ModuleOp module) {
@@ -66,8 +84,7 @@ FailureOr<StateDeclarations> qtensor_python::declareStates(ModuleOp module) {
 namespace {
 struct StateInfo {
   std::string name, dtype;
-  /// The name, the size or its bound, and whether it is dynamic.
-  std::vector<std::tuple<std::optional<std::string>, int64_t, bool>> axes = {};
+  AxisInfos axes;
   nb::object initial = nb::none();
 };
 } // namespace
@@ -75,11 +92,8 @@ struct StateInfo {
 nb::list qtensor_python::describeStates(const StateDeclarations &states) {
   nb::list infos;
   for (const auto &[name, state] : states) {
-    StateInfo info{name.str(),
-                   std::string(findElementType(state.dtype)->dtype)};
-    for (Axis axis : state.axes)
-      info.axes.emplace_back(copyUnlessNull(axis.name),
-                             axis.size.getUpperBound(), !axis.size.isStatic());
+    StateInfo info{name.str(), std::string(findElementType(state.dtype)->dtype),
+                   describeAxes(state.axes)};
     if (state.initial) {
       OutputArray array = allocateArray(state.getBounds(), info.dtype);
       TypedArray values = TypedArray::fromAttr(state.initial);
@@ -204,6 +218,8 @@ void qtensor_python::bindEntries(nb::module_ &module) {
       .def_ro("input_dtypes", &EntryInfo::inputDtypes)
       .def_ro("input_tree", &EntryInfo::inputTree)
       .def_ro("result_tree", &EntryInfo::resultTree)
+      .def_ro("inputs", &EntryInfo::inputs)
+      .def_ro("outputs", &EntryInfo::outputs)
       .def_ro("reads", &EntryInfo::reads)
       .def_ro("writes", &EntryInfo::writes);
   nb::class_<StateInfo>(module, "StateInfo")

@@ -8,6 +8,12 @@
 
 namespace qtensor_python {
 
+/// For each axis: its name, its size or bound, and whether it is dynamic.
+using AxisInfos =
+    std::vector<std::tuple<std::optional<std::string>, int64_t, bool>>;
+/// The dtype and the axes of each tensor.
+using TensorInfos = std::vector<std::tuple<std::string, AxisInfos>>;
+
 /// What a caller sees of an entry, which is none of its states.
 struct EntryInfo {
   explicit EntryInfo(mlir::func::FuncOp entry);
@@ -16,6 +22,7 @@ struct EntryInfo {
   std::vector<std::string> inputDtypes;
   std::optional<std::string> inputTree, resultTree;
   std::vector<std::string> reads, writes;
+  TensorInfos inputs, outputs;
 };
 
 /// Returns NumPy's name for the dtype of an argument or a result, or nothing.

@@ -192,14 +192,26 @@ public:
     nb::list states;
     for (size_t index = 0; index < qt_model_num_states(model.get()); ++index) {
       qt_tensor_info info = getStateInfo(model.get(), index);
-      nb::list axes;
-      for (const qt_axis_info &axis : std::span(info.axes, info.rank))
-        axes.append(nb::make_tuple(copyUnlessNull(axis.name), axis.size,
-                                   axis.is_dynamic != 0));
       states.append(nb::make_tuple(qt_model_state_name(model.get(), index),
-                                   qt_dtype_name(info.dtype), axes));
+                                   qt_dtype_name(info.dtype), listAxes(info)));
     }
     return states;
+  }
+
+  /// Returns the dtype and the axes of each input, and of each output.
+  nb::tuple getSignature() const {
+    auto describe = [&](auto count, auto getInfo) {
+      nb::list tensors;
+      for (size_t index = 0; index < count(model.get()); ++index) {
+        qt_tensor_info info;
+        check(getInfo(model.get(), index, &info));
+        tensors.append(
+            nb::make_tuple(qt_dtype_name(info.dtype), listAxes(info)));
+      }
+      return tensors;
+    };
+    return nb::make_tuple(describe(qt_model_num_inputs, qt_model_input_info),
+                          describe(qt_model_num_outputs, qt_model_output_info));
   }
 
   const char *getTarget() const { return qt_model_target(model.get()); }
@@ -219,6 +231,14 @@ public:
   }
 
 protected:
+  static nb::list listAxes(const qt_tensor_info &info) {
+    nb::list axes;
+    for (const qt_axis_info &axis : std::span(info.axes, info.rank))
+      axes.append(nb::make_tuple(copyUnlessNull(axis.name), axis.size,
+                                 axis.is_dynamic != 0));
+    return axes;
+  }
+
   std::string_view getContents() const {
     size_t size = 0;
     const void *data = qt_model_bytes(model.get(), &size);
@@ -454,6 +474,7 @@ NB_MODULE(_runtime, module) {
       .def("entry", &ModelFile::getEntry)
       .def_prop_ro("entries", &ModelFile::getEntries)
       .def_prop_ro("states", &ModelFile::getStates)
+      .def_prop_ro("signature", &ModelFile::getSignature)
       .def_prop_ro("target", &ModelFile::getTarget)
       .def_prop_ro("input_dtypes", &ModelFile::getInputDtypes)
       .def_prop_ro("input_tree", &ModelFile::getInputTree)

@@ -130,7 +130,8 @@ def build(
             )
             # A model for another machine can still be saved.
             must_run = set(targets) <= {"cpu", *available_targets()}
-            model = CompiledModel(open_contents(executable, threads, must_run), source, threads)
+            engine = open_contents(executable, threads, must_run)
+            model = CompiledModel(engine, source.spilled(), threads)
     for message in messages:
         warnings.warn(message, CompileWarning, skip_file_prefixes=(os.path.dirname(__file__),))
     return model

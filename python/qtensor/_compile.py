@@ -102,6 +102,11 @@ def compile(
         if is_ir:
             return ReadModel(source.read_bytes(), name)
 
+        if is_path:
+            from ._source import refuse_foreign_file
+
+            refuse_foreign_file(source)
+
         from ._capture.models import Capture
         from ._state.importing import import_model
 

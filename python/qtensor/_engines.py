@@ -41,6 +41,10 @@ class Engine(Protocol):
     def states(self) -> Sequence[tuple[str, str, Any]]:
         """The name, the dtype and the axes of each state."""
 
+    @property
+    def signature(self) -> tuple[Sequence[tuple[str, Any]], Sequence[tuple[str, Any]]]:
+        """The dtype and the axes of each input, and of each output."""
+
     def entry(self, name: str, /) -> Self: ...
 
     def create_state(self) -> State: ...
@@ -72,6 +76,7 @@ class Unloaded:
         self.result_tree = file.result_tree
         self.entries = file.entries
         self.states = file.states
+        self.signature = file.signature
 
     def entry(self, name: str, /) -> Self:
         other = copy.copy(self)
@@ -106,6 +111,7 @@ class Interpreter:
         self.input_dtypes = own.input_dtypes
         self.input_tree = own.input_tree
         self.result_tree = own.result_tree
+        self.signature = own.inputs, own.outputs
         self.entries = [entry.name for entry in module.entries]
         self.states = [(state.name, state.dtype, state.axes) for state in module.states]
 

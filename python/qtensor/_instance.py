@@ -86,7 +86,12 @@ class Instance(Method):
         return [*super().__dir__(), *self._entries]
 
     def __repr__(self) -> str:
-        return f"<qtensor.{type(self).__name__} for {self.target}>"
+        first, *others = self._entries
+        lines = [f"<qtensor.{type(self).__name__} for {self.target}", str(self._entries[first])]
+        lines += [f".{name}{self._entries[name]}" for name in others]
+        if count := len(self._engine.states):
+            lines.append(f"{count} state{'s' * (count > 1)}")
+        return "\n  ".join(lines) + ">"
 
     @property
     def target(self) -> str:

@@ -2,11 +2,18 @@
 
 import hashlib
 import json
+import mmap
 import os
-from dataclasses import dataclass
+import tempfile
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from . import _compiler
+from ._errors import CompileError
+
+# Smaller IR is not worth a file.
+_LEAST_SPILLED_BYTES = 1 << 20
 
 
 def _identify_build() -> str:
@@ -30,6 +37,15 @@ def is_for_firmware(targets: list[str]) -> bool:
     return _compiler.is_for_firmware(targets)
 
 
+def refuse_foreign_file(path: Path) -> None:
+    """Names a file of another framework for what it is."""
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        if reason := _compiler.explain_foreign_file(file.read(16), os.fsencode(path)):
+            raise CompileError(f"{path}: error: {reason}")
+
+
 def lower(module: _compiler.Module, stage: str) -> None:
     stages = _compiler.Stage.__members__
     if stage not in stages:
@@ -39,7 +55,7 @@ def lower(module: _compiler.Module, stage: str) -> None:
 
 @dataclass(frozen=True)
 class Source:
-    contents: bytes
+    contents: bytes | mmap.mmap
     name: str
     targets: list[str]
     strict: bool
@@ -55,10 +71,26 @@ class Source:
         digest.update(self.contents)
         return digest.hexdigest()
 
+    def spilled(self) -> Self:
+        """Returns a source whose IR, a second copy of the weights, is in a file with no name."""
+        if len(self.contents) < _LEAST_SPILLED_BYTES:
+            return self
+        try:
+            with tempfile.TemporaryFile() as file:
+                file.write(self.contents)
+                file.flush()
+                return replace(self, contents=mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+        except OSError:
+            # A full or read-only disk costs only memory.
+            return self
+
     def parsed(self) -> _compiler.Module:
         name = os.fsencode(self.name)
         options = self.targets, self.strict, self.requantize, self.codes
-        return _compiler.Module(self.contents, name, *options)
+        contents = bytes(self.contents)
+        if isinstance(self.contents, mmap.mmap):
+            self.contents.madvise(mmap.MADV_DONTNEED)
+        return _compiler.Module(contents, name, *options)
 
     def lowered(self, stage: str) -> _compiler.Module:
         module = self.parsed()

@@ -21,3 +21,12 @@ InputOptions::InputOptions(cl::OptionCategory &category)
 FailureOr<Signature> InputOptions::getSignature(MLIRContext &context) const {
   return Signature::parse(inputs, names, dynamic, UnknownLoc::get(&context));
 }
+
+std::vector<std::string> InputOptions::getFlags() const {
+  std::vector<std::string> flags;
+  for (const cl::list<std::string> &option :
+       {std::cref(inputs), std::cref(names), std::cref(dynamic)})
+    for (const std::string &value : option)
+      flags.push_back(("--" + option.ArgStr + "=" + value).str());
+  return flags;
+}

@@ -21,6 +21,9 @@ public:
   /// Emits an error in `context` if a flag is malformed.
   FailureOr<Signature> getSignature(MLIRContext &context) const;
 
+  /// Returns the flags as they were given, for another program.
+  std::vector<std::string> getFlags() const;
+
 private:
   llvm::cl::list<std::string> inputs;
   llvm::cl::list<std::string> names;

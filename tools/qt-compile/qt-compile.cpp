@@ -1,10 +1,10 @@
 //===- qt-compile.cpp - Compile a model to a .qtm file, or to firmware ----===//
 
 #include "Driver.h"
-#include "InputOptions.h"
+#include "ReadModel.h"
+#include "Version.h"
 #include "qtensor/Compiler/Firmware.h"
 #include "qtensor/Compiler/Report.h"
-#include "qtensor/Import/TorchScript.h"
 #include "qtensor/Support/AtomicFile.h"
 #include "qtensor/Support/EntryFunction.h"
 
@@ -30,11 +30,7 @@ static OwningOpRef<ModuleOp> readModel(llvm::MemoryBufferRef file,
               "--dynamic do not apply");
     return nullptr;
   }
-  FailureOr<Signature> signature = inputOptions.getSignature(context);
-  if (failed(signature))
-    return nullptr;
-  declarePythonOps();
-  return importTorchScript(file, *signature, context, strict);
+  return readPyTorchFile(file, inputOptions, strict, context);
 }
 
 static FailureOr<std::string> describe(ModuleOp module,
@@ -96,7 +92,7 @@ int main(int argc, char **argv) {
   cl::OptionCategory category("qt-compile options");
   cl::opt<std::string> inputPath(cl::Positional, cl::Required,
                                  cl::cat(category),
-                                 cl::desc("<model.pt or model.mlir>"));
+                                 cl::desc("<a .pt2, .pt or .mlir file>"));
   cl::opt<std::string> outputPath(
       "o", cl::cat(category), cl::value_desc("file"),
       cl::desc("Where to write the .qtm file, or the folder for firmware"));
@@ -143,6 +139,7 @@ int main(int argc, char **argv) {
   registerDefaultTimingManagerCLOptions();
   registerPassesAndPipelines();
   registerPassManagerCLOptions();
+  registerVersionPrinter();
   cl::ParseCommandLineOptions(argc, argv, "Compiles a quantized model\n");
 
   if (outputPath.empty() && !report) {

@@ -1,5 +1,6 @@
 //===- qt-opt.cpp - Run qtensor's passes on MLIR --------------------------===//
 
+#include "../common/Version.h"
 #include "qtensor/Compiler/Compiler.h"
 #include "qtensor/Compiler/Upstream.h"
 #include "qtensor/Support/AtomicFile.h"
@@ -45,6 +46,7 @@ int main(int argc, char **argv) {
   DialectRegistry registry;
   qtensor::registerEveryDialect(registry);
   qtensor::registerEveryPass();
+  qtensor::registerVersionPrinter();
   auto [inputPath, outputPath] =
       registerAndParseCLIOptions(argc, argv, "qtensor optimizer\n", registry);
   MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();

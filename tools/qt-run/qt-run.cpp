@@ -27,6 +27,7 @@ constexpr std::string_view kUsage =
   --bench            time the model, on made-up inputs unless some are given
   --profile          likewise, and print each launch's time, limits and module
   --info             print the model's target and signature
+  --version          print qtensor's version
 )";
 
 namespace {
@@ -40,6 +41,7 @@ struct Options {
   bool profile = false;
   bool info = false;
   bool help = false;
+  bool version = false;
 
   bool isTimed() const { return bench || profile; }
   bool runs() const { return !info || isTimed() || !inputPaths.empty(); }
@@ -67,6 +69,7 @@ static Options parseOptions(int argc, char **argv) {
                           {"profile", no_argument, nullptr, 'p'},
                           {"info", no_argument, nullptr, 'n'},
                           {"help", no_argument, nullptr, 'h'},
+                          {"version", no_argument, nullptr, 'v'},
                           {}};
   Options options;
   for (int flag; (flag = getopt_long(argc, argv, "h", flags, nullptr)) != -1;) {
@@ -84,10 +87,11 @@ static Options parseOptions(int argc, char **argv) {
     options.profile |= flag == 'p';
     options.info |= flag == 'n';
     options.help |= flag == 'h';
+    options.version |= flag == 'v';
   }
   if (optind + 1 == argc)
     options.modelPath = argv[optind];
-  else if (!options.help)
+  else if (!options.help && !options.version)
     throw std::runtime_error("expected one model file; see qt-run --help");
   return options;
 }
@@ -247,8 +251,8 @@ static Owner<qt_model> loadModel(const Options &options) {
 
 int main(int argc, char **argv) try {
   Options options = parseOptions(argc, argv);
-  if (options.help) {
-    std::cout << kUsage;
+  if (options.help || options.version) {
+    std::cout << (options.help ? kUsage : "qtensor " QTENSOR_VERSION "\n");
     return EXIT_SUCCESS;
   }
   verifyNothingIsOverwritten(options);

@@ -1,10 +1,11 @@
 //===- qt-translate.cpp - Import a model as MLIR --------------------------===//
 
 #include "Driver.h"
-#include "InputOptions.h"
+#include "ReadModel.h"
+#include "Version.h"
+#include "qtensor/Dialect/QTensor/IR/QTensorOps.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 #include "qtensor/Import/Importer.h"
-#include "qtensor/Import/TorchScript.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Pass/PassManager.h"
@@ -19,10 +20,11 @@ int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   cl::OptionCategory category("qt-translate options");
   cl::opt<std::string> inputPath(cl::Positional, cl::Required,
-                                 cl::cat(category), cl::desc("<model>"));
-  cl::opt<bool> isTorchScript("import-torchscript", cl::Required,
-                              cl::cat(category),
-                              cl::desc("Read what torch.jit.save wrote"));
+                                 cl::cat(category),
+                                 cl::desc("<a .pt2 or .pt file>"));
+  cl::opt<bool> isTorchScript(
+      "import-torchscript", cl::cat(category),
+      cl::desc("Read what torch.jit.save wrote, as for any name but *.pt2"));
   cl::opt<std::string> outputPath("o", cl::init("-"), cl::cat(category),
                                   cl::value_desc("file"),
                                   cl::desc("Where to write the MLIR"));
@@ -38,15 +40,18 @@ int main(int argc, char **argv) {
       }));
   InputOptions inputOptions(category);
   cl::HideUnrelatedOptions(category);
+  registerVersionPrinter();
   cl::ParseCommandLineOptions(argc, argv, "Imports a model as qtensor MLIR\n");
 
-  declarePythonOps();
   MLIRContext context(MLIRContext::Threading::DISABLED);
+  context.loadDialect<func::FuncDialect, QTensorDialect>();
   auto translate = [&](llvm::MemoryBufferRef file) -> FailureOr<std::string> {
-    FailureOr<Signature> signature = inputOptions.getSignature(context);
-    if (failed(signature))
-      return failure();
-    OwningOpRef<ModuleOp> module = importTorchScript(file, *signature, context);
+    if (isTorchScript && file.getBufferIdentifier().ends_with(".pt2"))
+      return emitError(UnknownLoc::get(&context),
+                       "a .pt2 file is no TorchScript; leave out "
+                       "--import-torchscript");
+    OwningOpRef<ModuleOp> module =
+        readPyTorchFile(file, inputOptions, /*strict=*/false, context);
     PassManager passes(&context);
     passes.addPass(createRecognizeQuantizersPass());
     if (!module || failed(passes.run(*module)))

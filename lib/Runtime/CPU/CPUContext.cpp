@@ -36,7 +36,8 @@ void CPUContext::placeOwnBuffers() {
     layouts[index].compute(variant, rounded, qtm::kAlignment);
     bytes += layouts[index].size();
   }
-  arena.growTo(bytes);
+  arena.claim(bytes);
+  placedBytes = bytes;
 
   char *start = arena.data();
   for (size_t index = 0; index < frames.size(); ++index) {
@@ -117,7 +118,9 @@ void CPUContext::runSchedule(const Launcher &launcher) {
 }
 
 void CPUContext::runFrames(const Launcher &launcher) {
-  if (!areBuffersPlaced)
+  if (areBuffersPlaced)
+    arena.claim(placedBytes);
+  else
     placeOwnBuffers();
   for (Frame *frame : frames) {
     placeCallersBuffers(*frame);
@@ -153,6 +156,11 @@ void CPUContext::chooseSlicings(int32_t threads) {
 
 void CPUContext::runCall(Tensors tensors, int32_t threads,
                          const Launcher &launcher) {
+  auto release = [](CPUContext *self) {
+    self->arena.release();
+    self->trimmed.release();
+  };
+  std::unique_ptr<CPUContext, decltype(release)> releasing(this);
   frames.clear();
   bool isTrimmed = trimmed.gather(tensors.inputs);
   if (isTrimmed)

@@ -3,6 +3,7 @@
 #ifndef QTENSOR_LIB_RUNTIME_CPU_CPUCONTEXT_H
 #define QTENSOR_LIB_RUNTIME_CPU_CPUCONTEXT_H
 
+#include "../Arena.h"
 #include "../Context.h"
 #include "../Fork.h"
 #include "../Padding/TrimmedBatch.h"
@@ -62,7 +63,9 @@ private:
   /// What `frames` point to, and those that earlier runs needed beyond them.
   std::deque<Frame> allFrames;
   std::vector<ArenaLayout> layouts;
-  Memory arena;
+  Arena arena;
+  /// What the buffers take of it, as they are placed.
+  size_t placedBytes = 0;
   /// The rounded sizes of each frame, which the arena and the slicings suit.
   std::vector<std::vector<int64_t>> plannedSizes;
   RunSizes rounded;

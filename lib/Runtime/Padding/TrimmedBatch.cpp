@@ -143,7 +143,7 @@ void TrimmedBatch::allocateParts() {
   size_t bytes = 0;
   for (const qt_tensor *tensor : tensors)
     bytes += qtm::alignUp(countBytes(*tensor));
-  memory.growTo(bytes);
+  memory.claim(bytes);
   char *next = memory.data();
   for (qt_tensor *tensor : tensors) {
     tensor->data = next;

@@ -3,7 +3,7 @@
 #ifndef QTENSOR_LIB_RUNTIME_PADDING_TRIMMEDBATCH_H
 #define QTENSOR_LIB_RUNTIME_PADDING_TRIMMEDBATCH_H
 
-#include "../Memory.h"
+#include "../Arena.h"
 #include "../Signature.h"
 #include "RowGroups.h"
 
@@ -28,6 +28,8 @@ public:
   std::span<const Part> getParts() const { return parts; }
   /// Fills `outputs` with the parts' results, and the padding with zeros.
   void scatter(std::span<const qt_tensor> outputs) const;
+  /// Says that the parts are no longer needed.
+  void release() { memory.release(); }
 
 private:
   /// Adds a part whose tensors have shapes, but no memory of their own.
@@ -38,7 +40,7 @@ private:
   const qtm::Program &program;
   std::vector<Row> rows;
   std::vector<Part> parts;
-  Memory memory;
+  Arena memory;
 };
 
 } // namespace qtensor::runtime

@@ -8,6 +8,7 @@ from .._engines import Engine, State, Unloaded
 from .arrays import converter_like, to_dlpack, with_dtype
 from .calls import CallTree
 from .gpu_arrays import Library, gpu_library_of
+from .printing import format_call
 from .trees import nest
 
 
@@ -23,6 +24,9 @@ class EntryPoint:
             else CallTree(list(range(len(self.dtypes))), {})
         )
         self._result_tree = json.loads(engine.result_tree or "null")
+
+    def __str__(self) -> str:
+        return format_call(self.engine, self._input_tree)
 
     def flatten(self, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the tensors of a call, by their labels."""
