@@ -16,6 +16,7 @@ from brevitas import quant
 from torch import nn
 
 import qtensor as qt
+from bench.firmware import __main__ as benchmark
 from bench.firmware import peers
 from bench.firmware.networks import MLPERF_TINY
 from examples.firmware import __main__ as example
@@ -222,6 +223,17 @@ def test_an_index_out_of_range_fails_a_check(target):
     assert (first.status, last.status) == (0, 0)
     assert wrong.status > 0
     np.testing.assert_array_equal(last.results[0], grid.codes(table[3:5]))
+
+
+def test_the_benchmark(monkeypatch, capsys):
+    find_board(M4)
+    monkeypatch.setattr(sys, "argv", ["firmware", "anomalies", "--target", M4])
+    benchmark.main()
+    row = re.search(r"anomalies\W+([\d,]+)\W+([\d.]+)\W+([\d.]+)", capsys.readouterr().out)
+    instructions, per_multiply, lead = (float(cell.replace(",", "")) for cell in row.groups())
+    # The M4 does at most two multiplies in an instruction.
+    assert 0.5 < per_multiply == round(instructions / 264_192, 2)
+    assert lead == round(674_000 / instructions, 2)
 
 
 def test_the_example(tmp_path, monkeypatch, capsys):

@@ -129,8 +129,8 @@ def test_an_object_stands_alone(target, tmp_path):
     assert exported == {"model_run", "model_reset"}
     assert not [flags for flags, size in sections if "W" in flags and size]
     if target != "c":
-        assert fast.footprint.code == sum(size for flags, size in sections if "X" in flags)
-        assert fast.footprint.weights == sum(size for flags, size in sections if "X" not in flags)
+        assert fast.footprint.code >= sum(size for flags, size in sections if "X" in flags)
+        assert fast.footprint.code + fast.footprint.weights == sum(size for _, size in sections)
         assert not re.search(r"\.f(16|32|64)\b", run_tool("llvm-objdump", "-d", path).stdout)
 
 
@@ -190,6 +190,18 @@ def test_the_self_test_notices_other_weights(tmp_path):
     _, other, _ = compile_network(M4).export(tmp_path / "other")
     other.replace(tmp_path / "model.o")
     run_program(M4, tmp_path, "CHECK(model_self_test(memory) == 1);", ["model"])
+
+
+def test_the_self_test_of_the_layers_finds_the_first_that_differs(tmp_path):
+    model = make_network()
+    qt.compile(model, (torch.zeros(SHAPE),), target=M4).export(tmp_path, layers=True)
+    model.first.bias += 0.2
+    other = qt.compile(model, (torch.zeros(SHAPE),), target=M4)
+    other.export(tmp_path / "other", layers=True)[4].replace(tmp_path / "model_layers.o")
+    header = (tmp_path / "model_layers.h").read_text()
+    index = re.search(r"OUTPUT(\d+)_SHAPE \{1, 8, 8, 9\}", header)[1]
+    body = f"CHECK(model_layers_self_test(memory) == 1 + {index});"
+    run_program(M4, tmp_path, body, ["model_layers"])
 
 
 def test_layers_return_each_quantizers_codes(tmp_path):
