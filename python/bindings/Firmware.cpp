@@ -6,13 +6,19 @@ using namespace mlir;
 using namespace mlir::qtensor;
 using namespace qtensor_python;
 
+/// Returns the elements, and their shape.
+static nb::tuple describeArray(const NDArray &array) {
+  return nb::make_tuple(array.getValues().vec(), array.getShape().vec());
+}
+
 static nb::list listCodings(ArrayRef<Coding> codings) {
   nb::list list;
   for (const Coding &coding : codings)
-    list.append(
-        nb::make_tuple(nb::tuple(nb::cast(coding.shape)),
-                       std::string(findElementType(coding.dtype)->dtype),
-                       coding.step, coding.zeroPoint, coding.low, coding.high));
+    list.append(nb::make_tuple(
+        nb::tuple(nb::cast(coding.shape)),
+        std::string(findElementType(coding.dtype)->dtype),
+        describeArray(coding.step), describeArray(coding.zeroPoint), coding.low,
+        coding.high));
   return list;
 }
 

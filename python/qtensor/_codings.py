@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._interface.arrays import converter_like, dtype_of, to_numpy
+from ._interface.arrays import Array, converter_like, dtype_of, to_numpy
 
 
 @dataclass(frozen=True)
@@ -14,9 +14,10 @@ class Coding:
 
     shape: tuple[int, ...]
     dtype: str
-    step: float
+    # For an input that the model normalizes by channel, these are arrays that broadcast over it.
+    step: float | Array
     # It is whole unless the quantizer rounds down or up, or its input is shifted first.
-    zero_point: float
+    zero_point: float | Array
     low: int
     high: int
 
@@ -25,9 +26,10 @@ class Coding:
         array = to_numpy(values, dtype_of(values, "the values"), "the values")
         whole = np.rint(self.zero_point)
         # PyTorch multiplies by the reciprocal in float32, which decides the values near a tie.
+        kind = np.float32 if np.all(whole == self.zero_point) else np.float64
         with np.errstate(over="ignore"):
-            steps = array * (np.float32(1) / np.float32(self.step))
-        codes = np.rint(steps + (self.zero_point - whole)).astype(np.float64) + whole
+            steps = array * (1 / np.asarray(self.step, kind))
+        codes = np.rint(steps + (self.zero_point - whole)) + whole
         codes = np.fmin(np.fmax(codes, self.low), self.high)
         return converter_like(values)(np.asarray(codes, self.dtype))
 
@@ -36,3 +38,13 @@ class Coding:
         array = to_numpy(codes, self.dtype, "the codes").astype(np.float64)
         values = self.step * (array - self.zero_point)
         return converter_like(codes)(np.asarray(values, np.float32))
+
+
+def read_coding(
+    shape: tuple[int, ...], dtype: str, step: Any, zero_point: Any, low: int, high: int
+) -> Coding:
+    """The compiler gives each array as its elements and its shape."""
+    steps, zero_points = (
+        x[0] if len(x) == 1 else np.reshape(x, own) for x, own in (step, zero_point)
+    )
+    return Coding(shape, dtype, steps, zero_points, low, high)

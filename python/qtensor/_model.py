@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _runtime
-from ._codings import Coding
+from ._codings import Coding, read_coding
 from ._engines import Engine
 from ._errors import LoadError
 from ._instance import Instance
@@ -50,7 +50,7 @@ class CompiledModel(Instance):
                 "only firmware, or a model from compile() with codes=True, has codings"
             )
         sides = self._source.lowered("integer").codings()
-        return [[Coding(*fields) for fields in side] for side in sides]
+        return [[read_coding(*fields) for fields in side] for side in sides]
 
     @property
     def inputs(self) -> list[Coding]:

@@ -64,6 +64,38 @@ def test_scalar_arithmetic_is_part_of_an_inputs_coding():
     assert torch.equal(in_codes(model, x)[0], model(x))
 
 
+@pytest.mark.parametrize("flattens", [False, True])
+def test_a_normalization_by_channel_is_part_of_an_inputs_coding(flattens):
+    means, scales = torch.tensor([[[500.0]], [[-3.0]]]), torch.tensor([[[0.25]], [[-8.0]]])
+    x = means + torch.randint(-60, 60, (1, 2, 3, 4)) * 0.125 / scales
+
+    def model(x):
+        if flattens:
+            flat_means, flat_scales = (own.expand(2, 3, 4).flatten() for own in (means, scales))
+            return rounded((x.flatten(1) - flat_means) * flat_scales, Grid(0.125, 100))
+        return rounded((x - means) * scales, Grid(0.125, 100))
+
+    fast = qt.compile(model, (x,), target=M4)
+    (source,), (result,) = fast.inputs, fast.outputs
+    assert source.step.shape == source.zero_point.shape == (1, 2, 1, 1)
+    assert torch.equal(source.dequantize(source.quantize(x)), x)
+    assert torch.equal(result.dequantize(fast(source.quantize(x))), model(x))
+
+
+def test_a_gate_and_a_threshold_on_sums():
+    weight = torch.randn(8, 40)
+
+    def model(x):
+        sums = F.linear(rounded(x), rounded(weight, Grid(0.02, 128)))
+        gated = F.hardswish(sums[:, :4]) * F.hardsigmoid(sums[:, 4:] * 0.3)
+        return rounded(gated, Grid(0.1, 10)), sums.sigmoid() > 0.7
+
+    x = torch.randn(200, 40)
+    (gated, flags), (expected, expected_flags) = in_codes(model, x), model(x)
+    assert (gated - expected).abs().max() < 0.11 and (gated != expected).float().mean() < 0.005
+    assert torch.equal(flags.bool(), expected_flags)
+
+
 def test_a_call_takes_no_floats():
     fast = qt.compile(rounded, (torch.zeros(3),), target=M4)
     with pytest.raises(TypeError, match="must have dtype uint8, but has float32"):

@@ -14,8 +14,10 @@ struct Coding {
   std::vector<int64_t> shape;
   /// The element type that a caller sees.
   Type dtype;
-  double step;
-  double zeroPoint;
+  /// These broadcast over the tensor. They have more than one element only for
+  /// an input that the model normalizes by channel.
+  NDArray step;
+  NDArray zeroPoint;
   int64_t low;
   int64_t high;
   /// The name of the argument, or the module that gives the result.

@@ -17,19 +17,27 @@ static FailureOr<Coding> describeCoding(Value value, DictionaryAttr attrs) {
     return emitError(value.getLoc(),
                      "to cross as codes, an input or a result must be a "
                      "qtensor tensor of whole bytes, with one step");
+  NamedAttrList all(attrs);
+  auto number = [&](double own) {
+    return NDArray::scalar(type.getRank(), own);
+  };
+  auto readArray = [&](StringRef name, double idle) {
+    auto given = dyn_cast_if_present<ElementsAttr>(all.get(name));
+    return given ? NDArray::fromAttr(given) : number(idle);
+  };
+  NDArray steps = number(*grid.eps.getPerTensorStep()) *
+                  readArray(QTensorDialect::kScalesAttrName, 1);
   Coding coding{{},
                 dtype,
-                *grid.eps.getPerTensorStep(),
-                static_cast<double>(grid.zeroPoint),
+                steps,
+                number(static_cast<double>(grid.zeroPoint)) -
+                    readArray(QTensorDialect::kOffsetsAttrName, 0) / steps,
                 grid.getCodeRange().low,
                 grid.getCodeRange().high,
                 ""};
+  coding.zeroPoint = coding.zeroPoint.unbroadcast();
   for (Size size : type.getSizes())
     coding.shape.push_back(size.getUpperBound());
-  NamedAttrList all(attrs);
-  if (auto offset = dyn_cast_if_present<FloatAttr>(
-          all.get(QTensorDialect::kOffsetAttrName)))
-    coding.zeroPoint -= offset.getValueAsDouble() / coding.step;
   if (auto name = dyn_cast_if_present<StringAttr>(
           all.get(QTensorDialect::kNameAttrName)))
     coding.label = name.str();

@@ -25,26 +25,51 @@ static std::string spellLiteral(Number value) {
   return value < 0 ? std::format("({})", value) : std::format("{}", value);
 }
 
+template <typename Range>
+static std::string spellList(const Range &numbers) {
+  std::string text;
+  for (auto [index, number] : llvm::enumerate(numbers))
+    text += std::format("{}{}",
+                        index == 0  ? ""
+                        : index % 4 ? ", "
+                                    : ", \\\n  ",
+                        number);
+  // C has no empty list, so a single number has one axis.
+  return "{" + (text.empty() ? "1" : text) + "}";
+}
+
 /// Prints the type and the macros of a tensor, and returns its parameter.
 static std::string printTensor(raw_ostream &os, const std::string &prefix,
                                const std::string &name, const Coding &coding) {
-  std::string macro = StringRef(prefix + name).upper();
+  auto define = [&](StringRef suffix, const std::string &value) {
+    os << "#define " << StringRef(prefix + name).upper() << '_' << suffix << ' '
+       << value << '\n';
+  };
   if (!coding.label.empty())
     os << "/* " << escapeForCComment(coding.label) << " */\n";
   os << "typedef " << getCTypeName(coding.dtype) << ' ' << prefix << name
-     << "_t;\n#define " << macro << "_SHAPE {";
-  // C has no empty list, so a single number has one axis.
-  llvm::interleaveComma(
-      coding.shape.empty() ? std::vector<int64_t>{1} : coding.shape, os);
-  os << std::format("}}\n"
-                    "#define {0}_COUNT {1}\n"
-                    "#define {0}_STEP {2:#}\n"
-                    "#define {0}_ZERO_POINT {3}\n"
-                    "#define {0}_MIN {4}\n"
-                    "#define {0}_MAX {5}\n\n",
-                    macro, ShapedType::getNumElements(coding.shape),
-                    coding.step, spellLiteral(coding.zeroPoint + 0.0),
-                    spellLiteral(coding.low), spellLiteral(coding.high));
+     << "_t;\n";
+  define("SHAPE", spellList(coding.shape));
+  define("COUNT", std::to_string(ShapedType::getNumElements(coding.shape)));
+  NDArray both = coding.step + coding.zeroPoint;
+  if (both.size() == 1) {
+    define("STEP", std::format("{:#}", coding.step.getValues().front()));
+    // Adding zero drops the sign of a zero.
+    define("ZERO_POINT",
+           spellLiteral(coding.zeroPoint.getValues().front() + 0.0));
+  } else {
+    os << "/* Each channel has its own. These are arrays of CHANNEL_SHAPE. "
+          "*/\n";
+    define("CHANNEL_SHAPE", spellList(both.getShape()));
+    define("STEPS",
+           spellList(coding.step.broadcastTo(both.getShape()).getValues()));
+    define(
+        "ZERO_POINTS",
+        spellList(coding.zeroPoint.broadcastTo(both.getShape()).getValues()));
+  }
+  define("MIN", spellLiteral(coding.low));
+  define("MAX", spellLiteral(coding.high));
+  os << '\n';
   return prefix + name + "_t *" + name;
 }
 

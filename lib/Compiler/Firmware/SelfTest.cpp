@@ -151,8 +151,8 @@ static Codes drawCodes(ArrayRef<Coding> inputs, double low, double high,
   Codes codes;
   for (const Coding &input : inputs) {
     auto clamp = [&](double steps) {
-      return std::llrint(
-          std::clamp<double>(input.zeroPoint + steps, input.low, input.high));
+      return std::llrint(std::clamp<double>(
+          input.zeroPoint.getValues().front() + steps, input.low, input.high));
     };
     // The standard's distributions differ between libraries.
     uint64_t count = clamp(high) - clamp(low) + 1;

@@ -113,6 +113,18 @@ static Verdict judgeOnValue(Type type, StringRef name, Attribute value) {
   return {false, ""};
 }
 
+/// Once the argument is a builtin type, any shape will do.
+static bool broadcastsOver(Attribute value, Type type) {
+  auto elements = dyn_cast<ElementsAttr>(value);
+  auto tensor = dyn_cast<QTensorType>(type);
+  auto fits = [](int64_t own, Size size) { return own == 1 || size == own; };
+  return elements && elements.getElementType().isF64() &&
+         succeeded(TypedArray::verifyAttr(
+             elements, [] { return InFlightDiagnostic(); })) &&
+         (!tensor || llvm::equal(elements.getShapedType().getShape(),
+                                 tensor.getSizes(), fits));
+}
+
 /// `all` has the attributes of each argument, or of each result.
 static Verdict judgeState(Attribute name, ArrayAttr all) {
   auto isSame = [&](Attribute attrs) {
@@ -137,10 +149,9 @@ LogicalResult QTensorDialect::verifyRegionArgAttribute(Operation *op, unsigned,
   Verdict verdict = judgeOnValue(type, attr.getName(), value);
   if (attr.getName() == kNameAttrName)
     verdict = {isa<StringAttr>(value), "a string"};
-  if (attr.getName() == kOffsetAttrName)
-    verdict = {isa<FloatAttr>(value) &&
-                   cast<FloatAttr>(value).getValue().isFinite(),
-               "a finite float"};
+  if (attr.getName() == kScalesAttrName || attr.getName() == kOffsetsAttrName)
+    verdict = {broadcastsOver(value, type),
+               "elements of f64 that broadcast over the argument"};
   if (attr.getName() == kValueAttrName)
     verdict = {isa<ElementsAttr>(value), "a tensor's elements"};
   if (attr.getName() == kStateAttrName)

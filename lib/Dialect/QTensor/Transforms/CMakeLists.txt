@@ -3,7 +3,8 @@ add_qtensor_library(QTensorTransforms
   Blocks/BlockedWeights.cpp
   Blocks/SplitBlocks.cpp
   DeclaredGrids.cpp
-  EncodeInputs.cpp
+  Encode/EncodeInputs.cpp
+  Encode/Normalization.cpp
   Eps/CarriedGrids.cpp
   Eps/CheckEps.cpp
   Eps/ExactIntegers.cpp

@@ -29,7 +29,7 @@ def QTensor_Dialect : Dialect {
     | `qtensor.axes` | An argument or a result of builtin type | For each axis, `{name = "batch", size = 1, times = [["batch", 64]]}`: its name, and its size as a number times symbols with their bounds. The back ends need it for a dynamic input |
     | `qtensor.dtype` | An argument or a result of bytes | That the caller has `ui8`, or `i1` |
     | `qtensor.name` | An argument | What messages call it |
-    | `qtensor.offset` | An argument of codes | That the caller's float was this much more than the value of its code, as under a quantizer that rounds down |
+    | `qtensor.scales`, `qtensor.offsets` | An argument of codes | That the caller's float is the value of its code times the first, plus the second. Both broadcast over the argument, and stand for a normalization in front of its quantizer |
     | `qtensor.state` | An argument or a result | The name of the state that it reads, or whose next value it is. Callers pass and get neither. All readers must have the same sizes, and a writer may give a dynamic axis any size up to its bound |
     | `qtensor.value` | An argument, or a result that is a state | The elements that `qtensor-interpret` gives an argument, and that a static state starts with in place of zeros |
     | `qtensor.failure` | A result of bytes | That it holds the flags of a `fail_if`, and this is the error if any is set. A compiled model does not return it |
@@ -59,7 +59,8 @@ def QTensor_Dialect : Dialect {
     // The dialect's description says what these hold. Those that the back ends
     // read are in LinalgConventions.h.
     static constexpr ::llvm::StringLiteral kNameAttrName = "qtensor.name";
-    static constexpr ::llvm::StringLiteral kOffsetAttrName = "qtensor.offset";
+    static constexpr ::llvm::StringLiteral kScalesAttrName = "qtensor.scales";
+    static constexpr ::llvm::StringLiteral kOffsetsAttrName = "qtensor.offsets";
     static constexpr ::llvm::StringLiteral kValueAttrName = "qtensor.value";
     static constexpr ::llvm::StringLiteral kNamesCheckedAttrName =
         "qtensor.names_checked";

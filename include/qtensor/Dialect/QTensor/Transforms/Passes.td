@@ -241,8 +241,9 @@ def EncodeInputsPass : Pass<"qtensor-encode-inputs", "::mlir::ModuleOp"> {
     Runs in front of `qtensor-propagate-eps`, on functions that nothing calls.
     An input gets the codes of the one quantizer that reads it. Moves, clamps
     and arithmetic with single numbers may come in between, and the argument's
-    step, zero point and `qtensor.offset` account for them. Any other use of the
-    input is an error, unless its type has a grid.
+    step and zero point account for them. Arithmetic that differs by channel may
+    come first. It is erased, and `qtensor.scales` and `qtensor.offsets` record
+    it. Any other use of the input is an error, unless its type has a grid.
 
     A state gets the codes of the quantizer that writes it, if its first value
     lies on that grid, and else of the one that reads it.

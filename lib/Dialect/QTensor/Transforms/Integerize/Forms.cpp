@@ -297,7 +297,7 @@ MaybeForm Integerizer::visit(CompareOp op) {
     difference = lhs->plus(*constant * number(-1));
   else if (auto constant = getFiniteConstant(op.getLhs()); constant && rhs)
     difference = negate(*rhs).plus(*constant);
-  if (!difference || difference->isCoarse())
+  if (!difference || (difference->isCoarse() && !readsApproximated(op)))
     return std::nullopt;
 
   // Unless it is of whole numbers, count it in steps of the first operand,
@@ -517,8 +517,7 @@ MaybeForm Integerizer::visitOrApproximate(Operation *op) {
   Value result = op->getResult(0);
   if (!givesCodes || isa<QuantizeOp>(op))
     return form;
-  if (llvm::any_of(op->getOperands(),
-                   [&](Value own) { return approximated.contains(own); }))
+  if (readsApproximated(op) || (isa<MulOp>(op) && form && form->isCoarse()))
     approximated.insert(result);
   if (form && form->error == 0)
     return form;

@@ -34,6 +34,10 @@ private:
   MaybeForm visitOrApproximate(Operation *op);
   MaybeForm visitAccumulation(Operation *op);
   MaybeForm visitCopy(Operation *op);
+  bool readsApproximated(Operation *op) const {
+    return llvm::any_of(op->getOperands(),
+                        [&](Value own) { return approximated.contains(own); });
+  }
   MaybeForm multiplyOut(MulOp op);
   MaybeForm quantizeThenClamp(QuantizeOp op);
   void visitOps(llvm::iterator_range<Block::iterator> ops);
@@ -57,7 +61,8 @@ private:
   /// Whether the results are codes too, so that nothing is left in float.
   bool givesCodes;
   TensorMap tensors;
-  /// The tensors that an approximated function leads to, up to a quantizer.
+  /// The tensors that an approximated function or product leads to, up to a
+  /// quantizer.
   DenseSet<Value> approximated;
   SmallVector<Operation *> replaced;
 };

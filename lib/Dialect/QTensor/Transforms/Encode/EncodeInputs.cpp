@@ -6,8 +6,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Integerize/Rescaler.h"
-#include "MonotonicOp.h"
+#include "../Integerize/Rescaler.h"
+#include "../MonotonicOp.h"
+#include "Normalization.h"
 #include "qtensor/Dialect/QTensor/Transforms/FunctionScope.h"
 #include "qtensor/Dialect/QTensor/Transforms/Passes.h"
 #include "qtensor/Support/States.h"
@@ -198,26 +199,23 @@ static Value emitLine(ImplicitLocOpBuilder &builder, Value value, Line line) {
 
 static void encodeArgument(BlockArgument argument, Type storage, Grid grid,
                            double offset) {
-  auto function = cast<func::FuncOp>(argument.getOwner()->getParentOp());
   ArrayRef<Axis> axes = getTensorType(argument).getAxes();
   SmallVector<OpOperand *> uses(llvm::make_pointer_range(argument.getUses()));
   argument.setType(QTensorType::get(axes, storage, grid));
-  Operation *first = &function.front().front();
+  Operation *first = &argument.getOwner()->front();
   ImplicitLocOpBuilder builder(argument.getLoc(), first);
   Value reals = DequantizeOp::create(
       builder, QTensorType::get(axes, builder.getF32Type()), argument);
   reals = emitLine(builder, reals, {1, offset});
   for (OpOperand *use : uses)
     use->set(reals);
-  if (offset != 0)
-    function.setArgAttr(argument.getArgNumber(),
-                        QTensorDialect::kOffsetAttrName,
-                        builder.getF64FloatAttr(offset));
 }
 
-static void encodeArgument(BlockArgument argument, Encoding encoding) {
+/// Returns the offset of the values that stand for its codes.
+static double encodeArgument(BlockArgument argument, Encoding encoding) {
   auto [grid, offset] = getStandIns(encoding);
   encodeArgument(argument, getStorage(encoding).elementType, grid, offset);
+  return offset;
 }
 
 static void encodeResult(OpOperand &result, Encoding encoding) {
@@ -241,9 +239,10 @@ static LogicalResult refuseFloat(const Twine &what, Location loc,
                                  Operation *obstacle) {
   return emitError(obstacle ? obstacle->getLoc() : loc)
          << what
-         << " must be integer codes, but is used here as a float; it may go "
-            "only to quantizers of one scale and zero point, through moves and "
-            "arithmetic with single numbers";
+         << " must be integer codes, but is used here as a float; put a "
+            "quantizer on it. All of its quantizers must have one scale and "
+            "zero point, and only moves and arithmetic with constants may come "
+            "first";
 }
 
 //===----------------------------------------------------------------------===//
@@ -336,41 +335,71 @@ static States findFloatStates(ArrayRef<func::FuncOp> entries) {
   return states;
 }
 
+//===----------------------------------------------------------------------===//
+// Inputs
+//===----------------------------------------------------------------------===//
+
+/// Records the caller's float in terms of a code's value, if those differ.
+static void declareDecoding(BlockArgument input, const Normalization &taken,
+                            double offset) {
+  int64_t rank = taken.scales.getRank();
+  NDArray scales = NDArray::scalar(rank, 1) / taken.scales;
+  NDArray offsets = (NDArray::scalar(rank, offset) - taken.shifts) * scales;
+  Builder b(input.getContext());
+  auto declare = [&](StringRef name, const NDArray &values, double idle) {
+    if (values.getSplatValue() != idle)
+      getEntry(input).setArgAttr(input.getArgNumber(), name,
+                                 values.toAttr(b.getF64Type()));
+  };
+  declare(QTensorDialect::kScalesAttrName, scales, 1);
+  declare(QTensorDialect::kOffsetsAttrName, offsets, 0);
+}
+
+using Change = std::function<void()>;
+
+static FailureOr<Change> planInput(BlockArgument input, const States &states) {
+  auto keepGrid = [input](Grid grid) -> Change {
+    Storage storage = Storage::forCaller(input.getContext(), grid);
+    grid.zeroPoint = storage.zeroPoint;
+    return [=] { encodeArgument(input, storage.elementType, grid, 0); };
+  };
+  if (Grid grid = getGrid(input); grid && grid.eps.getPerTensorStep())
+    return keepGrid(grid);
+  Normalization taken = Normalization::takeFrom(input);
+  EncodingFinder finder(states);
+  if (!finder.followReaders(input))
+    return refuseFloat("input " + Twine(input.getArgNumber()), input.getLoc(),
+                       finder.obstacle);
+  // Any grid will do for an input that leads nowhere.
+  if (!finder.found)
+    return keepGrid(Grid::get(EpsAttr::getPerTensor(input.getContext(), 1),
+                              {0, UINT8_MAX}));
+  return Change([input, taken, encoding = *finder.found] {
+    declareDecoding(input, taken, encodeArgument(input, encoding));
+  });
+}
+
 static LogicalResult encodeInputs(ArrayRef<func::FuncOp> entries) {
   States states = findFloatStates(entries);
   // All searches come first, since one may lead through another's tensors.
-  SmallVector<std::function<void()>> changes;
+  SmallVector<Change> changes;
   for (const auto &[name, state] : states) {
     FailureOr<Encoding> encoding = findEncoding(name, states);
     if (failed(encoding))
       return failure();
-    changes.push_back([&state, encoding] { encodeState(state, *encoding); });
+    changes.emplace_back([&state, encoding] { encodeState(state, *encoding); });
   }
   for (func::FuncOp entry : entries) {
-    for (BlockArgument input :
-         llvm::make_filter_range(entry.getArguments(), isFloatTensor)) {
-      if (getStateRead(entry, input.getArgNumber()))
+    for (BlockArgument input : entry.getArguments()) {
+      if (!isFloatTensor(input) || getStateRead(entry, input.getArgNumber()))
         continue;
-      EncodingFinder finder(states);
-      Grid grid = getGrid(input);
-      if (!grid.eps || !grid.eps.getPerTensorStep()) {
-        if (!finder.followReaders(input))
-          return refuseFloat("input " + Twine(input.getArgNumber()),
-                             input.getLoc(), finder.obstacle);
-        // Any grid will do for an input that leads nowhere.
-        grid = Grid::get(EpsAttr::getPerTensor(entry.getContext(), 1),
-                         {0, UINT8_MAX});
-      }
-      changes.push_back([input, grid, encoding = finder.found]() mutable {
-        if (encoding)
-          return encodeArgument(input, *encoding);
-        Storage storage = Storage::forCaller(input.getContext(), grid);
-        grid.zeroPoint = storage.zeroPoint;
-        encodeArgument(input, storage.elementType, grid, /*offset=*/0);
-      });
+      FailureOr<Change> change = planInput(input, states);
+      if (failed(change))
+        return failure();
+      changes.push_back(std::move(*change));
     }
   }
-  for (const std::function<void()> &change : changes)
+  for (const Change &change : changes)
     change();
   llvm::for_each(entries, refreshSignature);
   return success();
