@@ -27,7 +27,7 @@ class Coding:
         # PyTorch multiplies by the reciprocal in float32, which decides the values near a tie.
         with np.errstate(over="ignore"):
             steps = array * (np.float32(1) / np.float32(self.step))
-        codes = np.rint(steps + (self.zero_point - whole)).astype(np.float64) + whole
+        codes = np.rint(np.asarray(steps, np.float64) + (self.zero_point - whole)) + whole
         codes = np.fmin(np.fmax(codes, self.low), self.high)
         return converter_like(values)(np.asarray(codes, self.dtype))
 

@@ -10,8 +10,9 @@ using namespace mlir::qtensor;
 LayerCosts::LayerCosts(ModuleOp module) : loc(module.getLoc()) {
   // Equal constants are stored once.
   DenseSet<std::pair<Type, StringRef>> stored;
+  SmallVector<TypedArray, 0> keptAlive;
   auto addConstant = [&](ElementsAttr value) -> int64_t {
-    TypedArray values = TypedArray::fromAttr(value);
+    TypedArray &values = keptAlive.emplace_back(TypedArray::fromAttr(value));
     StringRef bytes(values.getBytes().data(), values.getBytes().size());
     return stored.insert({value.getElementType(), bytes}).second
                ? std::ssize(bytes)

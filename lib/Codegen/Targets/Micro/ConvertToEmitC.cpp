@@ -206,7 +206,9 @@ static void silenceUnused(emitc::FuncOp function) {
 
 static LogicalResult verifyFitsC(ModuleOp module) {
   WalkResult walked = module.walk([](Operation *op) -> WalkResult {
-    if (llvm::none_of(op->getResultTypes(),
+    // A constant has lost its location, unlike the op that reads it.
+    if (op->hasTrait<OpTrait::ConstantLike>() ||
+        llvm::none_of(op->getResultTypes(),
                       [](Type type) { return type.isInteger(128); }))
       return WalkResult::advance();
     return emitError(op->getLoc(),

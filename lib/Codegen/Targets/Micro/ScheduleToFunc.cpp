@@ -48,6 +48,8 @@ private:
   IndexBuilder b;
   MemRefType arenaType;
   DenseMap<std::pair<Type, StringRef>, memref::GlobalOp> globals;
+  /// Keeps the bytes of those keys alive.
+  SmallVector<TypedArray, 0> contents;
 
   Value arena;
   IRMapping arguments;
@@ -84,7 +86,7 @@ func::FuncOp ScheduleConverter::startFunction(StringRef suffix,
 
 Value ScheduleConverter::emitGlobal(const TypedArray &values) {
   MemRefType type = getFlatType(values.size(), values.getElementType());
-  // The bytes belong to an attribute, which outlives the pass.
+  contents.push_back(values);
   memref::GlobalOp &global = globals[{
       type, StringRef(values.getBytes().data(), values.getBytes().size())}];
   if (!global) {

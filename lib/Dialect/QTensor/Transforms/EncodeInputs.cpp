@@ -167,10 +167,12 @@ static std::pair<Grid, double> getStandIns(Encoding encoding) {
   QuantizerAttr quantizer = encoding.quantizer;
   Grid own = quantizer.getGrid();
   double step = *own.eps.getPerTensorStep();
-  // Each is in the middle of the values that have its code.
+  // Each is in the middle of the values that have its code, but for a hair. So
+  // a whole number of steps is no tie for a caller who looks for the nearest.
+  constexpr double kNearlyHalf = 0.5 - 0x1p-20;
   double steps = -encoding.line.shift / step;
-  steps += quantizer.getRounding() == Rounding::Floor ? 0.5 : 0;
-  steps -= quantizer.getRounding() == Rounding::Ceil ? 0.5 : 0;
+  steps += quantizer.getRounding() == Rounding::Floor ? kNearlyHalf : 0;
+  steps -= quantizer.getRounding() == Rounding::Ceil ? kNearlyHalf : 0;
   Interval withZero = own.range.hull({});
   int64_t whole = std::llrint(
       std::clamp<double>(std::nearbyint(steps), -withZero.high, -withZero.low));

@@ -52,7 +52,11 @@ std::optional<Curve> Curve::match(Operation *root, const TensorMap &tensors) {
     if (needed.empty())
       break;
     Value first = needed.front();
-    if (needed.size() == 1 && hasBend && tensors.hasForm(first) &&
+    // The importer drops the eps in front of a function, but a table needs it.
+    bool startsTable =
+        isa<DropEpsOp>(op) && FunctionEmitter::suitsTable(getGrid(first));
+    if (needed.size() == 1 && (hasBend || startsTable) &&
+        tensors.hasForm(first) &&
         getTensorType(first).getSizes() ==
             getTensorType(root->getResult(0)).getSizes()) {
       found.emplace();

@@ -33,12 +33,32 @@ static std::optional<int> getHighWordBits(const Term &term, int offsetBits) {
   return offsetBits + more;
 }
 
+/// Returns the fewest bits after the point that are exact or accurate enough.
+static std::optional<int> getFewestFractionBits(const AffineForm &steps,
+                                                double tolerance) {
+  std::optional<int> exact = getExactFractionBits(steps);
+  std::optional<int> accurate = getAccurateFractionBits(steps, tolerance);
+  return exact && (!accurate || *exact < *accurate) ? exact : accurate;
+}
+
+static AffineForm shiftLeft(const Term &term, int bits) {
+  int64_t rank = term.multiplier.getRank();
+  return *AffineForm{{term}, NDArray::scalar(rank, 0)}.times(
+      NDArray::scalar(rank, std::ldexp(1, bits)));
+}
+
+static bool canFloorEachTerm(const AffineForm &steps, int bits) {
+  return steps.terms.size() > 1 && fitsWidth(steps, bits, 48) &&
+         llvm::all_of(steps.terms, [&](const Term &term) {
+           return getFewestFractionBits(shiftLeft(term, bits), kInnerTolerance)
+               .has_value();
+         });
+}
+
 /// Returns `term` within 1.25 of the last of `bits` after the point.
 AffineForm Rescaler::emitFlooredTerm(const Term &term, int bits) {
-  int64_t rank = std::ssize(axes);
-  AffineForm scaled = *AffineForm{{term}, NDArray::scalar(rank, 0)}.times(
-      NDArray::scalar(rank, std::ldexp(1, bits)));
-  NDArray step = NDArray::scalar(rank, std::ldexp(1, -bits));
+  AffineForm scaled = shiftLeft(term, bits);
+  NDArray step = NDArray::scalar(std::ssize(axes), std::ldexp(1, -bits));
   if (getExactFractionBits(scaled) == 0)
     return *scaled.times(step);
 
@@ -67,10 +87,10 @@ Value Rescaler::emitFloored(const AffineForm &steps, QTensorType type,
     return emitFixedPointSum(sum, type, bits, shift, Rounding::Floor,
                              bitsOfOffset);
   };
-  int bits = *getAccurateFractionBits(steps, tolerance);
-  bits = std::min(bits, getExactFractionBits(steps).value_or(bits));
-  if (fitsWidth(steps, bits, 32))
-    return emitSum(steps, bits);
+  // Terms of very different ranges may have no one number of bits.
+  std::optional<int> bits = getFewestFractionBits(steps, tolerance);
+  if (bits && fitsWidth(steps, *bits, 32))
+    return emitSum(steps, *bits);
 
   const Term &first = steps.terms.front();
   bool stagesFit = fitsWidth(steps, offsetBits, 32);
@@ -78,20 +98,22 @@ Value Rescaler::emitFloored(const AffineForm &steps, QTensorType type,
       high && stagesFit && steps.terms.size() == 1)
     return emitSum(steps, *high, offsetBits);
 
-  if (steps.terms.size() > 1 && (stagesFit || !fitsWidth(steps, bits, 64)) &&
-      fitsWidth(steps, offsetBits, 48)) {
+  bool fitsTwoWords = bits && fitsWidth(steps, *bits, 64);
+  if ((stagesFit || !fitsTwoWords) && canFloorEachTerm(steps, offsetBits)) {
     AffineForm sum{{}, steps.offset};
     for (const Term &term : steps.terms)
       sum = sum + emitFlooredTerm(term, offsetBits);
     return emitSum(sum, offsetBits);
   }
+  if (!bits)
+    return {};
 
   // The low bits of very wide codes are below the tolerance. Without them, the
   // product needs no third word.
   int idle =
       std::ilogb(tolerance / 8 / (first.multiplier.getMagnitude() + 0x1p-60));
-  if (steps.terms.size() > 1 || fitsWidth(steps, bits, 64) || idle < 1)
-    return emitSum(steps, bits);
+  if (steps.terms.size() > 1 || fitsTwoWords || idle < 1)
+    return emitSum(steps, *bits);
   NDArray one = NDArray::scalar(std::ssize(axes), 1);
   AffineForm high = *emitFlooredTerm({first.codes, one}, -idle)
                          .times(first.multiplier)

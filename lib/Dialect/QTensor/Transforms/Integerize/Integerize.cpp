@@ -145,8 +145,10 @@ static Grid findOwnGrid(Value value) {
 /// A result that lies on no one grid gets as many bits as an f32 has.
 Value Integerizer::emitResultCodes(Value old) {
   constexpr int kBits = std::numeric_limits<float>::digits;
+  // As for a quantizer, the bound on the error is far from tight.
+  constexpr double kMostError = 0x1p-8;
   MaybeForm form = tensors.getForm(old);
-  if (!form)
+  if (!form || form->error > kMostError * form->getMagnitude())
     return tensors.getStored(old);
   builder.setLoc(old.getLoc());
   if (Grid grid = getGrid(old); grid && grid.eps.getPerTensorStep())

@@ -326,22 +326,23 @@ Value Rescaler::emitTruncated(const AffineForm &steps, QTensorType type) {
                            /*shift=*/0, Rounding::NearestEven);
 }
 
-/// Whether `bits` after the point hold all constants of some channel exactly,
-/// and those are not all whole. Only then can a sum land on a tie.
+/// Whether the sum of some channel can land on a tie, through the constants
+/// that `bits` after the point hold exactly. Any other term may be 0.
 static bool mayTie(const AffineForm &steps, int bits) {
-  auto getFractions = [](const NDArray &values, int bits) {
-    return values.map([&](double value) {
-      return std::abs(std::remainder(std::ldexp(value, bits), 1));
-    });
+  auto getFraction = [](double value) {
+    return std::abs(std::remainder(value, 1));
   };
-  NDArray lost = getFractions(steps.offset, bits);
-  NDArray fractions = getFractions(steps.offset, 0);
-  for (const Term &term : steps.terms) {
-    lost = lost + getFractions(term.multiplier, bits);
-    fractions = fractions + getFractions(term.multiplier, 0);
-  }
-  return NDArray::zip(lost, fractions, [](double error, double fraction) {
-           return error == 0 && fraction != 0;
+  auto isExact = [&](double value) {
+    return getFraction(std::ldexp(value, bits)) == 0;
+  };
+  NDArray ways =
+      steps.offset.map([&](double value) { return getFraction(value) == 0.5; });
+  for (const Term &term : steps.terms)
+    ways = ways + term.multiplier.map([&](double value) {
+      return isExact(value) && getFraction(value) != 0;
+    });
+  return NDArray::zip(steps.offset, ways, [&](double offset, double count) {
+           return isExact(offset) && count != 0;
          }).getMagnitude() != 0;
 }
 
@@ -379,21 +380,23 @@ Value Rescaler::emitCodes(const AffineForm &form, Grid grid,
   std::optional<int> enough = mustBeExact
                                   ? getMostFractionBits(steps)
                                   : getAccurateFractionBits(steps, tolerance);
+  if (avoidsFloat && isNearest && (!bits || (enough && *bits > *enough)) &&
+      (tolerance > kRoundingTolerance ||
+       !mayTie(steps, enough.value_or(kMinOffsetBits)))) {
+    // With no ties to break, the floor of a half more is the nearest.
+    double addend = static_cast<double>(storage->zeroPoint - shift) + 0.5;
+    // Each term that is floored may lose 1.25 of the last bit.
+    double lastBits = 1.25 * static_cast<double>(steps.terms.size()) + 0.5;
+    if (Value codes = emitFloored(*steps.plus(NDArray::scalar(rank, addend)),
+                                  type, storage->zeroPoint,
+                                  std::ilogb(2 * lastBits / tolerance) + 1))
+      return codes;
+  }
   if ((avoidsFloat || mustBeExact) && enough &&
       (!bits || (isNearest && *bits > *enough))) {
     if (rounding == Rounding::Trunc &&
         (steps.terms.size() > 1 || steps.offset.getMagnitude() != 0))
       return emitTruncated(steps, type);
-    if (isNearest &&
-        (tolerance > kRoundingTolerance || !mayTie(steps, *enough))) {
-      // With no ties to break, the floor of a half more is the nearest.
-      double addend = static_cast<double>(storage->zeroPoint - shift) + 0.5;
-      // Each term that is floored may lose 1.25 of the last bit.
-      double lastBits = 1.25 * static_cast<double>(steps.terms.size()) + 0.5;
-      return emitFloored(*steps.plus(NDArray::scalar(rank, addend)), type,
-                         storage->zeroPoint,
-                         std::ilogb(2 * lastBits / tolerance) + 1);
-    }
     bits = enough;
     steps = favourWholeNumbers(std::move(steps), rounding, *bits);
   }

@@ -97,7 +97,8 @@ private:
   Value emitFixedPointSum(const AffineForm &steps, QTensorType type,
                           int fractionBits, int64_t shift, Rounding rounding,
                           std::optional<int> offsetBits = std::nullopt);
-  // FlooredSums.cpp has these, for a sum that includes `shift` and a half.
+  // FlooredSums.cpp has these, for a sum that includes `shift` and a half. The
+  // first returns null if there is no room for the constants.
   Value emitFloored(const AffineForm &steps, QTensorType type, int64_t shift,
                     int offsetBits);
   AffineForm emitFlooredTerm(const AffineForm::Term &term, int bits);

@@ -29,7 +29,6 @@ static double getTolerance(double magnitude) {
 /// line up to `end`, or else `end`. `sign` is the way that it looks.
 static double findStraightFrom(RealFunction function, double begin, double end,
                                double sign, double tolerance) {
-  constexpr int64_t kCount = 256;
   for (int step = -8; step < 2 * 48; ++step) {
     // 1, 1.5, 2, 3, 4, 6 and so on.
     double from = sign * std::ldexp(step % 2 == 0 ? 1 : 1.5, step >> 1);
@@ -37,10 +36,21 @@ static double findStraightFrom(RealFunction function, double begin, double end,
       break;
     if (sign * from < sign * begin)
       continue;
-    NDArray values = sampleEvenly(function, from, end, kCount);
-    NDArray line = sampleEvenly([](const NDArray &x) { return x; },
-                                values.getValues().front(),
-                                values.getValues().back(), kCount);
+    // A sum's range is far wider than its usual values, so evenly spaced
+    // samples would step over a bump near 0. These grow by a ratio.
+    double ratio = end / from;
+    NDArray shares =
+        NDArray::tabulate(kNumSamples + 1, [&](ArrayRef<int64_t> index) {
+          double power = static_cast<double>(index[0]) / kNumSamples;
+          return (std::pow(ratio, power) - 1) / (ratio - 1);
+        });
+    auto spread = [&](double first, double last) {
+      return shares.map(
+          [&](double share) { return std::lerp(first, last, share); });
+    };
+    NDArray values = function(spread(from, end));
+    NDArray line =
+        spread(values.getValues().front(), values.getValues().back());
     if ((values - line).getMagnitude() <= tolerance)
       return from;
   }
