@@ -136,6 +136,19 @@ MaybeForm Integerizer::quantizeThenClamp(QuantizeOp op) {
   return AffineForm::of(codes);
 }
 
+/// Returns the elements of a constant that is broadcast, and then scaled, shifted
+/// or clamped. Hoisting a quantizer leaves that of padding.
+static std::optional<NDArray> evaluateBroadcast(Value value) {
+  auto chain = MonotonicOp::matchChain(
+      value, [](const MonotonicOp &link) { return joinsRescale(link.op); });
+  std::optional<NDArray> elements =
+      getUnbroadcastElements(chain.empty() ? value : chain.front().getInput());
+  for (const MonotonicOp &link : chain)
+    if (elements)
+      elements = link.evaluate(*elements).roundToF32();
+  return elements;
+}
+
 MaybeForm Integerizer::visit(QuantizeOp op) {
   QuantizerAttr quantizer = op.getQuantizer();
   Grid grid = quantizer.getGrid();
@@ -144,7 +157,7 @@ MaybeForm Integerizer::visit(QuantizeOp op) {
     return AffineForm::of(
         emitConstantCodes(builder, quantizer.quantize(*values), grid.eps));
 
-  if (std::optional<NDArray> values = getUnbroadcastElements(input);
+  if (std::optional<NDArray> values = evaluateBroadcast(input);
       values && !quantizer.getAxis()) {
     Value codes =
         emitConstantCodes(builder, quantizer.quantize(*values), grid.eps,
