@@ -96,6 +96,28 @@ def test_a_gate_and_a_threshold_on_sums():
     assert torch.equal(flags.bool(), expected_flags)
 
 
+HEADS = {
+    "argmax": lambda y: y.argmax(1),
+    "argmin": lambda y: y.argmin(1),
+    "softmax": lambda y: y.softmax(1).argmax(1),
+    "relu": lambda y: y.relu().argmax(1),
+    "pooled": lambda y: y.view(-1, 5, 2).amax(2).argmax(1),
+    "winners": lambda y: y == y.amax(1, keepdim=True),
+    "larger_half": lambda y: (own := y[:, :5]) == torch.maximum(own, y[:, 5:] * 3),
+}
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_the_largest_of_unquantized_logits(head):
+    weight, bias, scales = torch.randn(10, 40), torch.randn(10), 0.1 + torch.rand(10) / 5
+
+    def model(x):
+        return HEADS[head](F.linear(rounded(x), rounded(weight, Grid(0.02, 128)), bias) * scales)
+
+    x = torch.randn(300, 40)
+    assert torch.equal(in_codes(model, x)[0], model(x).float())
+
+
 def test_a_call_takes_no_floats():
     fast = qt.compile(rounded, (torch.zeros(3),), target=M4)
     with pytest.raises(TypeError, match="must have dtype uint8, but has float32"):

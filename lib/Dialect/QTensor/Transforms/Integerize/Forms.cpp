@@ -136,8 +136,8 @@ MaybeForm Integerizer::quantizeThenClamp(QuantizeOp op) {
   return AffineForm::of(codes);
 }
 
-/// Returns the elements of a constant that is broadcast, and then scaled, shifted
-/// or clamped. Hoisting a quantizer leaves that of padding.
+/// Returns the elements of a constant that is broadcast, and then scaled,
+/// shifted or clamped. Hoisting a quantizer leaves that of padding.
 static std::optional<NDArray> evaluateBroadcast(Value value) {
   auto chain = MonotonicOp::matchChain(
       value, [](const MonotonicOp &link) { return joinsRescale(link.op); });
@@ -301,8 +301,8 @@ MaybeForm Integerizer::visit(CompareOp op) {
     return NDArray::scalar(op.getType().getRank(), value);
   };
   auto negate = [&](const AffineForm &form) { return *form.times(number(-1)); };
-  MaybeForm lhs = tensors.getLinearForm(op.getLhs()),
-            rhs = tensors.getLinearForm(op.getRhs());
+  MaybeForm lhs = tensors.getComparedForm(op.getLhs(), op.getRhs()),
+            rhs = tensors.getComparedForm(op.getRhs(), op.getLhs());
   MaybeForm difference;
   if (lhs && rhs)
     difference = *lhs + negate(*rhs);

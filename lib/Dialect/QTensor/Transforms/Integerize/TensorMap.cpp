@@ -136,6 +136,25 @@ MaybeForm TensorMap::getLinearForm(Value old) {
   return form;
 }
 
+MaybeForm TensorMap::getComparedForm(Value old, Value other) {
+  auto findFineStep = [&](Value value) -> std::optional<double> {
+    MaybeForm form = getForm(value);
+    Operation *op = value.getDefiningOp();
+    return form && form->error != 0 && op && !getCopiedOperands(op).empty()
+               ? form->getPlainStep()
+               : std::nullopt;
+  };
+  // Of two such tensors, the coarser has had the later rounding.
+  std::optional<double> step = findFineStep(other);
+  if (!step || !hasForm(old) || findFineStep(old) >= step ||
+      forms.at(old).getMagnitude() > *step * Interval::kLimit)
+    return getLinearForm(old);
+  Grid fine = Grid::get(EpsAttr::getPerTensor(builder.getContext(), *step), {});
+  AffineForm form = AffineForm::of(getFineCodes(old, fine));
+  form.error = getFineError(old, fine);
+  return form;
+}
+
 /// Returns the grid that all of `olds` lie on exactly, if their forms show one.
 Grid TensorMap::getDroppedGrid(ValueRange olds) const {
   std::optional<double> step;

@@ -48,6 +48,9 @@ public:
   MaybeForm getForm(Value old);
   /// Returns a form of `old` that can be scaled and added to at will.
   MaybeForm getLinearForm(Value old);
+  /// Likewise. If `other` has been rounded in a copy or a maximum, `old` is
+  /// rounded in the same way, so that `x == max(x)` holds for some element.
+  MaybeForm getComparedForm(Value old, Value other);
   Rescaler getRescaler(Value old) {
     return {builder, getTensorType(old).getAxes(), avoidsFloat};
   }
