@@ -94,6 +94,9 @@ def test_a_gate_and_a_threshold_on_sums():
     (gated, flags), (expected, expected_flags) = in_codes(model, x), model(x)
     assert (gated - expected).abs().max() < 0.11 and (gated != expected).float().mean() < 0.005
     assert torch.equal(flags.bool(), expected_flags)
+    # C has no integers of 128 bits.
+    chips = OnEveryChip(model, (x[:3],), targets=("c",))
+    chips.run_calls([to_codes(chips.interpreter, x[:3])])
 
 
 HEADS = {

@@ -108,15 +108,20 @@ Value Rescaler::emitFloored(const AffineForm &steps, QTensorType type,
   if (!bits)
     return {};
 
-  // The low bits of very wide codes are below the tolerance. Without them, the
-  // product needs no third word.
-  int idle =
-      std::ilogb(tolerance / 8 / (first.multiplier.getMagnitude() + 0x1p-60));
-  if (steps.terms.size() > 1 || fitsTwoWords || idle < 1)
+  // Wide codes are multiplied in halves, so that no product needs a third word.
+  constexpr int kLeastHalfBits = 8, kGuardBits = 4;
+  int half = std::ilogb(first.getMaxCount() + 1) / 2;
+  if (steps.terms.size() > 1 || fitsTwoWords || half < kLeastHalfBits)
     return emitSum(steps, *bits);
   NDArray one = NDArray::scalar(std::ssize(axes), 1);
-  AffineForm high = *emitFlooredTerm({first.codes, one}, -idle)
-                         .times(first.multiplier)
-                         ->plus(steps.offset);
-  return emitSum(high, *getAccurateFractionBits(high, tolerance / 2));
+  AffineForm whole{{{first.codes, one}}, NDArray::scalar(one.getRank(), 0)};
+  AffineForm high = emitOnStep(whole, std::ldexp(1, half), Rounding::Floor);
+  AffineForm low = emitOnStep((whole + *high.times(one.map(std::negate<>())))
+                                  .clamp(0, std::ldexp(1, half)),
+                              1);
+  AffineForm halves = *(high + low).times(first.multiplier)->plus(steps.offset);
+  Value codes = canFloorEachTerm(halves, offsetBits + kGuardBits)
+                    ? emitFloored(halves, type, shift, offsetBits + kGuardBits)
+                    : Value();
+  return codes ? codes : emitSum(steps, *bits);
 }
