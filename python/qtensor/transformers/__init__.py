@@ -1,22 +1,32 @@
-"""Compiled language and speech models that stand in for those of `transformers`."""
+"""Compiled models that stand in for those of `transformers` and `sentence-transformers`."""
 
+import functools
 import inspect
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from transformers import GenerationMixin
+from transformers.utils import CONFIG_NAME
+
 from .._compile import compile as compile_module
 from .._model import PathLike
-from ._model import StandIn, load_stand_in, make_stand_in
+from ._encoders.layout import EncoderLayout
+from ._encoders.model import load_encoder
+from ._layout import Layout
+from ._model import load_generator, make_stand_in
+from ._sentences import compile_sentence_model, has_modules, is_sentence_model, load_sentence_model
+from ._stand_in import LAYOUT_FILE, PROGRAM_FILE, StandIn, read_layout, require_files
 
 __all__ = ["compile", "load"]
 
 # What `compile` decides for itself, of the options of `qtensor.compile`.
 _OWN_OPTIONS = ("example_inputs", "example_keywords", "names", "dynamic", "padding", "methods")
+_GENERATOR_BATCH, _ENCODER_BATCH = 8, 64
 
 
 def _check_bound(name: str, bound: object) -> None:
-    if type(bound) is not int or bound < 1:
+    if bound is not None and (type(bound) is not int or bound < 1):
         raise ValueError(f"{name} must be a positive integer, but is {bound!r}")
 
 
@@ -35,23 +45,28 @@ def compile(
     *,
     weight_bits: int = 8,
     group_size: int | None = None,
-    max_batch: int = 8,
+    max_batch: int | None = None,
     max_length: int | None = None,
     **options: Any,
 ) -> Any:
-    """Quantizes and compiles a decoder or an encoder-decoder, and leaves the model unchanged.
+    """Quantizes and compiles a model, and leaves the model itself unchanged.
 
-    The result is called like the model, and has its `generate`, `config` and `save_pretrained`.
+    The result is called like the model, goes into a `pipeline`, and has the model's `config`,
+    `save_pretrained`, and `generate`, `encode` or `predict`.
 
     Args:
-        model: A `transformers` model that generates, as it was loaded. One that torchao has
-            quantized keeps its weights as they are.
-        batches: Calibration data, such as a tokenizer's or a processor's results.
+        model: A `transformers` model, a `SentenceTransformer` or a `CrossEncoder`, as it was
+            loaded. One that torchao has quantized keeps its weights as they are.
+        batches: Calibration data, such as a tokenizer's or a processor's results. For
+            `sentence-transformers`, it is a list of texts or of pairs. An encoder of images or
+            sounds needs it.
         weight_bits: From 2 to 8. Below 7, weights have a step for each group.
         group_size: The size of those groups, which is 32 by default.
-        max_batch: The most rows of a call. Each beam is a row.
+        max_batch: For a model that generates, the most rows of a call, with a row for each beam.
+            The default is 8. An encoder takes any number, and runs 64 at a time by default.
         max_length: The most tokens of a row, prompt and answer together. The default is the
-            model's own limit, up to 4096.
+            model's own limit, up to 4096. For an encoder of sounds or images, it bounds each axis
+            that varies.
         options: Those of `qtensor.compile`, such as `target` and `threads`.
 
     Raises:
@@ -59,20 +74,41 @@ def compile(
     """
     from .._pytorch import require_pytorch
     from ._compiling import compile_program
+    from ._encoders.compiling import compile_encoder
+    from ._preparing import check_model
 
     require_pytorch()
     _check_bound("max_batch", max_batch)
-    if max_length is not None:
-        _check_bound("max_length", max_length)
+    _check_bound("max_length", max_length)
     _check_options(options)
+    if is_sentence_model(model):
+        compile_part = functools.partial(
+            compile, weight_bits=weight_bits, group_size=group_size, max_batch=max_batch, **options
+        )
+        return compile_sentence_model(model, batches, max_length, compile_part)
     if isinstance(model, StandIn):
         raise TypeError("the model is compiled already, and has no weights; pass the original")
-    program, layout = compile_program(
-        model, batches, weight_bits, group_size, max_batch, max_length, options
-    )
+    check_model(model)
+    source = model, batches, weight_bits, group_size
+    if not isinstance(model, GenerationMixin):
+        return compile_encoder(*source, max_batch or _ENCODER_BATCH, max_length, options)
+    program, layout = compile_program(*source, max_batch or _GENERATOR_BATCH, max_length, options)
     return make_stand_in(type(model), model.config, model.generation_config, program, layout)
+
+
+def _load_stand_in(folder: Path, threads: int | None) -> Any:
+    require_files(folder, LAYOUT_FILE, PROGRAM_FILE, CONFIG_NAME)
+    kind, layout = read_layout(
+        folder / LAYOUT_FILE,
+        lambda kind: Layout if issubclass(kind, GenerationMixin) else EncoderLayout.read,
+    )
+    if isinstance(layout, Layout):
+        return load_generator(folder, kind, layout, threads)
+    return load_encoder(folder, kind, layout, threads)
 
 
 def load(folder: PathLike, threads: int | None = None) -> Any:
     """Opens what a compiled model's `save_pretrained` wrote. It is code, so you must trust it."""
-    return load_stand_in(Path(folder), threads)
+    if has_modules(Path(folder)):
+        return load_sentence_model(Path(folder), lambda own: _load_stand_in(own, threads))
+    return _load_stand_in(Path(folder), threads)

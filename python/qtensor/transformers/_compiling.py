@@ -1,4 +1,4 @@
-"""The steps that take a `transformers` model to a compiled program, in order."""
+"""The steps that take a model that generates to a compiled program, in order."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -17,7 +17,6 @@ from ._examples import make_example, make_trial, read_batches, sample_batches
 from ._layout import Layout
 from ._marks import count_layers
 from ._preparing import (
-    check_model,
     choose_max_length,
     copy_modules,
     freeze_rotaries,
@@ -95,7 +94,6 @@ def compile_program(
     max_length: int | None,
     compile_options: dict[str, Any],
 ) -> tuple[CompiledModel, Layout]:
-    check_model(model)
     # Attention on the cache stays in float, on its codes.
     attention = is_in_encoder if model.config.is_encoder_decoder else False
     options = Options("per_block", "auto", weight_bits, group_size, (), attention)

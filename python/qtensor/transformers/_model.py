@@ -1,31 +1,21 @@
-"""The stand-in for a `transformers` model.
-
-Its class derives from the model's own, so it has that class's `generate`, and pipelines know it.
-Its modules are there for their settings, which some `generate` reads, but have no weights.
-"""
+"""The stand-in for a `transformers` model that generates."""
 
 import contextlib
 import copy
-import dataclasses
 import functools
 import inspect
-import json
-import os
-import pkgutil
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
-from torch import Tensor, nn
-from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
+from torch import Tensor
+from transformers import GenerationConfig, PreTrainedConfig
 from transformers.cache_utils import Cache
 from transformers.modeling_outputs import CausalLMOutputWithPast, Seq2SeqLMOutput
-from transformers.utils import CONFIG_NAME, GENERATION_CONFIG_NAME, ModelOutput
+from transformers.utils import GENERATION_CONFIG_NAME, ModelOutput
 
-from .._capture.exporter import name_positions
 from .._errors import LoadError
-from .._model import CompiledModel, PathLike, load, write_file
+from .._model import CompiledModel, PathLike, load
 from ._arguments import (
     make_output,
     read_kept,
@@ -42,51 +32,26 @@ from ._encoder import encode, remembering_encodings
 from ._generation import LeanGeneration, one_torch_thread
 from ._layout import Layout
 from ._losses import cross_entropy, shift_labels
+from ._stand_in import PROGRAM_FILE, StandIn, make_forward, make_skeleton, require_files
 
-_PROGRAM_FILE, _LAYOUT_FILE = "model.qtm", "qtensor.json"
-_CPU = torch.device("cpu")
 # Every stand-in takes this, so `generate` may hand it to one that assists.
 _LOGITS_TO_KEEP = inspect.Parameter("logits_to_keep", inspect.Parameter.KEYWORD_ONLY, default=0)
 
 
-def _refuse_call(*_: Any, **__: Any) -> NoReturn:
-    raise RuntimeError("a part of a compiled model cannot be called; call the whole model")
+class _Generator(StandIn):
+    """Its program has the entry `decode`, and for an encoder-decoder `encode` and `attend`."""
 
-
-class StandIn:
-    """What `compile` and `load` return. It is an instance of the model's own class too."""
-
-    device, dtype = _CPU, torch.float32
-    # The program, with the entries `decode`, and for an encoder-decoder `encode` and `attend`.
-    compiled: CompiledModel
     _layout: Layout
-    _model_class: type[PreTrainedModel]
-
-    @property
-    def max_batch(self) -> int:
-        return self._layout.max_batch
-
-    @property
-    def max_length(self) -> int:
-        return self._layout.max_length
-
-    def __repr__(self) -> str:
-        return f"<{self._model_class.__name__} compiled for {self.compiled.target}>"
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
         configs = self.config, self.generation_config
         return make_stand_in, (self._model_class, *configs, self.compiled, self._layout)
 
-    def save_pretrained(self: Any, save_directory: PathLike) -> None:
-        """Writes the program beside the usual configuration, for `qtensor.transformers.load`."""
-        folder, kind = Path(save_directory), self._model_class
-        folder.mkdir(parents=True, exist_ok=True)
-        self.config.save_pretrained(folder)
-        self.generation_config.save_pretrained(folder)
-        self.compiled.save(folder / _PROGRAM_FILE)
-        fields = {"class": f"{kind.__module__}:{kind.__qualname__}"}
-        text = json.dumps(fields | dataclasses.asdict(self._layout), indent=2)
-        write_file(folder / _LAYOUT_FILE, f"{text}\n".encode())
+    def save_pretrained(
+        self: Any, save_directory: PathLike, safe_serialization: bool = True
+    ) -> None:
+        super().save_pretrained(save_directory)
+        self.generation_config.save_pretrained(save_directory)
 
     def generate(self: Any, *arguments: Any, **keywords: Any) -> Any:
         """Is the model's own. If it fails, a cache that was passed in loses what it has added."""
@@ -147,7 +112,7 @@ class StandIn:
             return {"loss": self._find_loss(logits, labels), "logits": logits}
 
 
-class _Decoder(StandIn):
+class _Decoder(_Generator):
     def _run(
         self: Any,
         input_ids: Tensor | None = None,
@@ -174,7 +139,7 @@ class _Decoder(StandIn):
         )
 
 
-class _EncoderDecoder(StandIn):
+class _EncoderDecoder(_Generator):
     def _run(
         self: Any,
         attention_mask: Tensor | None = None,
@@ -213,42 +178,12 @@ class _EncoderDecoder(StandIn):
         )
 
 
-def _make_forward(own: Callable[..., Any]) -> Callable[..., Any]:
-    """Returns a `forward` with the parameters of `own`. `generate` goes by their names."""
-    signature = inspect.signature(own)
-    _, *names = name_positions(signature)
-
-    def forward(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        if len(arguments) > len(names):
-            raise TypeError(f"the model takes {len(names)} arguments, but got {len(arguments)}")
-        return self._run(**dict(zip(names, arguments, strict=False)), **keywords)
-
-    parameters = dict(signature.parameters)
-    parameters.setdefault(_LOGITS_TO_KEEP.name, _LOGITS_TO_KEEP)
-    in_order = sorted(parameters.values(), key=lambda parameter: parameter.kind)
-    vars(forward)["__signature__"] = signature.replace(parameters=in_order)
-    return forward
-
-
 @functools.cache
 def _derive_class(kind: Any, has_encoder: bool) -> type:
     # What `kind` overrides of generation comes first, and reaches `LeanGeneration` by `super()`.
     bases = _EncoderDecoder if has_encoder else _Decoder, kind, LeanGeneration
-    members = {"forward": _make_forward(kind.forward), "_model_class": kind}
+    members = {"forward": make_forward(kind.forward, _LOGITS_TO_KEEP), "_model_class": kind}
     return type(kind.__name__, bases, members | {"__module__": __name__})
-
-
-def _make_skeleton(kind: type[PreTrainedModel], config: PreTrainedConfig) -> Any:
-    """Returns a model whose weights are empty, and whose parts refuse to run."""
-    with torch.device("meta"):
-        model = kind(config)
-    empty = nn.Parameter(torch.empty(0), requires_grad=False)
-    for module in model.modules():
-        module._parameters = dict.fromkeys(module._parameters, empty)
-        module._buffers = {}
-        if module is not model:
-            vars(module)["forward"] = _refuse_call
-    return model.eval()
 
 
 def make_stand_in(
@@ -258,7 +193,7 @@ def make_stand_in(
     program: CompiledModel,
     layout: Layout,
 ) -> Any:
-    model = _make_skeleton(kind, copy.deepcopy(config))
+    model = make_skeleton(kind, config)
     model.__class__ = _derive_class(kind, config.is_encoder_decoder)
     model.generation_config = copy.deepcopy(generation_config)
     model.compiled, model._layout = program, layout
@@ -268,36 +203,12 @@ def make_stand_in(
     return model
 
 
-def _read_layout(path: Path) -> tuple[Any, Layout]:
-    """Returns the model's class too."""
-    try:
-        fields = json.loads(path.read_text())
-        name, layout = fields.pop("class"), Layout(**fields)
-    except (ValueError, AttributeError, KeyError, TypeError) as error:
-        raise LoadError(
-            f"{path} is damaged, or from another version of qtensor: {error}"
-        ) from error
-    try:
-        kind = pkgutil.resolve_name(name)
-    except (ValueError, AttributeError, ImportError, TypeError) as error:
-        raise LoadError(f"the model's class {name} cannot be imported: {error}") from error
-    if not (isinstance(kind, type) and issubclass(kind, PreTrainedModel)):
-        raise LoadError(f"{path} is damaged: {name} is no model of transformers")
-    return kind, layout
-
-
-def load_stand_in(folder: Path, threads: int | None) -> Any:
-    for name in (_LAYOUT_FILE, _PROGRAM_FILE, CONFIG_NAME, GENERATION_CONFIG_NAME):
-        if not (folder / name).is_file():
-            raise FileNotFoundError(
-                f"{os.fspath(folder)!r} has no {name}; load() takes the folder that a compiled "
-                "model's save_pretrained has written"
-            )
-    kind, layout = _read_layout(folder / _LAYOUT_FILE)
+def load_generator(folder: Path, kind: Any, layout: Layout, threads: int | None) -> Any:
+    require_files(folder, GENERATION_CONFIG_NAME)
     config, generation_config = (
         own.from_pretrained(folder) for own in (kind.config_class, kind.generation_config_class)
     )
-    program = load(folder / _PROGRAM_FILE, threads=threads)
+    program = load(folder / PROGRAM_FILE, threads=threads)
     if "decode" not in program.entries:
-        raise LoadError(f"{folder / _PROGRAM_FILE} is not from qtensor.transformers.compile")
+        raise LoadError(f"{folder / PROGRAM_FILE} is not from qtensor.transformers.compile")
     return make_stand_in(kind, config, generation_config, program, layout)

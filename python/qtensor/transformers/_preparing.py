@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import torch
 from torch import nn
-from transformers import GenerationMixin, PreTrainedModel
+from transformers import PreTrainedModel
 
 from .._capture.constants import is_wrapper
 from .._capture.copying import copy_model
@@ -16,11 +16,10 @@ _DEFAULT_MAX_LENGTH = 4096
 
 
 def check_model(model: object) -> None:
-    if not (isinstance(model, PreTrainedModel) and isinstance(model, GenerationMixin)):
+    if not isinstance(model, PreTrainedModel):
         raise TypeError(
-            f"the model must be one of transformers that generates, but is a "
-            f"{type(model).__name__}; load it with a class such as AutoModelForCausalLM, or use "
-            "qt.quantize and qt.compile"
+            "the model must be one of transformers, a SentenceTransformer or a CrossEncoder, but "
+            f"is a {type(model).__name__}; for any other, use qt.quantize and qt.compile"
         )
     if model._is_stateful:
         raise CompileError(

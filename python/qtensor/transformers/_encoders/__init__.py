@@ -1,0 +1,1 @@
+"""Models that do not generate, and so are one function of their inputs."""
