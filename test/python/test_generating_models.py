@@ -198,7 +198,7 @@ def test_what_cannot_be_cached_is_refused(family, settings, options, message):
 def test_bad_arguments_are_named():
     model, batch = make_decoder("llama"), make_prompts(4)
     for arguments, options, error, message in [
-        ([model.model], {}, TypeError, "that generates, but is a LlamaModel"),
+        ([model.lm_head], {}, TypeError, "must be one of transformers, .* but is a Linear"),
         ([model, batch], {}, TypeError, r"pass \[batch\]"),
         ([model, []], {}, ValueError, "batches is empty"),
         ([model, ["text"]], {}, TypeError, "calibration batch 0 must be"),

@@ -60,7 +60,9 @@ def count_positions(model: PreTrainedModel) -> int | None:
     for name, table in model.named_modules():
         if isinstance(table, nn.Embedding) and table.num_embeddings == count and "pos" in name:
             # A table with a row for padding counts its positions from the next row.
-            return table.num_embeddings - (0 if table.padding_idx is None else table.padding_idx + 1)
+            return table.num_embeddings - (
+                0 if table.padding_idx is None else table.padding_idx + 1
+            )
     return None
 
 

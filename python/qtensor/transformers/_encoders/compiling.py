@@ -7,16 +7,16 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from ..._batch import Batch
+from ..._capture.lock import exclusive_capture
 from ..._compile import compile as compile_module
 from ..._errors import CompileError
 from ..._model import CompiledModel
 from ..._progress import Stages, show_progress
-from ..._batch import Batch
-from ..._capture.lock import exclusive_capture
 from ..._quantize import quantize_exported
 from ..._quantize.export import export
-from ..._quantize.result import QuantizedModel
 from ..._quantize.options import Options
+from ..._quantize.result import QuantizedModel
 from .._preparing import copy_modules, is_quantized, prefer_sdpa
 from .._stand_in import name_class
 from .axes import find_bounds, find_shapes
