@@ -50,8 +50,9 @@ def command(tmp_path, capsys, monkeypatch):
 
 
 def test_the_version_needs_no_pytorch():
-    script = "import runpy, sys; sys.modules['torch'] = None; runpy.run_module('qtensor', None, '__main__')"
-    assert run_tool(sys.executable, "-c", script, "--version") == f"qt-quantize {qt.__version__}\n"
+    done = run_tool(sys.executable, "-X", "importtime", "-m", "qtensor", "--version")
+    assert done.stdout == f"qt-quantize {qt.__version__}\n"
+    assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
 
 
 def test_texts_give_a_saved_model_a_comparison_and_a_timing(command, tmp_path):
@@ -64,7 +65,8 @@ def test_texts_give_a_saved_model_a_comparison_and_a_timing(command, tmp_path):
     assert re.search(r"batch of 6 +[\d.]+ ms +[\d.]+ ms +[\d.]+x", printed)
     assert (tmp_path / "out/report.txt").read_text() == printed
     batch = AutoTokenizer.from_pretrained("out")("w3 w1 w4", return_tensors="pt")
-    assert relative_error(qt.transformers.load("out")(**batch)[0], model(**batch)[0]) < 0.03
+    expected = model(**batch).logits.detach()
+    assert relative_error(qt.transformers.load("out")(**batch).logits, expected) < 0.03
     assert "out is not empty" in command([], "texts.txt", status=1)
 
 

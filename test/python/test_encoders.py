@@ -46,6 +46,12 @@ def assert_same_scores(actual, expected):
         assert {own["label"]: own["score"] for own in ours} == pytest.approx(scores, abs=0.02)
 
 
+@pytest.fixture(autouse=True)
+def without_gradients():
+    with torch.no_grad():
+        yield
+
+
 @pytest.fixture(scope="module")
 def model():
     return make_model("BertForTokenClassification", num_labels=5, **TEXT)
@@ -166,11 +172,11 @@ def test_images_that_differ_in_calibration_may_have_any_size():
 
 
 def test_a_model_of_sounds_takes_any_length_and_padding():
-    convolutions = {"conv_dim": [16, 16], "conv_stride": [5, 2], "conv_kernel": [10, 3]}
+    convolutions = {"conv_dim": [16, 16], "conv_stride": [5, 2], "conv_kernel": [20, 9]}
     positions = {"num_conv_pos_embeddings": 8, "num_conv_pos_embedding_groups": 2}
     settings = LAYER | convolutions | positions | {"feat_extract_norm": "layer", "num_labels": 4}
     model = make_model("Wav2Vec2ForSequenceClassification", **settings)
-    fast = qt.transformers.compile(model, [torch.randn(1, n) for n in (400, 700)])
+    fast = qt.transformers.compile(model, [torch.randn(1, n) for n in (400, 700)], max_length=4000)
     extractor = transformers.Wav2Vec2FeatureExtractor(return_attention_mask=True)
     sounds = [torch.randn(n).numpy() for n in (300, 2000, 950)]
     parts = {"feature_extractor": extractor}
