@@ -115,6 +115,9 @@ def test_mistakes_are_named(command, tmp_path):
     assert "has no config.json" in command([make_tokenizer()], "texts.txt", status=1)
     model = make_model("BertModel", **TEXT)
     assert "--class must name" in command([model], "texts.txt", "--class=Bert", status=1)
+    for path in tmp_path.glob("float/tokenizer*"):
+        path.unlink()
+    assert "has no tokenizer" in command([], "texts.txt", status=1)
     assert not (tmp_path / "out").exists()
 
 
@@ -151,7 +154,8 @@ def test_options_name_the_columns_and_the_encoding(tmp_path):
     ("name", "contents", "message"),
     [
         ("a.txt", "one\nCrème".encode("cp1252"), "a.txt:2: .* --encoding"),
-        ("a.dat", b"some\0thing", "is not a text file"),
+        ("a.dat", b"some\0thing", "a.dat:1: .* holds a NUL byte"),
+        ("a.jpg", b"", "is one image; pass a folder"),
         ("a.xlsx", b"PK", r"is a \.xlsx file"),
         ("a.csv", b"id;review\n1;good", "among 'id', 'review'; name one with --column"),
         ("a.csv", b"id,text\n1,good\n2,bad, very", "a.csv:3: the row has 3 fields"),

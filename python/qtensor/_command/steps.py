@@ -9,6 +9,10 @@ from .._pytorch import require_pytorch
 from .examples import Examples, read_examples
 
 _REPORT_FILE = "report.txt"
+_ADVICE = (
+    "With few examples, one changed choice decides this, so try more data or a larger --samples.\n"
+    "In Python, qtensor.compare shows which layers add the error.\n"
+)
 
 
 def _check_output(folder: Path) -> None:
@@ -63,6 +67,8 @@ def _quantize(options: argparse.Namespace, examples: Examples) -> bool:
     with torch.no_grad():
         comparison = compare_results(task, fast, task.make_batches(examples.held_out))
         report(f"{comparison}\n")
+        if not comparison.agrees:
+            report(_ADVICE)
         report(f"Median times on {threads} thread{'s' * (threads > 1)}:")
         report(time_models(task.list_workloads(examples.held_out), model, fast))
     (options.output / _REPORT_FILE).write_text("\n".join([*lines, ""]), encoding="utf-8")

@@ -87,7 +87,7 @@ class _Generating(Task):
 
     def _generate(self, model: Any, batch: Any, least: int) -> Any:
         settings = copy.deepcopy(model.generation_config)
-        settings.update(do_sample=False, num_beams=1, min_length=0, max_length=None)
+        settings.update(do_sample=False, num_beams=1, min_length=None, max_length=None)
         settings.update(min_new_tokens=least, max_new_tokens=self._new_tokens)
         return model.generate(**batch, generation_config=settings)
 
@@ -128,6 +128,9 @@ def _make_pairs(examples: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
 
 def _make_text_task(model: Any, name: str, max_length: int | None) -> Task:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    # Without its files, the library makes one that knows only the special tokens.
+    if len(tokenizer) <= len(tokenizer.all_special_tokens):
+        raise ValueError(f"{name} has no tokenizer; save it there with save_pretrained")
     # Truncating and padding leave their settings in a tokenizer, and those would be saved.
     working = copy.deepcopy(tokenizer)
     limit = choose_max_length(model, max_length, None)

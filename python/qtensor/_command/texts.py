@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import mimetypes
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 type Example = tuple[str, ...]
 
 _USUAL_COLUMNS = "text", "sentence"
-_DELIMITERS = {".csv": ",;\t|", ".tsv": "\t"}
+_DELIMITERS = {".csv": ",;\t|", ".tsv": "\t,;|"}
 _NOT_SPACE = re.compile(r"\S")
 _JSON = ".json", ".jsonl", ".ndjson"
 # A title and notes may stand above the header.
@@ -28,6 +29,8 @@ _OTHER_FORMATS = {
 def _decode(path: Path, encoding: str | None) -> str:
     if path.suffix.lower() in _OTHER_FORMATS:
         raise ValueError(f"{path} is a {path.suffix} file; save its texts as .txt, .csv or .jsonl")
+    if (mimetypes.guess_type(path)[0] or "").startswith("image/"):
+        raise ValueError(f"{path} is one image; pass a folder of them")
     contents = path.read_bytes()
     try:
         text = contents.decode(encoding or json.detect_encoding(contents))
@@ -38,7 +41,8 @@ def _decode(path: Path, encoding: str | None) -> str:
             "encoding, as in --encoding cp1252"
         ) from None
     if "\0" in text:
-        raise ValueError(f"{path} is not a text file; for images, pass their folder")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(f"{path}:{line}: this is not text, since it holds a NUL byte")
     return text.removeprefix("\ufeff")
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 from transformers import PreTrainedModel
-from transformers.utils import ModelOutput
+from transformers.utils import ModelOutput, logging
 
 from ..._capture.places import summarize
 from ..._errors import CompileError
@@ -57,10 +57,15 @@ class Probe:
 
     def _try(self, **changes: Tensor | None) -> list[Tensor] | None:
         inputs = {name: x for name, x in (self._trial | changes).items() if x is not None}
+        # The library would warn the user about the inputs that are left out here.
+        verbosity = logging.get_verbosity()
+        logging.set_verbosity_error()
         try:
             return _list_tensors(self._model(**inputs))
         except Exception:
             return None
+        finally:
+            logging.set_verbosity(verbosity)
 
     def _find_ignored(self, trial: Tensors) -> list[str]:
         """A tokenizer may give more than the model reads, such as token types or offsets."""
@@ -69,10 +74,10 @@ class Probe:
             extras.setdefault(TOKEN_TYPES, torch.zeros_like(trial["input_ids"]))
 
         def is_unread(name: str) -> bool:
-            # Any exception counts too, if the trial itself had to leave the input out.
+            if name in trial and name not in self._trial:
+                return True
             changed = self._try(**{name: (extras[name] == 0).to(extras[name].dtype)})
-            is_refused = changed is None and name in trial and name not in self._trial
-            return is_refused or _agree(changed, self._try(**{name: None}))
+            return _agree(changed, self._try(**{name: None}))
 
         return [name for name in extras if name not in self._parameters and is_unread(name)]
 
