@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 
 from .._compare.comparison import DEFAULT_TOLERANCE, Comparison
@@ -33,8 +32,8 @@ def compare_results(task: Task, fast: Any, batches: Sequence[Any]) -> Comparison
         # The last axis of some results follows the size of the input, and so has no channels.
         is_ragged = len({own.shape[-1] for own in parts}) > 1
         pair = torch.cat([own.reshape(2, -1, 1) for own in parts] if is_ragged else parts, 1)
-        actual, expected = map(np.asarray, pair)
-        results.append(Result(name, actual, expected, -1, False).judge(Padding(), None))
+        actual, exact = pair.numpy()
+        results.append(Result(name, actual, exact, -1, False).judge(Padding(), None))
     return Comparison([], max(own.error for own in results), DEFAULT_TOLERANCE, results=results)
 
 

@@ -64,7 +64,8 @@ def _lack_columns(place: str, noun: str, wanted: Sequence[str], names: Iterable[
 
 def _find_header(path: Path, text: str, wanted: Sequence[str]) -> tuple[str, int]:
     """Returns the delimiter, and the index of the first row that names the columns."""
-    found, widest = [], list[str]()
+    found: list[tuple[int, int, int, str]] = []
+    widest: list[str] = []
     for delimiter in _DELIMITERS[path.suffix.lower()]:
         lines = itertools.islice(io.StringIO(text, None), _MOST_TITLE_ROWS)
         rows = [next(csv.reader([x], delimiter=delimiter, skipinitialspace=True)) for x in lines]

@@ -47,6 +47,6 @@ def merge_indices(module: fx.GraphModule) -> None:
     for target, function in [(_ATEN.index.Tensor, _read), (_ATEN.index_put.default, _write)]:
         for node in module.graph.find_nodes(op="call_function", target=target):
             if _needs_merging(*node.args):
-                replace(node, function, *node.args)  # type: ignore[arg-type]
+                replace(node, function, *node.args)
                 module.graph.erase_node(node)
     module.recompile()
