@@ -1,4 +1,4 @@
-/* Continues a prompt with a language model, by always taking the likeliest token.
+/* Continues a prompt with a language model, by taking the likeliest tokens.
  *
  *   generate folder/model.qtm COUNT ID...
  *

@@ -28,7 +28,7 @@ class Coding:
         # PyTorch multiplies by the reciprocal in float32, which decides the values near a tie.
         kind = np.float32 if np.ndim(self.step * self.zero_point) == 0 else np.float64
         with np.errstate(over="ignore"):
-            steps = array * (1 / np.asarray(self.step, kind))
+            steps = array * np.reciprocal(np.asarray(self.step, kind))
         codes = np.rint(np.asarray(steps, np.float64) + (self.zero_point - whole)) + whole
         codes = np.fmin(np.fmax(codes, self.low), self.high)
         return converter_like(values)(np.asarray(codes, self.dtype))

@@ -35,7 +35,7 @@ def main() -> None:
     for flag in ("--input", "--names", "--dynamic"):
         parser.add_argument(flag, action="append", default=[])
     options = parser.parse_args()
-    warnings.formatwarning = lambda message, *_: f"{message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_: f"{message}\n"
     try:
         with contextlib.redirect_stdout(sys.stderr):
             bytecode = _read(options)

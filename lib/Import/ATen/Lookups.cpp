@@ -172,7 +172,11 @@ MergedAxes::get(Emitter &e, Value input,
     Value own = getIndices(e, *indices[axis], sizes[axis], /*wraps=*/true);
     if (own && indexed.size() > 1 && getTensorType(own).hasCodes())
       own = e.dequantize(own);
-    flat = flat && own ? e.add(e.mul(flat, e.number(sizes[axis])), own) : own;
+    // A size is never negative, though its formula may be for other inputs.
+    if (flat && own)
+      own = e.add(e.mul(flat, e.clamp(e.number(sizes[axis]), 0, std::nullopt)),
+                  own);
+    flat = own;
     if (!flat)
       return std::nullopt;
     length = length * sizes[axis];

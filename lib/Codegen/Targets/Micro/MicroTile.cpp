@@ -71,10 +71,10 @@ double qtensor::countInstructions(const LoopNest &nest,
         llvm::divideCeilSigned(getLength(nest, loop), extent));
   int64_t depth = plan.getDepth(nest);
   int64_t epilogues = plan.tileRows * (tile.isVector ? 1 : plan.tileColumns);
+  int64_t perTile = depth / plan.unit * countStepInstructions(plan, target) +
+                    epilogues * kEpilogue + kLoops;
   // Of two that are equally fast, the one with fewer zeros takes less flash.
-  return tiles * static_cast<double>(depth / plan.unit *
-                                         countStepInstructions(plan, target) +
-                                     epilogues * kEpilogue + kLoops) +
+  return tiles * static_cast<double>(perTile) +
          static_cast<double>(depth) / 1024;
 }
 

@@ -21,7 +21,6 @@ from .._preparing import copy_modules, is_quantized, prefer_sdpa
 from .._stand_in import name_class
 from .axes import find_bounds, find_shapes
 from .batches import Tensors, draw_batch, make_trial, read_batches, reads_text
-from .indexing import merge_indices
 from .layout import BATCH, LENGTH, MASK, EncoderLayout, Input
 from .model import make_encoder
 from .probing import Probe
@@ -81,8 +80,6 @@ def _quantize(
 ) -> nn.Module:
     with exclusive_capture():
         graph = export(model, Batch((), trial))
-    if not reads_text(model):
-        merge_indices(graph)
     summary = quantize_exported(graph, Batch((), trial), data, options, stages)
     stages.leave(str(summary))
     return QuantizedModel.of(graph, model, summary)
