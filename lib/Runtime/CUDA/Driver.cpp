@@ -17,7 +17,7 @@ static void lookUp(void *library, const char *name, Function *&function) {
     throw Error(QT_UNSUPPORTED, "the CUDA driver has no function {}", name);
 }
 
-static std::string describe(const Driver &driver, CUresult result) {
+static std::string describeResult(const Driver &driver, CUresult result) {
   const char *name = nullptr, *text = nullptr;
   if (driver.cuGetErrorName(result, &name) != CUDA_SUCCESS ||
       driver.cuGetErrorString(result, &text) != CUDA_SUCCESS)
@@ -56,7 +56,7 @@ static Driver openDriver() {
     result = driver.cuDeviceGetCount(&count);
   if (result != CUDA_SUCCESS && result != CUDA_ERROR_NO_DEVICE)
     throw Error(QT_UNSUPPORTED, "the CUDA driver does not start: {}",
-                describe(driver, result));
+                describeResult(driver, result));
   if (count == 0)
     throw Error(QT_UNSUPPORTED, "there is no CUDA device");
   return driver;
@@ -100,5 +100,6 @@ void cuda::check(CUresult result, std::string_view action,
                  std::string_view log) {
   if (result != CUDA_SUCCESS)
     throw Error(getStatus(result), "cannot {}: {}{}{}", action,
-                describe(getDriver(), result), log.empty() ? "" : "\n", log);
+                describeResult(getDriver(), result), log.empty() ? "" : "\n",
+                log);
 }

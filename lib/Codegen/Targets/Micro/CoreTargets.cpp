@@ -23,7 +23,7 @@ static Value callWordIntrinsic(ImplicitLocOpBuilder &builder, StringRef name,
       .getResult(0);
 }
 
-static Value emitWord(ImplicitLocOpBuilder &builder, int64_t value) {
+static Value emitConstantWord(ImplicitLocOpBuilder &builder, int64_t value) {
   return builder.create<arith::ConstantIntOp>(value, 32);
 }
 
@@ -69,8 +69,8 @@ public:
   SmallVector<Value> emitFactors(ImplicitLocOpBuilder &builder, Value codes,
                                  bool isUnsigned) const override {
     Value word = LLVM::BitcastOp::create(builder, builder.getI32Type(), codes);
-    Value rotated = callWordIntrinsic(builder, "llvm.fshr",
-                                      {word, word, emitWord(builder, 8)});
+    Value rotated = callWordIntrinsic(
+        builder, "llvm.fshr", {word, word, emitConstantWord(builder, 8)});
     StringRef widen = isUnsigned ? "llvm.arm.uxtb16" : "llvm.arm.sxtb16";
     return {callWordIntrinsic(builder, widen, word),
             callWordIntrinsic(builder, widen, rotated)};
@@ -136,7 +136,7 @@ public:
   Value emitDot(ImplicitLocOpBuilder &builder, ValueRange activations,
                 ValueRange weights, Value sum) const override {
     // It is not unsigned, does not subtract, and exchanges no lanes.
-    Value no = emitWord(builder, 0);
+    Value no = emitConstantWord(builder, 0);
     return callWordIntrinsic(
         builder, "llvm.arm.mve.vmldava",
         {no, no, no, sum, activations.front(), weights.front()});

@@ -8,7 +8,7 @@ using namespace mlir;
 using namespace mlir::qtensor;
 
 /// More rows would hardly save loads, and each adds an epilogue to the code.
-constexpr int64_t kMaxRows = 4;
+constexpr int64_t kMostTileRows = 4;
 
 static int64_t getLength(const LoopNest &nest, unsigned loop) {
   return nest.sizes[loop].getStatic();
@@ -43,7 +43,7 @@ qtensor::listDotTiles(const LoopNest &nest, const ContractionPlan &plan,
   SmallVector<std::pair<int64_t, int64_t>> tiles;
   int64_t most = std::min(kMaxColumns, getLength(nest, plan.columnLoop));
   for (int64_t columns = 1; columns <= most; ++columns)
-    for (int64_t rows = 1; rows <= kMaxRows && rows * columns <= core.sums;
+    for (int64_t rows = 1; rows <= kMostTileRows && rows * columns <= core.sums;
          ++rows)
       if (rows == 1 || chooseRowLoop(nest, plan.rowLoops, rows))
         tiles.emplace_back(rows, columns);
@@ -130,7 +130,7 @@ static MicroTile chooseUnplannedTile(const LoopNest &nest, MicroCore core) {
   BodyCensus bodies(nest.value);
   unsigned inner = nest.numParallelLoops - 1;
   int64_t most =
-      std::clamp<int64_t>(kMaxOps / (bodies.numOps + 1), 1, kMaxRows);
+      std::clamp<int64_t>(kMaxOps / (bodies.numOps + 1), 1, kMostTileRows);
 
   // A copy or a fill has as many lanes as its elements allow.
   int64_t lanes = core.lanes;

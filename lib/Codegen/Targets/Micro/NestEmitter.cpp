@@ -132,7 +132,7 @@ SmallVector<Cursors> NestEmitter::spread(const Cursors &corner,
     SmallVector<Cursors> finer;
     for (const Cursors &point : points)
       for (int64_t index : llvm::seq(tile.extents[loop]))
-        finer.push_back(advance(point, getStrides(loop), index));
+        finer.push_back(moveBy(point, getStrides(loop), index));
     points = std::move(finer);
   }
   return points;
@@ -233,18 +233,18 @@ NestEmitter::Values NestEmitter::emitSteps(ArrayRef<StepLoop> loops,
   const StepLoop &loop = loops.front();
   auto emitRound = [&](const Cursors &first, Values soFar, int64_t count) {
     for (int64_t index : llvm::seq(count))
-      soFar = emitSteps(loops.drop_front(), advance(first, loop.strides, index),
+      soFar = emitSteps(loops.drop_front(), moveBy(first, loop.strides, index),
                         soFar, step);
     return soFar;
   };
   int64_t rounds = loop.length / loop.unrolled, done = rounds * loop.unrolled;
   Values result =
       b.loop(b.size(0), b.size(rounds), sums, [&](Value round, ValueRange own) {
-        return emitRound(advance(b, cursors, loop.strides,
-                                 b.mul(round, b.size(loop.unrolled))),
+        return emitRound(moveBy(b, cursors, loop.strides,
+                                b.mul(round, b.size(loop.unrolled))),
                          own, loop.unrolled);
       });
-  return emitRound(advance(cursors, loop.strides, done), result,
+  return emitRound(moveBy(cursors, loop.strides, done), result,
                    loop.length - done);
 }
 
@@ -386,7 +386,7 @@ void NestEmitter::emitLoops(unsigned loop, const Cursors &cursors,
       start = b.min(start, b.size(length - extent));
     emitLoops(
         loop + 1,
-        advance(b, advance(b, cursors, strides, start), blockStrides, number),
+        moveBy(b, moveBy(b, cursors, strides, start), blockStrides, number),
         /*isBackward=*/false);
     return Values();
   });

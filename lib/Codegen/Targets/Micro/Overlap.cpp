@@ -7,8 +7,8 @@ using namespace mlir::qtensor;
 
 namespace {
 /// The bytes that an access touches in the first round of the outermost loop.
-struct Window {
-  Window(const LoopNest &nest, const Access &access) {
+struct ByteWindow {
+  ByteWindow(const LoopNest &nest, const Access &access) {
     int64_t width = getByteWidth(access.storageType);
     begin = access.getStaticOffset() * width;
     end = begin + width;
@@ -28,8 +28,8 @@ struct Window {
 
 /// Returns how far `leader` must be shifted up, so that it begins above the end
 /// of `follower` whenever that is less than `extent` rounds further on.
-static int64_t getLeastLead(Window leader, Window follower, int64_t rounds,
-                            int64_t extent) {
+static int64_t getLeastLead(ByteWindow leader, ByteWindow follower,
+                            int64_t rounds, int64_t extent) {
   return follower.end + (extent - 1) * follower.stride - leader.begin +
          std::max<int64_t>(0, (rounds - extent) *
                                   (follower.stride - leader.stride));
@@ -41,12 +41,12 @@ std::optional<Overlap> Overlap::find(const LoopNest &nest,
     return std::nullopt;
   int64_t rounds = nest.sizes.front().getStatic();
   int64_t extent = tile.extents.front();
-  Window written(nest, nest.getOutput());
+  ByteWindow written(nest, nest.getOutput());
   Overlap overlap{0, 0};
   for (const Access &access : llvm::drop_begin(nest.accesses)) {
     if (access.buffer != input)
       continue;
-    Window read(nest, access);
+    ByteWindow read(nest, access);
     if (access.computed || read.stride < 0 || written.stride < 0)
       return std::nullopt;
     overlap.inputLead = std::max(overlap.inputLead,

@@ -8,15 +8,15 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-Cursors qtensor::advance(Cursors cursors, ArrayRef<int64_t> strides,
-                         int64_t count) {
+Cursors qtensor::moveBy(Cursors cursors, ArrayRef<int64_t> strides,
+                        int64_t count) {
   for (auto [cursor, stride] : llvm::zip_equal(cursors, strides))
     cursor.offset += count * stride;
   return cursors;
 }
 
-Cursors qtensor::advance(IndexBuilder &builder, Cursors cursors,
-                         ArrayRef<int64_t> strides, Value count) {
+Cursors qtensor::moveBy(IndexBuilder &builder, Cursors cursors,
+                        ArrayRef<int64_t> strides, Value count) {
   for (auto [cursor, stride] : llvm::zip_equal(cursors, strides))
     if (stride != 0)
       cursor.base =

@@ -17,9 +17,9 @@ struct Cursor {
 using Cursors = SmallVector<Cursor>;
 
 /// These move each cursor by `count` times its stride.
-Cursors advance(Cursors cursors, ArrayRef<int64_t> strides, int64_t count);
-Cursors advance(IndexBuilder &builder, Cursors cursors,
-                ArrayRef<int64_t> strides, Value count);
+Cursors moveBy(Cursors cursors, ArrayRef<int64_t> strides, int64_t count);
+Cursors moveBy(IndexBuilder &builder, Cursors cursors,
+               ArrayRef<int64_t> strides, Value count);
 
 /// The elements that make one value, which is a scalar if there is one.
 struct Lanes {
