@@ -19,6 +19,7 @@ IREE = _ROOT / "requirements" / "iree.txt"
 LLAMA_CPP = _ROOT / "requirements" / "llama-cpp.txt"
 GENERATION = _ROOT / "requirements" / "generation.txt"
 ARRAY_BACKENDS = _ROOT / "requirements" / "array-backends.txt"
+AUDITWHEEL = _ROOT / "requirements" / "auditwheel.txt"
 
 
 class InstallError(Exception):

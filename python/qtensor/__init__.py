@@ -117,6 +117,7 @@ def __getattr__(name: str) -> Any:
     for module, names in _LAZY.items():
         if name in names:
             if module == "._quantize":
+                from . import _compiler  # noqa: F401  The runtime's wheel refuses this.
                 from ._pytorch import require_pytorch
 
                 require_pytorch()

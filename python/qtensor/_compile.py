@@ -85,6 +85,9 @@ def compile(
     Raises:
         CompileError: With every problem found, and the source line of each.
     """
+    # The runtime's wheel lacks the compiler, which matters more than a missing PyTorch.
+    from . import _compiler  # noqa: F401
+
     is_path, is_ir = isinstance(model, str | os.PathLike), _is_ir_file(model)
     if is_path and reproducer and _is_same_file(model, reproducer):
         raise ValueError(f"the reproducer {os.fspath(reproducer)!r} would overwrite the model")

@@ -5,16 +5,9 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from ._pytorch import require_pytorch
-
-_READ_TORCHSCRIPT = ("qt-compile", "qt-translate")
-
 
 def main() -> NoReturn:
     name = Path(sys.argv[0]).name
-    if name in _READ_TORCHSCRIPT:
-        try:
-            require_pytorch()
-        except ImportError as error:
-            sys.exit(f"{name}: error: {error}")
+    # The tools read a .pt2 file with this Python, even if its environment is not active.
+    os.environ.setdefault("QTENSOR_PYTHON", sys.executable)
     os.execv(Path(__file__).parent / "bin" / name, [name, *sys.argv[1:]])

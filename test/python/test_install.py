@@ -1,10 +1,8 @@
-"""What `cmake --install` and a wheel hold works away from the build."""
+"""What `cmake --install` gives works away from the build."""
 
-import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -62,38 +60,6 @@ def test_tool_with_a_pass_of_its_own(tmp_path):
     run_tool(prefix / "bin" / "qt-run", tmp_path / "layer.qtm", "--info")
 
 
-FROM_A_WHEEL = """
-import sys
-sys.path[:] = [path for path in sys.path if "site-packages" not in path] + [sys.argv[1]]
-import numpy as np
-import qtensor as qt
-
-qt.compile(sys.argv[2]).save("layer.qtm")
-print(qt.load("layer.qtm")(np.float32([[1, 2]])).tolist(), qt.__file__)
-try:
-    qt.compile(abs, (np.float32([1]),))
-except ImportError as error:
-    print(error)
-"""
-
-
-def test_wheel_carries_what_it_needs_and_runs_with_numpy_alone(tmp_path):
-    """`./dev wheel --check` also packs these files, and tries them with PyPI's PyTorch."""
-    packages = install(tmp_path / "packages", "--component", "Wheel")
-    shutil.copytree(ROOT / "python" / "qtensor", packages / "qtensor", dirs_exist_ok=True)
-    (packages / "numpy").symlink_to(Path(np.__file__).parent)
-    for binary in [*packages.glob("qtensor/*.so"), *packages.glob("qtensor/bin/*")]:
-        for line in run_tool("ldd", binary).stdout.splitlines():
-            is_foreign = str(ROOT) in line or sys.prefix in line or "not found" in line
-            assert not is_foreign or re.search("libtorch|libc10", line), f"{binary}: {line}"
-
-    command = [sys.executable, "-I", "-c", FROM_A_WHEEL, packages, LAYER]
-    result, refusal = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
-    assert result == f"[[24.0, 4.0]] {packages}{os.sep}qtensor{os.sep}__init__.py"
-    assert "needs PyTorch" in refusal
-    shutil.rmtree(packages)
-
-
 def test_another_pytorch_is_refused(monkeypatch):
     monkeypatch.setattr(_pytorch.metadata, "version", lambda name: "2.130.0")
     with pytest.raises(ImportError, match=r"2\.130\.0 is installed"):
@@ -101,7 +67,3 @@ def test_another_pytorch_is_refused(monkeypatch):
     monkeypatch.delitem(vars(qt), "quantize", raising=False)
     with pytest.raises(ImportError, match=r"2\.130\.0 is installed"):
         qt.quantize(torch.nn.ReLU(), [torch.ones(1)])
-
-
-def test_the_wheel_asks_for_the_pytorch_that_it_was_built_with():
-    assert f'"torch=={_pytorch.TORCH_VERSION}.*"' in (ROOT / "pyproject.toml").read_text()
