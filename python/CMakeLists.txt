@@ -45,7 +45,7 @@ qtensor_use_mlir(_torchscript)
 
 # What a wheel holds besides the package's sources.
 set(modules _compiler _runtime _torchscript)
-set(tools qt-compile qt-lsp qt-opt qt-run qt-translate)
+set(tools qt-compile qt-lsp qt-opt qt-read-torchscript qt-run qt-translate)
 add_custom_target(qtensor-wheel)
 add_dependencies(qtensor-wheel ${modules} ${tools})
 
@@ -55,7 +55,7 @@ foreach(target _compiler qt-compile qt-lsp qt-opt)
   target_link_libraries(${target} PRIVATE QTensorOlderLibstdcxx)
 endforeach()
 # This drops the unused symbol by which <iostream> asks for GCC 13's libstdc++.
-target_link_options(qt-compile PRIVATE LINKER:--gc-sections)
+target_link_options(qt-read-torchscript PRIVATE LINKER:--gc-sections)
 
 list(TRANSFORM modules REPLACE ".+" [["$<TARGET_FILE:\0>"]])
 list(TRANSFORM tools REPLACE ".+" [["$<TARGET_FILE:\0>"]])

@@ -1,4 +1,4 @@
-"""The wheels work away from the build. `./dev wheel --check` also tries them with PyPI's PyTorch."""
+"""The wheels work away from the build. `./dev wheel --check` adds their dependencies from PyPI."""
 
 import email
 import fcntl

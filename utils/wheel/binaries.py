@@ -67,7 +67,7 @@ class Bundler:
         options = self._options
         upstream = self._symbols("defined", options.upstream)
         needed = self._symbols("undefined", binaries)
-        # The C++ library defines some of the templates that LLVM instantiates, with its own version.
+        # A template that both LLVM and libstdc++ instantiate may have the latter's version.
         roots = [name for name in upstream if needed.get(name) in ("", upstream[name])]
         # Inline variables must stay one object for the library and its users.
         shared = upstream.keys() & self._symbols("defined", binaries).keys()
