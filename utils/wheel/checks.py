@@ -27,7 +27,8 @@ with torch.no_grad():
     torch.testing.assert_close(torch.compile(model, backend="qtensor")(x), model(x))
     torch.testing.assert_close(qt.compile(model, (x,))(x), model(x))
 qa.io.save_file({"sums": qa.cumsum(x, axis=0)}, "sums.safetensors")
-assert qa.io.load_file("sums.safetensors", backend="torch")["sums"].equal(x.cumsum(0))
+sums = qa.io.load_file("sums.safetensors", backend="torch")["sums"]
+assert np.array_equal(np.asarray(sums), x.cumsum(0).numpy())
 
 fast.save("model.qtm")
 torch.export.save(torch.export.export(model, (x,)), "model.pt2")
