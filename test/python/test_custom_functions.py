@@ -1,5 +1,7 @@
 """A custom autograd.Function keeps the gradient of a tensor with names or dims, or is refused."""
 
+import inspect
+
 import pytest
 import torch
 
@@ -34,11 +36,12 @@ def with_names(x):
 def test_labelled_arguments_are_refused(label):
     x = torch.randn(2, 3, requires_grad=True)
     a, b, axis = label(x)
+    untouched = [(a, lambda own: own), (a.detach(), lambda own: own, x)]
     for args in (
+        # Only an `apply` in Python shows the arguments that `forward` never reads.
+        *(untouched if inspect.ismethod(Apply.apply) else []),
         (a, lambda own: own.round()),
         (a, lambda own: own * b),
-        (a, lambda own: own),
-        (a.detach(), lambda own: own, x),
         (x, lambda own: label(own.round())[0]),
         (a * b, lambda own: own.sum(axis)),
         ([a], lambda own: own[0].round()),

@@ -13,6 +13,7 @@ import torch
 from .._errors import CompileError
 from .._interface.signature import Examples, Signature
 from .._labels import LabelError
+from .._pytorch import can_read_torchscript
 from .archives import serialize
 from .eager import EagerModel
 from .escapes import READS_FLOAT
@@ -199,7 +200,7 @@ def capture_live(
     live = LiveModel(model, examples, signature, stands_in)
     try:
         eager = _run_eagerly(live)
-        if eager is None or (signature.dynamic and hides_sizes(model)):
+        if eager is None or not can_read_torchscript() or (signature.dynamic and hides_sizes(model)):
             return _export(live, eager)
         return _trace_or_export(live, eager)
     finally:

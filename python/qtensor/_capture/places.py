@@ -10,6 +10,7 @@ import traceback
 from types import FrameType
 from typing import Any, NamedTuple
 
+import torch
 from torch import fx, nn
 
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.MULTILINE)
@@ -18,6 +19,7 @@ _TRACED_FRAME = re.compile(r"^(.+)\((\d+)\): ", re.MULTILINE)
 _LIBRARY_FILE = re.compile(
     r"-packages/torch/|/(torchao|brevitas|nncf)/|/qtensor/(_|named/)|^<eval_with_key>"
     rf"|^{re.escape(sysconfig.get_path('stdlib'))}/(?!\w+-packages/)|^<frozen |-packages/numpy/"
+    rf"|^{re.escape(os.path.dirname(torch.__file__))}/"
 )
 # The most characters that are quoted of another library's message.
 _MAX_QUOTE = 300

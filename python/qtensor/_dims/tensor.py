@@ -30,6 +30,8 @@ class DimTensor(Labelled):
     def __init__(
         self, value: torch.Tensor | Product | None, labels: Variables, is_portable: bool = False
     ) -> None:
+        if value is not None and not is_outside_forward():
+            check_custom_functions()
         self._product = value if isinstance(value, Product) else None
         self._raw = None if isinstance(value, Product) else value
         self._labels = labels

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from .._labels.capture import untraced
-from .._labels.gradients import is_outside_forward, running_functions
+from .._labels.custom_functions import running_functions
+from .._labels.gradients import is_outside_forward
 from . import capture
 from .carrier import Carrier, Loss, as_plain, reports_losses
 from .contractions import find_channel_axis

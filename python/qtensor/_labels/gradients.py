@@ -2,13 +2,15 @@
 
 PyTorch takes such an argument or result for a constant, and offers no hook. So the check is made
 when `apply` asks whether it is a tensor, and, for one inside a list, when `forward` reads it.
+An `apply` of C++ shows itself only once `forward` reads or makes a labelled tensor.
 """
 
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 import torch
@@ -16,11 +18,23 @@ from torch.utils import _pytree as pytree
 
 from .axes import LabelError
 from .capture import is_capturing
+from .custom_functions import APPLY_CODE, FunctionCall, read_apply, running_functions
 
 # Forward-mode gradients are off inside `forward`, and in inference mode.
 is_outside_forward = torch._C._is_fwd_grad_enabled
-_APPLY = vars(torch.autograd.Function)["apply"].__func__.__code__
 _are_unwanted = ContextVar("are_unwanted", default=False)
+
+type _Site = tuple[int, CodeType, int]
+
+
+class _LastCall(threading.local):
+    """A call of an `apply` of C++ that needs a gradient, and whose results are yet to be seen."""
+
+    site: _Site | None = None
+    name = ""
+
+
+_last = _LastCall()
 
 
 @contextmanager
@@ -46,39 +60,41 @@ class Labelled:
     def __class__(self) -> type:
         """`isinstance` reads this when it fails, as for the arguments and results of `apply`."""
         caller = sys._getframe().f_back
-        if caller and caller.f_code is _APPLY and torch.is_grad_enabled():
-            _check_call(caller, self)
+        if caller and caller.f_code is APPLY_CODE and torch.is_grad_enabled():
+            _check_call(read_apply(caller), self)
+        elif caller and _last.site and _last.site == _site_of(caller):
+            if torch.is_grad_enabled() and self._content() is not None:
+                raise _refuse(_last.name)
         return type(self)
 
 
-def running_functions() -> Iterator[FrameType]:
-    """Yields the frame of each `apply` under way. It is slow, so ask `is_outside_forward` first."""
-    frame: FrameType | None = sys._getframe()
-    while frame := frame and frame.f_back:
-        if frame.f_code is _APPLY:
-            yield frame
+def _site_of(frame: FrameType) -> _Site:
+    return id(frame), frame.f_code, frame.f_lasti
 
 
 def check_custom_functions() -> None:
     """Checks the arguments of those that are running."""
     if not torch.is_inference_mode_enabled():
-        for frame in running_functions():
-            _check_call(frame)
+        for call in running_functions():
+            _check_call(call)
 
 
-def _check_call(frame: FrameType, *results: Labelled) -> None:
+def _refuse(name: str) -> LabelError:
+    return LabelError(
+        f"{name}.apply would lose the gradient, since autograd sees only plain tensors; with names "
+        "write `x.op(Function.apply)`, and with dims `Function.apply(x.order(i, j))[i, j]`"
+    )
+
+
+def _check_call(call: FunctionCall, *results: Labelled) -> None:
+    _last.site = None
     if is_capturing() or _are_unwanted.get():
         return
-    call = frame.f_locals
-    values = pytree.tree_leaves(
-        (call["args"], call["kwargs"], results), lambda x: isinstance(x, Labelled)
-    )
+    values = pytree.tree_leaves((call.arguments, results), lambda x: isinstance(x, Labelled))
     contents = [x._content() for x in values if isinstance(x, Labelled)]
     contents = [content for content in contents if content is not None]
     plain = [x for x in values if isinstance(x, torch.Tensor)]
-    if contents and any(x.requires_grad for x in contents + plain):
-        raise LabelError(
-            f"{call['cls'].__name__}.apply would lose the gradient, since autograd sees only plain "
-            "tensors; with names write `x.op(Function.apply)`, and with dims "
-            "`Function.apply(x.order(i, j))[i, j]`"
-        )
+    if any(x.requires_grad for x in contents + plain):
+        if contents:
+            raise _refuse(call.name)
+        _last.site, _last.name = call.caller and _site_of(call.caller), call.name

@@ -39,6 +39,8 @@ class Base(Labelled):
         """Names the axes of `tensor`, without a copy, and hides the first `mask` of them."""
         if not isinstance(tensor, torch.Tensor):
             raise TypeError(f"expected a torch tensor, but got a {type(tensor).__name__}")
+        if not is_outside_forward():
+            check_custom_functions()
         self._names = as_names(names)
         if len(self._names) != tensor.dim():
             raise AxisError(
