@@ -29,6 +29,11 @@ def require_pytorch() -> None:
         )
 
 
+def is_oldest() -> bool:
+    """Our tables name the ops of that release. A later one may have dropped some."""
+    return _release(installed_version()) == _release(OLDEST)
+
+
 def can_read_torchscript() -> bool:
     """The reader is linked against one LibTorch, whose ABI changes with each release."""
     return _release(installed_version()) == _release(TORCH_VERSION)

@@ -4,6 +4,8 @@ from collections.abc import Collection
 
 import torch
 
+DIVIDES_BY_ZERO = "this divides a number by zero"
+
 _library = torch.library.Library("qtensor", "FRAGMENT")
 # It has no result, so only its unknown effects keep TorchScript from dropping it.
 _library.define("check(Tensor holds, str message) -> ()", alias_analysis="CONSERVATIVE")

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from .._labels.capture import untraced
+from .._pytorch import can_read_torchscript
 from .checks import check, check_is_among
 from .memory import MemoryWatch, memory_of
 from .numbers import Formula, Numbers
@@ -23,11 +24,12 @@ Key = tuple[Place, int]
 # The values for which a trace is known to hold, or None if it does for all.
 Allowed = Mapping[Key, Collection[float] | None]
 
-_KEEPS_ONE_SIDE = (
+KEEPS_ONE_SIDE = (
     "this condition was {value} for the example, and the compiled model has only that side; to "
-    "have both, use torch.where, torch.cond or torch.jit.script"
+    "have both, use torch.where"
+    + (", torch.cond or torch.jit.script" if can_read_torchscript() else " or torch.cond")
 )
-_KEEPS_ONE_VALUE = (
+KEEPS_ONE_VALUE = (
     "this takes a Python value from a tensor, and the compiled model holds only for the one that "
     "the example gave; compute with the tensor itself"
 )
@@ -116,8 +118,8 @@ class Escapes:
         if (values := (self._allowed or {}).get(key, [value])) is None:
             return
         if isinstance(value, bool):
-            check(tensor if value else ~tensor, _KEEPS_ONE_SIDE.format(value=value))
+            check(tensor if value else ~tensor, KEEPS_ONE_SIDE.format(value=value))
         elif isinstance(value, tuple):
-            check(tensor.flatten() == torch.tensor(value, dtype=tensor.dtype), _KEEPS_ONE_VALUE)
+            check(tensor.flatten() == torch.tensor(value, dtype=tensor.dtype), KEEPS_ONE_VALUE)
         else:
-            check_is_among(tensor, values, _KEEPS_ONE_VALUE)
+            check_is_among(tensor, values, KEEPS_ONE_VALUE)

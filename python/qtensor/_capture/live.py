@@ -2,6 +2,7 @@
 
 It is traced if it can be, and otherwise exported. The tracer is faster, and takes much that the
 exporter does not: packed weights, branches on tensors, and the Python of quantization libraries.
+With a PyTorch whose traces cannot be read, every model is exported.
 """
 
 import contextlib
@@ -13,7 +14,8 @@ import torch
 from .._errors import CompileError
 from .._interface.signature import Examples, Signature
 from .._labels import LabelError
-from .._pytorch import can_read_torchscript
+from .._pytorch import can_read_torchscript, explain_torchscript
+from .._state.pure import unwrap_pure
 from .archives import serialize
 from .eager import EagerModel
 from .escapes import READS_FLOAT
@@ -22,10 +24,13 @@ from .places import describe_error
 from .programs import Program, as_list
 from .recapture import BakedSize, Sizes, check_trace, find_other_ways
 from .snapshots import Snapshot
-from .tracing import LiveModel, Trace, Untraceable, hides_sizes
+from .tracing import Export, LiveModel, Trace, Untraceable, hides_sizes
 from .verification import Mismatch, verify, verify_least_sizes
 
 _MAX_LOOKED_UP_SIZES = 64
+_CURE_FOR_FIXED_SIZE = (
+    "the model fixes that size, as int(), len(), range() and a loop over the axis do"
+)
 
 
 class CannotRun(CompileError):
@@ -106,10 +111,28 @@ def _trace(live: LiveModel, eager: EagerModel) -> Captured:
     return captured
 
 
+def _export_example(live: LiveModel) -> Export:
+    """Where no trace can be read, an export too may keep the example's side of a branch."""
+    if can_read_torchscript():
+        return live.export()
+    if not live.stands_in:
+        return live.export(live.record_reads())
+    try:
+        return live.export()
+    except Exception:
+        reads = None
+        with contextlib.suppress(Exception):
+            reads = live.record_reads()
+        if not reads:
+            raise
+    return live.export(reads)
+
+
 def _export(live: LiveModel, eager: EagerModel | None, suspects: Sequence[Sizes] = ()) -> Captured:
     with failing_as("PyTorch cannot export the model"):
-        exported = live.export()
+        exported = _export_example(live)
     program = Program.of(exported.program)
+    vars(program.module)["cure_for_fixed_size"] = _CURE_FOR_FIXED_SIZE
     signature = program.with_least_sizes(live.signature)
     program.check(signature, suspects)
     if eager is None:
@@ -130,7 +153,8 @@ def _export(live: LiveModel, eager: EagerModel | None, suspects: Sequence[Sizes]
         verify(live, eager, run, program.may_loop)
     except Mismatch as error:
         return Captured(program, exported.result_tree, error)
-    return Captured(program, exported.result_tree)
+    has_items = not can_read_torchscript() and program.has_items
+    return Captured(program, exported.result_tree, has_stand_ins=has_items)
 
 
 def _try_export(
@@ -193,14 +217,30 @@ def refuse_data_sizes(model: Any, examples: Examples, signature: Signature) -> N
         live.restore()
 
 
+def _has_packed_weights(model: Any) -> bool:
+    modules = unwrap_pure(model).modules() if isinstance(model, torch.nn.Module) else []
+    return any(
+        isinstance(value, torch.ScriptObject) and "PackedParams" in value._type().name()
+        for module in modules
+        for value in vars(module).values()
+    )
+
+
 def capture_live(
     model: Any, examples: Examples, signature: Signature, stands_in: bool = True
 ) -> Captured:
     """With `stands_in`, the model may be given tensors where it asks for numbers."""
+    may_trace = can_read_torchscript()
+    if not may_trace and _has_packed_weights(model):
+        raise CompileError(
+            "error: the packed weights of a converted torch.ao model can only be traced, and "
+            f"{explain_torchscript()}; hand over the model from before convert, or the result of "
+            "convert_to_reference_fx"
+        )
     live = LiveModel(model, examples, signature, stands_in)
     try:
         eager = _run_eagerly(live)
-        if eager is None or not can_read_torchscript() or (signature.dynamic and hides_sizes(model)):
+        if eager is None or not may_trace or (signature.dynamic and hides_sizes(model)):
             return _export(live, eager)
         return _trace_or_export(live, eager)
     finally:

@@ -17,10 +17,12 @@ from torch.jit._trace import TracerWarning
 
 # These define the marker ops, which a saved program may name.
 from .. import _dims, _recurrent, _stacking, named  # noqa: F401
+from .._build import TORCH_VERSION
 from .._errors import CompileError
 from .._interface.signature import AxisNames, Examples, Signature
 from .._interface.trees import is_plain
 from .._labels import LabelError
+from .._pytorch import can_read_torchscript, explain_torchscript
 from .archives import serialize
 from .copying import find_user_hooks
 from .eager import KeepsState
@@ -72,7 +74,15 @@ class Capture:
 
     def _open(self, model: Any) -> Any:
         """Returns a Program, the path of a TorchScript file, or something to call."""
-        if isinstance(model, Path):
+        if isinstance(model, Path | torch.jit.ScriptModule | torch.jit.ScriptFunction):
+            if not can_read_torchscript():
+                if isinstance(model, Path):
+                    model.stat()
+                raise CompileError(
+                    f"{f'{self.name}: ' if isinstance(model, Path) else ''}error: "
+                    f"{explain_torchscript()}; compile the live model or a .pt2 file, or run: "
+                    f"pip install 'torch=={TORCH_VERSION}.*'"
+                )
             return model
         if isinstance(model, torch.export.ExportedProgram):
             return Program.of(model)

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from .._labels.capture import static_shape, static_size
-from .checks import check
+from .checks import DIVIDES_BY_ZERO, check
 from .places import find_user_frame
 
 _Tensor = torch.Tensor
@@ -132,7 +132,7 @@ class Numbers:
         name = getattr(func, "__name__", "").strip("_")
         others = [x for x in args if torch.is_tensor(x) and id(x) not in self._tensors]
         if not others and name in _DIVISORS and type(args[_DIVISORS[name]]) is StandIn:
-            check(args[_DIVISORS[name]] != 0, "this divides a number by zero")
+            check(args[_DIVISORS[name]] != 0, DIVIDES_BY_ZERO)
         # A number has no say in the dtype, which a tensor with no axes would have.
         if others and name in ("add", "sub", "rsub", "mul") and others[0].dtype in _NARROW:
             is_whole = (type(x) is StandIn and not x.is_floating_point() for x in args)

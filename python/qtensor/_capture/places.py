@@ -7,6 +7,7 @@ import sys
 import sysconfig
 import textwrap
 import traceback
+from itertools import takewhile
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -38,9 +39,10 @@ class Place(NamedTuple):
         return f"{os.fsdecode(self.file)}:{self.line}: " if self.file else ""
 
 
-def find_user_frame() -> FrameType | None:
-    """Returns the innermost frame of the user's among the callers."""
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+def find_user_frame(within: str | None = None) -> FrameType | None:
+    """Returns the innermost frame of the user's among the callers, up to one in that file."""
+    stack = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    frames = takewhile(lambda own: own.f_code.co_filename != within, stack)
     return next((own for own in frames if not _LIBRARY_FILE.search(own.f_code.co_filename)), None)
 
 
@@ -64,7 +66,7 @@ def find_traced_place(stack: str) -> Place:
 
 
 def _without_export_root(path: str) -> str:
-    return path.removeprefix("_export_root").removeprefix(".")
+    return re.sub(r"^(_export_root\.?)+", "", path)
 
 
 def summarize(error: Exception) -> str:

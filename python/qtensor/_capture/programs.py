@@ -148,6 +148,12 @@ class Program:
         loop = torch.ops.higher_order.while_loop
         return any(graph.find_nodes(op="call_function", target=loop) for graph in graphs)
 
+    @property
+    def has_items(self) -> bool:
+        """Whether it takes a number from a tensor."""
+        items = torch.ops.aten.item.default, torch.ops.aten._local_scalar_dense.default
+        return any(node.target in items for node in self.module.graph.nodes)
+
     def complete(self, examples: Examples) -> Examples:
         """Supplies the recorded examples for the arguments or the keywords, if none are given."""
         recorded = [example_of(node.meta["val"]) for node in self._placeholders]

@@ -21,6 +21,7 @@ from .._eps.capture import declare_in_program
 from .._errors import CompileError
 from .._interface.signature import Signature
 from .._interface.trees import flatten_result
+from .checks import DIVIDES_BY_ZERO
 from .constants import Constants, is_wrapper
 from .copying import find_user_hooks
 from .eager import KeepsState
@@ -38,6 +39,7 @@ _PLACEMENT_ARGUMENTS = ("device", "layout", "memory_format")
 _MEMORY_FORMAT_NUMBERS = {torch.channels_last: 2, torch.channels_last_3d: 3}
 # This ends a cycle of ops that are defined by each other.
 _MAX_DECOMPOSITION_DEPTH = 24
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 
 
 def _is_poison(value: object) -> bool:
@@ -86,6 +88,7 @@ class _Reader:
             self._place = place._replace(module=place.module or outer.module)
             args, kwargs = fx.map_arg((node.args, node.kwargs), values.__getitem__)
             try:
+                self._check_divisor(node, args)
                 values[node] = self._run_node(module, node, args, kwargs)
             except Undecomposable:
                 raise
@@ -99,6 +102,19 @@ class _Reader:
                     del values[source]
         self._place = outer
         return fx.map_arg(output.args[0], values.__getitem__)
+
+    def _check_divisor(self, node: fx.Node, args: Any) -> None:
+        """Python refuses to divide by an `item()` of zero."""
+        if node.target not in _DIVISIONS or not isinstance(args[1], _compiler.Symbolic):
+            return
+        from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+
+        divisor: Any = node.args[1]
+        if free_unbacked_symbols(divisor.meta.get("val")):
+            holds = self._run_function(operator.ne, (args[1], 0), {})
+            self._importer.convert(
+                "qtensor::check", self.to_importer([holds, DIVIDES_BY_ZERO]), self._place
+            )
 
     def _run_node(self, module: fx.GraphModule, node: fx.Node, args: Any, kwargs: Any) -> Any:
         target = node.target

@@ -42,7 +42,9 @@ class RecordedTypes:
 
         def stand_in(source: fx.Node) -> Any:
             value = values[source]
-            return example_of(source.meta["val"] if isinstance(value, Symbolic) else value)
+            example = example_of(source.meta["val"] if isinstance(value, Symbolic) else value)
+            # An `item()` has no example.
+            return 1 if example is None and isinstance(value, Symbolic) else example
 
         if not self._excused.isdisjoint(node.all_input_nodes):
             return False

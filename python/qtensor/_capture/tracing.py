@@ -16,12 +16,14 @@ from .._interface.arrays import to_numpy
 from .._interface.signature import Examples, Signature
 from .._interface.trees import flatten_result, is_named, is_plain
 from .._labels import LabelError
+from .._labels.gradients import gradients_unwanted
 from .._state.pure import find_code, unwrap_pure
 from .autograd_functions import autograd_functions_inlined
 from .caches import drop_caches
-from .copying import copy_model
+from .copying import copy_model, find_user_hooks
 from .eager import EagerModel
 from .escapes import Allowed
+from .export_watch import FollowData, Reads, UserLines
 from .exporter import export_program
 from .nncf import prepare_nncf_quantizers
 from .nncf_weights import expose_nncf_weights
@@ -171,6 +173,24 @@ class _Function(torch.nn.Module):
         return self._function(*arguments, **keywords)
 
 
+class _Root(torch.nn.Module):
+    """Calls a module as its user would. Paths leave out the name that it has here."""
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        super().__init__()
+        self._export_root = module
+
+    def forward(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self._export_root(*arguments, **keywords)
+
+
+def _hides_hooks(module: torch.nn.Module) -> bool:
+    """Whether the exporter would skip the hooks of `module`, or run ours within its call."""
+    if isinstance(module, torch.fx.GraphModule):
+        return bool(find_user_hooks(module))
+    return type(module).__call__ is not torch.nn.Module.__call__
+
+
 def _surround_call(
     module: torch.nn.Module, start: Callable[[Any], Any], finish: Callable[[Any], Any]
 ) -> None:
@@ -291,22 +311,48 @@ class LiveModel:
             raise Untraceable("\n".join(dict.fromkeys(watch.escapes.refusals)))
         return Trace(graph, results.tree, watch)
 
-    def export(self) -> Export:
-        """Returns an ExportedProgram, with the dynamic axes left open if they can be."""
+    def _copy_for_export(self) -> torch.nn.Module:
+        module = self._last_copy = self._copy()
+        expose_nncf_weights(module)
+        if _hides_hooks(module):
+            module = _Root(module)
+        return module
+
+    def _make_export_inputs(self) -> list[torch.Tensor]:
         # The exporter takes any size below 2 to be static.
-        inputs = self.make_inputs({name: max(n, 2) for name, n in self.signature.sizes.items()})
+        return self.make_inputs({name: max(n, 2) for name, n in self.signature.sizes.items()})
+
+    def record_reads(self) -> Reads:
+        """Returns the values that reach Python on the inputs of an export."""
+        module, reads = self._copy_for_export(), Reads()
+
+        def run(inputs: Sequence[torch.Tensor]) -> None:
+            arguments, keywords = nest_like(self._examples, inputs)
+            module(*arguments, **keywords)
+
+        self.restore()
+        with prepare_nncf_quantizers(module), gradients_unwanted(), silenced():
+            reads.record(run, self._make_export_inputs())
+        return reads
+
+    def export(self, reads: Reads | None = None) -> Export:
+        """Returns an ExportedProgram, with the dynamic axes left open if they can be."""
+        inputs = self._make_export_inputs()
         open_axes: Any = torch.export.ShapesCollection()
         for tensor, own in zip(inputs, self.signature.inputs, strict=True):
             axes = [axis for axis, name in enumerate(own.names) if name in self.signature.dynamic]
             open_axes[tensor] = dict.fromkeys(axes, torch.export.Dim.AUTO)
         results = _Results()
-        module = self._last_copy = self._copy()
-        expose_nncf_weights(module)
+        module = self._copy_for_export()
         module.register_forward_hook(lambda _module, _inputs, result: results.flatten(result))
         arguments, keywords = nest_like(self._examples, inputs)
         self.restore()
-        try:
+        with ExitStack() as stack:
+            stack.callback(self.restore)
+            stack.enter_context(prepare_nncf_quantizers(module))
+            stack.enter_context(UserLines())
+            stack.enter_context(FollowData())
+            if reads:
+                stack.enter_context(reads.replayed())
             program = export_program(module, arguments, keywords, open_axes)
-        finally:
-            self.restore()
         return Export(program, results.tree)

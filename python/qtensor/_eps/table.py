@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
+from .._pytorch import is_oldest
 from .steps import Steps
 
 type Function = Callable[..., Any]
@@ -51,7 +52,7 @@ def _find(name: str) -> list[Any]:
     found = [getattr(own, spelling, None) for own in namespaces for spelling in spellings]
     # A property reaches `__torch_function__` as its getter.
     found = [own.__get__ if isinstance(own, GetSetDescriptorType) else own for own in found]
-    assert any(map(callable, found)), f"PyTorch has no {name}"
+    assert any(map(callable, found)) or not is_oldest(), f"PyTorch has no {name}"
     return list(filter(callable, found))
 
 

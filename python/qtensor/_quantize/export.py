@@ -7,9 +7,9 @@ import torch
 from torch import fx, nn
 from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
-from torch.overrides import TorchFunctionMode
 
 from .._batch import Batch
+from .._capture.export_watch import FollowData
 from .._capture.exporter import explain_failure, export_program
 from .._capture.guards import Guards, to_guarded_module
 from .._capture.places import describe_error
@@ -22,20 +22,6 @@ from .writes import remove_writes
 
 _ATEN = torch.ops.aten
 _CELLS: set[Any] = {getattr(_ATEN, f"{name}_cell").default for name in CELLS}
-_DATA: Any = torch.Tensor.data
-
-
-class _FollowData(TorchFunctionMode):
-    """Spells `.data` in ops that the exporter records. It would drop an assignment in silence."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # An assignment to a weight has taken effect in the run before the export.
-        if func == _DATA.__set__ and not isinstance(args[0], nn.Parameter):
-            args[0].copy_(args[1])
-            return None
-        if func == _DATA.__get__ and not isinstance(args[0], nn.Parameter):
-            return args[0].detach()
-        return func(*args, **(kwargs or {}))
 
 
 def export(model: nn.Module, batch: Batch) -> fx.GraphModule:
@@ -97,7 +83,7 @@ def _export(model: nn.Module, batch: Batch, axes: slice) -> fx.GraphModule:
     open_axes: Any = torch.export.ShapesCollection()
     for x in batch.tensors.values():
         open_axes[x] = {a: torch.export.Dim.AUTO for a in range(x.dim())[axes] if x.shape[a] > 1}
-    with _FollowData(), ShortFormulas():
+    with FollowData(), ShortFormulas():
         program = export_program(model, *batch, open_axes, _rewrite)
     with silenced():
         return to_guarded_module(program)

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+
+from ..._pytorch import is_oldest
 from torch import Tensor
 from torch._ops import OpOverload
 
@@ -28,7 +30,8 @@ def rule[T: Rule](names: str) -> Callable[[T], T]:
 
     def register(function: T) -> T:
         for name in names.split():
-            assert hasattr(aten, name.partition(".")[0]), f"PyTorch has no {name}"
+            exists = hasattr(aten, name.partition(".")[0])
+            assert exists or not is_oldest(), f"PyTorch has no {name}"
             RULES[name].append(function)
         return function
 
