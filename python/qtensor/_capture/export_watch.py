@@ -5,14 +5,14 @@ and the export is given them in turn, each with a check that the compiled model 
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 from typing import Any
 from unittest import mock
 
 import torch
-from torch import nn
+from torch import fx, nn
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.overrides import TorchFunctionMode
@@ -48,20 +48,27 @@ class FollowData(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+def run_and_list_nodes(run: Callable[[], Any]) -> tuple[Any, list[fx.Node]]:
+    """Returns the result of `run`, and the calls that it has added to any export under way."""
+    if (mode := get_proxy_mode()) is None:
+        return run(), []
+    nodes = mode.tracer.graph.nodes
+    last = next(iter(reversed(nodes)), None)
+    result = run()
+    made = takewhile(lambda node: node is not last, reversed(nodes))
+    return result, [node for node in made if node.op == "call_function"]
+
+
 class UserLines(TorchFunctionMode):
     """Gives each node the user's innermost line. The exporter keeps only those of a `forward`."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if torch.compiler.is_dynamo_compiling() or (mode := get_proxy_mode()) is None:
+        if torch.compiler.is_dynamo_compiling():
             return func(*args, **(kwargs or {}))
-        graph = mode.tracer.graph
-        last = next(iter(reversed(graph.nodes)), None)
-        result = func(*args, **(kwargs or {}))
-        made = list(takewhile(lambda node: node is not last, reversed(graph.nodes)))
+        result, made = run_and_list_nodes(lambda: func(*args, **(kwargs or {})))
         if made and (frame := find_user_frame(within=_EXPORT_FILE)):
             for node in made:
-                if node.op == "call_function":
-                    node.stack_trace = f'File "{frame.f_code.co_filename}", line {frame.f_lineno}'
+                node.stack_trace = f'File "{frame.f_code.co_filename}", line {frame.f_lineno}'
         return result
 
 
@@ -106,6 +113,9 @@ class Reads(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        # A wrapper, such as Brevitas's QuantTensor, then handles the call with this mode still on.
+        if any(issubclass(own, tuple) for own in types):
+            return NotImplemented
         if torch.compiler.is_dynamo_compiling() or func not in _READS or not args:
             return func(*args, **kwargs)
         place = place_of(find_user_frame())

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .._eps.carrier import as_plain
 from .._errors import CompileError
 from .._interface.signature import Examples, Signature
 from .._labels import LabelError
@@ -146,7 +147,8 @@ def _export(live: LiveModel, eager: EagerModel | None, suspects: Sequence[Sizes]
             check.condition.holds(sizes) for check in checks
         ):
             raise ValueError("the export does not hold for these sizes")
-        return as_list(program.run(live.signature, inputs))
+        with as_plain():
+            return as_list(program.run(live.signature, inputs))
 
     try:
         verify_least_sizes(live, eager, run, program.may_loop, suspects)
@@ -234,8 +236,8 @@ def capture_live(
     if not may_trace and _has_packed_weights(model):
         raise CompileError(
             "error: the packed weights of a converted torch.ao model can only be traced, and "
-            f"{explain_torchscript()}; hand over the model from before convert, or the result of "
-            "convert_to_reference_fx"
+            f"{explain_torchscript()}; compile the QAT model from before convert, or give "
+            "the float model to qtensor.quantize"
         )
     live = LiveModel(model, examples, signature, stands_in)
     try:

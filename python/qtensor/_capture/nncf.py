@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+_SETTINGS = ("level_high", "level_low", "num_bits", "signed")
+
 
 def _ignore_tracer(quantizer: Any) -> None:
     quantize = quantizer.quantize
@@ -18,10 +20,27 @@ def _ignore_tracer(quantizer: Any) -> None:
     )
 
 
+def _find_quantizers(model: torch.nn.Module) -> list[Any]:
+    layers = sys.modules.get("nncf.torch.quantization.layers")
+    return [m for m in model.modules() if layers and isinstance(m, layers.BaseQuantizer)]
+
+
+def _fix_settings(quantizer: Any) -> None:
+    kind, is_enabled = type(quantizer), quantizer.is_enabled_quantization()
+    members = {name: getattr(quantizer, name) for name in _SETTINGS if hasattr(kind, name)}
+    members |= {"is_enabled_quantization": lambda _: is_enabled, "to": lambda self, _: self}
+    quantizer.__class__ = type(kind.__name__, (kind,), members)
+
+
+def fix_nncf_settings(model: torch.nn.Module) -> None:
+    """Readies any quantizers for the exporter, under which they can neither read flags nor move."""
+    for quantizer in _find_quantizers(model):
+        _fix_settings(quantizer)
+
+
 def prepare_nncf_quantizers(model: torch.nn.Module) -> AbstractContextManager[Any]:
     """Changes the quantizers of `model`, if it has any, and returns a context to trace it in."""
-    layers = sys.modules.get("nncf.torch.quantization.layers")
-    quantizers = [m for m in model.modules() if layers and isinstance(m, layers.BaseQuantizer)]
+    quantizers = _find_quantizers(model)
     for quantizer in quantizers:
         if "run_export_quantization" not in vars(quantizer):
             _ignore_tracer(quantizer)

@@ -22,6 +22,8 @@ _LIBRARY_FILE = re.compile(
     rf"|^{re.escape(sysconfig.get_path('stdlib'))}/(?!\w+-packages/)|^<frozen |-packages/numpy/"
     rf"|^{re.escape(os.path.dirname(torch.__file__))}/"
 )
+# The key, in the metadata of a node, of the module that FX has moved its op out of.
+MOVED_FROM = "qtensor_module"
 # The most characters that are quoted of another library's message.
 _MAX_QUOTE = 300
 
@@ -39,11 +41,18 @@ class Place(NamedTuple):
         return f"{os.fsdecode(self.file)}:{self.line}: " if self.file else ""
 
 
+def _is_users(frame: FrameType) -> bool:
+    code = frame.f_code
+    # The exporter calls a model through a lambda that it has evaluated.
+    is_made_up = code.co_filename == "<string>" and code.co_varnames[:1] == ("arg0",)
+    return not is_made_up and not _LIBRARY_FILE.search(code.co_filename)
+
+
 def find_user_frame(within: str | None = None) -> FrameType | None:
     """Returns the innermost frame of the user's among the callers, up to one in that file."""
     stack = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     frames = takewhile(lambda own: own.f_code.co_filename != within, stack)
-    return next((own for own in frames if not _LIBRARY_FILE.search(own.f_code.co_filename)), None)
+    return next(filter(_is_users, frames), None)
 
 
 def place_of(frame: FrameType | None) -> Place:
@@ -83,7 +92,7 @@ def describe_error(error: Exception, message: str) -> str:
     lines = [
         f"{frame.f_code.co_filename}:{line}: "
         for frame, line in frames
-        if not _LIBRARY_FILE.search(frame.f_code.co_filename)
+        if _is_users(frame)
     ]
     modules = [
         own for frame, _ in frames if isinstance(own := frame.f_locals.get("self"), nn.Module)
@@ -102,7 +111,8 @@ def recorded_place(node: fx.Node) -> Place | None:
     # PT2E gives a quantizer the line of its input, but not the module.
     if not modules and getattr(node.target, "namespace", None) == "quantized_decomposed":
         return None
-    path = _without_export_root(modules[-1][0]) if modules else ""
+    path = node.meta.get("custom", {}).get(MOVED_FROM, modules[-1][0] if modules else "")
+    path = _without_export_root(path)
     for file, line in reversed(_FRAME.findall(node.stack_trace)):
         if not _LIBRARY_FILE.search(file):
             return Place(os.fsencode(file), int(line), path)

@@ -32,7 +32,9 @@ class RecordedTypes:
                 shape = [size if isinstance(size, int) else None for size in like.shape]
                 if mismatch := find_mismatch(name, tensor, scalar_type(like.dtype), shape):
                     # The importer chooses a step in float32, where PyTorch may give a float64.
-                    if name and "choose_qparams" not in name and self._is_current(node, values):
+                    # And the exporter takes a tensor of a quantized dtype for one of floats.
+                    is_exact = "choose_qparams" not in name and "aten::quantize_per" not in name
+                    if name and is_exact and self._is_current(node, values):
                         return mismatch
                     self._excused.add(node)
         return None

@@ -15,7 +15,8 @@ import torch
 from torch import fx
 
 from .._state.pure import unwrap_pure
-from .places import Place, find_places
+from .export_watch import run_and_list_nodes
+from .places import MOVED_FROM, Place, find_places
 from .programs import counts_batches
 
 
@@ -46,7 +47,7 @@ class _Replay(fx.Interpreter):
         super().__init__(module)
         self.extra_traceback = False
         self._generated_forward = module.forward
-        self._scope_prefix = f"__module.{path}." if path else "__module."
+        self._prefix = f"{path}." if path else ""
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
         # The interpreter binds arguments by position only, and does not count them.
@@ -61,10 +62,15 @@ class _Replay(fx.Interpreter):
         run = partial(super().run_node, n)
         tracer = torch._C._get_tracing_state()
         is_moved = n.op != "call_module" and place.module and place.module in self.submodules
-        if not tracer or not is_moved:
+        if not is_moved:
             return _call_from(place, run)
+        if not tracer:
+            result, made = run_and_list_nodes(lambda: _call_from(place, run))
+            for node in made:
+                node.meta["custom"] = {MOVED_FROM: self._prefix + place.module}
+            return result
         # FX has moved this op out of its module's forward. The scope puts it back.
-        tracer.push_scope(self._scope_prefix + place.module)
+        tracer.push_scope(f"__module.{self._prefix}{place.module}")
         try:
             return _call_from(place, run)
         finally:
@@ -72,7 +78,7 @@ class _Replay(fx.Interpreter):
 
 
 def replay_fx_modules(model: torch.nn.Module) -> None:
-    """Changes `model` so that it is good only for being run or traced."""
+    """Changes `model` so that it is good only for being run or captured."""
     for path, module in list(unwrap_pure(model).named_modules()):
         if isinstance(module, fx.GraphModule) and "forward" not in vars(module):
             vars(module)["forward"] = _Replay(module, path).forward

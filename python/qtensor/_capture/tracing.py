@@ -11,12 +11,14 @@ from torch.utils import _pytree as pytree
 
 from .._dims import DimTensor
 from .._eps import QTensor
+from .._eps.capture import DeclareConstants
 from .._errors import CompileError
 from .._interface.arrays import to_numpy
 from .._interface.signature import Examples, Signature
 from .._interface.trees import flatten_result, is_named, is_plain
 from .._labels import LabelError
 from .._labels.gradients import gradients_unwanted
+from .._pytorch import can_read_torchscript
 from .._state.pure import find_code, unwrap_pure
 from .autograd_functions import autograd_functions_inlined
 from .caches import drop_caches
@@ -25,7 +27,7 @@ from .eager import EagerModel
 from .escapes import Allowed
 from .export_watch import FollowData, Reads, UserLines
 from .exporter import export_program
-from .nncf import prepare_nncf_quantizers
+from .nncf import fix_nncf_settings, prepare_nncf_quantizers
 from .nncf_weights import expose_nncf_weights
 from .numbers import traced_len
 from .places import Place, place_of_function
@@ -184,10 +186,10 @@ class _Root(torch.nn.Module):
         return self._export_root(*arguments, **keywords)
 
 
-def _hides_hooks(module: torch.nn.Module) -> bool:
-    """Whether the exporter would skip the hooks of `module`, or run ours within its call."""
+def _needs_root(module: torch.nn.Module) -> bool:
+    """Whether the exporter would skip the hooks or the `forward` of `module`, or its own call."""
     if isinstance(module, torch.fx.GraphModule):
-        return bool(find_user_hooks(module))
+        return "forward" in vars(module) or bool(find_user_hooks(module))
     return type(module).__call__ is not torch.nn.Module.__call__
 
 
@@ -314,7 +316,10 @@ class LiveModel:
     def _copy_for_export(self) -> torch.nn.Module:
         module = self._last_copy = self._copy()
         expose_nncf_weights(module)
-        if _hides_hooks(module):
+        fix_nncf_settings(module)
+        if not can_read_torchscript():
+            replay_fx_modules(module)
+        if _needs_root(module):
             module = _Root(module)
         return module
 
@@ -337,7 +342,8 @@ class LiveModel:
 
     def export(self, reads: Reads | None = None) -> Export:
         """Returns an ExportedProgram, with the dynamic axes left open if they can be."""
-        inputs = self._make_export_inputs()
+        arguments, keywords = nest_like(self._examples, self._make_export_inputs())
+        inputs = filter(torch.is_tensor, pytree.tree_leaves((arguments, keywords)))
         open_axes: Any = torch.export.ShapesCollection()
         for tensor, own in zip(inputs, self.signature.inputs, strict=True):
             axes = [axis for axis, name in enumerate(own.names) if name in self.signature.dynamic]
@@ -345,13 +351,13 @@ class LiveModel:
         results = _Results()
         module = self._copy_for_export()
         module.register_forward_hook(lambda _module, _inputs, result: results.flatten(result))
-        arguments, keywords = nest_like(self._examples, inputs)
         self.restore()
         with ExitStack() as stack:
             stack.callback(self.restore)
             stack.enter_context(prepare_nncf_quantizers(module))
             stack.enter_context(UserLines())
             stack.enter_context(FollowData())
+            stack.enter_context(DeclareConstants())
             if reads:
                 stack.enter_context(reads.replayed())
             program = export_program(module, arguments, keywords, open_axes)

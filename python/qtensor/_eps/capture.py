@@ -9,6 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import _disable_current_modes
 
 from .._errors import CompileError, CompileWarning
 from .._labels.capture import is_exporting, static_shape, untraced
@@ -97,6 +100,25 @@ def declare_in_program(source: object, value: Any, run_op: Callable[..., Any]) -
     if not isinstance(value, torch.Tensor):
         grid_checks.record_in_program(value, eps, run_op)
     return run_op(op, value, *arguments)
+
+
+class DeclareConstants(TorchFunctionMode):
+    """Gives an export a plain tensor, with a declared eps, for each QTensor in a closure."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_query = getattr(func, "__name__", "") == "__get__"
+        if any(issubclass(own, Carrier) for own in types) and not is_query and is_exporting():
+            args, kwargs = pytree.tree_map_only(Carrier, _declare_constant, (args, kwargs))
+        return func(*args, **(kwargs or {}))
+
+
+def _declare_constant(x: Carrier) -> torch.Tensor:
+    check_no_hooks()
+    with _disable_current_modes():
+        steps = x._get_steps()
+        with as_plain():
+            plain = x.detach().as_subclass(torch.Tensor)
+    return plain if steps is None else declare(plain, to_scales(steps, "cpu"))
 
 
 def is_state(x: torch.Tensor) -> bool:
