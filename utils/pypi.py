@@ -18,6 +18,7 @@ OPERATORS = _ROOT / "requirements" / "operators.txt"
 IREE = _ROOT / "requirements" / "iree.txt"
 LLAMA_CPP = _ROOT / "requirements" / "llama-cpp.txt"
 GENERATION = _ROOT / "requirements" / "generation.txt"
+RAY = _ROOT / "requirements" / "ray.txt"
 ARRAY_BACKENDS = _ROOT / "requirements" / "array-backends.txt"
 
 

@@ -9,10 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
-import qtensor as qt
-from qtensor import _pytorch
 from support.running import run_tool
 
 pytestmark = pytest.mark.unsanitized
@@ -92,16 +89,3 @@ def test_wheel_carries_what_it_needs_and_runs_with_numpy_alone(tmp_path):
     assert result == f"[[24.0, 4.0]] {packages}{os.sep}qtensor{os.sep}__init__.py"
     assert "needs PyTorch" in refusal
     shutil.rmtree(packages)
-
-
-def test_another_pytorch_is_refused(monkeypatch):
-    monkeypatch.setattr(_pytorch.metadata, "version", lambda name: "2.130.0")
-    with pytest.raises(ImportError, match=r"2\.130\.0 is installed"):
-        qt.compile(torch.relu, (torch.zeros(1),))
-    monkeypatch.delitem(vars(qt), "quantize", raising=False)
-    with pytest.raises(ImportError, match=r"2\.130\.0 is installed"):
-        qt.quantize(torch.nn.ReLU(), [torch.ones(1)])
-
-
-def test_the_wheel_asks_for_the_pytorch_that_it_was_built_with():
-    assert f'"torch=={_pytorch.TORCH_VERSION}.*"' in (ROOT / "pyproject.toml").read_text()

@@ -89,11 +89,7 @@ def summarize(error: Exception) -> str:
 def describe_error(error: Exception, message: str) -> str:
     """Words `message` as the compiler would, on the line of the user's that led to `error`."""
     frames = list(traceback.walk_tb(error.__traceback__))
-    lines = [
-        f"{frame.f_code.co_filename}:{line}: "
-        for frame, line in frames
-        if _is_users(frame)
-    ]
+    lines = [f"{frame.f_code.co_filename}:{line}: " for frame, line in frames if _is_users(frame)]
     modules = [
         own for frame, _ in frames if isinstance(own := frame.f_locals.get("self"), nn.Module)
     ]

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-
-from ..._pytorch import is_oldest
 from torch import Tensor
 from torch._ops import OpOverload
+
+from ..._pytorch import is_oldest
 
 type Rule = Callable[..., Any]
 # At run time, a size may be symbolic.
