@@ -244,10 +244,26 @@ def test_sizes_are_not_baked_in():
         interpreted(lambda x: x * int(x.size(0)), **DYNAMIC)
     with pytest.raises(qt.CompileError, match="something else for n = 1"):
         interpreted(lambda x: x if x.size(0) == 1 else -x, **DYNAMIC)
-    fast = interpreted(lambda x: x if x.size(0) > 8 else -x, **DYNAMIC)
-    assert_same_bits(fast(torch.ones(8)), -torch.ones(8))
-    with pytest.raises(ValueError):
-        fast(torch.ones(9))
+    with pytest.raises(qt.CompileError, match="at most 8"):
+        interpreted(lambda x: x if x.size(0) > 8 else -x, **DYNAMIC)
+
+
+def test_pytorch_quantizers_at_every_size():
+    steps, zeros = torch.tensor([0.1, 0.2, 0.3]), torch.tensor([0, 1, -2], dtype=torch.int32)
+
+    def model(x):
+        row = qt.dims(1)
+        return (
+            quantize(x[row], 0.1).order(row),
+            torch.fake_quantize_per_tensor_affine(x, steps[:1], zeros[:1], -8, quant_max=7),
+            torch.fake_quantize_per_channel_affine(x, steps, zeros, 1, -8, 7),
+            torch.quantize_per_tensor(x, steps[1], zeros[1].long(), torch.quint8).dequantize(),
+            torch.quantize_per_channel(x, steps, zeros, 1, torch.qint8).dequantize(),
+        )
+
+    fast = interpreted(model, torch.randn(4, 3), names=[("n", None)], dynamic={"n": 8})
+    x = torch.randn(7, 3)
+    assert all(map(torch.equal, fast(x), model(x)))
 
 
 def test_torchscript_says_which_pytorch_it_needs(tmp_path):

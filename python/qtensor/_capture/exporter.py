@@ -11,7 +11,8 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from .._state.pure import find_code
 from .places import summarize
 from .silence import silenced
-from .whole_recurrences import WholeRecurrences, restore_recurrences
+from .stand_in_ops import restore_ops
+from .whole_recurrences import WholeRecurrences
 
 
 def name_positions(signature: inspect.Signature) -> list[str]:
@@ -55,7 +56,7 @@ def export_program(
         vars(module).pop("forward", None)
         if own is not None:
             vars(module)["forward"] = own
-    restore_recurrences(program.graph_module)
+    restore_ops(program.graph_module)
     return program
 
 

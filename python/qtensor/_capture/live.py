@@ -236,8 +236,8 @@ def capture_live(
     if not may_trace and _has_packed_weights(model):
         raise CompileError(
             "error: the packed weights of a converted torch.ao model can only be traced, and "
-            f"{explain_torchscript()}; compile the QAT model from before convert, or give "
-            "the float model to qtensor.quantize"
+            f"{explain_torchscript()}; compile the QAT model from before convert, or the "
+            "result of convert_to_reference_fx"
         )
     live = LiveModel(model, examples, signature, stands_in)
     try:

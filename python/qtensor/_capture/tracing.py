@@ -36,6 +36,7 @@ from .replay import replay_fx_modules
 from .silence import silenced
 from .snapshots import Snapshot
 from .trace_watch import TraceWatch
+from .whole_quantizers import WholeQuantizers
 
 
 def _refill(example: Any, leaves: Iterator[torch.Tensor]) -> Any:
@@ -355,9 +356,8 @@ class LiveModel:
         with ExitStack() as stack:
             stack.callback(self.restore)
             stack.enter_context(prepare_nncf_quantizers(module))
-            stack.enter_context(UserLines())
-            stack.enter_context(FollowData())
-            stack.enter_context(DeclareConstants())
+            for mode in (UserLines, WholeQuantizers, FollowData, DeclareConstants):
+                stack.enter_context(mode())
             if reads:
                 stack.enter_context(reads.replayed())
             program = export_program(module, arguments, keywords, open_axes)

@@ -7,10 +7,9 @@ stand-in with the same schema is exported, and is then swapped for the op.
 from typing import Any
 
 import torch
-from torch import fx
 from torch.overrides import TorchFunctionMode
 
-_library = torch.library.Library("qtensor", "FRAGMENT")
+from .stand_in_ops import define_stand_in
 
 
 def _make_results(x: torch.Tensor, state: Any, *options: Any) -> tuple[torch.Tensor, ...]:
@@ -24,16 +23,10 @@ def _make_results(x: torch.Tensor, state: Any, *options: Any) -> tuple[torch.Ten
     return output, *(own.new_empty(own.shape) for own in states)
 
 
-def _define_stand_in(name: str) -> Any:
-    op = getattr(torch.ops.aten, name).input
-    _library.define(str(op._schema).replace(f"aten::{name}.input", f"whole_{name}"))
-    _library.impl(f"whole_{name}", op, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"qtensor::whole_{name}", _make_results, lib=_library)
-    return getattr(torch.ops.qtensor, f"whole_{name}").default
-
-
-_STAND_INS = {name: _define_stand_in(name) for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")}
-_BY_FUNCTION = {getattr(torch, name): stand_in for name, stand_in in _STAND_INS.items()}
+_BY_FUNCTION = {
+    getattr(torch, name): define_stand_in(getattr(torch.ops.aten, name).input, _make_results)
+    for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")
+}
 
 
 class WholeRecurrences(TorchFunctionMode):
@@ -42,17 +35,3 @@ class WholeRecurrences(TorchFunctionMode):
         if func in _BY_FUNCTION and not kwargs and isinstance(args[3], bool):
             func = _BY_FUNCTION[func]
         return func(*args, **(kwargs or {}))
-
-
-def restore_recurrences(module: fx.GraphModule) -> None:
-    """Puts PyTorch's ops in place of their stand-ins."""
-    for part in module.modules():
-        if isinstance(part, fx.GraphModule):
-            for name, stand_in in _STAND_INS.items():
-                for node in part.graph.find_nodes(op="call_function", target=stand_in):
-                    with part.graph.inserting_before(node):
-                        op = getattr(torch.ops.aten, name).input
-                        whole = part.graph.call_function(op, node.args)
-                    node.replace_all_uses_with(whole, propagate_meta=True)
-                    part.graph.erase_node(node)
-                    part.recompile()

@@ -62,9 +62,9 @@ class Labelled:
         caller = sys._getframe().f_back
         if caller and caller.f_code is APPLY_CODE and torch.is_grad_enabled():
             _check_call(read_apply(caller), self)
-        elif caller and _last.site and _last.site == _site_of(caller):
-            if torch.is_grad_enabled() and self._content() is not None:
-                raise _refuse(_last.name)
+        is_result = caller and _last.site and _last.site == _site_of(caller)
+        if is_result and torch.is_grad_enabled() and self._content() is not None:
+            raise _refuse(_last.name)
         return type(self)
 
 
