@@ -140,13 +140,25 @@ class Doubles(nn.ReLU):
         return super().__call__(x - 1) * 2
 
 
+class Binarizes(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.tensor([0.5, -2.0, 3.0]))
+
+    def forward(self, x):
+        self.weight.data.clamp_(-1, 1)
+        return x * self.weight.data.sign() + self.weight
+
+
 def hooked_graph():
     module = torch.fx.symbolic_trace(nn.ReLU())
     module.register_forward_hook(lambda _module, _inputs, y: y * 3)
     return module
 
 
-@pytest.mark.parametrize("model", [replaces_data, scales_by_an_item, Doubles(), hooked_graph()])
+@pytest.mark.parametrize(
+    "model", [replaces_data, scales_by_an_item, Doubles(), Binarizes(), hooked_graph()]
+)
 def test_right_for_every_input(model):
     fast = interpreted(model)
     for x in (ALIKE, UNLIKE):

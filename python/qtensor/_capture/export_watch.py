@@ -59,6 +59,15 @@ def run_and_list_nodes(run: Callable[[], Any]) -> tuple[Any, list[fx.Node]]:
     return result, [node for node in made if node.op == "call_function"]
 
 
+class SettledWeights(TorchFunctionMode):
+    """Drops writes to the `data` of weights, which an eager run has shown to change no more."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (_DATA.__get__, _DATA.__set__) and isinstance(args[0], nn.Parameter):
+            return None if func == _DATA.__set__ else args[0].detach().clone()
+        return func(*args, **(kwargs or {}))
+
+
 class UserLines(TorchFunctionMode):
     """Gives each node the user's innermost line. The exporter keeps only those of a `forward`."""
 

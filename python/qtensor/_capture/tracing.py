@@ -25,7 +25,7 @@ from .caches import drop_caches
 from .copying import copy_model, find_user_hooks
 from .eager import EagerModel
 from .escapes import Allowed
-from .export_watch import FollowData, Reads, UserLines
+from .export_watch import FollowData, Reads, SettledWeights, UserLines
 from .exporter import export_program
 from .nncf import fix_nncf_settings, prepare_nncf_quantizers
 from .nncf_weights import expose_nncf_weights
@@ -315,7 +315,7 @@ class LiveModel:
         return Trace(graph, results.tree, watch)
 
     def _copy_for_export(self) -> torch.nn.Module:
-        module = self._last_copy = self._copy()
+        module = self._last_copy = self._copy(self._last_copy)
         expose_nncf_weights(module)
         fix_nncf_settings(module)
         if not can_read_torchscript():
@@ -356,7 +356,7 @@ class LiveModel:
         with ExitStack() as stack:
             stack.callback(self.restore)
             stack.enter_context(prepare_nncf_quantizers(module))
-            for mode in (UserLines, WholeQuantizers, FollowData, DeclareConstants):
+            for mode in (UserLines, WholeQuantizers, FollowData, SettledWeights, DeclareConstants):
                 stack.enter_context(mode())
             if reads:
                 stack.enter_context(reads.replayed())
