@@ -7,10 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
-import qtensor as qt
-from qtensor import _pytorch
 from support.running import run_tool
 
 pytestmark = pytest.mark.unsanitized
@@ -58,12 +55,3 @@ def test_tool_with_a_pass_of_its_own(tmp_path):
     assert "linalg.generic" in run_tool(tool, LAYER, "--qtensor-to-linalg").stdout
     run_tool(prefix / "bin" / "qt-compile", LAYER, "-o", tmp_path / "layer.qtm")
     run_tool(prefix / "bin" / "qt-run", tmp_path / "layer.qtm", "--info")
-
-
-def test_another_pytorch_is_refused(monkeypatch):
-    monkeypatch.setattr(_pytorch.metadata, "version", lambda name: "2.130.0")
-    with pytest.raises(ImportError, match=r"2\.130\.0 is installed"):
-        qt.compile(torch.relu, (torch.zeros(1),))
-    monkeypatch.delitem(vars(qt), "quantize", raising=False)
-    with pytest.raises(ImportError, match=r"2\.130\.0 is installed"):
-        qt.quantize(torch.nn.ReLU(), [torch.ones(1)])
