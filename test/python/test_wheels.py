@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import qtensor as qt
 from support.running import run_tool
@@ -122,11 +123,32 @@ def test_full_wheel_compiles_with_numpy_alone(both, tmp_path):
     assert lowered == run_tool("qt-opt", LAYER, "--qtensor-to-linalg").stdout
 
 
+@pytest.mark.parametrize("installed", ["none", "2.130.0"])
+def test_tools_refuse_torchscript_without_its_pytorch(both, tmp_path, installed):
+    torch.jit.script(torch.nn.ReLU()).save(tmp_path / "relu.pt")
+    if installed != "none":
+        (tmp_path / f"torch-{installed}.dist-info").mkdir()
+        (tmp_path / f"torch-{installed}.dist-info/METADATA").write_text(f"Version: {installed}\n")
+    command = ("qt-compile", "relu.pt", "--input=2xf32", "-o", "relu.qtm")
+    error = both.run(*command, cwd=tmp_path, fails=True, PYTHONPATH=str(tmp_path))
+    assert re.fullmatch(rf"relu.pt: error: TorchScript needs .*installed: {installed}\)\n", error)
+
+
 @pytest.mark.parametrize("target", ["cpu:avx2", "cpu:neon", "cuda:sm_90"])
 def test_its_llvm_generates_the_code_that_the_shared_one_does(both, tmp_path, target):
     both.run("qt-compile", LAYER, f"--target={target}", "-o", "wheel.qtm", cwd=tmp_path)
     run_tool("qt-compile", LAYER, f"--target={target}", "-o", tmp_path / "build.qtm")
     assert (tmp_path / "wheel.qtm").read_bytes() == (tmp_path / "build.qtm").read_bytes()
+
+
+def test_it_writes_the_firmware_that_the_build_does(both, tmp_path):
+    """The header needs `std::format`, which the system's libstdc++ may lack."""
+    for target in ("mcu:cortex-m4", "mcu:rv32imc"):
+        export = f"import qtensor as qt; qt.compile({str(LAYER)!r}, target={target!r}).export('.')"
+        both.run("python", "-c", export, cwd=tmp_path)
+        qt.compile(LAYER, target=target).export(tmp_path / "build")
+        for name in ("model.h", "model.o"):
+            assert (tmp_path / name).read_bytes() == (tmp_path / "build" / name).read_bytes()
 
 
 def test_another_llvm_in_the_process_is_never_bound(both, tmp_path):

@@ -23,6 +23,8 @@ struct Reader {
   std::vector<std::string> command;
   /// What to say if it cannot start.
   StringRef needs;
+  /// The installed release of PyTorch, if that is known not to fit.
+  std::optional<std::string> otherPyTorch = std::nullopt;
 };
 
 struct TemporaryFile {
@@ -52,7 +54,9 @@ static Reader findReader(StringRef name) {
   return {{std::string(path)},
           "TorchScript needs PyTorch " QTENSOR_TORCH_VERSION
           ", which its reader is linked against; with another release, save "
-          "the model as a .pt2 file with torch.export.save"};
+          "the model as a .pt2 file with torch.export.save",
+          // A wheel's launcher sets it.
+          llvm::sys::Process::GetEnv("QTENSOR_OTHER_PYTORCH")};
 }
 
 OwningOpRef<ModuleOp> qtensor::readPyTorchFile(llvm::MemoryBufferRef file,
@@ -79,6 +83,8 @@ OwningOpRef<ModuleOp> qtensor::readPyTorchFile(llvm::MemoryBufferRef file,
     return fail("cannot write a temporary file: " + error.message());
 
   Reader reader = findReader(name);
+  if (reader.otherPyTorch)
+    return fail(reader.needs + " (installed: " + *reader.otherPyTorch + ")");
   llvm::append_range(reader.command, inputs.getFlags());
   reader.command.push_back(("--name=" + name).str());
   if (strict)
