@@ -19,7 +19,9 @@ LLVM = "libqtensor_llvm.so"
 ZSTD = "libqtensor_zstd.so"
 # How the namespaces of LLVM's projects are spelled in a mangled name.
 _UPSTREAM = re.compile("4llvm|4mlir|3lld")
-_INITIALIZER = re.compile(f"_ZTHN({_UPSTREAM.pattern})")
+# Weak references that nothing here defines, but another copy might: the initializers of
+# thread-local variables, and Zstandard's hooks.
+_HOOK = re.compile(f"_ZTHN({_UPSTREAM.pattern})|ZSTD_trace_")
 # What manylinux promises of a system, and what the wheel or PyTorch brings.
 _AVAILABLE = re.compile(
     r"ld-linux|lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+|z)\.so|lib(qtensor_|torch|c10)"
@@ -133,8 +135,7 @@ class Bundler:
 
         private = self._symbols("defined", [llvm, zstd]).keys()
         private |= set(filter(_UPSTREAM.search, self._symbols("defined", modules + tools)))
-        # Nothing here defines the initializers of thread-local variables, but another LLVM might.
-        private |= set(filter(_INITIALIZER.match, self._symbols("undefined", [llvm, *modules])))
+        private |= set(filter(_HOOK.match, self._symbols("undefined", [llvm, zstd, *modules])))
         names = self._write("names", (f"{name} {PREFIX}{name}" for name in sorted(private)))
         for library in (runtime, zstd, llvm):
             self._patch(library, "$ORIGIN", names)
