@@ -133,7 +133,7 @@ class Bundler:
         _run("patchelf", "--set-soname", ZSTD, zstd)
         llvm = self._link_llvm(modules + tools)
 
-        private = self._symbols("defined", [llvm, zstd]).keys()
+        private = set(self._symbols("defined", [llvm, zstd]))
         private |= set(filter(_UPSTREAM.search, self._symbols("defined", modules + tools)))
         private |= set(filter(_HOOK.match, self._symbols("undefined", [llvm, zstd, *modules])))
         names = self._write("names", (f"{name} {PREFIX}{name}" for name in sorted(private)))

@@ -77,7 +77,7 @@ def _installed_notice(path: Path) -> tuple[str, bytes]:
 
 def collect(bundled: tuple[Bundled, ...], prefix: Path) -> dict[str, bytes]:
     """Returns the notices by their paths, with an index of them."""
-    notices = {}
+    notices: dict[str, bytes] = {}
     index = [
         "This wheel contains code from these projects. Each folder has the notices of one.",
         "",
