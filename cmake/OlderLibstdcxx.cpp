@@ -9,17 +9,6 @@
 
 #ifdef __GLIBCXX__
 
-// GCC 16 moved the core of `std::format` from its header to the library.
-#if _GLIBCXX_RELEASE == 16
-#undef _GLIBCXX_EXTERN_TEMPLATE
-#define _GLIBCXX_EXTERN_TEMPLATE 0
-#include <format>
-
-template std::__format::_Sink_iter<char>
-std::__format::__do_vformat_to<char, 1>(_Sink_iter<char>, string_view,
-                                        format_context &);
-#endif
-
 #include <condition_variable>
 #include <mutex>
 #include <pthread.h>

@@ -5,7 +5,10 @@
 #include "qtensor/Codegen/FirmwareTarget.h"
 #include "qtensor/Support/CSyntax.h"
 
-#include <format>
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <charconv>
 
 using namespace mlir;
 using namespace mlir::qtensor;
@@ -19,21 +22,23 @@ SmallVector<int64_t> FirmwareInterface::placeTestOutputs(size_t entry) const {
   return offsets;
 }
 
-/// Returns a literal that a macro can expand to anywhere.
+/// Returns the shortest literal that is exact, and can stand anywhere.
 template <typename Number>
 static std::string spellLiteral(Number value) {
-  return value < 0 ? std::format("({})", value) : std::format("{}", value);
+  std::array<char, 32> digits;
+  std::string text(digits.begin(),
+                   std::to_chars(digits.begin(), digits.end(), value).ptr);
+  return value < 0 ? "(" + text + ")" : text;
 }
 
 template <typename Range>
 static std::string spellList(const Range &numbers) {
   std::string text;
-  for (auto [index, number] : llvm::enumerate(numbers))
-    text += std::format("{}{}",
-                        index == 0  ? ""
-                        : index % 4 ? ", "
-                                    : ", \\\n  ",
-                        number);
+  for (auto [index, number] : llvm::enumerate(numbers)) {
+    if (index != 0)
+      text += index % 4 == 0 ? ", \\\n  " : ", ";
+    text += spellLiteral(number);
+  }
   // C has no empty list, so a single number has one axis.
   return "{" + (text.empty() ? "1" : text) + "}";
 }
@@ -53,7 +58,9 @@ static std::string printTensor(raw_ostream &os, const std::string &prefix,
   define("COUNT", std::to_string(ShapedType::getNumElements(coding.shape)));
   NDArray both = coding.step + coding.zeroPoint;
   if (both.size() == 1) {
-    define("STEP", std::format("{:#}", coding.step.getValues().front()));
+    // Even a whole step is a double, so that dividing by it does not truncate.
+    std::string step = spellLiteral(coding.step.getValues().front());
+    define("STEP", llvm::all_of(step, llvm::isDigit) ? step + ".0" : step);
     // Adding zero drops the sign of a zero.
     define("ZERO_POINT",
            spellLiteral(coding.zeroPoint.getValues().front() + 0.0));
@@ -82,11 +89,11 @@ static void printEntry(raw_ostream &os, const FirmwareInterface &interface,
   for (auto [number, input] : llvm::enumerate(entry.inputs))
     parameters +=
         ",\n    const " +
-        printTensor(os, prefix, std::format("input{}", number), input);
+        printTensor(os, prefix, "input" + std::to_string(number), input);
   for (auto [number, output] : llvm::enumerate(entry.outputs))
     parameters +=
         ",\n    " +
-        printTensor(os, prefix, std::format("output{}", number), output);
+        printTensor(os, prefix, "output" + std::to_string(number), output);
   os << "/* Returns 0, or the number of a check that has failed. */\nint32_t "
      << interface.getFunctionName(index) << "(\n    " << parameters << ");\n\n";
 }
@@ -96,7 +103,7 @@ std::string qtensor::writeHeader(const FirmwareInterface &interface) {
   int64_t testBytes = 0;
   for (size_t entry : llvm::seq(interface.entries.size()))
     testBytes = std::max(testBytes, interface.placeTestOutputs(entry).back());
-  std::string text = std::format(
+  std::string text = llvm::formatv(
       R"(/* Written by qtensor for {2}.
  *
  * Tensors are dense and row-major, and must not overlap each other or the
@@ -128,7 +135,7 @@ void {0}_reset(void *arena);
 int32_t {0}_self_test(void *memory);
 
 )",
-      interface.name, StringRef(interface.name).upper(), interface.target.str(),
+      interface.name, StringRef(interface.name).upper(), interface.target,
       footprint.arena, FirmwareTarget::kArenaAlignment, footprint.state,
       footprint.stack, testBytes);
   llvm::raw_string_ostream os(text);

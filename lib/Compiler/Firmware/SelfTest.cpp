@@ -9,7 +9,8 @@
 #include "qtensor/Support/EntryFunction.h"
 #include "qtensor/Support/States.h"
 
-#include <format>
+#include "llvm/Support/FormatVariadic.h"
+
 #include <random>
 
 using namespace mlir;
@@ -89,7 +90,7 @@ std::string SelfTestWriter::addArray(StringRef role, const NDArray &codes,
                                      Type dtype) {
   if (dtype.isInteger(1))
     dtype = IntegerType::get(dtype.getContext(), 8, IntegerType::Unsigned);
-  std::string name = std::format("{}_{}", role.str(), numArrays++);
+  std::string name = llvm::formatv("{}_{}", role, numArrays++);
   arrays += defineCArray(name, codes.narrow(dtype)) + "\n";
   return name;
 }
@@ -98,8 +99,9 @@ llvm::Error SelfTestWriter::addCall(size_t entry, const Codes &inputs) {
   const EntryCodings &codings = interface.entries[entry];
   if (inputs.size() != codings.inputs.size())
     return llvm::createStringError(
-        std::format("the model takes {} inputs, but got {}",
-                    codings.inputs.size(), inputs.size()));
+        llvm::formatv("the model takes {} inputs, but got {}",
+                      codings.inputs.size(), inputs.size())
+            .str());
   llvm::Expected<Codes> outputs = run(functions[entry], inputs);
   if (!outputs)
     return outputs.takeError();
@@ -110,19 +112,20 @@ llvm::Error SelfTestWriter::addCall(size_t entry, const Codes &inputs) {
   SmallVector<int64_t> offsets = interface.placeTestOutputs(entry);
   for (auto [index, codes, coding] :
        llvm::enumerate(*outputs, codings.outputs)) {
-    operands += std::format(", (void *)(bytes + {})", offsets[index]);
+    operands += llvm::formatv(", (void *)(bytes + {})", offsets[index]);
     comparisons +=
-        std::format("  if (differ(bytes + {}, {}, {}))\n    return {};\n",
-                    offsets[index], addArray("expected", codes, coding.dtype),
-                    getCodingBytes(coding), index + 1);
+        llvm::formatv("  if (differ(bytes + {}, {}, {}))\n    return {};\n",
+                      offsets[index], addArray("expected", codes, coding.dtype),
+                      getCodingBytes(coding), index + 1);
   }
-  calls += std::format("  if ({}({}) != 0)\n    return 1;\n{}",
-                       interface.getFunctionName(entry), operands, comparisons);
+  calls +=
+      llvm::formatv("  if ({}({}) != 0)\n    return 1;\n{}",
+                    interface.getFunctionName(entry), operands, comparisons);
   return llvm::Error::success();
 }
 
 std::string SelfTestWriter::finish() const {
-  return std::format(
+  return llvm::formatv(
       R"(/* Written by qtensor. The expected results are those of its interpreter. */
 
 #include "{0}.h"
@@ -134,13 +137,13 @@ static int differ(const unsigned char *bytes, const void *expected, uint32_t cou
     if (bytes[index] != ((const unsigned char *)expected)[index])
       return 1;
   return 0;
-}}
+}
 
 int32_t {0}_self_test(void *memory) {{
   unsigned char *bytes = (unsigned char *)memory;
   {0}_reset(memory);
 {2}  return 0;
-}}
+}
 )",
       interface.name, arrays, calls);
 }
