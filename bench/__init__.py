@@ -1,4 +1,4 @@
-"""qtensor beside other int8 engines. Run `python -m bench --help`."""
+"""qtensor beside other int8 engines. Run `./dev bench --help`."""
 
 import os
 from pathlib import Path

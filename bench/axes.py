@@ -220,7 +220,7 @@ _PARTS = {
 
 
 def main() -> int:
-    parts.run(argparse.ArgumentParser(prog="./dev axes", description=__doc__), Bench, _PARTS)
+    parts.run(argparse.ArgumentParser(prog="./dev bench axes", description=__doc__), Bench, _PARTS)
     return 0
 
 

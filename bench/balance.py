@@ -88,7 +88,7 @@ def _compile(name: str) -> Iterator[tuple[str, _runtime.Executable, list[Array]]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev balance", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench balance", description=__doc__)
     parser.add_argument("networks", nargs="*", default=_NETWORKS, metavar="NAME")
     parser.add_argument("--threads", nargs="+", type=int, default=[16, 64], help="(default: 16 64)")
     parser.add_argument("--rounds", type=int, default=5, help="the best counts (default: 5)")

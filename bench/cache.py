@@ -78,7 +78,7 @@ def _time_round(source: Path, example: Tensor) -> list[_Timing]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev cache", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench cache", description=__doc__)
     parser.add_argument("network", nargs="?", default="resnet50", help="(default: resnet50)")
     parser.add_argument("--rounds", type=int, default=3, help="the best counts (default: 3)")
     options = parser.parse_args()

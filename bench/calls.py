@@ -166,7 +166,7 @@ def _overhead(bench: Bench) -> Table:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev calls", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench calls", description=__doc__)
     bench = parts.run(parser, Bench, {"overhead": _overhead})
     if not bench.quick and (worst := max(bench.overheads)) >= _LIMIT_SECONDS:
         raise BenchError(

@@ -133,7 +133,7 @@ def _error(actual: Tensor, expected: Tensor) -> float:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev families", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench families", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(FAMILIES))
     parser.add_argument("--front-end", choices=_FRONT_ENDS, help="use this one for every network")
     options = parser.parse_args()

@@ -3,6 +3,7 @@
 Each is compiled once, with a dynamic length. Then it times compiling two chains of ops.
 """
 
+import argparse
 import time
 from collections.abc import Callable
 from functools import partial
@@ -73,6 +74,7 @@ def _time_compiling(steps: int) -> float:
 
 
 def main() -> None:
+    argparse.ArgumentParser(prog="./dev bench growth", description=__doc__).parse_args()
     torch.manual_seed(0)
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)

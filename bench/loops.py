@@ -108,7 +108,7 @@ def _describe(loops: list[str], target: _Target) -> Iterator[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev loops", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench loops", description=__doc__)
     parser.add_argument("networks", nargs="*", metavar="NAME", help="torchvision classifiers")
     parser.add_argument("--targets", nargs="+", choices=_TARGETS, default=list(_TARGETS))
     options = parser.parse_args()

@@ -37,7 +37,7 @@ def _busy_processes(count: int) -> Iterator[None]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev pool", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench pool", description=__doc__)
     parser.add_argument("network", nargs="?", default="resnet18", help="(default: resnet18)")
     name = parser.parse_args().network
     if name not in networks.names():

@@ -74,7 +74,7 @@ def _seconds(model: object, x: Tensor, least_warnings: int) -> float:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev scaling", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench scaling", description=__doc__)
     parser.add_argument("--layers", type=int, default=100, help="the lesser depth (default: 100)")
     parser.add_argument("--rounds", type=int, default=5, help="the best counts (default: 5)")
     options = parser.parse_args()

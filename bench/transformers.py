@@ -220,7 +220,7 @@ _PARTS = {
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev transformers", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench transformers", description=__doc__)
     usual = " and ".join(_USUAL_RECIPES)
     for flag, choices, default in (
         ("--recipes", RECIPES, f"all for errors, and otherwise {usual}"),

@@ -85,7 +85,7 @@ def _run_alone(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev weights", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench weights", description=__doc__)
     parser.add_argument("--megabytes", type=int, default=256, help="of weights (default: 256)")
     megabytes = parser.parse_args().megabytes
     table = Table("Weights", "Compiled by", "Bytes for each byte", "Base, MB", "Seconds")

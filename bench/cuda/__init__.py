@@ -1,1 +1,1 @@
-"""Checks and timings on a GPU, from files compiled elsewhere. Run `python -m bench.cuda --help`."""
+"""Checks and timings on a GPU, from files compiled elsewhere. Run `./dev bench gpu --help`."""

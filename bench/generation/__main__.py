@@ -37,7 +37,7 @@ def main() -> None:
 
 
 def _parse_options() -> tuple[list[str], Options]:
-    parser = argparse.ArgumentParser(prog="./dev generation", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench generation", description=__doc__)
     add = parser.add_argument
     add("parts", nargs="*", choices=_PARTS, metavar="PART", help=f"from {', '.join(_PARTS)}")
     add("--bits", nargs="+", type=int, choices=(4, 8), default=[4, 8], help="of SmolLM2's weights")

@@ -46,7 +46,7 @@ def _read(path: Path) -> list[Result]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev zoo", description=zoo.__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench zoo", description=zoo.__doc__)
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help=f"{', '.join(MODELS)} (default: all)"
     )

@@ -1,4 +1,4 @@
-"""Three of the classifiers that `./dev families` checks, through the same code."""
+"""Three of the classifiers that `./dev bench families` checks, through the same code."""
 
 import pytest
 

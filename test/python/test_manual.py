@@ -4,6 +4,7 @@ import itertools
 import re
 import runpy
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,15 @@ import torch
 from torch import nn
 
 import qtensor as qt
+from bench.__main__ import BENCHMARKS
 from qtensor.array import _registry
 from support import backends, cuda, gpu_arrays
 from support.running import run_tool, trace
 from utils import reference
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = sorted(ROOT.glob("docs/*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "bench" / "README.md", *MANUAL]
 
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # These build the project, time it or test it, or else need what that leaves.
@@ -26,7 +29,14 @@ LONG_COMMAND = re.compile(r"\./dev (?!run (cmake|qt-|mlir-))")
 
 # An example that starts with this comment is a file for the commands after it.
 FILE_NAME = re.compile(r"// (\w+\.mlir)\n")
+EXPECTED_ERROR = re.compile(r"// error: (.*)")
 TENSOR_TYPE = re.compile(r"(?:!qtensor\.)?tensor<(?:[^<>]|<[^<>]*>)*>")
+
+FIXTURES = {
+    "deploying.md": "software_gpu",
+    "tensors.md": "array_libraries",
+    "transformers.md": "narrow_decoders",
+}
 
 C_PROGRAM = """
 #include <qtensor-c/Runtime.h>
@@ -173,7 +183,14 @@ def check_mlir(code):
     name = match[1] if (match := FILE_NAME.match(code)) else "example.mlir"
     Path(name).write_text(complete_mlir(code))
     checks = ("infer-names", "resolve-dims", "propagate-eps", "check-eps")
-    run_tool("qt-opt", name, *(f"--qtensor-{check}" for check in checks))
+    command = ["qt-opt", name, *(f"--qtensor-{check}" for check in checks)]
+    if expected := EXPECTED_ERROR.search(code):
+        command[-1] += "=strict"
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert done.returncode == 1
+        assert f"error: {expected[1]}" in done.stderr
+    else:
+        run_tool(*command)
 
 
 def has_examples(page):
@@ -188,12 +205,8 @@ def test_examples(page, given, request):
     A text block is an excerpt of what the last shell block has printed.
     """
     text, names, c_blocks, output = page.read_text(), given, [], ""
-    if page.name in ("cuda.md", "runtime.md"):
-        request.getfixturevalue("software_gpu")
-    if page.name == "arrays.md":
-        request.getfixturevalue("array_libraries")
-    if page.name == "generating.md":
-        request.getfixturevalue("narrow_decoders")
+    if page.name in FIXTURES:
+        request.getfixturevalue(FIXTURES[page.name])
     for block in BLOCK.finditer(text):
         language, code = block.groups()
         if language == "python":
@@ -227,16 +240,35 @@ def find_anchors(page):
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_paths_and_commands_exist(page):
     text = page.read_text()
     prose = re.sub("`[^`]*`", "", BLOCK.sub("", text))
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / file if file else page
         assert target.exists()
-        assert not anchor or anchor in find_anchors(target)
+        assert not anchor or find_anchors(target).count(anchor) == 1, f"{file}#{anchor}"
     for path in re.findall(r"`((?:lib|include|python|test|tools|examples|cmake)/[\w./-]+)`", text):
         assert (ROOT / path).exists()
     usage = run_tool(ROOT / "dev", "--help").stdout
     for command in re.findall(r"\./dev (\w+)", text):
         assert re.search(rf"^  {command}\b", usage, re.MULTILINE), command
+    assert set(re.findall(r"\./dev bench (\w[a-z]+)", text)) <= BENCHMARKS.keys()
+
+
+def test_the_readme_lists_every_page():
+    contents = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    assert sorted(re.findall(r"\(docs/(.*?)\)", contents)) == [page.name for page in MANUAL]
+
+
+def test_bench_runs_a_benchmark_by_name():
+    def run(*arguments):
+        command = [sys.executable, "-m", "bench", *arguments]
+        return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+
+    assert run("gpu", "--help").stdout.startswith("usage: ./dev bench gpu")
+    unknown = run("nothing")
+    assert unknown.returncode == 1
+    assert "no benchmark named 'nothing'" in unknown.stderr
+    for name in BENCHMARKS.keys() - {"gpu"}:
+        assert any(ROOT.glob(f"bench/{name}.py")) or any(ROOT.glob(f"bench/{name}/__main__.py"))

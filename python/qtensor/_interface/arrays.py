@@ -1,7 +1,7 @@
 """Hands arrays in host memory to the runtime through DLPack, and its outputs back.
 
 Whoever holds an array has imported its library, so nothing here imports one. This is on the path of
-every call, where a lookup or a Python frame for each tensor shows in `./dev calls`.
+every call, where a lookup or a Python frame for each tensor shows in `./dev bench calls`.
 """
 
 import sys
