@@ -136,6 +136,19 @@ MaybeForm Integerizer::quantizeThenClamp(QuantizeOp op) {
   return AffineForm::of(codes);
 }
 
+/// Returns the elements of a constant that is broadcast, and then scaled,
+/// shifted or clamped. Hoisting a quantizer leaves that of padding.
+static std::optional<NDArray> evaluateBroadcast(Value value) {
+  auto chain = MonotonicOp::matchChain(
+      value, [](const MonotonicOp &link) { return joinsRescale(link.op); });
+  std::optional<NDArray> elements =
+      getUnbroadcastElements(chain.empty() ? value : chain.front().getInput());
+  for (const MonotonicOp &link : chain)
+    if (elements)
+      elements = link.evaluate(*elements).roundToF32();
+  return elements;
+}
+
 MaybeForm Integerizer::visit(QuantizeOp op) {
   QuantizerAttr quantizer = op.getQuantizer();
   Grid grid = quantizer.getGrid();
@@ -144,7 +157,7 @@ MaybeForm Integerizer::visit(QuantizeOp op) {
     return AffineForm::of(
         emitConstantCodes(builder, quantizer.quantize(*values), grid.eps));
 
-  if (std::optional<NDArray> values = getUnbroadcastElements(input);
+  if (std::optional<NDArray> values = evaluateBroadcast(input);
       values && !quantizer.getAxis()) {
     Value codes =
         emitConstantCodes(builder, quantizer.quantize(*values), grid.eps,
@@ -288,8 +301,8 @@ MaybeForm Integerizer::visit(CompareOp op) {
     return NDArray::scalar(op.getType().getRank(), value);
   };
   auto negate = [&](const AffineForm &form) { return *form.times(number(-1)); };
-  MaybeForm lhs = tensors.getLinearForm(op.getLhs()),
-            rhs = tensors.getLinearForm(op.getRhs());
+  MaybeForm lhs = tensors.getComparedForm(op.getLhs(), op.getRhs()),
+            rhs = tensors.getComparedForm(op.getRhs(), op.getLhs());
   MaybeForm difference;
   if (lhs && rhs)
     difference = *lhs + negate(*rhs);
@@ -297,7 +310,7 @@ MaybeForm Integerizer::visit(CompareOp op) {
     difference = lhs->plus(*constant * number(-1));
   else if (auto constant = getFiniteConstant(op.getLhs()); constant && rhs)
     difference = negate(*rhs).plus(*constant);
-  if (!difference || difference->isCoarse())
+  if (!difference || (difference->isCoarse() && !readsApproximated(op)))
     return std::nullopt;
 
   // Unless it is of whole numbers, count it in steps of the first operand,
@@ -517,8 +530,7 @@ MaybeForm Integerizer::visitOrApproximate(Operation *op) {
   Value result = op->getResult(0);
   if (!givesCodes || isa<QuantizeOp>(op))
     return form;
-  if (llvm::any_of(op->getOperands(),
-                   [&](Value own) { return approximated.contains(own); }))
+  if (readsApproximated(op) || (isa<MulOp>(op) && form && form->isCoarse()))
     approximated.insert(result);
   if (form && form->error == 0)
     return form;
