@@ -24,8 +24,8 @@ MANUAL = sorted(ROOT.glob("docs/*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "bench" / "README.md", *MANUAL]
 
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-# These build the project, time it or test it, or else need what that leaves.
-LONG_COMMAND = re.compile(r"\./dev (?!run (cmake|qt-|mlir-))")
+# These build the project, time it or test it, or need what that leaves, or take whole models.
+LONG_COMMAND = re.compile(r"\./dev (?!run (cmake|qt-|mlir-))|qt-quantize ")
 
 # An example that starts with this comment is a file for the commands after it.
 FILE_NAME = re.compile(r"// (\w+\.mlir)\n")
