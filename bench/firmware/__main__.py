@@ -76,7 +76,7 @@ def tabulate(target: str, results: list[Result]) -> Table:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev firmware", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench firmware", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NETWORKS)}")
     parser.add_argument("--target", action="append", choices=BOARDS, help="default: all")
     options = parser.parse_args()
