@@ -42,7 +42,7 @@ def main() -> None:
         name, options = _DEFAULT, [name, *options]
     if name not in BENCHMARKS:
         sys.exit(f"./dev bench: there is no benchmark named {name!r}\n\n{_usage()}")
-    # A benchmark must be the main module, which the processes that it spawns import again.
+    # The processes that a benchmark spawns find its functions through the main module.
     os.execv(sys.executable, [sys.executable, "-m", f"bench.{_MODULES.get(name, name)}", *options])
 
 

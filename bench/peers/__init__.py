@@ -1,0 +1,1 @@
+"""Whole networks on a CPU, beside other int8 engines: `./dev bench peers`."""
