@@ -81,6 +81,17 @@ def test_live_exported_and_saved_models(tmp_path):
         assert_same_bits(interpreted(source, x)(x), x.clamp(-1, 1))
 
 
+def test_a_weight_that_takes_the_dtype_of_an_input_keeps_its_step():
+    codes, x = torch.randint(-8, 8, (3, 8)), torch.randn(4, 8)
+
+    def model(x):
+        return F.linear(quantize(x, 0.5), (codes.type_as(x) / 3).round() / 4)
+
+    fast = interpreted(model, x, strict=True)
+    assert fast(x).equal(model(x))
+    assert "qtensor.round" not in fast.mlir("imported")
+
+
 def test_torch_compile():
     model, x = Layer(), torch.randn(4, 8)
     with torch.no_grad():
@@ -123,6 +134,8 @@ def test_eager_tensors():
     for model in (with_dims, with_names):
         assert model(x).equal(expected)
         assert interpreted(model, x, strict=True)(x).equal(expected)
+    with pytest.raises(qt.CompileError, match="eps cannot be read"):
+        interpreted(lambda x: x * x.eps, x)
 
 
 def replaces_data(x):

@@ -67,4 +67,6 @@ def explain_failure(error: Exception) -> str:
             "this branches on a tensor's values, or takes a size from them; use torch.where or "
             "torch.cond, or cut the model before this line"
         )
+    if isinstance(error, AttributeError) and error.name == "eps" and torch.is_tensor(error.obj):
+        return "an export has plain tensors, whose eps cannot be read; keep it in the module"
     return summarize(error)

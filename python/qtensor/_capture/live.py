@@ -222,7 +222,7 @@ def refuse_data_sizes(model: Any, examples: Examples, signature: Signature) -> N
 def _has_packed_weights(model: Any) -> bool:
     modules = unwrap_pure(model).modules() if isinstance(model, torch.nn.Module) else []
     return any(
-        isinstance(value, torch.ScriptObject) and "PackedParams" in value._type().name()
+        isinstance(value, torch.ScriptObject) and "classes.quantized." in str(value._type())
         for module in modules
         for value in vars(module).values()
     )

@@ -118,6 +118,10 @@ class _Reader:
 
     def _run_node(self, module: fx.GraphModule, node: fx.Node, args: Any, kwargs: Any) -> Any:
         target = node.target
+        is_cast = target is torch.ops.aten.type_as.default and "val" in node.meta
+        if is_cast and self._constants.is_known(args[0]):
+            # A constant stays one, though it takes the dtype of an input.
+            return self._run_op(torch.ops.aten.to.dtype, args[0], node.meta["val"].dtype)
         if isinstance(target, OpOverload):
             return self._run_op(target, *args, **kwargs)
         if isinstance(target, HigherOrderOperator):
