@@ -130,6 +130,8 @@ def main() -> None:
         sys.exit(f"The cluster has room for {max(room, 0)} workers of {options.threads} threads")
     try:
         rows = ray.data.read_parquet(options.source)
+    except FileNotFoundError:
+        sys.exit(f"There is no {options.source}")
     except (OSError, ValueError) as error:
         sys.exit(f"Cannot read {options.source}: {error}")
     types = dict(zip(rows.schema().names, rows.schema().types, strict=True))
