@@ -20,6 +20,7 @@ LLAMA_CPP = _ROOT / "requirements" / "llama-cpp.txt"
 GENERATION = _ROOT / "requirements" / "generation.txt"
 RAY = _ROOT / "requirements" / "ray.txt"
 ARRAY_BACKENDS = _ROOT / "requirements" / "array-backends.txt"
+AUDITWHEEL = _ROOT / "requirements" / "auditwheel.txt"
 
 
 class InstallError(Exception):

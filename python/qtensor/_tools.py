@@ -5,16 +5,14 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from ._pytorch import require_pytorch
-
-_READ_TORCHSCRIPT = ("qt-compile", "qt-translate")
+from ._pytorch import can_read_torchscript, installed_version
 
 
 def main() -> NoReturn:
     name = Path(sys.argv[0]).name
-    if name in _READ_TORCHSCRIPT:
-        try:
-            require_pytorch()
-        except ImportError as error:
-            sys.exit(f"{name}: error: {error}")
+    # The tools read a .pt2 file with this Python, even if its environment is not active.
+    os.environ.setdefault("QTENSOR_PYTHON", sys.executable)
+    # The reader of TorchScript may load another release's LibTorch, and then misread a model.
+    if not can_read_torchscript():
+        os.environ["QTENSOR_OTHER_PYTORCH"] = installed_version()
     os.execv(Path(__file__).parent / "bin" / name, [name, *sys.argv[1:]])
