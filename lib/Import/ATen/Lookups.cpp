@@ -172,10 +172,13 @@ MergedAxes::get(Emitter &e, Value input,
     Value own = getIndices(e, *indices[axis], sizes[axis], /*wraps=*/true);
     if (own && indexed.size() > 1 && getTensorType(own).hasCodes())
       own = e.dequantize(own);
-    // A size is never negative, though its formula may be for other inputs.
-    if (flat && own)
-      own = e.add(e.mul(flat, e.clamp(e.number(sizes[axis]), 0, std::nullopt)),
-                  own);
+    if (flat && own) {
+      Value size = e.number(sizes[axis]);
+      // A size is never negative, though its formula may be for other inputs.
+      if (!sizes[axis].isStatic())
+        size = e.clamp(size, 0, std::nullopt);
+      own = e.add(e.mul(flat, size), own);
+    }
     flat = own;
     if (!flat)
       return std::nullopt;
