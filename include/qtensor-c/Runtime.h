@@ -101,8 +101,12 @@ QT_API const char *qt_dtype_name(qt_dtype dtype);
 QT_API size_t qt_dtype_size(qt_dtype dtype);
 
 /**
- * Loads a `.qtm` file. It holds machine code, so it must be one you trust. A
- * CUDA target goes to the calling thread's current device, or else the first.
+ * Sets the CUDA device that the calling thread's later loads use. With
+ * `QT_NO_DEVICE`, the default, that is its current device, or else the first.
+ */
+QT_API void qt_choose_device(int32_t device);
+/**
+ * Loads a `.qtm` file. It holds machine code, so it must be one you trust.
  * Processes share a large file's pages, and it may be replaced or overwritten.
  */
 QT_API qt_status qt_model_load(const char *path, qt_model **model);

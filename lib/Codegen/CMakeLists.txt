@@ -1,7 +1,6 @@
 add_qtensor_library(QTensorCodegen
   CPU/AddEntryPoints.cpp
   CPU/BlockKernel.cpp
-  CPU/BlockPanels.cpp
   CPU/CPUTarget.cpp
   CPU/ChooseTiling.cpp
   CPU/CountWork.cpp
@@ -48,6 +47,7 @@ add_qtensor_library(QTensorCodegen
   SymbolicShapes.cpp
   Target.cpp
   Targets/Targets.cpp
+  Tiles/BlockPanels.cpp
   Tiles/KernelRewriter.cpp
   Tiles/PackedTables.cpp
   Tiles/RowGroup.cpp

@@ -112,7 +112,7 @@ Offset<qtm::Grid> EntryWriter::writeGrid(exec::GridAttr grid) {
   return qtm::CreateGrid(program, writeSize(grid.getItems()),
                          grid.getItemsPerBlock(), grid.getRepeats(),
                          grid.getThreads(), grid.getSharedBytes(),
-                         grid.getStartsEarly());
+                         grid.getStartsEarly(), grid.getIgnoredSymbols());
 }
 
 Offset<qtm::Work> EntryWriter::writeWork(exec::WorkAttr work) {

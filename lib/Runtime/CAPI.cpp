@@ -82,6 +82,11 @@ size_t qt_dtype_size(qt_dtype dtype) { return getDtypeInfo(dtype).size; }
 // Models
 //===----------------------------------------------------------------------===//
 
+void qt_choose_device(int32_t device) {
+  cuda::Device::choose(device == QT_NO_DEVICE ? std::nullopt
+                                              : std::optional<int>(device));
+}
+
 qt_status qt_model_load(const char *path, qt_model **model) {
   return guard(path && model, [&] {
     *model =

@@ -16,6 +16,7 @@ add_library(QTensorRuntimeCore OBJECT
   CUDA/CUDAContext.cpp
   CUDA/Device.cpp
   CUDA/Driver.cpp
+  CUDA/Graph.cpp
   CUDA/Module.cpp
   CUDA/PendingFailures.cpp
   CUDA/Plan.cpp

@@ -49,6 +49,35 @@ void walkSchedule(const qtm::Variant &variant, IsSet isSet, Launch launch) {
                launch);
 }
 
+/// Likewise, but calls `launch(begin, end)` for each stretch of launches
+/// between which the host has nothing to do. It also calls `beforeOverwrite()`
+/// in front of the first launch that overwrites a state.
+template <typename IsSet, typename BeforeOverwrite, typename Launch>
+void walkStretches(const qtm::Variant &variant, IsSet isSet,
+                   BeforeOverwrite beforeOverwrite, Launch launch) {
+  uint32_t begin = 0, end = 0;
+  auto flush = [&] {
+    if (begin != end)
+      launch(begin, end);
+    begin = end;
+  };
+  walkSchedule(
+      variant,
+      [&](uint32_t flag, bool) {
+        flush();
+        return isSet(flag);
+      },
+      [&](uint32_t index) {
+        if (index == variant.first_overwrite()) {
+          flush();
+          beforeOverwrite();
+        }
+        begin = begin == end ? index : begin;
+        end = index + 1;
+      });
+  flush();
+}
+
 } // namespace qtensor::runtime
 
 #endif // QTENSOR_LIB_RUNTIME_SCHEDULE_H

@@ -493,6 +493,12 @@ NB_MODULE(_runtime, module) {
       .def("enqueue", &Executable::enqueue, nb::arg(), nb::arg(), nb::arg(),
            state)
       .def_prop_ro("device", &Executable::getDevice);
+  module.def(
+      "choose_device",
+      [](std::optional<int32_t> device) {
+        qt_choose_device(device.value_or(QT_NO_DEVICE));
+      },
+      nb::arg().none());
   module.def("write_atomically", writeAtomically);
 }
 // NOLINTEND(performance-unnecessary-value-param)

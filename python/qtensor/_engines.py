@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self
 from . import _runtime
 from ._errors import CompileError, LoadError
 from ._interface.arrays import Array
+from ._interface.gpu_arrays import torch_device
 from ._state.arrays import ArrayState
 
 if TYPE_CHECKING:
@@ -140,10 +141,16 @@ class Interpreter:
         raise ValueError(_CANNOT_BE_SAVED)
 
 
+def open_executable(file: bytes | Path, threads: int | None) -> _runtime.Executable:
+    """Loads a .qtm file, or its bytes. A CUDA target goes to the current device."""
+    _runtime.choose_device(torch_device())
+    return _runtime.Executable(file, threads or 0)
+
+
 def open_contents(contents: bytes, threads: int | None, must_run: bool) -> Engine:
     """Returns the engine for the bytes of a .qtm file."""
     try:
-        return _runtime.Executable(contents, threads or 0)
+        return open_executable(contents, threads)
     except LoadError as error:
         if must_run:
             raise

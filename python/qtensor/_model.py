@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from . import _runtime
 from ._codings import Coding, read_coding
-from ._engines import Engine
+from ._engines import Engine, open_executable
 from ._errors import LoadError
 from ._instance import Instance
 from ._report import Report, limit_modules, make_report, time_modules
@@ -115,6 +115,6 @@ def load(path: PathLike, *, threads: int | None = None) -> CompiledModel:
     # The runtime reads the file, which saves a copy. This raises the usual OSError if it cannot.
     Path(path).open("rb").close()
     try:
-        return CompiledModel(_runtime.Executable(Path(path), threads or 0), threads=threads)
+        return CompiledModel(open_executable(Path(path), threads), threads=threads)
     except LoadError as error:
         raise LoadError(f"{os.fspath(path)}: {error}") from None

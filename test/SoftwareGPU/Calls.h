@@ -27,6 +27,10 @@ using namespace runtime::cuda;
 #define QT_EXPORT(name, parameters)                                            \
   extern "C" [[gnu::visibility("default")]] CUresult name parameters;
 QT_CUDA_FUNCTIONS(QT_EXPORT)
+// These are for tests that play the part of the runtime's caller.
+QT_EXPORT(cuCtxSynchronize, ())
+QT_EXPORT(cuStreamBeginCapture_v2, (CUstream stream, int mode))
+QT_EXPORT(cuStreamEndCapture, (CUstream stream, CUgraph *graph))
 #undef QT_EXPORT
 
 /// Counts a call, runs `body` under the one lock, and reports its fault.

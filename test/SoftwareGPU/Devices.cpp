@@ -27,6 +27,7 @@ static int64_t getSetting(const char *name, int64_t fallback) {
   return text ? std::strtoll(text, nullptr, 10) : fallback;
 }
 static int getNumDevices() { return getSetting("SOFTGPU_DEVICES", 1); }
+static int getVersion() { return getSetting("SOFTGPU_VERSION", 13000); }
 static int getCapability() { return getSetting("SOFTGPU_CAPABILITY", 90); }
 
 int64_t &getCounter(const std::string &name) {
@@ -112,8 +113,7 @@ static CUdevice locate(CUdeviceptr address, size_t size) {
 extern "C" {
 
 CUresult cuDriverGetVersion(int *version) {
-  return call(__func__,
-              [&] { *version = getSetting("SOFTGPU_VERSION", 13000); });
+  return call(__func__, [&] { *version = getVersion(); });
 }
 
 CUresult cuInit(unsigned flags) {
@@ -198,13 +198,15 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context) {
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
                             int *options, void **values) {
   return callInContext(__func__, [&] {
+    if (getSetting("CUDA_DISABLE_PTX_JIT", 0))
+      throw Fault{JITDisabled, ""};
     std::map<int, void *> given;
     for (unsigned i = 0; i < count; ++i)
       given[options[i]] = values[i];
     try {
       std::map<std::string, CUfunction> functions;
-      for (Kernel &kernel :
-           parseModule(static_cast<const char *>(image), getCapability())) {
+      for (Kernel &kernel : parseModule(static_cast<const char *>(image),
+                                        getCapability(), getVersion())) {
         CUfunction &function = functions[kernel.name];
         function = kernels.add(std::move(kernel));
       }
@@ -281,6 +283,33 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size,
       std::memmove(reinterpret_cast<void *>(to), reinterpret_cast<void *>(from),
                    size);
     });
+  });
+}
+
+CUresult cuMemcpy2DUnaligned_v2(const CUDA_MEMCPY2D *copy) {
+  return callInContext(__func__, [&] {
+    size_t width = copy->WidthInBytes;
+    auto findRow = [&](const CUDA_MEMCPY2D::End &end, size_t row) {
+      CUdeviceptr start = end.device + (end.y + row) * end.pitch + end.xInBytes;
+      if (end.memoryType != CU_MEMORYTYPE_DEVICE || locate(start, width) < 0)
+        fail(InvalidValue, "a row is not on a device");
+      if (end.pitch < width + end.xInBytes || end.pitch > INT32_MAX)
+        fail(InvalidValue, "a pitch of %zu bytes", end.pitch);
+      return reinterpret_cast<void *>(start);
+    };
+    for (size_t row = 0; row < copy->Height; ++row)
+      std::memmove(findRow(copy->dst, row), findRow(copy->src, row), width);
+    getCounter("bytes on device") += width * copy->Height;
+  });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t size,
+                         CUstream stream) {
+  return callInContext(__func__, [&] {
+    if (locate(to, size) < 0)
+      fail(InvalidValue, "the address is not on a device");
+    enqueue(stream,
+            [=] { std::memset(reinterpret_cast<void *>(to), byte, size); });
   });
 }
 

@@ -19,6 +19,9 @@ namespace qtensor::softgpu {
   X(InvalidDevice, 101, "ERROR_INVALID_DEVICE", "invalid device")              \
   X(InvalidContext, 201, "ERROR_INVALID_CONTEXT", "invalid context")           \
   X(InvalidPTX, 218, "ERROR_INVALID_PTX", "invalid PTX")                       \
+  X(UnsupportedPTXVersion, 222, "ERROR_UNSUPPORTED_PTX_VERSION",               \
+    "unsupported PTX version")                                                 \
+  X(JITDisabled, 223, "ERROR_JIT_COMPILATION_DISABLED", "no JIT compilation")  \
   X(InvalidHandle, 400, "ERROR_INVALID_HANDLE", "invalid handle")              \
   X(NotFound, 500, "ERROR_NOT_FOUND", "not found")                             \
   X(IllegalAddress, 700, "ERROR_ILLEGAL_ADDRESS", "illegal address")           \
@@ -27,7 +30,9 @@ namespace qtensor::softgpu {
   X(MisalignedAddress, 716, "ERROR_MISALIGNED_ADDRESS", "misaligned address")  \
   X(LaunchFailed, 719, "ERROR_LAUNCH_FAILED", "launch failed")                 \
   X(CaptureUnsupported, 900, "ERROR_STREAM_CAPTURE_UNSUPPORTED",               \
-    "not allowed in a capture")
+    "not allowed in a capture")                                                \
+  X(CaptureInvalidated, 901, "ERROR_STREAM_CAPTURE_INVALIDATED",               \
+    "the capture is spoiled")
 
 enum Status : int {
 #define QT_ENUMERATE(status, value, name, text) status = value,

@@ -92,8 +92,10 @@ struct Kernel {
   unsigned maxSharedBytes = 48 << 10;
 };
 
-/// Decodes `ptx` for a device whose compute capability is, say, 90.
-std::vector<Kernel> parseModule(std::string_view ptx, int capability);
+/// Decodes `ptx` for a device whose compute capability is, say, 90, and a
+/// driver whose version is, say, 12040.
+std::vector<Kernel> parseModule(std::string_view ptx, int capability,
+                                int driverVersion);
 
 } // namespace qtensor::softgpu
 

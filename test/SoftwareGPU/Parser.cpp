@@ -30,7 +30,7 @@ namespace {
 class Parser {
 public:
   explicit Parser(std::string_view text) : rest(text) { advance(); }
-  std::vector<Kernel> parse(int capability);
+  std::vector<Kernel> parse(int capability, int driverVersion);
 
 private:
   struct Value {
@@ -45,6 +45,7 @@ private:
   [[noreturn]] void refuse(const char *problem, std::string_view subject) const;
   uint64_t parseNumber();
 
+  void parseVersion(int driverVersion);
   void parseTarget(int capability);
   void parseSignature();
   void parseBody();
@@ -57,6 +58,8 @@ private:
   std::string_view rest, token;
   /// The lines of `token` and of the one before it.
   uint32_t line = 1, lastLine = 1;
+  /// That of PTX, times ten.
+  int version = 0;
   std::string_view sharedArray;
 
   Kernel kernel;
@@ -262,6 +265,8 @@ void Parser::parseSignature() {
     ++kernel.numParameters;
     consume(",");
   }
+  if (kernel.numParameters * sizeof(uint64_t) > (version < 81 ? 4352 : 32764))
+    refuse("too much parameter space in", kernel.name);
   values["_"] = allocate(/*isWide=*/true);
 
   while (!consume("{")) {
@@ -315,6 +320,17 @@ void Parser::parseBody() {
   }
 }
 
+void Parser::parseVersion(int driverVersion) {
+  std::string_view text = take();
+  if (text.size() != 3 || text[1] != '.')
+    refuse("expected a version, not", text);
+  int major = text[0] - '0', minor = text[2] - '0';
+  version = 10 * major + minor;
+  // PTX 8.4 came with CUDA 12.4, and so on.
+  if (1000 * (major + 4) + 10 * minor > driverVersion)
+    fail(UnsupportedPTXVersion, "unsupported .version %d.%d", major, minor);
+}
+
 void Parser::parseTarget(int capability) {
   std::string_view target = take();
   int needed = 0;
@@ -325,10 +341,10 @@ void Parser::parseTarget(int capability) {
     refuse("the device cannot run", target);
 }
 
-std::vector<Kernel> Parser::parse(int capability) {
+std::vector<Kernel> Parser::parse(int capability, int driverVersion) {
   std::vector<Kernel> kernels;
   expect(".version");
-  take();
+  parseVersion(driverVersion);
   expect(".target");
   parseTarget(capability);
   expect(".address_size");
@@ -353,8 +369,9 @@ std::vector<Kernel> Parser::parse(int capability) {
   return kernels;
 }
 
-std::vector<Kernel> parseModule(std::string_view ptx, int capability) {
-  return Parser(ptx).parse(capability);
+std::vector<Kernel> parseModule(std::string_view ptx, int capability,
+                                int driverVersion) {
+  return Parser(ptx).parse(capability, driverVersion);
 }
 
 } // namespace qtensor::softgpu

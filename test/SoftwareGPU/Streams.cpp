@@ -1,7 +1,7 @@
 //===- Streams.cpp - Calls on streams, events and graphs ------------------===//
 //
 // Work is done within the call that asks for it, so there is nothing to wait
-// for. A graph is a list of the work that a stream captured.
+// for. A graph is a chain of work, which was added or captured in its order.
 //
 //===----------------------------------------------------------------------===//
 
@@ -12,6 +12,7 @@
 #include <chrono>
 #include <cstring>
 #include <optional>
+#include <utility>
 
 namespace qtensor::softgpu {
 namespace {
@@ -19,15 +20,20 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 struct Node {
-  CUgraphNode handle;
-  std::function<void()> work;
-  /// For a launch, what new parameters leave as it is.
+  CUgraphNode handle = nullptr;
+  /// It is told whether it starts early.
+  std::function<void(bool)> work;
+  bool isKernel = false;
+  /// Whether an edge leads here from the node in front, and of which kind.
+  bool isLinked = true;
   bool startsEarly = false;
 };
 using Graph = std::vector<Node>;
 
 struct Stream {
   std::optional<Graph> capture;
+  /// What `numSynchronizations` was when the capture began.
+  int64_t synchronizationsBefore = 0;
 };
 
 struct Event {
@@ -41,6 +47,19 @@ static Handles<CUstream, Stream> streams("live streams");
 static Handles<CUevent, Event> events("live events");
 static Handles<CUgraph, Graph> graphs("live graphs");
 static Handles<CUgraphExec, Graph> executables("live executable graphs");
+static int64_t numCaptures = 0, numSynchronizations = 0;
+
+static CUgraphNode makeNodeHandle() {
+  static uintptr_t numNodes = 0;
+  return reinterpret_cast<CUgraphNode>(++numNodes);
+}
+
+static Graph::iterator findNode(Graph &graph, CUgraphNode node) {
+  auto found = std::ranges::find(graph, node, &Node::handle);
+  if (found == graph.end())
+    fail(InvalidValue, "the node is not in the graph");
+  return found;
+}
 
 /// Returns the graph that `stream` is capturing, or null.
 static Graph *getCapture(CUstream stream) {
@@ -56,10 +75,9 @@ static void refuseCapture(CUstream stream) {
 }
 
 void enqueue(CUstream stream, std::function<void()> work) {
-  static uintptr_t numNodes = 0;
   if (Graph *graph = getCapture(stream))
     graph->push_back(
-        {reinterpret_cast<CUgraphNode>(++numNodes), std::move(work)});
+        {makeNodeHandle(), [work = std::move(work)](bool) { work(); }});
   else
     work();
 }
@@ -67,23 +85,33 @@ void enqueue(CUstream stream, std::function<void()> work) {
 /// Checks a launch and copies its parameters, as either kind of caller gives
 /// them in `sizes`.
 template <typename Sizes>
-static std::function<void()>
-prepareLaunch(CUfunction function, const Sizes &sizes, void **parameters,
-              bool startsEarly) {
+static std::function<void(bool startsEarly)>
+prepareLaunch(CUfunction function, const Sizes &sizes, void **parameters) {
   for (unsigned axis : {1, 2})
     if (sizes.gridDim[axis] != 1 || sizes.blockDim[axis] != 1)
       fail(InvalidValue, "a launch must have one dimension");
   const Kernel &kernel = getKernel(function);
   Launch launch = {std::vector<uint64_t>(kernel.numParameters),
                    sizes.gridDim[0], sizes.blockDim[0], sizes.sharedMemBytes,
-                   startsEarly};
+                   /*startsEarly=*/false};
   launch.checkLimits(kernel);
   for (unsigned i = 0; i < kernel.numParameters; ++i)
     std::memcpy(&launch.arguments[i], parameters[i], sizeof(uint64_t));
-  return [=] {
+  return [=](bool startsEarly) mutable {
     ++getCounter("kernels run");
+    getCounter("early starts") += startsEarly;
+    launch.startsEarly = startsEarly;
     launch.run(getKernel(function), getMemory());
   };
+}
+
+/// Adds a node with no edge.
+static CUgraphNode addNode(CUgraph graph, size_t numEarlier, Node node) {
+  if (numEarlier != 0)
+    fail(InvalidValue, "edges must be added by themselves");
+  node.handle = makeNodeHandle();
+  node.isLinked = graphs[graph].empty();
+  return graphs[graph].emplace_back(std::move(node)).handle;
 }
 
 extern "C" {
@@ -122,30 +150,28 @@ CUresult cuStreamIsCapturing(CUstream stream, int *status) {
 CUresult cuStreamBeginCapture_v2(CUstream stream, int mode) {
   return callInContext(__func__, [&] {
     refuseCapture(stream);
-    streams[stream].capture.emplace();
+    streams[stream] = {Graph(), numSynchronizations};
+    ++numCaptures;
   });
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
   return callInContext(__func__, [&] {
-    Graph *capture = getCapture(stream);
-    if (!capture)
+    if (!getCapture(stream))
       fail(InvalidValue, "the stream is not being captured");
-    *graph = graphs.add(std::move(*capture));
-    streams[stream].capture.reset();
+    Stream ended = std::exchange(streams[stream], {});
+    --numCaptures;
+    if (ended.synchronizationsBefore != numSynchronizations)
+      fail(CaptureInvalidated, "the context was synchronized meanwhile");
+    *graph = graphs.add(std::move(*ended.capture));
   });
 }
 
-CUresult cuStreamGetCaptureInfo_v3(CUstream stream, int *status, uint64_t *id,
-                                   CUgraph *graph, const CUgraphNode **last,
-                                   const void **edges, size_t *count) {
+CUresult cuCtxSynchronize() {
   return callInContext(__func__, [&] {
-    if (id || graph || !last || !count)
-      fail(InvalidValue, "only the last node can be asked for");
-    Graph *capture = getCapture(stream);
-    *status = capture != nullptr;
-    *count = capture && !capture->empty();
-    *last = *count ? &capture->back().handle : nullptr;
+    ++numSynchronizations;
+    if (numCaptures != 0)
+      fail(CaptureUnsupported, "a stream is being captured");
   });
 }
 
@@ -159,13 +185,10 @@ CUresult cuEventDestroy_v2(CUevent event) {
   return callInContext(__func__, [&] { events.remove(event); });
 }
 
-CUresult cuEventRecordWithFlags(CUevent event, CUstream stream,
-                                unsigned flags) {
+CUresult cuEventRecord(CUevent event, CUstream stream) {
   return callInContext(__func__, [&] {
-    if ((flags == CU_EVENT_RECORD_EXTERNAL) != (getCapture(stream) != nullptr))
-      fail(InvalidValue,
-           "a record must be external in a capture, and only there");
-    enqueue(stream, [=] { events[event].time = Clock::now(); });
+    refuseCapture(stream);
+    events[event].time = Clock::now();
   });
 }
 
@@ -195,16 +218,61 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
       startsEarly = attribute.value[0];
     }
     enqueue(config->hStream,
-            prepareLaunch(function, *config, parameters, startsEarly));
-    if (Graph *graph = getCapture(config->hStream))
-      graph->back().startsEarly = startsEarly;
+            std::bind_front(prepareLaunch(function, *config, parameters),
+                            startsEarly));
+  });
+}
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
+  return callInContext(__func__, [&] { *graph = graphs.add({}); });
+}
+
+CUresult cuGraphAddKernelNode_v2(CUgraphNode *node, CUgraph graph,
+                                 const CUgraphNode *earlier, size_t count,
+                                 const CUDA_KERNEL_NODE_PARAMS *params) {
+  return callInContext(__func__, [&] {
+    *node = addNode(
+        graph, count,
+        {.work = prepareLaunch(params->func, *params, params->kernelParams),
+         .isKernel = true});
+  });
+}
+
+CUresult cuGraphAddEventRecordNode(CUgraphNode *node, CUgraph graph,
+                                   const CUgraphNode *earlier, size_t count,
+                                   CUevent event) {
+  return callInContext(__func__, [&] {
+    *node = addNode(graph, count,
+                    {.work = [=](bool) { events[event].time = Clock::now(); }});
+  });
+}
+
+CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode *from,
+                                   const CUgraphNode *to,
+                                   const CUgraphEdgeData *edges, size_t count) {
+  return callInContext(__func__, [&] {
+    for (size_t i = 0; i < count; ++i) {
+      auto first = findNode(graphs[graph], from[i]),
+           second = findNode(graphs[graph], to[i]);
+      if (second != first + 1 || std::exchange(second->isLinked, true))
+        fail(InvalidValue, "a graph must be a chain");
+      CUgraphEdgeData edge = edges ? edges[i] : CUgraphEdgeData{};
+      second->startsEarly = edge.type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+      if (second->startsEarly !=
+              (edge.from_port == CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC) ||
+          (second->startsEarly && !(first->isKernel && second->isKernel)))
+        fail(InvalidValue, "the edge does not suit its ports or its nodes");
+    }
   });
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
                                      unsigned long long flags) {
-  return callInContext(__func__,
-                       [&] { *executable = executables.add(graphs[graph]); });
+  return callInContext(__func__, [&] {
+    if (!std::ranges::all_of(graphs[graph], &Node::isLinked))
+      fail(InvalidValue, "a graph must be a chain");
+    *executable = executables.add(graphs[graph]);
+  });
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {
@@ -219,12 +287,8 @@ CUresult
 cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode node,
                                   const CUDA_KERNEL_NODE_PARAMS *params) {
   return callInContext(__func__, [&] {
-    Graph &graph = executables[executable];
-    auto found = std::ranges::find(graph, node, &Node::handle);
-    if (found == graph.end())
-      fail(InvalidValue, "the node is not in the graph");
-    found->work = prepareLaunch(params->func, *params, params->kernelParams,
-                                found->startsEarly);
+    findNode(executables[executable], node)->work =
+        prepareLaunch(params->func, *params, params->kernelParams);
   });
 }
 
@@ -232,7 +296,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   return callInContext(__func__, [&] {
     refuseCapture(stream);
     for (const Node &node : executables[executable])
-      node.work();
+      node.work(node.startsEarly);
   });
 }
 

@@ -201,3 +201,11 @@ def test_matmul_of_two_activations(dtypes):
 
     a, b = draw_codes(dtypes[0], 3, 37, 80), draw_codes(dtypes[1], 3, 21, 80)
     assert torch.equal(on_gpus(model, a, b)(a, b), model(a, b))
+
+
+@pytest.mark.parametrize("count", [560, 4200])
+def test_any_number_of_buffers(count):
+    # Earlier PTX has room for 544 parameters, and none has room for 4200.
+    rows = torch.randn(count, 1).unbind()
+    fast = Everywhere(lambda *x: torch.stack(x), rows, (), ["cuda:sm_80"], assembles=count < 1000)
+    assert torch.equal(fast(*rows), torch.stack(rows))

@@ -6,6 +6,8 @@ import os
 import re
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +18,11 @@ from torch import nn
 import qtensor as qt
 from qtensor import _runtime
 from support import cuda, gpu_arrays
-from support.gpu_arrays import call, create, on_device, to_cupy, to_gpu
+from support.gpu_arrays import call, count, counting, create, on_device, to_cupy, to_gpu
 from support.running import assert_same_bits, batched, run_tool
 
 BOUND = 4096
-MAX_GRAPHS = 16
-CAPTURES = "cuGraphInstantiateWithFlags"
+GRAPHS = "cuGraphInstantiateWithFlags"
 PATCHES = "cuGraphExecKernelNodeSetParams_v2"
 
 
@@ -81,18 +82,6 @@ def libraries(monkeypatch):
     return gpu_arrays.install(monkeypatch)
 
 
-def count(name):
-    counter = cuda.load_software_gpu().softgpu_count
-    counter.restype = ctypes.c_int64
-    return counter(name.encode())
-
-
-def counting(*names):
-    """Returns a function that gives how much each counter has grown since now."""
-    before = list(map(count, names))
-    return lambda: [count(name) - start for name, start in zip(names, before, strict=True)]
-
-
 def to_host(results):
     assert all(result.is_cuda for result in results)
     return tuple(result.cpu() for result in results)
@@ -139,16 +128,16 @@ def test_only_nodes_whose_tensors_moved_are_patched(fast, model):
     x = draw()
     on_gpu = [tuple(map(to_gpu, x)) for _ in range(2)]
     kept = [fast(*on_gpu[0])]
-    grown = counting(CAPTURES, PATCHES, "kernels run")
+    grown = counting(GRAPHS, PATCHES, "kernels run")
     kept.append(fast(*on_gpu[1]))
-    captures, patches, kernels = grown()
-    assert captures == 0 and 0 < patches < kernels
+    graphs, patches, kernels = grown()
+    assert graphs == 0 and 0 < patches < kernels
     for results in kept:
         assert_same_bits(to_host(results), model(*x))
 
     # Host tensors are copied to the same places each time.
     fast(*x)
-    grown = counting(CAPTURES, PATCHES, "cuMemAlloc_v2")
+    grown = counting(GRAPHS, PATCHES, "cuMemAlloc_v2")
     other = draw()
     assert_same_bits(fast(*other), model(*other))
     assert grown() == [0, 0, 0]
@@ -172,17 +161,40 @@ def test_sizes_that_grow_shrink_and_are_zero(fast, model):
         fast(*map(to_gpu, draw(BOUND + 1)))
 
 
-def test_the_least_recently_used_graph_goes(fast, model):
-    grown = counting(CAPTURES, "live executable graphs")
-    # The largest comes first, so that the arena stays where it is.
-    for batch in [*range(MAX_GRAPHS + 1, 1, -1), MAX_GRAPHS + 1]:
+def test_one_graph_serves_all_sizes(fast, model):
+    grown = counting(GRAPHS, "cuGraphLaunch", "cuLaunchKernelEx")
+    for batch in (*range(1, 20), 300, 0, 2):
         check_on_gpu(fast, model, draw(batch))
-    assert grown() == [MAX_GRAPHS, MAX_GRAPHS]
-    for batch in (1, MAX_GRAPHS + 1):
-        check_on_gpu(fast, model, draw(batch))
-    assert grown() == [MAX_GRAPHS + 1, MAX_GRAPHS]
-    check_on_gpu(fast, model, draw(MAX_GRAPHS))
-    assert grown() == [MAX_GRAPHS + 2, MAX_GRAPHS]
+    assert grown() == [1, 22, 0]
+
+
+@pytest.mark.parametrize(("capability", "overlaps"), [(90, True), (80, False)])
+def test_kernels_in_a_graph_start_early(folder, model, monkeypatch, capability, overlaps):
+    monkeypatch.setenv("SOFTGPU_CAPABILITY", str(capability))
+    grown = counting("kernels run", "early starts")
+    check_on_gpu(qt.load(folder / "cuda.qtm"), model, draw())
+    kernels, early = grown()
+    assert early == (kernels - 1 if overlaps else 0)
+
+
+def test_another_thread_may_synchronize_the_device(folder, model):
+    def synchronize():
+        with on_device():
+            while not done.is_set():
+                call("cuCtxSynchronize")
+
+    done, grown = threading.Event(), counting("cuStreamBeginCapture_v2")
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(synchronize)
+        try:
+            for batch in range(1, 5):
+                fast, x = qt.load(folder / "cuda.qtm"), draw(batch)
+                check_on_gpu(fast, model, x)
+                fast.profile(*x)
+        finally:
+            done.set()
+        other.result()
+    assert grown() == [0]
 
 
 def test_a_run_on_another_stream_waits_for_the_last(fast, model, libraries):
@@ -255,15 +267,16 @@ def test_the_runtimes_own_kernel_assembles():
     cuda.check_ptx(re.search(r'R"\((.*)\)";', source.read_text(), re.DOTALL)[1])
 
 
-def test_loop_runs_without_a_graph(libraries):
+def test_loop_has_a_graph_for_each_stretch(libraries):
     x = torch.rand(3, 5) + 0.5
     fast = qt.compile(torch.jit.script(halve_until_small), (x,), target="cuda")
-    grown = counting(CAPTURES)
+    grown = counting(GRAPHS)
     for gain in (40, 0.5, -7):
         expected = halve_until_small(gain * x)
         assert_same_bits(fast(gain * x), expected)
         assert_same_bits(fast(to_gpu(gain * x)).cpu(), expected)
-    assert grown() == [0]
+    # They are in front of the loop, within it, and behind it.
+    assert grown() == [3]
 
     grown = counting("kernels run")
     fast(40 * x)
@@ -313,6 +326,31 @@ def test_the_callers_context_stays_current(folder, model, monkeypatch):
     check_on_gpu(second, model, draw(), device=1)
 
 
+def test_a_model_goes_to_the_device_that_torch_calls_current(folder, model, monkeypatch):
+    monkeypatch.setenv("SOFTGPU_DEVICES", "2")
+    with on_device(1):
+        # After work on another device, torch goes back to its own only when it has to.
+        with monkeypatch.context() as patch:
+            patch.setattr(torch.cuda, "is_initialized", lambda: True)
+            patch.setattr(torch.cuda, "current_device", lambda: 0)
+            loaded = qt.load(folder / "cuda.qtm")
+            compiled = qt.compile(folder / "model.mlir", target="cuda:sm_80")
+        without_torch = qt.load(folder / "cuda.qtm")
+    for fast, device in ((loaded, 0), (compiled, 0), (without_torch, 1)):
+        check_on_gpu(fast, model, draw(), device=device)
+
+
+def test_a_strided_cupy_array_stays_on_its_device(folder, model, monkeypatch):
+    monkeypatch.setenv("SOFTGPU_DEVICES", "2")
+    with on_device(1):
+        fast = qt.load(folder / "cuda.qtm")
+    x, shift = draw(8)
+    transposed = gpu_arrays.CupyArray(to_cupy(x.numpy(), device=1).array.T, device=1)
+    with on_device(0):
+        results = fast(transposed, to_cupy(shift.numpy(), device=1))
+    assert_same_bits(tuple(torch.from_numpy(own.get()) for own in results), model(x.t(), shift))
+
+
 def test_tensors_in_the_wrong_place(fast, folder, model):
     x, shift = draw()
     with pytest.raises(ValueError, match="input 1 must be on the GPU"):
@@ -349,6 +387,22 @@ def test_variant_follows_the_compute_capability(
     fast, x = qt.load(folder / f"{file}.qtm"), draw()
     assert fast.target == target
     assert_same_bits(fast(*x), model(*x))
+
+
+def test_hopper_needs_a_newer_driver(folder, monkeypatch):
+    monkeypatch.setenv("SOFTGPU_VERSION", "12030")
+    assert qt.load(folder / "cuda.qtm").target == "cuda:sm_80"
+    with pytest.raises(qt.LoadError, match="the CUDA driver is too old"):
+        qt.compile(folder / "model.mlir", target="cuda:sm_90")(*draw())
+    monkeypatch.setenv("SOFTGPU_VERSION", "12040")
+    assert qt.load(folder / "cuda.qtm").target == "cuda:sm_90"
+
+
+def test_a_driver_that_may_not_compile(folder, monkeypatch):
+    monkeypatch.setenv("CUDA_DISABLE_PTX_JIT", "1")
+    assert qt.load(folder / "both.qtm").target == "cpu:generic"
+    with pytest.raises(qt.LoadError, match="JIT_COMPILATION_DISABLED"):
+        qt.load(folder / "cuda.qtm")
 
 
 def test_too_old_a_gpu(folder, monkeypatch):

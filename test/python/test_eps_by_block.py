@@ -122,7 +122,7 @@ class Tied(nn.Module):
 )
 def test_a_tied_table_is_stored_once_and_packed(tmp_path, options, bits):
     model, ids = Tied(Grouped(2001, 4, 32, **options)), torch.tensor([[0, 2000, 1985, 77]])
-    rows, _ = Everywhere(model, (ids,), cuda_targets=())(ids)
+    rows, _ = Everywhere(model, (ids,))(ids)
     assert torch.equal(rows, model(ids)[0])
 
     def measure(model):

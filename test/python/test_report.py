@@ -297,8 +297,8 @@ def test_contraction_without_an_instruction_says_why():
             return codes.T @ codes
 
     model = nn.Sequential(OrderedDict(gram=Gram()))
-    report = qt.compile(model, (X,), target="cuda:sm_80", **batched(X)).report()
+    report = qt.compile(model, (X,), target="cuda:sm_80", **batched(X, bound=4)).report()
     (row,) = (row for row in report.rows if row.multiplies)
-    reason = "it sums over a size that is chosen at run time"
+    reason = "it has too few adjacent terms for the tensor cores"
     assert (row.module, row.instructions, row.slow_reason) == ("gram", "", reason)
     assert f"[1] On no matrix instruction because {reason}." in report.table

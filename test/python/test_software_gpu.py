@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from support.cuda import load_software_gpu
+from support.gpu_arrays import on_device
 
 # %data is the one buffer, %own is 16 bytes of it for each thread, and %slot the same in `smem`.
 PROLOGUE = """.version 8.0
@@ -232,3 +233,38 @@ def test_faults(body, options, status, text, capfd):
 def test_an_early_kernel_may_read_what_no_kernel_writes():
     body = "ld.global.b32 %r0, [%own+4]; griddepcontrol.wait; st.global.b32 [%own], %r0;"
     assert np.array_equal(run(body, words(), starts_early=True)[:, 0], words()[:, 1])
+
+
+@pytest.mark.parametrize(
+    ("version", "parameters", "driver", "status"),
+    [
+        ("7.1", 544, 12030, 0),
+        ("7.1", 545, 12030, 218),
+        ("8.1", 4095, 12030, 0),
+        ("8.1", 4096, 12030, 218),
+        ("8.4", 1, 12030, 222),
+        ("8.4", 1, 12040, 0),
+    ],
+)
+def test_limits_of_each_version(version, parameters, driver, status, monkeypatch):
+    monkeypatch.setenv("SOFTGPU_VERSION", str(driver))
+    signature = ", ".join(f".param .u64 p{index}" for index in range(parameters))
+    header = f".version {version}\n.target sm_80\n.address_size 64\n"
+    ptx, module = f"{header}.entry probe({signature}) {{ ret; }}".encode(), c_void_p()
+    with on_device():
+        assert load_software_gpu().cuModuleLoadDataEx(byref(module), ptx, 0, None, None) == status
+        if module:
+            call("cuModuleUnload", module)
+
+
+def test_synchronizing_fails_during_a_capture_and_spoils_it():
+    stream, graph = c_void_p(), c_void_p()
+    with on_device():
+        call("cuStreamCreate", byref(stream), 1)
+        call("cuStreamBeginCapture_v2", stream, 1)
+        with pytest.raises(DriverError, match="900"):
+            call("cuCtxSynchronize")
+        with pytest.raises(DriverError, match="901"):
+            call("cuStreamEndCapture", stream, byref(graph))
+        call("cuCtxSynchronize")
+        call("cuStreamDestroy_v2", stream)

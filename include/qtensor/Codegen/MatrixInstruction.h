@@ -30,6 +30,11 @@ struct MatrixInstruction {
   /// need constants, which can be inspected and repacked.
   bool takesComputedWeights = false;
 
+  /// Whether its kernel loads the factors wherever they are, and splits them
+  /// into bytes in registers. It then takes those of 8 or 16 bits, zero points
+  /// and run-time sizes, and has no say in layouts.
+  bool splitsFactors = false;
+
   /// Activations must start on a multiple of the first, in bytes, and move
   /// fastest on a multiple of the second.
   int64_t leastAlignment = 1;

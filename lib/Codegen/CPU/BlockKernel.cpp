@@ -23,33 +23,6 @@ using namespace mlir::qtensor;
 /// up in two words.
 constexpr int64_t kRoundTerms = 32;
 
-std::optional<BlockLoops> qtensor::findBlockLoops(const LoopNest &nest) {
-  const Expression *reduction = nest.value.findReduction();
-  const Expression *nested = reduction ? reduction->findNested() : nullptr;
-  if (!nested || nested->operands.size() < 3 || !nested->operands[0].access ||
-      !nested->operands[1].access || nest.numNestedLoops != 1 ||
-      nest.getReductionLoops().size() > 2 ||
-      llvm::is_contained(nest.sizes, Size(0)))
-    return std::nullopt;
-  const Access &activation = nest.accesses[*nested->operands[0].access];
-  const Access &codes = nest.accesses[*nested->operands[1].access];
-  auto columns =
-      llvm::filter_to_vector(nest.getParallelLoops(), [&](unsigned loop) {
-        return codes.dependsOn(loop);
-      });
-  if (!codes.constant || !codes.storageType.isInteger(8) ||
-      columns.size() != 1 || activation.dependsOn(columns.front()) ||
-      !nest.getTripCount(nest.getReductionLoops()).isStatic() ||
-      !nest.sizes.back().divide(BlockPanels::kDepth))
-    return std::nullopt;
-  unsigned terms = nest.sizes.size() - 1;
-  return BlockLoops{columns.front(),
-                    terms == nest.numParallelLoops
-                        ? std::nullopt
-                        : std::optional(nest.numParallelLoops),
-                    terms};
-}
-
 /// Each result has two sums in registers: that of its block, and the whole.
 static Tiling chooseBlockTiling(const LoopNest &nest, BlockLoops loops,
                                 const Core &core) {
@@ -120,7 +93,7 @@ private:
 } // namespace
 
 Value BlockDots::loadWeights(TileMemory &memory, Index term, Part part) {
-  Value line = panels.loadLine(memory, term);
+  Value line = panels.loadLine(memory, term, {.lanes = tiling.paddedLanes});
   if (panels.hasNibbles())
     part =
         term.constant / BlockPanels::kDepth % 2 == 0 ? Part::Low : Part::High;
@@ -174,7 +147,7 @@ RowVectors BlockDots::emit(TileMemory &memory, const RowVectors &first) {
   bool splitsBytes = !panels.hasNibbles() && (sumsInWords || isSigned);
   auto round = [&](Value number, const RowVectors &sums) {
     Value term = b.mul(number, b.size(roundTerms));
-    panels.prefetch(memory, term, roundTerms);
+    panels.prefetchAhead(memory, term, roundTerms);
     if (!splitsBytes)
       return emitRound(memory, term, Part::Whole, sums);
     return emitRound(memory, term, Part::High,
@@ -200,11 +173,22 @@ void qtensor::emitBlockKernel(const NestSite &site, BlockLoops loops,
   const LoopNest &nest = site.nest;
   const Expression &sums = *nest.value.findReduction()->findNested();
   Tiling tiling = chooseBlockTiling(nest, loops, site.core);
-  BlockPanels panels(site, tiling, loops, *sums.operands[1].access);
-  TileOperands operands = site.passOperands(
-      tiling, [&](unsigned access) { return panels.find(access); });
-  if (!suitsDots(nest, sums))
+  BlockPanels panels(site.kernel, nest, loops,
+                     {loops.columns, tiling.lanes, tiling.paddedLanes});
+  TileOperands operands = site.passOperands(tiling, [&](unsigned access) {
+    return panels.find(access, {.lanes = tiling.paddedLanes});
+  });
+  if (!suitsDots(nest, sums)) {
+    // Each round of terms first asks for its share of the stream.
+    auto &unpack = operands.accesses[*sums.operands[1].access].unpack;
+    unpack = [&, load = unpack](TileMemory &memory, size_t row) {
+      Index term = memory.getIndex(loops.terms);
+      if (row == 0 && term.variable && term.constant == 0)
+        panels.prefetchAhead(memory, term.variable, tiling.stepsPerRound);
+      return load(memory, row);
+    };
     return emitAllTiles(site, tiling, operands, /*microKernel=*/nullptr);
+  }
   BlockDots dots(site.kernel.getBuilder(), tiling, panels,
                  operands.accesses[*sums.operands[0].access],
                  nest.sizes[loops.terms].getStatic(), target);

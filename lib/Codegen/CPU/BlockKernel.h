@@ -3,16 +3,14 @@
 #ifndef QTENSOR_LIB_CODEGEN_CPU_BLOCKKERNEL_H
 #define QTENSOR_LIB_CODEGEN_CPU_BLOCKKERNEL_H
 
-#include "BlockPanels.h"
+#include "../Tiles/BlockPanels.h"
+#include "TileLoops.h"
 
 namespace mlir::qtensor {
 
-/// Returns the loops of `nest`, if it sums blocks of constant bytes that can be
-/// packed.
-std::optional<BlockLoops> findBlockLoops(const LoopNest &nest);
-
-/// Emits such a nest, which unpacks its weights in registers. Where the
-/// activations are signed bytes, the sum of each block is made of dots.
+/// Emits a nest that has such `loops`, and unpacks its weights in registers.
+/// Where the activations are signed bytes, the sum of each block is made of
+/// dots.
 void emitBlockKernel(const NestSite &site, BlockLoops loops,
                      const CPUTarget &target);
 

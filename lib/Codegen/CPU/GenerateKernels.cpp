@@ -45,9 +45,9 @@ static void emitUnplanned(const NestSite &site, const CPUTarget &target) {
 }
 
 static void emitNests(KernelRewriter &kernel, const CPUTarget &target,
-                      Share share, PackedTables &tables) {
+                      Share share) {
   for (const LoopNest &nest : kernel.getNests()) {
-    NestSite site{kernel, nest, target.core, share, tables};
+    NestSite site{kernel, nest, target.core, share};
     if (const ContractionPlan *plan = kernel.getPlan(nest))
       target.emitContraction(site, *plan);
     else if (std::optional<BlockLoops> loops = findBlockLoops(nest))
@@ -57,8 +57,7 @@ static void emitNests(KernelRewriter &kernel, const CPUTarget &target,
   }
 }
 
-static void generateKernel(KernelRewriter &kernel, const CPUTarget &target,
-                           PackedTables &tables) {
+static void generateKernel(KernelRewriter &kernel, const CPUTarget &target) {
   IndexBuilder &b = kernel.getBuilder();
   Share share{kernel.addArgument(), kernel.addArgument()};
   if (kernel.getSerialLoop())
@@ -67,7 +66,7 @@ static void generateKernel(KernelRewriter &kernel, const CPUTarget &target,
                               share.forEach(b, b.size(count), body);
                             });
   if (!kernel.worksByRows())
-    return emitNests(kernel, target, share, tables);
+    return emitNests(kernel, target, share);
 
   // As in the arena, a dot may read a little past the end.
   int64_t bytes =
@@ -76,7 +75,7 @@ static void generateKernel(KernelRewriter &kernel, const CPUTarget &target,
   share.forEach(b, b.size(kernel.countBlocks()), [&](Value number) {
     kernel.enterBlock(number);
     prefetchNextRows(kernel);
-    emitNests(kernel, target, {b.size(0), b.size(1)}, tables);
+    emitNests(kernel, target, {b.size(0), b.size(1)});
   });
 }
 
@@ -95,9 +94,8 @@ struct GenerateCPUKernels final
   void runOnOperation() override {
     ModuleOp module = getOperation();
     const auto *machine = Target::lookUp<CPUTarget>(target, module.getLoc());
-    PackedTables tables;
     auto generate = [&](KernelRewriter &kernel) {
-      generateKernel(kernel, *machine, tables);
+      generateKernel(kernel, *machine);
     };
     if (!machine ||
         failed(KernelRewriter::rewriteAll(

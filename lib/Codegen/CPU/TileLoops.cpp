@@ -28,10 +28,8 @@ TileOperands NestSite::passOperands(
   TileOperands operands;
   for (auto [index, access] : llvm::enumerate(nest.accesses)) {
     Operand &operand = operands.accesses.emplace_back();
-    if (const PackedTable *table = tables.find(access)) {
-      operand = {kernel.pass(table->packed), access.elementType, access.offset,
-                 access.strides};
-      operand.table = table;
+    if (std::optional<Operand> table = kernel.passPackedTable(access)) {
+      operand = std::move(*table);
     } else if (!access.constant || access.isGathered) {
       operand = kernel.pass(access);
       if (llvm::is_contained(nest.getStepAccesses(), index))
@@ -60,7 +58,7 @@ TileOperands NestSite::passOperands(
 
 Operand NestSite::passAsPacked(const ContractionPlan &plan,
                                const PackedConstant &weights) const {
-  tables.record(nest, plan, weights);
+  kernel.getTables().record(nest, plan, weights);
   return kernel.pass(weights);
 }
 

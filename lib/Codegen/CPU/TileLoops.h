@@ -15,7 +15,6 @@ struct NestSite {
   const LoopNest &nest;
   const Core &core;
   Share share;
-  PackedTables &tables;
 
   /// Passes the buffer of each access, and packs constants for `tiling`, but
   /// for those that `passOwn` gives an operand for.

@@ -134,17 +134,28 @@ static std::optional<Contraction> matchComputedWeights(linalg::GenericOp op,
     return ShapedType::isDynamic(numTerms) && instruction.adjacentTerms == 2;
   };
   auto isFit = [&](const MatrixInstruction &instruction) {
-    return instruction.takesComputedWeights &&
-           (instruction.adjacentTerms == 0 ||
-            instruction.adjacentTerms == numTerms || interleaves(instruction));
+    if (!instruction.takesComputedWeights || instruction.splitsFactors)
+      return false;
+    if (instruction.adjacentTerms != 0)
+      return instruction.adjacentTerms == numTerms || interleaves(instruction);
+    return ShapedType::isStatic(numTerms) &&
+           numTerms % instruction.bestAlignment == 0;
   };
-  if (maps[0].isFunctionOfDim(lastLoop) && maps[1].isFunctionOfDim(lastLoop) &&
-      !maps.back().isFunctionOfDim(lastLoop))
-    result.instruction = chooseInstruction(op, result.weights, target, isFit);
+  if (!maps[0].isFunctionOfDim(lastLoop) ||
+      !maps[1].isFunctionOfDim(lastLoop) ||
+      maps.back().isFunctionOfDim(lastLoop))
+    return result;
+  result.instruction = chooseInstruction(op, result.weights, target, isFit);
   if (result.instruction) {
     result.activationAxis = maps[result.activation].getResultPosition(summed);
     if (!interleaves(*result.instruction))
       result.weightsInnerAxis = maps[result.weights].getResultPosition(summed);
+  } else if (chooseInstruction(
+                 op, result.weights, target,
+                 std::mem_fn(&MatrixInstruction::splitsFactors))) {
+    // It reads the weights as fast along their terms as along their columns.
+    result.activationAxis = maps[result.activation].getResultPosition(summed);
+    result.weightsColumnAxis = result.weightsInnerAxis = std::nullopt;
   }
   return result;
 }
@@ -215,8 +226,9 @@ Contraction::match(linalg::GenericOp op, const Target &target,
   }
   // Weights that a gather reads too must all stay where it can find them.
   auto isFit = [&](const MatrixInstruction &instruction) {
-    return !instruction.saturates || (!(isTable && isTable(values)) &&
-                                      target.suitsWeights(result, values));
+    return !instruction.splitsFactors &&
+           (!instruction.saturates || (!(isTable && isTable(values)) &&
+                                       target.suitsWeights(result, values)));
   };
   if (result.resultAxis)
     result.instruction = chooseInstruction(op, weights, target, isFit);

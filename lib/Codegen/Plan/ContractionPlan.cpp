@@ -139,6 +139,27 @@ static void tryInterleaving(const LoopNest &nest, ContractionPlan &plan) {
   }
 }
 
+/// Makes one loop the run, whatever its strides: that along which activations
+/// are adjacent, or else the longest. The others must have static sizes.
+static llvm::Error chooseRunLoop(const LoopNest &nest, ContractionPlan &plan) {
+  plan.tapLoops = llvm::to_vector(nest.getReductionLoops());
+  if (plan.tapLoops.empty())
+    return createStringError("it has only one term");
+  unsigned loop =
+      *std::ranges::max_element(plan.tapLoops, {}, [&](unsigned own) {
+        return std::tuple(!nest.sizes[own].isStatic(),
+                          nest.accesses[plan.activation].strides[own] == 1,
+                          nest.sizes[own].getUpperBound());
+      });
+  plan.runLoops = {loop};
+  plan.span = nest.sizes[loop].getUpperBound();
+  llvm::erase(plan.tapLoops, loop);
+  if (!nest.getTripCount(plan.tapLoops).isStatic())
+    return createStringError(
+        "it sums over several sizes that are chosen at run time");
+  return llvm::Error::success();
+}
+
 /// Returns a plan without a tile, whose weights are input number `side`.
 static llvm::Expected<ContractionPlan>
 sortLoops(const LoopNest &nest, const IntegerProduct &product,
@@ -151,7 +172,10 @@ sortLoops(const LoopNest &nest, const IntegerProduct &product,
   plan.hasUnsignedActivation = product.factors[1 - side].isUnsigned;
   plan.hasUnsignedWeights = product.factors[side].isUnsigned;
   tryInterleaving(nest, plan);
-  if (!plan.interleavesWeights) {
+  if (instruction.splitsFactors && !nest.accesses[plan.weights].constant) {
+    if (llvm::Error error = chooseRunLoop(nest, plan))
+      return error;
+  } else if (!plan.interleavesWeights) {
     if (hasRunTimeDepth(nest))
       return createStringError(kRunTimeDepth);
     sortReductionLoops(nest, plan);
@@ -178,7 +202,7 @@ static llvm::Error checkLayouts(const LoopNest &nest,
   if (plan.unit < instruction.leastAlignment)
     return createStringError("its activations are not aligned to " +
                              Twine(instruction.leastAlignment) + " bytes");
-  if (weights.constant)
+  if (weights.constant || instruction.splitsFactors)
     return llvm::Error::success();
   if (weights.storageType != weights.elementType)
     return createStringError(
@@ -203,6 +227,8 @@ static llvm::Error checkLayouts(const LoopNest &nest,
 /// Whether the tile of `plan` reads past the end of a buffer that forbids it.
 /// Whole units of activations are read, and whole vectors of weights.
 static bool overreads(const LoopNest &nest, const ContractionPlan &plan) {
+  if (plan.instruction->splitsFactors)
+    return false;
   return ((plan.getRunLength() != plan.span || hasRunTimeDepth(nest)) &&
           !nest.accesses[plan.activation].mayOverread) ||
          (!nest.sizes[plan.columnLoop].isStatic() &&
@@ -252,8 +278,9 @@ ContractionPlan::choose(const LoopNest &nest, const Target &target,
     for (const MatrixInstruction &instruction : target.instructions) {
       if ((packing && packing->instruction != &instruction) ||
           !product->suits(instruction, side) ||
-          !nest.accesses[inputs[1 - side]].storageType.isInteger(
-              instruction.factorBits) ||
+          !(instruction.splitsFactors ||
+            nest.accesses[inputs[1 - side]].storageType.isInteger(
+                instruction.factorBits)) ||
           !(nest.accesses[inputs[side]].constant ||
             instruction.takesComputedWeights))
         continue;
@@ -265,7 +292,7 @@ ContractionPlan::choose(const LoopNest &nest, const Target &target,
           plan ? complete(nest, *plan, target, isInBlock) : plan.takeError();
       if (!cycles) {
         std::string own = toString(cycles.takeError());
-        reason = reason.empty() ? own : reason;
+        reason = reason.empty() || instruction.splitsFactors ? own : reason;
       } else if (!best || *cycles < bestCycles) {
         best = std::move(*plan);
         bestCycles = *cycles;

@@ -34,8 +34,9 @@ struct ContractionPlan {
   /// The activations from the first of a run to its last.
   int64_t span;
   /// Whether computed weights have their columns adjacent, so that each pair of
-  /// terms is interleaved in registers. Only such a run may have a run-time
-  /// size, of which `span` is the bound.
+  /// terms is interleaved in registers. Such a run may have a run-time size, of
+  /// which `span` is the bound, and so may that of an instruction that splits
+  /// its factors.
   bool interleavesWeights;
 
   /// If it is not 0, the `tileColumns` that the weights are packed for already.

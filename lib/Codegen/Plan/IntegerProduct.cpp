@@ -43,11 +43,20 @@ std::optional<IntegerProduct> IntegerProduct::match(linalg::LinalgOp op) {
   return std::nullopt;
 }
 
+bool IntegerProduct::splitsIntoBytes() const {
+  return llvm::all_of(factors, [](Factor factor) {
+    return (factor.bits == 8 || factor.bits == 16) &&
+           std::abs(factor.zeroPoint) <= UINT16_MAX;
+  });
+}
+
 bool IntegerProduct::suits(const MatrixInstruction &instruction,
                            unsigned weights) const {
   auto hasSign = [](Factor factor, Signs signs) {
     return signs != (factor.isUnsigned ? Signs::Signed : Signs::Unsigned);
   };
+  if (instruction.splitsFactors)
+    return splitsIntoBytes();
   unsigned bits = instruction.factorBits;
   Factor activation = factors[1 - weights], weight = factors[weights];
   // A signed instruction takes unsigned bytes less 128.

@@ -28,6 +28,8 @@ struct IntegerProduct {
   bool hasZeroPoint() const {
     return factors[0].zeroPoint != 0 || factors[1].zeroPoint != 0;
   }
+  /// Whether the factors, and their zero points, have one or two bytes.
+  bool splitsIntoBytes() const;
   /// Whether `instruction` can multiply these, with input number `weights` as
   /// its weights. Those are widened as they load, and activations in memory.
   bool suits(const MatrixInstruction &instruction, unsigned weights) const;

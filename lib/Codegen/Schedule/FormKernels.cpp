@@ -47,8 +47,9 @@ private:
 
   void emitGeneric(GenericOp op);
   Value cloneInto(KernelBuilder &kernel, GenericOp op, const Sources &sources);
-  bool emitCopies(MutableArrayRef<OpOperand> tensors,
-                  function_ref<Placement(OpOperand &)> getDestination);
+  void emitCopies(MutableArrayRef<OpOperand> tensors,
+                  function_ref<Placement(OpOperand &)> getDestination,
+                  bool overwritesState = false);
   void emitConcat(tensor::ConcatOp concat);
   void emitReturn(func::ReturnOp end);
   void emitBorder(tensor::PadOp pad);
@@ -120,28 +121,30 @@ static bool isSameMemory(Placement lhs, Placement rhs) {
   return lhs.buffer == rhs.buffer && isSameMemory(lhs.view, rhs.view);
 }
 
-/// Copies, in one kernel, those of `tensors` that are not in place already.
-/// Returns whether there are any.
-bool ScheduleBuilder::emitCopies(
+/// Copies those of `tensors` that are not in place already, with many to a
+/// kernel.
+void ScheduleBuilder::emitCopies(
     MutableArrayRef<OpOperand> tensors,
-    function_ref<Placement(OpOperand &)> getDestination) {
+    function_ref<Placement(OpOperand &)> getDestination, bool overwritesState) {
+  // A GPU's kernel takes only so many buffers.
+  constexpr size_t kMaxCopies = 1024;
   SmallVector<OpOperand *> misplaced;
   for (OpOperand &use : tensors)
     if (!isSameMemory(placer.getPlacement(use.get()), getDestination(use)))
       misplaced.push_back(&use);
-  if (!misplaced.empty())
-    startKernel();
-  for (OpOperand *use : misplaced)
+  for (auto [index, use] : llvm::enumerate(misplaced)) {
+    if (index % kMaxCopies == 0)
+      startKernel();
+    if (overwritesState)
+      lastKernel->markOverwriting();
     lastKernel->copy(placer.getPlacement(use->get()), getDestination(*use),
                      getElementTypeOrSelf(use->get()));
-  return !misplaced.empty();
+  }
 }
 
 void ScheduleBuilder::emitConcat(tensor::ConcatOp concat) {
   auto toPart = [&](OpOperand &part) { return placer.getPart(part); };
-  if (emitCopies(concat->getOpOperands(), toPart) &&
-      placer.overwritesState(concat))
-    lastKernel->markOverwriting();
+  emitCopies(concat->getOpOperands(), toPart, placer.overwritesState(concat));
 }
 
 /// The last launch gives states the next values that were computed aside. By

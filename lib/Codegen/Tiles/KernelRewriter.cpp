@@ -21,9 +21,10 @@ static DenseMap<Symbol, Value> addSymbols(Block *body, ArrayRef<Symbol> symbols,
 
 KernelRewriter::KernelRewriter(func::FuncOp kernel, exec::LaunchOp launch,
                                KernelLoops loops, ArrayRef<Symbol> symbols,
-                               bool hasStaticBuffers)
+                               bool hasStaticBuffers, PackedTables &tables)
     : kernel(kernel), launch(launch), loops(std::move(loops)),
-      hasStaticBuffers(hasStaticBuffers), body(kernel.addBlock()),
+      hasStaticBuffers(hasStaticBuffers), tables(tables),
+      body(kernel.addBlock()),
       builder(kernel.getLoc(), body,
               addSymbols(body, symbols, kernel.getLoc())) {}
 
@@ -134,6 +135,16 @@ Operand KernelRewriter::pass(const PackedConstant &packed) {
                              : std::nullopt};
 }
 
+std::optional<Operand> KernelRewriter::passPackedTable(const Access &access) {
+  const PackedTable *table = tables.find(access);
+  if (!table)
+    return std::nullopt;
+  Operand operand{pass(table->packed), access.elementType, access.offset,
+                  access.strides};
+  operand.table = table;
+  return operand;
+}
+
 LogicalResult KernelRewriter::run(const Target &target, Generator generate) {
   Block &tensorBody = kernel.front();
   for (exec::ScratchOp buffer : tensorBody.getOps<exec::ScratchOp>()) {
@@ -179,6 +190,7 @@ LogicalResult KernelRewriter::rewriteAll(ModuleOp module, const Target &target,
     Operation *kernel = kernels.lookup(launch.getKernelName());
     return !kernel || !kernel->walk(stop).wasInterrupted();
   });
+  PackedTables tables;
   for (exec::LaunchOp launch : launches) {
     auto kernel = kernels.lookup<func::FuncOp>(launch.getKernelName());
     ArrayRef<Symbol> symbols =
@@ -186,7 +198,7 @@ LogicalResult KernelRewriter::rewriteAll(ModuleOp module, const Target &target,
     FailureOr<KernelLoops> loops = KernelLoops::build(kernel, launch, symbols);
     if (failed(loops) || isCancelled(module.getContext()) ||
         failed(KernelRewriter(kernel, launch, std::move(*loops), symbols,
-                              hasStaticBuffers)
+                              hasStaticBuffers, tables)
                    .run(target, generate)))
       return failure();
   }

@@ -56,10 +56,16 @@ public:
   /// Passes a new constant, and returns a flat memref of its elements.
   Value pass(ElementsAttr value);
   Operand pass(const PackedConstant &packed);
+  /// Passes the packed form of the table that `access` gathers from, if it has
+  /// one.
+  std::optional<Operand> passPackedTable(const Access &access);
+  /// Returns the weights that this kernel and those before it have packed.
+  PackedTables &getTables() { return tables; }
 
 private:
   KernelRewriter(func::FuncOp kernel, exec::LaunchOp launch, KernelLoops loops,
-                 ArrayRef<Symbol> symbols, bool hasStaticBuffers);
+                 ArrayRef<Symbol> symbols, bool hasStaticBuffers,
+                 PackedTables &tables);
 
   LogicalResult run(const Target &target, Generator generate);
   Value viewAs(Value buffer, Type storageType);
@@ -69,6 +75,7 @@ private:
   KernelLoops loops;
   DenseMap<Operation *, ContractionPlan> plans;
   bool hasStaticBuffers;
+  PackedTables &tables;
   Block *body;
   IndexBuilder builder;
   SmallVector<Value> buffers;

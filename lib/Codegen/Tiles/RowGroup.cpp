@@ -2,7 +2,7 @@
 
 #include "RowGroup.h"
 
-#include "../Plan/IntegerProduct.h"
+#include "../Plan/ContractionPlan.h"
 #include "../Plan/KernelLoops.h"
 #include "RowReduction.h"
 #include "qtensor/Support/NDArray.h"
@@ -24,18 +24,21 @@ static Value getPassed(exec::LaunchOp launch, Value argument) {
 
 /// Whether `nest` is a product that is better off with tiles of its own.
 /// Constant weights would be read again for each block, and an instruction of
-/// several rows needs many.
+/// several rows needs many, unless it loads them straight into registers.
 static bool needsOwnTiles(const LoopNest &nest, const Target &target) {
   const Expression *reduction = nest.value.findReduction();
   if (!reduction || isRowReduction(nest))
     return false;
-  return llvm::any_of(
-             nest.getStepAccesses(),
-             [&](unsigned index) { return nest.accesses[index].constant; }) ||
-         (IntegerProduct::match(reduction->op) &&
-          llvm::any_of(target.instructions, [](const MatrixInstruction &own) {
-            return own.takesComputedWeights && own.rows > 1;
-          }));
+  if (llvm::any_of(nest.getStepAccesses(), [&](unsigned index) {
+        return nest.accesses[index].constant;
+      }))
+    return true;
+  if (!needsPlan(nest))
+    return false;
+  std::optional<ContractionPlan> plan = llvm::expectedToOptional(
+      ContractionPlan::choose(nest, target, /*isInBlock=*/false));
+  return plan && plan->instruction->rows > 1 &&
+         !plan->instruction->splitsFactors;
 }
 
 FailureOr<Step> Step::of(exec::LaunchOp launch, func::FuncOp kernel,

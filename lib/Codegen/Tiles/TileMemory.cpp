@@ -71,8 +71,9 @@ TileMemory::emitLoops(ArrayRef<unsigned> loops, const RowVectors &sums,
       carried = iterate({{}, index}, carried);
     return carried;
   }
-  int64_t steps =
-      loops.front() + 1 == nest.sizes.size() ? tiling.stepsPerRound : 1;
+  int64_t steps = loops.front() + 1 == nest.sizes.size()
+                      ? tiling.stepsPerRound
+                      : tiling.blocksPerRound;
   return b.loop(b.size(0), b.size(*size.divide(steps)), sums,
                 [&](Value round, RowVectors carried) {
                   Value first = b.mul(round, b.size(steps));
@@ -130,7 +131,7 @@ Value TileMemory::load(const Operand &operand, size_t row,
   if (!operand.memory)
     return count(operand, row);
   if (operand.unpack)
-    return operand.unpack(*this, operand, row);
+    return operand.unpack(*this, row);
   VectorType type =
       getVectorType(operand.table ? operand.elementType
                                   : getElementTypeOrSelf(operand.memory));

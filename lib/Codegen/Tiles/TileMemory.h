@@ -26,7 +26,7 @@ struct Operand {
   /// If this is not 0, each load has the elements so far ahead fetched.
   int64_t prefetchDistance = 0;
   /// Loads a row's vector, if elements are stored in fewer bits than they have.
-  std::function<Value(TileMemory &, const Operand &, size_t row)> unpack = {};
+  std::function<Value(TileMemory &, size_t row)> unpack = {};
 };
 
 /// One vector for each row.

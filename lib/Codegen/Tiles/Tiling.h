@@ -45,6 +45,8 @@ struct Tiling {
   /// The steps of the last loop that go in one round. This divides their
   /// number.
   int64_t stepsPerRound = 1;
+  /// Likewise for the loop over blocks, in which the last one is nested.
+  int64_t blocksPerRound = 1;
   /// Whether one row that a run-time size leaves has a body of its own.
   bool hasLoneRowBody = false;
   /// A table of up to this many bytes is loaded whole, if the lanes share it.

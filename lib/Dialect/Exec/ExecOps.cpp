@@ -116,7 +116,8 @@ LogicalResult AxesAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 LogicalResult GridAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                Size /*items*/, int64_t itemsPerBlock,
                                int64_t repeats, int64_t threads,
-                               int64_t sharedBytes, bool /*startsEarly*/) {
+                               int64_t sharedBytes, bool /*startsEarly*/,
+                               uint64_t /*ignoredSymbols*/) {
   if (itemsPerBlock < 1 || threads < 1 || repeats < 0 || sharedBytes < 0)
     return emitError() << "a block needs an item and a thread, and no count of "
                           "a grid can be negative";

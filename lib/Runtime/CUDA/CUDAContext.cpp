@@ -15,7 +15,9 @@ constexpr uint64_t kKernelAlignment = 16;
 
 CUDAContext::CUDAContext(const Model &model)
     : Context(model), module(*model.getCUDAModule()),
-      device(module.getDevice()) {
+      device(module.getDevice()),
+      plan(module, model.getProgram(), model.getPackage().getStates().size()),
+      rounded(model.getProgram()) {
   DeviceScope scope(device);
   ownStream = createStream(device);
   lastRun = createEvent(device, CU_EVENT_DISABLE_TIMING);
@@ -43,21 +45,6 @@ void CUDAContext::waitForLastRun() {
         "finish the work on the CUDA device");
 }
 
-Plan &CUDAContext::findPlan(Tensors tensors) {
-  auto found = std::ranges::find_if(
-      plans, [&](const Plan &plan) { return plan.isFor(sizes); });
-  if (found != plans.end())
-    plans.splice(plans.begin(), plans, found);
-  else
-    plans.emplace_front(module, sizes, tensors.inputs.size(),
-                        tensors.outputs.size(),
-                        model.getPackage().getStates().size());
-  // The driver lets a graph that is still running finish.
-  if (plans.size() > kMaxPlans)
-    plans.pop_back();
-  return plans.front();
-}
-
 void CUDAContext::growArena(size_t size) {
   waitForLastRun();
   if (isArenaCaptured)
@@ -70,8 +57,9 @@ void CUDAContext::growArena(size_t size) {
   arenaSize = size;
 }
 
-Plan &CUDAContext::prepare(Tensors tensors, Place place, bool isCapturing) {
-  Plan &plan = findPlan(tensors);
+void CUDAContext::prepare(Tensors tensors, Place place, bool isCapturing) {
+  rounded.roundUp(sizes);
+  plan.resize(sizes, rounded);
   addresses.clear();
   staged.clear();
   uint64_t size = plan.getArenaSize();
@@ -98,7 +86,7 @@ Plan &CUDAContext::prepare(Tensors tensors, Place place, bool isCapturing) {
     throw Error(QT_INVALID_ARGUMENT,
                 "a model with state cannot run on a stream that is being "
                 "captured, since the host keeps the state's sizes");
-  if (isCapturing && plan.hasLoops())
+  if (isCapturing && model.hasLoops())
     throw Error(QT_INVALID_ARGUMENT,
                 "a model with a loop cannot run on a stream that is being "
                 "captured, since the host decides when the loop ends");
@@ -113,7 +101,6 @@ Plan &CUDAContext::prepare(Tensors tensors, Place place, bool isCapturing) {
   for (const Staged &tensor : staged)
     addresses[tensor.index] += arena.get();
   plan.bind(arena.get(), addresses);
-  return plan;
 }
 
 template <typename Launch>
@@ -140,10 +127,7 @@ void CUDAContext::inTurn(CUstream stream, Launch launch) {
   lastStream = id;
 
   // The mark cannot wait for the next run, when this stream may be gone.
-  auto markEnd = [&] {
-    return driver.cuEventRecordWithFlags(lastRun.get(), stream,
-                                         CU_EVENT_RECORD_DEFAULT);
-  };
+  auto markEnd = [&] { return driver.cuEventRecord(lastRun.get(), stream); };
   try {
     withStaging(stream, launch);
   } catch (...) {
@@ -153,17 +137,27 @@ void CUDAContext::inTurn(CUstream stream, Launch launch) {
   check(markEnd(), "record a CUDA event");
 }
 
-void CUDAContext::launchAll(Plan &plan, CUstream stream) {
-  // The sizes of a state seldom come again, so a graph would not pay.
-  if (plan.hasLoops() || usesState())
-    plan.launchEach(stream, interrupt,
-                    [&] { beginOverwriting(sizes, readFlags(plan, stream)); });
-  else
-    plan.replay(stream, ownStream.get());
+template <typename Launch>
+void CUDAContext::forEachStretch(CUstream stream, Launch launch) {
+  FlagReader read = readFlags(stream);
+  auto isSet = [&](uint32_t flag) {
+    bool value = read(flag, /*bytes=*/1).front() != 0;
+    interrupt.askIfDue();
+    return value;
+  };
+  walkStretches(
+      model.getVariant(), isSet, [&] { beginOverwriting(sizes, read); },
+      launch);
 }
 
-Context::FlagReader CUDAContext::readFlags(const Plan &plan, CUstream stream) {
-  return [this, &plan, stream](uint32_t buffer, size_t bytes) {
+void CUDAContext::launchAll(CUstream stream) {
+  forEachStretch(stream, [&](uint32_t begin, uint32_t end) {
+    plan.replay(begin, end, stream);
+  });
+}
+
+Context::FlagReader CUDAContext::readFlags(CUstream stream) {
+  return [this, stream](uint32_t buffer, size_t bytes) {
     flags.resize(bytes);
     copy(getAddress(flags.data()), plan.getArenaBuffer(buffer), bytes, stream);
     synchronize(stream);
@@ -171,31 +165,30 @@ Context::FlagReader CUDAContext::readFlags(const Plan &plan, CUstream stream) {
   };
 }
 
-void CUDAContext::finishRun(const Plan &plan, CUstream stream) {
+void CUDAContext::finishRun(CUstream stream) {
   if (pendingFailures)
     pendingFailures->report(stream);
-  verifyChecks(sizes, readFlags(plan, stream));
+  verifyChecks(sizes, readFlags(stream));
 }
 
 void CUDAContext::runChecked(Tensors tensors) {
   DeviceScope scope(device);
-  Plan &plan = prepare(tensors, Place::Host, /*isCapturing=*/false);
-  inTurn(ownStream.get(), [&] { launchAll(plan, ownStream.get()); });
+  prepare(tensors, Place::Host, /*isCapturing=*/false);
+  inTurn(ownStream.get(), [&] { launchAll(ownStream.get()); });
   waitForLastRun();
-  finishRun(plan, ownStream.get());
+  finishRun(ownStream.get());
 }
 
 void CUDAContext::profileChecked(Tensors tensors, std::span<double> seconds) {
   DeviceScope scope(device);
-  Plan &plan = prepare(tensors, Place::Host, /*isCapturing=*/false);
+  prepare(tensors, Place::Host, /*isCapturing=*/false);
   inTurn(ownStream.get(), [&] {
-    profileLaunches(
-        module, plan, ownStream.get(), interrupt,
-        [&] { beginOverwriting(sizes, readFlags(plan, ownStream.get())); },
-        seconds);
+    forEachStretch(ownStream.get(), [&](uint32_t begin, uint32_t end) {
+      profileLaunches(device, plan, begin, end, ownStream.get(), seconds);
+    });
   });
   waitForLastRun();
-  finishRun(plan, ownStream.get());
+  finishRun(ownStream.get());
 }
 
 /// A kernel that was given any other address would fault, and after a fault the
@@ -234,18 +227,18 @@ void CUDAContext::enqueueChecked(Tensors tensors, void *handle) {
         "use the CUDA stream");
   bool isCapturing = status != CU_STREAM_CAPTURE_STATUS_NONE;
 
-  Plan &plan = prepare(tensors, Place::Device, isCapturing);
+  prepare(tensors, Place::Device, isCapturing);
   // The caller's graph gets the kernels themselves, and the caller orders its
   // replays.
   if (isCapturing)
     return withStaging(stream, [&] {
-      plan.launchEach(stream, interrupt);
+      plan.launchEach(stream);
       if (pendingFailures)
         pendingFailures->record(plan, sizes, stream);
     });
-  inTurn(stream, [&] { launchAll(plan, stream); });
+  inTurn(stream, [&] { launchAll(stream); });
   // The next use of the state may be on any stream, or on the host.
   if (usesState())
     waitForLastRun();
-  finishRun(plan, stream);
+  finishRun(stream);
 }

@@ -7,15 +7,10 @@
 #include "PendingFailures.h"
 #include "Plan.h"
 
-#include <list>
-
 namespace qtensor::runtime::cuda {
 
 class CUDAContext final : public Context {
 public:
-  /// How many sets of sizes keep their plan, and so their graph.
-  static constexpr size_t kMaxPlans = 16;
-
   explicit CUDAContext(const Model &model);
   ~CUDAContext() override;
 
@@ -39,9 +34,8 @@ private:
   void profileChecked(Tensors tensors, std::span<double> seconds) override;
   void enqueueChecked(Tensors tensors, void *stream) override;
 
-  /// Returns the plan for the current sizes, bound to the arena and `tensors`.
-  Plan &prepare(Tensors tensors, Place place, bool isCapturing);
-  Plan &findPlan(Tensors tensors);
+  /// Sets the plan up for the current sizes, the arena and `tensors`.
+  void prepare(Tensors tensors, Place place, bool isCapturing);
   void waitForLastRun();
   void growArena(size_t size);
   /// Queues what `launch` does, between the copies of the staged tensors.
@@ -50,15 +44,19 @@ private:
   /// Likewise, and after the context's earlier runs on any stream.
   template <typename Launch>
   void inTurn(CUstream stream, Launch launch);
-  void launchAll(Plan &plan, CUstream stream);
-  /// Waits for `stream`, and then reads flags from the arena of `plan`.
-  FlagReader readFlags(const Plan &plan, CUstream stream);
+  /// Calls `launch(begin, end)` for each stretch of the run, and waits for
+  /// `stream` wherever the host has to read a flag.
+  template <typename Launch>
+  void forEachStretch(CUstream stream, Launch launch);
+  void launchAll(CUstream stream);
+  /// Waits for `stream`, and then reads flags from the arena.
+  FlagReader readFlags(CUstream stream);
   /// Waits for `stream` if the model has checks, and throws if one has failed.
-  void finishRun(const Plan &plan, CUstream stream);
+  void finishRun(CUstream stream);
 
   const Module &module;
   Device device;
-  /// For runs on host tensors, and to capture graphs.
+  /// For runs on host tensors.
   Stream ownStream;
   /// Marks the end of the last run, which was on the stream of this id.
   Event lastRun;
@@ -71,8 +69,10 @@ private:
   /// Arenas that were outgrown, but that such a graph may still use.
   std::vector<DeviceMemory> capturedArenas;
 
-  /// The most recently used first.
-  std::list<Plan> plans;
+  Plan plan;
+  /// The sizes that the arena is laid out for. While a state grows, its buffers
+  /// thus stay where they are, and few nodes of a graph change.
+  RunSizes rounded;
   /// Where the kernels find each input, output and state of the current run.
   std::vector<CUdeviceptr> addresses;
   std::vector<Staged> staged;

@@ -53,11 +53,17 @@ static void requireFeature(CUdevice device, std::string_view target,
               device, name.data(), actual / 10, actual % 10);
 }
 
+static thread_local std::optional<int> chosenOrdinal;
+
+void Device::choose(std::optional<int> ordinal) { chosenOrdinal = ordinal; }
+
 Device Device::open(const qtm::Variant &variant) {
   const Driver &driver = getDriver();
   Device device;
-  if (driver.cuCtxGetDevice(&device.ordinal) != CUDA_SUCCESS)
-    check(driver.cuDeviceGet(&device.ordinal, 0), "find a CUDA device");
+  if (int ordinal = chosenOrdinal.value_or(0);
+      chosenOrdinal || driver.cuCtxGetDevice(&device.ordinal) != CUDA_SUCCESS)
+    check(driver.cuDeviceGet(&device.ordinal, ordinal),
+          std::format("find CUDA device {}", ordinal));
   for (const flatbuffers::String *feature : *variant.features())
     requireFeature(device.ordinal, variant.target()->string_view(),
                    feature->string_view());
@@ -114,40 +120,22 @@ void cuda::copy(CUdeviceptr to, CUdeviceptr from, size_t size,
           "copy to or from the CUDA device");
 }
 
+void cuda::copyRows(Rows to, Rows from, size_t width, size_t count) {
+  if (count == 1)
+    return copy(to.start, from.start, width, /*stream=*/nullptr);
+  auto describe = [](Rows rows) {
+    CUDA_MEMCPY2D::End end{};
+    end.memoryType = CU_MEMORYTYPE_DEVICE;
+    end.device = rows.start;
+    end.pitch = rows.pitch;
+    return end;
+  };
+  CUDA_MEMCPY2D rows{describe(from), describe(to), width, count};
+  check(getDriver().cuMemcpy2DUnaligned_v2(&rows),
+        "copy within the CUDA device");
+}
+
 void cuda::synchronize(CUstream stream) {
   check(getDriver().cuStreamSynchronize(stream),
         "finish the work on the CUDA device");
-}
-
-Graph Graph::capture(Device device, CUstream stream,
-                     const std::function<void()> &enqueue) {
-  const Driver &driver = getDriver();
-  Graph graph;
-  auto endCapture = [&] {
-    CUgraph source = nullptr;
-    CUresult result = driver.cuStreamEndCapture(stream, &source);
-    graph.source = {device, source};
-    return result;
-  };
-  check(driver.cuStreamBeginCapture_v2(stream,
-                                       CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
-        "capture a CUDA graph");
-  try {
-    enqueue();
-  } catch (...) {
-    endCapture();
-    throw;
-  }
-  check(endCapture(), "capture a CUDA graph");
-
-  CUgraphExec executable = nullptr;
-  check(driver.cuGraphInstantiateWithFlags(&executable, graph.source.get(), 0),
-        "instantiate a CUDA graph");
-  graph.executable = {device, executable};
-  return graph;
-}
-
-void Graph::launch(CUstream stream) const {
-  check(getDriver().cuGraphLaunch(executable.get(), stream),
-        "launch a CUDA graph");
 }

@@ -6,7 +6,7 @@
 #include "Driver.h"
 #include "qtensor/Runtime/Format.h"
 
-#include <functional>
+#include <optional>
 #include <utility>
 
 namespace qtensor::runtime::cuda {
@@ -18,9 +18,12 @@ constexpr uint64_t kBufferAlignment = 256;
 bool isForCUDA(const qtm::Variant &variant);
 
 struct Device {
-  /// Opens the calling thread's current device, or else the first. Throws
-  /// `QT_UNSUPPORTED` unless it has the features that `variant` needs.
+  /// Opens the device that the calling thread has chosen, or else its current
+  /// one, or else the first. Throws `QT_UNSUPPORTED` unless that has the
+  /// features that `variant` needs.
   static Device open(const qtm::Variant &variant);
+  /// Sets the device that the calling thread opens from now on.
+  static void choose(std::optional<int> ordinal);
 
   CUdevice ordinal = 0;
   /// The primary context, which the CUDA runtime and so PyTorch use too.
@@ -86,20 +89,17 @@ inline CUdeviceptr getAddress(const void *pointer) {
 
 /// Queues a copy. Either end may be in host memory.
 void copy(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream);
-void synchronize(CUstream stream);
 
-/// Work that can be launched again and again at the cost of one launch.
-struct Graph {
-  /// Records what `enqueue` puts on `stream`, and runs none of it.
-  static Graph capture(Device device, CUstream stream,
-                       const std::function<void()> &enqueue);
-
-  void launch(CUstream stream) const;
-
-  /// Its nodes name those of `executable`.
-  Owned<CUgraph, &Driver::cuGraphDestroy> source;
-  Owned<CUgraphExec, &Driver::cuGraphExecDestroy> executable;
+/// Rows in device memory, each `pitch` bytes after the last.
+struct Rows {
+  CUdeviceptr start;
+  size_t pitch;
 };
+
+/// Queues a copy of `count` rows of `width` bytes on the default stream.
+void copyRows(Rows to, Rows from, size_t width, size_t count);
+
+void synchronize(CUstream stream);
 
 } // namespace qtensor::runtime::cuda
 

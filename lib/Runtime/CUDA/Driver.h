@@ -34,6 +34,7 @@ enum CUresult : int {
   CUDA_ERROR_INVALID_PTX = 218,
   CUDA_ERROR_JIT_COMPILER_NOT_FOUND = 221,
   CUDA_ERROR_UNSUPPORTED_PTX_VERSION = 222,
+  CUDA_ERROR_JIT_COMPILATION_DISABLED = 223,
   CUDA_ERROR_NOT_FOUND = 500,
 };
 
@@ -46,13 +47,12 @@ constexpr int CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2;
 constexpr int CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9;
 constexpr unsigned CU_MEMORYTYPE_DEVICE = 2;
 constexpr unsigned CU_STREAM_NON_BLOCKING = 1;
-constexpr int CU_STREAM_CAPTURE_MODE_THREAD_LOCAL = 1;
 constexpr int CU_STREAM_CAPTURE_STATUS_NONE = 0;
 constexpr unsigned CU_EVENT_DEFAULT = 0;
 constexpr unsigned CU_EVENT_DISABLE_TIMING = 2;
-constexpr unsigned CU_EVENT_RECORD_DEFAULT = 0;
-constexpr unsigned CU_EVENT_RECORD_EXTERNAL = 1;
 constexpr int CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6;
+constexpr uint8_t CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC = 1;
+constexpr uint8_t CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC = 1;
 
 struct CUlaunchAttribute {
   int id;
@@ -78,6 +78,31 @@ struct CUDA_KERNEL_NODE_PARAMS {
   void **extra;
   void *kern;
   CUcontext ctx;
+};
+
+struct CUgraphEdgeData {
+  uint8_t from_port;
+  uint8_t to_port;
+  uint8_t type;
+  std::array<uint8_t, 5> reserved;
+};
+
+struct CUDA_MEMCPY2D {
+  /// cuda.h spells these fields out for each end.
+  struct End {
+    size_t xInBytes;
+    size_t y;
+    unsigned memoryType;
+    void *host;
+    CUdeviceptr device;
+    void *array;
+    size_t pitch;
+  };
+
+  End src;
+  End dst;
+  size_t WidthInBytes;
+  size_t Height;
 };
 
 /// CUDA 12.3 is the first whose graphs keep a kernel's early start.
@@ -109,6 +134,9 @@ constexpr int kMinDriverVersion = 12030;
   X(cuMemFree_v2, (CUdeviceptr address))                                       \
   X(cuMemcpyAsync, (CUdeviceptr to, CUdeviceptr from, size_t size,             \
                     CUstream stream))                                          \
+  X(cuMemcpy2DUnaligned_v2, (const CUDA_MEMCPY2D *copy))                       \
+  X(cuMemsetD8Async, (CUdeviceptr to, unsigned char byte, size_t size,         \
+                      CUstream stream))                                        \
   X(cuPointerGetAttributes, (unsigned count, int *attributes, void **values,   \
                              CUdeviceptr address))                             \
   X(cuStreamCreate, (CUstream *stream, unsigned flags))                        \
@@ -117,18 +145,23 @@ constexpr int kMinDriverVersion = 12030;
   X(cuStreamSynchronize, (CUstream stream))                                    \
   X(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags))       \
   X(cuStreamIsCapturing, (CUstream stream, int *status))                       \
-  X(cuStreamBeginCapture_v2, (CUstream stream, int mode))                      \
-  X(cuStreamEndCapture, (CUstream stream, CUgraph *graph))                     \
-  X(cuStreamGetCaptureInfo_v3, (CUstream stream, int *status, uint64_t *id,    \
-                                CUgraph *graph, const CUgraphNode **last,      \
-                                const void **edges, size_t *count))            \
   X(cuEventCreate, (CUevent *event, unsigned flags))                           \
   X(cuEventDestroy_v2, (CUevent event))                                        \
-  X(cuEventRecordWithFlags, (CUevent event, CUstream stream, unsigned flags))  \
+  X(cuEventRecord, (CUevent event, CUstream stream))                           \
   X(cuEventSynchronize, (CUevent event))                                       \
   X(cuEventElapsedTime, (float *milliseconds, CUevent start, CUevent end))     \
   X(cuLaunchKernelEx, (const CUlaunchConfig *config, CUfunction function,      \
                        void **parameters, void **extra))                       \
+  X(cuGraphCreate, (CUgraph *graph, unsigned flags))                           \
+  X(cuGraphAddKernelNode_v2, (CUgraphNode *node, CUgraph graph,                \
+                              const CUgraphNode *earlier, size_t count,        \
+                              const CUDA_KERNEL_NODE_PARAMS *params))          \
+  X(cuGraphAddEventRecordNode, (CUgraphNode *node, CUgraph graph,              \
+                                const CUgraphNode *earlier, size_t count,      \
+                                CUevent event))                                \
+  X(cuGraphAddDependencies_v2, (CUgraph graph, const CUgraphNode *from,        \
+                                const CUgraphNode *to,                         \
+                                const CUgraphEdgeData *edges, size_t count))   \
   X(cuGraphInstantiateWithFlags, (CUgraphExec *executable, CUgraph graph,      \
                                   unsigned long long flags))                   \
   X(cuGraphDestroy, (CUgraph graph))                                           \

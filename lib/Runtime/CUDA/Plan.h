@@ -1,77 +1,71 @@
-//===- Plan.h - A model's launches for one set of sizes ---------*- C++ -*-===//
+//===- Plan.h - The grids and the parameters of a run -----------*- C++ -*-===//
 
 #ifndef QTENSOR_LIB_RUNTIME_CUDA_PLAN_H
 #define QTENSOR_LIB_RUNTIME_CUDA_PLAN_H
 
-#include "../Interrupt.h"
 #include "../Schedule.h"
+#include "Graph.h"
 #include "Module.h"
-
-#include <optional>
 
 namespace qtensor::runtime::cuda {
 
-/// The grid and the parameters of every launch, and the graph of them all.
+/// Holds what each launch of a context's current run is given, and launches it.
+/// Its graphs serve all sizes: a run updates the nodes that it changes.
 class Plan {
 public:
-  Plan(const Module &module, const RunSizes &sizes, size_t numInputs,
-       size_t numOutputs, size_t numStates);
+  Plan(const Module &module, const qtm::Program &program, size_t numStates);
   /// The parameters point into the plan.
   Plan(const Plan &) = delete;
   Plan &operator=(const Plan &) = delete;
 
-  bool isFor(const RunSizes &other) const { return sizes == other.getValues(); }
+  /// Sets the sizes of a run, and lays the arena out for sizes of `room`, which
+  /// are no smaller.
+  void resize(const RunSizes &exact, const RunSizes &room);
   uint64_t getArenaSize() const { return layout.size(); }
-  bool hasLoops() const { return loops; }
+  /// Sets where the arena is, and each input, each output and each state.
+  void bind(CUdeviceptr arena, std::span<const CUdeviceptr> addresses);
   CUdeviceptr getArenaBuffer(uint32_t index) const {
     return arenaBuffers[index];
   }
 
-  /// Sets where the arena is, and each input, each output and each state.
-  void bind(CUdeviceptr arena, std::span<const CUdeviceptr> addresses);
-
-  /// Queues one launch. It may start early only if `mayOverlap`.
-  void launch(uint32_t index, CUstream stream, bool mayOverlap);
-  /// Waits for `stream`, and reads the first byte of an arena buffer.
-  bool isSet(uint32_t flag, CUstream stream, Interrupt &interrupt) const;
-  /// Queues the launches one by one, and waits wherever a loop tests its flag.
-  /// A variant that overwrites a state needs `beforeOverwrite`.
-  void launchEach(CUstream stream, Interrupt &interrupt,
-                  const std::function<void()> &beforeOverwrite = {});
-  /// Queues the launches, which have no loops, as a graph. If there is none
-  /// yet, it is captured on `spare`.
-  void replay(CUstream stream, CUstream spare);
+  /// Queues all launches one by one, for a stream that is being captured.
+  void launchEach(CUstream stream);
+  /// Queues the launches from `begin` to `end` as a graph. They must be one of
+  /// the schedule's stretches.
+  void replay(uint32_t begin, uint32_t end, CUstream stream);
+  /// Returns a launch, for a graph of the caller's own.
+  CUDA_KERNEL_NODE_PARAMS describe(uint32_t index);
 
 private:
   struct Step {
     unsigned blocks = 0;
+    /// The driver takes the address of each parameter.
     std::vector<void *> parameters;
-    /// The inputs, outputs and states among its buffers, as indices of
-    /// `tensors`.
-    std::vector<size_t> usedTensors;
+    /// Its node in a graph, and the blocks and the parameters that this has.
     CUgraphNode node = nullptr;
+    unsigned blocksInNode = 0;
+    std::vector<uint64_t> valuesInNode;
+
+    /// Notes what the node is about to get, and returns whether that is new.
+    bool noteChanges();
   };
 
   const qtm::Launch &getLaunch(uint32_t index) const {
     return *module.getVariant().launches()->Get(index);
   }
-  Graph capture(CUstream stream);
-  /// Updates the nodes that use a tensor which has moved.
-  void patch();
 
   const Module &module;
-  std::vector<int64_t> sizes;
-  ArenaLayout layout;
-  bool loops = false;
   std::vector<Step> steps;
+  /// By the first of their launches.
+  std::map<uint32_t, Graph> graphs;
 
-  CUdeviceptr arenaStart = 0;
+  bool hasSizes = false;
+  std::vector<int64_t> sizes;
+  /// Stands for each size that a kernel does not read, and never changes.
+  int64_t ignoredSize = 0;
+  ArenaLayout layout;
   std::vector<CUdeviceptr> arenaBuffers;
   std::vector<CUdeviceptr> tensors;
-
-  std::optional<Graph> graph;
-  /// What `tensors` were when the graph was last launched.
-  std::vector<CUdeviceptr> graphTensors;
 };
 
 } // namespace qtensor::runtime::cuda

@@ -7,11 +7,10 @@
 
 namespace qtensor::runtime::cuda {
 
-/// Runs `plan` on `stream`, and adds the time of each launch to `seconds`.
-void profileLaunches(const Module &module, Plan &plan, CUstream stream,
-                     Interrupt &interrupt,
-                     const std::function<void()> &beforeOverwrite,
-                     std::span<double> seconds);
+/// Runs the launches from `begin` to `end` on `stream`, and adds the time of
+/// each to its element of `seconds`.
+void profileLaunches(Device device, Plan &plan, uint32_t begin, uint32_t end,
+                     CUstream stream, std::span<double> seconds);
 
 } // namespace qtensor::runtime::cuda
 

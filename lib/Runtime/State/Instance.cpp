@@ -5,6 +5,7 @@
 #include "../Error.h"
 
 #include <algorithm>
+#include <set>
 
 using namespace qtensor;
 using namespace qtensor::runtime;
@@ -48,14 +49,6 @@ void Instance::access(size_t state, const PerAxis &shape, bool isWritten,
                 [&](char *data) { visit({data, layout.strides}); });
 }
 
-void Instance::fillWithZeros(size_t state, const PerAxis &shape) {
-  const StateLayout &layout = layouts[state];
-  access(state, shape, /*isWritten=*/true, [&](Strided own) {
-    std::vector<char> zeros(layout.countElements(shape) * layout.elementBytes);
-    layout.copy(own, {zeros.data(), layout.getPackedStrides(shape)}, shape);
-  });
-}
-
 void Instance::writeDense(size_t state, const void *data,
                           const PerAxis &shape) {
   Strided dense{static_cast<char *>(const_cast<void *>(data)),
@@ -75,10 +68,11 @@ void Instance::reset() {
       continue;
     shapes[state] = shape;
     if (layout.initial.empty())
-      fillWithZeros(state, shape);
+      memory.clear(layout, shape);
     else
       writeDense(state, layout.initial.data(), shape);
   }
+  memory.finish();
   isSpoiled = false;
 }
 
@@ -87,13 +81,11 @@ void Instance::copyFrom(const Instance &other) {
     throw Error(QT_INVALID_ARGUMENT, "the states are of different models");
   std::ranges::copy(other.getShapes(), shapes.begin());
   isSpoiled = true;
-  for (size_t state = 0; state < layouts.size(); ++state) {
+  for (size_t state = 0; state < layouts.size(); ++state)
     if (const StateShape &shape = shapes[state])
-      other.access(state, *shape, /*isWritten=*/false, [&](Strided from) {
-        access(state, *shape, /*isWritten=*/true,
-               [&](Strided to) { layouts[state].copy(to, from, *shape); });
-      });
-  }
+      memory.copy(layouts[state].offset, other.getAddress(state),
+                  layouts[state].findRuns(*shape));
+  memory.finish();
   isSpoiled = false;
 }
 
@@ -211,9 +203,16 @@ void Instance::select(std::string_view axisName,
                     "index {} is out of range for axis '{}', of size {}", index,
                     axisName, size);
   }
+  if (!spare) {
+    size_t most = 1;
+    for (const StateLayout &layout : layouts)
+      most = std::max(most, layout.end - layout.offset);
+    spare.emplace(most, getDevice(package));
+  }
   isSpoiled = true;
   for (StateAxis where : axes)
     selectIn(where, indices);
+  memory.finish();
   isSpoiled = false;
 }
 
@@ -222,33 +221,22 @@ void Instance::selectIn(StateAxis where, std::span<const int64_t> indices) {
   const StateLayout &layout = layouts[where.state];
   PerAxis &shape = *shapes[where.state];
   int64_t count = std::ssize(indices);
-  PerAxis slice = shape, reach = shape;
+  PerAxis slice = shape;
   slice[where.axis] = 1;
-  reach[where.axis] = std::max(shape[where.axis], count);
+  Runs runs = layout.findRuns(slice);
+  size_t step = layout.strides[where.axis] * layout.elementBytes;
   auto isReplaced = [&](int64_t index) {
     return index < count && indices[index] != index;
   };
-  access(where.state, reach, /*isWritten=*/true, [&](Strided own) {
-    auto getSlice = [&](int64_t index) {
-      return Strided{own.data +
-                         index * own.strides[where.axis] * layout.elementBytes,
-                     own.strides};
-    };
-    PerAxis packed = layout.getPackedStrides(slice);
-    std::map<int64_t, std::vector<char>> saved;
-    for (int64_t source : indices) {
-      if (!isReplaced(source) || saved.contains(source))
-        continue;
-      saved[source].resize(layout.countElements(slice) * layout.elementBytes);
-      layout.copy({saved[source].data(), packed}, getSlice(source), slice);
-    }
-    for (int64_t index = 0; index < count; ++index)
-      if (int64_t source = indices[index]; source != index)
-        layout.copy(getSlice(index),
-                    isReplaced(source) ? Strided{saved[source].data(), packed}
-                                       : getSlice(source),
-                    slice);
-  });
+  const char *own = getAddress(where.state);
+  for (int64_t source : std::set(indices.begin(), indices.end()))
+    if (isReplaced(source))
+      spare->copy(source * step, own + source * step, runs);
+  for (int64_t index = 0; index < count; ++index)
+    if (int64_t source = indices[index]; source != index)
+      memory.copy(layout.offset + index * step,
+                  (isReplaced(source) ? spare->data() : own) + source * step,
+                  runs);
   shape[where.axis] = count;
 }
 
@@ -257,9 +245,15 @@ void Instance::selectIn(StateAxis where, std::span<const int64_t> indices) {
 //===----------------------------------------------------------------------===//
 
 void Instance::beginRun(const qtm::Program &entry, const RunSizes &sizes) {
-  for (const qtm::StateUse *use : *entry.state_uses())
-    if (use->current() && !shapes[use->state()])
-      fillWithZeros(use->state(), sizes.evaluate(*use->current()));
+  bool hasCleared = false;
+  for (const qtm::StateUse *use : *entry.state_uses()) {
+    if (!use->current() || shapes[use->state()])
+      continue;
+    memory.clear(layouts[use->state()], sizes.evaluate(*use->current()));
+    hasCleared = true;
+  }
+  if (hasCleared)
+    memory.finish();
 }
 
 void Instance::endRun(const qtm::Program &entry, const RunSizes &sizes) {

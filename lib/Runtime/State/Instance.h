@@ -64,13 +64,14 @@ private:
   /// Calls `visit` on a state in host memory, as far as `shape` reaches.
   void access(size_t state, const PerAxis &shape, bool isWritten,
               const std::function<void(Strided)> &visit) const;
-  void fillWithZeros(size_t state, const PerAxis &shape);
   void writeDense(size_t state, const void *data, const PerAxis &shape);
   void selectIn(StateAxis where, std::span<const int64_t> indices);
 
   const Package &package;
   std::span<const StateLayout> layouts;
   StateMemory memory;
+  /// Room for any one state, in which `select` keeps what it is to overwrite.
+  std::optional<StateMemory> spare;
   std::vector<StateShape> shapes;
   bool isSpoiled = false;
   mutable std::atomic_flag isClaimed;

@@ -85,50 +85,46 @@ static std::vector<int32_t> sortAxes(const PerAxis &strides, int32_t rank) {
   return axes;
 }
 
-PerAxis StateLayout::getPackedStrides(const PerAxis &shape) const {
-  PerAxis packed{};
-  int64_t stride = 1;
-  for (int32_t axis : sortAxes(strides, info.rank)) {
-    packed[axis] = stride;
-    stride *= shape[axis];
-  }
-  return packed;
-}
-
-namespace {
-/// A loop of a copy, whose steps count bytes.
-struct CopyLoop {
-  int64_t count;
-  size_t toStep, fromStep;
-};
-} // namespace
-
-static void copyRuns(char *to, const char *from, size_t runBytes,
-                     std::span<const CopyLoop> loops) {
-  if (loops.empty()) {
-    std::memcpy(to, from, runBytes);
-    return;
-  }
+static void visitRuns(size_t to, size_t from, std::span<const Runs::Loop> loops,
+                      const std::function<void(size_t, size_t)> &visit) {
+  if (loops.empty())
+    return visit(to, from);
   auto [count, toStep, fromStep] = loops.back();
   for (int64_t index = 0; index < count; ++index)
-    copyRuns(to + index * toStep, from + index * fromStep, runBytes,
-             loops.first(loops.size() - 1));
+    visitRuns(to + index * toStep, from + index * fromStep,
+              loops.first(loops.size() - 1), visit);
+}
+
+void Runs::forEach(const std::function<void(size_t, size_t)> &visit) const {
+  if (bytes != 0)
+    visitRuns(0, 0, loops, visit);
+}
+
+Runs StateLayout::findRuns(const PerAxis &to, const PerAxis &from,
+                           const PerAxis &shape) const {
+  if (countElements(shape) == 0)
+    return {};
+  // An axis that goes on where the one inside it ends is merged with that.
+  Runs runs{elementBytes, {}};
+  for (int32_t axis : sortAxes(to, info.rank)) {
+    Runs::Loop loop{shape[axis], to[axis] * elementBytes,
+                    from[axis] * elementBytes};
+    Runs::Loop *inner = runs.loops.empty() ? nullptr : &runs.loops.back();
+    if (loop.count == 1 ||
+        (loop.toStep == runs.bytes && loop.fromStep == runs.bytes))
+      runs.bytes *= loop.count;
+    else if (inner && loop.toStep == inner->count * inner->toStep &&
+             loop.fromStep == inner->count * inner->fromStep)
+      inner->count *= loop.count;
+    else
+      runs.loops.push_back(loop);
+  }
+  return runs;
 }
 
 void StateLayout::copy(Strided to, Strided from, const PerAxis &shape) const {
-  if (countElements(shape) == 0)
-    return;
-  // The innermost axes that are adjacent on both sides make one run.
-  size_t runBytes = elementBytes;
-  std::vector<CopyLoop> loops;
-  for (int32_t axis : sortAxes(to.strides, info.rank)) {
-    CopyLoop loop{shape[axis], to.strides[axis] * elementBytes,
-                  from.strides[axis] * elementBytes};
-    if (loop.count == 1 ||
-        (loop.toStep == runBytes && loop.fromStep == runBytes))
-      runBytes *= loop.count;
-    else
-      loops.push_back(loop);
-  }
-  copyRuns(to.data, from.data, runBytes, loops);
+  Runs runs = findRuns(to.strides, from.strides, shape);
+  runs.forEach([&](size_t target, size_t source) {
+    std::memcpy(to.data + target, from.data + source, runs.bytes);
+  });
 }

@@ -7,6 +7,7 @@
 #include "qtensor/Runtime/Format.h"
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -23,6 +24,22 @@ using StateShape = std::optional<PerAxis>;
 struct Strided {
   char *data;
   PerAxis strides;
+};
+
+/// Some runs of adjacent bytes, at each end of a copy.
+struct Runs {
+  /// Its steps count bytes.
+  struct Loop {
+    int64_t count;
+    size_t toStep, fromStep;
+  };
+
+  size_t bytes;
+  /// The innermost first.
+  std::vector<Loop> loops;
+
+  /// Calls `visit` with the two offsets of each run.
+  void forEach(const std::function<void(size_t to, size_t from)> &visit) const;
 };
 
 /// One of the tensors that an instance keeps.
@@ -44,9 +61,15 @@ struct StateLayout {
   /// Returns the bytes from the first element of `shape` to the last.
   size_t getSpan(const PerAxis &shape) const;
   PerAxis getRowMajorStrides(const PerAxis &shape) const;
-  /// Returns strides with no gaps, in the order of the state's own.
-  PerAxis getPackedStrides(const PerAxis &shape) const;
-  /// Copies a tensor of `shape`, with elements like the state's.
+  /// Returns what it takes to copy a tensor of `shape`, with elements like the
+  /// state's.
+  Runs findRuns(const PerAxis &to, const PerAxis &from,
+                const PerAxis &shape) const;
+  /// Likewise, with the state's own strides at both ends.
+  Runs findRuns(const PerAxis &shape) const {
+    return findRuns(strides, strides, shape);
+  }
+  /// Copies such a tensor in host memory.
   void copy(Strided to, Strided from, const PerAxis &shape) const;
 };
 

@@ -4,6 +4,7 @@
 
 #include "../Error.h"
 
+#include <cstring>
 #include <sys/mman.h>
 
 using namespace qtensor::runtime;
@@ -29,6 +30,50 @@ StateMemory::StateMemory(size_t size, std::optional<cuda::Device> device)
 StateMemory::~StateMemory() {
   if (!device)
     munmap(bytes, size);
+}
+
+void StateMemory::copy(size_t offset, const char *from, Runs runs) {
+  char *to = bytes + offset;
+  if (!device)
+    return runs.forEach([&](size_t target, size_t source) {
+      std::memcpy(to + target, from + source, runs.bytes);
+    });
+
+  // The driver takes one loop, if its steps are within its limit on a pitch.
+  Runs::Loop rows{1, runs.bytes, runs.bytes};
+  if (!runs.loops.empty() &&
+      std::max(runs.loops[0].toStep, runs.loops[0].fromStep) <= INT32_MAX) {
+    rows = runs.loops[0];
+    runs.loops.erase(runs.loops.begin());
+  }
+  cuda::DeviceScope scope(*device);
+  runs.forEach([&](size_t target, size_t source) {
+    cuda::copyRows({cuda::getAddress(to + target), rows.toStep},
+                   {cuda::getAddress(from + source), rows.fromStep}, runs.bytes,
+                   rows.count);
+  });
+}
+
+void StateMemory::clear(const StateLayout &layout, const PerAxis &shape) {
+  char *start = bytes + layout.offset;
+  if (!device) {
+    Runs runs = layout.findRuns(shape);
+    return runs.forEach(
+        [&](size_t run, size_t) { std::memset(start + run, 0, runs.bytes); });
+  }
+  // The room between the runs holds nothing, so one call can do it all.
+  cuda::DeviceScope scope(*device);
+  if (size_t span = layout.getSpan(shape))
+    cuda::check(cuda::getDriver().cuMemsetD8Async(cuda::getAddress(start), 0,
+                                                  span, /*stream=*/nullptr),
+                "clear the state");
+}
+
+void StateMemory::finish() const {
+  if (!device)
+    return;
+  cuda::DeviceScope scope(*device);
+  cuda::synchronize(/*stream=*/nullptr);
 }
 
 void StateMemory::onHost(size_t offset, size_t count, bool isWritten,

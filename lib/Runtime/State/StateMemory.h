@@ -4,6 +4,7 @@
 #define QTENSOR_LIB_RUNTIME_STATE_STATEMEMORY_H
 
 #include "../CUDA/Device.h"
+#include "StateLayout.h"
 
 #include <optional>
 
@@ -20,6 +21,13 @@ public:
 
   /// Returns the address that kernels use.
   char *data() const { return bytes; }
+
+  /// Queues a copy of `runs` to `offset`, from memory of the same device.
+  void copy(size_t offset, const char *from, Runs runs);
+  /// Queues the filling of a state with zeros, as far as `shape` reaches.
+  void clear(const StateLayout &layout, const PerAxis &shape);
+  /// Waits for what those have queued.
+  void finish() const;
 
   /// Calls `visit` on `count` bytes from `offset` on, in host memory. Those of
   /// a GPU are fetched, and sent back if `isWritten`.

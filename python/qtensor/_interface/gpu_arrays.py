@@ -62,9 +62,11 @@ class _CuPy:
             return self._cupy.empty(shape, dtype)
 
     def to_capsule(self, array: Any) -> object:
-        dense = array if array.flags.c_contiguous else array.copy(order="C")
-        # The run is on the current stream too, and -1 asks for no synchronization.
-        return dense.__dlpack__(stream=-1)
+        # A copy goes to the current device.
+        with array.device:
+            dense = array if array.flags.c_contiguous else array.copy(order="C")
+            # The run is on the current stream too, and -1 asks for no synchronization.
+            return dense.__dlpack__(stream=-1)
 
     def to_host(self, array: Any) -> Any:
         return array.get()
@@ -72,6 +74,14 @@ class _CuPy:
 
 _torch_library = functools.cache(_Torch)
 _cupy_library = functools.cache(_CuPy)
+
+
+def torch_device() -> int | None:
+    """Returns torch's current GPU, if it uses one. The driver learns of a change only later."""
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return None
+    return int(torch.cuda.current_device())
 
 
 def gpu_library_of(value: object) -> Library | None:

@@ -28,14 +28,18 @@ class CudaTensor(torch.Tensor):
 
 
 class CupyArray:
-    def __init__(self, array):
-        self.array, self.dtype, self.flags = array, array.dtype, array.flags
+    def __init__(self, array, device=0):
+        self.array, self.dtype, self.flags, self.ordinal = array, array.dtype, array.flags, device
+
+    @property
+    def device(self):
+        return on_device(self.ordinal)
 
     def __dlpack__(self, *, stream):
         return self.array.__dlpack__()
 
     def copy(self, order):
-        return to_cupy(self.array)
+        return to_cupy(self.array, current_device())
 
     def get(self):
         return self.array.copy()
@@ -45,6 +49,22 @@ def call(name, *arguments):
     """Calls the driver. An integer is passed in 64 bits, as handles and sizes need."""
     widened = [ctypes.c_uint64(own) if isinstance(own, int) else own for own in arguments]
     assert getattr(load_software_gpu(), name)(*widened) == 0, name
+
+
+def count(name):
+    counter = load_software_gpu().softgpu_count
+    counter.restype = ctypes.c_int64
+    return counter(name.encode())
+
+
+def counting(*names):
+    """Returns a function that gives how much each counter has grown since now."""
+    before = list(map(count, names))
+    return lambda: [count(name) - start for name, start in zip(names, before, strict=True)]
+
+
+def current_device():
+    return create("cuCtxGetDevice") if create("cuCtxGetCurrent") else 0
 
 
 def create(name, *arguments):
@@ -81,7 +101,7 @@ def _allocate(shape, dtype, device=0, offset=0):
 def to_cupy(values, device=0, offset=0):
     array = _allocate(values.shape, values.dtype, device, offset)
     array[...] = values
-    return CupyArray(array)
+    return CupyArray(array, device)
 
 
 def to_gpu(tensor, device=0, offset=0):
@@ -107,7 +127,7 @@ def install(monkeypatch):
 
     cupy = type(sys)("cupy")
     cupy.ndarray = CupyArray
-    cupy.empty = lambda shape, dtype: CupyArray(_allocate(shape, dtype))
+    cupy.empty = lambda shape, dtype: to_cupy(np.empty(shape, dtype), current_device())
     cupy.cuda = SimpleNamespace(
         Device=on_device, get_current_stream=lambda: SimpleNamespace(ptr=settings.stream)
     )

@@ -105,16 +105,27 @@ def Exec_GridAttr : AttrDef<Exec_Dialect, "Grid"> {
   let description = [{
     There are `ceil(items / itemsPerBlock) * repeats` blocks, and at least one.
     A kernel that `starts_early` itself waits for the one in front of it.
+    Bit `i` of `ignores` says that it does not read symbol `i`, so that a graph
+    need not be updated when only that changes.
   }];
   let parameters = (ins "::mlir::qtensor::Size":$items, "int64_t":$itemsPerBlock,
                         "int64_t":$repeats, "int64_t":$threads,
                         "int64_t":$sharedBytes,
-                        DefaultValuedParameter<"bool", "false">:$startsEarly);
+                        DefaultValuedParameter<"bool", "false">:$startsEarly,
+                        DefaultValuedParameter<"uint64_t", "0">:$ignoredSymbols);
   let assemblyFormat = [{
     `<` custom<Size>($items) `by` $itemsPerBlock `,` `repeats` $repeats `,`
     `threads` $threads `,` `shared` $sharedBytes
-    (`,` `starts_early` $startsEarly^)? `>`
+    (`,` `starts_early` $startsEarly^)? (`ignores` $ignoredSymbols^)? `>`
   }];
+  let builders = [
+    AttrBuilder<(ins "::mlir::qtensor::Size":$items, "int64_t":$itemsPerBlock,
+                     "int64_t":$repeats, "int64_t":$threads,
+                     "int64_t":$sharedBytes, "bool":$startsEarly), [{
+      return $_get($_ctxt, items, itemsPerBlock, repeats, threads, sharedBytes,
+                   startsEarly, /*ignoredSymbols=*/0);
+    }]>
+  ];
   let genVerifyDecl = 1;
 }
 

@@ -11,6 +11,10 @@ namespace mlir::qtensor {
 constexpr int64_t kWarpSize = 32;
 /// The shape of one tensor core instruction of a warp.
 constexpr int64_t kFragmentRows = 16, kFragmentColumns = 8, kFragmentDepth = 32;
+/// The threads of a warp that hold parts of one row.
+constexpr int64_t kThreadsPerRow = 4;
+/// A thread holds two sums in each half of a fragment's rows.
+constexpr int64_t kHalfRows = 8, kSumsPerFragment = 4;
 
 /// A block walks the depth in steps. A step has a slab of activations and one
 /// of weights for each of `splits`, whose sums are added up at the end.

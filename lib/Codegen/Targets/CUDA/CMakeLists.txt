@@ -1,4 +1,5 @@
 target_sources(QTensorCodegen PRIVATE
+  BlockMatmul.cpp
   BlockTile.cpp
   CUDATarget.cpp
   ConvertToNVVM.cpp
@@ -8,4 +9,6 @@ target_sources(QTensorCodegen PRIVATE
   SelectInstructions.cpp
   SharedPanel.cpp
   TensorCores.cpp
-  Threads.cpp)
+  Threads.cpp
+  WarpMatmul.cpp
+  WarpProduct.cpp)

@@ -4,7 +4,7 @@
 
 #include "../../EmitLLVM.h"
 #include "../Targets.h"
-#include "BlockTile.h"
+#include "WarpMatmul.h"
 #include "qtensor/Codegen/Targets/CUDA/Passes.h"
 
 #include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
@@ -45,18 +45,31 @@ constexpr MatrixInstruction getTensorCores(StringRef name, int64_t rows,
           .cycles = cycles};
 }
 
+/// The same instruction, for what cannot pass through shared memory as it is.
+constexpr MatrixInstruction kOnByteSlices{.name = "mma.sync on byte slices",
+                                          .rows = kFragmentRows,
+                                          .columns = kFragmentColumns,
+                                          .depth = kFragmentDepth,
+                                          .adjacentTerms = 0,
+                                          .takesComputedWeights = true,
+                                          .splitsFactors = true,
+                                          .bestAlignment = kOwnTerms,
+                                          .cycles = 4 * 2.048};
+
 /// The cycles are those of a multiprocessor, from an H100's published rates.
 constexpr MatrixInstruction kAmpereInstructions[] = {
-    getTensorCores("mma.sync", kFragmentRows, 2.048)};
+    getTensorCores("mma.sync", kFragmentRows, 2.048), kOnByteSlices};
 constexpr MatrixInstruction kHopperInstructions[] = {
-    kAmpereInstructions[0], getTensorCores("wgmma", 4 * kFragmentRows, 4)};
+    kAmpereInstructions[0], getTensorCores("wgmma", 4 * kFragmentRows, 4),
+    kOnByteSlices};
 
 constexpr StringRef kAmpereFeatures[] = {"cuda:sm_80"};
 constexpr StringRef kHopperFeatures[] = {"cuda:sm_90a"};
 
-/// Later GPUs that run this code have less shared memory than an A100.
+/// Later GPUs that run this code have less shared memory than an A100. PTX 8.1
+/// has room for `kMaxParameters`, and 8.4 a `wgmma` of mixed signs.
 constexpr Chip kAmpere{
-    .ptxVersion = "ptx71", .sharedBytes = 99 << 10, .numMultiprocessors = 108};
+    .ptxVersion = "ptx81", .sharedBytes = 99 << 10, .numMultiprocessors = 108};
 constexpr Chip kHopper{.ptxVersion = "ptx84",
                        .sharedBytes = 227 << 10,
                        .numMultiprocessors = 132,
@@ -92,6 +105,8 @@ static bool hasStaticColumns(const LoopNest &nest,
 llvm::Expected<double> CUDATarget::chooseTile(const LoopNest &nest,
                                               ContractionPlan &plan,
                                               bool isInBlock) const {
+  if (plan.instruction->splitsFactors)
+    return chooseWarpTile(nest, plan, chip, isInBlock);
   if (isInBlock || nest.getReductionLoops().empty())
     return llvm::createStringError("it is too small for the tensor cores");
   if (!hasStaticColumns(nest, plan))
@@ -103,9 +118,12 @@ llvm::Expected<double> CUDATarget::chooseTile(const LoopNest &nest,
 bool CUDATarget::canFollow(const LoopNest &nest,
                            const ContractionPlan &plan) const {
   const Access &activation = nest.accesses[plan.activation];
-  return plan.unit == getAlignment(activation.offset, activation.strides,
-                                   plan.runLoops, kWidestCopy) &&
-         hasStaticColumns(nest, plan) && BlockTile::get(nest, plan, chip);
+  if (plan.unit != getAlignment(activation.offset, activation.strides,
+                                plan.runLoops, plan.instruction->bestAlignment))
+    return false;
+  return plan.instruction->splitsFactors
+             ? isWarpTile(nest, plan)
+             : hasStaticColumns(nest, plan) && BlockTile::get(nest, plan, chip);
 }
 
 //===----------------------------------------------------------------------===//

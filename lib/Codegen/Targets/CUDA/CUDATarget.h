@@ -11,6 +11,9 @@ namespace mlir::qtensor {
 /// address must be a multiple of their number.
 constexpr int64_t kNarrowestCopy = 4, kWidestCopy = 16;
 
+/// The buffers and sizes that a kernel can take, in 32,764 bytes.
+constexpr unsigned kMaxParameters = 4095;
+
 /// What a kind of GPU has beyond its instructions.
 struct Chip {
   /// By LLVM's name.

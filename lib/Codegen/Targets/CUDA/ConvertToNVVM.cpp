@@ -7,6 +7,7 @@
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
@@ -16,6 +17,7 @@
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 
@@ -58,6 +60,27 @@ static void widenSizes(gpu::GPUFuncOp kernel) {
 }
 
 namespace {
+/// Upstream lowers this to LLVM's own intrinsic, which NVPTX drops. LLVM 21
+/// selects `nvvm.prefetch` only from sm_90 on, though every GPU has it.
+struct PrefetchToPTX final : ConvertOpToLLVMPattern<memref::PrefetchOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(memref::PrefetchOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Value address =
+        getStridedElementPtr(rewriter, op.getLoc(), op.getMemRefType(),
+                             adaptor.getMemref(), adaptor.getIndices());
+    LLVM::InlineAsmOp::create(
+        rewriter, op.getLoc(), TypeRange(), address, "prefetch.L2 [$0];",
+        /*constraints=*/"l", /*has_side_effects=*/true,
+        /*is_align_stack=*/false, LLVM::TailCallKind::None,
+        /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr);
+    rewriter.eraseOp(op);
+    return success();
+  }
+};
+
 struct ConvertCUDAKernelsToNVVM final
     : qtensor::impl::ConvertCUDAKernelsToNVVMPassBase<
           ConvertCUDAKernelsToNVVM> {
@@ -93,6 +116,7 @@ struct ConvertCUDAKernelsToNVVM final
                                            /*useVectorAlignment=*/true);
     vector::populateVectorBroadcastLoweringPatterns(patterns);
     ub::populateUBToLLVMConversionPatterns(converter, patterns);
+    patterns.add<PrefetchToPTX>(converter, /*benefit=*/2);
     // These include calls of libdevice, which must lose to the intrinsics.
     populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
 

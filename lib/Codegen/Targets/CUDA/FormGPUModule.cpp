@@ -1,5 +1,6 @@
 //===- FormGPUModule.cpp - Move kernels into a gpu.module -----------------===//
 
+#include "CUDATarget.h"
 #include "qtensor/Codegen/Targets/CUDA/Passes.h"
 #include "qtensor/Dialect/Exec/ExecOps.h"
 
@@ -35,6 +36,24 @@ static void convertKernel(func::FuncOp function, RewriterBase &rewriter) {
   });
 }
 
+/// Records the run-time sizes that `kernel` takes, but does not read.
+static void noteIgnoredSymbols(exec::LaunchOp launch, gpu::GPUFuncOp kernel) {
+  exec::GridAttr grid = launch.getGridAttr();
+  if (!grid)
+    return;
+  uint64_t ignored = 0, bit = 1;
+  for (BlockArgument argument : kernel.getArguments()) {
+    if (!argument.getType().isIndex())
+      continue;
+    ignored |= argument.use_empty() ? bit : 0;
+    bit <<= 1;
+  }
+  launch.setGridAttr(exec::GridAttr::get(
+      grid.getContext(), grid.getItems(), grid.getItemsPerBlock(),
+      grid.getRepeats(), grid.getThreads(), grid.getSharedBytes(),
+      grid.getStartsEarly(), ignored));
+}
+
 namespace {
 struct FormGPUModule final
     : qtensor::impl::FormGPUModulePassBase<FormGPUModule> {
@@ -53,11 +72,23 @@ struct FormGPUModule final
       else if (isa<memref::GlobalOp>(op))
         rewriter.moveOpBefore(&op, device.getBody(), device.getBody()->end());
     }
-    for (exec::ScheduleOp schedule : schedules)
-      for (exec::LaunchOp launch : schedule.getLaunches())
+    SymbolTable kernels(device);
+    for (exec::ScheduleOp schedule : schedules) {
+      for (exec::LaunchOp launch : schedule.getLaunches()) {
+        auto kernel = kernels.lookup<gpu::GPUFuncOp>(launch.getKernelName());
+        if (kernel && kernel.getNumArguments() > kMaxParameters) {
+          emitError(launch.getLoc())
+              << "this needs a kernel of " << kernel.getNumArguments()
+              << " buffers and sizes, but a GPU's can take " << kMaxParameters;
+          return signalPassFailure();
+        }
+        if (kernel)
+          noteIgnoredSymbols(launch, kernel);
         launch.setKernelAttr(
             SymbolRefAttr::get(device.getNameAttr(),
                                FlatSymbolRefAttr::get(launch.getKernelName())));
+      }
+    }
   }
 };
 } // namespace

@@ -1,7 +1,7 @@
 //===- GenerateKernels.cpp - Choose the kind of each CUDA kernel ----------===//
 
 #include "../../Tiles/SerialKernel.h"
-#include "Threads.h"
+#include "WarpMatmul.h"
 #include "qtensor/Codegen/Targets/CUDA/Passes.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -18,7 +18,15 @@ namespace mlir::qtensor {
 using namespace mlir;
 using namespace mlir::qtensor;
 
-constexpr int64_t kPlainThreads = 128;
+/// Emits a nest that makes do with any grid. Returns the number of threads that
+/// it has work for.
+static Size emitNest(KernelRewriter &kernel, const LoopNest &nest,
+                     int64_t threads, const Chip &chip) {
+  const ContractionPlan *plan = kernel.getPlan(nest);
+  return plan && plan->instruction->splitsFactors
+             ? emitWarpTiles(kernel, nest, *plan, threads)
+             : emitThreadTiles(kernel, nest, threads, chip);
+}
 
 /// Each block of threads takes a block of rows, with its scratch in shared
 /// memory.
@@ -35,7 +43,7 @@ static exec::GridAttr emitByRows(KernelRewriter &kernel, const Chip &chip) {
     llvm::interleave(
         kernel.getNests(),
         [&](const LoopNest &nest) {
-          emitThreadTiles(kernel, nest, kPlainThreads, chip);
+          emitNest(kernel, nest, kPlainThreads, chip);
         },
         [&] { gpu::BarrierOp::create(b); });
   });
@@ -51,15 +59,18 @@ static exec::GridAttr emitByTiles(KernelRewriter &kernel, const Chip &chip) {
   IndexBuilder &b = kernel.getBuilder();
   ArrayRef<LoopNest> nests = kernel.getNests();
   exec::GridAttr grid;
-  if (const ContractionPlan *plan = kernel.getPlan(nests.front()))
+  if (const ContractionPlan *plan = kernel.getPlan(nests.front());
+      plan && !plan->instruction->splitsFactors)
     grid = emitMatmul(kernel, nests.consume_front(), *plan, chip);
+  else if (std::optional<BlockLoops> loops = findBlockLoops(nests.front()))
+    grid = emitBlockMatmul(kernel, nests.consume_front(), *loops, chip);
   else
     emitWaitForEarlierKernel(b, chip);
 
   int64_t threads = grid ? grid.getThreads() : kPlainThreads;
   Size most;
   for (const LoopNest &nest : nests) {
-    Size tiles = emitThreadTiles(kernel, nest, threads, chip);
+    Size tiles = emitNest(kernel, nest, threads, chip);
     most = tiles.getUpperBound() > most.getUpperBound() ? tiles : most;
   }
   return grid ? grid
@@ -75,11 +86,7 @@ static exec::GridAttr emitByItems(KernelRewriter &kernel, const Chip &chip) {
   Size items;
   emitSerialKernel(kernel, [&](Size count, function_ref<void(Value)> body) {
     items = count;
-    Value threads = b.size(kPlainThreads);
-    Value first = b.mul(emitBlockIndex(b), threads);
-    first = b.add(first, emitThreadIndex(b, kPlainThreads));
-    Value all = b.mul(gpu::GridDimOp::create(b, gpu::Dimension::x), threads);
-    b.loopBy(first, b.size(count), all, body);
+    forEachItem(kernel, count, kPlainThreads, body);
   });
   return b.getAttr<exec::GridAttr>(items, kPlainThreads, /*repeats=*/1,
                                    kPlainThreads, /*sharedBytes=*/0,

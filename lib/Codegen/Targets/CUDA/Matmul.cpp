@@ -13,9 +13,6 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-/// The threads of a warp that hold parts of one row.
-constexpr int64_t kThreadsPerRow = 4;
-
 namespace {
 
 class MatmulEmitter {
@@ -38,7 +35,6 @@ private:
   int64_t getNumColumns() const {
     return nest.sizes[plan.columnLoop].getStatic();
   }
-  Value locate(const Operand &operand, const Point &point);
   Point locateRow(Value row);
   Value locateLanes(Value column);
   SharedPanel makeActivationPanel();
@@ -98,16 +94,6 @@ MatmulEmitter::MatmulEmitter(KernelRewriter &kernel, const LoopNest &nest,
 // Addresses
 //===----------------------------------------------------------------------===//
 
-Value MatmulEmitter::locate(const Operand &operand, const Point &point) {
-  Value address = b.size(0);
-  for (auto [index, stride] : llvm::zip_equal(point, operand.strides))
-    if (index.variable)
-      address = b.add(address, b.mul(index.variable, b.size(stride)));
-  for (Size term : operand.offset)
-    address = b.add(address, b.size(term));
-  return address;
-}
-
 /// Rows past the end repeat the last one, and store its results again.
 Point MatmulEmitter::locateRow(Value row) {
   Size count = nest.getTripCount(plan.rowLoops);
@@ -130,7 +116,7 @@ Value MatmulEmitter::locateLanes(Value column) {
 
 SharedPanel MatmulEmitter::makeActivationPanel() {
   Operand operand = kernel.pass(nest.accesses[plan.activation]);
-  auto findRow = [&](Value row) { return locate(operand, locateRow(row)); };
+  auto findRow = [&](Value row) { return locate(b, operand, locateRow(row)); };
   auto findUnit = [this,
                    taps = Operand{{}, {}, {}, operand.strides}](Value unit) {
     if (plan.tapLoops.empty())
@@ -138,7 +124,7 @@ SharedPanel MatmulEmitter::makeActivationPanel() {
     Point point(nest.sizes.size());
     Value perRun = b.size(plan.getUnitsPerRun());
     delinearize(b, nest, b.div(unit, perRun), plan.tapLoops, point);
-    return b.add(locate(taps, point),
+    return b.add(locate(b, taps, point),
                  b.mul(b.rem(unit, perRun), b.size(plan.unit)));
   };
   return {b,
@@ -178,7 +164,7 @@ SharedPanel MatmulEmitter::makeWeightPanel() {
     Point point(nest.sizes.size());
     delinearize(b, nest, group, plan.groupLoops, point);
     point[plan.columnLoop] = {b.add(locateLanes(b.sub(column, lane)), lane)};
-    return locate(operand, point);
+    return locate(b, operand, point);
   };
   auto findUnit = [this](Value unit) {
     return b.mul(unit, b.size(kWidestCopy));

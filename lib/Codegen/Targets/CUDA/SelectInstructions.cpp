@@ -1,5 +1,6 @@
 //===- SelectInstructions.cpp - Cheaper GPU code for the same bits --------===//
 
+#include "Words.h"
 #include "qtensor/Codegen/Targets/CUDA/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -21,12 +22,6 @@ using namespace mlir::qtensor;
 /// middle of that range.
 constexpr float kMagic = 0x1.8p23F;
 constexpr int64_t kMagicBits = 0x4B400000, kMagicReach = 1 << 22;
-constexpr int64_t kBytesPerWord = 4;
-
-static Value emitWord(ImplicitLocOpBuilder &b, int64_t bits) {
-  return b.create<arith::ConstantIntOp>(static_cast<int32_t>(bits),
-                                        /*width=*/32);
-}
 
 static bool fillsWordsWithBytes(Value value) {
   auto type = dyn_cast<VectorType>(value.getType());
@@ -41,15 +36,6 @@ static Value getWord(ImplicitLocOpBuilder &b, Value bytes, int64_t lane) {
   Value words = vector::BitCastOp::create(
       b, VectorType::get({count}, b.getI32Type()), bytes);
   return vector::ExtractOp::create(b, words, lane / kBytesPerWord);
-}
-
-/// Each hex digit of `choice` picks one of the eight bytes of two words.
-static Value pickBytes(ImplicitLocOpBuilder &b, Value low, Value high,
-                       int64_t choice) {
-  return LLVM::CallIntrinsicOp::create(
-             b, b.getI32Type(), b.getStringAttr("llvm.nvvm.prmt"),
-             ValueRange{low, high, emitWord(b, choice)})
-      .getResult(0);
 }
 
 //===----------------------------------------------------------------------===//

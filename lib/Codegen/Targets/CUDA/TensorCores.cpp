@@ -15,7 +15,7 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-constexpr int64_t kSumsPerFragment = 4, kWarpsPerGroup = 4, kHalfRows = 8;
+constexpr int64_t kWarpsPerGroup = 4;
 
 TensorCores::TensorCores(IndexBuilder &builder, const ContractionPlan &plan,
                          const BlockTile &tile, Value shared, Value thread)
@@ -56,6 +56,21 @@ static void unpackSums(ImplicitLocOpBuilder &b, Value packed,
 // Warps
 //===----------------------------------------------------------------------===//
 
+void qtensor::emitFragmentProduct(ImplicitLocOpBuilder &b, Fragment left,
+                                  Fragment right, MutableArrayRef<Value> sums) {
+  auto getType = [](Fragment fragment) {
+    return fragment.isUnsigned ? NVVM::MMATypes::u8 : NVVM::MMATypes::s8;
+  };
+  Value result = NVVM::MmaOp::create(
+      b, getStructOfSums(b, sums.size()), ValueRange(left.words),
+      ValueRange(right.words), ValueRange(sums),
+      ArrayRef<int64_t>{kFragmentRows, kFragmentColumns, kFragmentDepth},
+      /*b1Op=*/std::nullopt, NVVM::MMAIntOverflow::wrapped,
+      std::array{getType(left), getType(right)},
+      std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+  unpackSums(b, result, sums);
+}
+
 /// Loads four matrices of 8 rows, for which the lanes give the rows' addresses.
 SmallVector<Value> TensorCores::loadFragments(Value address) {
   Value bytes = nvgpu::LdMatrixOp::create(
@@ -74,9 +89,6 @@ SmallVector<Value> TensorCores::multiplyByWarps(SharedPanel &activations,
                                                 SharedPanel &weights,
                                                 Value stage,
                                                 SmallVector<Value> sums) {
-  auto getType = [](bool isUnsigned) {
-    return isUnsigned ? NVVM::MMATypes::u8 : NVVM::MMATypes::s8;
-  };
   Value eighth = b.div(lane, b.size(kHalfRows)), two = b.size(2);
   Value upper = b.div(eighth, two), odd = b.rem(eighth, two);
   Value within = b.rem(lane, b.size(kHalfRows));
@@ -99,17 +111,11 @@ SmallVector<Value> TensorCores::multiplyByWarps(SharedPanel &activations,
           stage, split, row, step(b.size(depth), upper, kWidestCopy),
           fragment * tile.warpsAlongRows * kFragmentRows));
       for (int64_t index : llvm::seq(getColumnFragments())) {
-        MutableArrayRef<Value> own = rest.take_front(kSumsPerFragment);
+        emitFragmentProduct(
+            b, {left, plan.hasUnsignedActivation},
+            {ArrayRef(right).slice(2 * index, 2), plan.hasUnsignedWeights},
+            rest.take_front(kSumsPerFragment));
         rest = rest.drop_front(kSumsPerFragment);
-        Value result = NVVM::MmaOp::create(
-            b, getStructOfSums(b, own.size()), ValueRange(left),
-            ValueRange(right).slice(2 * index, 2), ValueRange(own),
-            ArrayRef<int64_t>{kFragmentRows, kFragmentColumns, kFragmentDepth},
-            /*b1Op=*/std::nullopt, NVVM::MMAIntOverflow::wrapped,
-            std::array{getType(plan.hasUnsignedActivation),
-                       getType(plan.hasUnsignedWeights)},
-            std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
-        unpackSums(b, result, own);
       }
     }
   }

@@ -7,6 +7,17 @@
 
 namespace mlir::qtensor {
 
+/// The bytes that a thread gives to one factor of an `mma.sync`.
+struct Fragment {
+  ArrayRef<Value> words;
+  bool isUnsigned;
+};
+
+/// Adds the product of four words of activations and two of weights to the
+/// thread's `kSumsPerFragment` sums.
+void emitFragmentProduct(ImplicitLocOpBuilder &builder, Fragment left,
+                         Fragment right, MutableArrayRef<Value> sums);
+
 /// Emits the tensor core instructions of one thread. Its sums are, for each of
 /// its fragments of rows and each of its fragments of columns, two adjacent
 /// columns of one row and then those of the row 8 further on.

@@ -63,7 +63,9 @@ TileOperands qtensor::passOperands(KernelRewriter &kernel, const LoopNest &nest,
     Operand &operand = operands.accesses.emplace_back();
     if (llvm::is_contained(skipped, index))
       continue;
-    if (access.constant && !access.isGathered) {
+    if (std::optional<Operand> table = kernel.passPackedTable(access)) {
+      operand = std::move(*table);
+    } else if (access.constant && !access.isGathered) {
       operand = kernel.pass(packConstant(nest, access, whole));
       operand.blockStride = std::nullopt;
     } else {
@@ -79,6 +81,28 @@ TileOperands qtensor::passOperands(KernelRewriter &kernel, const LoopNest &nest,
                                : 1;
   }
   return operands;
+}
+
+Value qtensor::locate(IndexBuilder &b, const Operand &operand,
+                      const Point &point) {
+  Value address = b.size(0);
+  for (auto [index, stride] : llvm::zip_equal(point, operand.strides))
+    if (index.variable)
+      address = b.add(address, b.mul(index.variable, b.size(stride)));
+  for (Size term : operand.offset)
+    address = b.add(address, b.size(term));
+  return address;
+}
+
+void qtensor::forEachItem(KernelRewriter &kernel, Size count, int64_t threads,
+                          function_ref<void(Value)> body) {
+  IndexBuilder &b = kernel.getBuilder();
+  Value first = emitThreadIndex(b, threads), all = b.size(threads);
+  if (!kernel.worksByRows()) {
+    first = b.add(b.mul(emitBlockIndex(b), all), first);
+    all = b.mul(gpu::GridDimOp::create(b, gpu::Dimension::x), all);
+  }
+  b.loopBy(first, b.size(count), all, body);
 }
 
 /// Lanes run along the output's innermost loop, and threads go on along it, so
@@ -138,17 +162,12 @@ Size qtensor::emitThreadTiles(KernelRewriter &kernel, const LoopNest &nest,
       nest, isInBlock ? threads
                       : kThreadsPerMultiprocessor * chip.numMultiprocessors);
   TileOperands operands = passOperands(kernel, nest, tiling);
-  Value first = emitThreadIndex(b, threads), all = b.size(threads);
-  if (!isInBlock) {
-    first = b.add(b.mul(emitBlockIndex(b), all), first);
-    all = b.mul(gpu::GridDimOp::create(b, gpu::Dimension::x), all);
-  }
   // A row that is reduced takes a warp.
   Size threadsPerRow =
       isRowReduction(nest) ? qtensor::kWarpSize : tiling.numBlocks;
   Size items = countRowTiles(nest, tiling) * threadsPerRow;
   Value width = b.size(threadsPerRow);
-  b.loopBy(first, b.size(items), all, [&](Value item) {
+  forEachItem(kernel, items, threads, [&](Value item) {
     SmallVector<Point> rows =
         locateRows(b, nest, tiling, b.size(0), b.div(item, width));
     if (!isRowReduction(nest))

@@ -27,6 +27,17 @@ TileOperands passOperands(KernelRewriter &kernel, const LoopNest &nest,
                           const Tiling &tiling,
                           ArrayRef<unsigned> skipped = {});
 
+/// Returns the address of `operand` at a point that has no constant parts.
+Value locate(IndexBuilder &builder, const Operand &operand, const Point &point);
+
+/// The threads of a block, unless it runs a matmul through shared memory.
+constexpr int64_t kPlainThreads = 128;
+
+/// Emits a loop that shares `count` items among the threads of the grid, or of
+/// one block if the kernel works by rows. A block has `threads`.
+void forEachItem(KernelRewriter &kernel, Size count, int64_t threads,
+                 function_ref<void(Value item)> body);
+
 /// Emits a loop over the register tiles of `nest`, for any grid whose blocks
 /// have `threads`, or for one block if the kernel works by rows. Returns the
 /// number of threads that it has work for.

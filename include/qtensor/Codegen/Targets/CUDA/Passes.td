@@ -9,10 +9,12 @@ def GenerateCUDAKernelsPass
     : TargetPass<"qtensor-generate-cuda-kernels", "cuda"> {
   let summary = "Turn each kernel into the work of one GPU thread";
   let description = [{
-    A contraction with a plan becomes an implicit matmul on tensor cores, fed
-    through shared memory by asynchronous copies. Any other store becomes a loop
-    over register tiles, which the threads of the grid share. Each launch gets
-    its grid, and each kernel takes its buffers and then the run-time sizes.
+    A contraction with a plan becomes an implicit matmul on tensor cores. Bytes
+    reach those through shared memory, by asynchronous copies. Other factors,
+    and weights with scales by block, are unpacked in each warp's registers. Any
+    other store becomes a loop over register tiles, which the threads of the
+    grid share. Each launch gets its grid, and each kernel takes its buffers and
+    then the run-time sizes.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
@@ -27,6 +29,8 @@ def FormGPUModulePass : Pass<"qtensor-form-gpu-module", "::mlir::ModuleOp"> {
   let description = [{
     Runs once equal kernels have been merged, which upstream does only for a
     `func.func`. The schedule stays outside, and launches them by nested names.
+    Each grid notes the sizes that its kernel ignores. A kernel with more
+    parameters than a GPU takes is an error.
   }];
   let dependentDialects = ["::mlir::gpu::GPUDialect"];
 }

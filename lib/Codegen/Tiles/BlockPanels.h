@@ -1,9 +1,9 @@
 //===- BlockPanels.h - Pack weights that have steps by block ----*- C++ -*-===//
 
-#ifndef QTENSOR_LIB_CODEGEN_CPU_BLOCKPANELS_H
-#define QTENSOR_LIB_CODEGEN_CPU_BLOCKPANELS_H
+#ifndef QTENSOR_LIB_CODEGEN_TILES_BLOCKPANELS_H
+#define QTENSOR_LIB_CODEGEN_TILES_BLOCKPANELS_H
 
-#include "TileLoops.h"
+#include "KernelRewriter.h"
 
 namespace mlir::qtensor {
 
@@ -14,6 +14,10 @@ struct BlockLoops {
   std::optional<unsigned> blocks;
   unsigned terms;
 };
+
+/// Returns the loops of `nest`, if it sums blocks of constant bytes that can be
+/// packed.
+std::optional<BlockLoops> findBlockLoops(const LoopNest &nest);
 
 /// The constants of such a matmul as one stream, with a panel for each tile of
 /// columns. Each block of a panel has its parameters, such as steps and zero
@@ -27,20 +31,31 @@ public:
   /// The terms that are adjacent in a lane.
   static constexpr int64_t kDepth = 4;
 
-  /// `codes` is the access of the weights. It must be a constant of bytes, in
-  /// blocks of a multiple of `kDepth`.
-  BlockPanels(const NestSite &site, const Tiling &tiling, BlockLoops loops,
-              unsigned codes);
+  /// The columns that a tile reads.
+  struct Window {
+    /// Without a panel, it is the tile's block.
+    Value panel = {};
+    /// Without a first lane, they start where the panel does.
+    Value firstLane = {};
+    int64_t lanes;
+  };
+
+  /// `columns` says how those are cut into panels.
+  BlockPanels(KernelRewriter &kernel, const LoopNest &nest, BlockLoops loops,
+              Blocking columns);
 
   bool hasNibbles() const { return termsPerLine != kDepth; }
-  /// Returns the operand of `access`, if that is in the panels.
-  std::optional<Operand> find(unsigned access) const;
-
+  /// Returns the operand of `access`, if that is in the panels. Its lanes are
+  /// the first of `window`.
+  std::optional<Operand> find(unsigned access, Window window) const;
   /// Loads the line that has `term` of the current block, as bytes.
-  Value loadLine(TileMemory &memory, Index term) const;
+  Value loadLine(TileMemory &memory, Index term, Window window) const;
+
   /// Has as much of the stream fetched as `count` terms from `firstTerm` on
   /// take of it, some way ahead of those.
-  void prefetch(TileMemory &memory, Value firstTerm, int64_t count) const;
+  void prefetchAhead(TileMemory &memory, Value firstTerm, int64_t count) const;
+  Value getStream() const { return stream; }
+  int64_t getPanelBytes() const { return numBlocks * getBlockBytes(); }
 
 private:
   struct Parameter {
@@ -51,19 +66,20 @@ private:
     int64_t width;
   };
 
-  int64_t getLineBytes() const { return kDepth * tiling.paddedLanes; }
+  int64_t getLineBytes() const { return kDepth * columns.paddedLanes; }
   int64_t getBlockBytes() const {
     return codesOffset + numTerms / termsPerLine * getLineBytes();
   }
-  int64_t getPanelBytes() const { return numBlocks * getBlockBytes(); }
   TypedArray pack() const;
-  Operand describe(Type elementType, int64_t offset) const;
-  void shareWithLookups(ElementsAttr packed) const;
+  Value locate(TileMemory &memory, Window window, int64_t offset,
+               int64_t laneBytes, Index step = {}, int64_t stepBytes = 1) const;
+  void shareWithLookups(PackedTables &tables, ElementsAttr packed) const;
 
-  const NestSite &site;
   IndexBuilder &b;
-  const Tiling &tiling;
+  const LoopNest &nest;
   BlockLoops loops;
+  Blocking columns;
+  /// The access of the weights.
   unsigned codes;
   int64_t numBlocks, numTerms, termsPerLine;
   SmallVector<Parameter> parameters;
@@ -73,4 +89,4 @@ private:
 
 } // namespace mlir::qtensor
 
-#endif // QTENSOR_LIB_CODEGEN_CPU_BLOCKPANELS_H
+#endif // QTENSOR_LIB_CODEGEN_TILES_BLOCKPANELS_H

@@ -2,7 +2,7 @@
 
 #include "BlockPanels.h"
 
-#include "../Tiles/Shuffles.h"
+#include "Shuffles.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -11,6 +11,33 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
+std::optional<BlockLoops> qtensor::findBlockLoops(const LoopNest &nest) {
+  const Expression *reduction = nest.value.findReduction();
+  const Expression *nested = reduction ? reduction->findNested() : nullptr;
+  if (!nested || nested->operands.size() < 3 || !nested->operands[0].access ||
+      !nested->operands[1].access || nest.numNestedLoops != 1 ||
+      nest.getReductionLoops().size() > 2 ||
+      llvm::is_contained(nest.sizes, Size(0)))
+    return std::nullopt;
+  const Access &activation = nest.accesses[*nested->operands[0].access];
+  const Access &codes = nest.accesses[*nested->operands[1].access];
+  auto columns =
+      llvm::filter_to_vector(nest.getParallelLoops(), [&](unsigned loop) {
+        return codes.dependsOn(loop);
+      });
+  if (!codes.constant || !codes.storageType.isInteger(8) ||
+      columns.size() != 1 || activation.dependsOn(columns.front()) ||
+      !nest.getTripCount(nest.getReductionLoops()).isStatic() ||
+      !nest.sizes.back().divide(BlockPanels::kDepth))
+    return std::nullopt;
+  unsigned terms = nest.sizes.size() - 1;
+  return BlockLoops{columns.front(),
+                    terms == nest.numParallelLoops
+                        ? std::nullopt
+                        : std::optional(nest.numParallelLoops),
+                    terms};
+}
+
 /// Whether bfloat16 holds all of `values`.
 static bool areShortFloats(const TypedArray &values) {
   return values.getElementType().isF32() && values.allOf([](double value) {
@@ -18,13 +45,12 @@ static bool areShortFloats(const TypedArray &values) {
   });
 }
 
-BlockPanels::BlockPanels(const NestSite &site, const Tiling &tiling,
-                         BlockLoops loops, unsigned codes)
-    : site(site), b(site.kernel.getBuilder()), tiling(tiling), loops(loops),
-      codes(codes),
-      numBlocks(loops.blocks ? site.nest.sizes[*loops.blocks].getStatic() : 1),
-      numTerms(site.nest.sizes[loops.terms].getStatic()) {
-  const LoopNest &nest = site.nest;
+BlockPanels::BlockPanels(KernelRewriter &kernel, const LoopNest &nest,
+                         BlockLoops loops, Blocking columns)
+    : b(kernel.getBuilder()), nest(nest), loops(loops), columns(columns),
+      codes(*nest.value.findReduction()->findNested()->operands[1].access),
+      numBlocks(loops.blocks ? nest.sizes[*loops.blocks].getStatic() : 1),
+      numTerms(nest.sizes[loops.terms].getStatic()) {
   TypedArray weights = TypedArray::fromAttr(nest.accesses[codes].constant);
   bool fitsNibbles = numTerms % (2 * kDepth) == 0 && areNibbles(weights);
   termsPerLine = fitsNibbles ? 2 * kDepth : kDepth;
@@ -41,11 +67,11 @@ BlockPanels::BlockPanels(const NestSite &site, const Tiling &tiling,
                         ? 2
                         : getByteWidth(access.storageType);
     parameters.push_back({index, codesOffset, width});
-    codesOffset += tiling.paddedLanes * width;
+    codesOffset += columns.paddedLanes * width;
   }
   ElementsAttr packed = pack().toAttr();
-  stream = site.kernel.pass(packed);
-  shareWithLookups(packed);
+  stream = kernel.pass(packed);
+  shareWithLookups(kernel.getTables(), packed);
 }
 
 //===----------------------------------------------------------------------===//
@@ -53,8 +79,8 @@ BlockPanels::BlockPanels(const NestSite &site, const Tiling &tiling,
 //===----------------------------------------------------------------------===//
 
 TypedArray BlockPanels::pack() const {
-  int64_t numPanels = tiling.numBlocks.getStatic();
-  int64_t numColumns = site.nest.sizes[loops.columns].getStatic();
+  int64_t numColumns = nest.sizes[loops.columns].getStatic();
+  int64_t numPanels = llvm::divideCeilSigned(numColumns, columns.lanes);
   TypedArray packed({numPanels, getPanelBytes()}, b.getI8Type());
   // Calls `copy` with each block of each column of `access`, and with the start
   // of its packed block.
@@ -65,9 +91,10 @@ TypedArray BlockPanels::pack() const {
     int64_t along =
         loops.blocks ? access.strides[*loops.blocks].getStatic() : 0;
     for (int64_t panel : llvm::seq(numPanels)) {
-      int64_t first = std::min(panel * tiling.lanes, numColumns - tiling.lanes);
+      int64_t first =
+          std::min(panel * columns.lanes, numColumns - columns.lanes);
       char *target = &packed.getMutableBytes()[panel * getPanelBytes()];
-      for (int64_t lane : llvm::seq(tiling.lanes))
+      for (int64_t lane : llvm::seq(columns.lanes))
         for (int64_t block : llvm::seq(numBlocks))
           copy(&source.getBytes()[width *
                                   (access.getStaticOffset() +
@@ -77,14 +104,14 @@ TypedArray BlockPanels::pack() const {
   };
 
   for (const Parameter &parameter : parameters) {
-    const Access &access = site.nest.accesses[parameter.access];
+    const Access &access = nest.accesses[parameter.access];
     int64_t dropped = getByteWidth(access.storageType) - parameter.width;
     forEachBlock(access, [&](const char *from, char *block, int64_t lane) {
       std::copy_n(from + dropped, parameter.width,
                   block + parameter.offset + lane * parameter.width);
     });
   }
-  const Access &weights = site.nest.accesses[codes];
+  const Access &weights = nest.accesses[codes];
   int64_t stride = weights.strides[loops.terms].getStatic();
   forEachBlock(weights, [&](const char *from, char *block, int64_t lane) {
     char *line = block + codesOffset + lane * kDepth;
@@ -129,39 +156,44 @@ static Value loadBytes(IndexBuilder &b, Value memory, Value address,
                                 memory, address);
 }
 
-/// Returns the operand whose addresses are `offset` bytes into each block.
-Operand BlockPanels::describe(Type elementType, int64_t offset) const {
-  Operand operand{stream,
-                  elementType,
-                  {offset},
-                  SmallVector<Size>(site.nest.sizes.size(), 0),
-                  getPanelBytes()};
+/// Returns the address of the window's first lane, in a list with `laneBytes`
+/// for each lane that starts `offset + step * stepBytes` into the current
+/// block.
+Value BlockPanels::locate(TileMemory &memory, Window window, int64_t offset,
+                          int64_t laneBytes, Index step,
+                          int64_t stepBytes) const {
+  Operand block{
+      stream, b.getI8Type(), {offset}, SmallVector<Size>(nest.sizes.size(), 0)};
   if (loops.blocks)
-    operand.strides[*loops.blocks] = getBlockBytes();
-  return operand;
+    block.strides[*loops.blocks] = getBlockBytes();
+  if (!window.panel)
+    block.blockStride = getPanelBytes();
+  Value address = memory.getAddress(block, /*row=*/0, step, stepBytes);
+  if (window.panel)
+    address = b.add(b.mul(window.panel, b.size(getPanelBytes())), address);
+  if (window.firstLane)
+    address = b.add(b.mul(window.firstLane, b.size(laneBytes)), address);
+  return address;
 }
 
-Value BlockPanels::loadLine(TileMemory &memory, Index term) const {
+Value BlockPanels::loadLine(TileMemory &memory, Index term,
+                            Window window) const {
   Value line =
       term.variable ? b.div(term.variable, b.size(termsPerLine)) : Value();
-  Value address =
-      memory.getAddress(describe(b.getI8Type(), codesOffset), /*row=*/0,
-                        {line, term.constant / termsPerLine}, getLineBytes());
-  return loadBytes(b, stream, address, getLineBytes());
+  Value address = locate(memory, window, codesOffset, kDepth,
+                         {line, term.constant / termsPerLine}, getLineBytes());
+  return loadBytes(b, stream, address, kDepth * window.lanes);
 }
 
-std::optional<Operand> BlockPanels::find(unsigned access) const {
-  Type type = site.nest.accesses[access].elementType;
+std::optional<Operand> BlockPanels::find(unsigned access, Window window) const {
+  Type type = nest.accesses[access].elementType;
+  Operand operand{stream, type, /*offset=*/{}, /*strides=*/{}};
   if (access == codes) {
-    Operand operand = describe(type, codesOffset);
-    operand.unpack = [this](TileMemory &memory, const Operand &own,
-                            size_t row) {
+    operand.unpack = [=, this](TileMemory &memory, size_t) {
       Index term = memory.getIndex(loops.terms);
-      if (row == 0 && term.variable && term.constant == 0)
-        prefetch(memory, term.variable, tiling.stepsPerRound);
       Value words = vector::BitCastOp::create(
-          b, VectorType::get({tiling.paddedLanes}, b.getI32Type()),
-          loadLine(memory, term));
+          b, VectorType::get({window.lanes}, b.getI32Type()),
+          loadLine(memory, term, window));
       int64_t place = term.constant % termsPerLine;
       words = b.createOrFold<arith::ShRUIOp>(
           words, emitLike(b, words,
@@ -169,8 +201,9 @@ std::optional<Operand> BlockPanels::find(unsigned access) const {
       if (hasNibbles())
         words =
             arith::AndIOp::create(b, words, emitLike(b, words, kLargestNibble));
-      return arith::TruncIOp::create(b, memory.getVectorType(own.elementType),
-                                     takeLanes(b, words, 0, tiling.lanes));
+      VectorType result = memory.getVectorType(type);
+      return arith::TruncIOp::create(
+          b, result, takeLanes(b, words, 0, result.getNumElements()));
     };
     return operand;
   }
@@ -178,40 +211,41 @@ std::optional<Operand> BlockPanels::find(unsigned access) const {
       std::ranges::find(parameters, access, &Parameter::access);
   if (parameter == parameters.end())
     return std::nullopt;
-  int64_t width = parameter->width;
-  Operand operand = describe(type, parameter->offset);
-  operand.unpack = [this, width](TileMemory &memory, const Operand &own,
-                                 size_t) {
-    Value bytes = loadBytes(b, stream, memory.getAddress(own, /*row=*/0),
-                            width * tiling.lanes);
-    return widenParameters(b, bytes, tiling.lanes, own.elementType);
+  operand.unpack = [=, this](TileMemory &memory, size_t) {
+    int64_t lanes = memory.getVectorType(type).getNumElements();
+    Value address = locate(memory, window, parameter->offset, parameter->width);
+    return widenParameters(
+        b, loadBytes(b, stream, address, parameter->width * lanes), lanes,
+        type);
   };
   return operand;
 }
 
-void BlockPanels::prefetch(TileMemory &memory, Value firstTerm,
-                           int64_t count) const {
+void BlockPanels::prefetchAhead(TileMemory &memory, Value firstTerm,
+                                int64_t count) const {
   // Far enough to cover the latency of memory. Past the last panel lie the
   // weights of the next kernel.
   constexpr int64_t kDistance = 8192;
   int64_t share = llvm::divideCeilSigned(getBlockBytes(), numTerms / count);
-  Value first = memory.getAddress(describe(b.getI8Type(), kDistance), /*row=*/0,
-                                  {b.div(firstTerm, b.size(count))}, share);
+  Value first =
+      locate(memory, {.lanes = columns.lanes}, kDistance,
+             /*laneBytes=*/0, {b.div(firstTerm, b.size(count))}, share);
   for (int64_t line = 0; line < share; line += kLineBytes)
     emitPrefetch(b, stream, b.add(first, b.size(line)));
 }
 
-void BlockPanels::shareWithLookups(ElementsAttr packed) const {
-  int64_t numRows = site.nest.sizes[loops.columns].getStatic();
+void BlockPanels::shareWithLookups(PackedTables &tables,
+                                   ElementsAttr packed) const {
+  int64_t numRows = nest.sizes[loops.columns].getStatic();
   // A table is a whole matrix, with a row for each column of the matmul.
   auto record = [&](unsigned index, int64_t terms, auto load) {
-    const Access &access = site.nest.accesses[index];
+    const Access &access = nest.accesses[index];
     if (access.constant.size() == numRows * numBlocks * terms &&
         access.strides[loops.columns] == numBlocks * terms &&
         (!loops.blocks || access.strides[*loops.blocks] == terms) &&
         (terms == 1 || access.strides[loops.terms] == 1))
-      site.tables.record({TypedArray::fromAttr(access.constant), packed,
-                          numRows, tiling.lanes, load});
+      tables.record({TypedArray::fromAttr(access.constant), packed, numRows,
+                     columns.lanes, load});
   };
   auto locate = [blocks = numBlocks, stride = getBlockBytes()](
                     IndexBuilder &b, Value panel, Value block, Value within) {
@@ -220,7 +254,7 @@ void BlockPanels::shareWithLookups(ElementsAttr packed) const {
   };
   for (Parameter parameter : parameters)
     record(parameter.access, 1,
-           [=, type = site.nest.accesses[parameter.access].elementType](
+           [=, type = nest.accesses[parameter.access].elementType](
                IndexBuilder &b, Value memory, Value panel, Value lane,
                Value block) -> Value {
              Value within = b.add(b.mul(lane, b.size(parameter.width)),
@@ -233,8 +267,8 @@ void BlockPanels::shareWithLookups(ElementsAttr packed) const {
   record(
       codes, numTerms,
       [=, offset = codesOffset, terms = numTerms, perLine = termsPerLine,
-       lanes = tiling.paddedLanes](IndexBuilder &b, Value memory, Value panel,
-                                   Value lane, Value column) -> Value {
+       lanes = columns.paddedLanes](IndexBuilder &b, Value memory, Value panel,
+                                    Value lane, Value column) -> Value {
         Value block = b.div(column, b.size(terms));
         Value term = b.rem(column, b.size(terms));
         Value depth = b.size(kDepth), place = b.rem(term, b.size(perLine));
