@@ -24,8 +24,8 @@
 // CHECK: nvvm.mma.sync
 // CHECK: math.fma {{.*}} vector<2xf32>
 
-// Each block of a panel has 32 steps of 16 bits, and 512 bytes of codes.
-// CHECK: qtexec.constant {{.*}} tensor<2x1152xi8>
+// Each block of a panel has 1024 codes in 512 bytes.
+// CHECK: qtexec.constant {{.*}} tensor<2x1024xi8>
 // CHECK: grid <?n(512) by 64, repeats 2, threads 128, shared 0
 
 // PTX: prefetch.L2
