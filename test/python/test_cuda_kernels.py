@@ -203,9 +203,16 @@ def test_matmul_of_two_activations(dtypes):
     assert torch.equal(on_gpus(model, a, b)(a, b), model(a, b))
 
 
-@pytest.mark.parametrize("count", [560, 4200])
-def test_any_number_of_buffers(count):
-    # Earlier PTX has room for 544 parameters, and none has room for 4200.
-    rows = torch.randn(count, 1).unbind()
-    fast = Everywhere(lambda *x: torch.stack(x), rows, (), ["cuda:sm_80"], assembles=count < 1000)
+def test_a_dynamic_factor_on_either_side_goes_through_shared_memory():
+    fixed, varying = (torch.randint(-128, 128, (rows, 64), dtype=torch.int8) for rows in (32, 9))
+    options = {"names": [(None, None), ("rows", None)], "dynamic": {"rows": 4096}}
+    for model in (lambda a, b: a.int() @ b.int().T, lambda a, b: b.int() @ a.int().T):
+        fast = on_gpus(model, fixed, varying, **options)
+        assert torch.equal(fast(fixed, varying), model(fixed, varying))
+        assert all("cp.async" in ptx for ptx in fast.ptx.values())
+
+
+def test_hundreds_of_buffers():
+    rows = torch.randn(600, 1).unbind()
+    fast = Everywhere(lambda *x: torch.stack(x), rows, (), ["cuda:sm_80"])
     assert torch.equal(fast(*rows), torch.stack(rows))

@@ -264,6 +264,14 @@ static std::string explainFactors(const LoopNest &nest,
          (hasConstant ? "" : " where both factors are computed");
 }
 
+/// Whether `instruction` takes factors that are stored as these are.
+static bool suitsStorage(const MatrixInstruction &instruction,
+                         const Access &activation, const Access &weights) {
+  return instruction.splitsFactors ||
+         (activation.storageType.isInteger(instruction.factorBits) &&
+          (weights.constant || instruction.takesComputedWeights));
+}
+
 llvm::Expected<ContractionPlan>
 ContractionPlan::choose(const LoopNest &nest, const Target &target,
                         bool isInBlock, std::optional<Packing> packing) {
@@ -272,17 +280,14 @@ ContractionPlan::choose(const LoopNest &nest, const Target &target,
     return product.takeError();
   SmallVector<unsigned> inputs = nest.getStepAccesses();
   std::optional<ContractionPlan> best;
-  double bestCycles = HUGE_VAL;
+  double bestCycles = kLastResort;
   std::string reason;
   for (unsigned side : findWeights(nest)) {
     for (const MatrixInstruction &instruction : target.instructions) {
       if ((packing && packing->instruction != &instruction) ||
           !product->suits(instruction, side) ||
-          !(instruction.splitsFactors ||
-            nest.accesses[inputs[1 - side]].storageType.isInteger(
-                instruction.factorBits)) ||
-          !(nest.accesses[inputs[side]].constant ||
-            instruction.takesComputedWeights))
+          !suitsStorage(instruction, nest.accesses[inputs[1 - side]],
+                        nest.accesses[inputs[side]]))
         continue;
       llvm::Expected<ContractionPlan> plan =
           sortLoops(nest, *product, instruction, side);
@@ -291,16 +296,20 @@ ContractionPlan::choose(const LoopNest &nest, const Target &target,
       llvm::Expected<double> cycles =
           plan ? complete(nest, *plan, target, isInBlock) : plan.takeError();
       if (!cycles) {
+        // The least demanding instruction has the most telling reason.
         std::string own = toString(cycles.takeError());
-        reason = reason.empty() || instruction.splitsFactors ? own : reason;
+        if (reason.empty() || instruction.splitsFactors)
+          reason = own;
       } else if (!best || *cycles < bestCycles) {
         best = std::move(*plan);
         bestCycles = *cycles;
       }
     }
-    if (best)
-      return *best;
+    if (bestCycles < kLastResort)
+      break;
   }
+  if (best)
+    return *best;
   return createStringError(reason.empty() ? explainFactors(nest, *product)
                                           : reason);
 }

@@ -6,6 +6,7 @@
 #include "LoopNest.h"
 #include "qtensor/Codegen/Target.h"
 
+#include <limits>
 #include <map>
 
 namespace mlir::qtensor {
@@ -58,6 +59,9 @@ struct ContractionPlan {
     const MatrixInstruction *instruction;
     int64_t tileColumns;
   };
+
+  /// The cycles of a plan that is to be taken only if there is no other.
+  static constexpr double kLastResort = std::numeric_limits<double>::infinity();
 
   /// Returns the cheapest plan for `nest`, or why there is none. It keeps to
   /// `packing`, as far as the target's tiles can.

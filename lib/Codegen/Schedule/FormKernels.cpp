@@ -126,8 +126,9 @@ static bool isSameMemory(Placement lhs, Placement rhs) {
 void ScheduleBuilder::emitCopies(
     MutableArrayRef<OpOperand> tensors,
     function_ref<Placement(OpOperand &)> getDestination, bool overwritesState) {
-  // A GPU's kernel takes only so many buffers.
-  constexpr size_t kMaxCopies = 1024;
+  // A longer kernel is slow to compile, and may have more buffers than a GPU's
+  // can take.
+  constexpr size_t kMaxCopies = 256;
   SmallVector<OpOperand *> misplaced;
   for (OpOperand &use : tensors)
     if (!isSameMemory(placer.getPlacement(use.get()), getDestination(use)))

@@ -132,6 +132,10 @@ void CUDAContext::inTurn(CUstream stream, Launch launch) {
     withStaging(stream, launch);
   } catch (...) {
     markEnd();
+    // What was queued may still be writing to a state that is about to be
+    // reset.
+    if (usesState())
+      driver.cuStreamSynchronize(stream);
     throw;
   }
   check(markEnd(), "record a CUDA event");

@@ -60,10 +60,13 @@ void Device::choose(std::optional<int> ordinal) { chosenOrdinal = ordinal; }
 Device Device::open(const qtm::Variant &variant) {
   const Driver &driver = getDriver();
   Device device;
-  if (int ordinal = chosenOrdinal.value_or(0);
-      chosenOrdinal || driver.cuCtxGetDevice(&device.ordinal) != CUDA_SUCCESS)
-    check(driver.cuDeviceGet(&device.ordinal, ordinal),
-          std::format("find CUDA device {}", ordinal));
+  if (chosenOrdinal) {
+    if (driver.cuDeviceGet(&device.ordinal, *chosenOrdinal) != CUDA_SUCCESS)
+      throw Error(QT_INVALID_ARGUMENT, "there is no CUDA device {}",
+                  *chosenOrdinal);
+  } else if (driver.cuCtxGetDevice(&device.ordinal) != CUDA_SUCCESS) {
+    check(driver.cuDeviceGet(&device.ordinal, 0), "find a CUDA device");
+  }
   for (const flatbuffers::String *feature : *variant.features())
     requireFeature(device.ordinal, variant.target()->string_view(),
                    feature->string_view());

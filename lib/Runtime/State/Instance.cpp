@@ -186,6 +186,11 @@ void Instance::truncate(std::string_view axisName, int64_t size) {
     (*shapes[state])[axis] = size;
 }
 
+/// Whether selecting `indices` overwrites the slice at `index`.
+static bool isReplaced(std::span<const int64_t> indices, int64_t index) {
+  return index < std::ssize(indices) && indices[index] != index;
+}
+
 void Instance::select(std::string_view axisName,
                       std::span<const int64_t> indices) {
   std::vector<StateAxis> axes = findAxes(axisName);
@@ -203,7 +208,8 @@ void Instance::select(std::string_view axisName,
                     "index {} is out of range for axis '{}', of size {}", index,
                     axisName, size);
   }
-  if (!spare) {
+  if (!spare &&
+      std::ranges::any_of(indices, std::bind_front(isReplaced, indices))) {
     size_t most = 1;
     for (const StateLayout &layout : layouts)
       most = std::max(most, layout.end - layout.offset);
@@ -225,17 +231,15 @@ void Instance::selectIn(StateAxis where, std::span<const int64_t> indices) {
   slice[where.axis] = 1;
   Runs runs = layout.findRuns(slice);
   size_t step = layout.strides[where.axis] * layout.elementBytes;
-  auto isReplaced = [&](int64_t index) {
-    return index < count && indices[index] != index;
-  };
   const char *own = getAddress(where.state);
   for (int64_t source : std::set(indices.begin(), indices.end()))
-    if (isReplaced(source))
+    if (isReplaced(indices, source))
       spare->copy(source * step, own + source * step, runs);
   for (int64_t index = 0; index < count; ++index)
     if (int64_t source = indices[index]; source != index)
       memory.copy(layout.offset + index * step,
-                  (isReplaced(source) ? spare->data() : own) + source * step,
+                  (isReplaced(indices, source) ? spare->data() : own) +
+                      source * step,
                   runs);
   shape[where.axis] = count;
 }

@@ -7,7 +7,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "WarpMatmul.h"
+#include "BlockMatmul.h"
+
+#include "WarpProduct.h"
 #include "Words.h"
 
 #include <numeric>
@@ -44,7 +46,8 @@ private:
   };
 
   void prefetchPanel();
-  void emitTile(const Tile &tile, int64_t termsPerRound, MicroKernel sumBlock);
+  void emitResults(const Tile &tile, int64_t termsPerRound,
+                   MicroKernel sumBlock);
   void emitOnTensorCores(Value firstRow, int64_t halves, Value firstLane,
                          int64_t numFragments);
   SmallVector<Words> loadWeights(TileMemory &memory, const OwnTerms &terms,
@@ -98,8 +101,8 @@ void BlockMatmulEmitter::prefetchPanel() {
 }
 
 /// The loads of `termsPerRound` terms start together, if blocks are that short.
-void BlockMatmulEmitter::emitTile(const Tile &tile, int64_t termsPerRound,
-                                  MicroKernel sumBlock) {
+void BlockMatmulEmitter::emitResults(const Tile &tile, int64_t termsPerRound,
+                                     MicroKernel sumBlock) {
   Tiling tiling;
   tiling.laneLoop = loops.columns;
   tiling.lanes = tile.lanes;
@@ -132,7 +135,7 @@ void BlockMatmulEmitter::emitTile(const Tile &tile, int64_t termsPerRound,
                 point);
     point[loops.columns] = {column};
   }
-  qtensor::emitTile(b, nest, tiling, operands, points, /*block=*/{}, sumBlock);
+  emitTile(b, nest, tiling, operands, points, /*block=*/{}, sumBlock);
 }
 
 /// Returns the thread's terms for each column of `window`.
@@ -207,7 +210,8 @@ void BlockMatmulEmitter::emitOnTensorCores(Value firstRow, int64_t halves,
           first[half]);
     });
   };
-  emitTile(tile, kProductsPerRound / numFragments * kFragmentDepth, sumBlock);
+  emitResults(tile, kProductsPerRound / numFragments * kFragmentDepth,
+              sumBlock);
 }
 
 /// With few rows, each warp takes them all, and a fragment of the columns. With
@@ -248,7 +252,7 @@ void BlockMatmulEmitter::emitByThreads(Value count) {
                Tile tile{{}, lane, /*lanes=*/1};
                for (int64_t row : llvm::seq(rows))
                  tile.rows.push_back(b.add(firstRow, b.size(row)));
-               emitTile(tile, kFragmentDepth, /*sumBlock=*/nullptr);
+               emitResults(tile, kFragmentDepth, /*sumBlock=*/nullptr);
              });
   };
   Size rows = nest.getTripCount(rowLoops);

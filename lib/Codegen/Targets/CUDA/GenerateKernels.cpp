@@ -1,6 +1,7 @@
 //===- GenerateKernels.cpp - Choose the kind of each CUDA kernel ----------===//
 
 #include "../../Tiles/SerialKernel.h"
+#include "BlockMatmul.h"
 #include "WarpMatmul.h"
 #include "qtensor/Codegen/Targets/CUDA/Passes.h"
 

@@ -65,7 +65,7 @@ llvm::Expected<double> qtensor::chooseWarpTile(const LoopNest &nest,
     plan.tileColumns /= 2;
   if (!isWarpTile(nest, plan))
     return llvm::createStringError("a factor is not in memory as it is used");
-  return std::numeric_limits<double>::max();
+  return ContractionPlan::kLastResort;
 }
 
 namespace {

@@ -3,13 +3,12 @@
 #ifndef QTENSOR_LIB_CODEGEN_TARGETS_CUDA_WARPMATMUL_H
 #define QTENSOR_LIB_CODEGEN_TARGETS_CUDA_WARPMATMUL_H
 
-#include "../../Tiles/BlockPanels.h"
 #include "WarpProduct.h"
 
 namespace mlir::qtensor {
 
-/// Gives a tile to a plan whose instruction splits its factors. Returns a cost
-/// that lets any other instruction win, or why the plan cannot run.
+/// Gives a tile to a plan whose instruction splits its factors. Returns that it
+/// is a last resort, or why the plan cannot run.
 llvm::Expected<double> chooseWarpTile(const LoopNest &nest,
                                       ContractionPlan &plan, const Chip &chip,
                                       bool isInBlock);
@@ -19,11 +18,6 @@ bool isWarpTile(const LoopNest &nest, const ContractionPlan &plan);
 /// Like `emitThreadTiles`, but each warp takes a tile of `plan` at a time.
 Size emitWarpTiles(KernelRewriter &kernel, const LoopNest &nest,
                    const ContractionPlan &plan, int64_t threads);
-
-/// Emits a matmul with steps by block, which unpacks its weights in registers
-/// and waits for the earlier kernel itself. Returns the grid that it needs.
-exec::GridAttr emitBlockMatmul(KernelRewriter &kernel, const LoopNest &nest,
-                               BlockLoops loops, const Chip &chip);
 
 } // namespace mlir::qtensor
 
