@@ -223,15 +223,18 @@ std::optional<Operand> BlockPanels::find(unsigned access, Window window) const {
 
 void BlockPanels::prefetchAhead(TileMemory &memory, Value firstTerm,
                                 int64_t count) const {
-  // Far enough to cover the latency of memory. Past the last panel lie the
-  // weights of the next kernel.
-  constexpr int64_t kDistance = 8192;
+  // A single row waits for memory. The processor's own prefetcher is then best
+  // at that, and needs only a lead into each page. With more rows it falls
+  // behind. Past the last panel lie the weights of the next kernel.
+  bool isLone = memory.getNumRows() == 1;
+  int64_t distance = isLone ? 4096 : 8192, step = (isLone ? 3 : 1) * kLineBytes;
   int64_t share = llvm::divideCeilSigned(getBlockBytes(), numTerms / count);
   Value first =
-      locate(memory, {.lanes = columns.lanes}, kDistance,
+      locate(memory, {.lanes = columns.lanes}, distance,
              /*laneBytes=*/0, {b.div(firstTerm, b.size(count))}, share);
-  for (int64_t line = 0; line < share; line += kLineBytes)
-    emitPrefetch(b, stream, b.add(first, b.size(line)));
+  for (int64_t line = 0; line < share; line += step)
+    emitPrefetch(b, stream, b.add(first, b.size(line)),
+                 isLone ? Cache::Second : Cache::First);
 }
 
 void BlockPanels::shareWithLookups(PackedTables &tables,

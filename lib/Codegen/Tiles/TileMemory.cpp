@@ -27,10 +27,10 @@ Value qtensor::emitLaneMask(IndexBuilder &b, int64_t lanes, Value count) {
                    b.createOrFold<arith::IndexCastOp>(b.getI32Type(), count)));
 }
 
-void qtensor::emitPrefetch(IndexBuilder &b, Value memory, Value address) {
-  constexpr uint32_t kSecondLevel = 2;
+void qtensor::emitPrefetch(IndexBuilder &b, Value memory, Value address,
+                           Cache cache) {
   memref::PrefetchOp::create(b, memory, address, /*isWrite=*/false,
-                             kSecondLevel, /*isDataCache=*/true);
+                             llvm::to_underlying(cache), /*isDataCache=*/true);
 }
 
 TileMemory::TileMemory(IndexBuilder &builder, const LoopNest &nest,

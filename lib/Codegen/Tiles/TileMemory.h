@@ -35,9 +35,13 @@ using RowVectors = SmallVector<Value>;
 /// Returns a vector of `lanes` flags, of which the first `count` are set.
 Value emitLaneMask(IndexBuilder &builder, int64_t lanes, Value count);
 
-/// Has the line at `address` brought to the second cache. That may lie past the
-/// end of `memory`, since nothing is read.
-void emitPrefetch(IndexBuilder &builder, Value memory, Value address);
+/// The values are `memref.prefetch`'s hints of locality.
+enum class Cache : uint8_t { Second = 2, First = 3 };
+
+/// Has the line at `address` brought to `cache`. That may lie past the end of
+/// `memory`, since nothing is read.
+void emitPrefetch(IndexBuilder &builder, Value memory, Value address,
+                  Cache cache = Cache::Second);
 
 /// Moves the vectors of a tile's rows to and from memory.
 class TileMemory {
