@@ -21,7 +21,7 @@ def measure(size: int, threads: int) -> float:
     """
     # NumPy asks for huge pages, which PyTorch does not.
     block = np.ones((size // (4 * _COLUMNS), _COLUMNS), np.float32)
-    shares = np.array_split(block.view(np.int64), threads)
+    shares = np.array_split(block.view(np.int32), threads)
     with ThreadPoolExecutor(threads) as pool:
         maximum = _time_fastest(lambda: list(pool.map(np.max, shares)))
     matrix, vector, before = torch.from_numpy(block), torch.ones(_COLUMNS), torch.get_num_threads()
