@@ -1,24 +1,26 @@
 """Writes a bundle: a folder that checks and times qtensor on a GPU, with no compiler there.
 
   program/    the runtime, and the scripts `check` and `speed`
-  suite-N/    the execution suite's models, for `check`
+  suite-1/    the few cases of the execution suite that tell the most, for `check`
+  suite-N/    its other cases
   speed-N/    the benchmark's models, for `speed`
 
-The scripts need Python 3.12, NumPy, torch and torchvision, and transformers for BERT's peer.
-They use the parts that they find.
+The scripts need Python 3.12, NumPy, torch and torchvision, and transformers for the peers of BERT,
+ViT and Llama. They use the parts that they find.
 """
 
 import argparse
+import re
 import shlex
 import shutil
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from bench import BUILD, BenchError
-from bench.cuda import packing, program
+from bench.cuda import covering, packing, program
 from bench.cuda.compiling import Job, compile_all
 from bench.cuda.device import cases, workloads
 
@@ -34,7 +36,7 @@ def _file_name(target: str) -> str:
 
 
 def _source(folder: Path, workload: str) -> Path:
-    return folder / f"{workload}.{'pt2' if workload in workloads.BERTS else 'mlirbc'}"
+    return folder / f"{workload}.mlirbc"
 
 
 def _capture(options: argparse.Namespace) -> None:
@@ -45,57 +47,62 @@ def _capture(options: argparse.Namespace) -> None:
 
     sources = options.sources
     sources.mkdir(parents=True, exist_ok=True)
-    probe = is_needed(sources / workloads.PROBE / cases.SOURCE_FILE)
-    suite = "suite" in options.kinds and is_needed(sources / "suite")
-    names = options.workloads if "speed" in options.kinds else []
-    names = [name for name in names if is_needed(_source(sources, name))]
-    if not (probe or suite or names):
-        return
-    from bench.cuda import capture  # Slow to import.
+    # These modules are slow to import.
+    if is_needed(*(sources / probe / cases.STEPS_FILE for probe in workloads.PROBES)):
+        from bench.cuda import suite
 
-    if probe:
-        capture.capture_probe(sources / workloads.PROBE)
-    for name in names:
-        print(f"capturing {name}", flush=True)
-        capture.capture_workload(name, _source(sources, name))
-    if suite:
-        capture.record_suite(sources / "suite", shlex.split(options.pytest))
+        suite.record_probes(sources)
+    if "suite" in options.kinds and is_needed(sources / "suite"):
+        from bench.cuda import suite
+
+        suite.record_suite(sources / "suite", shlex.split(options.pytest))
+    for name in options.workloads if "speed" in options.kinds else []:
+        if is_needed(_source(sources, name)):
+            from bench.cuda import capture
+
+            print(f"capturing {name}", flush=True)
+            capture.capture_workload(name, _source(sources, name))
 
 
 def _plan_case(case: Path, folder: Path, targets: Sequence[str]) -> list[Job]:
     folder.mkdir()
-    shutil.copy(case / cases.CALLS_FILE, folder)
+    shutil.copy(case / cases.STEPS_FILE, folder)
     source = case / cases.SOURCE_FILE
     return [Job(source, target, folder / _file_name(target)) for target in targets]
 
 
-def _plan_suite(
-    options: argparse.Namespace, folder: Path, targets: Sequence[str]
-) -> tuple[list[Job], Groups]:
+def _plan_suite(options: argparse.Namespace, folder: Path, targets: Sequence[str]) -> list[Job]:
     jobs: list[Job] = []
-    groups: Groups = defaultdict(list)
-    for calls in sorted(options.sources.glob(f"suite/*/{cases.CALLS_FILE}")):
-        name = calls.parent.name
-        if options.k in name:
-            jobs += _plan_case(calls.parent, folder / name, targets)
-            groups[name.partition(".")[0]].append(folder / name)
-    return jobs, groups
+    for steps in sorted(options.sources.glob(f"suite/*/{cases.STEPS_FILE}")):
+        if options.k in (name := steps.parent.name):
+            jobs += _plan_case(steps.parent, folder / name, targets)
+    return jobs
 
 
-def _plan_speed(
-    options: argparse.Namespace, folder: Path, targets: Sequence[str]
-) -> tuple[list[Job], Groups]:
+def _plan_speed(options: argparse.Namespace, folder: Path, targets: Sequence[str]) -> list[Job]:
     jobs: list[Job] = []
-    groups: Groups = defaultdict(list)
     for name in options.workloads:
         source = _source(options.sources, name)
-        own = [Job(source, target, folder / f"{name}.{_file_name(target)}") for target in targets]
-        copied = [file for file in options.add if file.name.startswith(f"{name}.")]
-        copied += options.sources.glob(f"{name}.npy")
-        jobs += own
-        group = groups[name.partition("-")[0]]
-        group += [job.file for job in own] + [Path(shutil.copy(file, folder)) for file in copied]
-    return jobs, groups
+        jobs += [Job(source, target, folder / f"{name}.{_file_name(target)}") for target in targets]
+        for file in (*options.sources.glob(f"{name}.*"), *options.add):
+            if file != source and file.name.startswith(f"{name}."):
+                shutil.copy(file, folder)
+    return jobs
+
+
+def _group(paths: Iterable[Path], separators: str) -> Groups:
+    """Groups the paths whose names agree up to the first separator."""
+    groups: Groups = defaultdict(list)
+    for path in sorted(paths):
+        groups[re.split(f"[{separators}]", path.name)[0]].append(path)
+    return groups
+
+
+def _group_suite(folder: Path) -> list[Groups]:
+    """The decoder and the cases that cover the rest come first, in a part of their own."""
+    features = {case: covering.find_features(case) for case in sorted(folder.iterdir())}
+    first = covering.cover(features, folder.glob(cases.DECODER))
+    return [_group(first, "."), _group(features.keys() - first, ".")]
 
 
 def _remove(folder: Path, pattern: str) -> None:
@@ -103,24 +110,29 @@ def _remove(folder: Path, pattern: str) -> None:
         shutil.rmtree(path)
 
 
+def _write_parts(options: argparse.Namespace, kind: str, folder: Path) -> bool:
+    plan = _plan_suite if kind == "suite" else _plan_speed
+    jobs = plan(options, folder, options.target or _DEFAULT_TARGETS[kind])
+    print(f"compiling {len(jobs)} files for the {kind} parts", flush=True)
+    compiled = compile_all(jobs)
+    _remove(options.output, f"{kind}-[0-9]*")
+    for groups in _group_suite(folder) if kind == "suite" else [_group(folder.iterdir(), ".-")]:
+        packing.pack(folder, groups, options.output / kind, int(options.part_mib * _MIB))
+    return compiled
+
+
 def _write(options: argparse.Namespace) -> bool:
     _capture(options)
     bundle = options.output
     _remove(bundle, "program")
     program.write(bundle / "program")
-    probe = Path(workloads.PROBE)
-    compiled = compile_all(
-        _plan_case(options.sources / probe, bundle / "program" / probe, ["cuda"])
-    )
+    jobs: list[Job] = []
+    for probe in workloads.PROBES:
+        jobs += _plan_case(options.sources / probe, bundle / "program" / probe, ["cuda"])
+    compiled = compile_all(jobs)
     for kind in options.kinds:
         with tempfile.TemporaryDirectory(dir=bundle) as scratch:
-            plan = _plan_suite if kind == "suite" else _plan_speed
-            jobs, groups = plan(options, Path(scratch), options.target or _DEFAULT_TARGETS[kind])
-            print(f"compiling {len(jobs)} files for the {kind} parts", flush=True)
-            compiled &= compile_all(jobs)
-            groups = {name: list(filter(Path.exists, paths)) for name, paths in groups.items()}
-            _remove(bundle, f"{kind}-[0-9]*")
-            packing.pack(Path(scratch), groups, bundle / kind, int(options.part_mib * _MIB))
+            compiled &= _write_parts(options, kind, Path(scratch))
     for part in sorted(bundle.iterdir()):
         size = sum(file.stat().st_size for file in part.rglob("*"))
         print(f"{size / _MIB:5.1f} MiB  {part}")

@@ -12,7 +12,7 @@ from bench.cuda.device.parts import SUFFIX, ZSTD_FLAGS
 
 
 def pack(root: Path, groups: Mapping[str, Sequence[Path]], stem: Path, limit: int) -> None:
-    """Writes the folders STEM-1, STEM-2 and so on, each with at most `limit` bytes of archives.
+    """Adds to the folders STEM-1, STEM-2 and so on new ones, of at most `limit` bytes each.
 
     The paths of a group, which lie in `root`, may repeat each other, and so share an archive.
     """
@@ -22,7 +22,7 @@ def pack(root: Path, groups: Mapping[str, Sequence[Path]], stem: Path, limit: in
             for name, paths in groups.items()
             for archive in _compress(root, paths, Path(scratch, name), limit)
         ]
-        room: dict[Path, int] = {}
+        room = dict.fromkeys(stem.parent.glob(f"{stem.name}-[0-9]*"), 0)
         for archive in sorted(archives, key=lambda archive: -archive.stat().st_size):
             size = archive.stat().st_size
             new = Path(f"{stem}-{len(room) + 1}")

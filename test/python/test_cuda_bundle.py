@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import time
@@ -12,41 +13,83 @@ import pytest
 import torch
 
 from bench import BenchError
-from bench.cuda import packing
+from bench.cuda import covering, packing
 from bench.cuda.device import cases
 from bench.cuda.device.workers import Worker, WorkerError
+from bench.cuda.repeating import repeat_rows
+from qtensor._entries import Entry, compile_entries
 from support import cuda
 from support.running import Everywhere, batched
 
 
-@pytest.mark.unsanitized
-def test_check_finds_the_one_wrong_case(tmp_path, monkeypatch, pytestconfig):
-    sources, bundle, report = tmp_path / "sources", tmp_path / "bundle", tmp_path / "check.json"
+def record_cases(folder, monkeypatch):
+    def start(name):
+        monkeypatch.setattr(cuda, "settings", cuda.Settings("none", folder, f"test_a.py::{name}"))
+
     x = torch.randn(3, 5)
-    for name in ("right", "wrong"):
-        settings = cuda.Settings("none", sources / "suite", f"test_some.py::{name}")
-        monkeypatch.setattr(cuda, "settings", settings)
+    for name in ("right", "wrong", "unrefused"):
+        start(name)
         fast = Everywhere(lambda x: {"y": x * 3, "z": (x > 0,)}, (x,), (), **batched(x))
         fast(x), fast(x[:0])
-    fast.recording.add((x,), (x * 3, x < 0))
+    for name, results in [("wrong", [(x * 3).numpy(), (x < 0).numpy()]), ("unrefused", None)]:
+        (case,) = folder.glob(f"*.{name}.*")
+        cases.add_step(case, cases.Step(0, cases.CALL, (x.numpy(),), {}, results))
 
+    def append(x, seen):
+        return (seen := torch.cat([seen, x])).sum(0), seen
+
+    start("state")
+    entry = Entry("append", append, (x, x), [(None, None), ("past", None)], ["seen"], ["seen"])
+    first = cuda.record(compile_entries([entry], dynamic={"past": 7}, target="reference"))
+    first(x)
+    second = first.copy()
+    second.append(-x)
+    with pytest.raises(ValueError, match="past"):
+        second(x)
+    second.truncate("past", 4)
+    first.select("past", [2, 0])
+    for instance in (first, second, first.instance()):
+        instance(x), instance.state_dict()
+
+
+@pytest.mark.unsanitized
+def test_check_finds_the_wrong_cases(tmp_path, monkeypatch, pytestconfig):
+    sources, bundle, report = tmp_path / "sources", tmp_path / "bundle", tmp_path / "check.json"
+    record_cases(sources / "suite", monkeypatch)
     command = [sys.executable, "-m", "bench.cuda", "--only=suite", "--reuse"]
     command += ["--sources", sources, "--output", bundle]
     subprocess.run(command, cwd=pytestconfig.rootpath, check=True)
     assert not list(bundle.rglob("_compiler*.so"))
 
-    command = [bundle / "program/check", "--only=suite", "--json", report]
+    command = [bundle / "program/check", "--only=suite", "--host-arrays", "--json", report]
     environment = {
         "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.defpath]),
         "LD_LIBRARY_PATH": cuda.software_gpu_folder(),
     }
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == 1
-    for target in ("sm_80", "sm_90"):
-        assert f"{target}: 1 passed, 1 failed, 0 not run" in done.stdout, done.stderr
+    assert re.search(r"after suite-1\..*after suite-2\.", done.stdout, re.DOTALL), done.stderr
+    lines = done.stdout.splitlines()
+    assert lines[-1].endswith("sm_80: 2 failed, 2 passed; sm_90: 2 failed, 2 passed")
+    assert sum(line.startswith("FAILED") for line in lines) == 4
+    problems = {
+        "wrong": "run 1, step 2 (__call__): output 1 differs in 15 of 15 elements",
+        "unrefused": "run 1, step 2 (__call__): it raises no ValueError",
+    }
     for name, problem in json.loads(report.read_text()).items():
-        if ".wrong." in name:
-            assert problem.startswith("call 2, run 1: output 1 differs in 15 of 15 elements")
+        assert str(problem).startswith(problems.get(name.split(".")[1], "None"))
+
+
+def test_a_cover_has_every_feature_in_few_cases():
+    features = {"a": {"x"}, "b": {"y"}, "c": {"x", "y", "z"}, "d": {"v", "w"}, "e": {"u", "v"}}
+    assert covering.cover(features, ["e"]) == ["e", "c", "d"]
+
+
+def test_repeated_rows_leave_the_matrices_distinct():
+    matrices = torch.randn(6, 700, 3)
+    repeat_rows(matrices)
+    assert len(matrices.unique(dim=0)) == 6
+    assert len(matrices.flatten(0, 1).unique(dim=0)) == 256
 
 
 def test_differences_are_in_bits_but_not_in_nan_payloads():

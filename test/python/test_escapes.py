@@ -16,6 +16,7 @@ from torch.utils import dlpack
 import qtensor as qt
 from support.lines import marked_line
 from support.running import Everywhere, assert_same_bits
+from support.sizes import every_model
 
 EXAMPLE = torch.tensor([1.0, 4.0, 2.5])
 # It takes the same branches as the example, and the next takes others.
@@ -308,7 +309,7 @@ def test_hooks_that_torchscript_would_drop_are_refused(tmp_path):
 def test_checks_run_on_every_target_and_from_a_file():
     compiled = Everywhere(branches, (EXAMPLE,))
     assert_same_bits(compiled(ALIKE), branches(ALIKE))
-    for fast in compiled.executables.values():
+    for fast in every_model(compiled):
         with pytest.raises(ValueError, match=marked_line(branches) + "this condition was True"):
             fast(UNLIKE)
 

@@ -233,6 +233,7 @@ def test_a_desktop_gives_the_same_bits():
     cuda.load_software_gpu()
     for target in ("reference", "cpu", "cpu:generic", *cuda.choose_targets()):
         twin = qt.compile(int8, (x,), target=target, codes=True)
+        twin = cuda.record(twin) if target == "reference" else twin
         assert (twin.inputs, twin.outputs) == (fast.inputs, fast.outputs), target
         for codes in [to_codes(fast, x), *draw_codes(fast, 1)]:
             np.testing.assert_array_equal(twin(*codes), fast(*codes), target, strict=True)

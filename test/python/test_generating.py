@@ -154,6 +154,8 @@ def test_every_target_gives_the_same_bits(fast, target, tmp_path):
     for name in targets:
         other = copy.copy(fast)
         other.compiled = qt.compile(source, target=name, threads=2)
+        if name == "reference":
+            other.compiled = cuda.record(other.compiled)
         cache, expected = DynamicCache(), fast(**batch).logits
         for piece in (slice(0, 33), slice(33, 34), slice(34, 37)):
             logits = other(

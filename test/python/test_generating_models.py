@@ -14,6 +14,7 @@ from transformers import DynamicCache
 
 import qtensor as qt
 from examples import transcribe
+from support import cuda
 from support.generators import (
     VOCABULARY,
     generate_alike,
@@ -59,6 +60,7 @@ FAMILIES = {
 
 def check_logits(fast, model, tolerance):
     """Runs a padded batch in pieces, of which one is a single token."""
+    fast.compiled = cuda.record(fast.compiled)
     ids, mask = make_prompts(20, 13).values()
     cache = DynamicCache()
     pieces = [fast(x, attention_mask=mask, cache=cache).logits for x in ids.split([11, 1, 8], 1)]
@@ -115,6 +117,7 @@ def test_t5():
     # So it samples its answer to the batch without labels.
     model.generation_config.do_sample = True
     fast = compile_without_drawing(model, batches, max_length=40)
+    fast.compiled = cuda.record(fast.compiled)
     model.generation_config.do_sample = fast.generation_config.do_sample = False
 
     actual, expected = fast(**batch, labels=labels), model(**batch, labels=labels)

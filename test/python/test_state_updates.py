@@ -107,7 +107,7 @@ def load_everywhere(entries, folder, **options):
     """Returns the model for a CPU, between guard pages too, and for the software GPU."""
     fast = compile_entries(entries, threads=2, **options)
     fast.save(folder / "cpu.qtm")
-    models = [fast, load_guarded(folder / "cpu.qtm", threads=2)]
+    models = [cuda.record(fast), load_guarded(folder / "cpu.qtm", threads=2)]
     (folder / "model.mlir").write_text(fast.mlir("integer"))
     for target in cuda.choose_targets():
         cuda.load_software_gpu()

@@ -288,8 +288,9 @@ def test_indices_are_checked_in_a_loop():
     links, start = torch.tensor([7, 0, 1, 2]), torch.tensor([3])
     fast = Everywhere(torch.jit.script(follow_links), (links, start), targets=["cpu"])
     assert fast(links, start).item() == 7
-    with pytest.raises(ValueError, match="out of range"):
-        fast.executables["cpu"](torch.tensor([7, 0, 1, 4]), start)
+    for compiled in (fast.interpreter, fast.executables["cpu"]):
+        with pytest.raises(ValueError, match="out of range"):
+            compiled(torch.tensor([7, 0, 1, 4]), start)
 
 
 @pytest.mark.parametrize("divide", [operator.floordiv, operator.mod, torch.fmod])

@@ -1,1 +1,1 @@
-"""What runs on the GPU's machine, with the runtime, NumPy, torch and torchvision alone."""
+"""What runs on the GPU's machine, which has the runtime and no compiler."""

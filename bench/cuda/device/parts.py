@@ -17,7 +17,7 @@ ZSTD_FLAGS = ("--quiet", "--long=30")
 
 
 def find(kind: str) -> list[Path]:
-    return sorted(PROGRAM.parent.glob(f"{kind}-*"))
+    return sorted(PROGRAM.parent.glob(f"{kind}-*"), key=lambda part: (len(part.name), part.name))
 
 
 @contextmanager

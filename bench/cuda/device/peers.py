@@ -4,71 +4,52 @@ import functools
 import itertools
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import torch
 import torchvision
 from torch import Tensor, nn
-from torch._inductor import config as inductor_config
 
 from bench.conditioning import condition
 from bench.cuda.device import timing, workloads
-from bench.cuda.device.bert import Bert
+from bench.cuda.device.inductor import Compiled
 from bench.cuda.device.timing import DEVICE, PEER, PEER_CALL, Call
 
 _CONDITIONING_IMAGES = 8
-_WARM_UP_RUNS = 3
 
 # Tunes a peer, for which it must have the GPU to itself. Returns its settings and its calls.
 Tune = Callable[[], tuple[str, dict[str, Call]]]
 
 
-def prepare(name: str, inputs: dict[str, Tensor]) -> Tune:
+def prepare(name: str, inputs: list[Tensor]) -> Tune:
     """Does the work that other processes cannot disturb."""
     if name == workloads.MATMUL:
-        return functools.partial(_fastest_int_mm, inputs["x"])
-    if name in workloads.BERTS:
-        bert = Bert("sdpa").to(DEVICE, torch.float16)
-        return _Network(bert, list(inputs.values()), "fp16, sdpa, frozen").tune
+        return functools.partial(_fastest_int_mm, *inputs)
+    if name in workloads.ENCODERS:
+        from bench.cuda.device import encoders  # It needs transformers.
+
+        encoder = encoders.build(workloads.ENCODERS[name][0]).to(DEVICE, torch.float16)
+        halves = [x.half() if x.is_floating_point() else x for x in inputs]
+        return _Network(encoder, halves, "fp16, sdpa, frozen").tune
     torch.manual_seed(0)
     model = torchvision.models.get_model(workloads.NETWORKS[name][0]).to(DEVICE).eval()
     # Activations that die out would draw less power, and so run at a higher clock.
-    condition(model, inputs["x"][:_CONDITIONING_IMAGES])
+    condition(model, inputs[0][:_CONDITIONING_IMAGES])
     model = model.to(torch.float16, memory_format=torch.channels_last)
-    x = inputs["x"].to(torch.float16, memory_format=torch.channels_last)
+    x = inputs[0].to(torch.float16, memory_format=torch.channels_last)
     return _Network(model, [x], "fp16, channels last, frozen").tune
 
 
 class _Network:
     def __init__(self, model: nn.Module, inputs: list[Tensor], settings: str) -> None:
         self._inputs, self._settings = inputs, settings
-        inductor_config.freezing = True
-        self._may_run = False
-        self._compiled = torch.compile(model, backend=self._inductor, fullgraph=True, dynamic=False)
-        self._stream = torch.cuda.Stream()
-        torch.cuda.synchronize()
-        with torch.no_grad(), torch.cuda.stream(self._stream):
-            self._compiled(*inputs)
+        self._static_inputs = [x.clone() for x in inputs]
+        self._compiled = Compiled(model, self._static_inputs, freezing=True)
 
-    def _inductor(self, graph: torch.fx.GraphModule, inputs: list[Tensor]) -> Callable[..., Any]:
-        """The default backend, but held back: cuDNN and Triton tune themselves in the first run."""
-        compiled = torch._dynamo.lookup_backend("inductor")(graph, inputs)
-        return lambda *arguments: compiled(*arguments) if self._may_run else (None,)
-
-    @torch.no_grad()
     def tune(self) -> tuple[str, dict[str, Call]]:
-        self._may_run = True
-        torch.backends.cudnn.benchmark = True
-        static_inputs, graph = [x.clone() for x in self._inputs], torch.cuda.CUDAGraph()
-        torch.cuda.synchronize()
-        with torch.cuda.stream(self._stream):
-            for _ in range(_WARM_UP_RUNS):
-                self._compiled(*static_inputs)
-        with torch.cuda.graph(graph, stream=self._stream):
-            static_y: Tensor = self._compiled(*static_inputs)
+        graph, static_y = self._compiled.capture()
 
         def call() -> Tensor:
-            for static_x, x in zip(static_inputs, self._inputs, strict=True):
+            for static_x, x in zip(self._static_inputs, self._inputs, strict=True):
                 static_x.copy_(x)
             graph.replay()
             return static_y.clone()

@@ -1,4 +1,4 @@
-"""Times networks beside fp16 torch.compile, and a matmul beside torch._int_mm, on this GPU."""
+"""Times models beside fp16 torch.compile, and a matmul beside torch._int_mm, on this GPU."""
 
 import argparse
 import json
@@ -16,11 +16,12 @@ from bench.cuda.device import measure, parts, workloads
 from bench.cuda.device.timing import PEER, PEER_CALL
 from bench.cuda.device.workers import Worker, WorkerError
 
-_PREPARE_SECONDS, _MEASURE_SECONDS = 240, 90
+_PREPARE_SECONDS, _MEASURE_SECONDS = 300, 90
 _COLUMNS = (
     *("workload", "file", "bits"),
     *("device ms", "peer", "ratio"),
     *("latency ms", "peer", "ratio", "peer's bare replay"),
+    *("tokens/s", "peer", "ratio"),
 )
 
 Results = dict[str, dict[str, Any]]
@@ -65,20 +66,23 @@ def _slowest_launches(results: Results, count: int) -> Iterator[str]:
 
 
 def _row(name: str, label: str, file: dict[str, Any], peers: dict[str, Any]) -> list[str]:
-    def beside(peer: str, key: str) -> list[str]:
+    """A ratio above 1 means that qtensor is faster."""
+
+    def beside(peer: str, key: str, digits: int = 4, is_rate: bool = False) -> list[str]:
+        if key not in file:
+            return ["", "", ""]
         if not peers:
-            return [f"{file[key]:.4f}", "", ""]
-        return [
-            f"{file[key]:.4f}",
-            f"{peers[peer][key]:.4f}",
-            f"{peers[peer][key] / file[key]:.2f}",
-        ]
+            return [f"{file[key]:.{digits}f}", "", ""]
+        ours, theirs = file[key], peers[peer][key]
+        ratio = ours / theirs if is_rate else theirs / ours
+        return [f"{ours:.{digits}f}", f"{theirs:.{digits}f}", f"{ratio:.2f}"]
 
     return [
         *(name, label, "WRONG" if file["difference"] else "same"),
         *beside(PEER, "device_ms"),
         *beside(PEER_CALL, "latency_ms"),
-        f"{peers[PEER]['latency_ms']:.4f}" if peers else "",
+        beside(PEER, "latency_ms")[1],
+        *beside(PEER, "tokens_per_second", digits=1, is_rate=True),
     ]
 
 
@@ -107,7 +111,7 @@ def _notes(results: Results) -> Iterator[str]:
     measured = {name: result for name, result in results.items() if result["files"]}
     for name, result in measured.items():
         for label, times in (result["files"] | result["peers"]).items():
-            if not times["queued_ahead"]:
+            if not times.get("queued_ahead", True):
                 yield f"{name}.{label}: the host fell behind, so the device time may be too high"
     yield from {f"{result['gpu']}, torch {result['torch']}" for result in measured.values()}
 
@@ -121,19 +125,20 @@ def main() -> int:
     add("--json", type=Path, help="where to write every figure, with each launch's time")
     options = parser.parse_args()
 
-    # Each peer's compiler would otherwise start a process for every core.
-    share = len(os.sched_getaffinity(0)) // len(workloads.NETWORKS | workloads.BERTS) + 1
-    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(share))
-
     start = time.monotonic()
     results: Results = {}
     with parts.unpacked(parts.find("speed")) as folder:
         present = [name for name in workloads.NAMES if any(folder.glob(f"{name}.*.qtm"))]
         if missing := [name for name in options.names if name not in present]:
             parser.error(f"the bundle has {', '.join(present)}, but no {', '.join(missing)}")
-        for name, result in _run(folder, options.names or present, not options.ours):
+        names = options.names or present
+        # Each peer's compiler would otherwise start a process for every core.
+        share = len(os.sched_getaffinity(0)) // len(names) + 1
+        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(share))
+        for name, result in _run(folder, names, not options.ours):
             results[name] = result
-            print(f"{time.monotonic() - start:4.0f} s: {name} is done")
+            print(f"{time.monotonic() - start:.0f} s: {name} is done")
+            print(*_problems({name: result}), *_table({name: result}), sep="\n")
             if options.json:
                 options.json.write_text(json.dumps(results, indent=1))
 

@@ -1,8 +1,7 @@
 """What the benchmark times, and its inputs, which both machines make from a seed."""
 
+import itertools
 import math
-from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,32 +14,58 @@ NETWORKS = {
     for network in ("resnet18", "resnet50", "mobilenet_v2")
     for batch in (1, 64)
 }
-# Each one's batch size.
-BERTS = {f"bert_base-b{batch}": batch for batch in (1, 32)}
-NAMES = (*NETWORKS, *BERTS, MATMUL)
+ENCODERS = {
+    f"{encoder}-b{batch}": (encoder, batch)
+    for encoder in ("bert_base", "vit_base")
+    for batch in (1, 32)
+}
+DECODER = "llama_1b"
+NAMES = (DECODER, *ENCODERS, *NETWORKS, MATMUL)
 
-# The network for checking calls, which is not timed, and its largest batch.
-PROBE, PROBE_BOUND = "probe", 2048
+# The models for checking calls, which are not timed: a network, and one that checks its indices.
+NETWORK_PROBE, LOOKUP_PROBE = PROBES = ("network", "lookup")
+PROBE_BOUND = 2048
+
+PROMPT_TOKENS, DECODED_TOKENS = 128, 64
 
 _IMAGE_SIZE, _PATCH_SIZE = 224, 32
 _WEIGHT_ROW_SHIFT = 128
 _TOKENS, _VOCABULARY = 128, 30522
 
+Inputs = tuple[NDArray[Any], ...]
 
-def make_inputs(name: str) -> dict[str, NDArray[Any]]:
+
+def make_inputs(name: str) -> Inputs:
+    """Those of any workload but the decoder."""
     if name == MATMUL:
-        return {"x": _random_bytes(0, MATMUL_SIZE, MATMUL_SIZE)}
-    return make_tokens(BERTS[name]) if name in BERTS else {"x": _make_images(NETWORKS[name][1])}
+        return (_random_bytes(0, MATMUL_SIZE, MATMUL_SIZE),)
+    return make_batch(*(NETWORKS | ENCODERS)[name])
 
 
-def bind(name: str, function: Callable[..., Any], inputs: Mapping[str, Any]) -> Callable[[], Any]:
-    """BERT is exported with keywords, and the others are traced with none."""
-    return partial(function, **inputs) if name in BERTS else partial(function, *inputs.values())
+def make_batch(model: str, batch: int) -> Inputs:
+    if model != "bert_base":
+        return (_make_images(batch),)
+    ids = _make_ids(batch, _TOKENS)
+    return ids, np.ones_like(ids)
 
 
-def make_tokens(batch: int) -> dict[str, NDArray[Any]]:
-    ids = _random_bytes(4, batch, 2 * _TOKENS).view(np.uint16).astype(np.int64) % _VOCABULARY
-    return {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+def make_decoder_calls() -> list[Inputs]:
+    """The inputs of the entry `decode` for a prompt, and then for one token after another."""
+    ids, calls = _make_ids(1, PROMPT_TOKENS + DECODED_TOKENS), []
+    for start, end in itertools.pairwise([0, *range(PROMPT_TOKENS, ids.size + 1)]):
+        calls.append(make_decoder_call(ids[:, start:end], start))
+    return calls
+
+
+def make_decoder_call(ids: NDArray[np.int64], past: int) -> Inputs:
+    """The ids, their mask and their positions, and the index of the last, whose logits are kept."""
+    rows, length = ids.shape
+    positions = np.tile(np.arange(past, past + length), (rows, 1))
+    return ids, np.ones((rows, past + length), np.int64), positions, np.full((rows, 1), length - 1)
+
+
+def _make_ids(rows: int, length: int) -> NDArray[np.int64]:
+    return _random_bytes(4, rows, 2 * length).view(np.uint16).astype(np.int64) % _VOCABULARY
 
 
 def _make_images(batch: int) -> NDArray[Any]:

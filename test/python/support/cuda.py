@@ -11,9 +11,6 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
-from torch.utils._pytree import tree_map_only
-
 CUDA_TARGETS = ("cuda:sm_90", "cuda:sm_80")
 
 _PTX = re.compile(rb"^\.version \d+\.\d+\n\.target (\w+)[^\0]*", re.MULTILINE)
@@ -57,21 +54,19 @@ def choose_targets(wanted=None):
     return (CUDA_TARGETS[turn],) if wanted is None else wanted
 
 
-class Recording:
-    """A model and its calls, which `bench.cuda` compiles and repeats on a real GPU."""
+def record(model):
+    """Returns `model`, or under `--record-cuda` a stand-in that stores what is done with it.
 
-    def __init__(self, source):
-        from bench.cuda.device import cases
+    `bench.cuda` compiles the model for CUDA, and repeats those steps on a real GPU.
+    """
+    if not settings.recordings:
+        return model
+    from bench.cuda import recording
 
-        self.record_call = cases.record_call
-        name = re.sub(r"[^\w.]+", "-", settings.test.rpartition("/")[2].replace(".py::", "."))
-        settings.recordings.mkdir(parents=True, exist_ok=True)
-        self.case = Path(tempfile.mkdtemp(prefix=f"{name[:100]}.", dir=settings.recordings))
-        shutil.copy(source, self.case / cases.SOURCE_FILE)
-
-    def add(self, inputs, result):
-        arrays = tree_map_only(torch.Tensor, lambda x: x.numpy(force=True), (inputs, result))
-        self.record_call(self.case, *arrays)
+    name = re.sub(r"[^\w.]+", "-", settings.test.rpartition("/")[2].replace(".py::", "."))
+    settings.recordings.mkdir(parents=True, exist_ok=True)
+    case = tempfile.mkdtemp(prefix=f"{name[:100]}.", dir=settings.recordings)
+    return recording.record(model, Path(case))
 
 
 def read_ptx(path):

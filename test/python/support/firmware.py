@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 import qtensor as qt
 from examples.firmware.boards import BOARDS
 from examples.firmware.harness import Host, measure
+from support import cuda
 
 M4, M55, RV32 = CORES = tuple(BOARDS)
 TARGETS = (*CORES, "c")
@@ -87,6 +88,7 @@ class OnEveryChip:
             source = Path(folder, "imported.mlir")
             source.write_text(self.interpreter.mlir("imported"))
             self.models = [qt.compile(source, target=target) for target in targets]
+        self.interpreter = cuda.record(self.interpreter)
 
     def run_calls(self, calls):
         """Takes and returns a tuple of codes for each call."""

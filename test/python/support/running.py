@@ -63,7 +63,7 @@ class Everywhere:
         self.interpreter = qt.compile(model, inputs, target="reference", **options)
         self.executables = {}
         self.ptx = {}
-        # The emulator and a recording make each call by itself.
+        # The emulator makes each call by itself.
         is_pure = not self.interpreter.state_dict()
         with tempfile.TemporaryDirectory() as directory:
             # No stage up to this one depends on the target, so the model is captured only once.
@@ -79,7 +79,7 @@ class Everywhere:
                 if assembles:
                     cuda.check_ptx(self.ptx[target])
                 self.executables[target] = qt.load(path)
-            self.recording = is_pure and cuda.settings.recordings and cuda.Recording(source)
+        self.interpreter = cuda.record(self.interpreter)
 
     def _load(self, target, path):
         if target in arm.CORES:
@@ -93,8 +93,6 @@ class Everywhere:
 
     def __call__(self, *inputs):
         expected = self.interpreter(*inputs)
-        if self.recording:
-            self.recording.add(inputs, expected)
         for target, fast in self.executables.items():
             assert_same_bits(fast(*inputs), expected, f"the result on {target}")
         return expected

@@ -66,7 +66,7 @@ class Tiny:
 
 
 class ByPosition(nn.Module):
-    """Takes the tensors of a batch in order, and returns a tuple, as a GPU bundle records them."""
+    """Takes the tensors of a batch in order, and returns a tuple, as `Everywhere` needs."""
 
     def __init__(self, model, keywords):
         super().__init__()
