@@ -149,7 +149,7 @@ def _parse() -> argparse.Namespace:
     add("-o", "--output", type=Path, default=BUILD / "gpu", help="default: build/gpu")
     add("--only", choices=_KINDS, help="write the parts of one kind, and keep the others")
     add("--target", action="append", help="compile for this, and not the default; may be repeated")
-    add("--part-mib", type=float, default=52, help="the largest size of a part (default: 52)")
+    add("--part-mib", type=float, default=44, help="the largest size of a part (default: 44)")
     add(
         "--sources",
         type=Path,
