@@ -37,8 +37,8 @@ class Recorder:
         return branch
 
     def _take(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
-        inputs = cases.map_leaves(_to_numpy, (arguments, keywords))
-        step = functools.partial(cases.Step, self._number, method, *inputs)
+        positional, named = cases.map_leaves(_to_numpy, (arguments, keywords))
+        step = functools.partial(cases.Step, self._number, method, positional, named)
         try:
             result = getattr(self._instance, method)(*arguments, **keywords)
         except ValueError:

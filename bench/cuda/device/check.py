@@ -73,8 +73,9 @@ def main() -> int:
     add("--json", type=Path, help="where to write every outcome")
     options = parser.parse_args()
 
-    checker, chosen = Checker(options), []
-    if options.only != "calls" and not (chosen := options.parts or parts.find("suite")):
+    checker = Checker(options)
+    chosen = [] if options.only == "calls" else options.parts or parts.find("suite")
+    if options.only != "calls" and not chosen:
         checker.outcomes.add("suite", "there is no suite-N folder beside the program")
     checker.run_suite(chosen[:1])
     if options.only != "suite":
