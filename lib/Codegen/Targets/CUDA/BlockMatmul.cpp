@@ -17,7 +17,7 @@
 using namespace mlir;
 using namespace mlir::qtensor;
 
-constexpr int64_t kPanelWarps = kPlainThreads / kWarpSize;
+constexpr int64_t kPanelWarps = kPlainThreads / qtensor::kWarpSize;
 constexpr int64_t kPanelColumns = kPanelWarps * kFragmentColumns;
 
 /// Returns the largest divisor of `count` that is at most `limit`.
@@ -218,7 +218,7 @@ void BlockMatmulEmitter::emitOnTensorCores(Value firstRow, int64_t halves,
 /// many, it takes all columns, and a fragment of the rows.
 void BlockMatmulEmitter::emitByWarps(Value count) {
   constexpr int64_t kFewRows = 4 * kHalfRows;
-  Value warp = b.div(thread, b.size(kWarpSize));
+  Value warp = b.div(thread, b.size(qtensor::kWarpSize));
   auto emitFew = [&] {
     b.loopBy(b.size(0), count, b.size(kHalfRows), [&](Value firstRow) {
       emitOnTensorCores(firstRow, /*halves=*/1,
@@ -244,8 +244,9 @@ void BlockMatmulEmitter::emitByWarps(Value count) {
 /// Each thread takes a column, and each warp some of the rows.
 void BlockMatmulEmitter::emitByThreads(Value count) {
   constexpr int64_t kRows = 4;
-  Value warp = b.div(thread, b.size(kWarpSize));
-  Value lane = b.min(b.rem(thread, b.size(kWarpSize)), b.size(panelLanes - 1));
+  Value warp = b.div(thread, b.size(qtensor::kWarpSize));
+  Value lane =
+      b.min(b.rem(thread, b.size(qtensor::kWarpSize)), b.size(panelLanes - 1));
   auto emitRows = [&](int64_t rows) {
     b.loopBy(b.mul(warp, b.size(rows)), count, b.size(kPanelWarps * rows),
              [&](Value firstRow) {

@@ -54,7 +54,7 @@ llvm::Expected<double> qtensor::chooseWarpTile(const LoopNest &nest,
     return llvm::createStringError(
         "it has too few adjacent terms for the tensor cores");
   // Wider tiles load fewer activations, but must leave work for all warps.
-  int64_t warps = isInBlock ? kPlainThreads / kWarpSize
+  int64_t warps = isInBlock ? kPlainThreads / qtensor::kWarpSize
                             : kWarpsPerMultiprocessor * chip.numMultiprocessors;
   int64_t columns = nest.sizes[plan.columnLoop].getUpperBound();
   plan.tileRows = kFragmentRows;
@@ -179,7 +179,7 @@ SmallVector<Words> WarpMatmulEmitter::loadColumns(const OwnTerms &terms,
 
 void WarpMatmulEmitter::emitTile(Value thread) {
   WarpLane lane(b, thread);
-  Value tile = b.div(thread, b.size(kWarpSize));
+  Value tile = b.div(thread, b.size(qtensor::kWarpSize));
   // Takes the next digit of the tile's number, and returns where it starts.
   auto takeStart = [&](Size count, int64_t perTile) {
     Value tiles = b.size(count.ceilDiv(perTile));
@@ -249,7 +249,7 @@ void WarpMatmulEmitter::emitTile(Value thread) {
 Size qtensor::emitWarpTiles(KernelRewriter &kernel, const LoopNest &nest,
                             const ContractionPlan &plan, int64_t threads) {
   WarpMatmulEmitter emitter(kernel, nest, plan);
-  Size items = countWarpTiles(nest, plan) * kWarpSize;
+  Size items = countWarpTiles(nest, plan) * qtensor::kWarpSize;
   forEachItem(kernel, items, threads,
               [&](Value thread) { emitter.emitTile(thread); });
   return items;
