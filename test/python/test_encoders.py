@@ -183,6 +183,15 @@ def test_a_model_of_sounds_takes_any_length_and_padding():
     assert_same_scores(*run_both("audio-classification", model, fast, sounds, parts, batch_size=2))
 
 
+def test_a_guard_on_strides_does_not_rule_out_a_single_row():
+    convolutions = {"conv_dim": [16], "conv_stride": [5], "conv_kernel": [20]}
+    positions = {"num_conv_pos_embeddings": 8, "num_conv_pos_embedding_groups": 2}
+    model = make_model("WavLMModel", **LAYER, **convolutions, **positions)
+    fast = qt.transformers.compile(model, [torch.randn(2, 200)], max_length=400, target="reference")
+    x = torch.randn(1, 130)
+    assert relative_error(fast(x)[0], model(x)[0]) < ERROR
+
+
 def test_bad_models_and_data_are_named(model):
     batch, mixer = tokenize(TEXTS), make_model("BertModel", **TEXT)
     mixer.embeddings.register_forward_hook(lambda _, __, x: x - x.mean(0))

@@ -10,6 +10,8 @@ import torch
 from torch import fx
 from torch.utils import _pytree as pytree
 
+from .stride_guards import allow_ones
+
 _PREFIX = "Guard failed: "
 
 
@@ -75,6 +77,9 @@ class Guards(torch.nn.Module):
         code = inspect.getclosurevars(guards.forward).nonlocals["func"].__code__
         messages = [x for x in code.co_consts if isinstance(x, str) and x.startswith(_PREFIX)]
         return cls([x.removeprefix(_PREFIX) for x in messages], _name_inputs(module))
+
+    def with_ones(self) -> Self:
+        return type(self)(list(map(allow_ones, self._arguments[0])), self.names)
 
     def without_ones(self, axes: Collection[tuple[int, int]]) -> Self:
         return type(self)(*self._arguments[:2], axes)

@@ -29,7 +29,7 @@ def export(model: nn.Module, batch: Batch) -> fx.GraphModule:
     reference = _find_reference(model, batch)
     reference.refuse_data_sizes()
     exported = _export_faithfully(model, batch, reference)
-    guards = Guards.of(exported)
+    exported._guards_fn = guards = Guards.of(exported).with_ones()
     exported._guards_fn = guards.without_ones(reference.find_wrong_ones(exported))
     return exported
 
