@@ -54,6 +54,8 @@ FAMILIES = {
         "max_position_embeddings": 24,
         "initializer_range": 0.08,
     },
+    # It takes the last rows of a table of biases.
+    "mpt": {"max_seq_len": 24},
 }
 
 
@@ -86,6 +88,19 @@ def test_decoders_match_pytorch(family):
         assert fast.max_length == 24
         with pytest.raises(ValueError, match="a position is not below 24"):
             fast(torch.tensor([[5]]), position_ids=torch.tensor([[24]]))
+
+
+@pytest.mark.parametrize("family", ["mixtral", "gpt_oss"])
+def test_a_mixture_of_experts_has_integer_experts_and_a_float_router(family):
+    """Those of gpt-oss have biases, transposed weights and a gate of their own."""
+    model = make_decoder(family, num_local_experts=4, num_experts_per_tok=2)
+    for name, weight in model.named_parameters():
+        if name.endswith("proj_bias"):
+            weight.data.normal_(0, 0.5)
+    fast = qt.transformers.compile(model, [make_prompts(20, 20)], target="reference")
+    rows = [row for row in fast.compiled.report().rows if row.has_weights and "matmul" in row.ops]
+    assert sum(not row.is_integer for row in rows) == 1
+    check_logits(fast, model, 0.04)
 
 
 def test_four_bits_of_a_bfloat16_model_are_calibrated_on_its_own_text():
@@ -183,7 +198,7 @@ def test_whisper(tmp_path, monkeypatch, capsys):
     [
         ("mamba", {}, {}, "keeps a recurrent state"),
         ("lfm2", {"layer_types": ["conv"]}, {}, "layer 0 keeps its state in a"),
-        ("mixtral", {}, {}, "mlp.experts is a mixture of experts"),
+        ("jetmoe", {}, {}, "mlp.input_linear is a mixture of experts"),
         ("bert", {}, {}, "depend on later tokens"),
         ("roberta", {"is_decoder": True}, {}, "token by token, the model's logits differ"),
         ("phi3", FAMILIES["phi3"], {"max_length": 25}, "frequencies change past 24 positions"),

@@ -1,5 +1,6 @@
 """The steps that take a model that generates to a compiled program, in order."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,6 +15,7 @@ from .._quantize import quantize_exported
 from .._quantize.options import Options
 from ._entries import Entries, is_in_encoder
 from ._examples import make_example, make_trial, read_batches, sample_batches
+from ._experts import join_experts
 from ._layout import Layout
 from ._marks import count_layers
 from ._preparing import (
@@ -23,7 +25,7 @@ from ._preparing import (
     is_quantized,
     prefer_sdpa,
 )
-from ._step import Step, export_step
+from ._step import Step, export_step, name_in_step
 from ._trial import Trial
 
 # A prompt runs in chunks of this many tokens. That is enough to reuse each weight many times, and
@@ -49,6 +51,8 @@ def make_entries(
     rotary_limit = freeze_rotaries(model)
     max_length = choose_max_length(model, max_length, rotary_limit)
     prefer_sdpa(model)
+    routers = [name_in_step(path) for path in join_experts(model)]
+    options = dataclasses.replace(options, keep_float=routers)
     example = make_example(inputs)
     graph = export_step(Step(model, layers, rotary_limit), example)
     positions_skip_padding = trial.check(graph)

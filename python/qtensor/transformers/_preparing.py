@@ -11,6 +11,7 @@ from .._capture.constants import is_wrapper
 from .._capture.copying import copy_model
 from .._errors import CompileError
 from .._interface.arrays import is_half
+from ._experts import check_experts
 
 _DEFAULT_MAX_LENGTH = 4096
 
@@ -26,11 +27,7 @@ def check_model(model: object) -> None:
             f"error: {type(model).__name__} keeps a recurrent state, but only the keys and values "
             "of attention can be cached"
         )
-    for name, module in model.named_modules():
-        if "num_experts" in vars(module) and any(x.dim() == 3 for x in module.parameters(False)):
-            raise CompileError(
-                f"error: module {name} is a mixture of experts, whose sizes depend on the data"
-            )
+    check_experts(model)
     for name, weight in model.named_parameters():
         if not weight.is_cpu or weight.dtype == torch.float64:
             raise TypeError(

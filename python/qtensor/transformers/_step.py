@@ -129,6 +129,11 @@ class Step(nn.Module):
         return logits if has_selected else select(logits)
 
 
+def name_in_step(path: str) -> str:
+    """Returns the path by which the graph of a step knows a module of the model."""
+    return f"_export_root.{path}"
+
+
 def find_inputs(graph: fx.GraphModule) -> dict[str, fx.Node]:
     return dict(zip(Inputs._fields, graph.graph.find_nodes(op="placeholder"), strict=False))
 
