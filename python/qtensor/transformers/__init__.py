@@ -11,6 +11,7 @@ from transformers.utils import CONFIG_NAME
 
 from .._compile import compile as compile_module
 from .._model import PathLike
+from ._encoders.composite import CompositeLayout, load_composite
 from ._encoders.layout import EncoderLayout
 from ._encoders.model import load_encoder
 from ._layout import Layout
@@ -96,12 +97,18 @@ def compile(
     return make_stand_in(type(model), model.config, model.generation_config, program, layout)
 
 
+def _make_layout(kind: type, /, **fields: Any) -> Layout | EncoderLayout | CompositeLayout:
+    if issubclass(kind, GenerationMixin):
+        return Layout(**fields)
+    return CompositeLayout(**fields) if "parts" in fields else EncoderLayout.read(**fields)
+
+
 def _load_stand_in(folder: Path, threads: int | None) -> Any:
-    require_files(folder, LAYOUT_FILE, PROGRAM_FILE, CONFIG_NAME)
-    kind, layout = read_layout(
-        folder / LAYOUT_FILE,
-        lambda kind: Layout if issubclass(kind, GenerationMixin) else EncoderLayout.read,
-    )
+    require_files(folder, LAYOUT_FILE, CONFIG_NAME)
+    kind, layout = read_layout(folder / LAYOUT_FILE, _make_layout)
+    if isinstance(layout, CompositeLayout):
+        return load_composite(folder, kind, layout, lambda own: _load_stand_in(own, threads))
+    require_files(folder, PROGRAM_FILE)
     if isinstance(layout, Layout):
         return load_generator(folder, kind, layout, threads)
     return load_encoder(folder, kind, layout, threads)

@@ -56,8 +56,11 @@ class StandIn:
         """
         folder = Path(save_directory)
         folder.mkdir(parents=True, exist_ok=True)
-        self.config.save_pretrained(folder)
         self.compiled.save(folder / PROGRAM_FILE)
+        self._save_settings(folder)
+
+    def _save_settings(self: Any, folder: Path) -> None:
+        self.config.save_pretrained(folder)
         fields = {"class": name_class(self._model_class)}
         text = json.dumps(fields | dataclasses.asdict(self._layout), indent=2)
         write_file(folder / LAYOUT_FILE, f"{text}\n".encode())
@@ -118,14 +121,14 @@ def require_files(folder: Path, *names: str) -> None:
             )
 
 
-def read_layout(path: Path, choose_layout: Callable[[Any], Callable[..., Any]]) -> tuple[Any, Any]:
-    """Returns the model's class, and the layout of the type that is chosen for that class."""
+def read_layout(path: Path, make_layout: Callable[..., Any]) -> tuple[Any, Any]:
+    """Returns the model's class, and what `make_layout` makes of it and the other fields."""
     try:
         fields = json.loads(path.read_text())
         kind = find_class(name := fields.pop("class"))
         if not (isinstance(kind, type) and issubclass(kind, PreTrainedModel)):
             raise LoadError(f"{path} is damaged: {name} is no model of transformers")
-        return kind, choose_layout(kind)(**fields)
+        return kind, make_layout(kind, **fields)
     except (ValueError, AttributeError, KeyError, TypeError) as error:
         raise LoadError(
             f"{path} is damaged, or from another version of qtensor: {error}"

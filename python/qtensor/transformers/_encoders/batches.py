@@ -42,10 +42,13 @@ def _add_usual_inputs(model: PreTrainedModel, batch: Tensors) -> Tensors:
     return batch
 
 
+def select_tensors(model: PreTrainedModel, batch: Any) -> Tensors:
+    given = batch if isinstance(batch, Mapping) else {model.main_input_name: batch}
+    return {key: _widen(x) for key, x in given.items() if isinstance(x, Tensor)}
+
+
 def _read_tensors(model: PreTrainedModel, batch: Any, name: str) -> Tensors:
-    main = model.main_input_name
-    given = batch if isinstance(batch, Mapping) else {main: batch}
-    tensors = {key: _widen(x) for key, x in given.items() if isinstance(x, Tensor)}
+    main, tensors = model.main_input_name, select_tensors(model, batch)
     if main not in tensors or tensors[main].dim() < 2:
         raise TypeError(
             f"{name} must be a torch tensor of {main} with a batch axis, or a mapping that has "
@@ -54,10 +57,14 @@ def _read_tensors(model: PreTrainedModel, batch: Any, name: str) -> Tensors:
     return _add_usual_inputs(model, {main: tensors[main]} | tensors)
 
 
-def read_batches(model: PreTrainedModel, batches: Iterable[Any]) -> list[Tensors]:
-    """Returns batches with the same inputs, the main one first, and no labels."""
+def list_batches(batches: Iterable[Any]) -> list[Any]:
     if isinstance(batches, Tensor | Mapping):
         raise TypeError("batches must be an iterable of batches; for a single one, pass [batch]")
+    return list(batches)
+
+
+def read_batches(model: PreTrainedModel, batches: Iterable[Any]) -> list[Tensors]:
+    """Returns batches with the same inputs, the main one first, and no labels."""
     read = [_read_tensors(model, x, f"calibration batch {i}") for i, x in enumerate(batches)]
     if not read:
         raise ValueError("there is no calibration data: batches is empty")
@@ -83,7 +90,14 @@ def draw_batch(model: PreTrainedModel) -> Tensors:
     # The first ids tend to have meanings of their own.
     low, high = config.vocab_size // 8, config.vocab_size // 2
     ids = torch.randint(low, high, (rows, length), generator=torch.Generator().manual_seed(0))
+    if isinstance(end := getattr(config, "eos_token_id", None), int) and end < config.vocab_size:
+        # A model may read its result off this token, so each row has one ahead of the padding.
+        ids[:, min(_find_padding(length), length) - 1] = end
     return _pad_last_row(model, _add_usual_inputs(model, {"input_ids": ids}))
+
+
+def _find_padding(length: int) -> int:
+    return max(length - _TRIAL_PADDING, 2)
 
 
 def _pad_last_row(model: PreTrainedModel, batch: Tensors) -> Tensors:
@@ -91,7 +105,7 @@ def _pad_last_row(model: PreTrainedModel, batch: Tensors) -> Tensors:
     if MASK not in batch or not batch[MASK].all():
         return batch
     batch = {name: x.clone() for name, x in batch.items()}
-    start = max(batch[MASK].shape[-1] - _TRIAL_PADDING, 2)
+    start = _find_padding(batch[MASK].shape[-1])
     batch[MASK][-1, ..., start:] = 0
     if reads_text(model) and (pad := getattr(model.config, "pad_token_id", None)) is not None:
         batch["input_ids"][-1, ..., start:] = pad

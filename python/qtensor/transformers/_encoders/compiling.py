@@ -1,5 +1,6 @@
 """The steps that take an encoder to its stand-in, in order."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,13 +18,15 @@ from ..._quantize import quantize_exported
 from ..._quantize.export import export
 from ..._quantize.options import Options
 from ..._quantize.result import QuantizedModel
+from .._experts import join_experts
 from .._preparing import copy_modules, is_quantized, prefer_sdpa
 from .._stand_in import name_class
 from .axes import find_bounds, find_shapes
-from .batches import Tensors, draw_batch, make_trial, read_batches, reads_text
+from .batches import Tensors, draw_batch, list_batches, make_trial, read_batches, reads_text
 from .layout import BATCH, LENGTH, MASK, EncoderLayout, Input
 from .model import make_encoder
 from .probing import Probe
+from .splitting import compile_in_parts
 
 
 def _describe(
@@ -101,11 +104,12 @@ def _prepare(
         prefer_sdpa(model)
     data = None if batches is None else read_batches(model, batches)
     trial = draw_batch(model) if data is None else make_trial(model, data)
-    probe = Probe(model, trial)
+    probe = Probe(model, trial, is_drawn=data is None)
     probe.check_rows()
     trial, data = probe.select(trial), data and list(map(probe.select, data))
     layout = _describe(model, probe, trial, data, max_batch, max_length)
     skips = reads_text(model) and _may_skip_padding(layout, trial, probe.tensors)
+    options = dataclasses.replace(options, keep_float=join_experts(model))
     if not is_quantized(model):
         model = _quantize(model, trial, data, options, stages)
     return model, trial, layout, skips
@@ -121,14 +125,28 @@ def compile_encoder(
     compile_options: dict[str, Any],
 ) -> Any:
     options = Options("auto", "auto", weight_bits, group_size, ())
-    # Measuring needs gradients, which tensors made in inference mode cannot have.
-    with (
-        show_progress(compile_options.get("progress", True)) as stages,
-        torch.inference_mode(False),
-        torch.no_grad(),
-    ):
-        quantized, trial, layout, skips = _prepare(
-            model, batches, options, max_batch, max_length, stages
-        )
-    program = _compile(quantized, trial, layout, skips, compile_options)
-    return make_encoder(type(model), model.config, program, layout)
+    batches = None if batches is None else list_batches(batches)
+
+    def compile_whole(own: PreTrainedModel, data: Iterable[Any] | None) -> Any:
+        # Measuring needs gradients, which tensors made in inference mode cannot have.
+        with (
+            show_progress(compile_options.get("progress", True)) as stages,
+            torch.inference_mode(False),
+            torch.no_grad(),
+        ):
+            quantized, trial, layout, skips = _prepare(
+                own, data, options, max_batch, max_length, stages
+            )
+        # The model around a part may read its results at the padding.
+        program = _compile(quantized, trial, layout, skips and own is model, compile_options)
+        return make_encoder(type(own), own.config, program, layout)
+
+    try:
+        return compile_whole(model, batches)
+    except (CompileError, ValueError):
+        # The rest of the model would be left in float.
+        if compile_options.get("strict"):
+            raise
+        if (composite := compile_in_parts(model, batches, compile_whole)) is None:
+            raise
+        return composite

@@ -15,6 +15,7 @@ from .layout import TOKEN_TYPES
 
 # Results that differ by less than this share of their largest value count as the same.
 _TOLERANCE = 1e-3
+_FAILURES = AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError
 
 
 def _list_tensors(result: object) -> list[Tensor]:
@@ -34,15 +35,16 @@ def _agree(first: list[Tensor] | None, second: list[Tensor] | None) -> bool:
 
 
 class Probe:
-    def __init__(self, model: PreTrainedModel, trial: Tensors) -> None:
+    def __init__(self, model: PreTrainedModel, trial: Tensors, is_drawn: bool) -> None:
         self._model, self._parameters = model, inspect.signature(model.forward).parameters
         takes_any = any(own.kind is own.VAR_KEYWORD for own in self._parameters.values())
         self._trial = {k: x for k, x in trial.items() if takes_any or k in self._parameters}
         try:
             self.result = model(**self._trial)
-        except (AssertionError, IndexError, RuntimeError, TypeError, ValueError) as error:
+        except _FAILURES as error:
             given = ", ".join(f"{k} of shape {tuple(x.shape)}" for k, x in self._trial.items())
-            raise ValueError(f"the model fails on {given}: {summarize(error)}") from error
+            advice = "; pass batches with all of its inputs" if is_drawn else ""
+            raise ValueError(f"the model fails on {given}: {summarize(error)}{advice}") from error
         if not isinstance(self.result, ModelOutput):
             raise TypeError(
                 f"the model must return a ModelOutput, but returns a {type(self.result).__name__}; "
