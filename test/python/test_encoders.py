@@ -207,6 +207,16 @@ def test_bad_models_and_data_are_named(model):
             qt.transformers.compile(*arguments, **options)
 
 
+@pytest.mark.parametrize("name", ["BigBirdModel", "BigBirdForMaskedLM"])
+def test_a_model_that_rebuilds_itself_for_short_inputs_is_refused(name):
+    model = make_model(name, block_size=4, num_random_blocks=1, sep_token_id=3, **TEXT)
+    with pytest.raises(qt.CompileError, match="from a BigBirdBlockSparseAttention into"):
+        qt.transformers.compile(model)
+    ids = torch.arange(POSITIONS)[None]
+    model(ids[:, :4])
+    assert relative_error(qt.transformers.compile(model)(ids)[0], model(ids)[0]) < ERROR
+
+
 @pytest.fixture
 def save(tmp_path):
     def write(model):

@@ -24,6 +24,7 @@ from ._preparing import (
     freeze_rotaries,
     is_quantized,
     prefer_sdpa,
+    refusing_rebuilds,
 )
 from ._step import Step, export_step, name_in_step
 from ._trial import Trial
@@ -46,7 +47,8 @@ def make_entries(
     model = copy_modules(model)
     data = None if batches is None else read_batches(model, batches)
     inputs = make_trial(model, data)
-    trial = Trial(model, inputs, not is_float)
+    with refusing_rebuilds(model):
+        trial = Trial(model, inputs, not is_float)
 
     rotary_limit = freeze_rotaries(model)
     max_length = choose_max_length(model, max_length, rotary_limit)

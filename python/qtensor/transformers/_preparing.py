@@ -1,5 +1,6 @@
 """Makes the copy of a model that is exported, and finds the longest context that it takes."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 
@@ -49,6 +50,20 @@ def copy_modules(model: PreTrainedModel) -> PreTrainedModel:
     twin = copy_model(model, donor)
     twin.eval()
     return twin
+
+
+@contextlib.contextmanager
+def refusing_rebuilds(model: nn.Module) -> Iterator[None]:
+    """Guards a trial run. After a short input, BigBird drops its sparse attention for good."""
+    classes = {path: type(module) for path, module in model.named_modules()}
+    yield
+    for path, module in model.named_modules():
+        if classes.get(path, type(module)) is not type(module):
+            raise CompileError(
+                f"error: on a short input, {type(model).__name__} turns {path} from a "
+                f"{classes[path].__name__} into a {type(module).__name__}; to compile the latter "
+                "for inputs of every length, run the model on a short one first"
+            )
 
 
 def prefer_sdpa(model: PreTrainedModel) -> None:

@@ -19,7 +19,7 @@ from ..._quantize.export import export
 from ..._quantize.options import Options
 from ..._quantize.result import QuantizedModel
 from .._experts import join_experts
-from .._preparing import copy_modules, is_quantized, prefer_sdpa
+from .._preparing import copy_modules, is_quantized, prefer_sdpa, refusing_rebuilds
 from .._stand_in import name_class
 from .axes import find_bounds, find_shapes
 from .batches import Tensors, draw_batch, list_batches, make_trial, read_batches, reads_text
@@ -104,7 +104,8 @@ def _prepare(
         prefer_sdpa(model)
     data = None if batches is None else read_batches(model, batches)
     trial = draw_batch(model) if data is None else make_trial(model, data)
-    probe = Probe(model, trial, is_drawn=data is None)
+    with refusing_rebuilds(model):
+        probe = Probe(model, trial, is_drawn=data is None)
     probe.check_rows()
     trial, data = probe.select(trial), data and list(map(probe.select, data))
     layout = _describe(model, probe, trial, data, max_batch, max_length)

@@ -16,7 +16,7 @@ from transformers import GenerationMixin, PreTrainedModel
 from ..._capture.exporter import name_positions
 from ..._capture.places import summarize
 from ..._errors import CompileError
-from .._preparing import copy_modules
+from .._preparing import copy_modules, refusing_rebuilds
 from .batches import Tensors, draw_batch, select_tensors
 from .composite import make_composite
 
@@ -41,7 +41,7 @@ def _record(calls: list[Tensors], part: nn.Module, arguments: Any, keywords: Any
 def _record_calls(model: PreTrainedModel, batches: list[Tensors]) -> dict[str, list[Tensors]]:
     """Returns the inputs of each part that the model calls as it could be called by itself."""
     calls: dict[str, list[Tensors]] = {}
-    with contextlib.ExitStack() as hooks:
+    with refusing_rebuilds(model), contextlib.ExitStack() as hooks:
         for path, part in _find_parts(model):
             record = functools.partial(_record, calls.setdefault(path, []))
             hooks.enter_context(part.register_forward_pre_hook(record, with_kwargs=True))
