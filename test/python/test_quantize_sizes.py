@@ -82,6 +82,23 @@ def test_size_whose_formula_would_grow_without_end_is_fixed():
         interpret(int8, x[:, :9])
 
 
+@pytest.mark.parametrize(
+    ("before", "after"), [(False, True), ("sparse", "full"), (nn.Identity(), nn.ReLU())]
+)
+def test_switch_that_a_short_input_throws_for_good_bounds_the_length(before, after):
+    def forward(net, x):
+        if x.size(1) < 12:
+            net.switch = after
+        return net.layer(x) * (2 if net.switch is after else 3)
+
+    model, x = Calls(forward, layer=nn.Linear(4, 4)), torch.randn(3, 11, 4)
+    model.switch = before
+    int8 = qt.quantize(model, [x[:, :8]])
+    with pytest.raises(qt.CompileError, match="exported for at most 11"):
+        interpret(int8, x, **ROWS)
+    assert relative_error(interpret(int8, x)(x), model(x)) < 0.03
+
+
 def test_size_that_is_a_key_is_fixed():
     model = Calls(lambda net, x: net.layer(x) * {5: 2, 6: 3}[x.size(1)], layer=nn.Linear(4, 4))
     x = torch.randn(3, 6, 4)

@@ -120,6 +120,12 @@ class EagerModel:
         """The names of what the first call has changed."""
         return _name(self._first_changes)
 
+    @property
+    def has_switched(self) -> bool:
+        """Whether the first call has replaced a layer, a flag or the name of a mode."""
+        replaced = (holder.contents.get(key) for holder, key in self._first_changes)
+        return any(isinstance(value, torch.nn.Module | bool | str) for value in replaced)
+
     def has_read(self, *kinds: type) -> bool:
         """Whether a run has taken a Python value of one of these kinds from its data."""
         return any(kind in watch.result_types for watch in self._watches for kind in kinds)

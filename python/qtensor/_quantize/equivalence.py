@@ -47,12 +47,17 @@ def _vary(x: torch.Tensor) -> torch.Tensor:
     return x * 0.75 if x.is_floating_point() else x
 
 
+def copy_for_eval(model: nn.Module) -> nn.Module:
+    twin = copy_model(model)
+    twin.eval()  # A model that overrides `train` may return nothing.
+    return twin
+
+
 class Reference:
     """A copy of a model in eval mode, with its results. Making one refuses a model with state."""
 
     def __init__(self, model: nn.Module, batch: Batch) -> None:
-        self.model = copy_model(model)
-        self.model.eval()  # A model that overrides `train` may return nothing.
+        self.model = copy_for_eval(model)
 
         def call(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
             given = iter(tensors)
@@ -62,6 +67,7 @@ class Reference:
         self.refuse_data_sizes = eager.refuse_data_sizes
         # As by filling a cache, which may suit only these sizes.
         self.has_changed = bool(eager.changed)
+        self.has_switched = eager.has_switched
         self._batch = batch
         self._trials = {"calibration batch 0": (batch, eager.result)}
         varied = batch.map(_vary)

@@ -1,6 +1,7 @@
 """Exports a float model for PT2E, with every size left open that the model does not fix."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,36 +17,46 @@ from .._capture.places import describe_error
 from .._capture.silence import silenced
 from .._errors import CompileError
 from .._recurrent import CELLS
-from .equivalence import Reference
+from .equivalence import Reference, copy_for_eval
 from .open_sizes import ShortFormulas
 from .writes import remove_writes
 
 _ATEN = torch.ops.aten
 _CELLS: set[Any] = {getattr(_ATEN, f"{name}_cell").default for name in CELLS}
+# Gives the copy of the model that the next attempt exports.
+_GetCopy = Callable[[], nn.Module]
 
 
 def export(model: nn.Module, batch: Batch) -> fx.GraphModule:
     """Exports a copy of `model`, and holds that against it. Call it under `exclusive_capture`."""
     reference = _find_reference(model, batch)
     reference.refuse_data_sizes()
-    exported = _export_faithfully(model, batch, reference)
+    exported = None
+    if reference.has_switched:
+        # Whether it switches may depend on the sizes, and only a first call shows that.
+        with contextlib.suppress(CompileError, ValueError):
+            exported = _export_faithfully(model, batch, reference, lambda: copy_for_eval(model))
+    if exported is None:
+        exported = _export_faithfully(model, batch, reference, lambda: reference.model)
     exported._guards_fn = guards = Guards.of(exported).with_ones()
     exported._guards_fn = guards.without_ones(reference.find_wrong_ones(exported))
     return exported
 
 
-def _export_faithfully(model: nn.Module, batch: Batch, reference: Reference) -> fx.GraphModule:
+def _export_faithfully(
+    model: nn.Module, batch: Batch, reference: Reference, get_copy: _GetCopy
+) -> fx.GraphModule:
     if next((len(x) for x in batch.tensors.values() if x.dim()), 0) == 1:
         # The exporter fixes a size of 1, so it gets two rows if that changes nothing else.
         with contextlib.suppress(Exception):
             doubled = batch.map(lambda x: torch.cat([x, x]) if x.shape[:1] == (1,) else x)
             # The model itself fails sooner than the exporter would.
             doubled.run(reference.model)
-            exported = _export_as_open_as_possible(reference.model, doubled)
+            exported = _export_as_open_as_possible(get_copy, doubled)
             reference.check(exported)
             return exported
     try:
-        exported = _export_as_open_as_possible(reference.model, batch)
+        exported = _export_as_open_as_possible(get_copy, batch)
     except Exception as error:
         message = f"PyTorch cannot export the model: {explain_failure(error)}"
         raise CompileError(describe_error(error, message)) from error
@@ -65,16 +76,16 @@ def _find_reference(model: nn.Module, batch: Batch) -> Reference:
     return Reference(model, batch)
 
 
-def _export_as_open_as_possible(model: nn.Module, batch: Batch) -> fx.GraphModule:
+def _export_as_open_as_possible(get_copy: _GetCopy, batch: Batch) -> fx.GraphModule:
     """A model may do with a size what it cannot do with a symbol, such as use it as a key."""
     for axes in (slice(None), slice(1)):
         try:
-            return _export(model, batch, axes)
+            return _export(get_copy(), batch, axes)
         except GuardOnDataDependentSymNode:
             raise
         except Exception:
             continue
-    return _export(model, batch, slice(0))
+    return _export(get_copy(), batch, slice(0))
 
 
 def _export(model: nn.Module, batch: Batch, axes: slice) -> fx.GraphModule:
