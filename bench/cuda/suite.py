@@ -34,7 +34,6 @@ def record_suite(folder: Path, pytest_arguments: Sequence[str]) -> None:
 
 def _build_decoder() -> Any:
     """The benchmark's 4-bit Llama, but small."""
-    recipes.activate()
     from bench.generation import seeded
 
     config = seeded.describe_billion()
@@ -45,6 +44,7 @@ def _build_decoder() -> Any:
 
 def _record_decoder(case: Path) -> None:
     """Uses a cache in every way that `generate` does."""
+    recipes.activate()
     options: dict[str, Any] = {"max_length": _CONTEXT_LENGTH, "target": "reference"}
     first = record(qt.transformers.compile(_build_decoder(), **options).compiled, case)
     generator = np.random.default_rng(0)
