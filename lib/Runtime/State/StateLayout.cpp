@@ -100,6 +100,12 @@ void Runs::forEach(const std::function<void(size_t, size_t)> &visit) const {
     visitRuns(0, 0, loops, visit);
 }
 
+void Runs::copy(char *to, const char *from) const {
+  forEach([&](size_t target, size_t source) {
+    std::memcpy(to + target, from + source, bytes);
+  });
+}
+
 Runs StateLayout::findRuns(const PerAxis &to, const PerAxis &from,
                            const PerAxis &shape) const {
   if (countElements(shape) == 0)
@@ -123,8 +129,5 @@ Runs StateLayout::findRuns(const PerAxis &to, const PerAxis &from,
 }
 
 void StateLayout::copy(Strided to, Strided from, const PerAxis &shape) const {
-  Runs runs = findRuns(to.strides, from.strides, shape);
-  runs.forEach([&](size_t target, size_t source) {
-    std::memcpy(to.data + target, from.data + source, runs.bytes);
-  });
+  findRuns(to.strides, from.strides, shape).copy(to.data, from.data);
 }

@@ -40,6 +40,8 @@ struct Runs {
 
   /// Calls `visit` with the two offsets of each run.
   void forEach(const std::function<void(size_t to, size_t from)> &visit) const;
+  /// Copies them in host memory.
+  void copy(char *to, const char *from) const;
 };
 
 /// One of the tensors that an instance keeps.

@@ -35,9 +35,7 @@ StateMemory::~StateMemory() {
 void StateMemory::copy(size_t offset, const char *from, Runs runs) {
   char *to = bytes + offset;
   if (!device)
-    return runs.forEach([&](size_t target, size_t source) {
-      std::memcpy(to + target, from + source, runs.bytes);
-    });
+    return runs.copy(to, from);
 
   // The driver takes one loop, if its steps are within its limit on a pitch.
   Runs::Loop rows{1, runs.bytes, runs.bytes};

@@ -52,6 +52,8 @@ private:
                          int64_t numFragments);
   SmallVector<Words> loadWeights(TileMemory &memory, const OwnTerms &terms,
                                  BlockPanels::Window window);
+  void emitFewOrMany(Value count, int64_t fewRows, function_ref<void()> emitFew,
+                     function_ref<void()> emitMany);
   void emitByWarps(Value count);
   void emitByThreads(Value count);
 
@@ -214,6 +216,19 @@ void BlockMatmulEmitter::emitOnTensorCores(Value firstRow, int64_t halves,
               sumBlock);
 }
 
+/// Chooses by the block's `count` of rows, unless their bound decides it.
+void BlockMatmulEmitter::emitFewOrMany(Value count, int64_t fewRows,
+                                       function_ref<void()> emitFew,
+                                       function_ref<void()> emitMany) {
+  Size rows = nest.getTripCount(rowLoops);
+  if (rows.getUpperBound() <= fewRows)
+    emitFew();
+  else if (rows.isStatic())
+    emitMany();
+  else
+    b.when(b.isLess(b.size(fewRows), count), emitMany, emitFew);
+}
+
 /// With few rows, each warp takes them all, and a fragment of the columns. With
 /// many, it takes all columns, and a fragment of the rows.
 void BlockMatmulEmitter::emitByWarps(Value count) {
@@ -232,13 +247,7 @@ void BlockMatmulEmitter::emitByWarps(Value count) {
       emitOnTensorCores(firstRow, /*halves=*/2, b.size(0), kPanelWarps);
     });
   };
-  Size rows = nest.getTripCount(rowLoops);
-  if (rows.getUpperBound() <= kFewRows)
-    emitFew();
-  else if (rows.isStatic())
-    emitMany();
-  else
-    b.when(b.isLess(b.size(kFewRows), count), emitMany, emitFew);
+  emitFewOrMany(count, kFewRows, emitFew, emitMany);
 }
 
 /// Each thread takes a column, and each warp some of the rows.
@@ -256,15 +265,8 @@ void BlockMatmulEmitter::emitByThreads(Value count) {
                emitResults(tile, kFragmentDepth, /*sumBlock=*/nullptr);
              });
   };
-  Size rows = nest.getTripCount(rowLoops);
-  if (rows.getUpperBound() <= kPanelWarps)
-    emitRows(1);
-  else if (rows.isStatic())
-    emitRows(kRows);
-  else
-    b.when(
-        b.isLess(b.size(kPanelWarps), count), [&] { emitRows(kRows); },
-        [&] { emitRows(1); });
+  emitFewOrMany(
+      count, kPanelWarps, [&] { emitRows(1); }, [&] { emitRows(kRows); });
 }
 
 exec::GridAttr BlockMatmulEmitter::emit(const Chip &chip) {
