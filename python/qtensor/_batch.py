@@ -75,3 +75,9 @@ def check_values(tensors: Mapping[str, torch.Tensor], name: str) -> None:
         if not (tensor.isfinite() | tensor.isneginf()).all():
             found = "NaN" if tensor.isnan().any() else "an infinity"
             raise ValueError(f"{label} of {name} is not finite: it holds {found}")
+
+
+def refuse_lone_batch(batches: object) -> None:
+    """Iterating over one would give its rows or its keys."""
+    if isinstance(batches, torch.Tensor | np.ndarray | Mapping):
+        raise TypeError("batches must be an iterable of batches; for a single one, pass [batch]")

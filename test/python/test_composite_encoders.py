@@ -8,6 +8,7 @@ from transformers import pipeline
 
 import qtensor as qt
 from support.encoders import (
+    ERROR,
     PATCHES,
     TEXT,
     make_image_processor,
@@ -19,8 +20,6 @@ from support.encoders import (
 from support.generators import relative_error
 from support.running import assert_same_bits
 
-# The relative error of int8 on these models.
-ERROR = 0.03
 TOKENIZER, PROCESSOR = make_tokenizer(), make_image_processor()
 TOKENIZER.model_input_names = ["input_ids", "attention_mask"]
 TOKENS = {"pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3}

@@ -12,6 +12,7 @@ from transformers import pipeline
 
 import qtensor as qt
 from support.encoders import (
+    ERROR,
     LAYER,
     PATCHES,
     POSITIONS,
@@ -25,8 +26,6 @@ from support.encoders import (
 from support.generators import relative_error
 from support.running import assert_same_bits
 
-# The relative error of int8 on these models.
-ERROR = 0.03
 TEXTS = make_texts(7, seed=1)
 TOKENIZER = make_tokenizer()
 

@@ -139,3 +139,9 @@ def copy_model(model: torch.nn.Module, donor: torch.nn.Module | None = None) -> 
             twin = _copy(model, _find_uncopyable(model) | shared)
     leave_out_caches(twin)
     return twin
+
+
+def copy_for_eval(model: torch.nn.Module, donor: torch.nn.Module | None = None) -> torch.nn.Module:
+    twin = copy_model(model, donor)
+    twin.eval()  # A model that overrides `train` may return nothing.
+    return twin

@@ -61,12 +61,12 @@ class _Replay(fx.Interpreter):
         place = self._places.get(n, Place())
         run = partial(super().run_node, n)
         tracer = torch._C._get_tracing_state()
-        is_moved = n.op != "call_module" and place.module and place.module in self.submodules
         if not tracer and n.op != "call_module":
             result, made = run_and_list_nodes(lambda: _call_from(place, run))
             for node in made:
                 node.meta["custom"] = {MOVED_FROM: (self._prefix + place.module).rstrip(".")}
             return result
+        is_moved = n.op != "call_module" and place.module and place.module in self.submodules
         if not is_moved:
             return _call_from(place, run)
         # FX has moved this op out of its module's forward. The scope puts it back.

@@ -2,14 +2,12 @@
 
 import inspect
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
-import torch
 from torch import nn
 
-from .._batch import Batch, check_values
+from .._batch import Batch, check_values, refuse_lone_batch
 from .._capture.exporter import name_positions
 from .._capture.guards import FailedGuard
 from .._capture.places import summarize
@@ -18,8 +16,7 @@ from .labels import find_inputs
 
 def read_batches(model: nn.Module, batches: Iterable[Any]) -> tuple[Batch, Iterator[Batch]]:
     """Returns the first batch, and an iterator over all of them that checks each."""
-    if isinstance(batches, torch.Tensor | np.ndarray | Mapping):
-        raise TypeError("batches must be an iterable of batches; for a single one, pass [batch]")
+    refuse_lone_batch(batches)
     rest = iter(batches)
     if not (head := list(itertools.islice(rest, 1))):
         raise ValueError("there is no calibration data: batches is empty")

@@ -10,7 +10,7 @@ from torch.overrides import BaseTorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from .._batch import Batch
-from .._capture.copying import copy_model
+from .._capture.copying import copy_for_eval
 from .._capture.eager import EagerModel
 from .._capture.places import place_of_function
 from .._errors import CompileError
@@ -45,12 +45,6 @@ def _vary(x: torch.Tensor) -> torch.Tensor:
     if x.dim() and len(x.unique()) > 2:
         x = x.roll(1, -1)
     return x * 0.75 if x.is_floating_point() else x
-
-
-def copy_for_eval(model: nn.Module) -> nn.Module:
-    twin = copy_model(model)
-    twin.eval()  # A model that overrides `train` may return nothing.
-    return twin
 
 
 class Reference:

@@ -10,6 +10,7 @@ from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from .._batch import Batch
+from .._capture.copying import copy_for_eval
 from .._capture.export_watch import FollowData
 from .._capture.exporter import explain_failure, export_program
 from .._capture.guards import Guards, to_guarded_module
@@ -17,7 +18,7 @@ from .._capture.places import describe_error
 from .._capture.silence import silenced
 from .._errors import CompileError
 from .._recurrent import CELLS
-from .equivalence import Reference, copy_for_eval
+from .equivalence import Reference
 from .open_sizes import ShortFormulas
 from .writes import remove_writes
 

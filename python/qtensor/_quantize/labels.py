@@ -12,7 +12,7 @@ from torch import nn
 from torch.utils import _pytree as pytree
 
 from .._batch import Batch
-from .._capture.copying import copy_model
+from .._capture.copying import copy_for_eval
 from .._capture.examples import takes
 from .._capture.lock import exclusive_capture
 
@@ -88,8 +88,7 @@ def find_inputs(model: nn.Module, batch: Any) -> Selection:
     choices = list(_list_choices(inspect.signature(model.forward), batch))
     if len(choices) < 2:
         return choices[0].select if choices else lambda own: own
-    twin = copy_model(model)
-    twin.eval()
+    twin = copy_for_eval(model)
     chosen, full = choices[0], None
     for choice in choices:
         results = None

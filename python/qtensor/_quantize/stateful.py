@@ -8,7 +8,7 @@ import torch
 from torch import fx, nn
 
 from .._batch import Batch
-from .._capture.copying import copy_model
+from .._capture.copying import copy_for_eval
 from .._capture.eager import KeepsState
 from .._capture.lock import exclusive_capture
 from .._errors import CompileError
@@ -48,7 +48,7 @@ class Stream:
 
     def feed(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Gives each batch the state that the float model has after those before it."""
-        model = copy_model(self._pure).eval()
+        model = copy_for_eval(self._pure)
         states = initial = tuple(self._found.initial.values())
         for batch in batches:
             # A cache may be full, and then another stream starts. Calibration reports other faults.

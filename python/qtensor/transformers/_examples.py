@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from transformers import GenerationConfig, PreTrainedModel
 
-from .._batch import check_values, widen_halves
+from .._batch import check_values, refuse_lone_batch, widen_halves
 from ._losses import shift_labels
 from ._step import Inputs, takes
 
@@ -124,8 +124,7 @@ def _read_batch(model: PreTrainedModel, batch: Any, name: str) -> Inputs:
 
 
 def read_batches(model: PreTrainedModel, batches: Iterable[Any]) -> list[Inputs]:
-    if isinstance(batches, Tensor | Mapping):
-        raise TypeError("batches must be an iterable of batches; for a single one, pass [batch]")
+    refuse_lone_batch(batches)
     read = [_read_batch(model, x, f"calibration batch {index}") for index, x in enumerate(batches)]
     if not read:
         raise ValueError("there is no calibration data: batches is empty")

@@ -9,7 +9,7 @@ from torch import nn
 from transformers import PreTrainedModel
 
 from .._capture.constants import is_wrapper
-from .._capture.copying import copy_model
+from .._capture.copying import copy_for_eval
 from .._errors import CompileError
 from .._interface.arrays import is_half
 from ._experts import check_experts
@@ -47,9 +47,7 @@ def copy_modules(model: PreTrainedModel) -> PreTrainedModel:
     for path, weight in model.named_parameters():
         if not is_half(weight):
             donor._parameters[path] = weight
-    twin = copy_model(model, donor)
-    twin.eval()
-    return twin
+    return copy_for_eval(model, donor)
 
 
 @contextlib.contextmanager

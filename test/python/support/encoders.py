@@ -7,6 +7,8 @@ import torch
 import transformers
 from PIL import Image
 
+# The relative error of int8 on these models.
+ERROR = 0.03
 POSITIONS = 40
 WORDS = [f"w{number}" for number in range(45)]
 LAYER = {

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from ..._batch import check_values
+from ..._batch import check_values, refuse_lone_batch
 from ..._quantize.labels import find_inputs
 from .._step import takes
 from .layout import MASK, TOKEN_TYPES
@@ -58,8 +58,7 @@ def _read_tensors(model: PreTrainedModel, batch: Any, name: str) -> Tensors:
 
 
 def list_batches(batches: Iterable[Any]) -> list[Any]:
-    if isinstance(batches, Tensor | Mapping):
-        raise TypeError("batches must be an iterable of batches; for a single one, pass [batch]")
+    refuse_lone_batch(batches)
     return list(batches)
 
 
